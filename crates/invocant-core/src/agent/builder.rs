@@ -1,0 +1,237 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::prompt::{Prompt, compose};
+use super::{Agent, AgentRef, Definition, Limits, builtin};
+use crate::error::{BuildError, BuildErrorKind};
+use crate::hook::Hook;
+use crate::middleware::Middleware;
+use crate::model::{Model, ToolChoice};
+use crate::skill::Skill;
+use crate::tool::{Tool, Toolset};
+
+/// Builds an [`Agent`].
+#[must_use]
+pub struct AgentBuilder {
+    agent: Box<Definition>,
+    template: Option<String>,
+    offers_skills: bool,
+}
+
+impl AgentBuilder {
+    pub(super) fn new(id: String, model: Box<dyn Model>) -> Self {
+        let limits = Limits {
+            max_turns: 32,
+            answers_at_turn_limit: false,
+            max_retries: 2,
+            max_repairs: 2,
+            max_continuations: 8,
+            tool_concurrency: 16,
+            tool_timeout: None,
+            max_tool_result_bytes: 256 * 1024,
+        };
+        let agent = Box::new(Definition {
+            id,
+            description: String::new(),
+            model,
+            prompt: Prompt::Fixed(String::new()),
+            lists_tools: true,
+            tools: Vec::new(),
+            toolsets: Vec::new(),
+            tool_choice: ToolChoice::Auto,
+            hooks: Vec::new(),
+            middleware: Vec::new(),
+            skills: Vec::new(),
+            handoffs: Vec::new(),
+            limits,
+            prepared_prompt: None,
+        });
+        Self { agent, template: None, offers_skills: false }
+    }
+
+    /// Says what the agent is for, to the models that can hand off to it or use it as a tool.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.agent.description = description.into();
+        self
+    }
+
+    /// Sets the first part of the system prompt, as plain text.
+    pub fn system_prompt(mut self, prompt: impl Into<String>) -> Self {
+        (self.agent.prompt, self.template) = (Prompt::Fixed(prompt.into()), None);
+        self
+    }
+
+    /// Sets the first part of the system prompt as a Jinja template over each call's
+    /// [variables](crate::Invocation::variable). A variable that is not set fails the call.
+    pub fn system_prompt_template(mut self, template: impl Into<String>) -> Self {
+        self.template = Some(template.into());
+        self
+    }
+
+    /// Whether the system prompt lists the tools, a line each. On by default.
+    pub fn list_tools(mut self, list: bool) -> Self {
+        self.agent.lists_tools = list;
+        self
+    }
+
+    /// Adds a tool.
+    pub fn tool(self, tool: Tool) -> Self {
+        self.tools([tool])
+    }
+
+    /// Adds tools.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        self.agent.tools.extend(tools);
+        self
+    }
+
+    /// Adds tools that can change later.
+    pub fn toolset(mut self, toolset: Toolset) -> Self {
+        self.agent.toolsets.push(toolset);
+        self
+    }
+
+    /// Whether the model must call a tool in this agent's first turn of a call. Later turns are
+    /// free, or it could never answer; only [`ToolChoice::None`] holds for all.
+    pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
+        self.agent.tool_choice = choice;
+        self
+    }
+
+    /// How many tool calls of one turn run at once. 16 by default; 1 runs them in order.
+    pub fn tool_concurrency(mut self, calls: usize) -> Self {
+        self.agent.limits.tool_concurrency = calls;
+        self
+    }
+
+    /// Limits each run of a tool that has no [timeout of its own](Tool::timeout). None by default.
+    pub fn tool_timeout(mut self, timeout: Duration) -> Self {
+        self.agent.limits.tool_timeout = Some(timeout);
+        self
+    }
+
+    /// Cuts a tool result's text to this size, and tells the model so. 256 KiB by default.
+    pub fn max_tool_result_bytes(mut self, bytes: usize) -> Self {
+        self.agent.limits.max_tool_result_bytes = bytes;
+        self
+    }
+
+    /// Adds a hook, which runs after the context's, whatever the context is. It stays on after a
+    /// handoff. It does not reach into children.
+    pub fn hook(mut self, hook: Hook) -> Self {
+        self.agent.hooks.push(hook);
+        self
+    }
+
+    /// Adds a middleware inside those already there.
+    pub fn middleware(mut self, middleware: impl Middleware) -> Self {
+        self.agent.middleware.push(Box::new(middleware));
+        self
+    }
+
+    /// Adds skills that a call to this agent can switch on. They win over the runtime's of the same id.
+    pub fn skills(mut self, skills: impl IntoIterator<Item = Skill>) -> Self {
+        self.agent.skills.extend(skills);
+        self
+    }
+
+    /// Shows the model the descriptions of this agent's skills, and lets it switch one on for the
+    /// rest of its call with the tool `load_skill`. Off by default.
+    pub fn offer_skills(mut self, offer: bool) -> Self {
+        self.offers_skills = offer;
+        self
+    }
+
+    /// Lets the model pass the call to another agent, with the tool `transfer_to_<id>`, in calls
+    /// that [enable it](crate::Invocation::enable_handoff).
+    pub fn handoff(mut self, agent: impl Into<AgentRef>) -> Self {
+        self.agent.handoffs.push(agent.into());
+        self
+    }
+
+    /// How many replies a call may take. 32 by default. A call keeps its first agent's limit.
+    pub fn max_turns(mut self, turns: u32) -> Self {
+        self.agent.limits.max_turns = turns;
+        self
+    }
+
+    /// At the turn limit, asks once more for an answer, with no tools, in place of failing.
+    pub fn answer_at_turn_limit(mut self, answer: bool) -> Self {
+        self.agent.limits.answers_at_turn_limit = answer;
+        self
+    }
+
+    /// How often a request that failed in a [retryable](crate::ModelError::is_retryable) way is
+    /// sent again. 2 by default.
+    ///
+    /// The wait is what the provider asked for, up to a minute, or else doubles from half a second
+    /// to eight, less up to half for jitter. A wait that would pass the deadline is not begun.
+    pub fn max_retries(mut self, retries: u32) -> Self {
+        self.agent.limits.max_retries = retries;
+        self
+    }
+
+    /// How often [`invoke_structured`](crate::Runtime::invoke_structured) asks the model to correct
+    /// its answer. 2 by default. These turns do not count against the turn limit.
+    pub fn max_repairs(mut self, repairs: u32) -> Self {
+        self.agent.limits.max_repairs = repairs;
+        self
+    }
+
+    /// How often [`invoke_generate`](crate::Runtime::invoke_generate) goes on past the model's token
+    /// limit. 8 by default. These turns do not count against the turn limit.
+    pub fn max_continuations(mut self, continuations: u32) -> Self {
+        self.agent.limits.max_continuations = continuations;
+        self
+    }
+
+    /// Checks the agent and prepares its prompt.
+    ///
+    /// # Errors
+    ///
+    /// On an invalid or duplicate tool, a duplicate skill, a template's syntax error, or a turn or
+    /// concurrency limit of zero.
+    pub fn build(self) -> Result<Agent, BuildError> {
+        let mut agent = self.agent;
+        let prepared = prepare(&mut agent, self.template, self.offers_skills);
+        prepared.map_err(|error| {
+            BuildError::new(error.kind(), format!("agent {:?}: {error}", agent.id))
+        })?;
+        Ok(Agent(Arc::from(agent)))
+    }
+}
+
+fn prepare(
+    agent: &mut Definition,
+    template: Option<String>,
+    offers_skills: bool,
+) -> Result<(), BuildError> {
+    if agent.limits.max_turns == 0 || agent.limits.tool_concurrency == 0 {
+        let message = "max_turns and tool_concurrency must be at least 1".to_owned();
+        return Err(BuildError::new(BuildErrorKind::InvalidSetting, message));
+    }
+    if let Some(source) = template {
+        agent.prompt = Prompt::compile(source).map_err(|error| {
+            BuildError::new(BuildErrorKind::Template, format!("its prompt template has a {error}"))
+        })?;
+    }
+    Skill::check_ids(&agent.skills)?;
+    if offers_skills && !agent.skills.is_empty() {
+        agent.tools.push(builtin::load_skill(&agent.skills));
+    }
+    let handoffs = agent.handoffs.iter().map(|target| builtin::handoff(0, target.id(), ""));
+    let changing = agent.toolsets.iter().flat_map(Toolset::tools);
+    Tool::check_all(&Vec::from_iter(agent.tools.iter().cloned().chain(handoffs).chain(changing)))?;
+    if let (Prompt::Fixed(own), []) = (&agent.prompt, &*agent.toolsets) {
+        agent.prepared_prompt =
+            Some(compose(own, &[], if agent.lists_tools { &agent.tools } else { &[] }));
+    }
+    Ok(())
+}
+
+impl fmt::Debug for AgentBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AgentBuilder").field("id", &self.agent.id).finish_non_exhaustive()
+    }
+}

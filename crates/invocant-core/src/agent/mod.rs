@@ -1,0 +1,134 @@
+//! An agent: a model, a prompt and tools, prepared once for any number of calls.
+
+mod builder;
+pub(crate) mod builtin;
+pub(crate) mod prompt;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use builder::AgentBuilder;
+
+use crate::hook::Hook;
+use crate::middleware::Middleware;
+use crate::model::{Model, ToolChoice};
+use crate::skill::Skill;
+use crate::tool::{Tool, Toolset};
+
+/// A model with a prompt, tools and limits. It holds nothing of any call, and cloning it is cheap.
+///
+/// ```
+/// # use invocant_core::{Agent, Reply};
+/// # let model = invocant_testing::ScriptedModel::new([Reply::text("Hello.")]);
+/// let agent = Agent::builder("support", model).system_prompt("You help customers.").max_turns(8).build()?;
+/// # Ok::<_, invocant_core::BuildError>(())
+/// ```
+#[derive(Clone)]
+pub struct Agent(pub(crate) Arc<Definition>);
+
+/// Aligned so that the reference count, which each call writes, has a cache line to itself.
+#[repr(align(128))]
+pub(crate) struct Definition {
+    pub(crate) id: String,
+    pub(crate) description: String,
+    pub(crate) model: Box<dyn Model>,
+    pub(crate) prompt: prompt::Prompt,
+    pub(crate) lists_tools: bool,
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) toolsets: Vec<Toolset>,
+    pub(crate) tool_choice: ToolChoice,
+    pub(crate) hooks: Vec<Hook>,
+    pub(crate) middleware: Vec<Box<dyn Middleware>>,
+    pub(crate) skills: Vec<Skill>,
+    pub(crate) handoffs: Vec<AgentRef>,
+    pub(crate) limits: Limits,
+    /// The system prompt of a call that has no skills, handoffs or appendix, unless it can vary.
+    pub(crate) prepared_prompt: Option<String>,
+}
+
+pub(crate) struct Limits {
+    pub(crate) max_turns: u32,
+    pub(crate) answers_at_turn_limit: bool,
+    pub(crate) max_retries: u32,
+    pub(crate) max_repairs: u32,
+    pub(crate) max_continuations: u32,
+    pub(crate) tool_concurrency: usize,
+    pub(crate) tool_timeout: Option<Duration>,
+    pub(crate) max_tool_result_bytes: usize,
+}
+
+impl Agent {
+    /// Starts an agent. Calls and handoffs name it by `id`.
+    pub fn builder(id: impl Into<String>, model: impl Model) -> AgentBuilder {
+        AgentBuilder::new(id.into(), Box::new(model))
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    /// What other agents are told that it is for.
+    pub fn description(&self) -> &str {
+        &self.0.description
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent")
+            .field("id", &self.id())
+            .field("tools", &self.0.tools)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The id of a registered agent, or an [`Agent`] itself. It converts from either.
+#[derive(Clone, Debug)]
+pub struct AgentRef(pub(crate) Target);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Target {
+    Id(String),
+    Value(Agent),
+}
+
+impl AgentRef {
+    pub(crate) fn id(&self) -> &str {
+        match &self.0 {
+            Target::Id(id) => id,
+            Target::Value(agent) => agent.id(),
+        }
+    }
+}
+
+impl From<String> for AgentRef {
+    fn from(id: String) -> Self {
+        Self(Target::Id(id))
+    }
+}
+
+impl From<&String> for AgentRef {
+    fn from(id: &String) -> Self {
+        id.clone().into()
+    }
+}
+
+impl From<&str> for AgentRef {
+    fn from(id: &str) -> Self {
+        id.to_owned().into()
+    }
+}
+
+impl From<Agent> for AgentRef {
+    fn from(agent: Agent) -> Self {
+        Self(Target::Value(agent))
+    }
+}
+
+impl From<&Agent> for AgentRef {
+    fn from(agent: &Agent) -> Self {
+        agent.clone().into()
+    }
+}

@@ -1,0 +1,146 @@
+//! What counts as an answer: any reply, a whole long text, or a value of some type.
+
+use std::any::Any;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Record, Step};
+use crate::agent::Limits;
+use crate::error::InvokeErrorKind;
+use crate::message::Finish;
+use crate::model::Model;
+use crate::sync::Mutex;
+use crate::tool::schema;
+
+const CONTINUE: &str =
+    "You were cut off. Continue from the very next character, and repeat nothing.";
+
+pub(super) type AnyValue = Box<dyn Any + Send>;
+
+pub(crate) enum Goal {
+    Answer,
+    LongText { continuations: u32 },
+    Value(Box<Structured>),
+}
+
+pub(crate) struct Structured {
+    schema: Value,
+    parse: fn(&str) -> Result<AnyValue, String>,
+    repairs: u32,
+    // In a mutex only to be `Sync`, which tools that borrow the stage need.
+    value: Mutex<Option<AnyValue>>,
+}
+
+pub(super) enum Verdict {
+    Done,
+    Ask(String),
+}
+
+// Providers want an object at the root, so any other value goes inside one.
+#[derive(Deserialize, JsonSchema)]
+struct Wrapped<T> {
+    value: T,
+}
+
+impl Goal {
+    pub(crate) fn value<T: DeserializeOwned + JsonSchema + Send + 'static>() -> Self {
+        let (mut schema, mut parse): (_, fn(&str) -> _) =
+            (schema::of::<T>(), |text| Ok(Box::new(parse_answer::<T>(text)?) as AnyValue));
+        if schema["type"] != "object" {
+            schema = schema::of::<Wrapped<T>>();
+            parse = |text| {
+                let wrapped = parse_answer::<Wrapped<T>>(text).map(|wrapped| wrapped.value);
+                Ok(Box::new(wrapped.or_else(|why| parse_answer::<T>(text).map_err(|_| why))?)
+                    as AnyValue)
+            };
+        }
+        Self::Value(Box::new(Structured { schema, parse, repairs: 0, value: Default::default() }))
+    }
+
+    pub(super) fn has_tools(&self) -> bool {
+        !matches!(self, Self::LongText { .. })
+    }
+
+    pub(super) fn schema(&self) -> Option<&Value> {
+        match self {
+            Self::Value(structured) => Some(&structured.schema),
+            _ => None,
+        }
+    }
+
+    /// What to tell a model that has no schema mode.
+    pub(super) fn instructions(&self, model: &dyn Model) -> Option<String> {
+        self.schema().filter(|_| !model.supports_output_schema()).map(describe)
+    }
+
+    pub(super) fn take_value(&mut self) -> Option<AnyValue> {
+        match self {
+            Self::Value(structured) => structured.value.lock().take(),
+            _ => None,
+        }
+    }
+
+    /// Whether the last reply, which calls no tool, meets the goal.
+    pub(super) fn judge(&mut self, record: &mut Record, limits: &Limits) -> Step<Verdict> {
+        match self {
+            Self::LongText { continuations }
+                if record.finish() == &Finish::Length
+                    && *continuations < limits.max_continuations =>
+            {
+                *continuations += 1;
+                record.keep_text();
+                Ok(Verdict::Ask(CONTINUE.to_owned()))
+            }
+            Self::Value(structured) => structured.judge(record, limits),
+            _ => Ok(Verdict::Done),
+        }
+    }
+}
+
+impl Structured {
+    fn judge(&mut self, record: &mut Record, limits: &Limits) -> Step<Verdict> {
+        let text = record.reply().map_or("", |reply| reply.content().text());
+        let parsed = match record.finish() {
+            Finish::Refused => {
+                return Err(InvokeErrorKind::InvalidOutput.because("the model refused to answer"));
+            }
+            Finish::Length => Err("it was cut off by the token limit".to_owned()),
+            _ => (self.parse)(text),
+        };
+        let why = match parsed {
+            Ok(value) => {
+                self.value = Mutex::new(Some(value));
+                return Ok(Verdict::Done);
+            }
+            Err(why) => why,
+        };
+        if self.repairs >= limits.max_repairs {
+            return Err(InvokeErrorKind::InvalidOutput.because(format_args!(
+                "the answer does not fit the schema after {} repairs: {why}",
+                self.repairs
+            )));
+        }
+        self.repairs += 1;
+        record.earlier_text.clear();
+        Ok(Verdict::Ask(format!("That answer cannot be used: {why}. {}", describe(&self.schema))))
+    }
+}
+
+fn describe(schema: &Value) -> String {
+    format!(
+        "Give your final answer as one JSON object that fits this schema, and nothing else:\n{schema}"
+    )
+}
+
+/// Parses the text, or else its one fenced block: models add a fence even when told not to.
+fn parse_answer<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    schema::parse(text).or_else(|why| {
+        let fenced = text.split_once("```").and_then(|(_, rest)| rest.rsplit_once("```"));
+        fenced.map_or(Err(why), |(block, _)| {
+            schema::parse(block.strip_prefix("json").unwrap_or(block))
+        })
+    })
+}

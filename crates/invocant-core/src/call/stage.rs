@@ -1,0 +1,237 @@
+//! Who is answering, and with which prompt and tools. A handoff or a loaded skill changes it.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::{Goal, Host, Record, Step};
+use crate::BoxFuture;
+use crate::agent::prompt::{Variables, compose, push_part};
+use crate::agent::{Agent, builtin};
+use crate::context::InvokeContext;
+use crate::error::{InvokeErrorKind, ModelError};
+use crate::event::EventKind;
+use crate::hook::Hook;
+use crate::message::{Reply, ToolCall};
+use crate::middleware::NextModel;
+use crate::model::{ModelRequest, ToolChoice};
+use crate::skill::Skill;
+use crate::store::HistoryStore;
+use crate::sync::Mutex;
+use crate::tool::{Effect, Tool, Toolset};
+
+pub(crate) struct Stage {
+    host: Arc<Host>,
+    pub(super) agent: Agent,
+    pub(super) goal: Goal,
+    /// The context that the caller gave, whose queues are further inboxes.
+    pub(crate) supplied: Option<InvokeContext>,
+    pub(crate) variables: Variables,
+    pub(crate) handoff_enabled: bool,
+    pub(crate) uses_history: bool,
+    skills: Vec<Skill>,
+    /// The hooks of the agents that handed off.
+    pub(super) earlier_hooks: Vec<Hook>,
+    /// The calls to the loop's own tools in this batch, by index, as the hooks left them.
+    pub(super) pending_effects: Mutex<Vec<(usize, Effect, ToolCall)>>,
+    /// `None` where what the agent prepared will do.
+    view: Option<Box<View>>,
+    is_stale: bool,
+    is_first_turn: bool,
+    pub(super) turns_left: u32,
+    pub(super) is_past_last_turn: bool,
+}
+
+/// What one call shows its model.
+struct View {
+    prompt: String,
+    appendix_at: usize,
+    tools: Option<Vec<Tool>>,
+    toolsets: Vec<Arc<Vec<Tool>>>,
+}
+
+impl Stage {
+    pub(crate) fn new(host: Arc<Host>, agent: Agent, goal: Goal) -> Self {
+        Self {
+            turns_left: agent.0.limits.max_turns,
+            host,
+            agent,
+            goal,
+            supplied: None,
+            variables: Variables::new(),
+            handoff_enabled: false,
+            uses_history: false,
+            skills: Vec::new(),
+            earlier_hooks: Vec::new(),
+            pending_effects: Mutex::default(),
+            view: None,
+            is_stale: true,
+            is_first_turn: true,
+            is_past_last_turn: false,
+        }
+    }
+
+    /// Finds the active skills and makes the prompt, so that a fault in either shows before any I/O.
+    pub(super) fn enter(&mut self, context: &InvokeContext) -> Step {
+        for id in context.skills() {
+            self.activate(id)?;
+        }
+        self.refresh(context)
+    }
+
+    pub(super) fn history(&self, context: &InvokeContext) -> Option<(&dyn HistoryStore, Arc<str>)> {
+        let store = self.host.history.as_deref().filter(|_| self.uses_history)?;
+        Some((store, context.session()?.clone()))
+    }
+
+    pub(super) fn tools(&self) -> &[Tool] {
+        self.view.as_ref().and_then(|view| view.tools.as_deref()).unwrap_or(&self.agent.0.tools)
+    }
+
+    pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools().iter().find(|tool| tool.name() == name)
+    }
+
+    pub(super) fn ask<'a>(
+        &'a self,
+        record: &'a Record,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        let (agent, tools) = (&*self.agent.0, self.tools());
+        let prepared = agent.prepared_prompt.as_deref().unwrap_or_default();
+        let (system_prompt, appendix_at) = self
+            .view
+            .as_ref()
+            .map_or((prepared, prepared.len()), |view| (&view.prompt, view.appendix_at));
+        let applies = match &agent.tool_choice {
+            ToolChoice::Named { name } => self.is_first_turn && self.tool(name).is_some(),
+            choice => !tools.is_empty() && (self.is_first_turn || *choice == ToolChoice::None),
+        };
+        let request = ModelRequest {
+            system_prompt,
+            appendix_at,
+            messages: record.messages(),
+            tools,
+            tool_choice: if applies { &agent.tool_choice } else { &ToolChoice::Auto },
+            output_schema: self.goal.schema(),
+            retries: 0,
+            reporter: Some(&record.reporter),
+        };
+        let (model, max_retries) = (&*agent.model, agent.limits.max_retries);
+        NextModel { rest: &agent.middleware, model, max_retries, reporter: &record.reporter }
+            .run(request)
+    }
+
+    pub(super) fn count_turn(&mut self) {
+        self.turns_left = self.turns_left.saturating_sub(1);
+        self.is_first_turn = false;
+    }
+
+    pub(super) fn refund_turn(&mut self) {
+        self.turns_left += 1;
+    }
+
+    pub(super) fn pass_last_turn(&mut self) {
+        (self.is_past_last_turn, self.is_stale) = (true, true);
+    }
+
+    /// Loads the skills and makes the handoff that the last `batch` messages have confirmed.
+    pub(super) fn apply_effects(&mut self, record: &Record, batch: usize) -> Step {
+        let mut effects = mem::take(&mut *self.pending_effects.lock());
+        // Skills first, while the agent that offers them is still the current one.
+        effects.sort_by_key(|(index, effect, _)| (*effect != Effect::LoadSkill, *index));
+        let results = &record.messages()[record.messages().len() - batch..];
+        for (index, effect, call) in effects {
+            match effect {
+                _ if results[index].as_tool_result().is_none_or(|result| result.is_error()) => {}
+                Effect::Handoff(target) => self.hand_off(target, record)?,
+                Effect::LoadSkill => {
+                    if let Ok(builtin::LoadSkill { id }) = serde_json::from_str(call.arguments()) {
+                        self.activate(&id)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn hand_off(&mut self, target: usize, record: &Record) -> Step {
+        let to = self.host.catalog.agent(&self.agent.0.handoffs[target])?.clone();
+        let from = mem::replace(&mut self.agent, to);
+        record
+            .reporter
+            .emit(|| EventKind::Handoff { from: from.id().into(), to: self.agent.id().into() });
+        // Each hook runs once for a tool call, also when agents hand back and forth.
+        self.earlier_hooks.extend(from.0.hooks.iter().cloned());
+        self.earlier_hooks.retain(|hook| !self.agent.0.hooks.iter().any(|own| own.is(hook)));
+        (self.is_stale, self.is_first_turn) = (true, true);
+        Ok(())
+    }
+
+    fn activate(&mut self, id: &str) -> Step {
+        if self.skills.iter().all(|active| active.id() != id) {
+            self.skills.push(self.host.catalog.skill(&self.agent, id)?.clone());
+            self.is_stale = true;
+        }
+        Ok(())
+    }
+
+    /// Brings the prompt and the tools up to date.
+    pub(super) fn refresh(&mut self, context: &InvokeContext) -> Step {
+        let seen = self.view.as_ref().map_or(&[][..], |view| &view.toolsets);
+        let is_same = |(set, seen): (&Toolset, _)| Arc::ptr_eq(&set.snapshot(), seen);
+        if mem::take(&mut self.is_stale) || !self.agent.0.toolsets.iter().zip(seen).all(is_same) {
+            self.view = self.make_view(context.system_prompt_appendix())?;
+        }
+        Ok(())
+    }
+
+    fn make_view(&self, appendix: Option<&str>) -> Step<Option<Box<View>>> {
+        let agent = &*self.agent.0;
+        let has_tools = self.goal.has_tools() && !self.is_past_last_turn;
+        let hands_off = self.handoff_enabled && !agent.handoffs.is_empty();
+        let is_plain = has_tools && !hands_off && self.skills.is_empty();
+        let toolsets = Vec::from_iter(agent.toolsets.iter().map(Toolset::snapshot));
+        let (mut prompt, tools) = match agent.prepared_prompt.as_ref().filter(|_| is_plain) {
+            Some(_) if appendix.is_none() => return Ok(None),
+            Some(prepared) => (prepared.clone(), None),
+            None => {
+                let tools = if has_tools { self.gather_tools(&toolsets)? } else { Vec::new() };
+                let own = agent.prompt.render(&self.variables).map_err(|why| {
+                    let id = &agent.id;
+                    InvokeErrorKind::Template
+                        .because(format_args!("the prompt of the agent {id:?} failed: {why}"))
+                })?;
+                (
+                    compose(&own, &self.skills, if agent.lists_tools { &tools } else { &[] }),
+                    Some(tools),
+                )
+            }
+        };
+        let appendix_at = prompt.len();
+        push_part(&mut prompt, appendix.unwrap_or_default());
+        Ok(Some(Box::new(View { prompt, appendix_at, tools, toolsets })))
+    }
+
+    fn gather_tools(&self, toolsets: &[Arc<Vec<Tool>>]) -> Step<Vec<Tool>> {
+        let mut tools = self.agent.0.tools.clone();
+        for (index, target) in
+            self.agent.0.handoffs.iter().enumerate().filter(|_| self.handoff_enabled)
+        {
+            let target = self.host.catalog.agent(target)?;
+            tools.push(builtin::handoff(index, target.id(), target.description()));
+        }
+        for tool in toolsets.iter().flat_map(|set| set.iter()) {
+            if tools.iter().any(|earlier| earlier.name() == tool.name()) {
+                tracing::warn!(
+                    tool = tool.name(),
+                    "a toolset's tool is left out: its name is taken"
+                );
+            } else {
+                tools.push(tool.clone());
+            }
+        }
+        tools.retain(|tool| {
+            tool.0.effect.is_some() || self.skills.iter().all(|skill| skill.allows(tool.name()))
+        });
+        Ok(tools)
+    }
+}

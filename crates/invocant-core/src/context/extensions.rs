@@ -1,0 +1,36 @@
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+
+use crate::list::List;
+
+type Value = Arc<dyn Any + Send + Sync>;
+
+/// The application's values, at most one of each type.
+#[derive(Clone, Default)]
+pub(crate) struct Extensions(List<Value>);
+
+fn type_of(value: &Value) -> TypeId {
+    (**value).type_id()
+}
+
+impl Extensions {
+    pub(crate) fn get<T: 'static>(&self) -> Option<&T> {
+        self.0.iter().find_map(|value| value.downcast_ref())
+    }
+
+    pub(crate) fn insert<T: Send + Sync + 'static>(&mut self, value: T) {
+        *self = Self(List::default().with(Arc::new(value) as Value)).over(self);
+    }
+
+    /// These values, and those of `base` whose types are not among them.
+    pub(crate) fn over(self, base: &Self) -> Self {
+        if base.0.is_empty() {
+            return self;
+        }
+        if self.0.is_empty() {
+            return base.clone();
+        }
+        let is_new = |value: &&Value| self.0.iter().all(|own| type_of(own) != type_of(value));
+        Self(self.0.iter().chain(base.0.iter().filter(is_new)).cloned().collect())
+    }
+}

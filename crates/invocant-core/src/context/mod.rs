@@ -1,0 +1,244 @@
+//! A call's context: what it holds, and how the code inside the call finds it.
+
+mod builder;
+mod extensions;
+mod reporter;
+mod scope;
+mod task;
+pub(crate) mod time;
+
+use std::any::Any;
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+pub use builder::InvokeContextBuilder;
+pub(crate) use builder::Settings;
+pub(crate) use extensions::Extensions;
+pub(crate) use reporter::Reporter;
+pub(crate) use scope::scoped;
+pub use scope::{InContext, WithContext, with_context, without_context};
+pub use task::{Task, TaskError, spawn, spawn_blocking};
+pub use time::Deadline;
+
+use crate::executor::{Executor, NoExecutor};
+use crate::hook::Hook;
+use crate::id::CallId;
+use crate::list::List;
+use crate::listener::Listener;
+use crate::metrics::{Meter, Metrics};
+use crate::queue::MessageQueue;
+use crate::token::CancellationToken;
+
+const UNKNOWN_SESSION: &str = "unknown";
+
+/// What one call's code can read without having it passed along. Cloning it is cheap.
+///
+/// Tools, hooks, middleware, models, callbacks and their destructors get it from
+/// [`current`](Self::current). One from [`builder`](Self::builder) belongs to no call, and can be
+/// given to many with [`Invocation::context`](crate::Invocation::context).
+#[derive(Clone)]
+pub struct InvokeContext(Arc<Frame>);
+
+enum Frame {
+    Whole(Parts),
+    Tool { call: InvokeContext, tool_call_id: Arc<str> },
+}
+
+pub(crate) struct Parts {
+    pub(crate) settings: Settings,
+    pub(crate) meter: Arc<Meter>,
+    pub(crate) steering: MessageQueue,
+    pub(crate) followup: MessageQueue,
+    pub(crate) call: Option<CallParts>,
+}
+
+/// What only the context of a call has.
+pub(crate) struct CallParts {
+    pub(crate) id: CallId,
+    pub(crate) token: CancellationToken,
+    pub(crate) deadline: Option<Box<Deadline>>,
+    pub(crate) parent: Option<InvokeContext>,
+    /// The call's listener, if it asked for its children's events.
+    pub(crate) hears_children: Option<Weak<Listener>>,
+    pub(crate) depth: u8,
+    /// The sessions that this call and its callers hold.
+    pub(crate) held: List<Arc<str>>,
+    pub(crate) environment: Arc<Environment>,
+}
+
+/// A runtime as its calls see it. It has several, so that threads do not contend for one count.
+#[repr(align(128))]
+pub(crate) struct Environment {
+    pub(crate) executor: Option<Arc<dyn Executor>>,
+    pub(crate) runtime: Weak<dyn Any + Send + Sync>,
+    pub(crate) trace_contents: bool,
+}
+
+impl Environment {
+    pub(crate) fn executor(&self) -> &dyn Executor {
+        self.executor.as_deref().unwrap_or(&NoExecutor)
+    }
+}
+
+impl InvokeContext {
+    /// Starts a context with nothing set. [`Runtime::context`](crate::Runtime::context) starts one
+    /// from a runtime's state.
+    pub fn builder() -> InvokeContextBuilder {
+        InvokeContextBuilder::from_settings(Settings::default())
+    }
+
+    /// The context of the call that this code runs in, or `None` outside a call.
+    #[doc(alias = "get_current")]
+    #[inline]
+    pub fn try_current() -> Option<Self> {
+        scope::current()
+    }
+
+    /// The context of the call that this code runs in.
+    ///
+    /// # Panics
+    ///
+    /// Outside a call. The usual cause is a task started with the executor's own `spawn`.
+    #[doc(alias = "get_current_exn")]
+    #[track_caller]
+    pub fn current() -> Self {
+        Self::try_current().expect(
+            "no InvokeContext here: this code runs outside a call. The usual cause is a bare spawn \
+             (tokio::spawn, smol::spawn, a thread), which does not carry the context along. Use \
+             invocant::spawn, or wrap the future with .in_current_context()",
+        )
+    }
+
+    /// Runs `f` with this as the current context. For a future use [`with_context`].
+    pub fn in_scope<T>(&self, f: impl FnOnce() -> T) -> T {
+        scoped(&mut Some(self.clone()), f)
+    }
+
+    /// The scope of history and memory: `"unknown"` if none was set.
+    pub fn session_id(&self) -> &str {
+        self.session().map_or(UNKNOWN_SESSION, |session| session)
+    }
+
+    /// What has been used so far: by this call and its children, or by all calls that a built
+    /// context has served.
+    pub fn metrics(&self) -> Metrics {
+        self.parts().meter.read()
+    }
+
+    /// The ids of the skills that the user switched on, in that order.
+    pub fn skills(&self) -> &[String] {
+        &self.parts().settings.skills
+    }
+
+    /// The hooks that run before the agent's own.
+    pub fn hooks(&self) -> &[Hook] {
+        &self.parts().settings.hooks
+    }
+
+    /// Messages that enter before the next model request. Inside a call this is the call's own queue.
+    pub fn steering(&self) -> &MessageQueue {
+        &self.parts().steering
+    }
+
+    /// Messages that enter, one at a time, when the agent would otherwise stop.
+    pub fn followup(&self) -> &MessageQueue {
+        &self.parts().followup
+    }
+
+    /// The text for the end of the system prompt.
+    pub fn system_prompt_appendix(&self) -> Option<&str> {
+        self.parts().settings.appendix.as_deref().filter(|appendix| !appendix.is_empty())
+    }
+
+    /// The application's value of type `T`.
+    pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
+        self.parts().settings.extensions.get()
+    }
+
+    /// The call's id.
+    pub fn call_id(&self) -> Option<CallId> {
+        Some(self.call()?.id)
+    }
+
+    /// The id of the call that this one is a child of.
+    pub fn parent_id(&self) -> Option<CallId> {
+        self.call()?.parent.as_ref()?.call_id()
+    }
+
+    /// The id of the tool call that this code serves: in a tool, its hooks and its middleware.
+    pub fn tool_call_id(&self) -> Option<&str> {
+        match &*self.0 {
+            Frame::Whole(_) => None,
+            Frame::Tool { tool_call_id, .. } => Some(tool_call_id),
+        }
+    }
+
+    /// The call's own token. Cancelling it cancels the call.
+    pub fn token(&self) -> Option<&CancellationToken> {
+        Some(&self.call()?.token)
+    }
+
+    /// When the call times out.
+    pub fn deadline(&self) -> Option<&Deadline> {
+        self.call()?.deadline.as_deref()
+    }
+
+    pub(crate) fn from_parts(parts: Parts) -> Self {
+        Self(Arc::new(Frame::Whole(parts)))
+    }
+
+    pub(crate) fn for_tool_call(&self, tool_call_id: Arc<str>) -> Self {
+        Self(Arc::new(Frame::Tool { call: self.clone(), tool_call_id }))
+    }
+
+    #[inline]
+    pub(crate) fn parts(&self) -> &Parts {
+        let mut context = self;
+        loop {
+            match &*context.0 {
+                Frame::Whole(parts) => return parts,
+                Frame::Tool { call, .. } => context = call,
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn call(&self) -> Option<&CallParts> {
+        self.parts().call.as_ref()
+    }
+
+    /// The session, if one was set. The placeholder is none even when set by name, since code that
+    /// passes `session_id()` on would otherwise join all anonymous callers in one session.
+    pub(crate) fn session(&self) -> Option<&Arc<str>> {
+        self.parts().settings.session()
+    }
+
+    pub(crate) fn executor(&self) -> &dyn Executor {
+        self.call().map_or(&NoExecutor, |call| call.environment.executor())
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.token().is_some_and(CancellationToken::is_cancelled)
+    }
+
+    pub(crate) fn traces_contents(&self) -> bool {
+        self.call().is_some_and(|call| call.environment.trace_contents)
+    }
+}
+
+impl fmt::Debug for InvokeContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InvokeContext")
+            .field("call_id", &self.call_id())
+            .field("session_id", &self.session_id())
+            .field("skills", &self.skills())
+            .finish_non_exhaustive()
+    }
+}
+
+/// `"\n\n"` and the current context's appendix, or `""` where there is no context or no appendix.
+pub fn appendix_text() -> String {
+    let context = InvokeContext::try_current();
+    let appendix = context.as_ref().and_then(InvokeContext::system_prompt_appendix);
+    appendix.map(|appendix| format!("\n\n{appendix}")).unwrap_or_default()
+}

@@ -1,0 +1,181 @@
+//! Sends a call's events to its listener, and to those above it that asked.
+
+use std::future::poll_fn;
+use std::iter::successors;
+use std::mem;
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use super::{CallParts, InvokeContext};
+use crate::event::{Chunk, Event, EventKind};
+use crate::listener::Listener;
+use crate::sync::Mutex;
+
+/// A model whose chunks are always ready gives way this often, so that a cancel is seen.
+const CHUNKS_PER_YIELD: u32 = 128;
+
+pub(crate) struct Reporter {
+    pub(crate) context: InvokeContext,
+    listener: Option<Arc<Listener>>,
+    /// Whether a call above listens.
+    forwards: bool,
+    streamed: Mutex<Streamed>,
+}
+
+/// What the listener has been told of the current reply.
+#[derive(Default)]
+struct Streamed {
+    text: String,
+    chunks: u32,
+}
+
+impl Reporter {
+    pub(crate) fn new(context: InvokeContext, listener: Option<Arc<Listener>>) -> Self {
+        let forwards = listeners_above(&context).next().is_some();
+        Self { context, listener, forwards, streamed: Mutex::default() }
+    }
+
+    #[inline]
+    pub(crate) fn emit(&self, kind: impl FnOnce() -> EventKind) {
+        if self.wants(false) {
+            self.send(kind());
+        }
+    }
+
+    #[inline]
+    pub(crate) fn emit_tool(&self, kind: impl FnOnce() -> EventKind) {
+        if self.wants(true) {
+            self.send(kind());
+        }
+    }
+
+    /// Sends the last event, if there is one, and lets nothing follow it.
+    pub(crate) fn close(&self, last: Option<impl FnOnce() -> EventKind>) {
+        let last = last.filter(|_| self.wants(false)).and_then(|kind| self.event(kind()));
+        if let Some(event) = &last {
+            self.forward(event);
+        }
+        if let Some(listener) = &self.listener {
+            listener.close(last);
+        }
+    }
+
+    /// Waits until every stream that gets this call's events has read them.
+    pub(crate) fn read(&self) -> impl Future<Output = ()> {
+        poll_fn(|cx| {
+            if let Some(listener) = &self.listener {
+                ready!(listener.poll_read(cx));
+            }
+            if self.forwards {
+                for (_, listener) in listeners_above(&self.context) {
+                    ready!(listener.poll_read(cx));
+                }
+            }
+            Poll::Ready(())
+        })
+    }
+
+    pub(crate) async fn stream(&self, text: &str, is_reasoning: bool) {
+        if text.is_empty() {
+            return;
+        }
+        let chunks = {
+            let mut streamed = self.streamed.lock();
+            streamed.text.push_str(if is_reasoning { "" } else { text });
+            streamed.chunks = streamed.chunks.wrapping_add(1);
+            streamed.chunks
+        };
+        if is_reasoning {
+            self.emit(|| EventKind::Reasoning { text: text.to_owned() });
+        } else {
+            self.text(text);
+        }
+        self.read().await;
+        if chunks.is_multiple_of(CHUNKS_PER_YIELD) || self.context.is_cancelled() {
+            yield_now().await;
+        }
+    }
+
+    /// Withdraws what has streamed of the current reply.
+    pub(crate) fn discard(&self) {
+        let Streamed { text, chunks } = mem::take(&mut *self.streamed.lock());
+        if chunks > 0 {
+            self.chunk(Chunk { text: "", discarded: &text });
+            self.emit(|| EventKind::Discard { text });
+        }
+    }
+
+    /// Ends the current reply, and makes what the listener was told equal to its `text`.
+    pub(crate) fn finish_reply(&self, text: &str) {
+        let sent = text.strip_prefix(self.streamed.lock().text.as_str());
+        match sent {
+            Some(_) => drop(self.take_streamed()),
+            None => self.discard(),
+        }
+        let rest = sent.unwrap_or(text);
+        if !rest.is_empty() {
+            self.text(rest);
+        }
+    }
+
+    pub(crate) fn take_streamed(&self) -> String {
+        mem::take(&mut *self.streamed.lock()).text
+    }
+
+    fn text(&self, text: &str) {
+        self.chunk(Chunk { text, discarded: "" });
+        self.emit(|| EventKind::Text { text: text.to_owned() });
+    }
+
+    fn chunk(&self, chunk: Chunk<'_>) {
+        if let Some(listener) = &self.listener {
+            listener.chunk(chunk);
+        }
+    }
+
+    #[inline]
+    fn wants(&self, tool_event: bool) -> bool {
+        self.forwards || self.listener.as_ref().is_some_and(|listener| listener.wants(tool_event))
+    }
+
+    fn event(&self, kind: EventKind) -> Option<Event> {
+        Some(Event { kind, call_id: self.context.call_id()?, parent_id: self.context.parent_id() })
+    }
+
+    fn send(&self, kind: EventKind) {
+        let Some(event) = self.event(kind) else { return };
+        self.forward(&event);
+        if let Some(listener) = &self.listener {
+            listener.send(event);
+        }
+    }
+
+    fn forward(&self, event: &Event) {
+        for (context, listener) in listeners_above(&self.context) {
+            context.in_scope(|| listener.send(event.clone()));
+        }
+    }
+}
+
+fn listeners_above(
+    context: &InvokeContext,
+) -> impl Iterator<Item = (&InvokeContext, Arc<Listener>)> {
+    fn parent(context: &InvokeContext) -> Option<&InvokeContext> {
+        context.call()?.parent.as_ref()
+    }
+    successors(parent(context), |context| parent(context)).filter_map(|context| {
+        let CallParts { hears_children, .. } = context.call()?;
+        Some((context, hears_children.as_ref()?.upgrade()?))
+    })
+}
+
+fn yield_now() -> impl Future<Output = ()> {
+    let mut yielded = false;
+    poll_fn(move |cx| {
+        if mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+}

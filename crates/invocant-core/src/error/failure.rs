@@ -1,0 +1,79 @@
+use std::fmt::Display;
+
+use super::{BoxError, ModelError, ModelErrorKind, StoreError};
+
+/// The kinds of [`InvokeError`](crate::InvokeError).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum InvokeErrorKind {
+    /// The call was cancelled. This kind alone goes with the status `Cancelled`.
+    Cancelled,
+    /// The call's deadline passed.
+    Timeout,
+    /// The call's budget, or that of a call above it, is spent.
+    Budget,
+    /// The agent had no answer within its turn limit.
+    MaxTurns,
+    /// Calls are nested more than 16 deep.
+    MaxDepth,
+    /// The model failed. The source is a [`ModelError`].
+    Model,
+    /// The history store failed. The source is a [`StoreError`].
+    Store,
+    /// The runtime has no agent with that id.
+    UnknownAgent,
+    /// Neither the agent nor the runtime has a skill with that id.
+    UnknownSkill,
+    /// The prompt template could not be rendered, as when a variable is missing.
+    Template,
+    /// There is nothing to answer, or the conversation is one that no provider accepts.
+    InvalidInput,
+    /// The model's answer was not the structured value asked for, even after repairs.
+    InvalidOutput,
+    /// The runtime has no executor, or the executor dropped the call.
+    NoExecutor,
+    /// The runtime is shutting down and takes no new calls.
+    ShuttingDown,
+    /// A model, a middleware or a store panicked.
+    Panicked,
+}
+
+impl InvokeErrorKind {
+    /// A word for the kind that is safe to log: it holds nothing of the conversation.
+    pub(crate) fn label(self) -> String {
+        format!("{self:?}")
+    }
+
+    #[cold]
+    pub(crate) fn because(self, message: impl Display) -> Box<Failure> {
+        Box::new(Failure { kind: self, message: message.to_string(), source: None })
+    }
+}
+
+/// Why a call stops, before the exit adds the conversation to it.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub(crate) kind: InvokeErrorKind,
+    pub(crate) message: String,
+    pub(crate) source: Option<BoxError>,
+}
+
+impl From<ModelError> for Box<Failure> {
+    fn from(error: ModelError) -> Self {
+        if error.kind() == ModelErrorKind::Budget {
+            return InvokeErrorKind::Budget.because(error);
+        }
+        let mut failure = InvokeErrorKind::Model.because(format_args!("the model failed: {error}"));
+        failure.source = Some(error.into());
+        failure
+    }
+}
+
+impl From<StoreError> for Box<Failure> {
+    fn from(error: StoreError) -> Self {
+        let mut failure =
+            InvokeErrorKind::Store.because(format_args!("the history store failed: {error}"));
+        failure.source = Some(error.into());
+        failure
+    }
+}

@@ -1,0 +1,91 @@
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::BoxError;
+
+/// Why a tool or a hook failed. Any error converts to it by `?`, so it is not an `Error` itself.
+///
+/// The model reads a [`message`](Self::message) word for word. Of a converted error it reads only
+/// "the tool failed", since such errors hold paths, queries and addresses. The application gets
+/// all of it, in [`EventKind::ToolResult`](crate::EventKind::ToolResult).
+///
+/// ```
+/// # use invocant_core::ToolError;
+/// assert_eq!(ToolError::message("no such order").model_text(), "no such order");
+/// let hidden = ToolError::from(std::io::Error::other("db-7.internal refused"));
+/// assert_eq!(hidden.model_text(), "the tool failed");
+/// assert_eq!(hidden.to_string(), "db-7.internal refused");
+/// ```
+#[derive(Clone, Debug)]
+pub struct ToolError {
+    message: Option<Arc<str>>,
+    source: Option<Arc<dyn Error + Send + Sync>>,
+}
+
+impl ToolError {
+    /// An error that the model reads word for word. Say what to do differently.
+    pub fn message(message: impl Into<String>) -> Self {
+        Self { message: Some(message.into().into()), source: None }
+    }
+
+    /// Adds a cause that the application sees and the model does not.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.source = Some(source.into().into());
+        self
+    }
+
+    /// What the model reads.
+    pub fn model_text(&self) -> &str {
+        self.message.as_deref().unwrap_or("the tool failed")
+    }
+
+    /// The converted error, which can be downcast.
+    pub fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
+
+    /// A hook's own error, as the reason that the call was not run.
+    pub(crate) fn blocking(self) -> Self {
+        let why = self.message.as_deref().unwrap_or("a check on this call failed");
+        Self { message: Some(format!("blocked: {why}").into()), source: self.source }
+    }
+
+    pub(crate) fn panicked(message: String) -> Self {
+        format!("panicked: {message}").into()
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self { message: None, source: Some(error.into().into()) }
+    }
+}
+
+/// The message and the source, for the application.
+impl fmt::Display for ToolError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.message, &self.source) {
+            (Some(message), Some(source)) => write!(f, "{message}: {source}"),
+            (None, Some(source)) => source.fmt(f),
+            (_, None) => f.write_str(self.model_text()),
+        }
+    }
+}
+
+/// As its `Display` text.
+impl Serialize for ToolError {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// As a converted error, so that the text stays hidden from a model.
+impl<'de> Deserialize<'de> for ToolError {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(Self::from)
+    }
+}

@@ -1,0 +1,165 @@
+//! What a call tells its listener.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::ToolError;
+use crate::id::CallId;
+use crate::message::{Content, Finish, ToolCall, Usage};
+use crate::token::InvokeStatus;
+
+/// Something that happened in a call. Its serde form is one flat object with a `type`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event {
+    #[serde(flatten)]
+    pub(crate) kind: EventKind,
+    pub(crate) call_id: CallId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) parent_id: Option<CallId>,
+}
+
+impl Event {
+    /// What happened.
+    pub fn kind(&self) -> &EventKind {
+        &self.kind
+    }
+
+    /// The call that it happened in: the listener's own, unless that asked for
+    /// [`child_events`](crate::Invocation::child_events).
+    pub fn call_id(&self) -> CallId {
+        self.call_id
+    }
+
+    /// That call's parent, if it is a child.
+    pub fn parent_id(&self) -> Option<CallId> {
+        self.parent_id
+    }
+}
+
+/// The kinds of [`Event`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A piece of a reply's text. A model that does not stream gives its text as one piece.
+    #[non_exhaustive]
+    Text {
+        /// The piece.
+        text: String,
+    },
+    /// A piece of the model's reasoning, which is not part of the answer.
+    #[non_exhaustive]
+    Reasoning {
+        /// The piece.
+        text: String,
+    },
+    /// What has streamed of the current reply no longer counts, reasoning included: the request is
+    /// being sent again, or a middleware changed the reply.
+    #[non_exhaustive]
+    Discard {
+        /// The text to take off the end of what is shown.
+        text: String,
+    },
+    /// A request failed and will be sent again.
+    #[non_exhaustive]
+    Retry {
+        /// Which retry this is, from 1.
+        attempt: u32,
+        /// The wait before it, in milliseconds.
+        delay_ms: u64,
+        /// Why the request failed.
+        error: String,
+    },
+    /// A whole reply has entered the conversation.
+    #[non_exhaustive]
+    ModelReply {
+        /// Its text.
+        text: String,
+        /// Its tool calls.
+        tool_calls: Vec<ToolCall>,
+        /// Why the model stopped.
+        finish: Finish,
+        /// The tokens used, where the provider said.
+        usage: Option<Usage>,
+    },
+    /// The loop has taken up a tool call. Its hooks run next.
+    #[non_exhaustive]
+    ToolCall {
+        /// The tool call's id.
+        id: String,
+        /// The tool's name.
+        name: String,
+        /// The arguments as the model wrote them.
+        arguments: String,
+    },
+    /// A tool call has its result. Every call of a reply gets one, even if it never ran.
+    #[non_exhaustive]
+    ToolResult {
+        /// The tool call's id.
+        id: String,
+        /// The tool's name.
+        name: String,
+        /// Whether it failed, was blocked or was interrupted.
+        is_error: bool,
+        /// What the model reads.
+        content: Content,
+        /// The whole error, with what the model is not told. Think before showing it to a user.
+        error: Option<ToolError>,
+    },
+    /// A steering or follow-up message has entered the conversation.
+    #[non_exhaustive]
+    Delivered {
+        /// The message.
+        content: Content,
+    },
+    /// Another agent has taken over.
+    #[non_exhaustive]
+    Handoff {
+        /// The id of the agent that leaves.
+        from: String,
+        /// The id of the agent that goes on.
+        to: String,
+    },
+    /// The history store has confirmed a step.
+    #[non_exhaustive]
+    Saved {
+        /// How many messages the session now has.
+        messages: u64,
+    },
+    /// The call has ended. This is its last event.
+    #[non_exhaustive]
+    End {
+        /// How it ended.
+        status: InvokeStatus,
+        /// The answer, or what had streamed of it.
+        text: String,
+        /// The error's message, unless it completed.
+        error: Option<String>,
+    },
+}
+
+/// A change to a call's streamed text, for [`on_chunk`](crate::Invocation::on_chunk).
+///
+/// ```
+/// # use invocant_core::Chunk;
+/// fn show(shown: &mut String, chunk: Chunk<'_>) {
+///     shown.truncate(shown.len() - chunk.discarded().len());
+///     shown.push_str(chunk.text());
+/// }
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Chunk<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) discarded: &'a str,
+}
+
+impl<'a> Chunk<'a> {
+    /// The new text.
+    pub fn text(&self) -> &'a str {
+        self.text
+    }
+
+    /// The text to take off the end first, as in [`EventKind::Discard`]. Usually empty.
+    pub fn discarded(&self) -> &'a str {
+        self.discarded
+    }
+}

@@ -1,0 +1,90 @@
+//! Checks that run before each tool call.
+
+use std::fmt;
+use std::pin::pin;
+use std::sync::Arc;
+
+use crate::BoxFuture;
+use crate::error::ToolError;
+use crate::message::ToolCall;
+use crate::unwind::catch_future;
+
+type Check = dyn Fn(ToolCall) -> BoxFuture<'static, Result<Decision, ToolError>> + Send + Sync;
+
+/// An async check that allows, blocks or rewrites each tool call before it runs.
+///
+/// The context's hooks run first and then the agent's, each seeing the last one's rewrite. One
+/// that fails or panics blocks the call. A hook may wait as long as it needs, for a person say:
+/// the tool's timeout has not started, and cancelling the call drops the hook's future.
+///
+/// ```
+/// # use invocant_core::{Decision, Hook};
+/// let read_only = Hook::new(|call| async move {
+///     Ok(match call.name() {
+///         "write_file" => Decision::block("this user may only read"),
+///         _ => Decision::allow(),
+///     })
+/// });
+/// ```
+#[derive(Clone)]
+pub struct Hook(Arc<Check>);
+
+impl Hook {
+    /// A hook from an async closure, which runs inside the call's context.
+    pub fn new<F, Fut>(check: F) -> Self
+    where
+        F: Fn(ToolCall) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Decision, ToolError>> + Send + 'static,
+    {
+        Self(Arc::new(move |call| Box::pin(check(call))))
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The call as it should go on, or the error that blocks it.
+    pub(crate) async fn check(&self, call: ToolCall) -> Result<ToolCall, ToolError> {
+        let decided = catch_future(pin!(async { (self.0)(call.clone()).await })).await;
+        match decided.unwrap_or_else(|panic| Err(ToolError::panicked(panic))) {
+            Ok(Decision(Verdict::Allow)) => Ok(call),
+            Ok(Decision(Verdict::Rewrite(arguments))) => Ok(call.with_arguments(&arguments)),
+            Ok(Decision(Verdict::Block(why))) => Err(ToolError::message(format!("blocked: {why}"))),
+            Err(error) => Err(error.blocking()),
+        }
+    }
+}
+
+impl fmt::Debug for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hook").finish_non_exhaustive()
+    }
+}
+
+/// What a [`Hook`] says about a tool call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decision(Verdict);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Verdict {
+    Allow,
+    Block(String),
+    Rewrite(String),
+}
+
+impl Decision {
+    /// Lets the call go on to the next hook, or to the tool.
+    pub fn allow() -> Self {
+        Self(Verdict::Allow)
+    }
+
+    /// Stops the call. The model reads `reason`.
+    pub fn block(reason: impl Into<String>) -> Self {
+        Self(Verdict::Block(reason.into()))
+    }
+
+    /// Lets the call go on with other arguments, as JSON text. The conversation keeps the model's.
+    pub fn rewrite(arguments: impl Into<String>) -> Self {
+        Self(Verdict::Rewrite(arguments.into()))
+    }
+}

@@ -1,0 +1,84 @@
+//! The core of Invocant: each call's context, cancellation, the agent loop and the traits.
+//!
+//! It has no executor and does no I/O. Libraries depend on this crate, and applications on
+//! `invocant`, which re-exports it beside the executors, providers and stores.
+//!
+//! ```
+//! use invocant_core::{Agent, Invocation, InvokeContext, Reply, Runtime, Tool, ToolError};
+//! use invocant_testing::ScriptedModel;
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let whoami = Tool::new("whoami", "Name the user", |(): ()| async {
+//!     Ok::<_, ToolError>(InvokeContext::current().session_id().to_owned())
+//! });
+//! let model = ScriptedModel::new([Reply::tool_call("whoami", "{}"), Reply::text("Hello.")]);
+//! let agent = Agent::builder("greeter", model).tool(whoami).build()?;
+//! let runtime = Runtime::builder().agent(agent).build()?;
+//!
+//! let call = runtime.invoke(Invocation::new("greeter", "Who am I?").session_id("alice"));
+//! let output = futures::executor::block_on(call)?;
+//! assert_eq!(output.conversation().messages()[2].text(), "alice");
+//! # Ok(()) }
+//! ```
+
+// Imports run down this list and never up it.
+mod runtime;
+
+mod call;
+
+mod agent;
+pub mod middleware;
+mod model;
+mod skill;
+pub mod store;
+mod tool;
+mod trace;
+
+mod context;
+
+mod event;
+pub mod executor;
+mod hook;
+mod listener;
+mod metrics;
+mod queue;
+mod token;
+
+mod error;
+mod id;
+mod list;
+mod message;
+mod oneshot;
+mod sync;
+mod unwind;
+
+pub use agent::{Agent, AgentBuilder, AgentRef};
+pub use call::{InvokeError, InvokeOutput};
+pub use context::{
+    Deadline, InContext, InvokeContext, InvokeContextBuilder, Task, TaskError, WithContext,
+    appendix_text, spawn, spawn_blocking, with_context, without_context,
+};
+pub use error::{
+    BuildError, BuildErrorKind, InvokeErrorKind, ModelError, ModelErrorKind, ToolError,
+};
+pub use event::{Chunk, Event, EventKind};
+#[doc(no_inline)]
+pub use executor::Executor;
+pub use hook::{Decision, Hook};
+pub use id::CallId;
+pub use message::{
+    Content, Conversation, Finish, Image, Message, Opaque, Reply, ToolCall, ToolResult, Usage,
+};
+pub use metrics::{Budget, Metrics};
+pub use model::{Model, ModelRequest, ToolChoice};
+pub use queue::{MessageQueue, QueueError, QueueErrorKind};
+pub use runtime::{
+    Invocation, InvokeControl, InvokeFuture, InvokeHandle, InvokeStream, Runtime, RuntimeBuilder,
+    ShutdownReport,
+};
+pub use skill::Skill;
+pub use token::{CancellationToken, InvokeStatus};
+pub use tool::{Json, Tool, ToolOutput, Toolset};
+
+/// What the traits' methods return: `Box::pin(async move { .. })`.
+pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;

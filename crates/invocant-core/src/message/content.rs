@@ -1,0 +1,116 @@
+use std::fmt;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+/// Text, and any images that go with it. It converts from a string or an [`Image`].
+///
+/// ```
+/// # use invocant_core::{Content, Image};
+/// let message = Content::from("What is this?").with_image(Image::from_url("https://example.com/a.png"));
+/// assert_eq!(message.images().len(), 1);
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Content {
+    pub(crate) text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    images: Vec<Image>,
+}
+
+impl Content {
+    /// Adds an image after those already there.
+    #[must_use]
+    pub fn with_image(mut self, image: Image) -> Self {
+        self.images.push(image);
+        self
+    }
+
+    /// Replaces the text and keeps the images.
+    #[must_use]
+    pub fn with_text(mut self, text: impl Into<String>) -> Self {
+        self.text = text.into();
+        self
+    }
+
+    /// The text, which may be empty.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The images, in order.
+    pub fn images(&self) -> &[Image] {
+        &self.images
+    }
+
+    /// Whether there is no image and only white space. Providers refuse that from a user.
+    pub fn is_blank(&self) -> bool {
+        self.images.is_empty() && self.text.trim_start().is_empty()
+    }
+}
+
+impl From<String> for Content {
+    fn from(text: String) -> Self {
+        Self { text, images: Vec::new() }
+    }
+}
+
+impl From<&str> for Content {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<&String> for Content {
+    fn from(text: &String) -> Self {
+        text.clone().into()
+    }
+}
+
+impl From<Image> for Content {
+    fn from(image: Image) -> Self {
+        Self::default().with_image(image)
+    }
+}
+
+/// An image, held as a URL: a `data:` URL for bytes, or one that the provider fetches.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Image {
+    url: Arc<str>,
+}
+
+impl Image {
+    /// An image from its encoded bytes, with a media type such as `image/png`.
+    pub fn from_bytes(media_type: &str, bytes: impl AsRef<[u8]>) -> Self {
+        Self::from_base64(media_type, &BASE64_STANDARD.encode(bytes))
+    }
+
+    /// An image from bytes that are in standard base64 already.
+    pub fn from_base64(media_type: &str, data: &str) -> Self {
+        Self::from_url(&format!("data:{media_type};base64,{data}"))
+    }
+
+    /// An image that the provider fetches. Invocant never does.
+    pub fn from_url(url: &str) -> Self {
+        Self { url: url.into() }
+    }
+
+    /// The URL, which is a `data:` URL for an image made from bytes.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The media type and the base64 data, for an image that holds its bytes.
+    pub fn as_base64(&self) -> Option<(&str, &str)> {
+        self.url.strip_prefix("data:")?.split_once(";base64,")
+    }
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.as_base64() {
+            Some((media_type, data)) => write!(f, "Image({media_type}, {} characters)", data.len()),
+            None => write!(f, "Image({})", self.url),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+use std::sync::Arc;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::{Content, Opaque, is_default};
+
+/// A model's request to run a tool. Cloning it copies no text.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub(crate) id: Arc<str>,
+    pub(crate) name: Arc<str>,
+    arguments: Arc<str>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    opaque: Option<Arc<Opaque>>,
+}
+
+impl ToolCall {
+    /// A call with its arguments as JSON text. The loop makes up an id in place of an empty one.
+    pub fn new(id: &str, name: &str, arguments: &str) -> Self {
+        Self { id: id.into(), name: name.into(), arguments: arguments.into(), opaque: None }
+    }
+
+    /// Replaces the arguments.
+    #[must_use]
+    pub fn with_arguments(mut self, arguments: &str) -> Self {
+        self.arguments = arguments.into();
+        self
+    }
+
+    /// Attaches data that the provider wants back with this call.
+    #[must_use]
+    pub fn with_opaque(mut self, opaque: Opaque) -> Self {
+        self.opaque = Some(Arc::new(opaque));
+        self
+    }
+
+    /// The id that ties this call to its result.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The tool's name, as the model wrote it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The arguments as the model wrote them, which need not be JSON.
+    pub fn arguments(&self) -> &str {
+        &self.arguments
+    }
+
+    /// The arguments to send back to a provider: `{}` in place of anything but a JSON object.
+    pub fn valid_arguments(&self) -> &str {
+        let is_object = self.arguments.trim_ascii_start().starts_with('{')
+            && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok();
+        if is_object { &self.arguments } else { "{}" }
+    }
+
+    /// The data that `provider` attached. Another provider's is not given out.
+    pub fn opaque(&self, provider: &str) -> Option<&str> {
+        self.opaque.as_ref()?.data_for(provider)
+    }
+}
+
+/// What the model is told about one [`ToolCall`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ToolResult {
+    id: Arc<str>,
+    name: Arc<str>,
+    content: Content,
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_error: bool,
+}
+
+impl ToolResult {
+    /// The result of a call that worked.
+    pub fn new(call: &ToolCall, content: impl Into<Content>) -> Self {
+        let (id, name) = (call.id.clone(), call.name.clone());
+        Self { id, name, content: content.into(), is_error: false }
+    }
+
+    /// The result of a call that failed.
+    pub fn error(call: &ToolCall, content: impl Into<Content>) -> Self {
+        Self { is_error: true, ..Self::new(call, content) }
+    }
+
+    pub(crate) fn interrupted(call: &ToolCall) -> Self {
+        Self::error(call, "interrupted, may have taken effect")
+    }
+
+    pub(crate) fn not_run(call: &ToolCall) -> Self {
+        Self::error(call, "not run")
+    }
+
+    /// The id of the call that this answers.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The tool's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The tool's output, or the error as the model reads it.
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
+
+    /// Whether the call failed, was blocked or was interrupted.
+    pub fn is_error(&self) -> bool {
+        self.is_error
+    }
+}

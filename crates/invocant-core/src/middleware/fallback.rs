@@ -1,0 +1,49 @@
+use std::fmt;
+
+use crate::middleware::{Middleware, NextModel};
+use crate::{BoxFuture, Model, ModelError, ModelErrorKind, ModelRequest, Reply};
+
+/// Sends a request to another model when the agent's has failed and its retries are used up.
+///
+/// Each turn starts with the agent's own model again. If both fail, the error is the fallback's.
+pub struct Fallback {
+    model: Box<dyn Model>,
+    when: Box<dyn Fn(&ModelError) -> bool + Send + Sync>,
+}
+
+impl Fallback {
+    /// Falls back to `model` on any error.
+    pub fn new(model: impl Model) -> Self {
+        Self { model: Box::new(model), when: Box::new(|_| true) }
+    }
+
+    /// Falls back only on the errors that `when` accepts.
+    #[must_use]
+    pub fn when(self, when: impl Fn(&ModelError) -> bool + Send + Sync + 'static) -> Self {
+        Self { when: Box::new(when), ..self }
+    }
+}
+
+impl Middleware for Fallback {
+    fn model<'a>(
+        &'a self,
+        request: ModelRequest<'a>,
+        next: NextModel<'a>,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        Box::pin(async move {
+            match next.run(request).await {
+                Err(error) if error.kind() != ModelErrorKind::Budget && (self.when)(&error) => {
+                    tracing::warn!(kind = ?error.kind(), model = self.model.name(), "falling back");
+                    next.with_model(&*self.model).run(request).await
+                }
+                result => result,
+            }
+        })
+    }
+}
+
+impl fmt::Debug for Fallback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fallback").field("model", &self.model.name()).finish_non_exhaustive()
+    }
+}

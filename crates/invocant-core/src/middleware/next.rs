@@ -1,0 +1,147 @@
+//! The rest of a middleware chain, and what is at its end: a request with retries, or a tool with
+//! its timeout.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::time::Duration;
+
+use super::Middleware;
+use crate::BoxFuture;
+use crate::context::Reporter;
+use crate::context::time::{sleep, sleep_on, within};
+use crate::error::{ModelError, ToolError};
+use crate::event::EventKind;
+use crate::message::{Content, Reply, ToolCall};
+use crate::model::{Model, ModelRequest};
+use crate::tool::Tool;
+use crate::trace;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+
+/// The middleware after this one, and then the model. Copy it to send more than one request.
+#[derive(Clone, Copy)]
+pub struct NextModel<'a> {
+    pub(crate) rest: &'a [Box<dyn Middleware>],
+    pub(crate) model: &'a dyn Model,
+    pub(crate) max_retries: u32,
+    pub(crate) reporter: &'a Reporter,
+}
+
+impl<'a> NextModel<'a> {
+    /// Sends the request on. Each attempt is checked against the budget and counted in the metrics.
+    pub fn run(self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        match self.rest.split_first() {
+            Some((first, rest)) => first.model(request, Self { rest, ..self }),
+            None => Box::pin(self.send(request)),
+        }
+    }
+
+    /// Ends the chain at another model.
+    #[must_use]
+    pub fn with_model(self, model: &'a dyn Model) -> Self {
+        Self { model, ..self }
+    }
+
+    #[expect(clippy::manual_async_fn, reason = "an async fn would hold its arguments twice")]
+    fn send(
+        self,
+        mut request: ModelRequest<'a>,
+    ) -> impl Future<Output = Result<Reply, ModelError>> {
+        async move {
+            let context = &self.reporter.context;
+            loop {
+                context.parts().meter.reserve_request()?;
+                if let Some(reporter) = request.reporter {
+                    reporter.discard();
+                }
+                let delay = {
+                    let span = trace::model_span(self.model, &request, context);
+                    let mut reply = span.in_scope(|| self.model.reply(request));
+                    let result = poll_fn(|cx| span.in_scope(|| reply.as_mut().poll(cx))).await;
+                    trace::record_reply(&span, &result, context);
+                    match result {
+                        Ok(reply) => {
+                            if let Some(usage) = reply.usage() {
+                                context.parts().meter.add_usage(usage);
+                            }
+                            return Ok(reply);
+                        }
+                        Err(error) => self.plan_retry(error, request.retries)?,
+                    }
+                };
+                request.retries += 1;
+                sleep_on(context.executor(), delay).await;
+            }
+        }
+    }
+
+    /// The wait before the next attempt, or the error if there is to be none.
+    #[cold]
+    fn plan_retry(&self, error: ModelError, retries: u32) -> Result<Duration, ModelError> {
+        if !error.is_retryable() || retries >= self.max_retries {
+            return Err(error);
+        }
+        let context = &self.reporter.context;
+        let delay =
+            error.retry_after().map(|asked| asked.min(LONGEST_RETRY_AFTER)).unwrap_or_else(|| {
+                let half = (FIRST_BACKOFF * (1 << retries.min(16))).min(LONGEST_BACKOFF) / 2;
+                half + half * u32::from(context.executor().random() as u8) / 255
+            });
+        // Failing now keeps the real cause, and leaves time for a fallback.
+        if context.deadline().is_some_and(|deadline| deadline.remaining() <= delay) {
+            return Err(error);
+        }
+        self.reporter.emit(|| EventKind::Retry {
+            attempt: retries + 1,
+            delay_ms: delay.as_millis() as u64,
+            error: error.to_string(),
+        });
+        Ok(delay)
+    }
+}
+
+impl fmt::Debug for NextModel<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NextModel").field("model", &self.model.name()).finish_non_exhaustive()
+    }
+}
+
+/// The middleware after this one, and then the tool. Copy it to run the tool more than once.
+#[derive(Clone, Copy)]
+pub struct NextTool<'a> {
+    pub(crate) rest: &'a [Box<dyn Middleware>],
+    pub(crate) tool: &'a Tool,
+    pub(crate) timeout: Option<&'a Duration>,
+}
+
+impl<'a> NextTool<'a> {
+    /// Runs the tool that the model named with the arguments of `call`. Each run has the whole timeout.
+    pub fn run(self, call: ToolCall) -> BoxFuture<'a, Result<Content, ToolError>> {
+        match self.rest.split_first() {
+            Some((first, rest)) => first.tool(call, Self { rest, ..self }),
+            None => Box::pin(async move { self.start(&call).await }),
+        }
+    }
+
+    /// [`run`](Self::run) for a caller that awaits at once, which saves a box.
+    pub(crate) fn start(self, call: &ToolCall) -> BoxFuture<'a, Result<Content, ToolError>> {
+        if !self.rest.is_empty() {
+            return self.run(call.clone());
+        }
+        let running = self.tool.start(call.arguments());
+        let Some(&limit) = self.timeout else { return running };
+        Box::pin(async move {
+            within(sleep(limit), running).await.unwrap_or_else(|| {
+                Err(ToolError::message(format!("timed out after {limit:?}, may have taken effect")))
+            })
+        })
+    }
+}
+
+impl fmt::Debug for NextTool<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NextTool").field("tool", &self.tool).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,51 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Invocation, Runtime};
+use crate::agent::Agent;
+use crate::agent::builtin::tool_name;
+use crate::context::InvokeContext;
+use crate::error::{InvokeErrorKind, ToolError};
+use crate::tool::Tool;
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    /// The task, with all that the agent needs: it sees nothing else of this conversation.
+    input: String,
+}
+
+impl Agent {
+    /// A tool, named and described as this agent is, that runs it as a
+    /// [child](Invocation::child_of) on one argument, `input`, and returns its answer.
+    ///
+    /// If the child fails, the parent gets a tool error and goes on. That error's source is the
+    /// child's [`InvokeError`](crate::InvokeError), with its conversation.
+    pub fn as_tool(&self) -> Tool {
+        let agent = self.clone();
+        Tool::new(tool_name("", self.id()), self.description(), move |Arguments { input }| {
+            let child = InvokeContext::try_current().zip(Runtime::try_current()).map(
+                |(parent, runtime)| {
+                    runtime.invoke(Invocation::new(&agent, input).child_of(&parent))
+                },
+            );
+            async move {
+                match child.ok_or("an agent runs as a tool only inside a call")?.await {
+                    Ok(output) => Ok(output.text().to_owned()),
+                    Err(error) => Err(ToolError::message(explain(error.kind())).with_source(error)),
+                }
+            }
+        })
+    }
+}
+
+fn explain(kind: InvokeErrorKind) -> &'static str {
+    match kind {
+        InvokeErrorKind::Cancelled => "the agent was cancelled",
+        InvokeErrorKind::Timeout => "the agent timed out",
+        InvokeErrorKind::Budget => "the agent's budget is spent",
+        InvokeErrorKind::MaxTurns => "the agent ran out of turns: give it a smaller task",
+        InvokeErrorKind::MaxDepth => "agents are nested too deep: do the task yourself",
+        InvokeErrorKind::InvalidInput => "the input is blank: say what the agent should do",
+        _ => "the agent failed",
+    }
+}

@@ -1,0 +1,121 @@
+use std::any::Any;
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use arc_swap::ArcSwap;
+
+use super::Runtime;
+use crate::agent::{Agent, Target};
+use crate::call::{Catalog, Host, Registry};
+use crate::context::{Environment, Extensions, Settings};
+use crate::error::{BuildError, BuildErrorKind};
+use crate::executor::Executor;
+use crate::hook::Hook;
+use crate::skill::Skill;
+use crate::store::HistoryStore;
+
+/// Builds a [`Runtime`]. Every part is optional.
+#[derive(Default)]
+#[must_use]
+pub struct RuntimeBuilder {
+    executor: Option<Arc<dyn Executor>>,
+    agents: Vec<Agent>,
+    skills: Vec<Skill>,
+    hooks: Vec<Hook>,
+    history: Option<Box<dyn HistoryStore>>,
+    extensions: Extensions,
+    trace_contents: bool,
+}
+
+impl RuntimeBuilder {
+    /// Sets the executor. [`invoke_async`](Runtime::invoke_async) and [`spawn`](crate::spawn) need
+    /// one; everything else works without.
+    pub fn executor(mut self, executor: impl Executor) -> Self {
+        self.executor = Some(Arc::new(executor));
+        self
+    }
+
+    /// Registers an agent, so that calls and handoffs can name it by id.
+    pub fn agent(mut self, agent: Agent) -> Self {
+        self.agents.push(agent);
+        self
+    }
+
+    /// Registers skills that a call to any agent can switch on. None is on yet.
+    pub fn skills(mut self, skills: impl IntoIterator<Item = Skill>) -> Self {
+        self.skills.extend(skills);
+        self
+    }
+
+    /// Adds a hook to each new context. A supplied context brings its own in their place, so put a
+    /// hook that must always run on the [agent](crate::AgentBuilder::hook).
+    pub fn hook(mut self, hook: Hook) -> Self {
+        self.hooks.push(hook);
+        self
+    }
+
+    /// Keeps the conversation of each session in `store`, so that a call goes on where the
+    /// session's last one stopped.
+    pub fn history(mut self, store: impl HistoryStore) -> Self {
+        self.history = Some(Box::new(store));
+        self
+    }
+
+    /// Adds a value for every call that has none of its type, whatever its context is.
+    pub fn extension<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.extensions.insert(value);
+        self
+    }
+
+    /// Puts prompts, messages, arguments and results into `tracing` spans. Off by default.
+    pub fn trace_contents(mut self, trace: bool) -> Self {
+        self.trace_contents = trace;
+        self
+    }
+
+    /// Makes the runtime.
+    ///
+    /// # Errors
+    ///
+    /// If two agents or two skills have the same id, or a handoff names an agent that is not here.
+    pub fn build(self) -> Result<Runtime, BuildError> {
+        Skill::check_ids(&self.skills)?;
+        let mut catalog = Catalog { skills: self.skills, ..Catalog::default() };
+        for agent in self.agents {
+            if let Some(twin) = catalog.agents.insert(agent.id().to_owned(), agent) {
+                let message = format!("two agents have the id {:?}: rename one of them", twin.id());
+                return Err(BuildError::new(BuildErrorKind::Duplicate, message));
+            }
+        }
+        catalog.agents.values().try_for_each(|agent| check_handoffs(agent, &catalog))?;
+        let defaults = Settings { hooks: self.hooks.into_iter().collect(), ..Settings::default() };
+        Ok(Runtime(Arc::new_cyclic(|host: &Weak<Host>| Host {
+            catalog,
+            history: self.history,
+            defaults: ArcSwap::from_pointee(defaults),
+            extensions: self.extensions,
+            registry: Registry::new(|| Environment {
+                executor: self.executor.clone(),
+                runtime: host.clone() as Weak<dyn Any + Send + Sync>,
+                trace_contents: self.trace_contents,
+            }),
+        })))
+    }
+}
+
+fn check_handoffs(agent: &Agent, catalog: &Catalog) -> Result<(), BuildError> {
+    agent.0.handoffs.iter().try_for_each(|target| match (&target.0, catalog.agent(target)) {
+        (Target::Value(target), _) => check_handoffs(target, catalog),
+        (_, Ok(_)) => Ok(()),
+        (_, Err(unknown)) => {
+            let message = format!("the agent {:?} hands off, but {}", agent.id(), unknown.message);
+            Err(BuildError::new(BuildErrorKind::UnknownAgent, message))
+        }
+    })
+}
+
+impl fmt::Debug for RuntimeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RuntimeBuilder").field("agents", &self.agents).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,188 @@
+//! From an invocation to a call. All that a call takes from outside, it takes here.
+
+use std::mem;
+use std::sync::Arc;
+
+use tracing::Span;
+
+use super::Runtime;
+use super::invocation::{Invocation, Options, Origin};
+use crate::call::{Call, Goal, Record, Stage, Step, settle};
+use crate::context::{CallParts, Deadline, Environment, InvokeContext, Parts, Reporter, Settings};
+use crate::error::InvokeErrorKind;
+use crate::id::CallId;
+use crate::list::List;
+use crate::listener::Listener;
+use crate::metrics::Meter;
+use crate::queue::MessageQueue;
+use crate::token::CancellationToken;
+
+/// How many calls may stand above one.
+const MAX_DEPTH: u8 = 16;
+
+/// What polls the call.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Driver {
+    Future,
+    Stream,
+    Task,
+}
+
+/// What a call takes from the calls that it was started in, or was given the context of.
+#[derive(Default)]
+struct Callers {
+    depth: u8,
+    held: List<Arc<str>>,
+    runs_here: bool,
+}
+
+impl Runtime {
+    pub(super) fn enter(
+        &self,
+        invocation: Invocation,
+        goal: Goal,
+        driver: Driver,
+    ) -> (Call, Option<Arc<Listener>>) {
+        let mut options = invocation.0;
+        let shard = self.0.registry.local_shard();
+        let environment = &shard.environment;
+        let (given, parent) = match &options.origin {
+            Origin::Runtime => (None, None),
+            Origin::Supplied(context) => (Some(context.clone()), None),
+            Origin::Parent(context) => (Some(context.clone()), Some(context.clone())),
+        };
+        let settings = self.settings(&mut options);
+        let mut callers = Callers::of(given.as_ref(), environment);
+        let stored = settings.session().filter(|session| {
+            let is_own = options.conversation.is_none()
+                && parent.is_none()
+                && !callers.held.contains(session);
+            is_own && self.0.history.is_some()
+        });
+        let uses_history = stored.is_some();
+        if let Some(session) = stored {
+            callers.held = callers.held.with(session.clone());
+        }
+
+        let token = CancellationToken::new();
+        for above in options.token.iter().chain(parent.as_ref().and_then(InvokeContext::token)) {
+            token.attach_to(above);
+        }
+        let inherited = parent.as_ref().and_then(InvokeContext::deadline).map(Deadline::remaining);
+        let timeout = options.timeout.into_iter().chain(inherited).min();
+        if driver == Driver::Stream {
+            options.listener.get_or_insert_default().streams = true;
+        }
+        let listener = options.listener.take().map(Arc::from);
+        let supplied = given.clone().filter(|_| parent.is_none());
+        let id = CallId(environment.executor().random());
+        let (steering, followup) = MessageQueue::pair();
+        let above = given.map(|context| context.parts().meter.clone());
+        let context = InvokeContext::from_parts(Parts {
+            settings,
+            meter: Meter::for_call(options.budget, above, shard.totals.clone()),
+            steering,
+            followup,
+            call: Some(CallParts {
+                id,
+                token: token.clone(),
+                deadline: timeout
+                    .map(|timeout| Box::new(Deadline::after(timeout, environment.clone()))),
+                parent,
+                hears_children: listener
+                    .as_ref()
+                    .filter(|_| options.hears_children)
+                    .map(Arc::downgrade),
+                depth: callers.depth,
+                held: callers.held,
+                environment: environment.clone(),
+            }),
+        });
+
+        let ticket = shard.admit(id, &token, callers.runs_here);
+        let mut conversation = options.conversation.take().unwrap_or_default();
+        let stage =
+            admission(ticket.is_some(), callers.depth, driver, environment, conversation.repair())
+                .and_then(|()| self.0.catalog.agent(&options.agent))
+                .map(|agent| Stage::new(self.0.clone(), agent.clone(), goal));
+        let (stage, failure) = match stage {
+            Ok(mut stage) => {
+                (stage.supplied, stage.uses_history) = (supplied, uses_history);
+                (stage.variables, stage.handoff_enabled) =
+                    (mem::take(&mut options.variables), options.handoff_enabled);
+                (Some(stage), None)
+            }
+            Err(refusal) => (None, settle(&token, Err(refusal))),
+        };
+        let record =
+            Record::new(Reporter::new(context, listener.clone()), conversation, options.message);
+        let span = if stage.is_some() { Span::current() } else { Span::none() };
+        let ticket = ticket.filter(|_| stage.is_some());
+        (Call { record, stage, failure, token, ticket, span, handle: None, ended: false }, listener)
+    }
+
+    fn settings(&self, options: &mut Options) -> Settings {
+        let base = match &options.origin {
+            Origin::Runtime => Settings::clone(&self.0.defaults.load()),
+            Origin::Supplied(context) => context.parts().settings.clone(),
+            Origin::Parent(parent) => Settings {
+                skills: List::default(),
+                appendix: None,
+                ..parent.parts().settings.clone()
+            },
+        };
+        Settings {
+            session_id: options.session_id.take().or(base.session_id),
+            skills: options.skills.take().unwrap_or(base.skills),
+            hooks: base.hooks,
+            appendix: options.appendix.take().or(base.appendix),
+            extensions: mem::take(&mut options.extensions)
+                .over(&base.extensions)
+                .over(&self.0.extensions),
+        }
+    }
+}
+
+impl Callers {
+    fn of(given: Option<&InvokeContext>, environment: &Environment) -> Self {
+        let mut callers = Self::default();
+        let ambient = InvokeContext::try_current();
+        for caller in ambient.iter().chain(given).filter_map(InvokeContext::call) {
+            callers.depth = callers.depth.max(caller.depth.saturating_add(1));
+            // A caller that has ended holds nothing, and waits for nobody.
+            if !caller.token.is_cancelled() {
+                let new = caller.held.iter().filter(|session| !callers.held.contains(session));
+                callers.held = callers.held.iter().chain(new).cloned().collect();
+                callers.runs_here |= caller.environment.runtime.ptr_eq(&environment.runtime);
+            }
+        }
+        callers
+    }
+}
+
+fn admission(
+    has_ticket: bool,
+    depth: u8,
+    driver: Driver,
+    environment: &Environment,
+    repair: Result<usize, usize>,
+) -> Step {
+    Err(if !has_ticket {
+        InvokeErrorKind::ShuttingDown.because("the runtime is shutting down and takes no new calls")
+    } else if depth > MAX_DEPTH {
+        InvokeErrorKind::MaxDepth.because(format_args!(
+            "calls are nested more than {MAX_DEPTH} deep: look for agents or tools that call each other without end"
+        ))
+    } else if driver == Driver::Task && environment.executor.is_none() {
+        InvokeErrorKind::NoExecutor.because(
+            "invoke_async needs an executor: add one with Runtime::builder().executor(..), such as \
+             TokioExecutor::current() or SmolExecutor::global(), or use invoke",
+        )
+    } else if let Err(index) = repair {
+        InvokeErrorKind::InvalidInput.because(format_args!(
+            "message {index} of the conversation is a tool result that answers no call before it: remove it"
+        ))
+    } else {
+        return Ok(());
+    })
+}

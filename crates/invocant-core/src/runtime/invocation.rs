@@ -1,0 +1,194 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use minijinja::value::Serde;
+use serde::Serialize;
+
+use crate::agent::AgentRef;
+use crate::agent::prompt::Variables;
+use crate::context::{Extensions, InvokeContext};
+use crate::event::{Chunk, Event};
+use crate::list::List;
+use crate::listener::Listener;
+use crate::message::{Content, Conversation};
+use crate::metrics::Budget;
+use crate::token::CancellationToken;
+
+/// One call's agent, message and options, for any entry point of a [`Runtime`](crate::Runtime).
+///
+/// An option wins over the context that the call takes, and does not change that context.
+///
+/// ```
+/// # use std::time::Duration;
+/// let invocation = invocant_core::Invocation::new("support", "Where is order 7?")
+///     .session_id("alice")
+///     .system_prompt_appendix("It is 09:00 UTC.")
+///     .timeout(Duration::from_secs(60));
+/// ```
+#[must_use = "an invocation does nothing until it is given to a runtime"]
+pub struct Invocation(pub(super) Box<Options>);
+
+/// Boxed, so that each builder method moves a pointer.
+pub(super) struct Options {
+    pub(super) agent: AgentRef,
+    pub(super) message: Content,
+    pub(super) origin: Origin,
+    pub(super) session_id: Option<Arc<str>>,
+    pub(super) appendix: Option<Arc<str>>,
+    pub(super) skills: Option<List<String>>,
+    pub(super) extensions: Extensions,
+    pub(super) conversation: Option<Conversation>,
+    pub(super) token: Option<CancellationToken>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) budget: Budget,
+    pub(super) variables: Variables,
+    pub(super) listener: Option<Box<Listener>>,
+    pub(super) hears_children: bool,
+    pub(super) handoff_enabled: bool,
+}
+
+/// Where the call's context comes from.
+pub(super) enum Origin {
+    Runtime,
+    Supplied(InvokeContext),
+    Parent(InvokeContext),
+}
+
+impl Invocation {
+    /// A call to a registered agent by id, or to an [`Agent`](crate::Agent) value.
+    ///
+    /// A blank message adds nothing, and so resumes a conversation that was interrupted.
+    pub fn new(agent: impl Into<AgentRef>, message: impl Into<Content>) -> Self {
+        Self(Box::new(Options {
+            agent: agent.into(),
+            message: message.into(),
+            origin: Origin::Runtime,
+            session_id: None,
+            appendix: None,
+            skills: None,
+            extensions: Extensions::default(),
+            conversation: None,
+            token: None,
+            timeout: None,
+            budget: Budget::new(),
+            variables: Variables::new(),
+            listener: None,
+            hears_children: false,
+            handoff_enabled: false,
+        }))
+    }
+
+    /// Sets the scope of history and memory. `""` and `"unknown"` mean no session.
+    pub fn session_id(mut self, id: impl AsRef<str>) -> Self {
+        self.0.session_id = Some(id.as_ref().into());
+        self
+    }
+
+    /// Goes on from `conversation`. The call then neither loads nor saves stored history.
+    ///
+    /// A tool call with no result is answered as interrupted. A result with no call fails the call.
+    pub fn conversation(mut self, conversation: Conversation) -> Self {
+        self.0.conversation = Some(conversation);
+        self
+    }
+
+    /// Sets text for the end of the system prompt. It is never rendered as a template, and never
+    /// enters the conversation.
+    pub fn system_prompt_appendix(mut self, appendix: impl AsRef<str>) -> Self {
+        self.0.appendix = Some(appendix.as_ref().into());
+        self
+    }
+
+    /// Sets the active skills, by id, in place of the context's.
+    pub fn skills(mut self, ids: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.0.skills = Some(ids.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Sets a variable of the agent's prompt template. Its value is only ever data.
+    pub fn variable(mut self, name: impl Into<String>, value: impl Serialize) -> Self {
+        self.0.variables.insert(name.into(), Serde(value).into());
+        self
+    }
+
+    /// Adds a value for [`InvokeContext::extension`], in place of any other of its type.
+    pub fn extension<T: Send + Sync + 'static>(mut self, value: T) -> Self {
+        self.0.extensions.insert(value);
+        self
+    }
+
+    /// Takes session, hooks, skills, appendix and extensions from `context`, and not from the runtime.
+    ///
+    /// The call adds its usage to the context's metrics, and reads the context's queues as well as
+    /// its own. Of this and [`child_of`](Self::child_of), the later counts.
+    pub fn context(mut self, context: InvokeContext) -> Self {
+        self.0.origin = Origin::Supplied(context);
+        self
+    }
+
+    /// Makes the call a child of the one that `parent` belongs to.
+    ///
+    /// It inherits session, the context's hooks, extensions, deadline and budget, adds its usage to
+    /// the parent's, and is cancelled when the parent ends. It has its own conversation and queues,
+    /// and no skills, appendix or stored history.
+    pub fn child_of(mut self, parent: &InvokeContext) -> Self {
+        self.0.origin = Origin::Parent(parent.clone());
+        self
+    }
+
+    /// Cancels the call when `token` is cancelled. Cancelling the call leaves `token` alone.
+    pub fn cancellation_token(mut self, token: CancellationToken) -> Self {
+        self.0.token = Some(token);
+        self
+    }
+
+    /// Fails the call if it has not ended this long after the entry point was called.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.0.timeout = Some(timeout);
+        self
+    }
+
+    /// Limits what the call and its children use together.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.0.budget = budget;
+        self
+    }
+
+    /// Lets the agent pass the call to those that it [lists](crate::AgentBuilder::handoff). Off by default.
+    pub fn enable_handoff(mut self, enable: bool) -> Self {
+        self.0.handoff_enabled = enable;
+        self
+    }
+
+    /// Calls `callback` with each piece of this call's text, and never a child's.
+    ///
+    /// It runs inside the call's context and poll, so it should not block. If it panics the call goes on.
+    pub fn on_chunk(mut self, callback: impl Fn(Chunk<'_>) + Send + Sync + 'static) -> Self {
+        self.0.listener.get_or_insert_default().on_chunk = Some(Box::new(callback));
+        self
+    }
+
+    /// Calls `callback` with each [`ToolCall`](crate::EventKind::ToolCall) and
+    /// [`ToolResult`](crate::EventKind::ToolResult) event, in the same way as [`on_chunk`](Self::on_chunk).
+    pub fn on_tool_event(mut self, callback: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.0.listener.get_or_insert_default().on_tool_event = Some(Box::new(callback));
+        self
+    }
+
+    /// Passes the events of this call's children, and of theirs, to its stream and its
+    /// [`on_tool_event`](Self::on_tool_event). Each has the child's id and its parent's. Off by default.
+    pub fn child_events(mut self, hear: bool) -> Self {
+        self.0.hears_children = hear;
+        self
+    }
+}
+
+impl fmt::Debug for Invocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Invocation")
+            .field("agent", &self.0.agent.id())
+            .field("session_id", &self.0.session_id)
+            .finish_non_exhaustive()
+    }
+}

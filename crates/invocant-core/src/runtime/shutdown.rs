@@ -1,0 +1,57 @@
+use std::pin::pin;
+use std::time::Duration;
+
+use super::Runtime;
+use crate::call::Admission;
+use crate::context::time::{sleep_on, within};
+use crate::id::CallId;
+
+/// Longer than a cancelled call may take to save its last step.
+const WAIT_AFTER_CANCEL: Duration = Duration::from_secs(6);
+
+/// What [`Runtime::shutdown`] had to do.
+#[derive(Clone, Debug)]
+pub struct ShutdownReport {
+    cancelled: Vec<CallId>,
+    left: Vec<CallId>,
+}
+
+impl ShutdownReport {
+    /// The calls that were still running after the grace period.
+    pub fn cancelled(&self) -> &[CallId] {
+        &self.cancelled
+    }
+
+    /// The calls that had not stopped even then: nobody polls them, or a tool blocks their thread.
+    pub fn left(&self) -> &[CallId] {
+        &self.left
+    }
+}
+
+impl Runtime {
+    /// Refuses new calls from now on. The future waits up to `grace` for running calls, cancels the
+    /// rest, and waits up to six seconds more.
+    ///
+    /// During `grace` a running call can still start children and nested calls. Dropping the future
+    /// stops the wait, and the runtime goes on refusing.
+    pub fn shutdown(&self, grace: Duration) -> impl Future<Output = ShutdownReport> + Send + use<> {
+        let host = self.0.clone();
+        host.registry.restrict(Admission::Nested);
+        async move {
+            let registry = &host.registry;
+            let executor = registry.local_shard().environment.executor();
+            within(sleep_on(executor, grace), pin!(registry.emptied())).await;
+            registry.restrict(Admission::None);
+            let mut cancelled = Vec::new();
+            for (id, token) in registry.running() {
+                token.cancel_with("the runtime shut down");
+                cancelled.push(id);
+            }
+            within(sleep_on(executor, WAIT_AFTER_CANCEL), pin!(registry.emptied())).await;
+            ShutdownReport {
+                cancelled,
+                left: registry.running().into_iter().map(|(id, _)| id).collect(),
+            }
+        }
+    }
+}

@@ -1,0 +1,180 @@
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::future::ready;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use super::{
+    Append, Forget, HistoryStore, ListSessions, Memory, MemoryScope, MemoryStore, Recall, Remember,
+    Session, SessionHold, StoreError, StoreErrorKind, StoreFuture,
+};
+use crate::message::{Conversation, Message};
+use crate::sync::Mutex;
+
+/// History and memory that last as long as the process. Clones are the same store.
+///
+/// It keeps everything until it is deleted. Search ranks by the number of words in common, and
+/// takes Chinese, Japanese and Korean text a character at a time.
+#[derive(Clone, Default)]
+pub struct InMemoryStore(Arc<Mutex<Data>>);
+
+#[derive(Default)]
+struct Data {
+    histories: BTreeMap<String, Vec<Message>>,
+    /// The sessions that are held or waited for.
+    gates: BTreeMap<String, Gate>,
+    memories: BTreeMap<MemoryScope, Vec<Memory>>,
+    last_memory: u64,
+}
+
+#[derive(Default)]
+struct Gate {
+    lock: Arc<async_lock::Mutex<()>>,
+    users: usize,
+    deletions: u64,
+}
+
+/// A place at a session's gate, which is a hold once it has the guard.
+struct Hold {
+    store: InMemoryStore,
+    session: String,
+    deletions: u64,
+    guard: Option<async_lock::MutexGuardArc<()>>,
+}
+
+impl InMemoryStore {
+    /// An empty store.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+fn done<'a, T: Send + 'a>(value: T) -> StoreFuture<'a, T> {
+    Box::pin(ready(Ok(value)))
+}
+
+impl HistoryStore for InMemoryStore {
+    fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
+        Box::pin(async move {
+            let session = session.id().to_owned();
+            let lock = {
+                let mut data = self.0.lock();
+                let gate = data.gates.entry(session.clone()).or_default();
+                gate.users += 1;
+                gate.lock.clone()
+            };
+            let mut hold = Hold { store: self.clone(), session, deletions: 0, guard: None };
+            hold.guard = Some(lock.lock_arc().await);
+            hold.deletions = self.0.lock().gates[&hold.session].deletions;
+            Ok(Box::new(hold) as Box<dyn SessionHold>)
+        })
+    }
+
+    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
+        done(self.0.lock().histories.get(session.id()).cloned().unwrap_or_default().into())
+    }
+
+    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
+        let start = page.after().map_or(Bound::Unbounded, Bound::Excluded);
+        let data = self.0.lock();
+        let sessions = data.histories.range::<str, _>((start, Bound::Unbounded));
+        done(sessions.take(page.limit()).map(|(id, _)| id.clone()).collect())
+    }
+
+    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
+        let mut data = self.0.lock();
+        data.histories.remove(session.id());
+        data.memories.remove(&MemoryScope::session(session.id()));
+        if let Some(gate) = data.gates.get_mut(session.id()) {
+            gate.deletions += 1;
+        }
+        done(())
+    }
+}
+
+impl SessionHold for Hold {
+    fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()> {
+        let mut data = self.store.0.lock();
+        let version = data.histories.get(&self.session).map_or(0, Vec::len) as u64;
+        let expected = append.expected_version();
+        let conflict = if data.gates[&self.session].deletions != self.deletions {
+            "the session was deleted while it was held".to_owned()
+        } else if version != expected {
+            format!("the session is at version {version}, not {expected}")
+        } else {
+            if !append.messages().is_empty() {
+                let history = data.histories.entry(self.session.clone()).or_default();
+                history.extend_from_slice(append.messages());
+            }
+            return done(());
+        };
+        Box::pin(ready(Err(StoreError::new(StoreErrorKind::Conflict, conflict))))
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.guard = None;
+        let mut data = self.store.0.lock();
+        if let Some(gate) = data.gates.get_mut(&self.session) {
+            gate.users -= 1;
+            if gate.users == 0 {
+                data.gates.remove(&self.session);
+            }
+        }
+    }
+}
+
+impl MemoryStore for InMemoryStore {
+    fn remember<'a>(&'a self, remember: Remember<'a>) -> StoreFuture<'a, Memory> {
+        let mut data = self.0.lock();
+        data.last_memory += 1;
+        let memory = Memory::new(data.last_memory, remember.text());
+        data.memories.entry(remember.scope().clone()).or_default().push(memory.clone());
+        done(memory)
+    }
+
+    fn recall<'a>(&'a self, recall: Recall<'a>) -> StoreFuture<'a, Vec<Memory>> {
+        let (query, is_blank) = (words(recall.query()), recall.query().trim().is_empty());
+        let memories = self.0.lock().memories.get(recall.scope()).cloned().unwrap_or_default();
+        let scored = memories
+            .into_iter()
+            .map(|memory| (words(memory.text()).intersection(&query).count(), memory));
+        let mut found = Vec::from_iter(scored.filter(|(score, _)| is_blank || *score > 0));
+        found.sort_by_key(|(score, memory)| Reverse((*score, memory.id())));
+        done(found.into_iter().take(recall.limit()).map(|(_, memory)| memory).collect())
+    }
+
+    fn forget<'a>(&'a self, forget: Forget<'a>) -> StoreFuture<'a, u64> {
+        let mut data = self.0.lock();
+        let mut memories = data.memories.remove(forget.scope()).unwrap_or_default();
+        let before = memories.len();
+        memories.retain(|memory| forget.id().is_some_and(|id| id != memory.id()));
+        let forgotten = before - memories.len();
+        if !memories.is_empty() {
+            data.memories.insert(forget.scope().clone(), memories);
+        }
+        done(forgotten as u64)
+    }
+}
+
+fn words(text: &str) -> BTreeSet<String> {
+    let mut spaced = String::new();
+    for character in text.to_lowercase().chars() {
+        match character {
+            '\u{3040}'..='\u{d7af}' | '\u{20000}'..='\u{3ffff}' => {
+                spaced.extend([' ', character, ' '])
+            }
+            _ => spaced.push(character),
+        }
+    }
+    let words = spaced.split(|character: char| !character.is_alphanumeric());
+    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+impl fmt::Debug for InMemoryStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InMemoryStore").finish_non_exhaustive()
+    }
+}

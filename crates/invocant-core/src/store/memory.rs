@@ -1,0 +1,162 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::StoreFuture;
+
+/// Keeps short texts by scope and finds them again. [`memory_tools`](super::memory_tools) gives a
+/// model the use of one. No method reaches outside the scope that it is given.
+pub trait MemoryStore: Send + Sync + 'static {
+    /// Stores a text. Its id is never used again in its scope.
+    fn remember<'a>(&'a self, remember: Remember<'a>) -> StoreFuture<'a, Memory>;
+
+    /// The memories that share a word with the query, best first. The query is only text, with no
+    /// operators. A blank one gives the newest memories.
+    fn recall<'a>(&'a self, recall: Recall<'a>) -> StoreFuture<'a, Vec<Memory>>;
+
+    /// Deletes one memory or all of a scope, and says how many there were.
+    fn forget<'a>(&'a self, forget: Forget<'a>) -> StoreFuture<'a, u64>;
+}
+
+impl<S: MemoryStore + ?Sized> MemoryStore for Arc<S> {
+    fn remember<'a>(&'a self, remember: Remember<'a>) -> StoreFuture<'a, Memory> {
+        (**self).remember(remember)
+    }
+
+    fn recall<'a>(&'a self, recall: Recall<'a>) -> StoreFuture<'a, Vec<Memory>> {
+        (**self).recall(recall)
+    }
+
+    fn forget<'a>(&'a self, forget: Forget<'a>) -> StoreFuture<'a, u64> {
+        (**self).forget(forget)
+    }
+}
+
+/// Whose memories are meant. Set one as a call's extension to widen the memory tools from the
+/// session to your own key: `.extension(MemoryScope::key(user_id))`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MemoryScope(String);
+
+impl MemoryScope {
+    /// The memories of one session, which are deleted with it.
+    pub fn session(id: &str) -> Self {
+        Self(format!("session:{id}"))
+    }
+
+    /// The memories under a key of the application's. It never meets a session of the same name.
+    pub fn key(key: &str) -> Self {
+        Self(format!("key:{key}"))
+    }
+
+    /// The text that a store keys the scope by: `session:` or `key:`, then the name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A stored text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Memory {
+    id: u64,
+    text: String,
+}
+
+impl Memory {
+    /// A memory as a store returns it.
+    pub fn new(id: u64, text: impl Into<String>) -> Self {
+        Self { id, text: text.into() }
+    }
+
+    /// The id to forget it by.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The text, as it was stored.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+}
+
+/// The argument of [`MemoryStore::remember`].
+#[derive(Clone, Copy, Debug)]
+pub struct Remember<'a> {
+    scope: &'a MemoryScope,
+    text: &'a str,
+}
+
+impl<'a> Remember<'a> {
+    /// Stores `text` in `scope`.
+    pub fn new(scope: &'a MemoryScope, text: &'a str) -> Self {
+        Self { scope, text }
+    }
+
+    /// Whose memory it is.
+    pub fn scope(&self) -> &'a MemoryScope {
+        self.scope
+    }
+
+    /// The text to store.
+    pub fn text(&self) -> &'a str {
+        self.text
+    }
+}
+
+/// The argument of [`MemoryStore::recall`].
+#[derive(Clone, Copy, Debug)]
+pub struct Recall<'a> {
+    scope: &'a MemoryScope,
+    query: &'a str,
+    limit: usize,
+}
+
+impl<'a> Recall<'a> {
+    /// Finds up to `limit` memories for `query` in `scope`.
+    pub fn new(scope: &'a MemoryScope, query: &'a str, limit: usize) -> Self {
+        Self { scope, query, limit }
+    }
+
+    /// Whose memories to search.
+    pub fn scope(&self) -> &'a MemoryScope {
+        self.scope
+    }
+
+    /// The words to look for.
+    pub fn query(&self) -> &'a str {
+        self.query
+    }
+
+    /// The most memories to return.
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+}
+
+/// The argument of [`MemoryStore::forget`].
+#[derive(Clone, Copy, Debug)]
+pub struct Forget<'a> {
+    scope: &'a MemoryScope,
+    id: Option<u64>,
+}
+
+impl<'a> Forget<'a> {
+    /// Deletes the memory with this id, if it is in `scope`.
+    pub fn one(scope: &'a MemoryScope, id: u64) -> Self {
+        Self { scope, id: Some(id) }
+    }
+
+    /// Deletes every memory in `scope`.
+    pub fn all(scope: &'a MemoryScope) -> Self {
+        Self { scope, id: None }
+    }
+
+    /// Whose memories to delete from.
+    pub fn scope(&self) -> &'a MemoryScope {
+        self.scope
+    }
+
+    /// The memory to delete, or `None` for all.
+    pub fn id(&self) -> Option<u64> {
+        self.id
+    }
+}

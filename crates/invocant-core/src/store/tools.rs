@@ -1,0 +1,87 @@
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Forget, MemoryScope, MemoryStore, Recall, Remember};
+use crate::context::InvokeContext;
+use crate::error::ToolError;
+use crate::tool::{Json, Tool};
+
+const MAX_TEXT_BYTES: usize = 16 * 1024;
+const RECALLED: usize = 10;
+
+#[derive(Deserialize, JsonSchema)]
+struct RememberArguments {
+    /// One fact, in words that a later search would use.
+    text: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RecallArguments {
+    /// Words to look for. Leave it empty for the newest memories.
+    #[serde(default)]
+    query: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ForgetArguments {
+    /// The id that `remember` or `recall` gave.
+    id: u64,
+}
+
+/// The tools `remember`, `recall` and `forget`.
+///
+/// Their scope is the call's [`MemoryScope`] extension, or else its session; the model cannot name
+/// one. With neither they refuse. A text or query is at most 16 KiB, and `recall` gives ten memories.
+pub fn memory_tools(store: impl MemoryStore) -> Vec<Tool> {
+    let store = Arc::new(store);
+    let (for_remember, for_recall) = (store.clone(), store.clone());
+    let remember = move |RememberArguments { text }| {
+        let store = for_remember.clone();
+        async move {
+            if text.trim().is_empty() {
+                return Err(ToolError::message("the text is empty: say what to remember"));
+            }
+            let memory = store.remember(Remember::new(&scope()?, bounded(&text)?)).await?;
+            Ok(format!("remembered with id {}", memory.id()))
+        }
+    };
+    let recall = move |RecallArguments { query }| {
+        let store = for_recall.clone();
+        async move { Ok(Json(store.recall(Recall::new(&scope()?, bounded(&query)?, RECALLED)).await?)) }
+    };
+    let forget = move |ForgetArguments { id }| {
+        let store = store.clone();
+        async move {
+            match store.forget(Forget::one(&scope()?, id)).await? {
+                0 => Err(ToolError::message(format!(
+                    "there is no memory {id}: find its id with recall"
+                ))),
+                _ => Ok("forgotten"),
+            }
+        }
+    };
+    vec![
+        Tool::new("remember", "Keep a fact for later conversations", remember),
+        Tool::new("recall", "Search the facts that were kept, best match first", recall),
+        Tool::new("forget", "Delete a fact that was kept", forget),
+    ]
+}
+
+fn scope() -> Result<MemoryScope, ToolError> {
+    let scope = InvokeContext::try_current().and_then(|context| {
+        let own = context.extension::<MemoryScope>().cloned();
+        own.or_else(|| context.session().map(|session| MemoryScope::session(session)))
+    });
+    scope.ok_or_else(|| ToolError::message("memory is not available: this call has no session"))
+}
+
+fn bounded(text: &str) -> Result<&str, ToolError> {
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(ToolError::message(format!(
+            "the text is over {MAX_TEXT_BYTES} bytes: shorten it"
+        )));
+    }
+    Ok(text)
+}

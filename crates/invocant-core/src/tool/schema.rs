@@ -1,0 +1,38 @@
+//! Between Rust types and the JSON that models write.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+/// The schema of `T`, with `$ref` only where `T` is recursive, since some servers cannot follow one.
+pub(crate) fn of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.meta_schema = None;
+        settings.inline_subschemas = true;
+    });
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    schema.remove("title");
+    schema.to_value()
+}
+
+/// Spells out the `type` and `properties` that providers insist on at the root.
+pub(super) fn complete_object(schema: &mut Value) {
+    if let Some(root) = schema.as_object_mut()
+        && root.entry("type").or_insert(json!("object")) == "object"
+    {
+        root.entry("properties").or_insert(json!({}));
+    }
+}
+
+/// Parses `text`. The error names the field, for the model to correct.
+pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_str(text).map_err(|error| {
+        // Tracking the path costs on every field, so it is done only to explain a failure.
+        let json = &mut serde_json::Deserializer::from_str(text);
+        match serde_path_to_error::deserialize::<_, T>(json) {
+            Err(tracked) if error.is_data() => tracked.to_string(),
+            _ => error.to_string(),
+        }
+    })
+}

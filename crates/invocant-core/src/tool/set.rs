@@ -1,0 +1,41 @@
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+
+use super::Tool;
+use crate::error::BuildError;
+
+/// Tools that can change while agents use them, such as an MCP server's. Clones are the same set.
+///
+/// A call sees a change at its next model request. If a change brings a name that the agent
+/// already has, the earlier tool keeps the name and a warning is logged.
+#[derive(Clone, Debug, Default)]
+pub struct Toolset(Arc<ArcSwap<Vec<Tool>>>);
+
+impl Toolset {
+    /// An empty set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Replaces all the tools at once.
+    ///
+    /// # Errors
+    ///
+    /// If a name or schema is invalid, or two names are the same. The set is then unchanged.
+    pub fn replace(&self, tools: impl IntoIterator<Item = Tool>) -> Result<(), BuildError> {
+        let tools = Vec::from_iter(tools);
+        Tool::check_all(&tools)?;
+        self.0.store(Arc::new(tools));
+        Ok(())
+    }
+
+    /// The tools as they are now.
+    pub fn tools(&self) -> Vec<Tool> {
+        self.0.load().to_vec()
+    }
+
+    pub(crate) fn snapshot(&self) -> Arc<Vec<Tool>> {
+        self.0.load_full()
+    }
+}
