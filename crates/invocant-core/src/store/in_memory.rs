@@ -5,6 +5,7 @@ use std::future::ready;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use super::terms::terms;
 use super::{
     Append, Forget, HistoryStore, ListSessions, Memory, MemoryScope, MemoryStore, Recall, Remember,
     Session, SessionHold, StoreError, StoreErrorKind, StoreFuture,
@@ -14,8 +15,8 @@ use crate::sync::Mutex;
 
 /// History and memory that last as long as the process. Clones are the same store.
 ///
-/// It keeps everything until it is deleted. Search ranks by the number of words in common, and
-/// takes Chinese, Japanese and Korean text a character at a time.
+/// It keeps everything until it is deleted. Search ranks by the number of
+/// [terms](Remember::terms) in common.
 #[derive(Clone, Default)]
 pub struct InMemoryStore(Arc<Mutex<Data>>);
 
@@ -136,11 +137,12 @@ impl MemoryStore for InMemoryStore {
     }
 
     fn recall<'a>(&'a self, recall: Recall<'a>) -> StoreFuture<'a, Vec<Memory>> {
-        let (query, is_blank) = (words(recall.query()), recall.query().trim().is_empty());
+        let (query, is_blank) = (recall.terms(), recall.query().trim().is_empty());
         let memories = self.0.lock().memories.get(recall.scope()).cloned().unwrap_or_default();
-        let scored = memories
-            .into_iter()
-            .map(|memory| (words(memory.text()).intersection(&query).count(), memory));
+        let scored = memories.into_iter().map(|memory| {
+            let own = BTreeSet::from_iter(terms(memory.text()));
+            (query.iter().filter(|term| own.contains(*term)).count(), memory)
+        });
         let mut found = Vec::from_iter(scored.filter(|(score, _)| is_blank || *score > 0));
         found.sort_by_key(|(score, memory)| Reverse((*score, memory.id())));
         done(found.into_iter().take(recall.limit()).map(|(_, memory)| memory).collect())
@@ -157,20 +159,6 @@ impl MemoryStore for InMemoryStore {
         }
         done(forgotten as u64)
     }
-}
-
-fn words(text: &str) -> BTreeSet<String> {
-    let mut spaced = String::new();
-    for character in text.to_lowercase().chars() {
-        match character {
-            '\u{3040}'..='\u{d7af}' | '\u{20000}'..='\u{3ffff}' => {
-                spaced.extend([' ', character, ' '])
-            }
-            _ => spaced.push(character),
-        }
-    }
-    let words = spaced.split(|character: char| !character.is_alphanumeric());
-    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }
 
 impl fmt::Debug for InMemoryStore {

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::StoreFuture;
+use super::terms::{distinct_terms, terms};
 
 /// Keeps short texts by scope and finds them again. [`memory_tools`](super::memory_tools) gives a
 /// model the use of one. No method reaches outside the scope that it is given.
@@ -100,6 +101,12 @@ impl<'a> Remember<'a> {
     pub fn text(&self) -> &'a str {
         self.text
     }
+
+    /// What a full-text index should find the text by: its words in lower case, cut to 40 letters
+    /// or digits. A script that is written without spaces gives each character and each pair.
+    pub fn terms(&self) -> Vec<String> {
+        terms(self.text)
+    }
 }
 
 /// The argument of [`MemoryStore::recall`].
@@ -124,6 +131,11 @@ impl<'a> Recall<'a> {
     /// The words to look for.
     pub fn query(&self) -> &'a str {
         self.query
+    }
+
+    /// The query's first 1,024 different terms, made as in [`Remember::terms`].
+    pub fn terms(&self) -> Vec<String> {
+        distinct_terms(self.query)
     }
 
     /// The most memories to return.

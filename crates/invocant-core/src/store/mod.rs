@@ -3,6 +3,7 @@
 mod history;
 mod in_memory;
 mod memory;
+mod terms;
 mod tools;
 
 pub use history::{Append, HistoryStore, ListSessions, Session, SessionHold};
