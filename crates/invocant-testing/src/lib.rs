@@ -5,9 +5,11 @@
 mod recorded;
 mod scripted;
 mod step;
+mod stores;
 mod strict;
 
 pub use recorded::RecordedRequest;
 pub use scripted::ScriptedModel;
 pub use step::Step;
+pub use stores::{check_history_store, check_memory_store, check_store};
 pub use strict::check_conversation;

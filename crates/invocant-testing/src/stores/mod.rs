@@ -1,0 +1,129 @@
+//! The conformance suite for history and memory stores.
+
+/// Fails the check, with the promise that was broken, unless the two values are equal.
+macro_rules! promise {
+    ($promise:literal, $found:expr, $expected:expr) => {{
+        let (found, expected) = (&$found, &$expected);
+        if found != expected {
+            let (promise, found, expected) =
+                ($promise, format!("{found:?}"), format!("{expected:?}"));
+            return Err(format!("{promise}: expected {expected:.300}, found {found:.300}").into());
+        }
+    }};
+}
+
+mod history;
+mod memory;
+
+use std::error::Error;
+
+use invocant_core::Message;
+use invocant_core::store::{Append, HistoryStore, MemoryScope, MemoryStore, Remember, Session};
+
+type Check<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
+
+/// Ids and texts that are special to SQL, a pattern, a query language or a collation.
+const AWKWARD: [&str; 20] = [
+    "a",
+    "A",
+    "a ",
+    "a\0",
+    "a\0b",
+    "a%",
+    "a_",
+    "%",
+    "*",
+    "a*",
+    "'",
+    "\"",
+    "\\",
+    "\\x61",
+    "a' OR '1'='1",
+    "a AND b",
+    "\u{e9}",
+    "e\u{301}",
+    "会话",
+    "🦀",
+];
+
+/// Checks that an empty `store` keeps the promises of [`HistoryStore`], and leaves test data in it.
+///
+/// It needs no executor of its own. A store that never frees a session makes it wait for ever.
+///
+/// ```
+/// # use invocant_core::store::InMemoryStore;
+/// # futures::executor::block_on(async {
+/// invocant_testing::check_history_store(&InMemoryStore::new()).await
+/// # }).unwrap();
+/// ```
+///
+/// # Errors
+///
+/// Names the first promise that is broken.
+pub async fn check_history_store(store: &dyn HistoryStore) -> Result<(), String> {
+    named("listing", history::lists_in_byte_order(store).await)?;
+    named("awkward ids", history::keeps_ids_apart(store).await)?;
+    named("long ids", history::keeps_or_refuses_long_ids(store).await)?;
+    named("messages", history::returns_what_was_appended(store).await)?;
+    named("versions", history::refuses_another_version(store).await)?;
+    named("holding", history::has_one_holder(store).await)?;
+    named("dropped waits", history::frees_a_dropped_wait(store).await)?;
+    named("contention", history::serves_holders_in_turn(store).await)?;
+    named("deleting", history::deletes_under_a_holder(store).await)
+}
+
+/// Checks that an empty `store` keeps the promises of [`MemoryStore`], and leaves test data in it.
+///
+/// # Errors
+///
+/// Names the first promise that is broken.
+pub async fn check_memory_store(store: &dyn MemoryStore) -> Result<(), String> {
+    named("ranking", memory::ranks_by_shared_words(store).await)?;
+    named("scopes", memory::keeps_scopes_apart(store).await)?;
+    named("ranking beside other scopes", memory::ranks_without_other_scopes_words(store).await)?;
+    named("query syntax", memory::takes_queries_as_text(store).await)?;
+    named("scripts", memory::finds_every_script(store).await)?;
+    named("long texts", memory::takes_long_texts(store).await)?;
+    named("forgetting", memory::forgets(store).await)
+}
+
+/// [`check_history_store`] and [`check_memory_store`] for an empty store that is both. It also
+/// checks that deleting a session takes its memories, and no others.
+///
+/// # Errors
+///
+/// Names the first promise that is broken.
+pub async fn check_store(store: &(impl HistoryStore + MemoryStore)) -> Result<(), String> {
+    check_history_store(store).await?;
+    check_memory_store(store).await?;
+    named("deleting memories", deletes_memories(store).await)
+}
+
+async fn deletes_memories(store: &(impl HistoryStore + MemoryStore)) -> Check {
+    let hold = store.hold(Session::new("talked")).await?;
+    hold.append(Append::new(0, &[Message::user("hello")])).await?;
+    hold.release().await;
+    for id in ["talked", "silent"] {
+        let scopes = [
+            MemoryScope::session(id),
+            MemoryScope::key(id),
+            MemoryScope::session(&format!("{id}2")),
+        ];
+        for scope in &scopes {
+            store.remember(Remember::new(scope, "a fact")).await?;
+        }
+        store.delete(Session::new(id)).await?;
+        for query in ["", "fact"] {
+            let mut left = Vec::new();
+            for scope in &scopes {
+                left.push(memory::recall(store, scope, query).await?.len());
+            }
+            promise!("only the session's memories go with it", left, [0, 1, 1]);
+        }
+    }
+    Ok(())
+}
+
+fn named(name: &str, check: Check) -> Result<(), String> {
+    check.map_err(|error| format!("{name}: {error}"))
+}
