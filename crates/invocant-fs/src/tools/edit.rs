@@ -1,0 +1,97 @@
+//! `edit_file`: replaces text, and leaves every other byte as it was.
+
+use std::sync::{Arc, OnceLock};
+
+use invocant_core::ToolError;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::Workspace;
+use crate::workspace::{Fault, MAX_FILE_BYTES};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Edit {
+    /// The file's path, relative to the workspace.
+    path: String,
+    /// The exact text to replace, with enough around it to occur only once.
+    old_text: String,
+    /// The text to put in its place.
+    new_text: String,
+    /// Replace every occurrence.
+    replace_all: Option<bool>,
+}
+
+pub(super) async fn run(edit: Edit) -> Result<String, ToolError> {
+    let (workspace, path) = (Workspace::current()?, edit.path.clone().into());
+    let count = Arc::new(OnceLock::new());
+    let counted = count.clone();
+    let edited = workspace.replace("edit", path, move |root, file| {
+        let text = String::from_utf8(root.read(file)?);
+        let text =
+            text.map_err(|_| refused("it is not UTF-8 text, so an edit could damage it."))?;
+        let (text, count) = apply(&text, &edit)?;
+        counted.get_or_init(|| count);
+        Ok(text.into_bytes())
+    });
+    edited.await?;
+    Ok(match count.get() {
+        Some(count @ 2..) => format!("Replaced {count} occurrences."),
+        _ => "Replaced 1 occurrence.".to_owned(),
+    })
+}
+
+/// Models write LF whatever the file has, so the search is made with every CRLF read as LF.
+fn apply(text: &str, edit: &Edit) -> Result<(String, usize), Fault> {
+    let [plain, old, new] = [text, &edit.old_text, &edit.new_text].map(|t| t.replace("\r\n", "\n"));
+    let count = count_matches(&plain, &old, edit.replace_all == Some(true))?;
+    let (new_crlf, file_has_crlf) = (new.replace('\n', "\r\n"), is_mostly_crlf(text));
+    let (mut edited, mut rest, mut done) = (String::new(), text, 0);
+    for (start, _) in plain.match_indices(&old) {
+        edited.push_str(split_off(&mut rest, start - done));
+        let replaced = split_off(&mut rest, old.len());
+        let crlf = if old.contains('\n') { is_mostly_crlf(replaced) } else { file_has_crlf };
+        edited.push_str(if crlf { &new_crlf } else { &new });
+        done = start + old.len();
+        if edited.len() > MAX_FILE_BYTES {
+            return Err(Fault::TooLarge);
+        }
+    }
+    Ok((edited + rest, count))
+}
+
+fn count_matches(text: &str, old: &str, all: bool) -> Result<usize, Fault> {
+    if old.is_empty() {
+        return Err(refused("old_text is empty. Give the text to replace, or use write_file."));
+    }
+    let (Some(first), Some(last)) = (text.find(old), text.rfind(old)) else {
+        return Err(refused(
+            "old_text is not in it. Read the file, and copy the text exactly, with its white space.",
+        ));
+    };
+    if first != last && !all {
+        let [first, last] = [first, last].map(|at| text[..at].matches('\n').count() + 1);
+        return Err(Fault::Refused(format!(
+            "old_text occurs more than once, first at line {first} and last at line {last}. Add \
+             the text around the one you mean, or set replace_all."
+        )));
+    }
+    Ok(text.matches(old).count())
+}
+
+/// Takes from the start of `text` what is `length` bytes long once each CRLF counts as one.
+fn split_off<'a>(text: &mut &'a str, length: usize) -> &'a str {
+    let width = |at: usize| if text.as_bytes()[at..].starts_with(b"\r\n") { 2 } else { 1 };
+    let end = (0..length).fold(0, |at, _| at + width(at));
+    let (start, rest) = text.split_at(end);
+    *text = rest;
+    start
+}
+
+fn is_mostly_crlf(text: &str) -> bool {
+    text.matches("\r\n").count() * 2 > text.matches('\n').count()
+}
+
+fn refused(why: &str) -> Fault {
+    Fault::Refused(why.to_owned())
+}

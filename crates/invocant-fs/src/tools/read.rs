@@ -1,0 +1,116 @@
+//! `read_file`: a range of lines, in constant memory whatever the file's size.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, BufReader, Read};
+
+use invocant_core::ToolError;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::PAGE_BYTES;
+use crate::Workspace;
+use crate::workspace::{Caller, Fault};
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Range {
+    /// The file's path, relative to the workspace.
+    path: String,
+    /// The first line to read, counted from 1.
+    start_line: Option<u64>,
+    /// The most lines to read.
+    max_lines: Option<usize>,
+    /// How many bytes of the first line to skip. Needed only to go on in a very long line.
+    skip_bytes: Option<u64>,
+}
+
+pub(super) async fn run(range: Range) -> Result<String, ToolError> {
+    let (workspace, path) = (Workspace::current()?, range.path.clone().into());
+    let read = workspace.run("read", path, move |root, path, caller| {
+        let (file, size) = root.open_file(&root.resolve(path)?)?;
+        page(BufReader::new(Watched { file, caller }), size, &range)
+    });
+    read.await
+}
+
+fn page(mut file: impl BufRead, size: u64, range: &Range) -> Result<String, Fault> {
+    let (line, skip) = (range.start_line.unwrap_or(1).max(1), range.skip_bytes.unwrap_or(0));
+    let start = file.fill_buf()?;
+    if start.contains(&0) {
+        let why = format!("it is binary or UTF-16 ({size} bytes). Only UTF-8 text can be read.");
+        return Err(Fault::Refused(why));
+    }
+    if start.starts_with(BOM) {
+        file.consume(BOM.len());
+    }
+    if file.fill_buf()?.is_empty() {
+        return Ok("[the file is empty]".to_owned());
+    }
+    for passed in 1..line {
+        file.skip_until(b'\n')?;
+        if file.fill_buf()?.is_empty() {
+            return Err(Fault::Refused(format!("it ends at line {passed}. Lower start_line.")));
+        }
+    }
+    let past_line = Fault::Refused(format!("line {line} is not that long. Lower skip_bytes."));
+    if !skip_in_line(&mut file, skip)? {
+        return Err(past_line);
+    }
+
+    let mut bytes = Vec::new();
+    file.take(PAGE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.is_empty() {
+        return Err(past_line);
+    }
+    let max_lines = range.max_lines.filter(|&lines| lines > 0).unwrap_or(usize::MAX);
+    let (mut end, mut lines) = (0, 0);
+    for whole in bytes.split_inclusive(|&byte| byte == b'\n').take(max_lines) {
+        if end + whole.len() > PAGE_BYTES {
+            break;
+        }
+        (end, lines) = (end + whole.len(), lines + 1);
+    }
+    let more = if lines == 0 {
+        let starts_character = |&at: &usize| bytes[at] & 0b1100_0000 != 0b1000_0000;
+        end = (PAGE_BYTES - 3..=PAGE_BYTES).rfind(starts_character).unwrap_or(PAGE_BYTES);
+        let skip = skip + end as u64;
+        format!("\n[line {line} goes on: read on with start_line={line}, skip_bytes={skip}]")
+    } else if end < bytes.len() {
+        let (last, next) = (line + lines - 1, line + lines);
+        format!("\n[lines {line}-{last} of a file of {size} bytes: read on with start_line={next}]")
+    } else {
+        String::new()
+    };
+    Ok(match String::from_utf8_lossy(&bytes[..end]) {
+        Cow::Borrowed(text) => format!("{text}{more}"),
+        Cow::Owned(text) => format!("{text}\n[bytes that are not UTF-8 show as \u{fffd}]{more}"),
+    })
+}
+
+/// Skips `bytes`, or says `false` if the line ends among them.
+fn skip_in_line(file: &mut impl BufRead, bytes: u64) -> io::Result<bool> {
+    let mut skipped = file.take(bytes);
+    loop {
+        let chunk = skipped.fill_buf()?;
+        if chunk.is_empty() || chunk.contains(&b'\n') {
+            return Ok(skipped.limit() == 0);
+        }
+        let length = chunk.len();
+        skipped.consume(length);
+    }
+}
+
+/// Stops a search through a huge file once nobody waits for it.
+struct Watched<'a, F> {
+    file: F,
+    caller: &'a Caller,
+}
+
+impl<F: Read> Read for Watched<'_, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.caller.check()?;
+        self.file.read(buffer)
+    }
+}

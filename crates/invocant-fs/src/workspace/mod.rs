@@ -1,0 +1,215 @@
+//! The one directory that a call's tools may touch.
+
+mod fault;
+mod lock;
+mod root;
+mod write;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use invocant_core::{
+    Invocation, InvokeContext, InvokeContextBuilder, RuntimeBuilder, ToolError, spawn_blocking,
+};
+
+pub(crate) use fault::Fault;
+pub(crate) use root::Root;
+
+/// The most that is held in memory of one file.
+pub(crate) const MAX_FILE_BYTES: usize = 32 << 20;
+
+/// A directory that file tools cannot leave. Cloning it is cheap.
+///
+/// Paths are relative to it, or absolute and inside it. `..` and a symbolic link that leads out are
+/// refused. Its async methods work off the executor's threads, and fail with a [`ToolError`] that
+/// tells the model what to fix and shows it no path of the host.
+///
+/// ```
+/// # use invocant_core::{Tool, ToolError};
+/// # use invocant_fs::Workspace;
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct File { path: String }
+///
+/// let size = Tool::new("size", "Count a file's bytes", |file: File| async move {
+///     Ok::<_, ToolError>(Workspace::current()?.read(file.path).await?.len().to_string())
+/// });
+/// ```
+#[derive(Clone, Debug)]
+pub struct Workspace {
+    root: Arc<Root>,
+    read_only: bool,
+}
+
+impl Workspace {
+    /// Opens a directory, on this thread, and holds it open until the last clone is dropped.
+    ///
+    /// # Errors
+    ///
+    /// If it does not exist, is not a directory or may not be opened. The error names it.
+    pub fn open(directory: impl AsRef<Path>) -> io::Result<Self> {
+        let directory = directory.as_ref();
+        let root = Root::open(directory).map_err(|error| {
+            let message = format!("cannot open the workspace {}: {error}", directory.display());
+            io::Error::new(error.kind(), message)
+        })?;
+        Ok(Self { root: Arc::new(root), read_only: false })
+    }
+
+    /// Refuses every write through this value and its later clones.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, ..self }
+    }
+
+    /// The workspace of the call that this code runs in.
+    ///
+    /// # Errors
+    ///
+    /// If the call has none, or there is no call. The current directory is never used in its place.
+    pub fn current() -> Result<Self, ToolError> {
+        InvokeContext::try_current().and_then(|context| context.extension().cloned()).ok_or_else(
+            || {
+                ToolError::message("this call has no workspace, so no file can be read or written")
+                    .with_source("set one with .workspace(..) on the Invocation or the runtime")
+            },
+        )
+    }
+
+    /// The directory's canonical path, such as for a command to run in. What is opened through it
+    /// is not confined.
+    pub fn path(&self) -> &Path {
+        self.root.path()
+    }
+
+    /// Whether writes are refused.
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    /// Reads a whole file.
+    ///
+    /// # Errors
+    ///
+    /// If it is missing, outside the workspace, not a regular file or over 32 MiB.
+    pub async fn read(&self, path: impl Into<PathBuf>) -> Result<Vec<u8>, ToolError> {
+        self.run("read", path.into(), |root, path, _| root.read(&root.resolve(path)?)).await
+    }
+
+    /// Creates or replaces a file, and creates the directories above it. A reader sees all of the
+    /// old contents or all of the new, even if the future is dropped. Permissions are kept.
+    ///
+    /// # Errors
+    ///
+    /// If the workspace or the file is read-only, the path is outside it or not a regular file's,
+    /// or the contents are over 32 MiB. The file is then unchanged.
+    pub async fn write(
+        &self,
+        path: impl Into<PathBuf>,
+        contents: impl Into<Vec<u8>>,
+    ) -> Result<(), ToolError> {
+        let contents = contents.into();
+        self.replace("write", path.into(), |_, _| Ok(contents)).await
+    }
+
+    /// Replaces an existing file with what `change` makes of it, as [`write`](Self::write) does. No
+    /// other write of this process comes in between, through any `Workspace`. `change` may block,
+    /// but must not wait for another write to the same file.
+    ///
+    /// # Errors
+    ///
+    /// As [`read`](Self::read) and [`write`](Self::write), or that of `change`.
+    pub async fn update(
+        &self,
+        path: impl Into<PathBuf>,
+        change: impl FnOnce(Vec<u8>) -> Result<Vec<u8>, ToolError> + Send + 'static,
+    ) -> Result<(), ToolError> {
+        self.replace("change", path.into(), |root, file| {
+            change(root.read(file)?).map_err(Fault::Tool)
+        })
+        .await
+    }
+
+    /// Holds the file's lock from before `contents` runs until its result is in place.
+    pub(crate) async fn replace(
+        &self,
+        verb: &'static str,
+        path: PathBuf,
+        contents: impl FnOnce(&Root, &Path) -> Result<Vec<u8>, Fault> + Send + 'static,
+    ) -> Result<(), ToolError> {
+        if self.read_only {
+            return Err(Fault::ReadOnlyWorkspace.explain(verb, self.root.relative(&path)));
+        }
+        self.run(verb, path, |root, path, caller| {
+            // Resolving drops a last separator, and `notes/` must not become a file.
+            if path.to_string_lossy().ends_with(std::path::is_separator) {
+                return Err(Fault::Directory);
+            }
+            let file = root.resolve(path)?;
+            let _held = lock::hold(&root.path().join(&file));
+            write::replace(root.dir(), &file, &contents(root, &file)?, caller)
+        })
+        .await
+    }
+
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        verb: &'static str,
+        path: PathBuf,
+        work: impl FnOnce(&Root, &Path, &Caller) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        let (root, waiting) = (self.root.clone(), Waiting(Arc::default()));
+        let caller = waiting.0.clone();
+        spawn_blocking(move || {
+            work(&root, &path, &caller).map_err(|fault| fault.explain(verb, root.relative(&path)))
+        })
+        .await?
+    }
+}
+
+/// Tells blocking work that its future was dropped. The call's token misses a tool's timeout.
+#[derive(Default)]
+pub(crate) struct Caller {
+    left: AtomicBool,
+}
+
+impl Caller {
+    pub(crate) fn check(&self) -> io::Result<()> {
+        if self.left.load(Relaxed) { Err(io::Error::other("the caller left")) } else { Ok(()) }
+    }
+}
+
+struct Waiting(Arc<Caller>);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.left.store(true, Relaxed);
+    }
+}
+
+/// Adds `.workspace(..)` to [`Invocation`], [`InvokeContextBuilder`] and [`RuntimeBuilder`].
+pub trait WorkspaceExt: sealed::Sealed {
+    /// Sets the workspace. An invocation's wins over its context's, and that over the runtime's.
+    /// A child has its parent's.
+    #[must_use]
+    fn workspace(self, workspace: Workspace) -> Self;
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+macro_rules! as_extension {
+    ($($target:ty),*) => {$(
+        impl sealed::Sealed for $target {}
+
+        impl WorkspaceExt for $target {
+            fn workspace(self, workspace: Workspace) -> Self {
+                self.extension(workspace)
+            }
+        }
+    )*};
+}
+
+as_extension!(Invocation, InvokeContextBuilder, RuntimeBuilder);

@@ -1,0 +1,78 @@
+use serde_json::json;
+
+use crate::support::{Host, Site};
+
+on_each_executor!(
+    following_the_notes_reads_every_byte_once,
+    a_range_gives_those_lines_and_one_past_the_end_says_so,
+    what_is_not_plain_utf8_is_named_for_what_it_is,
+    a_file_too_large_to_edit_can_still_be_read,
+);
+
+async fn following_the_notes_reads_every_byte_once(host: Host) {
+    let site = Site::new(host);
+    let lines: String = (0..20_000).map(|n| format!("line {n}\r\n")).collect();
+    let page = "x".repeat(64 * 1024);
+    for text in [
+        lines.clone(),
+        format!("short\n{}\n{lines}end", "語🦀".repeat(40_000)),
+        format!("{page}\n{}\n{page}", &page[1..]),
+    ] {
+        site.put("a", format!("\u{feff}{text}"));
+        let (mut whole, mut next) = (String::new(), Some(json!({"path": "a"})));
+        while let Some(arguments) = next.take() {
+            let result = site.call("read_file", arguments).await.unwrap();
+            let (part, note) = result.split_once("\n[").unwrap_or((&result, ""));
+            assert!(part.len() <= page.len());
+            whole += part;
+            if let Some((_, range)) = note.trim_end_matches(']').split_once("read on with ") {
+                for (name, value) in range.split(", ").map(|pair| pair.split_once('=').unwrap()) {
+                    next.get_or_insert(json!({"path": "a"}))[name] = value.parse().unwrap();
+                }
+            }
+        }
+        assert!(whole == text, "{} bytes were read of {}", whole.len(), text.len());
+    }
+}
+
+async fn a_range_gives_those_lines_and_one_past_the_end_says_so(host: Host) {
+    let site = Site::new(host);
+    site.put("a", "one\ntwo\nthree\nfour\n");
+    let range = site.call("read_file", json!({"path": "a", "start_line": 2, "max_lines": 2})).await;
+    let note = "[lines 2-3 of a file of 19 bytes: read on with start_line=4]";
+    assert_eq!(range.unwrap(), format!("two\nthree\n\n{note}"));
+    for line in [5, u64::MAX] {
+        site.refuses("read_file", json!({"path": "a", "start_line": line}), "ends at line 4").await;
+    }
+    for bytes in [4, u64::MAX] {
+        site.refuses("read_file", json!({"path": "a", "skip_bytes": bytes}), "not that long").await;
+    }
+    site.refuses("read_file", json!({"path": "a", "offset": 2}), "start_line").await;
+}
+
+async fn what_is_not_plain_utf8_is_named_for_what_it_is(host: Host) {
+    let site = Site::new(host);
+    site.put("empty", "");
+    site.put("latin", b"caf\xe9");
+    site.put("image", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR");
+    assert_eq!(
+        site.call("read_file", json!({"path": "empty"})).await.unwrap(),
+        "[the file is empty]"
+    );
+    let latin = site.call("read_file", json!({"path": "latin"})).await.unwrap();
+    assert_eq!(latin, "caf\u{fffd}\n[bytes that are not UTF-8 show as \u{fffd}]");
+    site.refuses("read_file", json!({"path": "image"}), "binary").await;
+    let edit = json!({"path": "latin", "old_text": "c", "new_text": "k"});
+    site.refuses("edit_file", edit, "not UTF-8").await;
+}
+
+async fn a_file_too_large_to_edit_can_still_be_read(host: Host) {
+    let site = Site::new(host);
+    site.put("log", "x".repeat(33 << 20) + "\nlast");
+    assert_eq!(
+        site.call("read_file", json!({"path": "log", "start_line": 2})).await.unwrap(),
+        "last"
+    );
+    let edit = json!({"path": "log", "old_text": "last", "new_text": ""});
+    site.refuses("edit_file", edit, "32 MiB").await;
+}

@@ -1,0 +1,101 @@
+use std::path::{Path, PathBuf};
+
+use invocant_core::{Agent, Invocation, InvokeOutput, Reply, Runtime, RuntimeBuilder, ToolCall};
+use invocant_fs::{Workspace, WorkspaceExt};
+use invocant_smol::SmolExecutor;
+use invocant_testing::ScriptedModel;
+use invocant_tokio::TokioExecutor;
+use serde_json::Value;
+use tempfile::TempDir;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Host {
+    Tokio,
+    Smol,
+    Bare,
+}
+
+impl Host {
+    pub(crate) fn runtime(self) -> RuntimeBuilder {
+        match self {
+            Self::Tokio => Runtime::builder().executor(TokioExecutor::current()),
+            Self::Smol => Runtime::builder().executor(SmolExecutor::global()),
+            Self::Bare => Runtime::builder(),
+        }
+    }
+}
+
+/// A model that makes these tool calls in one turn, and then answers with the first result.
+pub(crate) fn model(calls: &[(&str, Value)]) -> ScriptedModel {
+    let calls = calls.iter().enumerate().map(|(index, (name, arguments))| {
+        ToolCall::new(&format!("call-{index}"), name, &arguments.to_string())
+    });
+    let turn = calls.fold(Reply::text(""), Reply::with_tool_call);
+    ScriptedModel::from_fn(move |request| {
+        request.messages().get(2).map_or(turn.clone(), |result| Reply::text(result.text()))
+    })
+}
+
+pub(crate) fn turn(calls: &[(&str, Value)]) -> Invocation {
+    let agent = Agent::builder("clerk", model(calls)).tools(invocant_fs::tools());
+    Invocation::new(agent.build().unwrap(), "Go")
+}
+
+pub(crate) fn results(output: &InvokeOutput) -> Vec<Result<String, String>> {
+    let results = output.conversation().messages().iter().filter_map(|m| m.as_tool_result());
+    let text = |result: &invocant_core::ToolResult| result.content().text().to_owned();
+    results
+        .map(|result| if result.is_error() { Err(text(result)) } else { Ok(text(result)) })
+        .collect()
+}
+
+/// A temporary folder that holds the workspace `inside`, and `outside` beside it.
+pub(crate) struct Site {
+    pub(crate) runtime: Runtime,
+    pub(crate) inside: PathBuf,
+    pub(crate) outside: PathBuf,
+    top: TempDir,
+}
+
+impl Site {
+    pub(crate) fn new(host: Host) -> Self {
+        let top = TempDir::new().unwrap();
+        let (inside, outside) = (top.path().join("work"), top.path().join("work-other"));
+        std::fs::create_dir(&inside).unwrap();
+        put(&outside.join("secret.txt"), "secret");
+        let runtime = host.runtime().workspace(Workspace::open(&inside).unwrap()).build().unwrap();
+        Self { runtime, inside, outside, top }
+    }
+
+    pub(crate) fn put(&self, path: &str, contents: impl AsRef<[u8]>) {
+        put(&self.inside.join(path), contents);
+    }
+
+    pub(crate) fn get(&self, path: &str) -> String {
+        std::fs::read_to_string(self.inside.join(path)).unwrap()
+    }
+
+    /// One tool's result as the model reads it, which never holds the host's path.
+    pub(crate) async fn call(&self, tool: &str, arguments: Value) -> Result<String, String> {
+        let output = self.runtime.invoke(turn(&[(tool, arguments)])).await.unwrap();
+        let result = results(&output).remove(0);
+        let (Ok(text) | Err(text)) = &result;
+        assert!(!text.contains(self.top.path().file_name().unwrap().to_str().unwrap()), "{text}");
+        result
+    }
+
+    pub(crate) async fn refuses(&self, tool: &str, arguments: Value, why: &str) {
+        let error = self.call(tool, arguments.clone()).await.expect_err(&arguments.to_string());
+        assert!(error.contains(why), "{tool} {arguments}: {error}");
+    }
+}
+
+pub(crate) fn put(path: &Path, contents: impl AsRef<[u8]>) {
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(path, contents).unwrap();
+}
+
+#[cfg(unix)]
+pub(crate) fn make_pipe(path: &Path) {
+    assert!(std::process::Command::new("mkfifo").arg(path).status().unwrap().success());
+}

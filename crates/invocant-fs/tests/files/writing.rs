@@ -1,0 +1,117 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use futures::future::join_all;
+use invocant_fs::{Workspace, WorkspaceExt};
+use serde_json::json;
+
+use crate::support::{Host, Site, results, turn};
+
+on_each_executor!(
+    the_calls_of_one_turn_take_effect_in_order,
+    concurrent_calls_lose_no_edit_through_different_workspaces,
+    a_reader_never_sees_half_a_write,
+    an_edit_keeps_the_bom_and_the_line_endings,
+    an_edit_that_is_unclear_or_too_large_changes_nothing,
+);
+#[cfg(unix)]
+on_each_executor!(a_write_keeps_permissions_and_respects_a_read_only_file);
+
+async fn the_calls_of_one_turn_take_effect_in_order(host: Host) {
+    let site = Site::new(host);
+    let edit = |n: u32| json!({"path": "new/a", "old_text": format!("{n}"), "new_text": format!("{}", n + 1)});
+    let mut calls = vec![("write_file", json!({"path": "new/a", "content": "0"}))];
+    calls.extend((0..10).map(|n| ("edit_file", edit(n))));
+    calls.push(("read_file", json!({"path": "new/a"})));
+    let results = results(&site.runtime.invoke(turn(&calls)).await.unwrap());
+    assert_eq!(results.last(), Some(&Ok("10".to_owned())), "{results:?}");
+}
+
+async fn concurrent_calls_lose_no_edit_through_different_workspaces(host: Host) {
+    let site = Site::new(host);
+    let text = |state: &str| (0..32).map(|n| format!("<{n} {state}>\n")).collect::<String>();
+    site.put("inner/a", text("open"));
+    let calls = (0..32).map(|n| {
+        let (top, path) = [("", "inner/a"), ("inner", "a")][n % 2];
+        let edit = json!({"path": path, "old_text": format!("<{n} open"), "new_text": format!("<{n} done")});
+        let workspace = Workspace::open(site.inside.join(top)).unwrap();
+        site.runtime.invoke(turn(&[("edit_file", edit)]).workspace(workspace))
+    });
+    join_all(calls).await;
+    assert_eq!(site.get("inner/a"), text("done"));
+}
+
+async fn a_reader_never_sees_half_a_write(host: Host) {
+    let site = Site::new(host);
+    let texts = ["a", "b"].map(|letter| letter.repeat(100_000));
+    site.put("a", &texts[0]);
+    let done = Arc::new(AtomicBool::new(false));
+    let (file, whole, is_done) = (site.inside.join("a"), texts.clone(), done.clone());
+    let reader = std::thread::spawn(move || {
+        while !is_done.load(Relaxed) {
+            assert!(whole.contains(&std::fs::read_to_string(&file).unwrap()));
+        }
+    });
+    for text in texts.iter().cycle().take(20) {
+        site.call("write_file", json!({"path": "a", "content": text})).await.unwrap();
+    }
+    done.store(true, Relaxed);
+    reader.join().unwrap();
+    assert_eq!(site.call("list_files", json!({})).await.unwrap(), "a (100000 bytes)\n");
+}
+
+async fn an_edit_keeps_the_bom_and_the_line_endings(host: Host) {
+    let site = Site::new(host);
+    for (before, old, new, after) in [
+        ("\u{feff}é\r\nb\r\nc", "é\nb", "x\ny\nz", "\u{feff}x\r\ny\r\nz\r\nc"),
+        ("a\r\nb\r\n", "a\r\nb", "x\r\ny", "x\r\ny\r\n"),
+        ("a\r\nb\r\n", "b", "b\nc", "a\r\nb\r\nc\r\n"),
+        ("a\r\nb\r\n", "\nb", "", "a\r\n"),
+        ("a\nb\n", "a", "x\r\ny", "x\ny\nb\n"),
+        ("a\r\nb\r\nc\nd\r\r\n", "c\nd", "x\ny", "a\r\nb\r\nx\ny\r\r\n"),
+        ("a\r\n語 a\r\na", "a", "bb", "bb\r\n語 bb\r\nbb"),
+    ] {
+        site.put("a", before);
+        let edit = json!({"path": "a", "old_text": old, "new_text": new, "replace_all": true});
+        site.call("edit_file", edit).await.unwrap();
+        assert_eq!(site.get("a"), after);
+    }
+}
+
+async fn an_edit_that_is_unclear_or_too_large_changes_nothing(host: Host) {
+    let site = Site::new(host);
+    let text = format!("aaa\nb\n\nb\n{}", "c".repeat(1000));
+    site.put("a", &text);
+    for (old, why) in [
+        ("b", "first at line 2 and last at line 4"),
+        ("aa", "more than once"),
+        ("d", "is not in it"),
+        ("", "is empty"),
+    ] {
+        site.refuses("edit_file", json!({"path": "a", "old_text": old, "new_text": "x"}), why)
+            .await;
+    }
+    let grow =
+        json!({"path": "a", "old_text": "c", "new_text": "x".repeat(40_000), "replace_all": true});
+    site.refuses("edit_file", grow, "32 MiB").await;
+    site.refuses("write_file", json!({"path": "a", "content": "", "append": true}), "append").await;
+    assert_eq!(site.get("a"), text);
+    let all = json!({"path": "a", "old_text": "b", "new_text": "", "replace_all": true});
+    assert_eq!(site.call("edit_file", all).await.unwrap(), "Replaced 2 occurrences.");
+}
+
+#[cfg(unix)]
+async fn a_write_keeps_permissions_and_respects_a_read_only_file(host: Host) {
+    use std::os::unix::fs::PermissionsExt;
+
+    let site = Site::new(host);
+    site.put("a", "old");
+    let (file, write) = (site.inside.join("a"), json!({"path": "a", "content": "new"}));
+    for mode in [0o755, 0o600, 0o664] {
+        std::fs::set_permissions(&file, PermissionsExt::from_mode(mode)).unwrap();
+        site.call("write_file", write.clone()).await.unwrap();
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o7777, mode);
+    }
+    std::fs::set_permissions(&file, PermissionsExt::from_mode(0o444)).unwrap();
+    site.refuses("write_file", write, "the file is read-only").await;
+}
