@@ -7,7 +7,8 @@ use super::window::{BYTES_PER_TOKEN, edge, estimate};
 use crate::middleware::{Middleware, NextModel};
 use crate::sync::Mutex;
 use crate::{
-    BoxFuture, InvokeContext, Message, Model, ModelError, ModelErrorKind, ModelRequest, Reply,
+    BoxFuture, Finish, InvokeContext, Message, Model, ModelError, ModelErrorKind, ModelRequest,
+    Reply,
 };
 
 const REMEMBERED_SUMMARIES: usize = 4096;
@@ -46,6 +47,17 @@ struct Summary {
     text: String,
 }
 
+impl Summary {
+    fn message(&self) -> Option<Message> {
+        let text = format_args!("Summary of the conversation so far:\n{}", self.text);
+        (self.covers > 0).then(|| Message::user(text.to_string()))
+    }
+
+    fn tokens(&self) -> usize {
+        estimate(self.message().as_slice())
+    }
+}
+
 impl Summarize {
     /// Has `model` summarize when the messages pass `max_tokens`.
     pub fn new(model: impl Model, max_tokens: usize) -> Self {
@@ -82,10 +94,10 @@ impl Summarize {
         }
         let transcript = transcript(older);
         let mut unread = transcript.as_str();
+        let mut bytes = max_tokens.saturating_mul(BYTES_PER_TOKEN);
         while !unread.is_empty() {
-            let bytes = max_tokens.saturating_mul(BYTES_PER_TOKEN).max(SMALLEST_PART);
-            let part;
-            (part, unread) = unread.split_at(unread.floor_char_boundary(bytes));
+            let (part, rest) =
+                unread.split_at(unread.floor_char_boundary(bytes.max(SMALLEST_PART)));
             let question = [Message::user(match summary.text.as_str() {
                 "" => part.to_owned(),
                 earlier => {
@@ -93,11 +105,23 @@ impl Summarize {
                 }
             })];
             let request = ModelRequest::new(&question).with_system_prompt(INSTRUCTIONS);
-            let reply = next.with_model(&*self.model).run(request).await?;
-            if reply.content().is_blank() {
-                return Err(ModelError::new(ModelErrorKind::InvalidReply, "the summary is empty"));
+            let reply = match next.with_model(&*self.model).run(request).await {
+                // The summarizer is often a smaller model, with less room than `max_tokens`.
+                Err(error)
+                    if error.kind() == ModelErrorKind::ContextOverflow
+                        && part.len() > SMALLEST_PART =>
+                {
+                    bytes = part.len() / 2;
+                    continue;
+                }
+                reply => reply?,
+            };
+            if reply.content().is_blank() || reply.finish() == &Finish::Refused {
+                let message = "the summarizer refused or said nothing: try another model for it";
+                return Err(ModelError::new(ModelErrorKind::InvalidReply, message));
             }
             reply.content().text().clone_into(&mut summary.text);
+            unread = rest;
         }
         summary.covers += older.len();
         summary.hash = hash(&messages[..summary.covers]);
@@ -115,9 +139,7 @@ impl Middleware for Summarize {
         Box::pin(async move {
             let messages = request.messages();
             let mut summary = self.recall(&owner(), messages).unwrap_or_default();
-            if estimate(&messages[summary.covers..]) + summary.text.len() / BYTES_PER_TOKEN
-                > self.max_tokens
-            {
+            if summary.tokens() + estimate(&messages[summary.covers..]) > self.max_tokens {
                 self.extend(&mut summary, messages, self.max_tokens, next).await?;
             }
             match send(&summary, request, next).await {
@@ -139,10 +161,7 @@ async fn send(
     request: ModelRequest<'_>,
     next: NextModel<'_>,
 ) -> Result<Reply, ModelError> {
-    if summary.covers == 0 {
-        return next.run(request).await;
-    }
-    let first = Message::user(format!("Summary of the conversation so far:\n{}", summary.text));
+    let Some(first) = summary.message() else { return next.run(request).await };
     let rest = request.messages()[summary.covers..].iter().cloned();
     let messages = Vec::from_iter([first].into_iter().chain(rest));
     next.run(request.with_messages(&messages)).await

@@ -10,10 +10,10 @@ const TOKENS_PER_MESSAGE: usize = 4;
 /// Sends only the newest messages that fit a number of estimated tokens. What is stored and
 /// returned does not change.
 ///
-/// A reply and its tool results stay or go together. The newest step is always sent, and so is the
-/// user message that the window's first step answers. If the provider still reports an overflow,
-/// half as much is sent, once. The estimate is a token for four bytes of text and 1,000 for an
-/// image; the system prompt and the tools are not counted.
+/// A reply and its tool results stay or go together, and are never sent without the user message
+/// that they answer. The newest step is sent even if it does not fit. If the provider still reports
+/// an overflow, half as much is sent, once. The estimate is a token for four bytes of text, four
+/// for a message and 1,000 for an image; the system prompt, tools and reasoning are not counted.
 #[derive(Clone, Debug)]
 pub struct Window {
     max_tokens: usize,
@@ -49,14 +49,20 @@ impl Middleware for Window {
 }
 
 fn window(messages: &[Message], max_tokens: usize) -> Cow<'_, [Message]> {
-    let (older, newer) = messages.split_at(edge(messages, max_tokens));
     let is_user = |message: &&Message| matches!(message, Message::User { .. });
-    match older.iter().rfind(is_user) {
-        Some(question) if newer.first().filter(is_user).is_none() => {
-            [question].into_iter().chain(newer).cloned().collect()
+    let (older, mut newer) = messages.split_at(edge(messages, max_tokens));
+    let Some(question) = older.iter().rfind(is_user) else { return newer.into() };
+    let mut tokens = estimate_one(question) + estimate(newer);
+    // The question takes room too, so steps go until it fits or is no longer needed.
+    while let Some((_, rest)) = newer.split_first().filter(|(first, _)| !is_user(first)) {
+        let results = rest.iter().map_while(Message::as_tool_result).count();
+        let (step, later) = newer.split_at(1 + results);
+        if tokens <= max_tokens || later.is_empty() {
+            return [question].into_iter().chain(newer).cloned().collect();
         }
-        _ => newer.into(),
+        (newer, tokens) = (later, tokens - estimate(step));
     }
+    newer.into()
 }
 
 /// Where the newest steps that fit `max_tokens` start: at the last step, if not even that fits.
