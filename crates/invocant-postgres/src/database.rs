@@ -1,0 +1,254 @@
+//! The pool, the thread that drives it, and the time limit and retries of every statement.
+//!
+//! Each operation is one statement and so its own transaction. A replica that dies or is cut off
+//! therefore leaves no row locked, and a pooler in transaction mode has no state to lose.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+use std::{thread, time};
+
+use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use invocant_core::store::StoreError;
+use tokio::runtime::{self, Handle};
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Row};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::error::{Result, describe, is_passing, stopped, unavailable};
+use crate::hold::Leases;
+use crate::url::Url;
+use crate::{PostgresStoreBuilder, tls};
+
+/// Further operations wait in their callers' futures. A hold has one of its own besides.
+const MAX_QUEUED: usize = 1024;
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+pub(crate) type Values<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
+
+pub(crate) type Value = (Box<dyn ToSql + Send + Sync>, Type);
+
+pub(crate) fn bytes(text: &str) -> Value {
+    (Box::new(text.as_bytes().to_vec()), Type::BYTEA)
+}
+
+pub(crate) fn limit(rows: usize) -> Value {
+    (Box::new(i64::try_from(rows).unwrap_or(i64::MAX)), Type::INT8)
+}
+
+pub(crate) struct Database {
+    pub(crate) server: String,
+    pub(crate) leases: Leases,
+    pub(crate) runtime: Handle,
+    pool: Pool,
+    tls: MakeRustlsConnect,
+    timeout: Duration,
+    places: Arc<Semaphore>,
+    /// One fewer than the pool has connections, so that a renewal never waits behind a crowd.
+    turns: Semaphore,
+    /// Its drop ends the thread.
+    _alive: oneshot::Sender<()>,
+}
+
+/// What may be done when a connection fails.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Retry {
+    Never,
+    /// The statement must not run twice.
+    UnlessSent,
+    Always,
+}
+
+impl Database {
+    pub(crate) async fn start(settings: PostgresStoreBuilder) -> Result<Arc<Self>> {
+        let (started, has_started) = oneshot::channel();
+        let work = move || {
+            let (alive, ended) = oneshot::channel();
+            match Self::new(&settings, alive) {
+                Ok((database, runtime)) => {
+                    runtime.spawn(renew(Arc::downgrade(&database), settings.lease / 4));
+                    drop(started.send(Ok(database)));
+                    drop(runtime.block_on(ended));
+                }
+                Err(error) => drop(started.send(Err(error))),
+            }
+        };
+        thread::Builder::new()
+            .name("invocant-postgres".into())
+            .spawn(work)
+            .map_err(cannot_start)?;
+        has_started.await.map_err(stopped)?
+    }
+
+    fn new(
+        settings: &PostgresStoreBuilder,
+        alive: oneshot::Sender<()>,
+    ) -> Result<(Arc<Self>, runtime::Runtime)> {
+        let mut url = Url::parse(&settings.url)?;
+        let (tls, server) = (tls::configure(&mut url, settings.roots.as_deref())?, url.server());
+        let runtime = runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(cannot_start)?;
+        let pool = Pool::builder(Manager::new(url.config, tls.clone()));
+        let database = Self {
+            server,
+            leases: Leases::new(settings.lease),
+            runtime: runtime.handle().clone(),
+            pool: pool.max_size(settings.max_connections).build().map_err(cannot_start)?,
+            tls,
+            timeout: settings.timeout,
+            places: Arc::new(Semaphore::new(MAX_QUEUED)),
+            turns: Semaphore::new((settings.max_connections - 1).max(1)),
+            _alive: alive,
+        };
+        Ok((Arc::new(database), runtime))
+    }
+
+    /// The time limit of an operation that starts now. The caller's tokio clock may be paused.
+    pub(crate) fn deadline(&self) -> Instant {
+        Instant::from_std(time::Instant::now() + self.timeout)
+    }
+
+    /// Runs `work` to its end on the store's thread, where no call's context is in sight.
+    pub(crate) async fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        // Those ahead in the queue have earlier deadlines, so this wait needs no timer.
+        let place = self.places.clone().acquire_owned().await.map_err(stopped)?;
+        let task = self.runtime.spawn(async move {
+            let _place = place;
+            work.await
+        });
+        task.await.map_err(stopped)?
+    }
+
+    /// [`query`](Self::query) from any executor.
+    pub(crate) async fn ask(
+        self: &Arc<Self>,
+        retry: Retry,
+        sql: &'static str,
+        values: Vec<Value>,
+    ) -> Result<Vec<Row>> {
+        let (database, deadline) = (self.clone(), self.deadline());
+        self.spawn(async move {
+            let values =
+                Vec::from_iter(values.iter().map(|(value, of)| (&**value as _, of.clone())));
+            database.query(deadline, retry, sql, &values).await
+        })
+        .await
+    }
+
+    pub(crate) async fn query(
+        &self,
+        deadline: Instant,
+        retry: Retry,
+        sql: &str,
+        values: Values<'_>,
+    ) -> Result<Vec<Row>> {
+        let statement = |client: Arc<Object>| async move { client.query_typed(sql, values).await };
+        self.run(deadline, retry, statement).await
+    }
+
+    pub(crate) async fn run<T, F>(
+        &self,
+        deadline: Instant,
+        retry: Retry,
+        statement: impl FnMut(Arc<Object>) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T, tokio_postgres::Error>>,
+    {
+        let turn = timeout_at(deadline, self.turns.acquire()).await;
+        let _turn = turn.map_err(|_| self.late("had no free connection"))?;
+        self.run_first(deadline, retry, statement).await
+    }
+
+    /// [`run`](Self::run), ahead of the operations that are waiting.
+    pub(crate) async fn run_first<T, F>(
+        &self,
+        deadline: Instant,
+        retry: Retry,
+        mut statement: impl FnMut(Arc<Object>) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T, tokio_postgres::Error>>,
+    {
+        let mut pauses = Pauses::default();
+        loop {
+            let (error, is_sent) = match timeout_at(deadline, self.pool.get()).await {
+                Err(_) => return Err(self.late("could not be reached")),
+                Ok(Err(PoolError::Backend(error))) => (error, false),
+                Ok(Err(error)) => return Err(unavailable(format!("{}: {error}", self.server))),
+                // Otherwise a backlog would cost a sound connection for each late operation.
+                Ok(Ok(_)) if Instant::now() >= deadline => {
+                    return Err(self.late("had no free connection"));
+                }
+                Ok(Ok(client)) => {
+                    let client = Arc::new(client);
+                    let result = timeout_at(deadline, statement(client.clone())).await;
+                    match result {
+                        Ok(Ok(value)) => return Ok(value),
+                        Ok(Err(error)) => {
+                            // After a failover it may lead to a server that is now read-only.
+                            drop(Arc::into_inner(client).map(Object::take));
+                            (error, true)
+                        }
+                        Err(_) => {
+                            self.cancel(&client);
+                            drop(Arc::into_inner(client).map(Object::take));
+                            return Err(self.late("did not answer"));
+                        }
+                    }
+                }
+            };
+            let may_repeat = retry == Retry::Always || (retry == Retry::UnlessSent && !is_sent);
+            let pause = pauses.next();
+            if !may_repeat || !is_passing(&error) || Instant::now() + pause >= deadline {
+                return Err(unavailable(format!("{}: {}", self.server, describe(&error))));
+            }
+            sleep(pause).await;
+        }
+    }
+
+    /// Asks the server to stop a statement, which it would go on with after the connection closed.
+    fn cancel(&self, client: &Client) {
+        let (token, tls) = (client.cancel_token(), self.tls.clone());
+        self.runtime.spawn(timeout(self.timeout, async move { token.cancel_query(tls).await }));
+        // If the network has lost one connection without a word, it has lost the idle ones too.
+        drop(self.pool.retain(|_, _| false));
+    }
+
+    fn late(&self, cause: &str) -> StoreError {
+        unavailable(format!(
+            "{} {cause} in time: check the server and the network, or raise the store's timeout of \
+             {:?}",
+            self.server, self.timeout
+        ))
+    }
+}
+
+fn cannot_start(error: impl std::error::Error) -> StoreError {
+    unavailable(format!("the PostgreSQL store could not start: {error}"))
+}
+
+async fn renew(database: Weak<Database>, period: Duration) {
+    loop {
+        sleep(period).await;
+        let Some(database) = database.upgrade() else { return };
+        // A lease outlasts one failure. If it is then lost, the next append says so.
+        drop(database.renew(Instant::now() + period).await);
+    }
+}
+
+/// Waits that double, up to a limit.
+#[derive(Default)]
+pub(crate) struct Pauses(Duration);
+
+impl Pauses {
+    pub(crate) fn next(&mut self) -> Duration {
+        self.0 = (self.0 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        self.0
+    }
+}
