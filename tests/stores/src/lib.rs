@@ -1,1 +1,42 @@
-//! x
+//! What the store tests share with the process that they start and kill.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use invocant_core::store::{HistoryStore, MemoryStore, StoreError};
+use invocant_core::{Agent, AgentBuilder, Message, Reply, Tool, ToolError};
+use invocant_postgres::PostgresStore;
+use invocant_sqlite::SqliteStore;
+use invocant_testing::ScriptedModel;
+
+/// Long enough that a loaded machine does not fail a test.
+pub const PATIENT: Duration = Duration::from_secs(120);
+
+/// Any of the shipped stores.
+pub trait Store: HistoryStore + MemoryStore {}
+
+impl<S: HistoryStore + MemoryStore> Store for S {}
+
+/// Opens a `postgres://` URL, or else a SQLite file.
+pub async fn open(location: &str, lease: Duration) -> Result<Arc<dyn Store>, StoreError> {
+    Ok(if location.starts_with("postgres") {
+        Arc::new(PostgresStore::builder(location).lease(lease).timeout(PATIENT).connect().await?)
+    } else {
+        Arc::new(SqliteStore::builder(location).lease(lease).timeout(PATIENT).open().await?)
+    })
+}
+
+/// The agent `a`. It calls `work` once for each message, and then answers with that message.
+pub fn agent<F>(work: impl Fn() -> F + Send + Sync + 'static) -> AgentBuilder
+where
+    F: Future<Output = String> + Send + 'static,
+{
+    let model = ScriptedModel::from_fn(|request| match request.messages() {
+        [.., question, _, Message::Tool { .. }] => Reply::text(question.text()),
+        _ => Reply::tool_call("work", "{}"),
+    });
+    Agent::builder("a", model).tool(Tool::new("work", "Do the work", move |(): ()| {
+        let work = work();
+        async { Ok::<_, ToolError>(work.await) }
+    }))
+}

@@ -1,0 +1,64 @@
+//! An append's cost, counted by the system underneath. `--nocapture` shows the counts.
+#![expect(clippy::print_stdout, reason = "the manual quotes the counts")]
+
+use futures::executor::block_on;
+use invocant_core::Message;
+use invocant_core::store::{Append, Session};
+
+use crate::support::{Database, seed, until};
+
+const LENGTHS: [usize; 2] = [10, 20_000];
+
+/// Makes a session of each length, named for it.
+fn fill(database: &Database) {
+    block_on(async {
+        let store = database.open().await;
+        for length in LENGTHS {
+            let messages = vec![Message::user("an old message ".repeat(10)); length];
+            seed(&*store, &length.to_string(), &messages).await;
+        }
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_sqlite_append_moves_no_more_bytes_after_a_long_history() {
+    let database = Database::sqlite();
+    fill(&database);
+    let [short, long] = LENGTHS.map(|length| {
+        until(|| database.sql("PRAGMA wal_checkpoint(TRUNCATE)") == ["0"]);
+        let mut worker =
+            crate::support::Worker::spawn("cost", &database, &length.to_string(), 60_000);
+        worker.start();
+        worker.line().parse::<u64>().unwrap()
+    });
+    println!("bytes read and written: {short} and {long}");
+    assert!(short > 4096 && long < short * 2, "{short} and {long}");
+}
+
+#[test]
+#[ignore = "needs POSTGRES_URL: run .ci/postgres"]
+fn a_postgres_append_touches_no_more_rows_after_a_long_history() {
+    let database = Database::postgres();
+    fill(&database);
+    database.sql("ALTER TABLE invocant_messages SET (autovacuum_enabled = false); ANALYZE");
+    let rows = || {
+        // A connection hands in its counts when it ends.
+        let open = "SELECT pid FROM pg_stat_activity
+                    WHERE datname = current_database() AND application_name = 'invocant'";
+        until(|| database.sql(open).is_empty());
+        let count = "SELECT seq_tup_read + idx_tup_fetch + n_tup_ins + n_tup_upd + n_tup_del
+                     FROM pg_stat_user_tables WHERE relname = 'invocant_messages'";
+        database.sql(count)[0].parse::<u64>().unwrap()
+    };
+    let counts = LENGTHS.map(|length| {
+        let before = rows();
+        block_on(async {
+            let hold = database.open().await.hold(Session::new(&length.to_string())).await.unwrap();
+            hold.append(Append::new(length as u64, &[Message::user("one more")])).await.unwrap();
+        });
+        rows() - before
+    });
+    println!("message rows read and written: {counts:?}");
+    assert_eq!(counts, [1, 1]);
+}

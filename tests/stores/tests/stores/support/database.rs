@@ -1,0 +1,105 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+use std::{env, process, thread};
+
+use invocant_store_tests::{PATIENT, Store, open};
+use rusqlite::fallible_iterator::FallibleIterator;
+use rusqlite::types::Value;
+use tokio_postgres::{NoTls, SimpleQueryMessage};
+
+/// A new database with no tables, which is deleted with this value.
+pub(crate) struct Database {
+    pub(crate) location: String,
+    kind: Kind,
+}
+
+enum Kind {
+    Sqlite { _folder: tempfile::TempDir },
+    Postgres { name: String },
+}
+
+impl Database {
+    pub(crate) fn sqlite() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let location = folder.path().join("sessions.db").to_str().unwrap().to_owned();
+        Self { location, kind: Kind::Sqlite { _folder: folder } }
+    }
+
+    pub(crate) fn postgres() -> Self {
+        Self::postgres_with("")
+    }
+
+    pub(crate) fn postgres_with(options: &str) -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let name = format!("test_{}_{}", process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let url = postgres_url();
+        postgres_sql(&url, &format!("CREATE DATABASE {name} TEMPLATE template0 {options}"));
+        let (base, query) = url.split_once('?').unwrap_or((&url, ""));
+        let location = format!("{}/{name}?{query}", base.rsplit_once('/').unwrap().0);
+        Self { location, kind: Kind::Postgres { name } }
+    }
+
+    pub(crate) fn is_sqlite(&self) -> bool {
+        matches!(self.kind, Kind::Sqlite { .. })
+    }
+
+    /// The lease outlasts any test, so one that needs it to run out hangs and does not pass.
+    pub(crate) async fn open(&self) -> Arc<dyn Store> {
+        open(&self.location, Duration::from_secs(86_400)).await.unwrap()
+    }
+
+    /// Runs the statements of this kind of database, and gives the first column of their rows.
+    pub(crate) fn either(&self, sqlite: &str, postgres: &str) -> Vec<String> {
+        self.sql(if self.is_sqlite() { sqlite } else { postgres })
+    }
+
+    pub(crate) fn sql(&self, sql: &str) -> Vec<String> {
+        if !self.is_sqlite() {
+            return postgres_sql(&self.location, sql);
+        }
+        let connection = rusqlite::Connection::open(&self.location).unwrap();
+        connection.busy_timeout(PATIENT).unwrap();
+        let (mut statements, mut column) = (rusqlite::Batch::new(&connection, sql), Vec::new());
+        while let Some(mut statement) = statements.next().unwrap() {
+            let rows = statement.query_map([], |row| row.get(0)).unwrap();
+            column.extend(rows.map(|value| match value.unwrap() {
+                Value::Text(text) => text,
+                Value::Integer(number) => number.to_string(),
+                other => format!("{other:?}"),
+            }));
+        }
+        column
+    }
+
+    pub(crate) fn number(&self, sqlite: &str, postgres: &str) -> i64 {
+        self.either(sqlite, postgres)[0].parse().unwrap()
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        if let (Kind::Postgres { name }, false) = (&self.kind, thread::panicking()) {
+            postgres_sql(&postgres_url(), &format!("DROP DATABASE {name} WITH (FORCE)"));
+        }
+    }
+}
+
+pub(crate) fn postgres_url() -> String {
+    env::var("POSTGRES_URL").expect("POSTGRES_URL is not set: run .ci/postgres")
+}
+
+pub(crate) fn postgres_sql(url: &str, sql: &str) -> Vec<String> {
+    let run = async {
+        let (client, connection) =
+            tokio_postgres::connect(url.split('?').next().unwrap(), NoTls).await.unwrap();
+        tokio::spawn(connection);
+        let messages = client.simple_query(sql).await.unwrap();
+        Vec::from_iter(messages.into_iter().filter_map(|message| match message {
+            SimpleQueryMessage::Row(row) => Some(row.get(0).unwrap_or("NULL").to_owned()),
+            _ => None,
+        }))
+    };
+    let tokio = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    thread::scope(|scope| scope.spawn(|| tokio().block_on(run)).join().unwrap())
+}

@@ -1,0 +1,119 @@
+use invocant_core::middleware::Window;
+use invocant_core::{
+    Agent, Content, Image, Message, ModelError, ModelErrorKind, Reply, ToolCall, ToolResult,
+};
+use invocant_testing::{ScriptedModel, Step};
+
+use crate::support::{Setting, read, say, seed, texts};
+
+on_every_store!(a_window_changes_what_is_sent_and_not_what_is_stored);
+on_both_executors!(
+    a_call_and_its_results_stay_or_go_together,
+    an_old_question_that_does_not_fit_is_left_out,
+    a_long_task_keeps_its_question,
+    an_image_counts_towards_the_window,
+    an_overflow_is_tried_once_more_with_less,
+);
+
+/// `count` exchanges, each with a batch of three tool calls.
+pub(crate) fn exchanges(count: usize) -> Vec<Message> {
+    Vec::from_iter((0..count).flat_map(|number| {
+        let calls = ["x", "y", "z"].map(|id| ToolCall::new(id, "look", "{}"));
+        let results = calls.each_ref().map(|call| ToolResult::new(call, "found ".repeat(9)).into());
+        [
+            Message::user(format!("question {number}")),
+            Reply::default().with_tool_calls(calls).into(),
+        ]
+        .into_iter()
+        .chain(results)
+        .chain([Reply::text(format!("answer {number}")).into()])
+    }))
+}
+
+/// The estimate that the manual gives.
+pub(crate) fn tokens(messages: &[Message]) -> usize {
+    let one = |message: &Message| {
+        let calls = message.as_reply().map_or(&[][..], Reply::tool_calls).iter();
+        let calls: usize = calls.map(|call| call.name().len() + call.arguments().len()).sum();
+        (message.text().len() + calls).div_ceil(4) + 4
+    };
+    messages.iter().map(one).sum()
+}
+
+/// A model that answers `text`, or reports an overflow for more than `limit` tokens.
+pub(crate) fn limited(limit: usize, text: &'static str) -> ScriptedModel {
+    let reply = move |request: invocant_core::ModelRequest<'_>| -> Step {
+        if tokens(request.messages()) > limit {
+            return ModelError::new(ModelErrorKind::ContextOverflow, "too long").into();
+        }
+        Reply::text(text).into()
+    };
+    ScriptedModel::from_fn(reply).recording()
+}
+
+async fn sent(setting: &Setting, history: &[Message], message: &str, size: usize) -> Vec<Message> {
+    let model = limited(usize::MAX, "ok");
+    let runtime = setting.runtime(Agent::builder("a", model.clone()).middleware(Window::new(size)));
+    runtime.invoke(say("s", message).conversation(history.to_vec().into())).await.unwrap();
+    model.requests()[0].messages().to_vec()
+}
+
+async fn a_window_changes_what_is_sent_and_not_what_is_stored(setting: Setting) {
+    let (history, model) = (exchanges(20), limited(usize::MAX, "ok"));
+    seed(&*setting.store, "s", &history).await;
+    let runtime = setting.runtime(Agent::builder("a", model.clone()).middleware(Window::new(200)));
+    let output = runtime.invoke(say("s", "next")).await.unwrap();
+    assert!((100..=200).contains(&tokens(model.requests()[0].messages())));
+    let whole = [history, vec![Message::user("next"), Reply::text("ok").into()]].concat();
+    assert_eq!(output.conversation().messages(), whole);
+    assert_eq!(read(&*setting.store, "s").await, whole);
+}
+
+/// The model refuses a call without its results, and a result without its call.
+async fn a_call_and_its_results_stay_or_go_together(setting: Setting) {
+    let (history, mut last) = (exchanges(3), 0);
+    for size in 0..=tokens(&history) + 5 {
+        let sent = sent(&setting, &history, "next", size).await;
+        assert_eq!(sent.last().unwrap().text(), "next");
+        assert!(tokens(&sent) <= size || sent.len() == 1, "{size}: {:?}", texts(&sent));
+        assert!(sent.len() >= last, "a larger window sends less");
+        last = sent.len();
+    }
+    assert_eq!(last, history.len() + 1);
+}
+
+async fn an_old_question_that_does_not_fit_is_left_out(setting: Setting) {
+    let history = [Message::user("pasted ".repeat(9000)), Reply::text("I have read it.").into()];
+    assert_eq!(texts(&sent(&setting, &history, "next", 100).await), ["next"]);
+}
+
+async fn a_long_task_keeps_its_question(setting: Setting) {
+    let exchange = exchanges(1);
+    let steps = std::iter::repeat_n(&exchange[1..5], 10).flatten();
+    let history = Vec::from_iter(exchange[..1].iter().chain(steps).cloned());
+    assert_eq!(sent(&setting, &history, "", 0).await, history[..5]);
+    assert_eq!(sent(&setting, &history, "", tokens(&history[..9])).await, history[..9]);
+}
+
+async fn an_image_counts_towards_the_window(setting: Setting) {
+    let image = Content::from(Image::from_url("https://example.com/a.png"));
+    let history = [Message::user(image), Reply::text("A cat.").into()];
+    assert_eq!(sent(&setting, &history, "next", 999).await.len(), 1);
+    assert_eq!(sent(&setting, &history, "next", 1100).await.len(), 3);
+}
+
+async fn an_overflow_is_tried_once_more_with_less(setting: Setting) {
+    for (exchanges, limit, requests, works) in
+        [(exchanges(20), 600, 2, true), (exchanges(20), 300, 2, false), (vec![], 1, 1, false)]
+    {
+        let model = limited(limit, "ok");
+        let agent = Agent::builder("a", model.clone()).middleware(Window::new(1000));
+        let call = say("s", "next").conversation(exchanges.clone().into());
+        let result = setting.runtime(agent).invoke(call).await;
+        assert_eq!((model.requests().len(), result.is_ok()), (requests, works));
+        if let Err(error) = result {
+            assert_eq!(error.model_error().unwrap().kind(), ModelErrorKind::ContextOverflow);
+            assert_eq!(error.conversation().messages().len(), exchanges.len() + 1);
+        }
+    }
+}
