@@ -1,0 +1,111 @@
+//! How a request reaches a server.
+
+#[cfg(feature = "smol")]
+mod connector;
+#[cfg(any(feature = "tokio", feature = "smol"))]
+mod network;
+#[cfg(feature = "smol")]
+mod on_smol;
+#[cfg(feature = "tokio")]
+mod on_tokio;
+#[cfg(any(feature = "tokio", feature = "smol"))]
+mod options;
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use futures_core::Stream;
+use http::{Request, Response};
+use invocant_core::{BoxFuture, ModelError};
+
+#[cfg(feature = "smol")]
+pub use on_smol::SmolTransport;
+#[cfg(feature = "tokio")]
+pub use on_tokio::TokioTransport;
+#[cfg(any(feature = "tokio", feature = "smol"))]
+pub use options::TransportOptions;
+
+/// Sends HTTP requests. One value serves many models and calls at once.
+///
+/// Write one to use another HTTP client, to sign requests or refresh a token around another
+/// transport, or to answer from memory in a test:
+///
+/// ```
+/// use bytes::Bytes;
+/// use http::{Request, Response};
+/// use invocant_core::{BoxFuture, ModelError};
+/// use invocant_providers::{ResponseBody, Transport};
+///
+/// struct Canned;
+///
+/// impl Transport for Canned {
+///     fn send(&self, _: Request<Bytes>) -> BoxFuture<'_, Result<Response<ResponseBody>, ModelError>> {
+///         let body = Bytes::from(r#"{"choices":[{"message":{"content":"Hello."}}]}"#);
+///         Box::pin(async { Ok(Response::new(body.into())) })
+///     }
+/// }
+/// ```
+pub trait Transport: Send + Sync + 'static {
+    /// Sends `request` once, and gives the response when its headers are in, whatever its status.
+    ///
+    /// It runs inside the call's context. It must not follow a redirect, which would pass the key
+    /// on. Dropping the future or the body must end the request at the server: that is how a call
+    /// is cancelled. An error of kind `Network` is retried.
+    fn send(
+        &self,
+        request: Request<Bytes>,
+    ) -> BoxFuture<'_, Result<Response<ResponseBody>, ModelError>>;
+}
+
+impl<T: Transport + ?Sized> Transport for Arc<T> {
+    fn send(
+        &self,
+        request: Request<Bytes>,
+    ) -> BoxFuture<'_, Result<Response<ResponseBody>, ModelError>> {
+        (**self).send(request)
+    }
+}
+
+/// The bytes of a response as they arrive: a stream, or one piece made from [`Bytes`].
+pub struct ResponseBody(Source);
+
+enum Source {
+    Whole(Option<Bytes>),
+    Pieces(Pin<Box<dyn Stream<Item = Result<Bytes, ModelError>> + Send>>),
+}
+
+impl ResponseBody {
+    /// A body whose pieces may be cut anywhere. It is not read past its first error, which should
+    /// be of kind `CutOff` if the connection broke.
+    pub fn from_stream(
+        pieces: impl Stream<Item = Result<Bytes, ModelError>> + Send + 'static,
+    ) -> Self {
+        Self(Source::Pieces(Box::pin(pieces)))
+    }
+}
+
+impl From<Bytes> for ResponseBody {
+    fn from(whole: Bytes) -> Self {
+        Self(Source::Whole(Some(whole)))
+    }
+}
+
+impl Stream for ResponseBody {
+    type Item = Result<Bytes, ModelError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        match &mut self.0 {
+            Source::Whole(whole) => Poll::Ready(whole.take().map(Ok)),
+            Source::Pieces(pieces) => pieces.as_mut().poll_next(cx),
+        }
+    }
+}
+
+impl fmt::Debug for ResponseBody {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseBody").finish_non_exhaustive()
+    }
+}

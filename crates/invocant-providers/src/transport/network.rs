@@ -1,0 +1,74 @@
+//! What the two transports share, so that they behave alike.
+
+use std::error::Error;
+use std::io;
+use std::iter::successors;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_core::Stream;
+use http::Uri;
+use http_body::Body;
+use invocant_core::{ModelError, ModelErrorKind};
+
+use super::ResponseBody;
+
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(90);
+pub(super) const MAX_IDLE_PER_HOST: usize = 1024;
+
+/// `io::Error::source` skips the error that it wraps, which is where TLS puts its own.
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
+        Some(io) => io.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    })
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+/// The error for a request that got no response. It names the host alone: a query may hold a key.
+pub(super) fn no_response(to: &Uri, error: impl Error + Send + Sync + 'static) -> ModelError {
+    let is_certificate = causes(&error)
+        .any(|cause| matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))));
+    let advice = match is_certificate {
+        true => "If you trust its issuer, add that with TransportOptions::root_certificates",
+        false => "Check the base URL and the proxy, and that the server is up",
+    };
+    let host = to.authority().map_or("the server", |host| host.as_str());
+    let message = format!("no response from {host}: {}. {advice}", root_cause(&error));
+    ModelError::new(ModelErrorKind::Network, message)
+        .with_retryable(!is_certificate)
+        .with_source(error)
+}
+
+pub(super) fn body<B>(body: B) -> ResponseBody
+where
+    B: Body<Data = Bytes, Error: Error + Send + Sync> + Unpin + Send + 'static,
+{
+    ResponseBody::from_stream(Frames(body))
+}
+
+struct Frames<B>(B);
+
+impl<B> Stream for Frames<B>
+where
+    B: Body<Data = Bytes, Error: Error + Send + Sync + 'static> + Unpin,
+{
+    type Item = Result<Bytes, ModelError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let frame = ready!(Pin::new(&mut self.0).poll_frame(cx));
+        Poll::Ready(frame.map(|frame| match frame {
+            Ok(frame) => Ok(frame.into_data().unwrap_or_default()),
+            Err(error) => {
+                let message = format!("the connection broke in mid-reply: {}", root_cause(&error));
+                Err(ModelError::new(ModelErrorKind::CutOff, message).with_source(error))
+            }
+        }))
+    }
+}

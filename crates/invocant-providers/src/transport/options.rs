@@ -1,0 +1,109 @@
+use std::fmt;
+use std::sync::Arc;
+
+use http::Uri;
+use rustls::ClientConfig;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls_platform_verifier::Verifier;
+
+use crate::SetupError;
+
+/// What a transport trusts, and which proxy it goes through.
+///
+/// By default it trusts the system's root certificates, and follows `HTTPS_PROXY`, `HTTP_PROXY`,
+/// `ALL_PROXY` and `NO_PROXY`, in upper or lower case, as they are when it is made.
+#[derive(Clone, Default)]
+pub struct TransportOptions {
+    roots: Vec<CertificateDer<'static>>,
+    pub(super) proxy: Proxy,
+}
+
+#[derive(Clone, Default)]
+pub(super) enum Proxy {
+    #[default]
+    FromEnvironment,
+    None,
+    Url(String),
+}
+
+impl TransportOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Trusts the certificates in `pem` as well as the system's.
+    ///
+    /// # Errors
+    ///
+    /// If `pem` holds no certificate, or a damaged one.
+    pub fn root_certificates(mut self, pem: impl AsRef<[u8]>) -> Result<Self, SetupError> {
+        match CertificateDer::pem_slice_iter(pem.as_ref()).collect::<Result<Vec<_>, _>>() {
+            Ok(roots) if !roots.is_empty() => self.roots.extend(roots),
+            _ => {
+                return Err(SetupError::new(
+                    "the root certificates cannot be read: give the contents of a PEM file, with \
+                     its BEGIN CERTIFICATE lines",
+                ));
+            }
+        }
+        Ok(self)
+    }
+
+    /// Sends every request through this proxy, whatever the environment says.
+    ///
+    /// # Errors
+    ///
+    /// Unless `url` has the form `http[s]://[user:password@]host[:port]`.
+    pub fn proxy(mut self, url: impl AsRef<str>) -> Result<Self, SetupError> {
+        let url = url.as_ref();
+        if !url.parse().is_ok_and(|url: Uri| matches!(url.scheme_str(), Some("http" | "https"))) {
+            return Err(SetupError::new(
+                "the proxy cannot be used: its URL must be http[s]://[user:password@]host[:port]",
+            ));
+        }
+        self.proxy = Proxy::Url(url.to_owned());
+        Ok(self)
+    }
+
+    /// Uses no proxy, whatever the environment says.
+    #[must_use]
+    pub fn no_proxy(mut self) -> Self {
+        self.proxy = Proxy::None;
+        self
+    }
+
+    /// Names its own crypto provider, so that the process's default is neither needed nor set.
+    pub(super) fn tls(&self) -> Result<ClientConfig, SetupError> {
+        let failed = |error| {
+            SetupError::new(format!(
+                "TLS cannot be set up: {error}. Install the system's CA certificates, or give \
+                 valid ones to TransportOptions::root_certificates"
+            ))
+        };
+        #[allow(deprecated, reason = "aws-lc, which has post-quantum keys, is a heavy C build")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        #[cfg(not(target_os = "android"))]
+        let verifier = Verifier::new_with_extra_roots(self.roots.clone(), provider.clone());
+        #[cfg(target_os = "android")]
+        let verifier = match self.roots.is_empty() {
+            true => Verifier::new(provider.clone()),
+            false => Err(rustls::Error::General("Android takes no further roots".into())),
+        };
+        let mut config = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .map_err(failed)?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier.map_err(failed)?))
+            .with_no_client_auth();
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        Ok(config)
+    }
+}
+
+impl fmt::Debug for TransportOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TransportOptions").field("roots", &self.roots.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,157 @@
+//! Turns what a server says about a failure into a typed error.
+
+use invocant_core::{ModelError, ModelErrorKind as Kind};
+use serde_json::Value;
+
+/// No more of an error is read or kept.
+pub(crate) const MAX_ERROR_BYTES: usize = 64 << 10;
+
+const QUOTA_CODES: &[&str] = &["insufficient_", "billing", "usage_limit", "current_quota"];
+const QUOTA_PHRASES: &[&str] =
+    &["credit balance", "insufficient balance", "insufficient credit", "api usage limits"];
+const OVERFLOW_CODES: &[&str] = &["context_length", "context_size", "context_window", "too_large"];
+const OVERFLOW_PHRASES: &[&str] = &[
+    "context length",
+    "context window",
+    "context size",
+    "context limit",
+    "prompt is too long",
+    "input is too long",
+    "maximum prompt length",
+    "maximum model length",
+    "exceeds the maximum number of tokens",
+    "reduce the length of the messages",
+];
+const KEY_PHRASES: &[&str] = &["api key not valid", "incorrect api key", "invalid api key"];
+
+/// The error for a response whose status is not a success.
+pub(crate) fn from_status(status: u16, body: &str) -> ModelError {
+    Report::read(body).into_error(Some(status))
+}
+
+/// The error for `json`, which is known to report one inside a successful response.
+#[cold]
+pub(crate) fn in_band(json: &str) -> ModelError {
+    Report::read(json).into_error(None)
+}
+
+/// The error that `json` reports, if that is what it does.
+#[cold]
+pub(crate) fn reported(json: &str) -> Option<ModelError> {
+    Some(Report::read(json)).filter(|report| report.is_error).map(|report| report.into_error(None))
+}
+
+/// The error for a body or an event that is not of the protocol.
+#[cold]
+pub(crate) fn unexpected(text: &str) -> ModelError {
+    reported(text).unwrap_or_else(|| {
+        let message = format!(
+            "the reply is not what this protocol sends, so check the base URL and the protocol: {}",
+            start_of(text)
+        );
+        ModelError::new(Kind::InvalidReply, message)
+    })
+}
+
+fn start_of(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_ERROR_BYTES)]
+}
+
+#[derive(Default)]
+struct Report {
+    is_error: bool,
+    message: String,
+    /// The server's codes and types for the error, in lower case.
+    codes: String,
+    status: Option<u16>,
+    request_id: Option<String>,
+}
+
+impl Report {
+    fn read(body: &str) -> Self {
+        let body = start_of(body);
+        let root: Value = serde_json::from_str(body).unwrap_or_default();
+        // Gemini puts its error in an array.
+        let root = root.get(0).unwrap_or(&root);
+        let error = Some(&root["error"]).filter(|error| !error.is_null());
+        let places =
+            [error.unwrap_or(root), &root["error"]["message"], &root["message"], &root["detail"]];
+        let said =
+            places.into_iter().find_map(|place| place.as_str().or(place["message"].as_str()));
+        let mut report = Self {
+            is_error: error.is_some() || said.is_some() || !root["detail"].is_null(),
+            message: said.filter(|said| !said.is_empty()).unwrap_or(body).to_owned(),
+            request_id: root["request_id"].as_str().map(str::to_owned),
+            ..Self::default()
+        };
+        // OpenRouter's own message says only that its provider failed.
+        if let Some(upstream) = root["error"]["metadata"]["raw"].as_str() {
+            report.message.extend([": ", upstream]);
+        }
+        for place in error.into_iter().chain([root]) {
+            for code in ["code", "type", "status", "status_code"].map(|name| &place[name]) {
+                let word = code.as_str().map_or_else(|| code.to_string(), str::to_lowercase);
+                let status = word.parse().ok().filter(|status| (400..600).contains(status));
+                report.status = report.status.or(status);
+                report.codes.extend([&word, " "]);
+            }
+        }
+        report
+    }
+
+    fn kind(&self, status: Option<u16>) -> Kind {
+        let message = self.message.to_lowercase();
+        let coded = |codes: &[&str]| codes.iter().any(|code| self.codes.contains(code));
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+        // Gemini words a limit for each minute like a spent quota, but says when to retry.
+        let is_spent = says(QUOTA_PHRASES) || (says(&["your current quota"]) && !says(&["retry"]));
+        match status.or(self.status) {
+            Some(401) => Kind::Authentication,
+            Some(402) => Kind::Quota,
+            Some(403) if coded(&["permission", "scope"]) && !is_spent => Kind::Authentication,
+            _ if is_spent || (coded(QUOTA_CODES) && !coded(&["resource"])) => Kind::Quota,
+            Some(429) => Kind::RateLimit,
+            Some(413) => Kind::ContextOverflow,
+            _ if coded(OVERFLOW_CODES) || says(OVERFLOW_PHRASES) => Kind::ContextOverflow,
+            Some(403) => Kind::Authentication,
+            Some(408) => Kind::Timeout,
+            Some(409 | 498 | 500 | 502..) => Kind::Overloaded,
+            _ if says(KEY_PHRASES) => Kind::Authentication,
+            Some(_) => Kind::InvalidRequest,
+            None if coded(&["authentication", "permission", "api_key"]) => Kind::Authentication,
+            None if coded(&["rate_limit", "too_many"]) || says(&["rate limit"]) => Kind::RateLimit,
+            None if coded(&["timeout"]) => Kind::Timeout,
+            None if coded(&[
+                "overloaded",
+                "server_error",
+                "api_error",
+                "unavailable",
+                "internal",
+            ]) || says(&["overloaded"]) =>
+            {
+                Kind::Overloaded
+            }
+            None if coded(&["invalid", "not_found", "policy", "filter"]) => Kind::InvalidRequest,
+            None => Kind::Other,
+        }
+    }
+
+    fn into_error(self, status: Option<u16>) -> ModelError {
+        let kind = self.kind(status);
+        let lead = match kind {
+            Kind::Authentication => "the server did not accept the API key",
+            Kind::Quota => "the account's quota or credit is used up",
+            Kind::RateLimit => "the server's rate limit was met",
+            Kind::ContextOverflow => "the request is too long for the model",
+            Kind::Overloaded => "the server failed or is overloaded",
+            Kind::Timeout => "the server timed out",
+            Kind::InvalidRequest => "the server refused the request",
+            _ => "the server reported an error",
+        };
+        let error = match self.message.trim() {
+            "" => ModelError::new(kind, lead),
+            message => ModelError::new(kind, format!("{lead}: {message}")),
+        };
+        self.request_id.into_iter().fold(error, ModelError::with_request_id)
+    }
+}
