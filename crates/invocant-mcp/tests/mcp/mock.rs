@@ -1,0 +1,132 @@
+//! An MCP server written against the wire format, and not with the crate that the client uses.
+//!
+//! Its settings are JSON: `names` (further tools), `endless`, `modern`, `silent` and `toolless`.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Condvar, Mutex};
+
+use serde_json::{Value, json};
+
+pub(crate) type Output = Arc<dyn Fn(Value) + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Mock {
+    pub(crate) state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub(crate) settings: Value,
+    /// Whether each `hang` request has been cancelled, by id.
+    hung: BTreeMap<String, bool>,
+    subscriber: Option<(Value, Output)>,
+}
+
+const TOOLS: [&str; 7] = ["answer", "hang", "await", "set", "variables", "big", "exit"];
+
+impl Mock {
+    pub(crate) fn new(settings: Value) -> Arc<Self> {
+        let state = Mutex::new(State { settings, ..State::default() });
+        Arc::new(Self { state, changed: Condvar::new() })
+    }
+
+    /// It blocks for as long as the request is open.
+    pub(crate) fn handle(&self, message: &Value, output: &Output) {
+        let (id, params) = (&message["id"], &message["params"]);
+        let settings = self.state.lock().unwrap().settings.clone();
+        let is = |setting: &str| settings[setting] == true;
+        let tools =
+            if is("toolless") { json!({}) } else { json!({"tools": {"listChanged": true}}) };
+        let refusal = json!({"error": {"code": -32601, "message": "no such method"}});
+        let mut answer = match message["method"].as_str().unwrap_or_default() {
+            _ if is("silent") => return self.wait(|_| false),
+            "initialize" if !is("modern") => json!({"result": {
+                "protocolVersion": "2025-06-18", "capabilities": tools, "instructions": "Be brief.",
+                "serverInfo": {"name": "mock", "version": "1"},
+            }}),
+            "server/discover" if is("modern") => json!({"result": {
+                "resultType": "complete", "supportedVersions": ["2026-07-28"],
+                "capabilities": tools, "ttlMs": 0, "cacheScope": "private",
+            }}),
+            "subscriptions/listen" => {
+                self.state.lock().unwrap().subscriber = Some((id.clone(), output.clone()));
+                let mut ack = notification("notifications/subscriptions/acknowledged", id);
+                ack["params"]["notifications"] = params["notifications"].clone();
+                output(ack);
+                return self.wait(|_| false);
+            }
+            "tools/list" if !is("toolless") => json!({"result": page(&settings, params)}),
+            "tools/call" => match self.call(id, params, output) {
+                Some(answer) => answer,
+                None => return,
+            },
+            "notifications/cancelled" => {
+                self.state.lock().unwrap().hung.insert(params["requestId"].to_string(), true);
+                return self.changed.notify_all();
+            }
+            _ if id.is_null() => return,
+            _ => refusal,
+        };
+        (answer["jsonrpc"], answer["id"]) = ("2.0".into(), id.clone());
+        output(answer);
+    }
+
+    fn call(&self, id: &Value, params: &Value, output: &Output) -> Option<Value> {
+        let arguments = &params["arguments"];
+        let text = match params["name"].as_str().unwrap() {
+            "answer" => return Some(arguments.clone()),
+            "hang" => {
+                self.state.lock().unwrap().hung.entry(id.to_string()).or_default();
+                self.changed.notify_all();
+                self.wait(|state| state.hung[&id.to_string()]);
+                return None;
+            }
+            "await" => {
+                let cancelled = arguments["cancelled"] == true;
+                self.wait(|state| state.hung.values().any(|&is| is == cancelled));
+                "seen".to_owned()
+            }
+            "set" => {
+                let mut state = self.state.lock().unwrap();
+                for (name, value) in arguments.as_object().unwrap() {
+                    state.settings[name] = value.clone();
+                }
+                let changed = "notifications/tools/list_changed";
+                match &state.subscriber {
+                    Some((id, output)) => output(notification(changed, id)),
+                    None if state.settings["modern"] == true => {}
+                    None => output(json!({"jsonrpc": "2.0", "method": changed})),
+                }
+                "set".to_owned()
+            }
+            "variables" => json!(BTreeMap::from_iter(std::env::vars())).to_string(),
+            "big" => "x".repeat(17 << 20),
+            "exit" => std::process::exit(3),
+            name => format!("{name} {arguments}"),
+        };
+        Some(json!({"result": {"content": [{"type": "text", "text": text}]}}))
+    }
+
+    fn wait(&self, until: impl Fn(&State) -> bool) {
+        drop(self.changed.wait_while(self.state.lock().unwrap(), |state| !until(state)));
+    }
+}
+
+fn notification(method: &str, subscription: &Value) -> Value {
+    let meta = json!({"io.modelcontextprotocol/subscriptionId": subscription});
+    json!({"jsonrpc": "2.0", "method": method, "params": {"_meta": meta}})
+}
+
+/// Five tools to a page.
+fn page(settings: &Value, params: &Value) -> Value {
+    let further = settings["names"].as_array().into_iter().flatten().map(|it| it.as_str().unwrap());
+    let names = Vec::from_iter(TOOLS.into_iter().chain(further));
+    let start: usize = params["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
+    let tools = names.iter().skip(start).take(5).map(|&name| {
+        let kind = if name == "takes_a_string" { "string" } else { "object" };
+        json!({"name": name, "description": format!("The tool {name}"), "inputSchema": {"type": kind}})
+    });
+    let more = start + 5 < names.len() || settings["endless"] == true;
+    json!({"tools": Vec::from_iter(tools), "nextCursor": more.then(|| (start + 5).to_string())})
+}
