@@ -1,15 +1,21 @@
 //! Tools for testing code that uses Invocant, with no network and no waiting.
 //!
 //! - [`ScriptedModel`] stands in for a provider, and is as strict as one.
+//! - [`Simulation`] is an executor with simulated time and a seeded order of tasks.
+//! - [`check_executor`] and [`check_store`] test your own executor or store.
 
+mod executors;
 mod recorded;
 mod scripted;
+mod simulation;
 mod step;
 mod stores;
 mod strict;
 
+pub use executors::check_executor;
 pub use recorded::RecordedRequest;
 pub use scripted::ScriptedModel;
+pub use simulation::Simulation;
 pub use step::Step;
 pub use stores::{check_history_store, check_memory_store, check_store};
 pub use strict::check_conversation;

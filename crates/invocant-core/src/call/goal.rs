@@ -19,6 +19,7 @@ const CONTINUE: &str =
     "You were cut off. Continue from the very next character, and repeat nothing.";
 
 pub(super) type AnyValue = Box<dyn Any + Send>;
+type Parse = fn(&str) -> Result<AnyValue, String>;
 
 pub(crate) enum Goal {
     Answer,
@@ -28,7 +29,7 @@ pub(crate) enum Goal {
 
 pub(crate) struct Structured {
     schema: Value,
-    parse: fn(&str) -> Result<AnyValue, String>,
+    parse: Parse,
     repairs: u32,
     // In a mutex only to be `Sync`, which tools that borrow the stage need.
     value: Mutex<Option<AnyValue>>,
@@ -47,16 +48,15 @@ struct Wrapped<T> {
 
 impl Goal {
     pub(crate) fn value<T: DeserializeOwned + JsonSchema + Send + 'static>() -> Self {
-        let (mut schema, mut parse): (_, fn(&str) -> _) =
-            (schema::of::<T>(), |text| Ok(Box::new(parse_answer::<T>(text)?) as AnyValue));
-        if schema["type"] != "object" {
-            schema = schema::of::<Wrapped<T>>();
-            parse = |text| {
-                let wrapped = parse_answer::<Wrapped<T>>(text).map(|wrapped| wrapped.value);
-                Ok(Box::new(wrapped.or_else(|why| parse_answer::<T>(text).map_err(|_| why))?)
-                    as AnyValue)
-            };
-        }
+        let (schema, parse): (_, Parse) = match schema::of::<T>() {
+            schema if schema["type"] == "object" => {
+                (schema, |json| Ok(Box::new(schema::parse_object::<T>(json)?)))
+            }
+            _ => (schema::of::<Wrapped<T>>(), |json| {
+                let wrapped = schema::parse_object::<Wrapped<T>>(json).map(|wrapped| wrapped.value);
+                Ok(Box::new(wrapped.or_else(|why| schema::parse::<T>(json).map_err(|_| why))?))
+            }),
+        };
         Self::Value(Box::new(Structured { schema, parse, repairs: 0, value: Default::default() }))
     }
 
@@ -108,7 +108,7 @@ impl Structured {
                 return Err(InvokeErrorKind::InvalidOutput.because("the model refused to answer"));
             }
             Finish::Length => Err("it was cut off by the token limit".to_owned()),
-            _ => (self.parse)(text),
+            _ => parse_answer(text, self.parse),
         };
         let why = match parsed {
             Ok(value) => {
@@ -136,11 +136,9 @@ fn describe(schema: &Value) -> String {
 }
 
 /// Parses the text, or else its one fenced block: models add a fence even when told not to.
-fn parse_answer<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    schema::parse(text).or_else(|why| {
+fn parse_answer(text: &str, parse: Parse) -> Result<AnyValue, String> {
+    parse(text).or_else(|why| {
         let fenced = text.split_once("```").and_then(|(_, rest)| rest.rsplit_once("```"));
-        fenced.map_or(Err(why), |(block, _)| {
-            schema::parse(block.strip_prefix("json").unwrap_or(block))
-        })
+        fenced.map_or(Err(why), |(block, _)| parse(block.strip_prefix("json").unwrap_or(block)))
     })
 }

@@ -197,13 +197,10 @@ pub(crate) fn fits_name(character: char) -> bool {
 }
 
 fn parse<A: DeserializeOwned>(arguments: &str, takes_nothing: bool) -> Result<A, ToolError> {
-    // serde would read an array as a struct's fields in order.
-    let parsed = if !arguments.trim_ascii_start().starts_with('{') {
-        Err("they must be a JSON object".to_owned())
-    } else if takes_nothing {
-        schema::parse::<serde::de::IgnoredAny>(arguments).and_then(|_| schema::parse("null"))
+    let parsed = if takes_nothing {
+        schema::parse_object::<serde::de::IgnoredAny>(arguments).and_then(|_| schema::parse("null"))
     } else {
-        schema::parse(arguments)
+        schema::parse_object(arguments)
     };
     parsed.map_err(|why| {
         ToolError::message(format!(

@@ -36,3 +36,11 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
         }
     })
 }
+
+/// [`parse`] for an object alone: serde would also read an array, as a struct's fields in order.
+pub(crate) fn parse_object<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    if !text.trim_ascii_start().starts_with('{') {
+        return Err("expected a JSON object".to_owned());
+    }
+    parse(text)
+}

@@ -1,0 +1,7 @@
+//! What the tests share: the executors to run on, and small parts to build agents from.
+
+mod hosts;
+mod parts;
+
+pub use hosts::*;
+pub use parts::*;

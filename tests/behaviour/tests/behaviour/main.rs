@@ -1,0 +1,42 @@
+//! Each promise of the manual, as a test that is written once and run on every executor.
+
+mod budgets;
+mod cancellation;
+mod children;
+mod conversations;
+mod events;
+mod executors;
+mod generate;
+mod handoff;
+mod hooks;
+mod isolation;
+mod middleware;
+mod origins;
+mod prompts;
+mod queues;
+mod retries;
+mod scope;
+mod shutdown;
+mod skills;
+mod structured;
+mod tasks;
+mod timeouts;
+mod token;
+mod tools;
+mod turns;
+
+/// What nearly every file here needs.
+mod prelude {
+    pub use std::future::{pending, ready};
+    pub use std::sync::Arc;
+    pub use std::time::Duration;
+
+    pub use futures::future::{join, join_all};
+    pub use futures::{FutureExt, StreamExt};
+    pub use invocant::testing::{ScriptedModel, Simulation, Step};
+    pub use invocant::*;
+    pub use invocant_tests::*;
+    pub use serde_json::{Value, json};
+
+    pub const SECOND: Duration = Duration::from_secs(1);
+}

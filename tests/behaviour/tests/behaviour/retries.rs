@@ -1,0 +1,101 @@
+//! Sending a failed request again.
+
+use crate::prelude::*;
+
+everywhere!(
+    a_retry_withdraws_the_text_of_the_failed_attempt,
+    an_error_that_a_retry_cannot_help_fails_at_once
+);
+in_simulated_time!(
+    the_wait_doubles_with_jitter_until_the_retries_are_used_up,
+    the_providers_own_wait_is_kept_up_to_a_minute,
+    a_wait_that_would_pass_the_deadline_is_not_begun,
+    a_wait_can_be_cancelled,
+);
+
+fn delays(events: &[Event]) -> Vec<(u32, u64)> {
+    let delay = |event: &Event| match event.kind() {
+        EventKind::Retry { attempt, delay_ms, .. } => Some((*attempt, *delay_ms)),
+        _ => None,
+    };
+    events.iter().filter_map(delay).collect()
+}
+
+async fn a_retry_withdraws_the_text_of_the_failed_attempt(host: Host) {
+    let dropped = Step::from(overloaded().with_retry_after(Duration::ZERO)).after_text("Wrong st");
+    let shown = Arc::new(std::sync::Mutex::new(String::new()));
+    let screen = shown.clone();
+    let options = go().on_chunk(move |chunk| {
+        let mut screen = screen.lock().unwrap();
+        *screen = screen.strip_suffix(chunk.discarded()).unwrap().to_owned() + chunk.text();
+    });
+    let mut stream = host
+        .runtime(agent(script![Step::from(done()).after_failure(dropped)]))
+        .invoke_stream(options);
+    let types: Vec<String> = stream.by_ref().map(|event| type_of(&event)).collect().await;
+    assert_eq!(types.join(" "), "text text retry discard text model_reply end");
+    assert_eq!((shown.lock().unwrap().as_str(), stream.metrics().llm_calls()), ("Done.", 2));
+}
+
+async fn an_error_that_a_retry_cannot_help_fails_at_once(host: Host) {
+    assert_eq!(
+        host.runtime(agent(script![refusal()]))
+            .invoke(go())
+            .await
+            .unwrap_err()
+            .metrics()
+            .llm_calls(),
+        1
+    );
+}
+
+async fn the_wait_doubles_with_jitter_until_the_retries_are_used_up(host: Host) {
+    let events: Vec<Event> = host
+        .runtime(agent(script![overloaded()]).max_retries(40))
+        .invoke_stream(go())
+        .collect()
+        .await;
+    let delays = delays(&events);
+    assert_eq!(delays.len(), 40);
+    for (index, &(attempt, delay)) in delays.iter().enumerate() {
+        let most = 500 << index.min(4);
+        assert!(attempt as usize == index + 1 && (most / 2..=most).contains(&delay), "{delays:?}");
+    }
+    assert!(
+        delays[4..].iter().any(|(_, delay)| *delay < 6000)
+            && delays[4..].iter().any(|(_, delay)| *delay > 6000)
+    );
+    assert!(
+        host.executor().now().as_millis() as u64 >= delays.iter().map(|(_, delay)| delay).sum()
+    );
+}
+
+async fn the_providers_own_wait_is_kept_up_to_a_minute(host: Host) {
+    let after = |seconds| overloaded().with_retry_after(SECOND * seconds);
+    let model = script![Step::from(done()).after_failure(after(7)).after_failure(after(9000))];
+    let events: Vec<Event> = host.runtime(agent(model)).invoke_stream(go()).collect().await;
+    assert_eq!(
+        (delays(&events), host.executor().now().as_secs()),
+        (vec![(1, 7000), (2, 60_000)], 67)
+    );
+}
+
+async fn a_wait_that_would_pass_the_deadline_is_not_begun(host: Host) {
+    let runtime = host.runtime(agent(script![overloaded().with_retry_after(SECOND * 30)]));
+    let error = runtime.invoke(go().timeout(SECOND * 40)).await.unwrap_err();
+    assert_eq!(
+        (error.model_error().unwrap().kind(), host.executor().now().as_secs()),
+        (ModelErrorKind::Overloaded, 30)
+    );
+}
+
+async fn a_wait_can_be_cancelled(host: Host) {
+    let handle =
+        host.runtime(agent(script![overloaded().with_retry_after(SECOND * 30)])).invoke_async(go());
+    host.executor().sleep(SECOND).await;
+    handle.cancel();
+    assert_eq!(
+        (handle.await.unwrap_err().kind(), host.executor().now().as_secs()),
+        (InvokeErrorKind::Cancelled, 1)
+    );
+}
