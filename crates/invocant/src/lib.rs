@@ -12,6 +12,24 @@ pub mod executor {
     pub use invocant_tokio::TokioExecutor;
 }
 
+/// History and memory, kept by session.
+pub mod store {
+    pub use invocant_core::store::*;
+    #[cfg(feature = "postgres")]
+    pub use invocant_postgres::{PostgresStore, PostgresStoreBuilder};
+    #[cfg(feature = "sqlite")]
+    pub use invocant_sqlite::{SqliteStore, SqliteStoreBuilder};
+}
+
+#[cfg(feature = "fs")]
+#[doc(inline)]
+pub use invocant_fs as fs;
+#[cfg(feature = "mcp")]
+#[doc(inline)]
+pub use invocant_mcp as mcp;
+#[cfg(any(feature = "openai", feature = "anthropic"))]
+#[doc(inline)]
+pub use invocant_providers as providers;
 #[cfg(feature = "testing")]
 #[doc(inline)]
 pub use invocant_testing as testing;
