@@ -116,6 +116,15 @@ impl Calls {
     }
 
     pub(super) fn finish(mut self, origin: &str) -> Vec<ToolCall> {
+        // What never got a name was no call: some servers give each fragment a new id or index.
+        self.0.dedup_by(|call, earlier| {
+            let is_rest =
+                call.name.is_empty() && !earlier.nesting.is_closed(earlier.arguments.as_str());
+            if is_rest {
+                earlier.arguments.push_str(call.arguments.as_str());
+            }
+            is_rest
+        });
         self.0.retain(|call| !(call.name.is_empty() && call.arguments.as_str().is_empty()));
         let finish = |call: Call| {
             let made = ToolCall::new(&call.id, &call.name, call.arguments.as_arguments());

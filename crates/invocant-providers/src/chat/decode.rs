@@ -100,7 +100,9 @@ impl Decoder for ChatDecoder {
 
     fn whole(&mut self, body: &str, sink: &mut Sink) -> Result {
         self.chunk(body, sink)?;
-        if self.has_choice { Ok(()) } else { Err(failure::unexpected(body)) }
+        // A filter or the token limit may leave a choice with no message.
+        let is_explained = matches!(self.finish, Some(Finish::Length | Finish::Refused));
+        if self.has_choice || is_explained { Ok(()) } else { Err(failure::unexpected(body)) }
     }
 
     fn is_complete(&self) -> bool {
@@ -208,7 +210,7 @@ impl ChatDecoder {
             sink.think(&mut self.reasoning, reasoning)?;
         }
         if !delta.reasoning_details.is_empty() {
-            for detail in delta.reasoning_details.elements() {
+            for detail in delta.reasoning_details.elements()? {
                 let shown = self.details.push(detail, is_whole, sink)?;
                 if reasoning.is_empty() {
                     sink.think(&mut self.reasoning, shown)?;
@@ -218,7 +220,7 @@ impl ChatDecoder {
         if delta.content.is_string() {
             sink.say(&mut self.text, delta.content)?;
         } else if !delta.content.is_empty() {
-            delta.content.elements().try_for_each(|part| self.part(part, sink))?;
+            delta.content.elements()?.try_for_each(|part| self.part(part, sink))?;
         }
         self.refusal(delta.refusal, sink)?;
         if !delta.extra_content.is_empty() {
@@ -235,7 +237,7 @@ impl ChatDecoder {
             "text" | "output_text" | "" => sink.say(&mut self.text, part.text),
             "refusal" => self.refusal(part.refusal, sink),
             "thinking" | "reasoning" => {
-                part.thinking.or(part.text).elements().try_for_each(|piece| {
+                part.thinking.or(part.text).elements()?.try_for_each(|piece| {
                     sink.think(
                         &mut self.reasoning,
                         piece.object().map_or(piece, |of: Part<'_>| of.text),

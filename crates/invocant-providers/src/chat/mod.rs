@@ -41,7 +41,7 @@ const MAX_ID_LEN: usize = 40;
 #[derive(Clone)]
 pub struct OpenAiChat(Arc<Endpoint>);
 
-model_methods!(OpenAiChat, PROTOCOL, encode::encode, decode::ChatDecoder::default());
+model_methods!(OpenAiChat, PROTOCOL, encode::encode, decode::ChatDecoder);
 
 /// The opaque data of a reply or a call, which is a stored format.
 #[derive(Default, Deserialize)]

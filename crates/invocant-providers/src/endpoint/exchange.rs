@@ -31,7 +31,6 @@ impl Endpoint {
         &self,
         request: ModelRequest<'_>,
         encode: fn(&Self, &ModelRequest<'_>, &mut Body<'_>),
-        decoder: D,
     ) -> Result<Reply> {
         let credential = self.credential()?;
         let mut sent = {
@@ -59,7 +58,7 @@ impl Endpoint {
 
         let mut reader = Reader { body, clock, endpoint: self };
         let reply = match head.status.is_success() {
-            true => reader.reply(&request, decoder).await,
+            true => reader.reply(&request, D::new(self.max_output_tokens)).await,
             false => Err(head.refusal(&reader.error_text().await)),
         };
         reply.map_err(|error| head.complete(error, self, credential.as_ref()))

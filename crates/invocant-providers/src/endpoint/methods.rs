@@ -1,7 +1,7 @@
 /// Gives a model, which is a struct around an `Arc<Endpoint>`, its constructors, its settings and
 /// its `Model` implementation.
 macro_rules! model_methods {
-    ($model:ident, $protocol:expr, $encode:path, $decoder:expr) => {
+    ($model:ident, $protocol:expr, $encode:path, $decoder:ty) => {
         impl $model {
             /// The model of this name at the vendor's own URL, with no key yet.
             pub fn new(transport: impl $crate::Transport, model: impl Into<String>) -> Self {
@@ -177,7 +177,7 @@ macro_rules! model_methods {
                 'a,
                 Result<::invocant_core::Reply, ::invocant_core::ModelError>,
             > {
-                Box::pin(self.0.exchange(request, $encode, $decoder))
+                Box::pin(self.0.exchange::<$decoder>(request, $encode))
             }
 
             fn name(&self) -> &str {

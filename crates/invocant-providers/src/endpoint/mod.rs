@@ -44,6 +44,8 @@ type ChooseKey = dyn Fn(&InvokeContext) -> Option<String> + Send + Sync;
 #[derive(Clone)]
 pub(crate) enum Key {
     None,
+    /// The environment was asked, and had none.
+    Unset,
     Fixed(String),
     PerCall(Arc<ChooseKey>),
 }
@@ -116,6 +118,7 @@ impl Endpoint {
         if let Some(url) = variable(name)? {
             self.set_base_url(&url).map_err(|why| SetupError::new(format!("{name}: {why}")))?;
         }
+        self.key = Key::Unset;
         for (name, header) in self.protocol.keys {
             if let Some(key) = variable(name)? {
                 (self.key, self.key_header) = (Key::Fixed(key), HeaderName::from_static(header));
@@ -197,7 +200,7 @@ impl Endpoint {
         let missing = |why: &str| ModelError::new(ModelErrorKind::Authentication, why);
         let chosen;
         let key = match &self.key {
-            Key::None => "",
+            Key::None | Key::Unset => "",
             Key::Fixed(key) => key.trim(),
             Key::PerCall(choose) => {
                 chosen = InvokeContext::try_current().and_then(|context| choose(&context));
@@ -208,10 +211,11 @@ impl Endpoint {
         };
         if key.is_empty() {
             let has_own = self.headers.values().any(HeaderValue::is_sensitive);
-            if self.base == self.protocol.default_url && !has_own {
+            if matches!(self.key, Key::Unset) && self.base == self.protocol.default_url && !has_own
+            {
                 let variable = self.protocol.keys[0].0;
                 return Err(missing(&format!(
-                    "there is no API key for {}: set {variable} and use from_env, or call api_key",
+                    "there is no API key for {}: set {variable}, or call api_key",
                     self.host()
                 )));
             }

@@ -107,7 +107,10 @@ impl Decoder for MessagesDecoder {
         if data == "[DONE]" {
             return Ok(());
         }
-        let event: Event<'_> = parse(data)?;
+        let event: Event<'_> = match parse(data) {
+            Err(_) if is_unknown(data) => return Ok(()),
+            parsed => parsed?,
+        };
         let delta = event.delta.unwrap_or_default();
         match if event.kind.is_empty() { name } else { event.kind.word() } {
             "content_block_delta" => self.delta(event.index.number(), &delta, sink)?,
@@ -167,12 +170,19 @@ impl Decoder for MessagesDecoder {
     }
 }
 
+/// Whether an event is of a newer kind, whose members need not have the types known here.
+#[cold]
+fn is_unknown(event: &str) -> bool {
+    let known = ["", "error", "content_block_start", "content_block_delta", "message_delta"];
+    parse(event).is_ok_and(|typed: Start<'_>| !known.contains(&typed.kind.word()))
+}
+
 impl MessagesDecoder {
     fn message(&mut self, message: &Whole<'_>, sink: &mut Sink) -> Result {
         self.has_started = true;
         self.count(message.usage);
         (0..)
-            .zip(message.content.elements())
+            .zip(message.content.elements()?)
             .try_for_each(|(index, block)| self.start(Some(index), block, sink))
     }
 

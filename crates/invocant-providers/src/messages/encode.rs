@@ -104,52 +104,66 @@ fn past_tools(body: &mut Body<'_>, messages: &[Message]) {
 struct Turns<'a> {
     out: &'a mut Json,
     role: &'static str,
+    /// All of the current message so far. Text alone goes as a string, which every chat template takes.
+    lone_text: Option<&'a str>,
 }
 
-impl Turns<'_> {
-    fn of(&mut self, role: &'static str) -> &mut Json {
+impl<'a> Turns<'a> {
+    fn text(&mut self, role: &'static str, text: &'a str) {
+        if self.role == role {
+            return text_block(self.blocks(role), text);
+        }
+        self.start(role);
+        self.lone_text = Some(text);
+    }
+
+    fn blocks(&mut self, role: &'static str) -> &mut Json {
         if self.role != role {
-            self.close();
-            self.out.next(r#"{"role":""#).raw(role).raw(r#"","content":["#);
-            self.role = role;
+            self.start(role).raw("[");
+        } else if let Some(text) = self.lone_text.take() {
+            text_block(self.out.raw("["), text);
         }
         self.out
     }
 
-    fn close(&mut self) {
-        if !self.role.is_empty() {
-            self.out.raw("]}");
+    fn start(&mut self, role: &'static str) -> &mut Json {
+        self.close();
+        self.role = role;
+        self.out.next(r#"{"role":""#).raw(role).raw(r#"","content":"#)
+    }
+
+    fn close(&mut self) -> &mut Json {
+        match self.lone_text.take() {
+            Some(text) => self.out.string(text).raw("}"),
+            None if self.role.is_empty() => self.out,
+            None => self.out.raw("]}"),
         }
     }
 }
 
 fn messages(out: &mut Json, messages: &[Message], origin: &str) {
-    let (mut turns, mut ids) = (Turns { out: out.raw("["), role: "" }, Ids::default());
+    let (mut turns, mut ids) =
+        (Turns { out: out.raw("["), role: "", lone_text: None }, Ids::default());
     for (index, message) in messages.iter().enumerate() {
+        let content = message.content();
         match message {
-            Message::Assistant { reply, .. } => replay(reply, origin, |piece| {
-                let out = turns.of("assistant");
-                match piece {
-                    Piece::Block(block) => _ = out.next(block),
-                    // A paused reply is last, and may not end in white space.
-                    Piece::Text { text, .. } if index + 1 == messages.len() => {
-                        text_block(out, text.trim_end())
-                    }
-                    Piece::Text { text, .. } => text_block(out, text),
-                    Piece::Call(call) => {
-                        ids.call(
-                            out.next(r#"{"type":"tool_use","id":"#),
-                            call,
-                            ids::is_plain(call.id()),
-                        );
-                        out.raw(r#","name":""#).raw(&ids::name(call));
-                        out.raw(r#"","input":"#).raw(call.valid_arguments()).raw("}");
-                    }
+            Message::Assistant { reply, .. } => replay(reply, origin, |piece| match piece {
+                Piece::Block(block) => _ = turns.blocks("assistant").next(block),
+                // A paused reply is last, and may not end in white space.
+                Piece::Text { text, .. } if index + 1 == messages.len() => {
+                    turns.text("assistant", text.trim_end())
+                }
+                Piece::Text { text, .. } => turns.text("assistant", text),
+                Piece::Call(call) => {
+                    let out = turns.blocks("assistant").next(r#"{"type":"tool_use","id":"#);
+                    ids.call(out, call, ids::is_plain(call.id()));
+                    out.raw(r#","name":""#).raw(&ids::name(call));
+                    out.raw(r#"","input":"#).raw(call.valid_arguments()).raw("}");
                 }
             }),
             Message::Tool { result, .. } => {
-                let (out, content) = (turns.of("user"), result.content());
-                ids.result(out.next(r#"{"type":"tool_result","tool_use_id":"#), result);
+                let out = turns.blocks("user").next(r#"{"type":"tool_result","tool_use_id":"#);
+                ids.result(out, result);
                 if !content.images().is_empty() {
                     blocks(out.raw(r#","content":["#), content).raw("]");
                 } else if !content.is_blank() {
@@ -159,12 +173,12 @@ fn messages(out: &mut Json, messages: &[Message], origin: &str) {
                 }
                 out.raw(if result.is_error() { r#","is_error":true}"# } else { "}" });
             }
-            _ if message.content().is_blank() => {}
-            _ => _ = blocks(turns.of("user"), message.content()),
+            _ if content.is_blank() => {}
+            _ if content.images().is_empty() => turns.text("user", content.text()),
+            _ => _ = blocks(turns.blocks("user"), content),
         }
     }
-    turns.close();
-    turns.out.raw("]");
+    turns.close().raw("]");
 }
 
 fn text_block(out: &mut Json, text: &str) {

@@ -34,7 +34,7 @@ const PROTOCOL: Protocol = Protocol {
 #[derive(Clone)]
 pub struct Anthropic(Arc<Endpoint>);
 
-model_methods!(Anthropic, PROTOCOL, encode::encode, decode::MessagesDecoder::default());
+model_methods!(Anthropic, PROTOCOL, encode::encode, decode::MessagesDecoder);
 
 impl Anthropic {
     /// Whether the tools and the system prompt, up to its appendix, are marked for the server's

@@ -54,9 +54,14 @@ pub(super) struct ResponsesDecoder {
     calls: usize,
     finish: Option<Finish>,
     usage: Option<Usage>,
+    max_output_tokens: Option<u32>,
 }
 
 impl Decoder for ResponsesDecoder {
+    fn new(max_output_tokens: Option<u32>) -> Self {
+        Self { max_output_tokens, ..Self::default() }
+    }
+
     fn event(&mut self, name: &str, data: &str, sink: &mut Sink) -> Result {
         if data == "[DONE]" {
             // This is not Responses' own end marker, so it vouches for no unfinished item.
@@ -126,10 +131,17 @@ impl Decoder for ResponsesDecoder {
 
     fn finish(self, origin: &str) -> Result<Reply> {
         let last_call = self.items.iter().rfind(|item| item.kind == Kind::Call);
+        let spent = self.usage.zip(self.max_output_tokens);
         let finish = match self.finish.unwrap_or_default() {
             _ if self.items.iter().any(|item| item.is_refusal) => Finish::Refused,
             Finish::Refused => Finish::Refused,
             _ if last_call.is_some_and(|call| call.is_incomplete) => Finish::Length,
+            // llama.cpp calls a response completed when it meets the limit.
+            Finish::Stop
+                if spent.is_some_and(|(used, limit)| used.output_tokens() == u64::from(limit)) =>
+            {
+                Finish::Length
+            }
             // Whatever stopped the reply may have stopped this call.
             Finish::Other { .. } if last_call.is_some() => Finish::Length,
             finish => finish,

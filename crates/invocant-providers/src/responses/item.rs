@@ -82,10 +82,10 @@ impl Item {
             ..Self::new(kind, index)
         };
         match kind {
-            Kind::Message => fields.content.elements().for_each(|part| item.push_part(part)),
+            Kind::Message => fields.content.elements()?.for_each(|part| item.push_part(part)),
             Kind::Call => _ = item.text.push_arguments(fields.arguments),
             Kind::Reasoning => {
-                for part in fields.content.or(fields.summary).elements() {
+                for part in fields.content.or(fields.summary).elements()? {
                     item.text.push_str(if item.text.as_str().is_empty() { "" } else { "\n\n" });
                     item.text.push(part.object().map_or(part, |part: Part<'_>| part.text));
                 }

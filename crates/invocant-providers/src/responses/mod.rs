@@ -35,4 +35,4 @@ const PROTOCOL: Protocol = Protocol {
 #[derive(Clone)]
 pub struct OpenAiResponses(Arc<Endpoint>);
 
-model_methods!(OpenAiResponses, PROTOCOL, encode::encode, decode::ResponsesDecoder::default());
+model_methods!(OpenAiResponses, PROTOCOL, encode::encode, decode::ResponsesDecoder);

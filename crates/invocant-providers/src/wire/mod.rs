@@ -21,6 +21,11 @@ const MAX_PARTS: usize = 16_384;
 
 /// Builds one reply from a stream's events, or from a whole JSON body.
 pub(crate) trait Decoder: Default + Send {
+    /// A decoder for the reply to a request with this limit on tokens.
+    fn new(_max_output_tokens: Option<u32>) -> Self {
+        Self::default()
+    }
+
     /// Takes the data of an event, and its name, which may be empty.
     fn event(&mut self, name: &str, data: &str, sink: &mut Sink) -> Result;
 

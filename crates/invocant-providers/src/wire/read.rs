@@ -103,12 +103,16 @@ impl<'a> Field<'a> {
     }
 
     /// The elements of an array, or the value alone if it is not one.
-    pub(crate) fn elements(self) -> impl Iterator<Item = Self> {
+    pub(crate) fn elements(self) -> Result<impl Iterator<Item = Self>> {
         let list = match self.0.starts_with('[') {
-            true => serde_json::from_str(self.0).unwrap_or_default(),
+            // It has been read as JSON once, so only its length can be wrong.
+            true => serde_json::from_str(self.0).map_err(|_| {
+                let message = format!("the reply has a list of more than {MAX_ELEMENTS} elements");
+                ModelError::new(ModelErrorKind::TooLarge, message)
+            })?,
             false => List { first: Some(self), rest: Vec::new() },
         };
-        list.into_iter().filter(|element| !element.0.is_empty())
+        Ok(list.into_iter().filter(|element| !element.0.is_empty()))
     }
 }
 
@@ -160,7 +164,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<List<T>, A::Error> {
         let mut list = List { first: elements.next_element()?, rest: Vec::new() };
         while let Some(element) = elements.next_element()? {
-            if list.rest.len() == MAX_ELEMENTS {
+            if list.rest.len() + 1 == MAX_ELEMENTS {
                 return Err(serde::de::Error::invalid_length(MAX_ELEMENTS, &self));
             }
             list.rest.push(element);
