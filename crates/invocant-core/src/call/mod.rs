@@ -146,7 +146,7 @@ impl Drop for Call {
     }
 }
 
-/// Decides how the call ended: as `result` says, unless a cancellation came first.
+/// Decides how the call ended: as `result` says, unless that has been decided.
 pub(crate) fn settle(token: &CancellationToken, result: Step) -> Option<Box<Failure>> {
     let (status, reason) = match &result {
         Ok(()) => (InvokeStatus::Completed, "the call has ended".into()),
@@ -155,11 +155,17 @@ pub(crate) fn settle(token: &CancellationToken, result: Step) -> Option<Box<Fail
         }
         Err(_) => (InvokeStatus::Failed, "the call has failed".into()),
     };
-    if token.settle(status, reason) != InvokeStatus::Cancelled {
-        return result.err();
+    match token.settle(status, reason) {
+        InvokeStatus::Completed => None,
+        InvokeStatus::Cancelled => {
+            let reason = token.reason().unwrap_or_default();
+            Some(
+                InvokeErrorKind::Cancelled
+                    .because(format_args!("the call was cancelled: {reason}")),
+            )
+        }
+        _ => result.err(),
     }
-    let reason = token.reason().unwrap_or_default();
-    Some(InvokeErrorKind::Cancelled.because(format_args!("the call was cancelled: {reason}")))
 }
 
 /// Fails if the call should go no further.

@@ -4,6 +4,7 @@ mod budgets;
 mod cancellation;
 mod children;
 mod conversations;
+mod crowd;
 mod events;
 mod executors;
 mod generate;
