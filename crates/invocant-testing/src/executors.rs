@@ -30,14 +30,14 @@ type Shared = Arc<dyn Executor>;
 /// ```
 /// # use invocant_testing::{Simulation, check_executor};
 /// let simulation = Simulation::new(0);
-/// simulation.block_on(check_executor(simulation.executor()));
+/// simulation.block_on(check_executor(simulation.executor())).unwrap();
 /// ```
 ///
-/// # Panics
+/// # Errors
 ///
-/// At the first promise that is broken, which it names. A check that is not done after a minute on
+/// Names the first promise that is broken. A check that is not done after a minute on
 /// the executor's clock has failed.
-pub async fn check_executor(executor: impl Executor) {
+pub async fn check_executor(executor: impl Executor) -> Result<(), String> {
     let executor: &Shared = &(Arc::new(executor) as Shared);
     let checks = [
         (
@@ -58,8 +58,9 @@ pub async fn check_executor(executor: impl Executor) {
             Either::Left((false, _)) => "is broken",
             Either::Right(_) => "was not kept within a minute",
         };
-        panic!("the executor's promise that {promise} {outcome}");
+        return Err(format!("the executor's promise that {promise} {outcome}"));
     }
+    Ok(())
 }
 
 async fn timers_follow_the_clock(executor: &Shared) -> bool {

@@ -1,4 +1,54 @@
 //! Invocant runs LLM agents on any async executor, each call in a context of its own.
+//!
+//! Build an [`Agent`] from a [`Model`] and [`Tool`]s, and give a [`Runtime`] an [`Invocation`] of it.
+//! Code inside the call reads its [`InvokeContext`]. However the call ends, its [`InvokeOutput`] or
+//! [`InvokeError`] has a [`Conversation`] that can be sent again.
+//!
+//! ```
+//! # #[cfg(all(feature = "smol", feature = "testing"))]
+//! # smol::block_on(async {
+//! use invocant::executor::SmolExecutor;
+//! use invocant::testing::ScriptedModel;
+//! use invocant::{Agent, Invocation, InvokeContext, InvokeStatus, Reply, Runtime, Tool, ToolError};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Order { id: u32 }
+//!
+//! let lookup = Tool::new("lookup", "Look up an order", |order: Order| async move {
+//!     let customer = InvokeContext::current().session_id().to_owned();
+//!     Ok::<_, ToolError>(format!("order {} of {customer} has shipped", order.id))
+//! });
+//! let model = ScriptedModel::new([Reply::tool_call("lookup", r#"{"id":7}"#), Reply::text("On its way.")]);
+//! let agent = Agent::builder("support", model).system_prompt("You help customers.").tool(lookup).build()?;
+//! let runtime = Runtime::builder().executor(SmolExecutor::global()).agent(agent).build()?;
+//!
+//! let output = runtime.invoke(Invocation::new("support", "Where is order 7?").session_id("alice")).await?;
+//! assert_eq!((output.text(), output.metrics().tool_calls()), ("On its way.", 1));
+//!
+//! let next = Invocation::new("support", "And order 8?").conversation(output.into_conversation());
+//! let handle = runtime.invoke_async(next);
+//! handle.cancel();
+//! assert_ne!(handle.status(), InvokeStatus::Running);
+//! if let Err(error) = handle.await {
+//!     assert_eq!(error.conversation().messages().len(), 5);
+//! }
+//! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
+//! ```
+//!
+//! # Features
+//!
+//! None is on by default. Libraries can depend on `invocant-core` alone.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `tokio`, `smol` | that [`executor`], and with a provider its HTTP transport |
+//! | `openai`, `anthropic` | those models, in `providers` |
+//! | `fs` | a workspace with file tools, and `SKILL.md` folders |
+//! | `sqlite`, `postgres` | that [`store`] |
+//! | `mcp` | MCP servers as tools |
+//! | `testing` | a scripted model, simulated time and conformance suites |
+//! | `reqwest-0-13` | `TokioTransport::from_client` |
+//! | `tokio-util-0-7` | a bridge to tokio-util's token, on `TokioExecutor` |
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub use invocant_core::*;

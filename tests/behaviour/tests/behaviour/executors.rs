@@ -12,13 +12,13 @@ on_executors!(the_conformance_suite_passes);
 tests_on!([tokio_threads, tokio_one_thread]: tokens_cross_to_and_from_tokio_util);
 
 async fn the_conformance_suite_passes(host: Host) {
-    check_executor(host.executor()).await;
+    check_executor(host.executor()).await.unwrap();
 }
 
 #[test]
 fn a_static_smol_executor_passes_the_suite() {
     static EXECUTOR: smol::Executor<'static> = smol::Executor::new();
-    smol::block_on(EXECUTOR.run(check_executor(SmolExecutor::from_static(&EXECUTOR))));
+    smol::block_on(EXECUTOR.run(check_executor(SmolExecutor::from_static(&EXECUTOR)))).unwrap();
 }
 
 /// A simulation with one fault.
@@ -64,7 +64,7 @@ fn the_suite_names_what_a_faulty_executor_breaks() {
     {
         let simulation = Simulation::new(0);
         let message =
-            panic_of(|| simulation.block_on(check_executor(Faulty(simulation.executor(), fault))));
+            simulation.block_on(check_executor(Faulty(simulation.executor(), fault))).unwrap_err();
         assert!(message.contains(promise), "{fault}: {message}");
     }
 }

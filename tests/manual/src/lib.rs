@@ -1,0 +1,45 @@
+//! Makes a doc-test of each block of Rust in the README and the manual.
+
+macro_rules! pages {
+    ($($page:ident),+) => {
+        $(
+            #[cfg(doctest)]
+            #[doc = include_str!(concat!("../../../docs/", stringify!($page), ".md"))]
+            mod $page {}
+        )+
+
+        #[test]
+        fn every_page_is_tested_here_and_linked_from_the_readme() {
+            let pages = [$(concat!(stringify!($page), ".md")),+];
+            for file in std::fs::read_dir("../../docs").unwrap() {
+                let name = file.unwrap().file_name().into_string().unwrap();
+                let is_linked = include_str!("../../../README.md").contains(&format!("(docs/{name})"));
+                assert!(!name.ends_with(".md") || (pages.contains(&&*name) && is_linked), "{name}");
+            }
+        }
+    };
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+mod readme {}
+
+pages!(
+    agents,
+    architecture,
+    calls,
+    context,
+    examples,
+    executors,
+    guarantees,
+    limits,
+    mcp,
+    performance,
+    prompts,
+    providers,
+    sessions,
+    testing,
+    tools,
+    tracing,
+    workspace
+);
