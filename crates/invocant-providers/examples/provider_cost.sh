@@ -14,8 +14,9 @@ for protocol in chat responses anthropic; do
         read -ra run <<<"$protocol $work"
         instructions=$(valgrind --tool=callgrind --callgrind-out-file="$out" --toggle-collect='*::measured' \
             "$program" "${run[@]}" 2>&1 | awk '/refs:/ { print $NF }')
-        heap=$(valgrind --tool=dhat --dhat-out-file="$out" "$program" "${run[@]}" 2>&1 |
-            awk '/Total:/ { printf "%s | ", $6 } /t-gmax:/ { print $4 }')
-        echo "| $protocol | $work | $instructions | $heap |"
+        allocations=$(valgrind --tool=massif --massif-out-file="$out" --peak-inaccuracy=0 --trace-malloc=yes \
+            "$program" "${run[@]}" 2>&1 | grep -cE '(malloc|calloc|realloc|memalign)\(')
+        heap=$(sed -n 's/^mem_heap_B=//p' "$out" | sort -n | tail -n 1)
+        echo "| $protocol | $work | $instructions | $allocations | $heap |"
     done
 done

@@ -1,28 +1,27 @@
 //! Puts tool calls together from fragments, whose ids, indexes and names cannot be relied on.
 
 use invocant_core::{Opaque, ToolCall};
-use serde::Deserialize;
 
 use super::MAX_ID_LEN;
 use crate::wire::read::{Field, Text};
+use crate::wire::scan::record;
 use crate::wire::{Result, Sink};
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Fragment<'a> {
-    #[serde(borrow)]
-    index: Field<'a>,
-    id: Field<'a>,
-    function: Option<Function<'a>>,
-    extra_content: Field<'a>,
+record! {
+    pub(super) struct Fragment<'a> {
+        index: Field<'a>,
+        id: Field<'a>,
+        function: Option<Function<'a>>,
+        extra_content: Field<'a>,
+    }
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default)]
-struct Function<'a> {
-    #[serde(borrow)]
-    name: Field<'a>,
-    arguments: Field<'a>,
+record! {
+    #[derive(Clone, Copy)]
+    struct Function<'a> {
+        name: Field<'a>,
+        arguments: Field<'a>,
+    }
 }
 
 #[derive(Default)]

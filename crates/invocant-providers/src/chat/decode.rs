@@ -1,75 +1,70 @@
 use invocant_core::{Finish, ModelError, ModelErrorKind, Opaque, Reply, Usage};
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::calls::{Calls, Fragment};
 use super::details::Details;
-use crate::wire::read::{Field, List, Text, parse};
+use crate::wire::read::{Field, Text, unreadable};
+use crate::wire::scan::{List, Scan, record};
 use crate::wire::write::Json;
 use crate::wire::{Decoder, Result, Sink, failure};
 
-/// A chunk of a stream, or a whole completion.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Chunk<'a> {
-    #[serde(borrow)]
-    choices: List<Choice<'a>>,
-    usage: Field<'a>,
-    x_groq: Field<'a>,
-    error: Field<'a>,
-    message: Field<'a>,
+record! {
+    /// A chunk of a stream, or a whole completion.
+    struct Chunk<'a> {
+        choices: List<Choice<'a>>,
+        usage: Field<'a>,
+        x_groq: Field<'a>,
+        error: Field<'a>,
+        message: Field<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Choice<'a> {
-    index: Option<i64>,
-    #[serde(borrow)]
-    delta: Option<Delta<'a>>,
-    message: Option<Box<Delta<'a>>>,
-    finish_reason: Field<'a>,
-    native_finish_reason: Field<'a>,
-    usage: Field<'a>,
-    error: Field<'a>,
+record! {
+    struct Choice<'a> {
+        index: Field<'a>,
+        delta: Option<Delta<'a>>,
+        message: Option<Box<Delta<'a>>>,
+        finish_reason: Field<'a>,
+        native_finish_reason: Field<'a>,
+        usage: Field<'a>,
+        error: Field<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Delta<'a> {
-    #[serde(borrow)]
-    content: Field<'a>,
-    refusal: Field<'a>,
-    reasoning: Field<'a>,
-    reasoning_content: Field<'a>,
-    reasoning_details: Field<'a>,
-    extra_content: Field<'a>,
-    tool_calls: List<Fragment<'a>>,
+record! {
+    struct Delta<'a> {
+        content: Field<'a>,
+        refusal: Field<'a>,
+        reasoning: Field<'a>,
+        reasoning_content: Field<'a>,
+        reasoning_details: Field<'a>,
+        extra_content: Field<'a>,
+        tool_calls: List<Fragment<'a>>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Part<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Field<'a>,
-    text: Field<'a>,
-    refusal: Field<'a>,
-    thinking: Field<'a>,
+record! {
+    struct Part<'a> {
+        kind: Field<'a>,
+        text: Field<'a>,
+        refusal: Field<'a>,
+        thinking: Field<'a>,
+    }
 }
 
-/// The usage, or an object in or around it.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Counts<'a> {
-    #[serde(borrow)]
-    prompt_tokens: Field<'a>,
-    completion_tokens: Field<'a>,
-    prompt_tokens_details: Field<'a>,
-    completion_tokens_details: Field<'a>,
-    prompt_cache_hit_tokens: Field<'a>,
-    cached_tokens: Field<'a>,
-    cache_write_tokens: Field<'a>,
-    reasoning_tokens: Field<'a>,
-    usage: Field<'a>,
+record! {
+    /// The usage, or an object in or around it.
+    struct Counts<'a> {
+        prompt_tokens: Field<'a>,
+        completion_tokens: Field<'a>,
+        prompt_tokens_details: Field<'a>,
+        completion_tokens_details: Field<'a>,
+        prompt_cache_hit_tokens: Field<'a>,
+        cached_tokens: Field<'a>,
+        cache_write_tokens: Field<'a>,
+        reasoning_tokens: Field<'a>,
+        usage: Field<'a>,
+    }
 }
 
 #[derive(Default)]
@@ -155,13 +150,16 @@ impl Decoder for ChatDecoder {
 
 impl ChatDecoder {
     fn chunk(&mut self, json: &str, sink: &mut Sink) -> Result {
-        let chunk: Chunk<'_> = parse(json)?;
+        // Filled in place: it is large, and this runs for every event.
+        let mut chunk = Chunk::default();
+        chunk.fill(json).ok_or_else(|| unreadable(json))?;
         let has_choices = chunk.choices.iter().next().is_some();
         if !chunk.error.is_empty() || (!has_choices && chunk.message.is_string()) {
             return Err(failure::in_band(json));
         }
         // Further choices come only if a user asks for them, and are not part of this reply.
-        for choice in chunk.choices.iter().filter(|choice| choice.index.unwrap_or(0) <= 0) {
+        for choice in chunk.choices.iter().filter(|choice| choice.index.number().unwrap_or(0) == 0)
+        {
             self.choice(choice, sink)?;
         }
         if !chunk.x_groq.is_empty() {

@@ -1,21 +1,19 @@
 //! `reasoning_details`, which a stream gives in fragments and the server wants back whole.
 
-use serde::Deserialize;
-
 use crate::wire::read::{Field, Text};
+use crate::wire::scan::record;
 use crate::wire::write::{Json, patch, quoted};
 use crate::wire::{Result, Sink};
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Fragment<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Field<'a>,
-    index: Field<'a>,
-    id: Field<'a>,
-    text: Field<'a>,
-    summary: Field<'a>,
-    signature: Field<'a>,
+record! {
+    struct Fragment<'a> {
+        kind: Field<'a>,
+        index: Field<'a>,
+        id: Field<'a>,
+        text: Field<'a>,
+        summary: Field<'a>,
+        signature: Field<'a>,
+    }
 }
 
 #[derive(Default)]

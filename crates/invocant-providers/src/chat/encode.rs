@@ -3,6 +3,7 @@ use invocant_core::{Content, Message, ModelRequest, Reply, Tool, ToolChoice, Too
 use super::{Echo, MAX_ID_LEN};
 use crate::endpoint::Endpoint;
 use crate::wire::ids::{self, Ids};
+use crate::wire::read::parse;
 use crate::wire::schema;
 use crate::wire::write::{Body, Json};
 
@@ -186,8 +187,8 @@ fn parts(out: &mut Json, text: &str, with_images: &Content) {
 /// Writes the members that this server gave with a reply or a call.
 #[inline]
 fn echo(out: &mut Json, opaque: Option<&str>, reasoning: &str) {
-    let Some(Ok(echo)) = opaque.map(serde_json::from_str::<Echo<'_>>) else { return };
-    if echo.reasoning_content {
+    let Some(Ok(echo)) = opaque.map(parse::<Echo<'_>>) else { return };
+    if !echo.reasoning_content.is_empty() {
         out.raw(r#","reasoning_content":"#).string(reasoning);
     }
     if !echo.reasoning_details.is_empty() {

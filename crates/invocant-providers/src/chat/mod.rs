@@ -7,10 +7,9 @@ mod encode;
 
 use std::sync::Arc;
 
-use serde::Deserialize;
-
 use crate::endpoint::{Endpoint, Protocol, model_methods};
 use crate::wire::read::Field;
+use crate::wire::scan::record;
 
 const PROTOCOL: Protocol = Protocol {
     name: "openai-chat",
@@ -43,13 +42,12 @@ pub struct OpenAiChat(Arc<Endpoint>);
 
 model_methods!(OpenAiChat, PROTOCOL, encode::encode, decode::ChatDecoder);
 
-/// The opaque data of a reply or a call, which is a stored format.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Echo<'a> {
-    /// Whether the reasoning came as `reasoning_content`. Servers that use that want it back.
-    reasoning_content: bool,
-    #[serde(borrow)]
-    reasoning_details: Field<'a>,
-    extra_content: Field<'a>,
+record! {
+    /// The opaque data of a reply or a call, which is a stored format.
+    struct Echo<'a> {
+        /// Whether the reasoning came as `reasoning_content`. Servers that use that want it back.
+        reasoning_content: Field<'a>,
+        reasoning_details: Field<'a>,
+        extra_content: Field<'a>,
+    }
 }

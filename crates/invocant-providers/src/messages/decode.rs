@@ -1,71 +1,66 @@
 use invocant_core::{Finish, ModelError, ModelErrorKind, Reply, ToolCall, Usage};
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::wire::layout::Assembly;
 use crate::wire::read::{Field, Text, parse};
+use crate::wire::scan::record;
 use crate::wire::write::{patch, quoted};
 use crate::wire::{Decoder, Result, Sink, failure};
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Event<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Field<'a>,
-    index: Field<'a>,
-    delta: Option<Delta<'a>>,
-    content_block: Field<'a>,
-    message: Field<'a>,
-    usage: Field<'a>,
-    error: Field<'a>,
+record! {
+    struct Event<'a> {
+        kind: Field<'a>,
+        index: Field<'a>,
+        delta: Option<Delta<'a>>,
+        content_block: Field<'a>,
+        message: Field<'a>,
+        usage: Field<'a>,
+        error: Field<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Delta<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Field<'a>,
-    text: Field<'a>,
-    partial_json: Field<'a>,
-    thinking: Field<'a>,
-    signature: Field<'a>,
-    stop_reason: Field<'a>,
+record! {
+    struct Delta<'a> {
+        kind: Field<'a>,
+        text: Field<'a>,
+        partial_json: Field<'a>,
+        thinking: Field<'a>,
+        signature: Field<'a>,
+        stop_reason: Field<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Whole<'a> {
-    #[serde(borrow)]
-    content: Field<'a>,
-    stop_reason: Field<'a>,
-    usage: Field<'a>,
-    error: Field<'a>,
+record! {
+    struct Whole<'a> {
+        content: Field<'a>,
+        stop_reason: Field<'a>,
+        usage: Field<'a>,
+        error: Field<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Start<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Field<'a>,
-    text: Field<'a>,
-    thinking: Field<'a>,
-    signature: Field<'a>,
-    id: Field<'a>,
-    name: Field<'a>,
-    input: Field<'a>,
+record! {
+    struct Start<'a> {
+        kind: Field<'a>,
+        text: Field<'a>,
+        thinking: Field<'a>,
+        signature: Field<'a>,
+        id: Field<'a>,
+        name: Field<'a>,
+        input: Field<'a>,
+    }
 }
 
-/// The usage, or its object of details.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Counts<'a> {
-    #[serde(borrow)]
-    input_tokens: Field<'a>,
-    output_tokens: Field<'a>,
-    cache_read_input_tokens: Field<'a>,
-    cache_creation_input_tokens: Field<'a>,
-    output_tokens_details: Field<'a>,
-    thinking_tokens: Field<'a>,
+record! {
+    /// The usage, or its object of details.
+    struct Counts<'a> {
+        input_tokens: Field<'a>,
+        output_tokens: Field<'a>,
+        cache_read_input_tokens: Field<'a>,
+        cache_creation_input_tokens: Field<'a>,
+        output_tokens_details: Field<'a>,
+        thinking_tokens: Field<'a>,
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -1,51 +1,48 @@
 use std::mem;
 
 use invocant_core::{Finish, ModelError, ModelErrorKind, Reply, Usage};
-use serde::Deserialize;
 
 use super::item::{Item, Kind};
 use crate::wire::layout::Assembly;
-use crate::wire::read::{Field, List, Text, parse};
+use crate::wire::read::{Field, Text, parse};
+use crate::wire::scan::{List, record};
 use crate::wire::{Decoder, Result, Sink, failure};
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Event<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Field<'a>,
-    output_index: Field<'a>,
-    item_id: Field<'a>,
-    delta: Field<'a>,
-    arguments: Field<'a>,
-    item: Field<'a>,
-    response: Field<'a>,
-    error: Field<'a>,
+record! {
+    struct Event<'a> {
+        kind: Field<'a>,
+        output_index: Field<'a>,
+        item_id: Field<'a>,
+        delta: Field<'a>,
+        arguments: Field<'a>,
+        item: Field<'a>,
+        response: Field<'a>,
+        error: Field<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Response<'a> {
-    #[serde(borrow)]
-    status: Field<'a>,
-    output: Option<List<Field<'a>>>,
-    incomplete_details: Field<'a>,
-    usage: Field<'a>,
-    error: Field<'a>,
+record! {
+    struct Response<'a> {
+        status: Field<'a>,
+        output: Option<List<Field<'a>>>,
+        incomplete_details: Field<'a>,
+        usage: Field<'a>,
+        error: Field<'a>,
+    }
 }
 
-/// The usage, or one of the objects of details.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Details<'a> {
-    #[serde(borrow)]
-    input_tokens: Field<'a>,
-    output_tokens: Field<'a>,
-    input_tokens_details: Field<'a>,
-    output_tokens_details: Field<'a>,
-    cached_tokens: Field<'a>,
-    cache_write_tokens: Field<'a>,
-    reasoning_tokens: Field<'a>,
-    reason: Field<'a>,
+record! {
+    /// The usage, or one of the objects of details.
+    struct Details<'a> {
+        input_tokens: Field<'a>,
+        output_tokens: Field<'a>,
+        input_tokens_details: Field<'a>,
+        output_tokens_details: Field<'a>,
+        cached_tokens: Field<'a>,
+        cache_write_tokens: Field<'a>,
+        reasoning_tokens: Field<'a>,
+        reason: Field<'a>,
+    }
 }
 
 #[derive(Default)]

@@ -1,35 +1,33 @@
 //! One item of a response's output.
 
 use invocant_core::ToolCall;
-use serde::Deserialize;
 
 use crate::wire::Result;
 use crate::wire::layout::Assembly;
 use crate::wire::read::{Field, Text, parse};
+use crate::wire::scan::record;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Fields<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Field<'a>,
-    id: Field<'a>,
-    status: Field<'a>,
-    phase: Field<'a>,
-    content: Field<'a>,
-    summary: Field<'a>,
-    encrypted_content: Field<'a>,
-    call_id: Field<'a>,
-    name: Field<'a>,
-    arguments: Field<'a>,
+record! {
+    struct Fields<'a> {
+        kind: Field<'a>,
+        id: Field<'a>,
+        status: Field<'a>,
+        phase: Field<'a>,
+        content: Field<'a>,
+        summary: Field<'a>,
+        encrypted_content: Field<'a>,
+        call_id: Field<'a>,
+        name: Field<'a>,
+        arguments: Field<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Part<'a> {
-    #[serde(borrow, rename = "type")]
-    kind: Field<'a>,
-    text: Field<'a>,
-    refusal: Field<'a>,
+record! {
+    struct Part<'a> {
+        kind: Field<'a>,
+        text: Field<'a>,
+        refusal: Field<'a>,
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]

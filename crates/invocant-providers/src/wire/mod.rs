@@ -4,6 +4,7 @@ pub(crate) mod failure;
 pub(crate) mod ids;
 pub(crate) mod layout;
 pub(crate) mod read;
+pub(crate) mod scan;
 pub(crate) mod schema;
 pub(crate) mod sse;
 pub(crate) mod write;

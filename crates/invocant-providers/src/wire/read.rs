@@ -1,55 +1,48 @@
 //! Borrowed views of a server's JSON, which put up with a null or a value of another type.
 
 use std::borrow::Cow;
-use std::fmt;
-use std::marker::PhantomData;
 
 use invocant_core::{ModelError, ModelErrorKind};
-use serde::de::{SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
+use super::scan::{List, MAX_ELEMENTS, Scan};
 use super::{Result, failure};
 
 /// Parses an object that the protocol needs.
-#[inline]
-pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
-    // serde would read an array as a struct's fields in order.
-    if !json.starts_with('{') {
-        return Err(failure::unexpected(json));
-    }
-    serde_json::from_str(json).map_err(|error| unreadable(json, &error))
+#[inline(always)]
+pub(crate) fn parse<'a, T: Scan<'a>>(json: &'a str) -> Result<T> {
+    let mut record = T::default();
+    record.fill(json).ok_or_else(|| unreadable(json))?;
+    Ok(record)
 }
 
 #[cold]
-fn unreadable(json: &str, error: &serde_json::Error) -> ModelError {
-    if error.is_eof() {
-        return ModelError::new(
-            ModelErrorKind::CutOff,
-            "the reply ended in the middle of its JSON",
-        );
-    }
-    // serde's own message may quote the conversation.
-    let what = if error.is_data() { "has a value of the wrong type" } else { "is not JSON" };
-    failure::reported(json).unwrap_or_else(|| {
-        let (line, column) = (error.line(), error.column());
-        let message = format!("the reply {what} at line {line}, column {column} of an object");
-        ModelError::new(ModelErrorKind::InvalidReply, message)
-    })
+pub(crate) fn unreadable(json: &str) -> ModelError {
+    let message = match serde_json::from_str::<IgnoredAny>(json) {
+        _ if !json.starts_with('{') => return failure::unexpected(json),
+        Err(error) if error.is_eof() => {
+            return ModelError::new(
+                ModelErrorKind::CutOff,
+                "the reply ended in the middle of its JSON",
+            );
+        }
+        Err(error) => format!("the reply is not JSON: {error}"),
+        Ok(_) => "the reply has a value of the wrong type, or a list that is too long".to_owned(),
+    };
+    failure::reported(json)
+        .unwrap_or_else(|| ModelError::new(ModelErrorKind::InvalidReply, message))
 }
 
 /// Any JSON value, still as text. Null is the same as absent.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Field<'a>(&'a str);
 
-impl<'de: 'a, 'a> Deserialize<'de> for Field<'a> {
-    #[inline]
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Option::<&RawValue>::deserialize(deserializer)?.map_or("", RawValue::get)))
-    }
-}
-
 impl<'a> Field<'a> {
+    /// `json` must be one value, or `""`.
+    pub(super) fn new(json: &'a str) -> Self {
+        Self(json)
+    }
+
     /// The JSON text, or `""`.
     pub(crate) fn json(self) -> &'a str {
         self.0
@@ -98,78 +91,20 @@ impl<'a> Field<'a> {
     }
 
     /// The value as an object that the reply can do without.
-    pub(crate) fn object<T: Deserialize<'a>>(self) -> Option<T> {
-        self.0.starts_with('{').then(|| serde_json::from_str(self.0).ok())?
+    pub(crate) fn object<T: Scan<'a>>(self) -> Option<T> {
+        let mut record = T::default();
+        record.fill(self.0).map(|()| record)
     }
 
     /// The elements of an array, or the value alone if it is not one.
     pub(crate) fn elements(self) -> Result<impl Iterator<Item = Self>> {
-        let list = match self.0.starts_with('[') {
-            // It has been read as JSON once, so only its length can be wrong.
-            true => serde_json::from_str(self.0).map_err(|_| {
-                let message = format!("the reply has a list of more than {MAX_ELEMENTS} elements");
-                ModelError::new(ModelErrorKind::TooLarge, message)
-            })?,
-            false => List { first: Some(self), rest: Vec::new() },
-        };
-        Ok(list.into_iter().filter(|element| !element.0.is_empty()))
-    }
-}
-
-/// An array, or null. It allocates only for a second element.
-pub(crate) struct List<T> {
-    first: Option<T>,
-    rest: Vec<T>,
-}
-
-impl<T> List<T> {
-    #[inline]
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
-        self.first.iter().chain(&self.rest)
-    }
-
-    fn into_iter(self) -> impl Iterator<Item = T> {
-        self.first.into_iter().chain(self.rest)
-    }
-}
-
-impl<T> Default for List<T> {
-    fn default() -> Self {
-        Self { first: None, rest: Vec::new() }
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ListVisitor(PhantomData))
-    }
-}
-
-struct ListVisitor<T>(PhantomData<T>);
-
-/// An element may take a hundred times its JSON's size in memory, so bytes alone are no bound.
-const MAX_ELEMENTS: usize = 65_536;
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
-    type Value = List<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an array")
-    }
-
-    fn visit_unit<E>(self) -> Result<List<T>, E> {
-        Ok(List::default())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<List<T>, A::Error> {
-        let mut list = List { first: elements.next_element()?, rest: Vec::new() };
-        while let Some(element) = elements.next_element()? {
-            if list.rest.len() + 1 == MAX_ELEMENTS {
-                return Err(serde::de::Error::invalid_length(MAX_ELEMENTS, &self));
-            }
-            list.rest.push(element);
-        }
-        Ok(list)
+        let list = if self.0.starts_with('[') { self.object() } else { Some(List::of(self)) };
+        // It has been read as JSON once, so only its length can be wrong.
+        let list = list.ok_or_else(|| {
+            let message = format!("the reply has a list of more than {MAX_ELEMENTS} elements");
+            ModelError::new(ModelErrorKind::TooLarge, message)
+        })?;
+        Ok(list.into_elements().filter(|element| !element.0.is_empty()))
     }
 }
 
@@ -190,7 +125,7 @@ impl Text {
         let (start, mut rest) = (self.text.len(), piece.word());
         while !rest.is_empty() {
             let (plain, escaped) =
-                rest.split_at(memchr::memchr(b'\\', rest.as_bytes()).unwrap_or(rest.len()));
+                rest.split_at(rest.bytes().position(|byte| byte == b'\\').unwrap_or(rest.len()));
             self.push_str(plain);
             rest = self.push_escape(escaped).unwrap_or_default();
         }

@@ -7,6 +7,8 @@ use invocant_core::{Message, ModelRequest};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::scan::plain_len;
+
 /// JSON being written. Whatever goes through [`raw`](Self::raw) must be JSON already.
 #[derive(Default)]
 pub(crate) struct Json(Vec<u8>);
@@ -61,31 +63,6 @@ impl Json {
     pub(crate) fn into_string(self) -> String {
         String::from_utf8(self.0).unwrap_or_default()
     }
-}
-
-/// How many bytes at the start need no escape.
-#[inline]
-fn plain_len(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-    // Sets the top bit of the first byte that is special, and of none before it.
-    let marks = |word: &[u8; 8]| {
-        let word = u64::from_le_bytes(*word);
-        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
-        (below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * 0x5c), 1)) & (ONES << 7)
-    };
-    let mut len = 0;
-    while let Some(word) = bytes[len..].first_chunk() {
-        match marks(word) {
-            0 => len += 8,
-            marks => return len + marks.trailing_zeros() as usize / 8,
-        }
-        // With no early exit inside a block, the compiler checks it with vector instructions.
-        let (blocks, _) = bytes[len..].as_chunks::<16>();
-        let is_plain = |block: &&[u8; 16]| !block.iter().fold(false, |any, &b| any | is_special(b));
-        len += 16 * blocks.iter().take_while(is_plain).count();
-    }
-    len + bytes[len..].iter().take_while(|&&byte| !is_special(byte)).count()
 }
 
 /// A request's top-level object, with the user's own fields worked in.
