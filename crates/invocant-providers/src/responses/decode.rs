@@ -186,6 +186,8 @@ impl ResponsesDecoder {
         let is_other_call =
             |item: &Item| !item.call_id.is_empty() && !done.call_id.is_empty() && !is_call(item);
         let at = self.items.iter().rposition(|item| is_call(item) && item.index == done.index);
+        // Under another index it is still the call that was announced, which must not run twice.
+        let at = at.or_else(|| self.items.iter().position(|item| is_call(item) && !item.is_done));
         let at = at.or_else(|| {
             let at = self.find(done.kind, done.index, &done.id)?;
             (!(self.items[at].is_done && is_other_call(&self.items[at]))).then_some(at)

@@ -91,7 +91,8 @@ impl Item {
             Kind::Other => {}
         }
         // Reasoning with only an id and a summary refers to stored state, and there is none.
-        let holds_reasoning = !fields.encrypted_content.or(fields.content).is_empty();
+        let holds_reasoning =
+            !(fields.encrypted_content.word().is_empty() && fields.content.is_empty());
         if is_done && (kind == Kind::Other || (kind == Kind::Reasoning && holds_reasoning)) {
             item.json = json.json().to_owned();
         }

@@ -116,6 +116,16 @@ fn the_final_form_of_an_item_wins_and_is_counted_once() {
 }
 
 #[test]
+fn a_call_that_ends_under_another_index_runs_once() {
+    let events = [
+        call(Responses, 0, "a"),
+        arguments(Responses, 0, "{}"),
+        done(5, &function_call("a", "{}")),
+    ];
+    assert_eq!(play(Responses, complete(Responses, events)).ran.len(), 1);
+}
+
+#[test]
 fn an_incomplete_response_does_not_run_its_last_call() {
     let reasons = [
         ("max_output_tokens", Finish::Length),
