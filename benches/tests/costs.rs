@@ -1,0 +1,61 @@
+//! Allocations repeat exactly, in debug and release builds alike, so they can be held to a count.
+
+use invocant_benches::report::instruments::{self, Heap};
+
+fn heap(work: &str, times: usize) -> Heap {
+    let program = env!("CARGO_BIN_EXE_workload-heap");
+    instruments::heap(program.as_ref(), &format!("invocant/{work}"), times)
+}
+
+/// Also fails if the work allocates nothing, since then it was not counted.
+#[track_caller]
+fn assert_allocates_at_most(work: &str, most: u64) {
+    let allocations = heap(work, 1).allocations;
+    assert!((1..=most).contains(&allocations), "{work} made {allocations} allocations, not {most}");
+}
+
+#[test]
+fn every_workload_does_the_prescribed_work() {
+    invocant_benches::cases().iter().for_each(|case| case.prepare().check());
+}
+
+#[test]
+fn a_text_answer_allocates_no_more_than_its_count() {
+    assert_allocates_at_most("text", 14);
+}
+
+#[test]
+fn a_call_with_four_tools_allocates_no_more_than_its_count() {
+    assert_allocates_at_most("four-tools", 44);
+}
+
+#[test]
+fn a_loop_of_500_turns_allocates_no_more_than_its_count() {
+    assert_allocates_at_most("loop-500", 5014);
+}
+
+#[test]
+fn decoding_2000_chunks_allocates_no_more_than_its_count() {
+    assert_allocates_at_most("decode", 63);
+}
+
+#[test]
+fn encoding_100_messages_allocates_no_more_than_its_count() {
+    assert_allocates_at_most("encode", 27);
+}
+
+#[test]
+fn polling_in_a_context_never_allocates() {
+    assert_eq!(heap("poll", 1000).allocations, 0);
+}
+
+#[test]
+fn a_waiting_call_holds_no_more_than_3_kb() {
+    let held = heap("waiting", 10_000).held / 10_000;
+    assert!((1..=3000).contains(&held), "a waiting call holds {held} bytes");
+}
+
+#[test]
+fn finished_calls_leave_nothing_on_the_heap() {
+    assert_eq!(heap("four-tools", 1000).held, 0);
+}
