@@ -1,6 +1,5 @@
 //! The queues that carry steering and follow-up messages into a running call.
 
-use std::collections::VecDeque;
 use std::error::Error;
 use std::sync::Arc;
 use std::{fmt, mem};
@@ -22,7 +21,7 @@ pub struct MessageQueue {
 
 /// A call's two queues share a lock, so that "both are empty, so close" is one step.
 struct Inbox {
-    lanes: [VecDeque<Content>; 2],
+    lanes: [Vec<Content>; 2],
     capacity: usize,
     closed: bool,
     /// Whether the call ended with no result to return its messages in.
@@ -31,11 +30,13 @@ struct Inbox {
 
 impl MessageQueue {
     /// An empty queue for up to 1,024 messages.
+    #[inline]
     pub fn new() -> Self {
         Self::with_capacity(DEFAULT_CAPACITY)
     }
 
     /// An empty queue for up to `capacity` messages.
+    #[inline]
     pub fn with_capacity(capacity: usize) -> Self {
         let inbox = Inbox { lanes: Default::default(), capacity, closed: false, abandoned: false };
         Self { inbox: Arc::new(Mutex::new(inbox)), lane: 0 }
@@ -56,7 +57,7 @@ impl MessageQueue {
         } else if inbox.lanes[self.lane].len() >= inbox.capacity {
             QueueErrorKind::Full
         } else {
-            inbox.lanes[self.lane].push_back(message);
+            inbox.lanes[self.lane].push(message);
             return Ok(());
         };
         Err(QueueError { kind, message })
@@ -64,7 +65,7 @@ impl MessageQueue {
 
     /// Takes out all waiting messages, oldest first.
     pub fn drain(&self) -> Vec<Content> {
-        mem::take(&mut self.inbox.lock().lanes[self.lane]).into()
+        mem::take(&mut self.inbox.lock().lanes[self.lane])
     }
 
     /// How many messages wait.
@@ -78,6 +79,7 @@ impl MessageQueue {
     }
 
     /// A steering and a follow-up queue that close together.
+    #[inline]
     pub(crate) fn pair() -> (Self, Self) {
         let steering = Self::new();
         let followup = Self { inbox: steering.inbox.clone(), lane: 1 };
@@ -85,13 +87,14 @@ impl MessageQueue {
     }
 
     pub(crate) fn pop(&self) -> Option<Content> {
-        self.inbox.lock().lanes[self.lane].pop_front()
+        let lane = &mut self.inbox.lock().lanes[self.lane];
+        (!lane.is_empty()).then(|| lane.remove(0))
     }
 
     /// Closes the pair unless either queue holds a message, and says whether it did.
     pub(crate) fn close_if_empty(&self) -> bool {
         let mut inbox = self.inbox.lock();
-        inbox.closed = inbox.lanes.iter().all(VecDeque::is_empty);
+        inbox.closed = inbox.lanes.iter().all(Vec::is_empty);
         inbox.closed
     }
 
@@ -110,11 +113,11 @@ impl MessageQueue {
 
     /// Takes all of the pair's messages, steering first.
     pub(crate) fn take_undelivered(&self) -> Vec<Content> {
-        let mut inbox = self.inbox.lock();
-        if inbox.lanes.iter().all(VecDeque::is_empty) {
-            return Vec::new();
+        let [steering, followup] = &mut self.inbox.lock().lanes;
+        if !followup.is_empty() {
+            steering.append(followup);
         }
-        mem::take(&mut inbox.lanes).into_iter().flatten().collect()
+        mem::take(steering)
     }
 }
 

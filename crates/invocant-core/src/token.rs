@@ -91,6 +91,7 @@ impl CancellationToken {
     }
 
     /// Whether the token has fired.
+    #[inline]
     pub fn is_cancelled(&self) -> bool {
         self.status() != InvokeStatus::Running
     }
@@ -122,7 +123,8 @@ impl CancellationToken {
 
     /// Leaves the parents now, though a handle may keep this token for long.
     pub(crate) fn detach(&self) {
-        self.0.detach();
+        let above = mem::take(&mut self.0.links.lock().above);
+        Node::leave(above);
     }
 
     /// Moves from `Running` to `status`, cancels all below, and returns the status that won.
@@ -168,8 +170,8 @@ impl Node {
         links.reason.get_or_insert(reason).clone()
     }
 
-    fn detach(&self) {
-        let mut above = mem::take(&mut self.links.lock().above);
+    #[inline]
+    fn leave(mut above: Vec<(Arc<Self>, usize)>) {
         // A loop, since dropping a long chain of tokens by recursion would overflow the stack.
         while let Some((parent, key)) = above.pop() {
             parent.remove(key);
@@ -193,7 +195,7 @@ impl Node {
 
 impl Drop for Node {
     fn drop(&mut self) {
-        self.detach();
+        Self::leave(mem::take(&mut self.links.get_mut().above));
     }
 }
 

@@ -2,12 +2,19 @@
 
 use serde_json::{Value, json};
 use tracing::field::{Empty, display};
+use tracing::level_filters::LevelFilter;
 use tracing::{Span, info_span};
 
 use crate::context::InvokeContext;
 use crate::error::{ModelError, ToolError};
 use crate::message::{Content, Message, Reply, ToolCall};
 use crate::model::{Model, ModelRequest};
+
+/// `Span::current`, which is dear, only if a subscriber could have one.
+#[inline]
+pub(crate) fn current_span() -> Span {
+    if LevelFilter::current() == LevelFilter::OFF { Span::none() } else { Span::current() }
+}
 
 pub(crate) fn call_span(parent: &Span, agent: &str, context: &InvokeContext) -> Span {
     info_span!(

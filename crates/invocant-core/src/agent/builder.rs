@@ -32,7 +32,7 @@ impl AgentBuilder {
             max_tool_result_bytes: 256 * 1024,
         };
         let agent = Box::new(Definition {
-            id,
+            id: id.into(),
             description: String::new(),
             model,
             prompt: Prompt::Fixed(String::new()),

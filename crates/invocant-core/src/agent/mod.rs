@@ -8,6 +8,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use smol_str::SmolStr;
+
 pub use builder::AgentBuilder;
 
 use crate::hook::Hook;
@@ -30,7 +32,7 @@ pub struct Agent(pub(crate) Arc<Definition>);
 /// Aligned so that the reference count, which each call writes, has a cache line to itself.
 #[repr(align(128))]
 pub(crate) struct Definition {
-    pub(crate) id: String,
+    pub(crate) id: SmolStr,
     pub(crate) description: String,
     pub(crate) model: Box<dyn Model>,
     pub(crate) prompt: prompt::Prompt,
@@ -90,7 +92,7 @@ pub struct AgentRef(pub(crate) Target);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Target {
-    Id(String),
+    Id(SmolStr),
     Value(Agent),
 }
 
@@ -105,19 +107,20 @@ impl AgentRef {
 
 impl From<String> for AgentRef {
     fn from(id: String) -> Self {
-        Self(Target::Id(id))
+        id.as_str().into()
     }
 }
 
 impl From<&String> for AgentRef {
     fn from(id: &String) -> Self {
-        id.clone().into()
+        id.as_str().into()
     }
 }
 
 impl From<&str> for AgentRef {
+    #[inline]
     fn from(id: &str) -> Self {
-        id.to_owned().into()
+        Self(Target::Id(id.into()))
     }
 }
 

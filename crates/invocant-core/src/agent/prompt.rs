@@ -11,7 +11,8 @@ use crate::tool::Tool;
 /// With no file extension, so that nothing is escaped as HTML.
 const TEMPLATE_NAME: &str = "prompt";
 
-pub(crate) type Variables = BTreeMap<String, minijinja::Value>;
+/// In the order that they were set: a later one replaces an earlier of its name.
+pub(crate) type Variables = Vec<(String, minijinja::Value)>;
 
 pub(crate) enum Prompt {
     Fixed(String),
@@ -32,6 +33,7 @@ impl Prompt {
             Self::Template(environment) => environment.get_template(TEMPLATE_NAME),
         };
         let template = template.map_err(|error| error.to_string())?;
+        let variables = BTreeMap::from_iter(variables.iter().cloned());
         template.render(variables.clone()).map(Cow::Owned).map_err(|error| {
             let mut unset = Vec::from_iter(template.undeclared_variables(false));
             unset.retain(|name| !variables.contains_key(name));

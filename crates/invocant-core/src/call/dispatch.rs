@@ -99,8 +99,8 @@ async fn answer(stage: &Stage, record: &Record, index: usize, tool: Option<&Tool
         Ok(content) => (ToolResult::new(call, cut(content, limit)), None),
         Err(error) => (ToolResult::error(call, cut(error.model_text().into(), limit)), Some(error)),
     };
-    let result = record.open_calls[index].result.get_or_init(|| result);
-    record.reporter.emit_tool(|| result_event(result, error));
+    record.reporter.emit_tool(|| result_event(&result, error));
+    *record.open_calls[index].result.lock() = Some(result);
 }
 
 /// The tool's output, or `None` if the call was cancelled before the tool could start.

@@ -33,7 +33,7 @@ impl Catalog {
     pub(crate) fn agent<'a>(&'a self, agent: &'a AgentRef) -> Step<&'a Agent> {
         match &agent.0 {
             Target::Value(agent) => Ok(agent),
-            Target::Id(id) => self.agents.get(id).ok_or_else(|| {
+            Target::Id(id) => self.agents.get(id.as_str()).ok_or_else(|| {
                 let known = Vec::from_iter(self.agents.keys());
                 InvokeErrorKind::UnknownAgent.because(format_args!(
                     "there is no agent {id:?}: register it with RuntimeBuilder::agent, or use one of {known:?}"

@@ -58,7 +58,7 @@ impl Call {
     pub(crate) async fn run(&mut self) -> Outcome {
         if let Some(stage) = &mut self.stage {
             // `invoke(..).instrument(span)` enters its span only now. A task's poller is no parent.
-            let polling = if self.handle.is_none() { Span::current() } else { Span::none() };
+            let polling = if self.handle.is_none() { trace::current_span() } else { Span::none() };
             let parent = if polling.is_none() { &self.span } else { &polling };
             self.span = trace::call_span(parent, stage.agent.id(), self.record.context());
             drop(polling);
@@ -108,21 +108,19 @@ impl Call {
 
     fn exit(&mut self) -> Outcome {
         let answer =
-            self.stage.as_mut().map(|stage| (stage.agent.id().to_owned(), stage.goal.take_value()));
+            self.stage.as_mut().map(|stage| (stage.agent.0.id.clone(), stage.goal.take_value()));
         self.release();
         let outcome = outcome::make(&mut self.record, answer, self.failure.take());
-        let (text, metrics, error) = match &outcome {
-            Ok(output) => (output.text(), output.metrics(), None),
-            Err(error) => (error.text(), error.metrics(), Some(error)),
-        };
+        let error = outcome.as_ref().err();
         if !self.span.is_disabled() {
+            let metrics = self.record.context().metrics();
             trace::record_tokens(&self.span, metrics.input_tokens(), metrics.output_tokens());
             error.inspect(|error| trace::record_error(&self.span, &error.kind().label()));
         }
         self.span = Span::none();
         self.record.reporter.close(Some(|| EventKind::End {
             status: self.token.status(),
-            text: text.to_owned(),
+            text: outcome.as_ref().map_or_else(InvokeError::text, InvokeOutput::text).to_owned(),
             error: error.map(InvokeError::to_string),
         }));
         self.ticket = None;
@@ -169,6 +167,7 @@ pub(crate) fn settle(token: &CancellationToken, result: Step) -> Option<Box<Fail
 }
 
 /// Fails if the call should go no further.
+#[inline]
 pub(crate) fn check(context: &InvokeContext) -> Step {
     if context.is_cancelled() {
         return Err(InvokeErrorKind::Cancelled.because(""));

@@ -3,6 +3,8 @@
 use std::error::Error;
 use std::{fmt, mem};
 
+use smol_str::SmolStr;
+
 use super::goal::AnyValue;
 use super::{Outcome, Record};
 use crate::error::{Failure, InvokeErrorKind, ModelError};
@@ -19,7 +21,7 @@ struct Remains {
     last_reply: Option<usize>,
     /// `None` where it is the last reply's.
     text: Option<String>,
-    agent_id: String,
+    agent_id: SmolStr,
     /// A structured call's value, until its future has given it a type.
     value: Mutex<Option<AnyValue>>,
 }
@@ -34,9 +36,10 @@ impl Remains {
     }
 }
 
+#[inline]
 pub(super) fn make(
     record: &mut Record,
-    answer: Option<(String, Option<AnyValue>)>,
+    answer: Option<(SmolStr, Option<AnyValue>)>,
     failure: Option<Box<Failure>>,
 ) -> Outcome {
     let (agent_id, value) = answer.unwrap_or_default();
@@ -124,8 +127,8 @@ impl<T> InvokeOutput<T> {
 
 impl InvokeOutput {
     /// Gives the value its type, which is `()` for a call that is not structured.
-    pub(crate) fn typed<T: 'static>(self) -> InvokeOutput<T> {
-        let value = self.remains.value.lock().take().unwrap_or_else(|| Box::new(()));
+    pub(crate) fn typed<T: 'static>(mut self) -> InvokeOutput<T> {
+        let value = self.remains.value.get_mut().take().unwrap_or_else(|| Box::new(()));
         let value = *value.downcast().expect("a call's goal and its future have the same type");
         InvokeOutput { remains: self.remains, value }
     }

@@ -1,8 +1,8 @@
 //! All that a call has done so far. Whatever is here survives a cancellation.
 
 use std::mem;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
 
 use super::Step;
 use super::session::OpenSession;
@@ -10,6 +10,7 @@ use crate::context::{InvokeContext, Reporter};
 use crate::error::{InvokeErrorKind, ModelError, ModelErrorKind, ToolError};
 use crate::event::EventKind;
 use crate::message::{Content, Conversation, Finish, Message, Reply, ToolCall, ToolResult};
+use crate::sync::Mutex;
 
 const MAX_TOOL_CALLS: usize = 1024;
 
@@ -28,18 +29,21 @@ pub(crate) struct Record {
 #[derive(Default)]
 pub(super) struct OpenCall {
     pub(super) started: AtomicBool,
-    pub(super) result: OnceLock<ToolResult>,
+    pub(super) result: Mutex<Option<ToolResult>>,
 }
 
 impl Record {
     /// The record of a call that starts with `message` after `conversation`.
+    #[inline]
     pub(crate) fn new(
         reporter: Reporter,
         mut conversation: Conversation,
         message: Content,
     ) -> Self {
         if !message.is_blank() {
-            conversation.messages.reserve_exact(2);
+            if conversation.messages.is_empty() {
+                conversation.messages = Vec::with_capacity(2);
+            }
             conversation.push(Message::user(message));
         }
         let (open_calls, earlier_text) = Default::default();
@@ -54,6 +58,7 @@ impl Record {
         self.conversation.messages()
     }
 
+    #[inline]
     pub(super) fn push(&mut self, message: Message) {
         self.conversation.push(message);
     }
@@ -97,6 +102,7 @@ impl Record {
         }
     }
 
+    #[inline]
     pub(super) fn accept(&mut self, mut reply: Reply) -> Step {
         let calls = reply.tool_calls().len();
         if calls > MAX_TOOL_CALLS {
@@ -145,13 +151,14 @@ impl Record {
     /// Moves the results into the conversation, in the model's order, and returns their number.
     /// Only at the exit can one be missing.
     pub(super) fn answer_open_calls(&mut self) -> usize {
-        let (count, reply) = (self.open_calls.len(), self.messages().len().wrapping_sub(1));
-        let messages = &mut self.conversation.messages;
-        if count > 0 {
-            messages.reserve(count + 1);
+        if !self.has_open_calls() {
+            return 0;
         }
-        for (index, open) in self.open_calls.drain(..).enumerate() {
-            let result = open.result.into_inner().unwrap_or_else(|| {
+        let messages = &mut self.conversation.messages;
+        let (count, reply) = (self.open_calls.len(), messages.len() - 1);
+        messages.reserve(count + 1);
+        for (index, mut open) in self.open_calls.drain(..).enumerate() {
+            let result = open.result.get_mut().take().unwrap_or_else(|| {
                 let call = &messages[reply].tool_calls()[index];
                 let missing = if open.started.into_inner() {
                     ToolResult::interrupted
@@ -173,19 +180,24 @@ impl Record {
 
     /// Lets in all steering messages, and says whether there were any.
     pub(super) fn admit_steering(&mut self, supplied: Option<&InvokeContext>) -> bool {
-        let before = self.messages().len();
-        let own = self.context().steering().drain();
-        own.into_iter().for_each(|message| self.deliver(message));
+        let mut messages = self.context().steering().drain();
         if let Some(supplied) = supplied {
-            supplied.steering().drain().into_iter().for_each(|message| self.deliver(message));
+            messages.append(&mut supplied.steering().drain());
         }
-        self.messages().len() > before
+        if messages.is_empty() {
+            return false;
+        }
+        messages.into_iter().for_each(|message| self.deliver(message));
+        true
     }
 
     /// Lets in the steering messages, or else one follow-up. With neither it closes the call's
     /// queues, in the same step as finding them empty, and returns false.
     pub(super) fn admit_next_or_close(&mut self, supplied: Option<&InvokeContext>) -> bool {
-        loop {
+        let is_empty = |context: &InvokeContext| {
+            context.steering().is_empty() && context.followup().is_empty()
+        };
+        while !(supplied.is_none_or(is_empty) && self.context().steering().close_if_empty()) {
             if self.admit_steering(supplied) {
                 return true;
             }
@@ -195,10 +207,8 @@ impl Record {
                 self.deliver(message);
                 return true;
             }
-            if self.context().steering().close_if_empty() {
-                return false;
-            }
         }
+        false
     }
 
     fn deliver(&mut self, content: Content) {

@@ -4,7 +4,6 @@ use std::mem;
 use std::sync::Arc;
 
 use super::{Goal, Host, Record, Step};
-use crate::BoxFuture;
 use crate::agent::prompt::{Variables, compose, push_part};
 use crate::agent::{Agent, builtin};
 use crate::context::InvokeContext;
@@ -49,7 +48,14 @@ struct View {
     toolsets: Vec<Arc<Vec<Tool>>>,
 }
 
+impl View {
+    fn shows(&self, toolsets: &[Toolset]) -> bool {
+        toolsets.iter().zip(&self.toolsets).all(|(set, seen)| Arc::ptr_eq(&set.snapshot(), seen))
+    }
+}
+
 impl Stage {
+    #[inline]
     pub(crate) fn new(host: Arc<Host>, agent: Agent, goal: Goal) -> Self {
         Self {
             turns_left: agent.0.limits.max_turns,
@@ -91,10 +97,11 @@ impl Stage {
         self.tools().iter().find(|tool| tool.name() == name)
     }
 
+    #[inline]
     pub(super) fn ask<'a>(
         &'a self,
         record: &'a Record,
-    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+    ) -> impl Future<Output = Result<Reply, ModelError>> {
         let (agent, tools) = (&*self.agent.0, self.tools());
         let prepared = agent.prepared_prompt.as_deref().unwrap_or_default();
         let (system_prompt, appendix_at) = self
@@ -117,7 +124,7 @@ impl Stage {
         };
         let (model, max_retries) = (&*agent.model, agent.limits.max_retries);
         NextModel { rest: &agent.middleware, model, max_retries, reporter: &record.reporter }
-            .run(request)
+            .run_unboxed(request)
     }
 
     pub(super) fn count_turn(&mut self) {
@@ -175,26 +182,36 @@ impl Stage {
     }
 
     /// Brings the prompt and the tools up to date.
+    #[inline]
     pub(super) fn refresh(&mut self, context: &InvokeContext) -> Step {
-        let seen = self.view.as_ref().map_or(&[][..], |view| &view.toolsets);
-        let is_same = |(set, seen): (&Toolset, _)| Arc::ptr_eq(&set.snapshot(), seen);
-        if mem::take(&mut self.is_stale) || !self.agent.0.toolsets.iter().zip(seen).all(is_same) {
-            self.view = self.make_view(context.system_prompt_appendix())?;
+        let is_outdated = |view: &View| !view.shows(&self.agent.0.toolsets);
+        if mem::take(&mut self.is_stale) || self.view.as_deref().is_some_and(is_outdated) {
+            let appendix = context.system_prompt_appendix();
+            let needs_none = appendix.is_none() && self.prepared_prompt().is_some();
+            self.view = if needs_none { None } else { Some(self.make_view(appendix)?) };
         }
         Ok(())
     }
 
-    fn make_view(&self, appendix: Option<&str>) -> Step<Option<Box<View>>> {
+    fn has_tools(&self) -> bool {
+        self.goal.has_tools() && !self.is_past_last_turn
+    }
+
+    /// What the agent prepared, unless this call changes the prompt or the tools.
+    fn prepared_prompt(&self) -> Option<&str> {
+        let hands_off = self.handoff_enabled && !self.agent.0.handoffs.is_empty();
+        let is_plain = self.has_tools() && !hands_off && self.skills.is_empty();
+        self.agent.0.prepared_prompt.as_deref().filter(|_| is_plain)
+    }
+
+    fn make_view(&self, appendix: Option<&str>) -> Step<Box<View>> {
         let agent = &*self.agent.0;
-        let has_tools = self.goal.has_tools() && !self.is_past_last_turn;
-        let hands_off = self.handoff_enabled && !agent.handoffs.is_empty();
-        let is_plain = has_tools && !hands_off && self.skills.is_empty();
         let toolsets = Vec::from_iter(agent.toolsets.iter().map(Toolset::snapshot));
-        let (mut prompt, tools) = match agent.prepared_prompt.as_ref().filter(|_| is_plain) {
-            Some(_) if appendix.is_none() => return Ok(None),
-            Some(prepared) => (prepared.clone(), None),
+        let (mut prompt, tools) = match self.prepared_prompt() {
+            Some(prepared) => (prepared.to_owned(), None),
             None => {
-                let tools = if has_tools { self.gather_tools(&toolsets)? } else { Vec::new() };
+                let tools =
+                    if self.has_tools() { self.gather_tools(&toolsets)? } else { Vec::new() };
                 let own = agent.prompt.render(&self.variables).map_err(|why| {
                     let id = &agent.id;
                     InvokeErrorKind::Template
@@ -208,7 +225,7 @@ impl Stage {
         };
         let appendix_at = prompt.len();
         push_part(&mut prompt, appendix.unwrap_or_default());
-        Ok(Some(Box::new(View { prompt, appendix_at, tools, toolsets })))
+        Ok(Box::new(View { prompt, appendix_at, tools, toolsets }))
     }
 
     fn gather_tools(&self, toolsets: &[Arc<Vec<Tool>>]) -> Step<Vec<Tool>> {

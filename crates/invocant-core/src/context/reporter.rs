@@ -16,7 +16,7 @@ const CHUNKS_PER_YIELD: u32 = 128;
 
 pub(crate) struct Reporter {
     pub(crate) context: InvokeContext,
-    listener: Option<Arc<Listener>>,
+    pub(crate) listener: Option<Arc<Listener>>,
     /// Whether a call above listens.
     forwards: bool,
     streamed: Mutex<Streamed>,
@@ -30,6 +30,7 @@ struct Streamed {
 }
 
 impl Reporter {
+    #[inline]
     pub(crate) fn new(context: InvokeContext, listener: Option<Arc<Listener>>) -> Self {
         let forwards = listeners_above(&context).next().is_some();
         Self { context, listener, forwards, streamed: Mutex::default() }
@@ -98,18 +99,19 @@ impl Reporter {
 
     /// Withdraws what has streamed of the current reply.
     pub(crate) fn discard(&self) {
-        let Streamed { text, chunks } = mem::take(&mut *self.streamed.lock());
-        if chunks > 0 {
+        if self.streamed.lock().chunks > 0 {
+            let text = self.take_streamed();
             self.chunk(Chunk { text: "", discarded: &text });
             self.emit(|| EventKind::Discard { text });
         }
     }
 
     /// Ends the current reply, and makes what the listener was told equal to its `text`.
-    pub(crate) fn finish_reply(&self, text: &str) {
-        let sent = text.strip_prefix(self.streamed.lock().text.as_str());
+    pub(crate) fn finish_reply(&mut self, text: &str) {
+        let streamed = self.streamed.get_mut();
+        let sent = text.strip_prefix(streamed.text.as_str());
         match sent {
-            Some(_) => drop(self.take_streamed()),
+            Some(_) => *streamed = Streamed::default(),
             None => self.discard(),
         }
         let rest = sent.unwrap_or(text);

@@ -82,6 +82,12 @@ pin_project! {
     }
 }
 
+impl<F> WithContext<F> {
+    pub(crate) fn context(&self) -> Option<&InvokeContext> {
+        self.context.as_ref()
+    }
+}
+
 impl<F: Future> Future for WithContext<F> {
     type Output = F::Output;
 

@@ -45,7 +45,7 @@ impl Content {
 
     /// Whether there is no image and only white space. Providers refuse that from a user.
     pub fn is_blank(&self) -> bool {
-        self.images.is_empty() && self.text.trim_start().is_empty()
+        self.images.is_empty() && self.text.chars().all(char::is_whitespace)
     }
 }
 
@@ -56,6 +56,7 @@ impl From<String> for Content {
 }
 
 impl From<&str> for Content {
+    #[inline]
     fn from(text: &str) -> Self {
         text.to_owned().into()
     }

@@ -32,6 +32,7 @@ impl Conversation {
     }
 
     /// Adds a message at the end.
+    #[inline]
     pub fn push(&mut self, message: impl Into<Message>) {
         self.messages.push(message.into());
     }

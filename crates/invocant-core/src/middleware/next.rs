@@ -34,7 +34,7 @@ impl<'a> NextModel<'a> {
     pub fn run(self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
         match self.rest.split_first() {
             Some((first, rest)) => first.model(request, Self { rest, ..self }),
-            None => Box::pin(self.send(request)),
+            None => Box::pin(self.run_unboxed(request)),
         }
     }
 
@@ -44,12 +44,16 @@ impl<'a> NextModel<'a> {
         Self { model, ..self }
     }
 
+    /// [`run`](Self::run) for the loop, which saves a box where there is no middleware.
     #[expect(clippy::manual_async_fn, reason = "an async fn would hold its arguments twice")]
-    fn send(
+    pub(crate) fn run_unboxed(
         self,
         mut request: ModelRequest<'a>,
     ) -> impl Future<Output = Result<Reply, ModelError>> {
         async move {
+            if !self.rest.is_empty() {
+                return self.run(request).await;
+            }
             let context = &self.reporter.context;
             loop {
                 context.parts().meter.reserve_request()?;

@@ -12,10 +12,10 @@ use crate::context::{CallParts, Deadline, Environment, InvokeContext, Parts, Rep
 use crate::error::InvokeErrorKind;
 use crate::id::CallId;
 use crate::list::List;
-use crate::listener::Listener;
 use crate::metrics::Meter;
 use crate::queue::MessageQueue;
 use crate::token::CancellationToken;
+use crate::trace;
 
 /// How many calls may stand above one.
 const MAX_DEPTH: u8 = 16;
@@ -37,12 +37,7 @@ struct Callers {
 }
 
 impl Runtime {
-    pub(super) fn enter(
-        &self,
-        invocation: Invocation,
-        goal: Goal,
-        driver: Driver,
-    ) -> (Call, Option<Arc<Listener>>) {
+    pub(super) fn enter(&self, invocation: Invocation, goal: Goal, driver: Driver) -> Call {
         let mut options = invocation.0;
         let shard = self.0.registry.local_shard();
         let environment = &shard.environment;
@@ -65,11 +60,15 @@ impl Runtime {
         }
 
         let token = CancellationToken::new();
-        for above in options.token.iter().chain(parent.as_ref().and_then(InvokeContext::token)) {
-            token.attach_to(above);
+        options.token.inspect(|given| token.attach_to(given));
+        let mut timeout = options.timeout;
+        if let Some(parent) = parent.as_ref().and_then(InvokeContext::call) {
+            token.attach_to(&parent.token);
+            timeout = timeout
+                .into_iter()
+                .chain(parent.deadline.as_deref().map(Deadline::remaining))
+                .min();
         }
-        let inherited = parent.as_ref().and_then(InvokeContext::deadline).map(Deadline::remaining);
-        let timeout = options.timeout.into_iter().chain(inherited).min();
         if driver == Driver::Stream {
             options.listener.get_or_insert_default().streams = true;
         }
@@ -101,24 +100,23 @@ impl Runtime {
 
         let ticket = shard.admit(id, &token, callers.runs_here);
         let mut conversation = options.conversation.take().unwrap_or_default();
-        let stage =
+        let agent =
             admission(ticket.is_some(), callers.depth, driver, environment, conversation.repair())
-                .and_then(|()| self.0.catalog.agent(&options.agent))
-                .map(|agent| Stage::new(self.0.clone(), agent.clone(), goal));
-        let (stage, failure) = match stage {
-            Ok(mut stage) => {
+                .and_then(|()| self.0.catalog.agent(&options.agent).cloned());
+        let (stage, failure) = match agent {
+            Ok(agent) => {
+                let mut stage = Stage::new(self.0.clone(), agent, goal);
                 (stage.supplied, stage.uses_history) = (supplied, uses_history);
                 (stage.variables, stage.handoff_enabled) =
-                    (mem::take(&mut options.variables), options.handoff_enabled);
+                    (options.variables, options.handoff_enabled);
                 (Some(stage), None)
             }
             Err(refusal) => (None, settle(&token, Err(refusal))),
         };
-        let record =
-            Record::new(Reporter::new(context, listener.clone()), conversation, options.message);
-        let span = if stage.is_some() { Span::current() } else { Span::none() };
+        let record = Record::new(Reporter::new(context, listener), conversation, options.message);
+        let span = if stage.is_some() { trace::current_span() } else { Span::none() };
         let ticket = ticket.filter(|_| stage.is_some());
-        (Call { record, stage, failure, token, ticket, span, handle: None, ended: false }, listener)
+        Call { record, stage, failure, token, ticket, span, handle: None, ended: false }
     }
 
     fn settings(&self, options: &mut Options) -> Settings {
@@ -144,6 +142,7 @@ impl Runtime {
 }
 
 impl Callers {
+    #[inline]
     fn of(given: Option<&InvokeContext>, environment: &Environment) -> Self {
         let mut callers = Self::default();
         let ambient = InvokeContext::try_current();

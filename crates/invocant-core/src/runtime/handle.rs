@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 
 use crate::BoxFuture;
 use crate::call::{Call, InvokeError, InvokeOutput, Outcome};
-use crate::context::with_context;
+use crate::context::{InvokeContext, WithContext, with_context};
 use crate::executor::Job;
 use crate::id::CallId;
 use crate::message::Content;
@@ -89,11 +89,10 @@ impl InvokeControl {
         if self.steering.is_abandoned() { self.steering.take_undelivered() } else { Vec::new() }
     }
 
-    fn of(call: &Call) -> Self {
-        let context = call.record.context();
+    fn of(context: &InvokeContext) -> Self {
         Self {
             id: context.call_id().unwrap_or(CallId(0)),
-            token: call.token.clone(),
+            token: context.token().cloned().unwrap_or_default(),
             steering: context.steering().clone(),
             followup: context.followup().clone(),
             meter: context.parts().meter.clone(),
@@ -135,21 +134,23 @@ impl fmt::Debug for InvokeControl {
 /// Kept but not polled, it sees a cancellation or its deadline at the next poll.
 #[must_use = "a call does nothing until it is awaited, and dropping it cancels it"]
 pub struct InvokeFuture<T = ()> {
-    pub(super) control: InvokeControl,
-    call: BoxFuture<'static, Outcome>,
+    call: WithContext<BoxFuture<'static, Outcome>>,
     value: PhantomData<fn() -> T>,
 }
 
 impl<T> InvokeFuture<T> {
+    #[inline]
     pub(super) fn new(mut call: Call) -> Self {
-        let (control, context) = (InvokeControl::of(&call), call.record.context().clone());
-        let call = Box::pin(with_context(context, async move { call.run().await }));
-        Self { control, call, value: PhantomData }
+        let context = call.record.context().clone();
+        let call: BoxFuture<'static, Outcome> = Box::pin(async move { call.run().await });
+        Self { call: with_context(context, call), value: PhantomData }
     }
 
     /// A control for this call.
     pub fn control(&self) -> InvokeControl {
-        self.control.clone()
+        InvokeControl::of(
+            self.call.context().expect("a call's future has its context between polls"),
+        )
     }
 }
 
@@ -157,22 +158,24 @@ impl<T: 'static> Future for InvokeFuture<T> {
     type Output = Result<InvokeOutput<T>, InvokeError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.call.as_mut().poll(cx).map_ok(InvokeOutput::typed)
+        Pin::new(&mut self.call).poll(cx).map_ok(InvokeOutput::typed)
     }
 }
 
 impl<T> Drop for InvokeFuture<T> {
     fn drop(&mut self) {
         // Before the call's own fields go, so that its tools' destructors see the token fired.
-        if self.control.status() == InvokeStatus::Running {
-            self.control.token.cancel_with("its future was dropped");
+        if let Some(token) = self.call.context().and_then(InvokeContext::token)
+            && !token.is_cancelled()
+        {
+            token.cancel_with("its future was dropped");
         }
     }
 }
 
 impl<T> fmt::Debug for InvokeFuture<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("InvokeFuture").field(&self.control).finish()
+        f.debug_tuple("InvokeFuture").field(&self.control()).finish()
     }
 }
 
@@ -188,7 +191,8 @@ pub struct InvokeHandle {
 
 impl InvokeHandle {
     pub(super) fn spawn(mut call: Call) -> Self {
-        let (control, context) = (InvokeControl::of(&call), call.record.context().clone());
+        let (control, context) =
+            (InvokeControl::of(call.record.context()), call.record.context().clone());
         let (sender, outcome) = oneshot::channel();
         call.handle = Some(sender);
         if call.stage.is_some() {

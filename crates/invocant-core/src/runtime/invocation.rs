@@ -27,9 +27,8 @@ use crate::token::CancellationToken;
 ///     .timeout(Duration::from_secs(60));
 /// ```
 #[must_use = "an invocation does nothing until it is given to a runtime"]
-pub struct Invocation(pub(super) Box<Options>);
+pub struct Invocation(pub(super) Options);
 
-/// Boxed, so that each builder method moves a pointer.
 pub(super) struct Options {
     pub(super) agent: AgentRef,
     pub(super) message: Content,
@@ -60,7 +59,7 @@ impl Invocation {
     ///
     /// A blank message adds nothing, and so resumes a conversation that was interrupted.
     pub fn new(agent: impl Into<AgentRef>, message: impl Into<Content>) -> Self {
-        Self(Box::new(Options {
+        Self(Options {
             agent: agent.into(),
             message: message.into(),
             origin: Origin::Runtime,
@@ -76,7 +75,7 @@ impl Invocation {
             listener: None,
             hears_children: false,
             handoff_enabled: false,
-        }))
+        })
     }
 
     /// Sets the scope of history and memory. `""` and `"unknown"` mean no session.
@@ -108,7 +107,7 @@ impl Invocation {
 
     /// Sets a variable of the agent's prompt template. Its value is only ever data.
     pub fn variable(mut self, name: impl Into<String>, value: impl Serialize) -> Self {
-        self.0.variables.insert(name.into(), Serde(value).into());
+        self.0.variables.push((name.into(), Serde(value).into()));
         self
     }
 

@@ -50,19 +50,20 @@ impl Runtime {
     /// Dropping the future cancels the call and loses its conversation. To stop it and keep that,
     /// cancel it and go on awaiting.
     pub fn invoke(&self, invocation: Invocation) -> InvokeFuture {
-        InvokeFuture::new(self.enter(invocation, Goal::Answer, Driver::Future).0)
+        InvokeFuture::new(self.enter(invocation, Goal::Answer, Driver::Future))
     }
 
     /// Starts a call as a task on the executor, and returns at once. With no executor the handle
     /// has already failed.
     pub fn invoke_async(&self, invocation: Invocation) -> InvokeHandle {
-        InvokeHandle::spawn(self.enter(invocation, Goal::Answer, Driver::Task).0)
+        InvokeHandle::spawn(self.enter(invocation, Goal::Answer, Driver::Task))
     }
 
     /// Runs a call inside the returned stream of its events, so a slow reader slows the call.
     pub fn invoke_stream(&self, invocation: Invocation) -> InvokeStream {
-        let (call, listener) = self.enter(invocation, Goal::Answer, Driver::Stream);
-        InvokeStream::new(InvokeFuture::new(call), listener.unwrap_or_default())
+        let call = self.enter(invocation, Goal::Answer, Driver::Stream);
+        let listener = call.record.reporter.listener.clone().unwrap_or_default();
+        InvokeStream::new(InvokeFuture::new(call), listener)
     }
 
     /// Like [`invoke`](Self::invoke) for a long text, with no tools. Where the model meets its
@@ -71,9 +72,11 @@ impl Runtime {
     /// After [`max_continuations`](crate::AgentBuilder::max_continuations) the call completes with
     /// what there is, and its [`finish`](crate::InvokeOutput::finish) is `Length`.
     pub fn invoke_generate(&self, invocation: Invocation) -> InvokeFuture {
-        InvokeFuture::new(
-            self.enter(invocation, Goal::LongText { continuations: 0 }, Driver::Future).0,
-        )
+        InvokeFuture::new(self.enter(
+            invocation,
+            Goal::LongText { continuations: 0 },
+            Driver::Future,
+        ))
     }
 
     /// Like [`invoke`](Self::invoke), with an answer that is parsed as `T`. The agent keeps its tools.
@@ -98,7 +101,7 @@ impl Runtime {
     where
         T: DeserializeOwned + JsonSchema + Send + 'static,
     {
-        InvokeFuture::new(self.enter(invocation, Goal::value::<T>(), Driver::Future).0)
+        InvokeFuture::new(self.enter(invocation, Goal::value::<T>(), Driver::Future))
     }
 
     /// Starts a context from this runtime's session id, hooks, active skills and extensions.

@@ -35,6 +35,7 @@ use crate::listener::Listener;
 #[must_use = "a call does nothing until its stream is read, and dropping it cancels it"]
 pub struct InvokeStream {
     call: InvokeFuture,
+    control: InvokeControl,
     listener: Arc<Listener>,
     outcome: Option<Outcome>,
     is_exhausted: bool,
@@ -42,7 +43,7 @@ pub struct InvokeStream {
 
 impl InvokeStream {
     pub(super) fn new(call: InvokeFuture, listener: Arc<Listener>) -> Self {
-        Self { call, listener, outcome: None, is_exhausted: false }
+        Self { control: call.control(), call, listener, outcome: None, is_exhausted: false }
     }
 
     /// The call's result. If the call has not ended, this runs it to its end and drops the events.
@@ -56,10 +57,10 @@ impl InvokeStream {
 
     /// A control for this call.
     pub fn control(&self) -> InvokeControl {
-        self.call.control()
+        self.control.clone()
     }
 
-    control_methods!(call.control);
+    control_methods!(control);
 }
 
 impl Stream for InvokeStream {
@@ -93,6 +94,6 @@ impl FusedStream for InvokeStream {
 
 impl fmt::Debug for InvokeStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("InvokeStream").field(&self.call.control).finish()
+        f.debug_tuple("InvokeStream").field(&self.control).finish()
     }
 }

@@ -74,7 +74,9 @@ async fn an_appendix_never_reaches_a_later_call(host: Host) {
 
 async fn a_template_takes_each_calls_variables(host: Host) {
     let template = "{% for order in user.orders %}#{{ order }} {% endfor %}{{ user.name | upper }}";
-    let options = go().variable("user", json!({ "name": "<ann>", "orders": [7, 8] }));
+    let options = go()
+        .variable("user", "replaced")
+        .variable("user", json!({ "name": "<ann>", "orders": [7, 8] }));
     assert_eq!(
         prompt(&host, |agent| agent.system_prompt_template(template), options).await,
         "#7 #8 <ANN>"
