@@ -1,0 +1,76 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use invocant_examples::ModelFlags;
+
+/// Talks to an agent. Keys come from OPENAI_API_KEY and ANTHROPIC_API_KEY.
+#[derive(clap::Parser)]
+#[command(name = "chat", after_help = "Exit codes: 0 completed, 1 failed, 2 usage, 130 cancelled.")]
+pub struct Flags {
+    /// Answer this and exit. Without it, messages are read from standard input
+    pub message: Option<String>,
+    #[command(flatten)]
+    pub model: ModelFlags,
+    /// The system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub system: Option<String>,
+    /// Text for the end of the system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub appendix: Option<String>,
+    /// The most replies in one call
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_turns: Option<u32>,
+    /// How often a failed request is sent again
+    #[arg(long, value_name = "N")]
+    pub max_retries: Option<u32>,
+    /// The time that one call may take
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// Load the SKILL.md folders in this directory (repeatable)
+    #[arg(long, value_name = "DIR")]
+    pub skills: Vec<PathBuf>,
+    /// Switch on a loaded skill (repeatable)
+    #[arg(long, value_name = "ID")]
+    pub skill: Vec<String>,
+    /// Add tools that read and write files in this directory
+    #[arg(long, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    /// The session, whose conversation --db keeps
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+    /// Keep conversations in this SQLite file
+    #[arg(long, value_name = "FILE")]
+    pub db: Option<PathBuf>,
+    /// Start this MCP server and add its tools (repeatable)
+    #[arg(long, value_name = "'COMMAND ARGS'", value_parser = command_line)]
+    pub mcp: Vec<CommandLine>,
+    /// Print the library's events, one a line
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone)]
+pub struct CommandLine {
+    pub program: String,
+    pub arguments: Vec<String>,
+}
+
+impl Flags {
+    /// Whether the database has the conversation. The library stores none for a nameless session.
+    pub fn is_stored(&self) -> bool {
+        self.db.is_some() && !matches!(self.session.as_deref(), None | Some("" | "unknown"))
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, invocant_examples::Error> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+/// Splits as a shell does, with quotes. No shell runs, so nothing is expanded.
+fn command_line(text: &str) -> Result<CommandLine, &'static str> {
+    let mut words = shlex::split(text).ok_or("a quote is not closed")?.into_iter();
+    let program = words.next().ok_or("the command is empty")?;
+    Ok(CommandLine { program, arguments: words.collect() })
+}

@@ -1,0 +1,61 @@
+//! A chat in the terminal, on smol. `cargo run --example chat -- --help` lists its flags.
+
+mod flags;
+mod input;
+mod screen;
+mod setup;
+mod talk;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use async_signal::{Signal, Signals};
+use clap::Parser;
+use futures::{FutureExt, StreamExt, select_biased};
+use invocant::InvokeStatus;
+use invocant_examples::Error;
+
+use flags::Flags;
+use screen::Screen;
+use talk::Talk;
+
+fn main() -> ExitCode {
+    let flags = Flags::parse();
+    let mut screen = Screen::new(flags.json);
+    let status = smol::block_on(run(&flags, &mut screen)).unwrap_or_else(|error| {
+        screen.end_without_call(InvokeStatus::Failed, &error.to_string());
+        InvokeStatus::Failed
+    });
+    ExitCode::from(match status {
+        InvokeStatus::Completed => 0,
+        InvokeStatus::Cancelled => 130,
+        _ => 1,
+    })
+}
+
+async fn run(flags: &Flags, screen: &mut Screen) -> Result<InvokeStatus, Error> {
+    let mut interrupts = Signals::new([Signal::Int])?;
+    let ready = select_biased! {
+        _ = interrupts.next().fuse() => None,
+        ready = setup::runtime(flags, screen).fuse() => Some(ready?),
+    };
+    let Some((runtime, servers)) = ready else {
+        screen.end_without_call(InvokeStatus::Cancelled, "cancelled while starting");
+        return Ok(InvokeStatus::Cancelled);
+    };
+    if flags.model.is_scripted() && !flags.json {
+        screen.note("scripted model: use --provider for a real one");
+    }
+
+    let mut talk = Talk::new(flags, runtime, screen, interrupts);
+    let status = match &flags.message {
+        Some(message) => talk.answer(message.into(), None).await,
+        None => talk.answer_input().await,
+    };
+    futures::future::join_all(servers.into_iter().map(|server| server.close())).await;
+    match status {
+        // The reader has what it wanted, as in `chat | head`, and needs no message.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(InvokeStatus::Failed),
+        status => Ok(status?),
+    }
+}

@@ -1,0 +1,114 @@
+//! An axum service with many tenants. `cargo run --example service`, then open the page.
+
+mod calls;
+mod routes;
+mod tenants;
+
+use std::env::{self, VarError};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use invocant::executor::TokioExecutor;
+use invocant::providers::TokioTransport;
+use invocant::store::{PostgresStore, SqliteStore};
+use invocant::{Agent, CancellationToken, Runtime};
+use invocant_examples::{Error, ModelFlags, add};
+use tokio::net::TcpListener;
+
+use tenants::Tenants;
+
+/// How long clients get to read their last events, once the calls have ended.
+const LINGER: Duration = Duration::from_secs(5);
+
+/// Serves an agent to the tenants in TENANTS, as NAME:TOKEN,NAME:TOKEN.
+#[derive(Parser)]
+#[command(name = "service")]
+struct Flags {
+    /// The address to serve
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:3000")]
+    listen: SocketAddr,
+    /// Keep conversations in this SQLite file. Without it they go to POSTGRES_URL, if that is set,
+    /// or else to a file in the current directory, service.db
+    #[arg(long, value_name = "FILE")]
+    db: Option<PathBuf>,
+    /// How long running calls may go on after SIGTERM
+    #[arg(long, value_name = "SECONDS", default_value_t = 20)]
+    grace: u32,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Err(error) = serve(Flags::parse()).await else { return ExitCode::SUCCESS };
+    eprintln!("error: {error}");
+    ExitCode::FAILURE
+}
+
+async fn serve(flags: Flags) -> Result<(), Error> {
+    let tenants = match variable("TENANTS")? {
+        Some(list) => Tenants::parse(&list)?,
+        // The demo's tokens are public, so they must guard nothing.
+        None if flags.listen.ip().is_loopback() && flags.model.is_scripted() => Tenants::demo(),
+        None => Err("another address or a real model needs TENANTS=NAME:TOKEN,NAME:TOKEN")?,
+    };
+    let agent = Agent::builder("assistant", flags.model.build(TokioTransport::new)?).tool(add());
+    let runtime = Runtime::builder().executor(TokioExecutor::current()).agent(agent.build()?);
+    let runtime = match (flags.db, variable("POSTGRES_URL")?) {
+        (None, Some(url)) => runtime.history(PostgresStore::connect(url).await?),
+        (file, _) => runtime.history(SqliteStore::open(file.unwrap_or("service.db".into())).await?),
+    };
+    let runtime = runtime.build()?;
+
+    let stop = stop_signal()?;
+    let listener = TcpListener::bind(flags.listen)
+        .await
+        .map_err(|error| format!("cannot listen on {}: {error}", flags.listen))?;
+    eprintln!("listening on http://{}", listener.local_addr()?);
+    let drained = CancellationToken::new();
+    let server = axum::serve(listener, routes::router(runtime.clone(), tenants));
+    let server = tokio::spawn(server.with_graceful_shutdown(drained.cancelled()).into_future());
+
+    // The routes stay up during the drain, so running calls can still be steered and cancelled.
+    stop.await;
+    let shutdown = runtime.shutdown(Duration::from_secs(flags.grace.into()));
+    eprintln!("draining for up to {} s", flags.grace);
+    let report = shutdown.await;
+    drained.cancel();
+    _ = tokio::time::timeout(LINGER, server).await;
+    eprintln!("stopped: {} cancelled, {} left", report.cancelled().len(), report.left().len());
+    Ok(())
+}
+
+/// `VarError` would show the value, and these hold secrets.
+fn variable(name: &str) -> Result<Option<String>, String> {
+    match env::var(name) {
+        Ok(value) => Ok(Some(value)),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(VarError::NotUnicode(_)) => Err(format!("{name} is not Unicode")),
+    }
+}
+
+/// Listens from now on, and not only from the first poll.
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { _ = interrupt.recv().await })
+}

@@ -1,0 +1,11 @@
+//! Runs the examples as processes. `cargo test` builds them first, but not when `--test` picks a target.
+#![cfg(unix)]
+
+mod chat;
+mod client;
+mod interactive;
+mod process;
+mod providers;
+mod scripted;
+mod servers;
+mod service;

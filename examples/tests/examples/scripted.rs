@@ -1,0 +1,44 @@
+use crate::process::{Process, example};
+
+fn run(name: &str, input: &str) -> String {
+    Process::start(&mut example(name, &[])).input(input).finish().output().to_owned()
+}
+
+#[test]
+fn quickstart_steers_one_user_and_resumes_the_other_alike_each_time() {
+    let output = run("quickstart", "");
+    assert!(output.starts_with("Using a scripted model."), "{output}");
+    let (alice, bob) = output.split_once("Cancelled bob's call.").unwrap();
+    assert!(alice.contains("order 7 of alice") && alice.contains("Please be brief."), "{alice}");
+    assert!(bob.contains("interrupted") && bob.contains("order 7 of bob"), "{bob}");
+    assert!(!alice.contains("bob") && !bob.contains("alice") && !bob.contains("brief"), "{output}");
+    for _ in 0..10 {
+        assert_eq!(run("quickstart", ""), output);
+    }
+}
+
+#[test]
+fn handoff_is_answered_by_the_second_agent_for_the_same_user() {
+    assert_eq!(run("handoff", ""), "billing answered: I have refunded alice.\n");
+}
+
+#[test]
+fn subagents_answer_their_parent_and_add_to_its_metrics() {
+    let output = run("subagents", "");
+    assert_eq!(output.matches("a child answers").count(), 2, "{output}");
+    assert!(output.contains("answers: Take the night train. Bring a coat.\n4 model calls"));
+}
+
+#[test]
+fn approval_runs_the_tool_only_after_a_yes() {
+    assert!(run("approval", "y\n").ends_with("refunded 80 euros\n"));
+    for answer in ["n\n", "\n", ""] {
+        assert!(run("approval", answer).ends_with("blocked: the supervisor said no\n"));
+    }
+}
+
+#[test]
+fn thread_pool_passes_the_conformance_suite_in_under_40_lines() {
+    assert!(run("thread_pool", "").ends_with("conformance suite.\nHello from the pool.\n"));
+    assert!(include_str!("../../thread_pool.rs").lines().count() < 40);
+}
