@@ -24,7 +24,7 @@ struct Inbox {
     lanes: [Vec<Content>; 2],
     capacity: usize,
     closed: bool,
-    /// Whether the call ended with no result to return its messages in.
+    /// Whether nobody is left to take the call's result.
     abandoned: bool,
 }
 
@@ -107,8 +107,10 @@ impl MessageQueue {
         self.inbox.lock().abandoned = true;
     }
 
+    /// Whether the waiting messages will neither be delivered nor be returned in a result.
     pub(crate) fn is_abandoned(&self) -> bool {
-        self.inbox.lock().abandoned
+        let inbox = self.inbox.lock();
+        inbox.closed && inbox.abandoned
     }
 
     /// Takes all of the pair's messages, steering first.

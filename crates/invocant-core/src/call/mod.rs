@@ -22,6 +22,7 @@ use tracing::Span;
 
 pub(crate) use goal::Goal;
 pub(crate) use host::{Catalog, Host};
+pub(crate) use outcome::claim;
 pub use outcome::{InvokeError, InvokeOutput};
 pub(crate) use record::Record;
 pub(crate) use registry::{Admission, Registry, Ticket};
@@ -98,11 +99,7 @@ impl Call {
         self.record.answer_open_calls();
         match self.handle.take() {
             Some(handle) => handle.send(self.exit()),
-            // With nobody to take a result, waiting messages stay where a control can fetch them.
-            None => {
-                self.release();
-                self.record.context().steering().abandon();
-            }
+            None => self.release(),
         }
     }
 

@@ -11,6 +11,7 @@ use crate::error::{Failure, InvokeErrorKind, ModelError};
 use crate::id::CallId;
 use crate::message::{Content, Conversation, Finish, Message, Reply};
 use crate::metrics::Metrics;
+use crate::queue::MessageQueue;
 use crate::sync::Mutex;
 
 struct Remains {
@@ -18,10 +19,11 @@ struct Remains {
     conversation: Conversation,
     metrics: Metrics,
     undelivered: Vec<Content>,
+    saved: Option<usize>,
     last_reply: Option<usize>,
     /// `None` where it is the last reply's.
     text: Option<String>,
-    agent_id: SmolStr,
+    agent_id: Option<SmolStr>,
     /// A structured call's value, until its future has given it a type.
     value: Mutex<Option<AnyValue>>,
 }
@@ -42,21 +44,30 @@ pub(super) fn make(
     answer: Option<(SmolStr, Option<AnyValue>)>,
     failure: Option<Box<Failure>>,
 ) -> Outcome {
-    let (agent_id, value) = answer.unwrap_or_default();
+    let (agent_id, value) = answer.unzip();
     let remains = Box::new(Remains {
         call_id: record.context().call_id().unwrap_or(CallId(0)),
         metrics: record.context().metrics(),
-        undelivered: record.context().steering().take_undelivered(),
+        undelivered: Vec::new(),
+        saved: record.saved,
         text: record.take_text(),
         last_reply: record.last_reply,
         conversation: mem::take(&mut record.conversation),
         agent_id,
-        value: Mutex::new(value),
+        value: Mutex::new(value.flatten()),
     });
     match failure {
         None => Ok(InvokeOutput { remains, value: () }),
         Some(failure) => Err(InvokeError { remains, failure }),
     }
+}
+
+/// Moves the waiting messages into a result that is being handed over. Until then they stay in the
+/// queues, where a control finds them if the result is never taken.
+pub(crate) fn claim(mut outcome: Outcome, queues: &MessageQueue) -> Outcome {
+    let (Ok(InvokeOutput { remains, .. }) | Err(InvokeError { remains, .. })) = &mut outcome;
+    remains.undelivered = queues.take_undelivered();
+    outcome
 }
 
 macro_rules! remains_methods {
@@ -109,7 +120,7 @@ impl<T> InvokeOutput<T> {
 
     /// The id of the agent that answered: another than the one called, after a handoff.
     pub fn agent_id(&self) -> &str {
-        &self.remains.agent_id
+        self.remains.agent_id.as_deref().unwrap_or_default()
     }
 
     /// The value of a structured call.
@@ -149,7 +160,8 @@ impl<T> fmt::Debug for InvokeOutput<T> {
 /// Why a call did not complete, and all the work that it had finished.
 ///
 /// In its conversation each tool call has its real result, "interrupted, may have taken effect" or
-/// "not run". Pass that to [`Invocation::conversation`](crate::Invocation::conversation) to go on.
+/// "not run". To go on, call its stored session again, or pass the conversation to
+/// [`Invocation::conversation`](crate::Invocation::conversation).
 pub struct InvokeError {
     remains: Box<Remains>,
     failure: Box<Failure>,
@@ -164,6 +176,18 @@ impl InvokeError {
     /// The model's error, for the kind [`Model`](InvokeErrorKind::Model).
     pub fn model_error(&self) -> Option<&ModelError> {
         self.failure.source.as_ref()?.downcast_ref()
+    }
+
+    /// The id of the agent that had the call, to resume with after a handoff. `None` if the call
+    /// was refused before it had one.
+    pub fn agent_id(&self) -> Option<&str> {
+        self.remains.agent_id.as_deref()
+    }
+
+    /// The end of the conversation that the history store has not confirmed: the store failed, or
+    /// the call ended while it waited for its session. Empty for a call with no stored history.
+    pub fn unsaved(&self) -> &[Message] {
+        self.remains.saved.map_or(&[], |saved| &self.conversation().messages()[saved..])
     }
 
     /// The text of the last reply, or what had streamed of it. An unfinished reply is only here,

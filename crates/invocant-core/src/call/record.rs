@@ -20,6 +20,8 @@ pub(crate) struct Record {
     /// One for each call of the last reply, until their results are in the conversation.
     pub(super) open_calls: Vec<OpenCall>,
     pub(super) session: Option<Box<OpenSession>>,
+    /// How many of the messages the store has confirmed, if the call uses stored history.
+    pub(crate) saved: Option<usize>,
     /// The index of this call's last reply, unless another has begun.
     pub(super) last_reply: Option<usize>,
     /// The parts of a long answer before that reply.
@@ -47,7 +49,15 @@ impl Record {
             conversation.push(Message::user(message));
         }
         let (open_calls, earlier_text) = Default::default();
-        Self { reporter, conversation, open_calls, session: None, last_reply: None, earlier_text }
+        Self {
+            reporter,
+            conversation,
+            open_calls,
+            session: None,
+            saved: None,
+            last_reply: None,
+            earlier_text,
+        }
     }
 
     pub(crate) fn context(&self) -> &InvokeContext {

@@ -40,7 +40,7 @@ impl Record {
         })?;
         let given = history.messages().len() - unsaved;
         history.messages.append(&mut self.conversation.messages);
-        self.conversation = history;
+        (self.conversation, self.saved) = (history, Some(given));
         self.session = Some(Box::new(OpenSession {
             hold,
             given,
@@ -59,6 +59,7 @@ impl Record {
                 *session.appending.get_mut() = None;
                 session.is_writable = matches!(result, Ok(Ok(())));
                 result.map_err(panicked)??;
+                self.saved = Some(session.given);
                 self.reporter.emit(|| EventKind::Saved { messages: session.version });
             }
             let new = self.conversation.messages()[session.given..].to_vec();

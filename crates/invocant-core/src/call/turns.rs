@@ -6,7 +6,7 @@ use super::{Record, Stage, Step, check};
 use crate::error::InvokeErrorKind;
 use crate::message::{Finish, Message};
 
-const LAST_TURN: &str = "There are no turns left for tools. Answer now, with what you have.";
+const LAST_TURN: &str = "This request has no turns left for tools. Answer now, with what you have.";
 
 pub(super) async fn run(stage: &mut Stage, record: &mut Record) -> Step {
     stage.enter(record.context())?;
@@ -15,7 +15,7 @@ pub(super) async fn run(stage: &mut Stage, record: &mut Record) -> Step {
     }
     record.check_input()?;
     if let Some(instructions) = stage.goal.instructions(&*stage.agent.0.model) {
-        record.push(Message::user(instructions));
+        record.push(Message::from_loop(instructions));
     }
     loop {
         record.end_step().await?;
@@ -50,7 +50,7 @@ pub(super) async fn run(stage: &mut Stage, record: &mut Record) -> Step {
 fn stops(stage: &mut Stage, record: &mut Record) -> Step<bool> {
     if let Verdict::Ask(question) = stage.goal.judge(record, &stage.agent.0.limits)? {
         stage.refund_turn();
-        record.push(Message::user(question));
+        record.push(Message::from_loop(question));
         return Ok(false);
     }
     // With no turn left for them, waiting messages come back undelivered.
@@ -69,6 +69,6 @@ fn allow_another_turn(stage: &mut Stage, record: &mut Record) -> Step {
         )));
     }
     stage.pass_last_turn();
-    record.push(Message::user(LAST_TURN));
+    record.push(Message::from_loop(LAST_TURN));
     Ok(())
 }

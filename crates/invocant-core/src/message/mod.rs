@@ -22,6 +22,10 @@ pub enum Message {
     User {
         /// What the user said.
         content: Content,
+        /// Whether the loop wrote it, to ask for a repair, a continuation or a last answer. The
+        /// model reads it as the user's; leave it out of what you show.
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_from_loop: bool,
     },
     /// From the model.
     #[non_exhaustive]
@@ -42,13 +46,17 @@ pub enum Message {
 impl Message {
     /// A message from the user. The other kinds convert from [`Reply`] and [`ToolResult`].
     pub fn user(content: impl Into<Content>) -> Self {
-        Self::User { content: content.into() }
+        Self::User { content: content.into(), is_from_loop: false }
+    }
+
+    pub(crate) fn from_loop(text: impl Into<Content>) -> Self {
+        Self::User { content: text.into(), is_from_loop: true }
     }
 
     /// The text and images, whoever they are from.
     pub fn content(&self) -> &Content {
         match self {
-            Self::User { content } => content,
+            Self::User { content, .. } => content,
             Self::Assistant { reply } => reply.content(),
             Self::Tool { result } => result.content(),
         }

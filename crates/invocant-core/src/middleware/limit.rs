@@ -8,7 +8,8 @@ use crate::{BoxFuture, ModelError, ModelRequest, Reply};
 /// Limits how many model requests are under way at once. Clones share the limit, across agents too.
 ///
 /// A request keeps its place through its retries. Tools hold none, so a sub-agent under the same
-/// limit cannot wait for its own parent.
+/// limit cannot wait for its own parent. A stream keeps its place while its reader is behind, so
+/// drop the stream of a client that has stopped reading.
 #[derive(Clone, Debug)]
 pub struct ConcurrencyLimit(Arc<Semaphore>);
 

@@ -49,7 +49,7 @@ impl Middleware for Window {
 }
 
 fn window(messages: &[Message], max_tokens: usize) -> Cow<'_, [Message]> {
-    let is_user = |message: &&Message| matches!(message, Message::User { .. });
+    let is_user = |message: &&Message| matches!(message, Message::User { is_from_loop: false, .. });
     let (older, mut newer) = messages.split_at(edge(messages, max_tokens));
     let Some(question) = older.iter().rfind(is_user) else { return newer.into() };
     let mut tokens = estimate_one(question) + estimate(newer);

@@ -73,7 +73,8 @@ impl Runtime {
             options.listener.get_or_insert_default().streams = true;
         }
         let listener = options.listener.take().map(Arc::from);
-        let supplied = given.clone().filter(|_| parent.is_none());
+        // The queues in a call's context are that call's own.
+        let supplied = given.clone().filter(|given| parent.is_none() && given.call().is_none());
         let id = CallId(environment.executor().random());
         let (steering, followup) = MessageQueue::pair();
         let above = given.map(|context| context.parts().meter.clone());
@@ -113,7 +114,9 @@ impl Runtime {
             }
             Err(refusal) => (None, settle(&token, Err(refusal))),
         };
-        let record = Record::new(Reporter::new(context, listener), conversation, options.message);
+        let mut record =
+            Record::new(Reporter::new(context, listener), conversation, options.message);
+        record.saved = uses_history.then_some(0);
         let span = if stage.is_some() { trace::current_span() } else { Span::none() };
         let ticket = ticket.filter(|_| stage.is_some());
         Call { record, stage, failure, token, ticket, span, handle: None, ended: false }

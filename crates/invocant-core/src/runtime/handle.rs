@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use crate::BoxFuture;
-use crate::call::{Call, InvokeError, InvokeOutput, Outcome};
+use crate::call::{Call, InvokeError, InvokeOutput, Outcome, claim};
 use crate::context::{InvokeContext, WithContext, with_context};
 use crate::executor::Job;
 use crate::id::CallId;
@@ -83,8 +83,8 @@ pub(super) use control_methods;
 impl InvokeControl {
     control_methods!();
 
-    /// Takes the messages that were waiting when the call's future or stream was *dropped*. Any
-    /// other call returns them with its result, and this is empty.
+    /// Takes the waiting messages of a call that has stopped and whose future, stream or handle was
+    /// *dropped*. Any other call returns them with its result, and this is empty.
     pub fn take_undelivered(&self) -> Vec<Content> {
         if self.steering.is_abandoned() { self.steering.take_undelivered() } else { Vec::new() }
     }
@@ -148,9 +148,16 @@ impl<T> InvokeFuture<T> {
 
     /// A control for this call.
     pub fn control(&self) -> InvokeControl {
-        InvokeControl::of(
-            self.call.context().expect("a call's future has its context between polls"),
-        )
+        InvokeControl::of(self.context())
+    }
+
+    pub(super) fn context(&self) -> &InvokeContext {
+        self.call.context().expect("a call's future has its context between polls")
+    }
+
+    /// Gives the result without its waiting messages.
+    pub(super) fn poll_unclaimed(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
+        Pin::new(&mut self.call).poll(cx)
     }
 }
 
@@ -158,18 +165,18 @@ impl<T: 'static> Future for InvokeFuture<T> {
     type Output = Result<InvokeOutput<T>, InvokeError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.call).poll(cx).map_ok(InvokeOutput::typed)
+        let poll = self.poll_unclaimed(cx);
+        poll.map(|outcome| claim(outcome, self.context().steering()).map(InvokeOutput::typed))
     }
 }
 
 impl<T> Drop for InvokeFuture<T> {
     fn drop(&mut self) {
         // Before the call's own fields go, so that its tools' destructors see the token fired.
-        if let Some(token) = self.call.context().and_then(InvokeContext::token)
-            && !token.is_cancelled()
-        {
+        if let Some(token) = self.context().token().filter(|token| !token.is_cancelled()) {
             token.cancel_with("its future was dropped");
         }
+        self.context().steering().abandon();
     }
 }
 
@@ -228,7 +235,7 @@ impl Future for InvokeHandle {
     type Output = Result<InvokeOutput, InvokeError>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.outcome.poll(cx)
+        self.outcome.poll(cx).map(|outcome| claim(outcome, &self.control.steering))
     }
 }
 
@@ -237,6 +244,7 @@ impl Drop for InvokeHandle {
         if self.cancels_on_drop {
             self.control.token.cancel_with("its handle was dropped");
         }
+        self.control.steering.abandon();
     }
 }
 

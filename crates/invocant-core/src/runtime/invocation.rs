@@ -119,8 +119,8 @@ impl Invocation {
 
     /// Takes session, hooks, skills, appendix and extensions from `context`, and not from the runtime.
     ///
-    /// The call adds its usage to the context's metrics, and reads the context's queues as well as
-    /// its own. Of this and [`child_of`](Self::child_of), the later counts.
+    /// The call adds its usage to the context's metrics, and reads a built context's queues as well
+    /// as its own. Of this and [`child_of`](Self::child_of), the later counts.
     pub fn context(mut self, context: InvokeContext) -> Self {
         self.0.origin = Origin::Supplied(context);
         self

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use futures_core::{FusedStream, Stream};
 
 use super::handle::{InvokeControl, InvokeFuture, control_methods};
-use crate::call::{InvokeError, InvokeOutput, Outcome};
+use crate::call::{InvokeError, InvokeOutput, Outcome, claim};
 use crate::event::Event;
 use crate::listener::Listener;
 
@@ -49,7 +49,7 @@ impl InvokeStream {
     /// The call's result. If the call has not ended, this runs it to its end and drops the events.
     pub async fn output(mut self) -> Result<InvokeOutput, InvokeError> {
         if let Some(outcome) = self.outcome.take() {
-            return outcome;
+            return claim(outcome, self.call.context().steering());
         }
         self.listener.stop_streaming();
         (&mut self.call).await
@@ -71,7 +71,7 @@ impl Stream for InvokeStream {
             return Poll::Ready(Some(event));
         }
         if self.outcome.is_none()
-            && let Poll::Ready(outcome) = Pin::new(&mut self.call).poll(cx)
+            && let Poll::Ready(outcome) = self.call.poll_unclaimed(cx)
         {
             self.outcome = Some(outcome);
         }

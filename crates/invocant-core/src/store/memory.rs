@@ -56,7 +56,7 @@ impl MemoryScope {
 }
 
 /// A stored text.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
     id: u64,
     text: String,

@@ -36,7 +36,7 @@ pub(super) fn no_response(to: &Uri, error: impl Error + Send + Sync + 'static) -
     let is_certificate = causes(&error)
         .any(|cause| matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))));
     let advice = match is_certificate {
-        true => "If you trust its issuer, add that with TransportOptions::root_certificates",
+        true => "If you trust its issuer, add that with TransportOptions::add_root_certificates",
         false => "Check the base URL and the proxy, and that the server is up",
     };
     let host = to.authority().map_or("the server", |host| host.as_str());

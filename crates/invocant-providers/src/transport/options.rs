@@ -38,7 +38,7 @@ impl TransportOptions {
     /// # Errors
     ///
     /// If `pem` holds no certificate, or a damaged one.
-    pub fn root_certificates(mut self, pem: impl AsRef<[u8]>) -> Result<Self, SetupError> {
+    pub fn add_root_certificates(mut self, pem: impl AsRef<[u8]>) -> Result<Self, SetupError> {
         match CertificateDer::pem_slice_iter(pem.as_ref()).collect::<Result<Vec<_>, _>>() {
             Ok(roots) if !roots.is_empty() => self.roots.extend(roots),
             _ => {
@@ -79,7 +79,7 @@ impl TransportOptions {
         let failed = |error| {
             SetupError::new(format!(
                 "TLS cannot be set up: {error}. Install the system's CA certificates, or give \
-                 valid ones to TransportOptions::root_certificates"
+                 valid ones to TransportOptions::add_root_certificates"
             ))
         };
         #[allow(deprecated, reason = "aws-lc, which has post-quantum keys, is a heavy C build")]

@@ -148,7 +148,7 @@ fn a_refused_connection_is_a_network_error_with_the_conversation(rig: &Rig) {
 
 fn an_unknown_issuer_or_a_wrong_name_is_refused_and_not_retried(rig: &Rig) {
     let (stranger, misnamed) = (Identity::new("127.0.0.1"), Identity::new("other.invalid"));
-    let options = trusting().root_certificates(&misnamed.root).unwrap();
+    let options = trusting().add_root_certificates(&misnamed.root).unwrap();
     for identity in [stranger, misnamed] {
         let server = Server::start(Some(&identity), hello);
         let error = ask(&connect(rig, &options, &server.origin)).unwrap_err();
@@ -198,7 +198,7 @@ fn the_proxy_variables_are_followed(rig: &Rig) {
     };
     if is_child_with(|| variables("127.0.0.1")) {
         let options =
-            TransportOptions::new().root_certificates(std::env::var("ROOT").unwrap()).unwrap();
+            TransportOptions::new().add_root_certificates(std::env::var("ROOT").unwrap()).unwrap();
         for origin in std::env::var("ORIGINS").unwrap().split(' ') {
             ask(&connect(rig, &options, origin)).unwrap();
         }
@@ -306,7 +306,7 @@ fn smol_connections_run_on_the_given_executor_with_no_tokio_runtime() {
 
 #[test]
 fn options_that_cannot_work_are_refused_without_showing_them() {
-    assert!(TransportOptions::new().root_certificates("not PEM").is_err());
+    assert!(TransportOptions::new().add_root_certificates("not PEM").is_err());
     for url in ["", "proxy:3128", "socks5://user:hunter2@proxy.invalid", "http://user:hunter2@a b"]
     {
         let error = TransportOptions::new().proxy(url).unwrap_err();

@@ -98,7 +98,7 @@ async fn agents_that_hand_back_and_forth_meet_the_turn_limit_and_run_each_hook_o
     assert_eq!(runtime.invoke(enabled()).await.unwrap_err().kind(), InvokeErrorKind::MaxTurns);
     assert_eq!(log.take().join(" "), "agent agent b b agent agent b");
     let error = runtime.invoke(enabled().budget(Budget::new().llm_calls(3))).await.unwrap_err();
-    assert_eq!(error.kind(), InvokeErrorKind::Budget);
+    assert_eq!((error.kind(), error.agent_id()), (InvokeErrorKind::Budget, Some("b")));
 }
 
 async fn a_skill_loaded_beside_a_handoff_goes_along(host: Host) {

@@ -2,7 +2,9 @@
 
 use crate::prelude::*;
 
+on_executors!(the_messages_of_a_result_that_nobody_takes_go_to_the_control);
 everywhere!(
+    a_nested_call_given_its_callers_context_leaves_the_callers_messages_alone,
     a_steer_between_two_results_enters_after_both,
     a_steer_from_the_last_chunk_causes_another_turn,
     a_cancel_just_after_a_steer_hands_it_back,
@@ -141,4 +143,32 @@ async fn a_message_stays_in_a_supplied_queue_when_the_call_fails(host: Host) {
         (0, 1, false)
     );
     assert_eq!(context.followup().push("G").unwrap_err().kind(), QueueErrorKind::Full);
+}
+
+async fn a_nested_call_given_its_callers_context_leaves_the_callers_messages_alone(host: Host) {
+    let nests = tool("nests", &replying().build().unwrap(), |inner| async move {
+        own_steer("For the caller.");
+        let nested = Invocation::new(inner, "Inner.").context(InvokeContext::current());
+        Ok(Runtime::try_current().unwrap().invoke(nested).await?.text().to_owned())
+    });
+    let output = host.runtime(calling(nests)).invoke(go()).await.unwrap();
+    assert_eq!(texts(output.conversation())[2..], ["Re Inner.", "For the caller.", "Done."]);
+}
+
+async fn the_messages_of_a_result_that_nobody_takes_go_to_the_control(host: Host) {
+    let runtime = host.runtime(agent(script![Step::stall()]));
+    let (mut stream, handle) = (runtime.invoke_stream(go()), runtime.invoke_async(go()));
+    let controls = [stream.control(), handle.control()];
+    controls.iter().for_each(|control| control.follow_up("Waiting.").unwrap());
+    drop(handle);
+    stream.cancel();
+    stream.by_ref().count().await;
+    assert!(
+        controls.iter().all(|control| control.take_undelivered().is_empty()),
+        "both may yet go elsewhere"
+    );
+    drop(stream);
+    controls[1].cancel();
+    runtime.shutdown(SECOND * 3600).await;
+    assert!(controls.iter().all(|control| control.take_undelivered() == ["Waiting.".into()]));
 }

@@ -61,6 +61,9 @@ async fn an_agent_can_ask_for_a_last_answer_without_tools(host: Host) {
     let last = &model.requests()[1];
     assert!(last.tools().is_empty() && last.system_prompt().is_empty());
     assert!(last.messages()[3].text().contains("Answer now"));
+    let (own, of_the_loop) = (json!(last.messages()[0]), json!(last.messages()[3]));
+    assert_eq!((own.get("is_from_loop"), &of_the_loop["is_from_loop"]), (None, &json!(true)));
+    assert_eq!(serde_json::from_value::<Message>(of_the_loop).unwrap(), last.messages()[3]);
 }
 
 async fn a_tool_call_in_the_last_answer_is_not_run(host: Host) {

@@ -261,6 +261,13 @@ async fn check_session(
     let session = Session::new(&probe.session);
     drop(store.hold(session).now_or_never().expect("the session is still held"));
     let stored = store.read(session).await.unwrap();
+    if let Some(Err(error)) = outcome {
+        let unconfirmed = error.conversation().messages().len() - stored.messages().len();
+        // An executor that dies may leave a step stored and not confirmed.
+        let most = if case.interrupt == Interrupt::Drop { usize::MAX } else { unconfirmed };
+        let expected = if case.is_stored { unconfirmed..=most } else { 0..=0 };
+        assert!(expected.contains(&error.unsaved().len()));
+    }
     match outcome.map(conversation_of) {
         _ if !case.is_stored => assert!(stored.messages().is_empty()),
         Some(whole) if case.interrupt == Interrupt::Drop => {

@@ -50,7 +50,7 @@ pub(crate) static LOOPBACK: LazyLock<Identity> = LazyLock::new(|| Identity::new(
 
 /// Trusts [`LOOPBACK`], and ignores the machine's proxy.
 pub(crate) fn trusting() -> TransportOptions {
-    TransportOptions::new().root_certificates(&LOOPBACK.root).unwrap().no_proxy()
+    TransportOptions::new().add_root_certificates(&LOOPBACK.root).unwrap().no_proxy()
 }
 
 #[derive(Debug, PartialEq)]
