@@ -5,6 +5,7 @@ use invocant::middleware::{ConcurrencyLimit, Fallback, Middleware, NextModel, Ne
 use crate::prelude::*;
 
 everywhere!(
+    a_window_keeps_the_users_question_over_the_loops_own_prompt,
     middleware_nests_in_order_and_reads_the_context,
     a_replaced_reply_withdraws_what_has_streamed,
     a_tool_call_can_be_changed_and_repeated,
@@ -130,4 +131,12 @@ async fn a_concurrency_limit_holds_and_a_cancelled_call_frees_its_place(host: Ho
     assert!(join_all(doomed).await.iter().all(Result::is_err));
     assert!(join_all([(); 5].map(|()| runtime.invoke_async(go()))).await.iter().all(Result::is_ok));
     assert_eq!(host.executor().now().as_secs(), 31);
+}
+
+async fn a_window_keeps_the_users_question_over_the_loops_own_prompt(host: Host) {
+    let model = script![Reply::text("long ".repeat(100)).with_finish(Finish::Length)];
+    let agent = agent(model.clone()).middleware(middleware::Window::new(50)).max_continuations(1);
+    host.runtime(agent).invoke_generate(go()).await.unwrap();
+    let sent = model.requests()[1].messages().to_vec();
+    assert_eq!((sent.len(), sent[0].text()), (2, "Go."));
 }
