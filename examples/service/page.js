@@ -27,7 +27,7 @@ class Panel {
     const attempt = (action) => action().catch((error) => this.add("error", error.message));
     this.part("form").onsubmit = (event) => {
       event.preventDefault();
-      attempt(() => (this.call ? this.steer() : this.send()));
+      attempt(() => (this.call ? this.post(`${this.call}/steer`) : this.send()));
     };
     this.part(".cancel").onclick = () => attempt(() => this.request(`${this.call}/cancel`, {}));
     this.part(".token").onchange = () => {
@@ -57,15 +57,18 @@ class Panel {
   }
 
   /** Posts what is typed, and puts it back if that fails.
-   * @param {string} path @returns {Promise<{id: string, message: string}>} */
+   * @param {string} path @returns {Promise<string>} The call's id. */
   async post(path) {
     const message = this.part(".message").value;
     this.part(".message").value = "";
     this.part(".send").disabled = true;
+    // Before the request, since the events that answer it can overtake its response.
+    const line = this.add("user", message);
     try {
       const response = await this.request(path, { session: this.part(".session").value, message });
-      return { id: (await response.json()).id, message };
+      return (await response.json()).id;
     } catch (error) {
+      line.remove();
       this.giveBack([message]);
       throw error;
     } finally {
@@ -79,8 +82,7 @@ class Panel {
   }
 
   async send() {
-    const { id, message } = await this.post("calls");
-    this.add("user", message);
+    const id = await this.post("calls");
     this.setCall(`calls/${id}`, "running");
     let status = "disconnected";
     try {
@@ -91,11 +93,6 @@ class Panel {
     } finally {
       this.setCall(null, status);
     }
-  }
-
-  async steer() {
-    const { message } = await this.post(`${this.call}/steer`);
-    this.add("user", message);
   }
 
   /** @param {?string} call @param {string} status */
@@ -117,6 +114,9 @@ class Panel {
 
   /** @param {CallEvent} event */
   show(event) {
+    // A counter that is late is no reason to drop the stream.
+    const isStep = ["model_reply", "tool_result", "end"].includes(event.type);
+    if (isStep || (event.type === "text" && !this.reply)) this.count().catch(() => {});
     if (event.type === "text") {
       this.reply ??= this.add("reply", "");
       this.reply.append(event.text);
@@ -135,8 +135,6 @@ class Panel {
       if (event.status === "failed") this.add("error", `failed: ${event.error}`);
       this.giveBack(event.undelivered);
     }
-    // A counter that is late is no reason to drop the stream.
-    if (["model_reply", "tool_result", "end"].includes(event.type)) this.count().catch(() => {});
   }
 
   /** @param {string} kind @param {string} text @returns {HTMLElement} */

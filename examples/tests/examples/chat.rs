@@ -115,7 +115,8 @@ fn ctrl_c_ends_the_wait_for_a_silent_mcp_server() {
 
 #[test]
 fn a_closed_pipe_ends_the_call_without_a_panic() {
-    for arguments in [&["/wait"][..], &["/wait", "--json"]] {
+    // `/count` writes often: a process that another test is starting can hold the pipe for a moment.
+    for arguments in [&["/count"][..], &["/count", "--json"]] {
         let (_, closed) = io::pipe().unwrap();
         let mut command = example("chat", arguments);
         command.stdout(closed.try_clone().unwrap()).stderr(closed);
