@@ -31,7 +31,12 @@ async fn main() -> Result<(), Box<dyn Error>> {
         let user = InvokeContext::current().session_id().to_owned();
         Ok(format!("order {id} of {user} has shipped"))
     });
-    let agent = Agent::builder("support", model()?).system_prompt("Use the tool.").tool(lookup);
+    let agent = Agent::builder("support", model()?)
+        .system_prompt("You help customers.")
+        .tool(lookup)
+        // A small model can call a tool over and over. After two turns it has to answer.
+        .max_turns(2)
+        .answer_at_turn_limit(true);
     let runtime =
         Runtime::builder().executor(TokioExecutor::current()).agent(agent.build()?).build()?;
 
