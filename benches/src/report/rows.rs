@@ -79,8 +79,12 @@ impl Report<'_> {
 
     fn long_loop(&mut self, meter: &Meter<'_>) {
         let title = "A turn of a 500-turn loop";
-        let long = |side| Some(meter.instructions(side, "loop-500", 1)? / 500.0);
-        let short = |side| Some(meter.instructions(side, "loop-50", 10)? / 50.0);
+        let long = |side| {
+            // One such call of yoagent's keeps valgrind busy for a minute, and dwarfs any warm-up.
+            let warm_up = usize::from(side != "yoagent");
+            Some(meter.between(side, "loop-500", warm_up, warm_up + 1)? / 500.0)
+        };
+        let short = |side| Some(meter.instructions(side, "loop-50", 2)? / 50.0);
         self.row(&format!("{title}: instructions"), Count, &[PartOf("rig", 20.0)], long);
         self.row(&format!("{title}: allocations"), Count, &[AtMost(20.0)], |side| {
             Some(meter.allocations(side, "loop-500", 1)? / 500.0)
