@@ -26,9 +26,11 @@ struct Inner;
 impl Future for Inner {
     type Output = bool;
 
-    // The compiler must assume that this reads the context, or it would leave the swap out.
+    // The compiler must assume that this reads the context and its arguments, as real futures do.
+    // Otherwise a wrapper's cost would depend on whether the two share a codegen unit.
     #[inline(never)]
-    fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<bool> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<bool> {
+        black_box((self, cx));
         black_box(LOOKS.get()).map_or(Poll::Pending, |look| Poll::Ready(look()))
     }
 }
