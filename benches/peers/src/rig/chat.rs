@@ -21,14 +21,14 @@ impl HttpClientExt for InMemory {
         &self,
         _: Request<T>,
     ) -> impl Future<Output = Result<Response<LazyBody<U>>>> + Send + 'static {
-        async { panic!("the request was to be streamed") }
+        futures::future::lazy(|_| panic!("the request was to be streamed"))
     }
 
     fn send_multipart<U: From<Bytes> + Send + 'static>(
         &self,
         _: Request<MultipartForm>,
     ) -> impl Future<Output = Result<Response<LazyBody<U>>>> + Send + 'static {
-        async { panic!("the request was to be streamed") }
+        futures::future::lazy(|_| panic!("the request was to be streamed"))
     }
 
     async fn send_streaming<T: Into<Bytes> + Send>(
