@@ -21,22 +21,22 @@ fn every_workload_does_the_prescribed_work() {
 
 #[test]
 fn a_text_answer_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("text", 14);
+    assert_allocates_at_most("text", 10);
 }
 
 #[test]
 fn a_call_with_four_tools_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("four-tools", 44);
+    assert_allocates_at_most("four-tools", 39);
 }
 
 #[test]
 fn a_loop_of_500_turns_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("loop-500", 5014);
+    assert_allocates_at_most("loop-500", 4511);
 }
 
 #[test]
 fn decoding_2000_chunks_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("decode", 63);
+    assert_allocates_at_most("decode", 59);
 }
 
 #[test]
