@@ -86,13 +86,11 @@ impl Call {
 
     /// Ends a call that was refused at entry or dropped, and gives its handle the result.
     fn abandon(&mut self) {
-        if self.stage.is_some() && self.failure.is_none() {
-            let failure = match self.handle {
-                Some(_) => InvokeErrorKind::NoExecutor
-                    .because("the executor stopped before the call ended"),
-                None => InvokeErrorKind::Cancelled.because("its future was dropped"),
-            };
-            self.failure = settle(&self.token, Err(failure));
+        if self.failure.is_none() {
+            // A dropped future has cancelled its call by now, and that wins.
+            let stopped =
+                InvokeErrorKind::NoExecutor.because("the executor stopped before the call ended");
+            self.failure = settle(&self.token, Err(stopped));
         }
         // Nothing may follow the drop, and no callback may run inside it.
         self.record.reporter.close(None::<fn() -> EventKind>);
@@ -145,9 +143,6 @@ impl Drop for Call {
 pub(crate) fn settle(token: &CancellationToken, result: Step) -> Option<Box<Failure>> {
     let (status, reason) = match &result {
         Ok(()) => (InvokeStatus::Completed, "the call has ended".into()),
-        Err(failure) if failure.kind == InvokeErrorKind::Cancelled => {
-            (InvokeStatus::Cancelled, failure.message.clone().into())
-        }
         Err(_) => (InvokeStatus::Failed, "the call has failed".into()),
     };
     match token.settle(status, reason) {
@@ -176,8 +171,7 @@ pub(crate) fn check(context: &InvokeContext) -> Step {
 }
 
 fn timed_out() -> Box<Failure> {
-    InvokeErrorKind::Timeout
-        .because("the call timed out: allow it more time with Invocation::timeout")
+    InvokeErrorKind::Timeout.because("the call timed out: give it a longer timeout")
 }
 
 /// What can end the loop from outside. Neither is waited on until the loop is pending.

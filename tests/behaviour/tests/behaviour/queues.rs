@@ -4,6 +4,7 @@ use crate::prelude::*;
 
 on_executors!(the_messages_of_a_result_that_nobody_takes_go_to_the_control);
 everywhere!(
+    a_failed_calls_own_queue_takes_nothing_more,
     a_nested_call_given_its_callers_context_leaves_the_callers_messages_alone,
     a_steer_between_two_results_enters_after_both,
     a_steer_from_the_last_chunk_causes_another_turn,
@@ -171,4 +172,15 @@ async fn the_messages_of_a_result_that_nobody_takes_go_to_the_control(host: Host
     controls[1].cancel();
     runtime.shutdown(SECOND * 3600).await;
     assert!(controls.iter().all(|control| control.take_undelivered() == ["Waiting.".into()]));
+}
+
+async fn a_failed_calls_own_queue_takes_nothing_more(host: Host) {
+    let kept = Log::<MessageQueue>::default();
+    let keeps = kept.clone();
+    let model = ScriptedModel::from_fn(move |_| {
+        keeps.push(InvokeContext::current().steering().clone());
+        refusal()
+    });
+    host.runtime(agent(model)).invoke(go()).await.unwrap_err();
+    assert_eq!(kept.take()[0].push("Late.").unwrap_err().kind(), QueueErrorKind::Closed);
 }
