@@ -83,7 +83,8 @@ impl Message {
         }
     }
 
-    pub(crate) fn tool_calls(&self) -> &[ToolCall] {
+    /// The tool calls of a reply, and none for any other message.
+    pub fn tool_calls(&self) -> &[ToolCall] {
         self.as_reply().map_or(&[], Reply::tool_calls)
     }
 }
