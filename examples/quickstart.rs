@@ -82,16 +82,15 @@ async fn start(runtime: &Runtime, user: &str) -> InvokeHandle {
 fn show(user: &str, output: &InvokeOutput) {
     println!("\nThe conversation of {user}:");
     for message in output.conversation().messages() {
-        match (message.as_reply().map(Reply::tool_calls), message.as_tool_result()) {
-            (Some([]), _) => println!("  model  {:?}", message.text()),
-            (Some(calls), _) => {
-                for call in calls {
-                    let line = format!("{} {}", call.name(), call.arguments());
-                    println!("  model  calls {}", line.replace(char::is_control, " "));
-                }
-            }
-            (None, Some(_)) => println!("  tool   {:?}", message.text()),
-            (None, None) => println!("  user   {:?}", message.text()),
+        match message {
+            Message::User { .. } => println!("  user   {:?}", message.text()),
+            Message::Tool { .. } => println!("  tool   {:?}", message.text()),
+            _ if message.tool_calls().is_empty() => println!("  model  {:?}", message.text()),
+            _ => {}
+        }
+        for call in message.tool_calls() {
+            let line = format!("{} {}", call.name(), call.arguments());
+            println!("  model  calls {}", line.replace(char::is_control, " "));
         }
     }
 }
