@@ -46,7 +46,8 @@ async fn two_sub_agents_see_only_their_own_input_and_stay_out_of_the_stream(host
 async fn a_child_inherits_what_it_should_and_no_more(host: Host) {
     let (log, seen) = (Log::default(), Log::<InvokeContext>::default());
     let look = tool("look", &seen, |seen| {
-        ready(seen.push(InvokeContext::current())).map(|()| Ok(String::new()))
+        seen.push(InvokeContext::current());
+        ready(Ok(String::new()))
     });
     let root = above("agent", leaf(look))
         .skills([Skill::new("x", "", "")])
@@ -104,7 +105,8 @@ async fn cancelling_the_root_stops_all_three(host: Host) {
     let (started, seen) = (Signal::default(), Log::<InvokeContext>::default());
     let log = seen.clone();
     let hook = Hook::new(move |_| {
-        ready(log.push(InvokeContext::current())).map(|()| Ok(Decision::allow()))
+        log.push(InvokeContext::current());
+        ready(Ok(Decision::allow()))
     });
     let runtime = host.runtime(above("agent", above("middle", leaf(stuck(&started)))));
     runtime.set_hooks([hook]);
@@ -121,7 +123,8 @@ async fn cancelling_the_root_stops_all_three(host: Host) {
 
 async fn a_child_that_cancels_itself_gives_its_parent_a_tool_error(host: Host) {
     let quits = tool("quits", &(), |()| {
-        ready(InvokeContext::current().token().unwrap().cancel()).then(|()| pending())
+        InvokeContext::current().token().unwrap().cancel();
+        pending()
     });
     let output = host.runtime(above("agent", leaf(quits))).invoke(go()).await.unwrap();
     assert_eq!(

@@ -87,7 +87,8 @@ async fn every_request_of_two_hundred_different_calls_holds_only_its_own(host: H
         std::fs::write(path.join("own.txt"), format!("file <{n}>")).unwrap();
         let log = hooks_saw.clone();
         let hook = Hook::new(move |_| {
-            ready(log.push((n, session()))).then(|()| yield_now()).map(|()| Ok(Decision::allow()))
+            log.push((n, session()));
+            yield_now().map(|()| Ok(Decision::allow()))
         });
         runtime.invoke_async(
             Invocation::new("agent", format!("message <{n}>"))

@@ -81,7 +81,10 @@ async fn a_hook_sees_its_call_and_its_tool_call(host: Host) {
 async fn cancelling_during_a_hook_leaves_the_tool_not_run(host: Host) {
     let asked = Signal::default();
     let signal = asked.clone();
-    let hook = Hook::new(move |_| ready(signal.set()).then(|()| pending()));
+    let hook = Hook::new(move |_| {
+        signal.set();
+        pending()
+    });
     let mut call = host.runtime(calling(named("a")).hook(hook)).invoke(go());
     asked.drive(&mut call).await;
     call.control().cancel();
@@ -90,7 +93,8 @@ async fn cancelling_during_a_hook_leaves_the_tool_not_run(host: Host) {
 
 async fn a_tool_does_not_start_if_its_last_hook_cancels_the_call(host: Host) {
     let hook = Hook::new(|_| {
-        ready(InvokeContext::current().token().unwrap().cancel()).map(|()| Ok(Decision::allow()))
+        InvokeContext::current().token().unwrap().cancel();
+        ready(Ok(Decision::allow()))
     });
     let agent = agent(script![calls(&["a", "a"]), done()]).tool(named("a")).hook(hook);
     let error = host.runtime(agent).invoke(go()).await.unwrap_err();

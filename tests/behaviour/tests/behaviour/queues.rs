@@ -29,7 +29,10 @@ fn own_steer(message: &str) {
 }
 
 async fn a_steer_between_two_results_enters_after_both(host: Host) {
-    let steers = tool("steers", &(), |()| ready(own_steer("Wait.")).map(|()| Ok("steers".into())));
+    let steers = tool("steers", &(), |()| {
+        own_steer("Wait.");
+        ready(Ok("steers".into()))
+    });
     let agent = agent(script![calls(&["steers", "whoami"]), done()]).tools([steers, whoami()]);
     let output = host.runtime(agent).invoke(go().session_id("a")).await.unwrap();
     assert_eq!(texts(output.conversation()), ["Go.", "", "steers", "a", "Wait.", "Done."]);
@@ -37,8 +40,11 @@ async fn a_steer_between_two_results_enters_after_both(host: Host) {
 }
 
 async fn a_steer_from_the_last_chunk_causes_another_turn(host: Host) {
-    let steering = go()
-        .on_chunk(|chunk| (chunk.text() == "Go.").then(|| own_steer("More.")).unwrap_or_default());
+    let steering = go().on_chunk(|chunk| {
+        if chunk.text() == "Go." {
+            own_steer("More.");
+        }
+    });
     let output = host.runtime(replying()).invoke(steering).await.unwrap();
     assert_eq!(texts(output.conversation()), ["Go.", "Re Go.", "More.", "Re More."]);
     assert_eq!((output.text(), output.undelivered()), ("Re More.", &[][..]));

@@ -128,8 +128,10 @@ async fn calls_run_together_and_their_results_keep_the_models_order(host: Host) 
     let first = tool("first", &second_is_done, |signal| async move {
         Ok(signal.wait().map(|()| "1".into()).await)
     });
-    let second =
-        tool("second", &second_is_done, |signal| ready(signal.set()).map(|()| Ok("2".into())));
+    let second = tool("second", &second_is_done, |signal| {
+        signal.set();
+        ready(Ok("2".into()))
+    });
     let conversation =
         answer(&host, calls(&["first", "second"]), |agent| agent.tools([first, second])).await;
     assert_eq!(results(&conversation), ["1", "2"]);

@@ -75,7 +75,9 @@ impl Lab {
             (self.runtime.clone(), self.store.clone(), self.next_task.clone());
         async move {
             let _explain = OnDrop(|| {
-                std::thread::panicking().then(|| eprintln!("in {case:?}")).unwrap_or_default()
+                if std::thread::panicking() {
+                    eprintln!("in {case:?}");
+                }
             });
             *next_task.lock().unwrap() =
                 Some(probe.clone()).filter(|_| case.driver == Driver::Task);

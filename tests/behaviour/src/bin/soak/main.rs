@@ -86,7 +86,10 @@ fn run(soak: &Arc<Soak>, executor: Option<&dyn Executor>, lanes: usize, calls: u
         Some(executor) => {
             let start = |_| {
                 let ((sender, ended), lane) = (oneshot::channel(), soak.clone().lane());
-                executor.spawn(Job::new(async { _ = sender.send(lane.await) }));
+                executor.spawn(Job::new(async {
+                    lane.await;
+                    _ = sender.send(());
+                }));
                 ended
             };
             assert!(
