@@ -16,7 +16,12 @@ pub(crate) fn current_span() -> Span {
     if LevelFilter::current() == LevelFilter::OFF { Span::none() } else { Span::current() }
 }
 
-pub(crate) fn call_span(parent: &Span, agent: &str, context: &InvokeContext) -> Span {
+pub(crate) fn call_span(
+    parent: &Span,
+    agent: &str,
+    model: &dyn Model,
+    context: &InvokeContext,
+) -> Span {
     info_span!(
         target: "invocant",
         parent: parent,
@@ -25,6 +30,8 @@ pub(crate) fn call_span(parent: &Span, agent: &str, context: &InvokeContext) -> 
         otel.status_code = Empty,
         gen_ai.operation.name = "invoke_agent",
         gen_ai.agent.name = agent,
+        gen_ai.provider.name = model.provider(),
+        gen_ai.request.model = model.name(),
         gen_ai.conversation.id = context.session().map(|session| &**session),
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,

@@ -159,6 +159,7 @@ async fn spans_have_the_conventions_attributes(host: Host) {
     for (span, key, value) in [
         (call, "gen_ai.operation.name", "invoke_agent"),
         (call, "gen_ai.agent.name", "agent"),
+        (call, "gen_ai.provider.name", "invocant"),
         (call, "gen_ai.usage.output_tokens", "4"),
         (call, "error.type", "Model"),
         (chat, "gen_ai.operation.name", "chat"),

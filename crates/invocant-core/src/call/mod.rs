@@ -61,7 +61,12 @@ impl Call {
             // `invoke(..).instrument(span)` enters its span only now. A task's poller is no parent.
             let polling = if self.handle.is_none() { trace::current_span() } else { Span::none() };
             let parent = if polling.is_none() { &self.span } else { &polling };
-            self.span = trace::call_span(parent, stage.agent.id(), self.record.context());
+            self.span = trace::call_span(
+                parent,
+                stage.agent.id(),
+                &*stage.agent.0.model,
+                self.record.context(),
+            );
             drop(polling);
 
             let context = self.record.context().clone();
