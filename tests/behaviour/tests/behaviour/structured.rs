@@ -3,6 +3,7 @@
 use crate::prelude::*;
 
 everywhere!(
+    a_repair_does_not_use_up_a_turn,
     the_schema_goes_to_the_model_and_the_agent_keeps_its_tools,
     a_wrong_answer_is_repaired_with_the_field_named,
     repairs_are_bounded_and_a_refusal_is_not_repaired,
@@ -103,4 +104,10 @@ async fn a_budget_or_a_cancel_stops_the_repairs(host: Host) {
     assert!((&mut call).now_or_never().is_none());
     call.control().cancel();
     assert_eq!(texts(call.await.unwrap_err().conversation())[1], BAD);
+}
+
+async fn a_repair_does_not_use_up_a_turn(host: Host) {
+    let agent = agent(script![Reply::text(BAD), calls(&["a"]), Reply::text(GOOD)]).tool(named("a"));
+    let output = host.runtime(agent.max_turns(2)).invoke_structured::<City>(go()).await;
+    assert_eq!(output.unwrap().into_value(), City { people: 7 });
 }
