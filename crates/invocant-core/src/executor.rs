@@ -55,8 +55,10 @@ pub trait Executor: Send + Sync + 'static {
             static STATE: Cell<u64> = Cell::new(RandomState::new().hash_one(0));
         }
         // SplitMix64.
-        STATE.set(STATE.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
-        let mixed = STATE.get();
+        let mixed = STATE.with(|state| {
+            state.set(state.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
+            state.get()
+        });
         let mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         mixed ^ (mixed >> 31)

@@ -206,6 +206,7 @@ impl Meter {
     }
 
     /// Counts one model request, unless a budget here or above has no room for it.
+    #[inline]
     pub(crate) fn reserve_request(&self) -> Result<(), ModelError> {
         for (reserved, meter) in self.chain().enumerate() {
             if let Err(spent) = meter.reserve_here() {
@@ -220,6 +221,7 @@ impl Meter {
         Ok(())
     }
 
+    #[inline]
     fn reserve_here(&self) -> Result<(), String> {
         let Budget { tokens, llm_calls } = self.budget;
         let read = |count| self.counters.of(count).load(Relaxed);

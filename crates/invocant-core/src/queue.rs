@@ -69,11 +69,13 @@ impl MessageQueue {
     }
 
     /// How many messages wait.
+    #[inline]
     pub fn len(&self) -> usize {
         self.inbox.lock().lanes[self.lane].len()
     }
 
     /// Whether no message waits.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -92,6 +94,7 @@ impl MessageQueue {
     }
 
     /// Closes the pair unless either queue holds a message, and says whether it did.
+    #[inline]
     pub(crate) fn close_if_empty(&self) -> bool {
         let mut inbox = self.inbox.lock();
         inbox.closed = inbox.lanes.iter().all(Vec::is_empty);
@@ -99,10 +102,12 @@ impl MessageQueue {
     }
 
     /// Closes the pair. Waiting messages stay.
+    #[inline]
     pub(crate) fn close(&self) {
         self.inbox.lock().closed = true;
     }
 
+    #[inline]
     pub(crate) fn abandon(&self) {
         self.inbox.lock().abandoned = true;
     }
@@ -114,6 +119,7 @@ impl MessageQueue {
     }
 
     /// Takes all of the pair's messages, steering first.
+    #[inline]
     pub(crate) fn take_undelivered(&self) -> Vec<Content> {
         let [steering, followup] = &mut self.inbox.lock().lanes;
         if !followup.is_empty() {

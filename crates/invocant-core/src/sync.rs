@@ -5,6 +5,7 @@ use loom::sync as primitives;
 #[cfg(not(invocant_loom))]
 use std::sync as primitives;
 
+pub(crate) use primitives::MutexGuard;
 pub(crate) use primitives::atomic::AtomicU8;
 
 /// A mutex that ignores poison. No user code runs under one, so its data is always whole.
@@ -16,7 +17,7 @@ impl<T> Mutex<T> {
         Self(primitives::Mutex::new(value))
     }
 
-    pub(crate) fn lock(&self) -> primitives::MutexGuard<'_, T> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 

@@ -10,7 +10,7 @@ use std::{fmt, mem};
 use serde::{Deserialize, Serialize};
 use slab::Slab;
 
-use crate::sync::{AtomicU8, Mutex};
+use crate::sync::{AtomicU8, Mutex, MutexGuard};
 
 type Reason = Cow<'static, str>;
 
@@ -103,9 +103,10 @@ impl CancellationToken {
 
     /// Waits until the token fires. Dropping the future leaves nothing behind.
     pub fn cancelled(&self) -> impl Future<Output = ()> + Send + Unpin + use<> {
-        Cancelled { node: self.0.clone(), key: None }
+        Cancelled::new(self)
     }
 
+    #[inline]
     pub(crate) fn status(&self) -> InvokeStatus {
         self.0.status()
     }
@@ -121,26 +122,35 @@ impl CancellationToken {
         self.0.links.lock().above.push((parent.0.clone(), key));
     }
 
-    /// Leaves the parents now, though a handle may keep this token for long.
-    pub(crate) fn detach(&self) {
-        let above = mem::take(&mut self.0.links.lock().above);
-        Node::leave(above);
+    /// Moves from `Running` to `status`, cancels all below, and returns the status that won.
+    #[inline]
+    pub(crate) fn settle(&self, status: InvokeStatus, reason: Reason) -> InvokeStatus {
+        let links = self.0.settle(status, reason);
+        // The loser of a race walks the tree too: it may not return before the winner has.
+        if !links.below.is_empty() || !links.above.is_empty() {
+            self.spread(links);
+        }
+        self.status()
     }
 
-    /// Moves from `Running` to `status`, cancels all below, and returns the status that won.
-    pub(crate) fn settle(&self, status: InvokeStatus, reason: Reason) -> InvokeStatus {
+    /// Cancels all below a token that has fired, holding one lock at a time. Only then does it leave
+    /// its parents, whose own cancel must find what is still running.
+    fn spread(&self, mut links: MutexGuard<'_, Links>) {
+        let reason = links.reason.clone().unwrap_or_default();
         let (mut below, mut wakers) = (Vec::new(), Vec::new());
-        // The loser of a race walks the tree too: it may not return before the winner has.
-        let reason = self.0.settle(status, reason, &mut below, &mut wakers);
+        links.gather(&mut below, &mut wakers);
+        drop(links);
         while let Some(node) = below.pop() {
-            node.settle(InvokeStatus::Cancelled, reason.clone(), &mut below, &mut wakers);
+            node.settle(InvokeStatus::Cancelled, reason.clone()).gather(&mut below, &mut wakers);
         }
         wakers.into_iter().for_each(Waker::wake);
-        self.status()
+        let above = mem::take(&mut self.0.links.lock().above);
+        Node::leave(above);
     }
 }
 
 impl Node {
+    #[inline]
     fn status(&self) -> InvokeStatus {
         match self.status.load(Acquire) {
             0 => InvokeStatus::Running,
@@ -150,24 +160,14 @@ impl Node {
         }
     }
 
-    fn settle(
-        &self,
-        status: InvokeStatus,
-        reason: Reason,
-        below: &mut Vec<Arc<Node>>,
-        wakers: &mut Vec<Waker>,
-    ) -> Reason {
+    #[inline]
+    fn settle(&self, status: InvokeStatus, reason: Reason) -> MutexGuard<'_, Links> {
         // Under the lock, so that whoever sees the status also finds its reason.
         let mut links = self.links.lock();
         let running = InvokeStatus::Running as u8;
         let _ = self.status.compare_exchange(running, status as u8, AcqRel, Acquire);
-        for (_, entry) in &mut links.below {
-            match entry {
-                Entry::Child(child) => below.extend(child.upgrade()),
-                Entry::Waiter(waker) => wakers.extend(waker.take()),
-            }
-        }
-        links.reason.get_or_insert(reason).clone()
+        links.reason.get_or_insert(reason);
+        links
     }
 
     #[inline]
@@ -193,6 +193,17 @@ impl Node {
     }
 }
 
+impl Links {
+    fn gather(&mut self, below: &mut Vec<Arc<Node>>, wakers: &mut Vec<Waker>) {
+        for (_, entry) in &mut self.below {
+            match entry {
+                Entry::Child(child) => below.extend(child.upgrade()),
+                Entry::Waiter(waker) => wakers.extend(waker.take()),
+            }
+        }
+    }
+}
+
 impl Drop for Node {
     fn drop(&mut self) {
         Self::leave(mem::take(&mut self.links.get_mut().above));
@@ -211,9 +222,15 @@ impl fmt::Debug for CancellationToken {
     }
 }
 
-struct Cancelled {
+pub(crate) struct Cancelled {
     node: Arc<Node>,
     key: Option<usize>,
+}
+
+impl Cancelled {
+    pub(crate) fn new(token: &CancellationToken) -> Self {
+        Self { node: token.0.clone(), key: None }
+    }
 }
 
 impl Future for Cancelled {

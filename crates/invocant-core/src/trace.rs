@@ -16,6 +16,7 @@ pub(crate) fn current_span() -> Span {
     if LevelFilter::current() == LevelFilter::OFF { Span::none() } else { Span::current() }
 }
 
+#[inline]
 pub(crate) fn call_span(
     parent: &Span,
     agent: &str,
@@ -40,6 +41,7 @@ pub(crate) fn call_span(
     )
 }
 
+#[inline]
 pub(crate) fn model_span(
     model: &dyn Model,
     request: &ModelRequest<'_>,
@@ -74,6 +76,7 @@ pub(crate) fn model_span(
     span
 }
 
+#[inline]
 pub(crate) fn record_reply(
     span: &Span,
     result: &Result<Reply, ModelError>,

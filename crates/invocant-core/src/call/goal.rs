@@ -72,6 +72,7 @@ impl Goal {
     }
 
     /// What to tell a model that has no schema mode.
+    #[inline]
     pub(super) fn instructions(&self, model: &dyn Model) -> Option<String> {
         self.schema().filter(|_| !model.supports_output_schema()).map(describe)
     }
@@ -84,6 +85,7 @@ impl Goal {
     }
 
     /// Whether the last reply, which calls no tool, meets the goal.
+    #[inline]
     pub(super) fn judge(&mut self, record: &mut Record, limits: &Limits) -> Step<Verdict> {
         match self {
             Self::LongText { continuations }

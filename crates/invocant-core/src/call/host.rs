@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use super::{Registry, Step};
 use crate::agent::{Agent, AgentRef, Target};
 use crate::context::{Extensions, Settings};
-use crate::error::InvokeErrorKind;
+use crate::error::{Failure, InvokeErrorKind};
 use crate::skill::Skill;
 use crate::store::HistoryStore;
 
@@ -30,16 +30,20 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
+    #[inline]
     pub(crate) fn agent<'a>(&'a self, agent: &'a AgentRef) -> Step<&'a Agent> {
         match &agent.0 {
             Target::Value(agent) => Ok(agent),
-            Target::Id(id) => self.agents.get(id.as_str()).ok_or_else(|| {
-                let known = Vec::from_iter(self.agents.keys());
-                InvokeErrorKind::UnknownAgent.because(format_args!(
-                    "there is no agent {id:?}: register it with RuntimeBuilder::agent, or use one of {known:?}"
-                ))
-            }),
+            Target::Id(id) => self.agents.get(id.as_str()).ok_or_else(|| self.unknown_agent(id)),
         }
+    }
+
+    #[cold]
+    fn unknown_agent(&self, id: &str) -> Box<Failure> {
+        let known = Vec::from_iter(self.agents.keys());
+        InvokeErrorKind::UnknownAgent.because(format_args!(
+            "there is no agent {id:?}: register it with RuntimeBuilder::agent, or use one of {known:?}"
+        ))
     }
 
     pub(super) fn skill<'a>(&'a self, agent: &'a Agent, id: &str) -> Step<&'a Skill> {

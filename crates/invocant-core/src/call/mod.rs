@@ -26,7 +26,7 @@ pub(crate) use outcome::claim;
 pub use outcome::{InvokeError, InvokeOutput};
 pub(crate) use record::Record;
 pub(crate) use registry::{Admission, Registry, Ticket};
-pub(crate) use stage::Stage;
+pub(crate) use stage::{Brief, Stage};
 
 use crate::BoxFuture;
 use crate::context::InvokeContext;
@@ -34,7 +34,7 @@ use crate::context::time::sleep_on;
 use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
 use crate::oneshot::Sender;
-use crate::token::{CancellationToken, InvokeStatus};
+use crate::token::{CancellationToken, Cancelled, InvokeStatus};
 use crate::trace;
 use crate::unwind::catch;
 
@@ -71,7 +71,7 @@ impl Call {
 
             let context = self.record.context().clone();
             let mut work = pin!(Some(turns::run(stage, &mut self.record)));
-            let mut race = Race { fired: self.token.cancelled(), timer: None };
+            let mut race = Race { token: &self.token, fired: None, timer: None };
             let result =
                 poll_fn(|cx| self.span.in_scope(|| race.poll(&context, work.as_mut(), cx))).await;
             drop(race);
@@ -127,11 +127,11 @@ impl Call {
         outcome
     }
 
+    #[inline]
     fn release(&mut self) {
         self.ended = true;
         self.record.context().steering().close();
         self.record.session = None;
-        self.token.detach();
         drop(catch(|| self.stage = None));
     }
 }
@@ -145,6 +145,7 @@ impl Drop for Call {
 }
 
 /// Decides how the call ended: as `result` says, unless that has been decided.
+#[inline]
 pub(crate) fn settle(token: &CancellationToken, result: Step) -> Option<Box<Failure>> {
     let (status, reason) = match &result {
         Ok(()) => (InvokeStatus::Completed, "the call has ended".into()),
@@ -152,15 +153,15 @@ pub(crate) fn settle(token: &CancellationToken, result: Step) -> Option<Box<Fail
     };
     match token.settle(status, reason) {
         InvokeStatus::Completed => None,
-        InvokeStatus::Cancelled => {
-            let reason = token.reason().unwrap_or_default();
-            Some(
-                InvokeErrorKind::Cancelled
-                    .because(format_args!("the call was cancelled: {reason}")),
-            )
-        }
+        InvokeStatus::Cancelled => Some(cancelled(token)),
         _ => result.err(),
     }
+}
+
+#[cold]
+fn cancelled(token: &CancellationToken) -> Box<Failure> {
+    let reason = token.reason().unwrap_or_default();
+    InvokeErrorKind::Cancelled.because(format_args!("the call was cancelled: {reason}"))
 }
 
 /// Fails if the call should go no further.
@@ -180,12 +181,14 @@ fn timed_out() -> Box<Failure> {
 }
 
 /// What can end the loop from outside. Neither is waited on until the loop is pending.
-struct Race<C> {
-    fired: C,
+struct Race<'a> {
+    token: &'a CancellationToken,
+    fired: Option<Cancelled>,
     timer: Option<BoxFuture<'static, ()>>,
 }
 
-impl<C: Future + Unpin> Race<C> {
+impl Race<'_> {
+    #[inline]
     fn poll(
         &mut self,
         context: &InvokeContext,
@@ -197,7 +200,8 @@ impl<C: Future + Unpin> Race<C> {
             if let Some(Poll::Ready(result)) = work.as_pin_mut().map(|work| work.poll(cx)) {
                 return Poll::Ready(result);
             }
-            if Pin::new(&mut self.fired).poll(cx).is_ready() {
+            let fired = self.fired.get_or_insert_with(|| Cancelled::new(self.token));
+            if Pin::new(fired).poll(cx).is_ready() {
                 return Poll::Ready(check(context));
             }
             let Some(deadline) = context.deadline() else { return Poll::Pending };

@@ -45,17 +45,20 @@ pub(super) fn make(
     failure: Option<Box<Failure>>,
 ) -> Outcome {
     let (agent_id, value) = answer.unzip();
-    let remains = Box::new(Remains {
-        call_id: record.context().call_id().unwrap_or(CallId(0)),
-        metrics: record.context().metrics(),
-        undelivered: Vec::new(),
-        saved: record.saved,
-        text: record.take_text(),
-        last_reply: record.last_reply,
-        conversation: mem::take(&mut record.conversation),
-        agent_id,
-        value: Mutex::new(value.flatten()),
-    });
+    let remains = Box::write(
+        Box::new_uninit(),
+        Remains {
+            call_id: record.context().call_id().unwrap_or(CallId(0)),
+            metrics: record.context().metrics(),
+            undelivered: Vec::new(),
+            saved: record.saved,
+            text: record.take_text(),
+            last_reply: record.last_reply,
+            conversation: mem::take(&mut record.conversation),
+            agent_id,
+            value: Mutex::new(value.flatten()),
+        },
+    );
     match failure {
         None => Ok(InvokeOutput { remains, value: () }),
         Some(failure) => Err(InvokeError { remains, failure }),
@@ -64,6 +67,7 @@ pub(super) fn make(
 
 /// Moves the waiting messages into a result that is being handed over. Until then they stay in the
 /// queues, where a control finds them if the result is never taken.
+#[inline]
 pub(crate) fn claim(mut outcome: Outcome, queues: &MessageQueue) -> Outcome {
     let (Ok(InvokeOutput { remains, .. }) | Err(InvokeError { remains, .. })) = &mut outcome;
     remains.undelivered = queues.take_undelivered();
@@ -138,6 +142,7 @@ impl<T> InvokeOutput<T> {
 
 impl InvokeOutput {
     /// Gives the value its type, which is `()` for a call that is not structured.
+    #[inline]
     pub(crate) fn typed<T: 'static>(mut self) -> InvokeOutput<T> {
         let value = self.remains.value.get_mut().take().unwrap_or_else(|| Box::new(()));
         let value = *value.downcast().expect("a call's goal and its future have the same type");

@@ -21,7 +21,7 @@ pub(crate) struct Record {
     pub(super) open_calls: Vec<OpenCall>,
     pub(super) session: Option<Box<OpenSession>>,
     /// How many of the messages the store has confirmed, if the call uses stored history.
-    pub(crate) saved: Option<usize>,
+    pub(super) saved: Option<usize>,
     /// The index of this call's last reply, unless another has begun.
     pub(super) last_reply: Option<usize>,
     /// The parts of a long answer before that reply.
@@ -41,6 +41,7 @@ impl Record {
         reporter: Reporter,
         mut conversation: Conversation,
         message: Content,
+        uses_history: bool,
     ) -> Self {
         if !message.is_blank() {
             if conversation.messages.is_empty() {
@@ -54,7 +55,7 @@ impl Record {
             conversation,
             open_calls,
             session: None,
-            saved: None,
+            saved: uses_history.then_some(0),
             last_reply: None,
             earlier_text,
         }
@@ -79,6 +80,11 @@ impl Record {
             _ => Err(InvokeErrorKind::InvalidInput
                 .because("the message is blank, and the conversation has nothing left to answer")),
         }
+    }
+
+    /// Whether [`end_step`](Self::end_step) can have anything to do.
+    pub(super) fn is_followed(&self) -> bool {
+        self.session.is_some() || self.reporter.is_heard()
     }
 
     /// Saves what is new, and waits for a stream's reader to catch up.
@@ -120,18 +126,12 @@ impl Record {
                 format!("the reply has {calls} tool calls, and the limit is {MAX_TOOL_CALLS}");
             return Err(ModelError::new(ModelErrorKind::TooLarge, message).into());
         }
-        self.complete_calls(&mut reply);
-        self.reporter.finish_reply(reply.content().text());
-        self.reporter.emit(|| EventKind::ModelReply {
-            text: reply.content().text().to_owned(),
-            tool_calls: reply.tool_calls().to_vec(),
-            finish: reply.finish().clone(),
-            usage: reply.usage(),
-        });
         if calls > 0 {
+            self.complete_calls(&mut reply);
             self.earlier_text.clear();
             self.open_calls.resize_with(calls, OpenCall::default);
         }
+        self.reporter.finish_reply(&reply);
         self.last_reply = Some(self.messages().len());
         self.push(reply.into());
         Ok(())
@@ -160,6 +160,7 @@ impl Record {
 
     /// Moves the results into the conversation, in the model's order, and returns their number.
     /// Only at the exit can one be missing.
+    #[inline]
     pub(super) fn answer_open_calls(&mut self) -> usize {
         if !self.has_open_calls() {
             return 0;
@@ -189,7 +190,13 @@ impl Record {
     }
 
     /// Lets in all steering messages, and says whether there were any.
+    #[inline]
     pub(super) fn admit_steering(&mut self, supplied: Option<&InvokeContext>) -> bool {
+        (supplied.is_some() || !self.context().steering().is_empty())
+            && self.drain_steering(supplied)
+    }
+
+    fn drain_steering(&mut self, supplied: Option<&InvokeContext>) -> bool {
         let mut messages = self.context().steering().drain();
         if let Some(supplied) = supplied {
             messages.append(&mut supplied.steering().drain());
@@ -203,12 +210,13 @@ impl Record {
 
     /// Lets in the steering messages, or else one follow-up. With neither it closes the call's
     /// queues, in the same step as finding them empty, and returns false.
+    #[inline]
     pub(super) fn admit_next_or_close(&mut self, supplied: Option<&InvokeContext>) -> bool {
         let is_empty = |context: &InvokeContext| {
             context.steering().is_empty() && context.followup().is_empty()
         };
         while !(supplied.is_none_or(is_empty) && self.context().steering().close_if_empty()) {
-            if self.admit_steering(supplied) {
+            if self.drain_steering(supplied) {
                 return true;
             }
             if let Some(message) =
@@ -230,6 +238,7 @@ impl Record {
     }
 
     /// The answer so far, unless that is just the text of the last reply.
+    #[inline]
     pub(super) fn take_text(&mut self) -> Option<String> {
         if self.earlier_text.is_empty() && self.last_reply.is_some() {
             return None;

@@ -59,6 +59,7 @@ impl Registry {
         Self((0..SHARDS).map(shard).map(Arc::new).collect())
     }
 
+    #[inline]
     pub(crate) fn local_shard(&self) -> &Arc<Shard> {
         static THREADS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
         thread_local!(static INDEX: usize = THREADS.fetch_add(1, Relaxed) % SHARDS);
@@ -92,6 +93,7 @@ impl Registry {
 }
 
 impl Shard {
+    #[inline]
     pub(crate) fn admit(
         self: &Arc<Self>,
         id: CallId,

@@ -22,11 +22,10 @@ pub(crate) struct Stage {
     host: Arc<Host>,
     pub(super) agent: Agent,
     pub(super) goal: Goal,
-    /// The context that the caller gave, whose queues are further inboxes.
-    pub(crate) supplied: Option<InvokeContext>,
-    pub(crate) variables: Variables,
-    pub(crate) handoff_enabled: bool,
-    pub(crate) uses_history: bool,
+    pub(super) supplied: Option<InvokeContext>,
+    variables: Variables,
+    handoff_enabled: bool,
+    uses_history: bool,
     skills: Vec<Skill>,
     /// The hooks of the agents that handed off.
     pub(super) earlier_hooks: Vec<Hook>,
@@ -38,6 +37,16 @@ pub(crate) struct Stage {
     is_first_turn: bool,
     pub(super) turns_left: u32,
     pub(super) is_past_last_turn: bool,
+}
+
+/// What the caller asked for, whichever agent answers.
+pub(crate) struct Brief {
+    pub(crate) goal: Goal,
+    /// The context that the caller gave, whose queues are further inboxes.
+    pub(crate) supplied: Option<InvokeContext>,
+    pub(crate) variables: Variables,
+    pub(crate) handoff_enabled: bool,
+    pub(crate) uses_history: bool,
 }
 
 /// What one call shows its model.
@@ -56,16 +65,17 @@ impl View {
 
 impl Stage {
     #[inline]
-    pub(crate) fn new(host: Arc<Host>, agent: Agent, goal: Goal) -> Self {
+    pub(crate) fn new(host: Arc<Host>, agent: Agent, brief: Brief) -> Self {
+        let Brief { goal, supplied, variables, handoff_enabled, uses_history } = brief;
         Self {
             turns_left: agent.0.limits.max_turns,
             host,
             agent,
             goal,
-            supplied: None,
-            variables: Variables::new(),
-            handoff_enabled: false,
-            uses_history: false,
+            supplied,
+            variables,
+            handoff_enabled,
+            uses_history,
             skills: Vec::new(),
             earlier_hooks: Vec::new(),
             pending_effects: Mutex::default(),
@@ -77,6 +87,7 @@ impl Stage {
     }
 
     /// Finds the active skills and makes the prompt, so that a fault in either shows before any I/O.
+    #[inline]
     pub(super) fn enter(&mut self, context: &InvokeContext) -> Step {
         for id in context.skills() {
             self.activate(id)?;

@@ -17,8 +17,11 @@ pub(super) async fn run(stage: &mut Stage, record: &mut Record) -> Step {
     if let Some(instructions) = stage.goal.instructions(&*stage.agent.0.model) {
         record.push(Message::from_loop(instructions));
     }
+    let is_followed = record.is_followed();
     loop {
-        record.end_step().await?;
+        if is_followed {
+            record.end_step().await?;
+        }
         if record.admit_steering(stage.supplied.as_ref()) {
             record.end_step().await?;
         }
@@ -28,7 +31,9 @@ pub(super) async fn run(stage: &mut Stage, record: &mut Record) -> Step {
         let reply = stage.ask(record).await?;
         record.accept(reply)?;
         stage.count_turn();
-        record.end_step().await?;
+        if is_followed {
+            record.end_step().await?;
+        }
 
         if record.has_open_calls() && !stage.is_past_last_turn {
             dispatch(stage, record).await;
@@ -47,6 +52,7 @@ pub(super) async fn run(stage: &mut Stage, record: &mut Record) -> Step {
 
 /// After an answer: whether the call ends with it. If not, what comes next is in the conversation
 /// or the steering queue.
+#[inline]
 fn stops(stage: &mut Stage, record: &mut Record) -> Step<bool> {
     if let Verdict::Ask(question) = stage.goal.judge(record, &stage.agent.0.limits)? {
         stage.refund_turn();

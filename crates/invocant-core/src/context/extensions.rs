@@ -25,9 +25,10 @@ impl Extensions {
     /// These values, and those of `base` whose types are not among them.
     #[inline]
     pub(crate) fn over(self, base: &Self) -> Self {
-        if base.0.is_empty() {
-            return self;
-        }
+        if base.0.is_empty() { self } else { self.merged_with(base) }
+    }
+
+    fn merged_with(self, base: &Self) -> Self {
         if self.0.is_empty() {
             return base.clone();
         }

@@ -9,6 +9,7 @@ use std::task::{Poll, ready};
 use super::{CallParts, InvokeContext};
 use crate::event::{Chunk, Event, EventKind};
 use crate::listener::Listener;
+use crate::message::Reply;
 use crate::sync::Mutex;
 
 /// A model whose chunks are always ready gives way this often, so that a cancel is seen.
@@ -36,6 +37,10 @@ impl Reporter {
         Self { context, listener, forwards, streamed: Mutex::default() }
     }
 
+    pub(crate) fn is_heard(&self) -> bool {
+        self.forwards || self.listener.is_some()
+    }
+
     #[inline]
     pub(crate) fn emit(&self, kind: impl FnOnce() -> EventKind) {
         if self.wants(false) {
@@ -51,7 +56,11 @@ impl Reporter {
     }
 
     /// Sends the last event, if there is one, and lets nothing follow it.
+    #[inline]
     pub(crate) fn close(&self, last: Option<impl FnOnce() -> EventKind>) {
+        if !self.is_heard() {
+            return;
+        }
         let last = last.filter(|_| self.wants(false)).and_then(|kind| self.event(kind()));
         if let Some(event) = &last {
             self.forward(event);
@@ -98,26 +107,44 @@ impl Reporter {
     }
 
     /// Withdraws what has streamed of the current reply.
+    #[inline]
     pub(crate) fn discard(&self) {
         if self.streamed.lock().chunks > 0 {
-            let text = self.take_streamed();
-            self.chunk(Chunk { text: "", discarded: &text });
-            self.emit(|| EventKind::Discard { text });
+            self.withdraw();
         }
     }
 
-    /// Ends the current reply, and makes what the listener was told equal to its `text`.
-    pub(crate) fn finish_reply(&mut self, text: &str) {
-        let streamed = self.streamed.get_mut();
-        let sent = text.strip_prefix(streamed.text.as_str());
-        match sent {
-            Some(_) => *streamed = Streamed::default(),
-            None => self.discard(),
+    #[cold]
+    fn withdraw(&self) {
+        let text = self.take_streamed();
+        self.chunk(Chunk { text: "", discarded: &text });
+        self.emit(|| EventKind::Discard { text });
+    }
+
+    #[inline]
+    pub(crate) fn finish_reply(&mut self, reply: &Reply) {
+        if self.is_heard() {
+            self.announce(reply);
         }
-        let rest = sent.unwrap_or(text);
+        *self.streamed.get_mut() = Streamed::default();
+    }
+
+    /// Makes what the listener was told equal to the reply's text, and then sends the reply.
+    fn announce(&mut self, reply: &Reply) {
+        let text = reply.content().text();
+        let rest = text.strip_prefix(self.streamed.get_mut().text.as_str()).unwrap_or_else(|| {
+            self.withdraw();
+            text
+        });
         if !rest.is_empty() {
             self.text(rest);
         }
+        self.emit(|| EventKind::ModelReply {
+            text: text.to_owned(),
+            tool_calls: reply.tool_calls().to_vec(),
+            finish: reply.finish().clone(),
+            usage: reply.usage(),
+        });
     }
 
     pub(crate) fn take_streamed(&self) -> String {

@@ -44,6 +44,7 @@ impl Content {
     }
 
     /// Whether there is no image and only white space. Providers refuse that from a user.
+    #[inline]
     pub fn is_blank(&self) -> bool {
         self.images.is_empty() && self.text.chars().all(char::is_whitespace)
     }

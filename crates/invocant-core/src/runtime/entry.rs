@@ -7,11 +7,12 @@ use tracing::Span;
 
 use super::Runtime;
 use super::invocation::{Invocation, Options, Origin};
-use crate::call::{Call, Goal, Record, Stage, Step, settle};
+use crate::call::{Brief, Call, Goal, Record, Stage, Step, settle};
 use crate::context::{CallParts, Deadline, Environment, InvokeContext, Parts, Reporter, Settings};
 use crate::error::InvokeErrorKind;
 use crate::id::CallId;
 use crate::list::List;
+use crate::message::Conversation;
 use crate::metrics::Meter;
 use crate::queue::MessageQueue;
 use crate::token::CancellationToken;
@@ -37,8 +38,8 @@ struct Callers {
 }
 
 impl Runtime {
-    pub(super) fn enter(&self, invocation: Invocation, goal: Goal, driver: Driver) -> Call {
-        let mut options = invocation.0;
+    pub(super) fn enter(&self, mut invocation: Invocation, goal: Goal, driver: Driver) -> Call {
+        let options = &mut invocation.0;
         let shard = self.0.registry.local_shard();
         let environment = &shard.environment;
         let (given, parent) = match &options.origin {
@@ -46,7 +47,7 @@ impl Runtime {
             Origin::Supplied(context) => (Some(context.clone()), None),
             Origin::Parent(context) => (Some(context.clone()), Some(context.clone())),
         };
-        let settings = self.settings(&mut options);
+        let settings = self.settings(options);
         let mut callers = Callers::of(given.as_ref(), environment);
         let stored = settings.session().filter(|session| {
             let is_own = options.conversation.is_none()
@@ -60,7 +61,7 @@ impl Runtime {
         }
 
         let token = CancellationToken::new();
-        options.token.inspect(|given| token.attach_to(given));
+        options.token.take().inspect(|given| token.attach_to(given));
         let mut timeout = options.timeout;
         if let Some(parent) = parent.as_ref().and_then(InvokeContext::call) {
             token.attach_to(&parent.token);
@@ -100,28 +101,29 @@ impl Runtime {
         });
 
         let ticket = shard.admit(id, &token, callers.runs_here);
-        let mut conversation = options.conversation.take().unwrap_or_default();
-        let agent =
-            admission(ticket.is_some(), callers.depth, driver, environment, conversation.repair())
-                .and_then(|()| self.0.catalog.agent(&options.agent).cloned());
-        let (stage, failure) = match agent {
-            Ok(agent) => {
-                let mut stage = Stage::new(self.0.clone(), agent, goal);
-                (stage.supplied, stage.uses_history) = (supplied, uses_history);
-                (stage.variables, stage.handoff_enabled) =
-                    (options.variables, options.handoff_enabled);
-                (Some(stage), None)
-            }
+        let repair = options.conversation.as_mut().map_or(Ok(0), Conversation::repair);
+        let agent = admission(ticket.is_some(), callers.depth, driver, environment, repair)
+            .and_then(|()| self.0.catalog.agent(&options.agent).cloned());
+        let (agent, failure) = match agent {
+            Ok(agent) => (Some(agent), None),
             Err(refusal) => (None, settle(&token, Err(refusal))),
         };
-        let mut record =
-            Record::new(Reporter::new(context, listener), conversation, options.message);
-        record.saved = uses_history.then_some(0);
-        let span = if stage.is_some() { trace::current_span() } else { Span::none() };
-        let ticket = ticket.filter(|_| stage.is_some());
-        Call { record, stage, failure, token, ticket, span, handle: None, ended: false }
+        let Options { conversation, message, variables, handoff_enabled, .. } = invocation.0;
+        let brief = Brief { goal, supplied, variables, handoff_enabled, uses_history };
+        let reporter = Reporter::new(context, listener);
+        Call {
+            span: if agent.is_some() { trace::current_span() } else { Span::none() },
+            ticket: ticket.filter(|_| agent.is_some()),
+            stage: agent.map(|agent| Stage::new(self.0.clone(), agent, brief)),
+            record: Record::new(reporter, conversation.unwrap_or_default(), message, uses_history),
+            failure,
+            token,
+            handle: None,
+            ended: false,
+        }
     }
 
+    #[inline]
     fn settings(&self, options: &mut Options) -> Settings {
         let base = match &options.origin {
             Origin::Runtime => Settings::clone(&self.0.defaults.load()),

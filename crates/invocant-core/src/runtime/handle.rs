@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use crate::BoxFuture;
 use crate::call::{Call, InvokeError, InvokeOutput, Outcome, claim};
@@ -135,6 +135,7 @@ impl fmt::Debug for InvokeControl {
 #[must_use = "a call does nothing until it is awaited, and dropping it cancels it"]
 pub struct InvokeFuture<T = ()> {
     call: WithContext<BoxFuture<'static, Outcome>>,
+    has_returned: bool,
     value: PhantomData<fn() -> T>,
 }
 
@@ -142,8 +143,10 @@ impl<T> InvokeFuture<T> {
     #[inline]
     pub(super) fn new(mut call: Call) -> Self {
         let context = call.record.context().clone();
-        let call: BoxFuture<'static, Outcome> = Box::pin(async move { call.run().await });
-        Self { call: with_context(context, call), value: PhantomData }
+        // Allocating first lets the future be built in its place, and not copied there.
+        let call = Box::write(Box::new_uninit(), async move { call.run().await });
+        let call: BoxFuture<'static, Outcome> = Box::into_pin(call);
+        Self { call: with_context(context, call), has_returned: false, value: PhantomData }
     }
 
     /// A control for this call.
@@ -165,13 +168,17 @@ impl<T: 'static> Future for InvokeFuture<T> {
     type Output = Result<InvokeOutput<T>, InvokeError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let poll = self.poll_unclaimed(cx);
-        poll.map(|outcome| claim(outcome, self.context().steering()).map(InvokeOutput::typed))
+        let outcome = ready!(self.poll_unclaimed(cx));
+        self.has_returned = true;
+        Poll::Ready(claim(outcome, self.context().steering()).map(InvokeOutput::typed))
     }
 }
 
 impl<T> Drop for InvokeFuture<T> {
     fn drop(&mut self) {
+        if self.has_returned {
+            return;
+        }
         // Before the call's own fields go, so that its tools' destructors see the token fired.
         if let Some(token) = self.context().token().filter(|token| !token.is_cancelled()) {
             token.cancel_with("its future was dropped");

@@ -58,6 +58,7 @@ impl Invocation {
     /// A call to a registered agent by id, or to an [`Agent`](crate::Agent) value.
     ///
     /// A blank message adds nothing, and so resumes a conversation that was interrupted.
+    #[inline]
     pub fn new(agent: impl Into<AgentRef>, message: impl Into<Content>) -> Self {
         Self(Options {
             agent: agent.into(),
