@@ -170,7 +170,6 @@ impl Node {
         links
     }
 
-    #[inline]
     fn leave(mut above: Vec<(Arc<Self>, usize)>) {
         // A loop, since dropping a long chain of tokens by recursion would overflow the stack.
         while let Some((parent, key)) = above.pop() {
@@ -206,7 +205,10 @@ impl Links {
 
 impl Drop for Node {
     fn drop(&mut self) {
-        Self::leave(mem::take(&mut self.links.get_mut().above));
+        let above = &mut self.links.get_mut().above;
+        if !above.is_empty() {
+            Self::leave(mem::take(above));
+        }
     }
 }
 

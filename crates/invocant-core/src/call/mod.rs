@@ -131,7 +131,9 @@ impl Call {
     fn release(&mut self) {
         self.ended = true;
         self.record.context().steering().close();
-        self.record.session = None;
+        if let Some(session) = self.record.session.take() {
+            drop(session);
+        }
         drop(catch(|| self.stage = None));
     }
 }

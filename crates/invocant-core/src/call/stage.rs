@@ -195,13 +195,25 @@ impl Stage {
     /// Brings the prompt and the tools up to date.
     #[inline]
     pub(super) fn refresh(&mut self, context: &InvokeContext) -> Step {
-        let is_outdated = |view: &View| !view.shows(&self.agent.0.toolsets);
-        if mem::take(&mut self.is_stale) || self.view.as_deref().is_some_and(is_outdated) {
-            let appendix = context.system_prompt_appendix();
-            let needs_none = appendix.is_none() && self.prepared_prompt().is_some();
-            self.view = if needs_none { None } else { Some(self.make_view(appendix)?) };
-        }
+        let is_current = match &self.view {
+            Some(view) => !self.is_stale && view.shows(&self.agent.0.toolsets),
+            None => !self.is_stale || self.needs_no_view(context),
+        };
+        self.is_stale = false;
+        if is_current { Ok(()) } else { self.renew_view(context) }
+    }
+
+    #[inline(never)]
+    fn renew_view(&mut self, context: &InvokeContext) -> Step {
+        let appendix = context.system_prompt_appendix();
+        self.view =
+            if self.needs_no_view(context) { None } else { Some(self.make_view(appendix)?) };
         Ok(())
+    }
+
+    #[inline]
+    fn needs_no_view(&self, context: &InvokeContext) -> bool {
+        context.system_prompt_appendix().is_none() && self.prepared_prompt().is_some()
     }
 
     fn has_tools(&self) -> bool {
