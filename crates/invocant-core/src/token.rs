@@ -262,3 +262,18 @@ impl Drop for Cancelled {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::CancellationToken;
+
+    #[test]
+    fn a_token_that_has_fired_leaves_its_parent_though_it_is_kept() {
+        let parent = CancellationToken::new();
+        let (fired, running) = (parent.child(), parent.child());
+        fired.cancel();
+        assert_eq!(parent.0.links.lock().below.len(), 1);
+        running.cancel();
+        assert_eq!(parent.0.links.lock().below.capacity(), 0);
+    }
+}
