@@ -2,7 +2,8 @@
 
 mod fallback;
 mod limit;
-mod next;
+mod next_model;
+mod next_tool;
 mod summarize;
 mod window;
 
@@ -10,7 +11,8 @@ use std::sync::Arc;
 
 pub use fallback::Fallback;
 pub use limit::ConcurrencyLimit;
-pub use next::{NextModel, NextTool};
+pub use next_model::NextModel;
+pub use next_tool::NextTool;
 pub use summarize::Summarize;
 pub use window::Window;
 

@@ -1,5 +1,4 @@
-//! The rest of a middleware chain, and what is at its end: a request with retries, or a tool with
-//! its timeout.
+//! The rest of a model's middleware chain, and what is at its end: a request with retries.
 
 use std::fmt;
 use std::future::poll_fn;
@@ -8,12 +7,11 @@ use std::time::Duration;
 use super::Middleware;
 use crate::BoxFuture;
 use crate::context::Reporter;
-use crate::context::time::{sleep, sleep_on, within};
-use crate::error::{ModelError, ToolError};
+use crate::context::time::sleep_on;
+use crate::error::ModelError;
 use crate::event::EventKind;
-use crate::message::{Content, Reply, ToolCall};
+use crate::message::Reply;
 use crate::model::{Model, ModelRequest};
-use crate::tool::Tool;
 use crate::trace;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -109,43 +107,5 @@ impl<'a> NextModel<'a> {
 impl fmt::Debug for NextModel<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("NextModel").field("model", &self.model.name()).finish_non_exhaustive()
-    }
-}
-
-/// The middleware after this one, and then the tool. Copy it to run the tool more than once.
-#[derive(Clone, Copy)]
-pub struct NextTool<'a> {
-    pub(crate) rest: &'a [Box<dyn Middleware>],
-    pub(crate) tool: &'a Tool,
-    pub(crate) timeout: Option<&'a Duration>,
-}
-
-impl<'a> NextTool<'a> {
-    /// Runs the tool that the model named with the arguments of `call`. Each run has the whole timeout.
-    pub fn run(self, call: ToolCall) -> BoxFuture<'a, Result<Content, ToolError>> {
-        match self.rest.split_first() {
-            Some((first, rest)) => first.tool(call, Self { rest, ..self }),
-            None => Box::pin(async move { self.start(&call).await }),
-        }
-    }
-
-    /// [`run`](Self::run) for a caller that awaits at once, which saves a box.
-    pub(crate) fn start(self, call: &ToolCall) -> BoxFuture<'a, Result<Content, ToolError>> {
-        if !self.rest.is_empty() {
-            return self.run(call.clone());
-        }
-        let running = self.tool.start(call.arguments());
-        let Some(&limit) = self.timeout else { return running };
-        Box::pin(async move {
-            within(sleep(limit), running).await.unwrap_or_else(|| {
-                Err(ToolError::message(format!("timed out after {limit:?}, may have taken effect")))
-            })
-        })
-    }
-}
-
-impl fmt::Debug for NextTool<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("NextTool").field("tool", &self.tool).finish_non_exhaustive()
     }
 }

@@ -1,0 +1,49 @@
+//! The rest of a tool's middleware chain, and what is at its end: the tool with its timeout.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::Middleware;
+use crate::BoxFuture;
+use crate::context::time::{sleep, within};
+use crate::error::ToolError;
+use crate::message::{Content, ToolCall};
+use crate::tool::Tool;
+
+/// The middleware after this one, and then the tool. Copy it to run the tool more than once.
+#[derive(Clone, Copy)]
+pub struct NextTool<'a> {
+    pub(crate) rest: &'a [Box<dyn Middleware>],
+    pub(crate) tool: &'a Tool,
+    pub(crate) timeout: Option<&'a Duration>,
+}
+
+impl<'a> NextTool<'a> {
+    /// Runs the tool that the model named with the arguments of `call`. Each run has the whole timeout.
+    pub fn run(self, call: ToolCall) -> BoxFuture<'a, Result<Content, ToolError>> {
+        match self.rest.split_first() {
+            Some((first, rest)) => first.tool(call, Self { rest, ..self }),
+            None => Box::pin(async move { self.start(&call).await }),
+        }
+    }
+
+    /// [`run`](Self::run) for a caller that awaits at once, which saves a box.
+    pub(crate) fn start(self, call: &ToolCall) -> BoxFuture<'a, Result<Content, ToolError>> {
+        if !self.rest.is_empty() {
+            return self.run(call.clone());
+        }
+        let running = self.tool.start(call.arguments());
+        let Some(&limit) = self.timeout else { return running };
+        Box::pin(async move {
+            within(sleep(limit), running).await.unwrap_or_else(|| {
+                Err(ToolError::message(format!("timed out after {limit:?}, may have taken effect")))
+            })
+        })
+    }
+}
+
+impl fmt::Debug for NextTool<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NextTool").field("tool", &self.tool).finish_non_exhaustive()
+    }
+}
