@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::ToolError;
 use crate::id::CallId;
-use crate::message::{Content, Finish, ToolCall, Usage};
+use crate::message::{Content, Finish, ProviderToolCall, ToolCall, Usage};
 use crate::token::InvokeStatus;
 
 /// Something that happened in a call. Its serde form is one flat object with a `type`.
@@ -68,6 +68,31 @@ pub enum EventKind {
         delay_ms: u64,
         /// Why the request failed.
         error: String,
+    },
+    /// A request has failed for good, and goes to another model.
+    #[non_exhaustive]
+    Fallback {
+        /// The name of the model that failed.
+        from: String,
+        /// The name of the model that is asked next.
+        to: String,
+        /// Why the request failed.
+        error: String,
+    },
+    /// A request goes without a part that the model cannot take. The conversation keeps it.
+    #[non_exhaustive]
+    LeftOut {
+        /// The name of a setting or a tool, or a kind of content, such as "an image".
+        what: String,
+        /// Why the model cannot take it.
+        why: String,
+    },
+    /// The provider has run one of its own tools, such as a web search.
+    #[non_exhaustive]
+    ProviderToolCall {
+        /// The tool's name, its arguments and its sources.
+        #[serde(flatten)]
+        call: ProviderToolCall,
     },
     /// A whole reply has entered the conversation.
     #[non_exhaustive]

@@ -67,10 +67,13 @@ pub use executor::Executor;
 pub use hook::{Decision, Hook};
 pub use id::CallId;
 pub use message::{
-    Content, Conversation, Finish, Image, Message, Opaque, Reply, ToolCall, ToolResult, Usage,
+    Audio, Citation, Content, Conversation, Document, Finish, Image, Message, Opaque,
+    ProviderToolCall, Reply, Source, ToolCall, ToolResult, Usage,
 };
 pub use metrics::{Budget, Metrics};
-pub use model::{Model, ModelRequest, ToolChoice};
+pub use model::{
+    Model, ModelRequest, ModelSettings, ProviderTool, ProviderToolKind, ReasoningEffort, ToolChoice,
+};
 pub use queue::{MessageQueue, QueueError, QueueErrorKind};
 pub use runtime::{
     Invocation, InvokeControl, InvokeFuture, InvokeHandle, InvokeStream, Runtime, RuntimeBuilder,

@@ -23,6 +23,9 @@ pub struct Metrics {
     input_tokens: u64,
     output_tokens: u64,
     cached_tokens: u64,
+    cache_write_tokens: u64,
+    reasoning_tokens: u64,
+    estimated_tokens: u64,
 }
 
 impl Metrics {
@@ -62,6 +65,22 @@ impl Metrics {
         self.cached_tokens
     }
 
+    /// The input tokens that were written to a provider's cache.
+    pub fn cache_write_tokens(&self) -> u64 {
+        self.cache_write_tokens
+    }
+
+    /// The output tokens that were reasoning.
+    pub fn reasoning_tokens(&self) -> u64 {
+        self.reasoning_tokens
+    }
+
+    /// The input and output tokens that are estimates, for requests that were cancelled or cut off
+    /// before the provider had counted them.
+    pub fn estimated_tokens(&self) -> u64 {
+        self.estimated_tokens
+    }
+
     fn to_array(self) -> [u64; COUNTS] {
         [
             self.llm_calls,
@@ -71,6 +90,9 @@ impl Metrics {
             self.input_tokens,
             self.output_tokens,
             self.cached_tokens,
+            self.cache_write_tokens,
+            self.reasoning_tokens,
+            self.estimated_tokens,
         ]
     }
 
@@ -83,6 +105,9 @@ impl Metrics {
             input_tokens: count(Count::InputTokens as usize),
             output_tokens: count(Count::OutputTokens as usize),
             cached_tokens: count(Count::CachedTokens as usize),
+            cache_write_tokens: count(Count::CacheWriteTokens as usize),
+            reasoning_tokens: count(Count::ReasoningTokens as usize),
+            estimated_tokens: count(Count::EstimatedTokens as usize),
         }
     }
 }
@@ -143,9 +168,12 @@ pub(crate) enum Count {
     InputTokens,
     OutputTokens,
     CachedTokens,
+    CacheWriteTokens,
+    ReasoningTokens,
+    EstimatedTokens,
 }
 
-const COUNTS: usize = 7;
+const COUNTS: usize = 10;
 
 #[derive(Default)]
 pub(crate) struct Counters([AtomicU64; COUNTS]);
@@ -193,6 +221,9 @@ impl Meter {
     }
 
     pub(crate) fn add(&self, count: Count, amount: u64) {
+        if amount == 0 {
+            return;
+        }
         for meter in self.chain() {
             meter.counters.of(count).fetch_add(amount, Relaxed);
         }
@@ -203,6 +234,8 @@ impl Meter {
         self.add(Count::InputTokens, usage.input_tokens());
         self.add(Count::OutputTokens, usage.output_tokens());
         self.add(Count::CachedTokens, usage.cached_tokens());
+        self.add(Count::CacheWriteTokens, usage.cache_write_tokens());
+        self.add(Count::ReasoningTokens, usage.reasoning_tokens());
     }
 
     /// Counts one model request, unless a budget here or above has no room for it.

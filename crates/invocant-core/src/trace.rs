@@ -7,7 +7,7 @@ use tracing::{Span, info_span};
 
 use crate::context::InvokeContext;
 use crate::error::{ModelError, ToolError};
-use crate::message::{Content, Message, Reply, ToolCall};
+use crate::message::{Content, Message, Reply, ToolCall, Usage};
 use crate::model::{Model, ModelRequest};
 
 /// `Span::current`, which is dear, only if a subscriber could have one.
@@ -90,15 +90,16 @@ pub(crate) fn record_reply(
         Err(error) => return record_error(span, &format!("{:?}", error.kind())),
     };
     span.record("gen_ai.response.finish_reasons", display(json!([reply.finish()])));
-    if let Some(usage) = reply.usage() {
-        record_tokens(span, usage.input_tokens(), usage.output_tokens());
-        span.record("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens().cast_signed());
-    }
     if context.traces_contents() {
         let mut output = message(&reply.clone().into());
         output["finish_reason"] = json!(reply.finish());
         span.record("gen_ai.output.messages", display(json!([output])));
     }
+}
+
+pub(crate) fn record_usage(span: &Span, usage: Usage) {
+    record_tokens(span, usage.input_tokens(), usage.output_tokens());
+    span.record("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens().cast_signed());
 }
 
 pub(crate) fn tool_span(call: &ToolCall, context: &InvokeContext) -> Span {

@@ -126,16 +126,14 @@ impl Stage {
         let request = ModelRequest {
             system_prompt,
             appendix_at,
-            messages: record.messages(),
             tools,
             tool_choice: if applies { &agent.tool_choice } else { &ToolChoice::Auto },
             output_schema: self.goal.schema(),
-            retries: 0,
             reporter: Some(&record.reporter),
+            ..ModelRequest::new(record.messages())
         };
         let (model, max_retries) = (&*agent.model, agent.limits.max_retries);
-        NextModel { rest: &agent.middleware, model, max_retries, reporter: &record.reporter }
-            .run_unboxed(request)
+        NextModel::new(&agent.middleware, model, max_retries, &record.reporter).run_unboxed(request)
     }
 
     pub(super) fn count_turn(&mut self) {

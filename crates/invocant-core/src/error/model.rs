@@ -17,6 +17,7 @@ struct Details {
     request_id: Option<String>,
     retry_after: Option<Duration>,
     retryable: bool,
+    allows_fallback: bool,
     source: Option<Arc<dyn Error + Send + Sync>>,
 }
 
@@ -64,6 +65,7 @@ impl ModelError {
             request_id: None,
             retry_after: None,
             retryable: matches!(kind, RateLimit | Overloaded | Network | Timeout | CutOff),
+            allows_fallback: true,
             source: None,
         }))
     }
@@ -102,6 +104,14 @@ impl ModelError {
         self
     }
 
+    /// Keeps [`Fallback`](crate::middleware::Fallback) from sending the request elsewhere. A call
+    /// that lacks a key of its own fails so, since another model would run it on someone else's.
+    #[must_use]
+    pub fn without_fallback(mut self) -> Self {
+        self.0.allows_fallback = false;
+        self
+    }
+
     /// Sets the error underneath.
     #[must_use]
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
@@ -132,6 +142,12 @@ impl ModelError {
     /// Whether another try can help.
     pub fn is_retryable(&self) -> bool {
         self.0.retryable
+    }
+
+    /// Whether another model may be asked instead: not after a spent budget, nor after
+    /// [`without_fallback`](Self::without_fallback).
+    pub fn allows_fallback(&self) -> bool {
+        self.0.allows_fallback && self.0.kind != ModelErrorKind::Budget
     }
 }
 

@@ -4,7 +4,10 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-/// Text, and any images that go with it. It converts from a string or an [`Image`].
+use super::{Audio, Document};
+
+/// Text, and any images, documents and audio that go with it. It converts from a string, an
+/// [`Image`], a [`Document`] or [`Audio`].
 ///
 /// ```
 /// # use invocant_core::{Content, Image};
@@ -16,6 +19,17 @@ pub struct Content {
     pub(crate) text: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     images: Vec<Image>,
+    // In a box, since few messages have any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    attachments: Option<Box<Attachments>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Attachments {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    documents: Vec<Document>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    audio: Vec<Audio>,
 }
 
 impl Content {
@@ -26,7 +40,21 @@ impl Content {
         self
     }
 
-    /// Replaces the text and keeps the images.
+    /// Adds a document after those already there.
+    #[must_use]
+    pub fn with_document(mut self, document: Document) -> Self {
+        self.attachments.get_or_insert_default().documents.push(document);
+        self
+    }
+
+    /// Adds a recording after those already there.
+    #[must_use]
+    pub fn with_audio(mut self, audio: Audio) -> Self {
+        self.attachments.get_or_insert_default().audio.push(audio);
+        self
+    }
+
+    /// Replaces the text and keeps the rest.
     #[must_use]
     pub fn with_text(mut self, text: impl Into<String>) -> Self {
         self.text = text.into();
@@ -43,21 +71,38 @@ impl Content {
         &self.images
     }
 
-    /// Whether there is no image and only white space. Providers refuse that from a user.
-    #[inline]
+    /// The documents, in order.
+    pub fn documents(&self) -> &[Document] {
+        self.attachments.as_ref().map_or(&[], |attachments| &attachments.documents)
+    }
+
+    /// The recordings, in order.
+    pub fn audio(&self) -> &[Audio] {
+        self.attachments.as_ref().map_or(&[], |attachments| &attachments.audio)
+    }
+
+    /// Whether there is nothing but white space. Providers refuse that from a user.
     pub fn is_blank(&self) -> bool {
-        self.images.is_empty() && self.text.chars().all(char::is_whitespace)
+        self.images.is_empty() && !self.has_attachments() && self.text.trim_start().is_empty()
+    }
+
+    /// Whether there is a document or a recording.
+    pub(crate) fn has_attachments(&self) -> bool {
+        self.attachments.is_some()
+    }
+
+    pub(crate) fn without_attachments(self) -> Self {
+        Self { attachments: None, ..self }
     }
 }
 
 impl From<String> for Content {
     fn from(text: String) -> Self {
-        Self { text, images: Vec::new() }
+        Self { text, images: Vec::new(), attachments: None }
     }
 }
 
 impl From<&str> for Content {
-    #[inline]
     fn from(text: &str) -> Self {
         text.to_owned().into()
     }
@@ -72,6 +117,18 @@ impl From<&String> for Content {
 impl From<Image> for Content {
     fn from(image: Image) -> Self {
         Self::default().with_image(image)
+    }
+}
+
+impl From<Document> for Content {
+    fn from(document: Document) -> Self {
+        Self::default().with_document(document)
+    }
+}
+
+impl From<Audio> for Content {
+    fn from(audio: Audio) -> Self {
+        Self::default().with_audio(audio)
     }
 }
 

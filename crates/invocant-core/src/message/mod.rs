@@ -1,16 +1,23 @@
 //! What is said in a conversation. The serde form of these types is a stored format.
 
+mod attachment;
+mod citation;
 mod content;
 mod conversation;
 mod reply;
+mod strict_json;
 mod tool_call;
+mod usage;
 
 use serde::{Deserialize, Serialize};
 
+pub use attachment::{Audio, Document};
+pub use citation::{Citation, ProviderToolCall, Source};
 pub use content::{Content, Image};
 pub use conversation::Conversation;
-pub use reply::{Finish, Opaque, Reply, Usage};
+pub use reply::{Finish, Opaque, Reply};
 pub use tool_call::{ToolCall, ToolResult};
+pub use usage::Usage;
 
 /// One entry of a [`Conversation`]. The system prompt is never one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Content, ToolCall, is_default};
+use super::{Citation, Content, ProviderToolCall, ToolCall, Usage};
 
 /// A model's whole reply to one request.
 ///
@@ -25,6 +25,22 @@ pub struct Reply {
     usage: Option<Usage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     opaque: Option<Arc<Opaque>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    details: Option<Box<Details>>,
+}
+
+/// What the loop never reads. It is in a box, so that a message stays small.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+struct Details {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    citations: Vec<Citation>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    provider_tool_calls: Vec<ProviderToolCall>,
 }
 
 impl Reply {
@@ -87,6 +103,34 @@ impl Reply {
         self
     }
 
+    /// Sets the provider's id for the response.
+    #[must_use]
+    pub fn with_response_id(mut self, id: impl Into<String>) -> Self {
+        self.details.get_or_insert_default().response_id = Some(id.into());
+        self
+    }
+
+    /// Sets the name of the model that answered.
+    #[must_use]
+    pub fn with_model(mut self, model: impl Into<String>) -> Self {
+        self.details.get_or_insert_default().model = Some(model.into());
+        self
+    }
+
+    /// Adds a citation after those already there.
+    #[must_use]
+    pub fn with_citation(mut self, citation: Citation) -> Self {
+        self.details.get_or_insert_default().citations.push(citation);
+        self
+    }
+
+    /// Adds a use of a provider's own tool after those already there.
+    #[must_use]
+    pub fn with_provider_tool_call(mut self, call: ProviderToolCall) -> Self {
+        self.details.get_or_insert_default().provider_tool_calls.push(call);
+        self
+    }
+
     /// The answer, without reasoning.
     pub fn content(&self) -> &Content {
         &self.content
@@ -117,7 +161,27 @@ impl Reply {
         self.opaque.as_ref()?.data_for(provider)
     }
 
-    #[inline]
+    /// The provider's id for the response, where it gave one.
+    pub fn response_id(&self) -> Option<&str> {
+        self.details.as_ref()?.response_id.as_deref()
+    }
+
+    /// The model that answered, where the provider said. Behind an alias, a router or a fallback
+    /// it is not the one that was asked.
+    pub fn model(&self) -> Option<&str> {
+        self.details.as_ref()?.model.as_deref()
+    }
+
+    /// The sources of the answer's claims.
+    pub fn citations(&self) -> &[Citation] {
+        self.details.as_ref().map_or(&[], |details| &details.citations)
+    }
+
+    /// The tools that the provider ran for this reply, in order.
+    pub fn provider_tool_calls(&self) -> &[ProviderToolCall] {
+        self.details.as_ref().map_or(&[], |details| &details.provider_tool_calls)
+    }
+
     fn reconciled(mut self) -> Self {
         if matches!(self.finish, Finish::Stop | Finish::ToolCalls) {
             self.finish = if self.tool_calls.is_empty() { Finish::Stop } else { Finish::ToolCalls };
@@ -182,74 +246,6 @@ impl From<String> for Finish {
 impl From<Finish> for String {
     fn from(finish: Finish) -> Self {
         finish.as_str().to_owned()
-    }
-}
-
-/// The tokens of one request. Each count stops at `u32::MAX`, so that sums cannot overflow.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Usage {
-    input_tokens: u32,
-    output_tokens: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
-    cached_tokens: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
-    cache_write_tokens: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
-    reasoning_tokens: u32,
-}
-
-fn clamp(tokens: u64) -> u32 {
-    tokens.try_into().unwrap_or(u32::MAX)
-}
-
-impl Usage {
-    /// All input tokens, cached or not, and all output tokens, reasoning included.
-    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        let (input_tokens, output_tokens) = (clamp(input_tokens), clamp(output_tokens));
-        Self { input_tokens, output_tokens, ..Self::default() }
-    }
-
-    /// Sets how many of the input tokens were read from the provider's cache.
-    #[must_use]
-    pub fn with_cached_tokens(self, tokens: u64) -> Self {
-        Self { cached_tokens: clamp(tokens), ..self }
-    }
-
-    /// Sets how many of the input tokens were written to the provider's cache.
-    #[must_use]
-    pub fn with_cache_write_tokens(self, tokens: u64) -> Self {
-        Self { cache_write_tokens: clamp(tokens), ..self }
-    }
-
-    /// Sets how many of the output tokens were reasoning.
-    #[must_use]
-    pub fn with_reasoning_tokens(self, tokens: u64) -> Self {
-        Self { reasoning_tokens: clamp(tokens), ..self }
-    }
-
-    /// All input tokens, cached or not.
-    pub fn input_tokens(&self) -> u64 {
-        self.input_tokens.into()
-    }
-
-    /// All output tokens, reasoning included.
-    pub fn output_tokens(&self) -> u64 {
-        self.output_tokens.into()
-    }
-
-    /// The input tokens that were read from the provider's cache.
-    pub fn cached_tokens(&self) -> u64 {
-        self.cached_tokens.into()
-    }
-
-    /// The input tokens that were written to the provider's cache.
-    pub fn cache_write_tokens(&self) -> u64 {
-        self.cache_write_tokens.into()
-    }
-
-    /// The output tokens that were reasoning.
-    pub fn reasoning_tokens(&self) -> u64 {
-        self.reasoning_tokens.into()
     }
 }
 

@@ -1,9 +1,8 @@
 use std::sync::Arc;
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Opaque, is_default};
+use super::{Content, Opaque, is_default, strict_json};
 
 /// A model's request to run a tool. Cloning it copies no text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -50,11 +49,11 @@ impl ToolCall {
         &self.arguments
     }
 
-    /// The arguments to send back to a provider: `{}` in place of anything but a JSON object.
+    /// The arguments to send back to a provider: `{}` in place of anything but a JSON object
+    /// that a strict parser reads. Half an emoji, a number that no float holds and more than 64
+    /// levels of nesting are not that.
     pub fn valid_arguments(&self) -> &str {
-        let is_object = self.arguments.trim_ascii_start().starts_with('{')
-            && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok();
-        if is_object { &self.arguments } else { "{}" }
+        if strict_json::is_object(&self.arguments) { &self.arguments } else { "{}" }
     }
 
     /// The data that `provider` attached. Another provider's is not given out.
@@ -68,7 +67,7 @@ impl ToolCall {
 pub struct ToolResult {
     id: Arc<str>,
     name: Arc<str>,
-    content: Content,
+    pub(crate) content: Content,
     #[serde(default, skip_serializing_if = "is_default")]
     is_error: bool,
 }

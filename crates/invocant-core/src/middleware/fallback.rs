@@ -1,11 +1,13 @@
 use std::fmt;
 
 use crate::middleware::{Middleware, NextModel};
-use crate::{BoxFuture, Model, ModelError, ModelErrorKind, ModelRequest, Reply};
+use crate::{BoxFuture, EventKind, Model, ModelError, ModelRequest, Reply};
 
 /// Sends a request to another model when the agent's has failed and its retries are used up.
 ///
 /// Each turn starts with the agent's own model again. If both fail, the error is the fallback's.
+/// Each use is announced by an [`EventKind::Fallback`]. There is none after a spent budget, or for
+/// a call that lacks the key that it was to bring: the fallback's key would pay for it.
 pub struct Fallback {
     model: Box<dyn Model>,
     when: Box<dyn Fn(&ModelError) -> bool + Send + Sync>,
@@ -32,8 +34,13 @@ impl Middleware for Fallback {
     ) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(async move {
             match next.run(request).await {
-                Err(error) if error.kind() != ModelErrorKind::Budget && (self.when)(&error) => {
+                Err(error) if error.allows_fallback() && (self.when)(&error) => {
                     tracing::warn!(kind = ?error.kind(), model = self.model.name(), "falling back");
+                    next.reporter.emit(|| EventKind::Fallback {
+                        from: next.model.name().to_owned(),
+                        to: self.model.name().to_owned(),
+                        error: error.to_string(),
+                    });
                     next.with_model(&*self.model).run(request).await
                 }
                 result => result,

@@ -1,5 +1,6 @@
 //! Code around an agent's model requests and tool calls.
 
+mod attempt;
 mod fallback;
 mod limit;
 mod next_model;

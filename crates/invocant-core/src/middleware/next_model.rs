@@ -1,10 +1,10 @@
 //! The rest of a model's middleware chain, and what is at its end: a request with retries.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::time::Duration;
 
 use super::Middleware;
+use super::attempt::Attempt;
 use crate::BoxFuture;
 use crate::context::Reporter;
 use crate::context::time::sleep_on;
@@ -12,7 +12,6 @@ use crate::error::ModelError;
 use crate::event::EventKind;
 use crate::message::Reply;
 use crate::model::{Model, ModelRequest};
-use crate::trace;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
@@ -28,6 +27,16 @@ pub struct NextModel<'a> {
 }
 
 impl<'a> NextModel<'a> {
+    /// The whole chain of an agent.
+    pub(crate) fn new(
+        middleware: &'a [Box<dyn Middleware>],
+        model: &'a dyn Model,
+        max_retries: u32,
+        reporter: &'a Reporter,
+    ) -> Self {
+        Self { rest: middleware, model, max_retries, reporter }
+    }
+
     /// Sends the request on. Each attempt is checked against the budget and counted in the metrics.
     pub fn run(self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
         match self.rest.split_first() {
@@ -53,23 +62,16 @@ impl<'a> NextModel<'a> {
                 return self.run(request).await;
             }
             let context = &self.reporter.context;
+            request.settings.check()?;
             loop {
                 context.parts().meter.reserve_request()?;
                 if let Some(reporter) = request.reporter {
                     reporter.discard();
                 }
                 let delay = {
-                    let span = trace::model_span(self.model, &request, context);
-                    let mut reply = span.in_scope(|| self.model.reply(request));
-                    let result = poll_fn(|cx| span.in_scope(|| reply.as_mut().poll(cx))).await;
-                    trace::record_reply(&span, &result, context);
-                    match result {
-                        Ok(reply) => {
-                            if let Some(usage) = reply.usage() {
-                                context.parts().meter.add_usage(usage);
-                            }
-                            return Ok(reply);
-                        }
+                    let mut attempt = Attempt::new(self.model, &request, self.reporter);
+                    match attempt.send(self.model).await {
+                        Ok(reply) => return Ok(reply),
                         Err(error) => self.plan_retry(error, request.retries)?,
                     }
                 };

@@ -1,14 +1,27 @@
 //! What the loop asks of a model.
 
+pub(crate) mod estimate;
+mod progress;
+mod provider_tool;
 mod request;
+mod settings;
+pub(crate) mod stand_in;
+mod tool_choice;
 
 use std::sync::Arc;
 
-pub use request::{ModelRequest, ToolChoice};
+use serde_json::Value;
+
+pub(crate) use progress::Progress;
+pub use provider_tool::{ProviderTool, ProviderToolKind};
+pub use request::ModelRequest;
+pub use settings::{ModelSettings, ReasoningEffort};
+pub use tool_choice::ToolChoice;
 
 use crate::BoxFuture;
 use crate::error::ModelError;
 use crate::message::Reply;
+use crate::tool::Tool;
 
 /// A language model. One value serves many calls at once.
 ///
@@ -36,7 +49,7 @@ pub trait Model: Send + Sync + 'static {
     /// Answers one request.
     fn reply<'a>(&'a self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>>;
 
-    /// The model's name, for traces.
+    /// The model's name, for traces and prices.
     fn name(&self) -> &str {
         "unknown"
     }
@@ -46,10 +59,41 @@ pub trait Model: Send + Sync + 'static {
         "unknown"
     }
 
+    /// The host and port of its server, for traces.
+    fn server_address(&self) -> Option<(&str, u16)> {
+        None
+    }
+
     /// Whether it acts on [`ModelRequest::output_schema`]. If not, a structured call puts the
     /// schema in a user message.
     fn supports_output_schema(&self) -> bool {
         false
+    }
+
+    /// Whether it can act on this output schema, for a model that takes only some. If not, a
+    /// structured call puts the schema in a user message.
+    fn accepts_output_schema(&self, schema: &Value) -> bool {
+        let _ = schema;
+        self.supports_output_schema()
+    }
+
+    /// Whether it deals with the documents and audio in a message. If not, it gets text in their
+    /// place: a text document's own, and for any other a line that says what is missing.
+    fn supports_attachments(&self) -> bool {
+        false
+    }
+
+    /// Fails if the server would refuse every request that lists `tool`.
+    ///
+    /// Building an agent with such a tool fails. One from a [`Toolset`](crate::Toolset) is left
+    /// out with a warning, so that the others can still be used.
+    ///
+    /// # Errors
+    ///
+    /// With a message that says which part of the tool's schema cannot be sent.
+    fn check_tool(&self, tool: &Tool) -> Result<(), ModelError> {
+        let _ = tool;
+        Ok(())
     }
 }
 
@@ -68,5 +112,21 @@ impl<M: Model + ?Sized> Model for Arc<M> {
 
     fn supports_output_schema(&self) -> bool {
         (**self).supports_output_schema()
+    }
+
+    fn server_address(&self) -> Option<(&str, u16)> {
+        (**self).server_address()
+    }
+
+    fn accepts_output_schema(&self, schema: &Value) -> bool {
+        (**self).accepts_output_schema(schema)
+    }
+
+    fn supports_attachments(&self) -> bool {
+        (**self).supports_attachments()
+    }
+
+    fn check_tool(&self, tool: &Tool) -> Result<(), ModelError> {
+        (**self).check_tool(tool)
     }
 }

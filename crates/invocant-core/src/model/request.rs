@@ -1,10 +1,15 @@
+use std::borrow::Cow;
 use std::fmt;
 
 use serde_json::Value;
 
+use super::{ModelSettings, Progress, ProviderTool, ToolChoice};
 use crate::context::Reporter;
-use crate::message::Message;
-use crate::tool::Tool;
+use crate::event::EventKind;
+use crate::message::{Message, ProviderToolCall, Usage};
+use crate::tool::{Tool, schema};
+
+static NO_SETTINGS: ModelSettings = ModelSettings::new();
 
 /// One request to a [`Model`](crate::Model). It borrows everything, so copying it is free.
 #[derive(Clone, Copy)]
@@ -16,8 +21,15 @@ pub struct ModelRequest<'a> {
     pub(crate) tools: &'a [Tool],
     pub(crate) tool_choice: &'a ToolChoice,
     pub(crate) output_schema: Option<&'a Value>,
+    /// The output schema in its declared order, where a type declares one.
+    pub(crate) output_schema_json: Option<&'a str>,
+    pub(crate) settings: &'a ModelSettings,
+    pub(crate) provider_tools: &'a [ProviderTool],
     pub(crate) retries: u32,
+    /// Where the reply streams to.
     pub(crate) reporter: Option<&'a Reporter>,
+    /// Set for each attempt, after the middleware.
+    pub(crate) progress: Option<&'a Progress<'a>>,
 }
 
 impl<'a> ModelRequest<'a> {
@@ -30,8 +42,12 @@ impl<'a> ModelRequest<'a> {
             tools: &[],
             tool_choice: &ToolChoice::Auto,
             output_schema: None,
+            output_schema_json: None,
+            settings: &NO_SETTINGS,
+            provider_tools: &[],
             retries: 0,
             reporter: None,
+            progress: None,
         }
     }
 
@@ -64,6 +80,30 @@ impl<'a> ModelRequest<'a> {
     /// In a structured call, the JSON Schema of the answer. It always describes an object.
     pub fn output_schema(&self) -> Option<&'a Value> {
         self.output_schema
+    }
+
+    /// [`output_schema`](Self::output_schema) as JSON text, with its properties in their declared
+    /// order, which a `Value` does not keep. Send this: a model answers in the order that it reads.
+    pub fn output_schema_json(&self) -> Option<Cow<'a, str>> {
+        let declared = self.output_schema_json.map(Cow::Borrowed);
+        declared.or_else(|| Some(schema::text(self.output_schema?).into()))
+    }
+
+    /// How the model is to answer. Pass each setting that cannot be sent to
+    /// [`report_left_out`](Self::report_left_out). If a model never calls this, all are reported.
+    pub fn settings(&self) -> &'a ModelSettings {
+        if let Some(progress) = self.progress {
+            progress.seen().has_read_settings = true;
+        }
+        self.settings
+    }
+
+    /// The tools that the provider is to run itself. They are reported as the settings are.
+    pub fn provider_tools(&self) -> &'a [ProviderTool] {
+        if let Some(progress) = self.progress {
+            progress.seen().has_read_provider_tools = true;
+        }
+        self.provider_tools
     }
 
     /// How often this request has failed and been sent again: 0 the first time.
@@ -99,7 +139,19 @@ impl<'a> ModelRequest<'a> {
     /// Asks for an answer that fits a JSON Schema.
     #[must_use]
     pub fn with_output_schema(self, schema: &'a Value) -> Self {
-        Self { output_schema: Some(schema), ..self }
+        Self { output_schema: Some(schema), output_schema_json: None, ..self }
+    }
+
+    /// Replaces the settings.
+    #[must_use]
+    pub fn with_settings(self, settings: &'a ModelSettings) -> Self {
+        Self { settings, ..self }
+    }
+
+    /// Replaces the tools that the provider is to run itself.
+    #[must_use]
+    pub fn with_provider_tools(self, provider_tools: &'a [ProviderTool]) -> Self {
+        Self { provider_tools, ..self }
     }
 
     /// Keeps the reply from streaming, for a middleware that must see all of it before anyone
@@ -111,6 +163,7 @@ impl<'a> ModelRequest<'a> {
 
     /// Passes on a piece of the answer, and waits while the call's reader is behind.
     pub async fn stream_text(&self, text: &str) {
+        self.report_output(text.len());
         if let Some(reporter) = self.reporter {
             reporter.stream(text, false).await;
         }
@@ -118,8 +171,54 @@ impl<'a> ModelRequest<'a> {
 
     /// Passes on a piece of the model's reasoning, and waits while the call's reader is behind.
     pub async fn stream_reasoning(&self, text: &str) {
+        self.report_output(text.len());
         if let Some(reporter) = self.reporter {
             reporter.stream(text, true).await;
+        }
+    }
+
+    /// Passes on a finished use of a provider's tool ahead of the reply, and waits while the call's
+    /// reader is behind. Keep to the reply's order: those that remain are passed on with it.
+    pub async fn stream_provider_tool_call(&self, call: &ProviderToolCall) {
+        if let Some(progress) = self.progress {
+            progress.seen().provider_tool_calls += 1;
+        }
+        self.announce(call);
+        if let Some(reporter) = self.reporter {
+            reporter.read().await;
+        }
+    }
+
+    pub(crate) fn announce(&self, call: &ProviderToolCall) {
+        if let Some(reporter) = self.reporter {
+            reporter.emit(|| EventKind::ProviderToolCall { call: call.clone() });
+        }
+    }
+
+    /// Notes the provider's count so far, in place of any earlier one. If the attempt is then
+    /// cancelled or fails, this is counted and the rest is estimated.
+    ///
+    /// `Usage::default()` says that the server has taken up the request and given no count yet.
+    pub fn report_usage(&self, usage: Usage) {
+        if let Some(progress) = self.progress {
+            progress.seen().usage = Some(usage);
+        }
+    }
+
+    /// Notes further bytes of output that are not streamed, such as a tool call's arguments, for
+    /// the estimate of an attempt that does not finish.
+    pub fn report_output(&self, bytes: usize) {
+        if let Some(progress) = self.progress {
+            let mut seen = progress.seen();
+            seen.output_bytes = seen.output_bytes.saturating_add(bytes);
+        }
+    }
+
+    /// Tells the listener and the log that a part of this request is not sent, such as `"an image"`
+    /// or `"temperature"`. Neither text may quote a message. Retries do not repeat it.
+    pub fn report_left_out(&self, what: &str, why: &str) {
+        if let Some(progress) = self.progress.filter(|_| self.retries == 0) {
+            progress.left_out(what, why);
         }
     }
 }
@@ -131,31 +230,5 @@ impl fmt::Debug for ModelRequest<'_> {
             .field("tools", &self.tools)
             .field("tool_choice", &self.tool_choice)
             .finish_non_exhaustive()
-    }
-}
-
-/// Whether a model must call a tool.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ToolChoice {
-    /// The model decides.
-    #[default]
-    Auto,
-    /// It must not.
-    None,
-    /// It must call at least one.
-    Required,
-    /// It must call this one. Made by [`ToolChoice::named`].
-    #[non_exhaustive]
-    Named {
-        /// The tool's name.
-        name: String,
-    },
-}
-
-impl ToolChoice {
-    /// The model must call the tool of this name.
-    pub fn named(name: impl Into<String>) -> Self {
-        Self::Named { name: name.into() }
     }
 }

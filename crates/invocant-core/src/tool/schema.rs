@@ -1,13 +1,37 @@
 //! Between Rust types and the JSON that models write.
 
+mod order;
+
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use order::InOrder;
+
 /// The schema of `T`, with `$ref` only where `T` is recursive, since some servers cannot follow one.
 pub(crate) fn of<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|settings| {
+    generate::<T>(SchemaSettings::draft2020_12())
+}
+
+/// The schema of `T` as JSON text, with each object's properties as `T` declares them.
+pub(crate) fn text_of<T: DeserializeOwned + JsonSchema>(schema: &Value) -> String {
+    // What is written always has its optional fields, so this schema lists them as required.
+    let guide = &generate::<T>(SchemaSettings::draft2020_12().for_serialize());
+    write(&InOrder { schema, guide, fields: order::fields_of::<T>() })
+}
+
+/// A schema that has no type behind it as JSON text, with properties in the order of `required`.
+pub(crate) fn text(schema: &Value) -> String {
+    write(&InOrder { schema, guide: &Value::Null, fields: &[] })
+}
+
+fn write(schema: &InOrder<'_>) -> String {
+    serde_json::to_string(schema).expect("every part of a Value can be written")
+}
+
+fn generate<T: JsonSchema>(settings: SchemaSettings) -> Value {
+    let settings = settings.with(|settings| {
         settings.meta_schema = None;
         settings.inline_subschemas = true;
     });
