@@ -40,6 +40,7 @@ mod event;
 pub mod executor;
 mod hook;
 mod listener;
+mod log;
 mod metrics;
 mod queue;
 mod token;
@@ -66,9 +67,10 @@ pub use event::{Chunk, Event, EventKind};
 pub use executor::Executor;
 pub use hook::{Decision, Hook};
 pub use id::CallId;
+pub use log::{Answer, Conversation, Pending};
 pub use message::{
-    Audio, Citation, Content, Conversation, Document, Finish, Image, Message, Opaque,
-    ProviderToolCall, Reply, Source, ToolCall, ToolResult, Usage,
+    Audio, Citation, Content, Document, Finish, Image, Message, Opaque, ProviderToolCall, Reply,
+    Source, ToolCall, ToolResult, Usage,
 };
 pub use metrics::{Budget, Metrics};
 pub use model::{

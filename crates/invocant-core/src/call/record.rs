@@ -9,7 +9,8 @@ use super::session::OpenSession;
 use crate::context::{InvokeContext, Reporter};
 use crate::error::{InvokeErrorKind, ModelError, ModelErrorKind, ToolError};
 use crate::event::EventKind;
-use crate::message::{Content, Conversation, Finish, Message, Reply, ToolCall, ToolResult};
+use crate::log::Conversation;
+use crate::message::{Content, Finish, Message, Reply, ToolCall, ToolResult};
 use crate::sync::Mutex;
 
 const MAX_TOOL_CALLS: usize = 1024;

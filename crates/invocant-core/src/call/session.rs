@@ -34,7 +34,7 @@ impl Record {
         let hold = store.hold(Session::new(id)).await?.into();
         let mut history = store.read(Session::new(id)).await?;
         let version = history.messages().len() as u64;
-        let unsaved = history.repair().map_err(|index| {
+        let unsaved = history.close().map_err(|index| {
             let message = format!("stored message {index} is a tool result with no call");
             StoreError::new(StoreErrorKind::Damaged, message)
         })?;

@@ -25,6 +25,8 @@ pub enum StoreErrorKind {
     InvalidInput,
     /// The database could not be reached, or failed.
     Unavailable,
+    /// The store does not implement what was asked of it.
+    Unsupported,
 }
 
 impl StoreError {

@@ -3,7 +3,6 @@
 mod attachment;
 mod citation;
 mod content;
-mod conversation;
 mod reply;
 mod strict_json;
 mod tool_call;
@@ -14,12 +13,11 @@ use serde::{Deserialize, Serialize};
 pub use attachment::{Audio, Document};
 pub use citation::{Citation, ProviderToolCall, Source};
 pub use content::{Content, Image};
-pub use conversation::Conversation;
 pub use reply::{Finish, Opaque, Reply};
 pub use tool_call::{ToolCall, ToolResult};
 pub use usage::Usage;
 
-/// One entry of a [`Conversation`]. The system prompt is never one.
+/// One message of a [`Conversation`](crate::Conversation). The system prompt is never one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -29,10 +27,13 @@ pub enum Message {
     User {
         /// What the user said.
         content: Content,
-        /// Whether the loop wrote it, to ask for a repair, a continuation or a last answer. The
-        /// model reads it as the user's; leave it out of what you show.
+        /// Whether the user did not write it: it is a note, a summary, or the loop's request for a
+        /// repair, a continuation or a last answer. Leave it out of what you show.
         #[serde(default, skip_serializing_if = "is_default")]
         is_from_loop: bool,
+        /// Whether it is the application's [note](crate::Invocation::note).
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_note: bool,
     },
     /// From the model.
     #[non_exhaustive]
@@ -53,11 +54,31 @@ pub enum Message {
 impl Message {
     /// A message from the user. The other kinds convert from [`Reply`] and [`ToolResult`].
     pub fn user(content: impl Into<Content>) -> Self {
-        Self::User { content: content.into(), is_from_loop: false }
+        Self::User { content: content.into(), is_from_loop: false, is_note: false }
     }
 
     pub(crate) fn from_loop(text: impl Into<Content>) -> Self {
-        Self::User { content: text.into(), is_from_loop: true }
+        Self::User { content: text.into(), is_from_loop: true, is_note: false }
+    }
+
+    /// A message from the application, as [`Invocation::note`](crate::Invocation::note) adds one.
+    pub fn note(text: impl Into<String>) -> Self {
+        Self::User { content: text.into().into(), is_from_loop: true, is_note: true }
+    }
+
+    /// Whether it is a [note](Self::note). A model sends that as a system message where its
+    /// protocol has one in that place, and otherwise as the user's.
+    pub fn is_note(&self) -> bool {
+        matches!(self, Self::User { is_note: true, .. })
+    }
+
+    /// Whether a reader of format 1 would drop a part of it unawares.
+    pub(crate) fn needs_format_2(&self) -> bool {
+        self.is_note()
+            || self.content().has_attachments()
+            || self.as_reply().is_some_and(|reply| {
+                !reply.citations().is_empty() || !reply.provider_tool_calls().is_empty()
+            })
     }
 
     /// The text and images, whoever they are from.
@@ -108,6 +129,6 @@ impl From<ToolResult> for Message {
     }
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -12,7 +12,7 @@ use crate::context::{CallParts, Deadline, Environment, InvokeContext, Parts, Rep
 use crate::error::InvokeErrorKind;
 use crate::id::CallId;
 use crate::list::List;
-use crate::message::Conversation;
+use crate::log::Conversation;
 use crate::metrics::Meter;
 use crate::queue::MessageQueue;
 use crate::token::CancellationToken;
@@ -101,7 +101,7 @@ impl Runtime {
         });
 
         let ticket = shard.admit(id, &token, callers.runs_here);
-        let repair = options.conversation.as_mut().map_or(Ok(0), Conversation::repair);
+        let repair = options.conversation.as_mut().map_or(Ok(0), Conversation::close);
         let agent = admission(ticket.is_some(), callers.depth, driver, environment, repair)
             .and_then(|()| self.0.catalog.agent(&options.agent).cloned());
         let (agent, failure) = match agent {

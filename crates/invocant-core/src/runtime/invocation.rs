@@ -11,7 +11,8 @@ use crate::context::{Extensions, InvokeContext};
 use crate::event::{Chunk, Event};
 use crate::list::List;
 use crate::listener::Listener;
-use crate::message::{Content, Conversation};
+use crate::log::Conversation;
+use crate::message::Content;
 use crate::metrics::Budget;
 use crate::token::CancellationToken;
 

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use super::terms::terms;
 use super::{
-    Append, Forget, HistoryStore, ListSessions, Memory, MemoryScope, MemoryStore, Recall, Remember,
-    Session, SessionHold, StoreError, StoreErrorKind, StoreFuture,
+    Append, AppendLog, Entry, Forget, HistoryStore, ListSessions, Log, Memory, MemoryScope,
+    MemoryStore, ReadLog, Recall, Remember, Session, SessionHold, StoreError, StoreErrorKind,
+    StoreFuture,
 };
-use crate::message::{Conversation, Message};
+use crate::log::Conversation;
 use crate::sync::Mutex;
 
 /// History and memory that last as long as the process. Clones are the same store.
@@ -22,11 +23,38 @@ pub struct InMemoryStore(Arc<Mutex<Data>>);
 
 #[derive(Default)]
 struct Data {
-    histories: BTreeMap<String, Vec<Message>>,
+    histories: BTreeMap<String, History>,
     /// The sessions that are held or waited for.
     gates: BTreeMap<String, Gate>,
     memories: BTreeMap<MemoryScope, Vec<Memory>>,
     last_memory: u64,
+}
+
+#[derive(Default)]
+struct History {
+    entries: Vec<Entry>,
+    /// The position of each message among the entries.
+    messages: Vec<usize>,
+    /// How many messages a reader from the last cut skips.
+    skippable: usize,
+}
+
+impl History {
+    fn push(&mut self, entry: Entry) {
+        if entry.as_message().is_some() {
+            self.messages.push(self.entries.len());
+        }
+        if let Some(kept) = entry.kept_messages() {
+            self.skippable = self.messages.len().saturating_sub(kept.max(1) as usize);
+        }
+        self.entries.push(entry);
+    }
+
+    fn read(&self, from_last_cut: bool) -> Log {
+        let messages = if from_last_cut { self.skippable } else { 0 };
+        let entries = if messages == 0 { 0 } else { self.messages[messages] };
+        Log::new(self.entries[entries..].to_vec()).with_skipped(entries as u64, messages as u64)
+    }
 }
 
 #[derive(Default)]
@@ -73,7 +101,13 @@ impl HistoryStore for InMemoryStore {
     }
 
     fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
-        done(self.0.lock().histories.get(session.id()).cloned().unwrap_or_default().into())
+        Box::pin(async move { Ok(self.read_log(ReadLog::new(session)).await?.into_conversation()) })
+    }
+
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
+        let data = self.0.lock();
+        let history = data.histories.get(read.session().id());
+        done(history.map(|history| history.read(read.is_from_last_cut())).unwrap_or_default())
     }
 
     fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
@@ -96,21 +130,45 @@ impl HistoryStore for InMemoryStore {
 
 impl SessionHold for Hold {
     fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()> {
+        let entries = Vec::from_iter(append.messages().iter().cloned().map(Entry::from));
+        let version = |history: &History| history.messages.len();
+        Box::pin(ready(self.add(entries, "version", version, append.expected_version())))
+    }
+
+    fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
+        let position = |history: &History| history.entries.len();
+        Box::pin(ready(self.add(
+            append.entries().to_vec(),
+            "position",
+            position,
+            append.position(),
+        )))
+    }
+}
+
+impl Hold {
+    /// Adds `entries` if the session's `measure` is as expected.
+    fn add(
+        &self,
+        entries: Vec<Entry>,
+        name: &str,
+        measure: fn(&History) -> usize,
+        expected: u64,
+    ) -> Result<(), StoreError> {
         let mut data = self.store.0.lock();
-        let version = data.histories.get(&self.session).map_or(0, Vec::len) as u64;
-        let expected = append.expected_version();
+        let actual = data.histories.get(&self.session).map_or(0, measure) as u64;
         let conflict = if data.gates[&self.session].deletions != self.deletions {
             "the session was deleted while it was held".to_owned()
-        } else if version != expected {
-            format!("the session is at version {version}, not {expected}")
+        } else if actual != expected {
+            format!("the session is at {name} {actual}, not {expected}")
         } else {
-            if !append.messages().is_empty() {
+            if !entries.is_empty() {
                 let history = data.histories.entry(self.session.clone()).or_default();
-                history.extend_from_slice(append.messages());
+                entries.into_iter().for_each(|entry| history.push(entry));
             }
-            return done(());
+            return Ok(());
         };
-        Box::pin(ready(Err(StoreError::new(StoreErrorKind::Conflict, conflict))))
+        Err(StoreError::new(StoreErrorKind::Conflict, conflict))
     }
 }
 

@@ -1,0 +1,170 @@
+//! The tool calls of one reply, and how far each has come.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::{AgentRecord, BatchId, ChildLog, LoadedSkill, Pending, Verdict};
+use crate::message::{ToolCall, ToolResult};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Batch {
+    /// `None` for a reply that the loop did not log, whose tools may all have started.
+    pub(crate) id: Option<BatchId>,
+    pub(crate) slots: Vec<Slot>,
+    /// The first slot whose result is not yet a message.
+    pub(crate) first_open: usize,
+    pub(super) handoff: Option<AgentRecord>,
+    pub(super) skills: Vec<Arc<LoadedSkill>>,
+    pub(super) final_result: Option<usize>,
+}
+
+/// One tool call of a batch.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Slot {
+    pub(crate) call: ToolCall,
+    pub(crate) progress: Progress,
+    pub(crate) approval: Option<Box<Approval>>,
+    pub(crate) starts: u32,
+    pub(crate) waits: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Progress {
+    /// It has not started. It may have been approved.
+    New,
+    Waiting(Arc<Pending>),
+    /// A denial, a result or an error stands in for running it.
+    Answered(Arc<Verdict>),
+    ChildrenWait(Vec<ChildLog>),
+    Started,
+    Finished(Arc<ToolResult>),
+    /// Its result is in the conversation, at this index.
+    Delivered(usize),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Approval {
+    /// The only arguments that the tool may run with.
+    pub(crate) arguments: String,
+    /// What the approver put in place of the model's arguments, for the hooks to start from.
+    pub(crate) edit: Option<String>,
+}
+
+impl Batch {
+    pub(super) fn new(calls: &[ToolCall]) -> Self {
+        let slot = |call: &ToolCall| Slot {
+            call: call.clone(),
+            progress: Progress::New,
+            approval: None,
+            starts: 0,
+            waits: 0,
+        };
+        Self { slots: calls.iter().map(slot).collect(), ..Self::default() }
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.first_open < self.slots.len()
+    }
+
+    pub(crate) fn pending(&self) -> impl Iterator<Item = &Pending> {
+        self.slots.iter().flat_map(Slot::pending)
+    }
+
+    /// The slot at `index`, if it has no result.
+    pub(super) fn unfinished(&mut self, index: usize) -> Option<&mut Slot> {
+        self.slots.get_mut(index).filter(|slot| !slot.is_finished())
+    }
+
+    /// Notes that `result` is message number `at`. Fails if it answers no open call.
+    pub(super) fn deliver(&mut self, result: &ToolResult, at: usize) -> Option<()> {
+        let open = &mut self.slots[self.first_open..];
+        let slot = open.iter_mut().find(|slot| slot.call.id() == result.id() && slot.is_open())?;
+        slot.progress = Progress::Delivered(at);
+        self.first_open += open.iter().take_while(|slot| !slot.is_open()).count();
+        Some(())
+    }
+
+    /// Fails if nothing waits under `id`.
+    pub(super) fn answer(&mut self, id: &str, answer: &Arc<Verdict>) -> Option<()> {
+        let slot = self.slots.iter_mut().find(|slot| slot.pending().any(|asked| asked.id == id))?;
+        slot.progress = match (mem::replace(&mut slot.progress, Progress::New), &**answer) {
+            (Progress::ChildrenWait(mut children), answer) => {
+                for child in &mut children {
+                    if let Some(at) = child.pending.iter().position(|asked| asked.id == id) {
+                        child.answers.push((child.pending.remove(at).id, answer.clone()));
+                    }
+                }
+                Progress::ChildrenWait(children)
+            }
+            (Progress::Waiting(asked), Verdict::Approve) => {
+                let edit = slot.approval.take().and_then(|earlier| earlier.edit);
+                slot.approval = Some(Approval { arguments: asked.arguments.clone(), edit }.into());
+                Progress::New
+            }
+            (_, Verdict::ApproveWith(edit)) => {
+                let approval = Approval { arguments: edit.clone(), edit: Some(edit.clone()) };
+                slot.approval = Some(approval.into());
+                Progress::New
+            }
+            _ => Progress::Answered(answer.clone()),
+        };
+        Some(())
+    }
+
+    /// A result for each open call as things stand, for a batch that will go no further.
+    pub(crate) fn results_so_far(&self) -> impl Iterator<Item = ToolResult> {
+        self.slots.iter().filter(|slot| slot.is_open()).map(|slot| match self.id {
+            Some(_) => slot.result_so_far(),
+            None => ToolResult::interrupted(&slot.call),
+        })
+    }
+}
+
+impl Slot {
+    fn is_open(&self) -> bool {
+        !matches!(self.progress, Progress::Delivered(_))
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        matches!(self.progress, Progress::Finished(_) | Progress::Delivered(_))
+    }
+
+    /// Whether it can do nothing until an answer comes.
+    pub(crate) fn is_waiting(&self) -> bool {
+        match &self.progress {
+            Progress::Waiting(_) => true,
+            Progress::ChildrenWait(children) => {
+                children.iter().all(|child| child.answers.is_empty() && !child.is_ready)
+            }
+            _ => false,
+        }
+    }
+
+    pub(crate) fn pending(&self) -> impl Iterator<Item = &Pending> {
+        let (own, children) = match &self.progress {
+            Progress::Waiting(pending) => (Some(&**pending), &[][..]),
+            Progress::ChildrenWait(children) => (None, &children[..]),
+            _ => (None, &[][..]),
+        };
+        own.into_iter().chain(children.iter().flat_map(|child| &child.pending))
+    }
+
+    /// What the model would have to be told of this call if it went no further.
+    pub(crate) fn result_so_far(&self) -> ToolResult {
+        let call = &self.call;
+        match &self.progress {
+            Progress::Finished(result) => ToolResult::clone(result),
+            _ if self.pending().next().is_some() => {
+                ToolResult::error(call, "waiting for an answer")
+            }
+            Progress::Answered(answer) => match &**answer {
+                Verdict::Deny(reason) => ToolResult::error(call, format!("denied: {reason}")),
+                Verdict::Error(text) => ToolResult::error(call, text),
+                // A result that the hooks and the middleware have not seen is not shown.
+                _ => ToolResult::interrupted(call),
+            },
+            _ if self.starts > 0 => ToolResult::interrupted(call),
+            _ => ToolResult::not_run(call),
+        }
+    }
+}

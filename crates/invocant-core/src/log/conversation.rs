@@ -1,0 +1,233 @@
+use std::fmt;
+use std::ops::Range;
+
+use serde::ser::SerializeStruct;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::{Fact, Pending, State};
+use crate::message::Message;
+
+/// The messages of a call, oldest first, and the log that lets a later call go on from them.
+///
+/// The log has the active agent, what waits for an answer, the loaded skills and any summary. To
+/// keep those with no store, keep the conversation whole or in its serde form: one that is made
+/// from its messages has lost them. Two conversations are equal if their messages are.
+///
+/// The log says what was approved, so keep a conversation where your users cannot change it.
+///
+/// The serde form is `{"version":2,"messages":[..],"facts":[..]}`, or version 1 if that can hold
+/// it. Every later release reads both, and this one refuses a newer version by name.
+#[derive(Clone, Default)]
+pub struct Conversation {
+    pub(crate) messages: Vec<Message>,
+    pub(crate) facts: Vec<PlacedFact>,
+    /// The results that stand in for those that an open batch lacks, so that a provider would
+    /// accept the messages. They are no part of the log.
+    pub(crate) stand_ins: Range<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct PlacedFact {
+    /// How many messages come before it.
+    pub(crate) at: usize,
+    #[serde(flatten)]
+    pub(crate) fact: Fact,
+}
+
+/// An entry that cannot follow those before it.
+#[derive(Debug)]
+pub(crate) struct Damage {
+    is_message: bool,
+    index: usize,
+    why: &'static str,
+}
+
+/// The results that a batch lacks, and the index where they belong.
+type Gap = (usize, Vec<Message>);
+
+impl Conversation {
+    /// The newest version of the serde form of a conversation, and of each
+    /// [entry](crate::store::Entry) of a stored one.
+    pub const VERSION: u32 = 2;
+
+    /// An empty conversation.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The messages, oldest first.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// Takes the messages out, and drops the rest of the log. `Conversation::from` puts them back.
+    pub fn into_messages(self) -> Vec<Message> {
+        self.messages
+    }
+
+    /// Adds a message at the end.
+    pub fn push(&mut self, message: impl Into<Message>) {
+        self.messages.push(message.into());
+    }
+
+    /// The requests that wait for an [answer](crate::Invocation::answer), in the model's order.
+    pub fn pending(&self) -> Vec<Pending> {
+        let end =
+            if self.stand_ins.is_empty() { self.messages.len() } else { self.stand_ins.start };
+        let folded = self.fold(&self.messages[..end]);
+        folded.map_or(Vec::new(), |(state, _)| state.batch.pending().cloned().collect())
+    }
+
+    pub(crate) fn record(&mut self, fact: Fact) {
+        self.facts.push(PlacedFact { at: self.messages.len(), fact });
+    }
+
+    /// Takes away the stand-ins, and gives the messages that were pushed after them.
+    pub(crate) fn remove_stand_ins(&mut self) -> Vec<Message> {
+        let stand_ins = std::mem::take(&mut self.stand_ins);
+        if stand_ins.is_empty() {
+            return Vec::new();
+        }
+        self.messages.drain(stand_ins.start..).skip(stand_ins.len()).collect()
+    }
+
+    /// The state at the end of the log. Each batch but the last is first given the results that it
+    /// lacks, since no provider accepts a gap.
+    pub(crate) fn repair(&mut self) -> Result<State, Damage> {
+        let (state, gaps) = self.fold(&self.messages)?;
+        if gaps.is_empty() {
+            return Ok(state);
+        }
+        for (at, results) in gaps.into_iter().rev() {
+            for placed in self.facts.iter_mut().rev().take_while(|placed| placed.at > at) {
+                placed.at += results.len();
+            }
+            self.messages.splice(at..at, results);
+        }
+        Ok(self.fold(&self.messages)?.0)
+    }
+
+    /// Closes every batch, and returns how many results went at the very end.
+    pub(crate) fn close(&mut self) -> Result<usize, usize> {
+        let state = self.repair().map_err(|damage| damage.index)?;
+        let before = self.messages.len();
+        self.messages.extend(state.batch.results_so_far().map(Message::from));
+        Ok(self.messages.len() - before)
+    }
+
+    fn fold(&self, messages: &[Message]) -> Result<(State, Vec<Gap>), Damage> {
+        let (mut state, mut gaps) = (State::default(), Vec::new());
+        let mut facts = self.facts.iter().enumerate().peekable();
+        for at in 0..=messages.len() {
+            while let Some((index, placed)) = facts.next_if(|(_, placed)| placed.at == at) {
+                let damage = |why| Damage { is_message: false, index, why };
+                state.take_fact(&placed.fact).map_err(damage)?;
+            }
+            let Some(message) = messages.get(at) else { break };
+            if state.batch.is_open() && message.as_tool_result().is_none() {
+                gaps.push((at, state.batch.results_so_far().map(Message::from).collect()));
+            }
+            state.take_message(message).map_err(|why| Damage {
+                is_message: true,
+                index: at,
+                why,
+            })?;
+        }
+        match facts.next() {
+            Some((index, _)) => Err(Damage { is_message: false, index, why: "is out of order" }),
+            None => Ok((state, gaps)),
+        }
+    }
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { is_message, index, why } = self;
+        let entry = if *is_message { "message" } else { "fact" };
+        write!(f, "{entry} {index} of the conversation {why}")
+    }
+}
+
+impl PartialEq for Conversation {
+    fn eq(&self, other: &Self) -> bool {
+        self.messages == other.messages
+    }
+}
+
+impl Eq for Conversation {}
+
+impl fmt::Debug for Conversation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Conversation").field("messages", &self.messages).finish_non_exhaustive()
+    }
+}
+
+impl From<Vec<Message>> for Conversation {
+    fn from(messages: Vec<Message>) -> Self {
+        Self { messages, ..Self::default() }
+    }
+}
+
+impl FromIterator<Message> for Conversation {
+    fn from_iter<I: IntoIterator<Item = Message>>(messages: I) -> Self {
+        Vec::from_iter(messages).into()
+    }
+}
+
+impl Serialize for Conversation {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let is_version_1 =
+            self.facts.is_empty() && !self.messages.iter().any(Message::needs_format_2);
+        let has_stand_ins = !self.stand_ins.is_empty();
+        let fields = 2 + usize::from(!is_version_1) + usize::from(has_stand_ins);
+        let mut form = serializer.serialize_struct("Conversation", fields)?;
+        form.serialize_field("version", if is_version_1 { &1 } else { &Self::VERSION })?;
+        form.serialize_field("messages", &self.messages)?;
+        if !is_version_1 {
+            form.serialize_field("facts", &self.facts)?;
+        }
+        if has_stand_ins {
+            form.serialize_field("stand_ins", &self.stand_ins)?;
+        }
+        form.end()
+    }
+}
+
+impl<'de> Deserialize<'de> for Conversation {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(rename = "Conversation")]
+        struct Form {
+            #[serde(deserialize_with = "known_version")]
+            version: u32,
+            messages: Vec<Message>,
+            #[serde(default)]
+            facts: Option<Vec<PlacedFact>>,
+            #[serde(default)]
+            stand_ins: Range<usize>,
+        }
+
+        let Form { version, messages, facts, stand_ins } = Form::deserialize(deserializer)?;
+        // Without its facts a suspended conversation would read as one that has moved on.
+        if version > 1 && facts.is_none() {
+            return Err(de::Error::custom("the conversation has format version 2 but no `facts`"));
+        }
+        if messages.get(stand_ins.clone()).is_none() {
+            return Err(de::Error::custom(
+                "the conversation's `stand_ins` are not among its messages",
+            ));
+        }
+        Ok(Self { messages, facts: facts.unwrap_or_default(), stand_ins })
+    }
+}
+
+fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    match u32::deserialize(deserializer)? {
+        version @ 1..=Conversation::VERSION => Ok(version),
+        other => Err(de::Error::custom(format_args!(
+            "the conversation has format version {other}, and this release of Invocant reads \
+             versions up to {}: upgrade Invocant",
+            Conversation::VERSION
+        ))),
+    }
+}

@@ -1,0 +1,36 @@
+//! The log of a conversation, and the state that follows from it.
+//!
+//! A call may have to go on in another process, days later, so nothing that it needs can live only
+//! in its future. It writes down what happens instead:
+//!
+//! - An *entry* is a [`Message`](crate::Message), or a [`Fact`] about the call, such as "this tool
+//!   has started".
+//! - A [`Conversation`] holds the entries in order. A store holds the same entries, one to a row.
+//! - The [`State`] is what the entries add up to. It takes one entry at a time and says what comes
+//!   [`Next`]. It does no I/O, so a live call and a resumed one reach it by the same code.
+//! - A *batch* is the tool calls of one reply. It is open until each has its result.
+//! - A [`Cut`] says which part of a long conversation the model still sees.
+//!
+//! The serde form of all of this is a stored format, which `docs/format.md` describes.
+
+mod batch;
+mod conversation;
+mod cut;
+mod entry;
+mod fact;
+mod pending;
+mod state;
+
+pub(crate) use batch::{Progress, Slot};
+pub use conversation::Conversation;
+pub(crate) use conversation::Damage;
+pub(crate) use cut::{Cut, Shortened, shorten};
+pub(crate) use entry::Kind;
+pub use entry::{Entry, Log, SessionStatus};
+pub(crate) use fact::{
+    AgentRecord, BatchId, CallRecord, Checkpoint, ChildLog, Fact, HookSource, LoadedSkill,
+    OutputRecord, Prompted, Status,
+};
+pub(crate) use pending::Verdict;
+pub use pending::{Answer, Pending};
+pub(crate) use state::{Next, State};

@@ -1,0 +1,250 @@
+//! What the entries of a log add up to, and what a call does next.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::batch::{Batch, Progress};
+use super::{AgentRecord, CallRecord, Checkpoint, Cut, Fact, LoadedSkill, Prompted, Status};
+use crate::message::{Finish, Message};
+
+/// The fold of a log. Only [`take_message`](Self::take_message) and [`take_fact`](Self::take_fact)
+/// change it, so it is the same for whoever reads the same entries.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct State {
+    pub(crate) status: Status,
+    /// The last call, whether or not it has ended.
+    pub(crate) call: Option<CallRecord>,
+    /// The tool calls of the last reply.
+    pub(crate) batch: Batch,
+    /// The skills that the model has loaded, in any call.
+    pub(crate) skills: Vec<Arc<LoadedSkill>>,
+    /// The last cut, and how many messages came before it.
+    pub(crate) cut: Option<(usize, Arc<Checkpoint>)>,
+    /// The index of the last message of the answer so far: a reply, or a tool's final result.
+    pub(crate) answer: Option<usize>,
+    /// The replies before that one whose text is part of the answer, since they were paused or cut
+    /// off.
+    pub(crate) earlier_parts: Vec<usize>,
+    last: Last,
+    messages: usize,
+}
+
+/// How the conversation ends, once the batch is closed.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Last {
+    #[default]
+    Nothing,
+    /// With something for the model to reply to.
+    Question,
+    Paused,
+    Answer,
+}
+
+/// What a running call does next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Next {
+    AskModel,
+    RunTools,
+    /// Decides whether the answer is the kind that the caller asked for.
+    CheckAnswer,
+    OutOfTurns,
+}
+
+impl State {
+    pub(crate) fn next(&self) -> Next {
+        let Some(call) = &self.call else { return Next::AskModel };
+        match self.last {
+            _ if self.batch.is_open() && call.is_past_last_turn => Next::OutOfTurns,
+            _ if self.batch.is_open() => Next::RunTools,
+            Last::Answer => Next::CheckAnswer,
+            _ if call.turns_left == 0 => Next::OutOfTurns,
+            _ => Next::AskModel,
+        }
+    }
+
+    /// Whether the model or a tool has something left to do.
+    pub(crate) fn is_unanswered(&self) -> bool {
+        matches!(self.last, Last::Question | Last::Paused)
+    }
+
+    pub(crate) fn last_cut(&self) -> Option<&Cut> {
+        self.cut.as_ref().map(|(_, checkpoint)| &checkpoint.cut)
+    }
+
+    /// The fact that records `cut` at this point.
+    pub(crate) fn checkpoint(&self, cut: Cut) -> Fact {
+        let (status, call, skills) = (self.status, self.call.clone(), self.skills.clone());
+        Fact::Cut(Arc::new(Checkpoint { cut, status, call, skills }))
+    }
+
+    /// Fails on a tool result that answers no open call. Any other message gives up an open batch.
+    pub(crate) fn take_message(&mut self, message: &Message) -> Result<(), &'static str> {
+        let at = self.messages;
+        match message {
+            Message::Tool { result } => {
+                self.batch.deliver(result, at).ok_or("is a tool result that answers no call")?;
+                if !self.batch.is_open() {
+                    self.close_batch();
+                }
+            }
+            Message::User { is_from_loop, .. } => {
+                self.close_batch();
+                if !is_from_loop {
+                    self.forget_answer();
+                }
+                self.last = Last::Question;
+            }
+            Message::Assistant { reply } => {
+                self.close_batch();
+                self.take_reply(at, reply.finish(), Batch::new(reply.tool_calls()));
+            }
+        }
+        self.messages += 1;
+        Ok(())
+    }
+
+    /// Fails on a fact that cannot follow the entries so far.
+    pub(crate) fn take_fact(&mut self, fact: &Fact) -> Result<(), &'static str> {
+        match fact {
+            Fact::Began(call) => {
+                (self.call, self.status) = (Some(CallRecord::clone(call)), Status::Running);
+                (self.answer, self.earlier_parts) = (None, Vec::new());
+            }
+            Fact::Resumed(call) => {
+                (self.call, self.status) = (Some(CallRecord::clone(call)), Status::Running);
+            }
+            Fact::Prompted { reason } => self.take_prompt(*reason)?,
+            Fact::Cut(checkpoint) => {
+                (self.status, self.call) = (checkpoint.status, checkpoint.call.clone());
+                self.skills.clone_from(&checkpoint.skills);
+                self.cut = Some((self.messages, checkpoint.clone()));
+            }
+            Fact::Suspended { used } => {
+                self.call_mut()?.used = Some(used.clone());
+                self.status = Status::Suspended;
+            }
+            Fact::Ended { is_completed } => {
+                self.call_mut()?;
+                self.status = if *is_completed { Status::Completed } else { Status::Stopped };
+            }
+            _ if !self.batch.is_open() => return Err("speaks of tool calls where none is open"),
+            Fact::ToolsCalled { batch, used } => {
+                self.call_mut()?.used = Some(used.clone());
+                self.batch.id = Some(*batch);
+            }
+            _ if self.batch.id.is_none() => {
+                return Err("speaks of tool calls that were not logged");
+            }
+            _ => self.take_tool_fact(fact).ok_or("speaks of a tool call that is not open")?,
+        }
+        Ok(())
+    }
+
+    fn take_tool_fact(&mut self, fact: &Fact) -> Option<()> {
+        let batch = &mut self.batch;
+        match fact {
+            Fact::ToolStarted { index } => {
+                let slot = batch.unfinished(*index)?;
+                (slot.progress, slot.starts) = (Progress::Started, slot.starts.saturating_add(1));
+            }
+            Fact::ToolWaits { index, pending } => {
+                let slot = batch.unfinished(*index)?;
+                slot.progress = Progress::Waiting(pending.clone());
+                slot.waits = slot.waits.saturating_add(1);
+            }
+            Fact::ChildrenWait { index, children } => {
+                let slot = batch.unfinished(*index)?;
+                slot.progress = Progress::ChildrenWait(children.clone());
+                slot.waits = slot.waits.saturating_add(1);
+            }
+            Fact::Answered { id, answer } => batch.answer(id, answer)?,
+            Fact::ToolFinished { index, result } => {
+                let slot = batch.unfinished(*index).filter(|slot| slot.call.id() == result.id())?;
+                slot.progress = Progress::Finished(result.clone());
+            }
+            Fact::Handoff { to } => batch.handoff = Some(to.clone()),
+            Fact::SkillLoaded(skill) => batch.skills.push(skill.clone()),
+            // Of two, the first in the model's order counts, whichever finished first.
+            Fact::FinalResult { index } => {
+                batch.unfinished(*index)?;
+                batch.final_result = Some(batch.final_result.map_or(*index, |was| was.min(*index)));
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn take_reply(&mut self, at: usize, finish: &Finish, batch: Batch) {
+        if self.last == Last::Paused {
+            self.earlier_parts.extend(self.answer);
+        }
+        self.last = match finish {
+            _ if batch.is_open() => Last::Question,
+            Finish::Paused => Last::Paused,
+            _ => Last::Answer,
+        };
+        if batch.is_open() {
+            self.earlier_parts.clear();
+        }
+        (self.answer, self.batch) = (Some(at), batch);
+        if let Some(call) = &mut self.call {
+            (call.turns_left, call.has_replied) = (call.turns_left.saturating_sub(1), true);
+        }
+    }
+
+    /// None of these turns counts against the limit, so each gives one back.
+    fn take_prompt(&mut self, reason: Prompted) -> Result<(), &'static str> {
+        let call = self.call_mut()?;
+        call.turns_left = call.turns_left.saturating_add(1);
+        match reason {
+            Prompted::Repair => {
+                call.repairs = call.repairs.saturating_add(1);
+                self.forget_answer();
+            }
+            Prompted::Continuation => {
+                call.continuations = call.continuations.saturating_add(1);
+                self.earlier_parts.extend(self.answer.take());
+            }
+            Prompted::LastTurn => call.is_past_last_turn = true,
+        }
+        Ok(())
+    }
+
+    /// Lets the batch's handoff, skills and final result take effect. They wait until now so that
+    /// all calls of a batch meet the same agent, tools and hooks, also after a kill.
+    fn close_batch(&mut self) {
+        let batch = mem::take(&mut self.batch);
+        for skill in batch.skills {
+            self.skills.retain(|loaded| loaded.id != skill.id);
+            self.skills.push(skill);
+        }
+        if let (Some(to), Some(call)) = (batch.handoff, &mut self.call) {
+            call.hand_off(to);
+        }
+        if let Some(slot) = batch.final_result.and_then(|index| batch.slots.get(index))
+            && let Progress::Delivered(at) = slot.progress
+        {
+            (self.answer, self.last) = (Some(at), Last::Answer);
+        }
+    }
+
+    /// A message that comes between the parts of a long text leaves them be.
+    fn forget_answer(&mut self) {
+        if self.answer.take().is_some() {
+            self.earlier_parts.clear();
+        }
+    }
+
+    fn call_mut(&mut self) -> Result<&mut CallRecord, &'static str> {
+        self.call.as_mut().ok_or("speaks of a call where none has begun")
+    }
+}
+
+impl CallRecord {
+    /// Makes `to` the active agent. Each agent is listed once, also when they hand back and forth.
+    pub(crate) fn hand_off(&mut self, to: AgentRecord) {
+        self.earlier_agents.push(mem::replace(&mut self.agent, to));
+        self.earlier_agents.retain(|earlier| earlier.id != self.agent.id);
+        self.has_replied = false;
+    }
+}
