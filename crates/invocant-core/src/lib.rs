@@ -72,7 +72,7 @@ pub use message::{
     Audio, Citation, Content, Document, Finish, Image, Message, Opaque, ProviderToolCall, Reply,
     Source, ToolCall, ToolResult, Usage,
 };
-pub use metrics::{Budget, Metrics};
+pub use metrics::{Budget, Metrics, Price, Prices};
 pub use model::{
     Model, ModelRequest, ModelSettings, ProviderTool, ProviderToolKind, ReasoningEffort, ToolChoice,
 };

@@ -1,5 +1,7 @@
 //! Spans, named and attributed by OpenTelemetry's conventions for generative AI.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use tracing::field::{Empty, display};
 use tracing::level_filters::LevelFilter;
@@ -8,15 +10,13 @@ use tracing::{Span, info_span};
 use crate::context::InvokeContext;
 use crate::error::{ModelError, ToolError};
 use crate::message::{Content, Message, Reply, ToolCall, Usage};
-use crate::model::{Model, ModelRequest};
+use crate::model::{Model, ModelRequest, ReasoningEffort};
 
 /// `Span::current`, which is dear, only if a subscriber could have one.
-#[inline]
 pub(crate) fn current_span() -> Span {
     if LevelFilter::current() == LevelFilter::OFF { Span::none() } else { Span::current() }
 }
 
-#[inline]
 pub(crate) fn call_span(
     parent: &Span,
     agent: &str,
@@ -41,12 +41,13 @@ pub(crate) fn call_span(
     )
 }
 
-#[inline]
 pub(crate) fn model_span(
     model: &dyn Model,
     request: &ModelRequest<'_>,
     context: &InvokeContext,
 ) -> Span {
+    let settings = request.settings;
+    let stops = Some(settings.stop_sequences()).filter(|stops| !stops.is_empty());
     let span = info_span!(
         target: "invocant",
         "chat",
@@ -57,11 +58,26 @@ pub(crate) fn model_span(
         gen_ai.provider.name = model.provider(),
         gen_ai.request.model = model.name(),
         gen_ai.conversation.id = context.session().map(|session| &**session),
+        server.address = model.server_address().map(|(host, _)| host),
+        server.port = model.server_address().map(|(_, port)| i64::from(port)),
+        gen_ai.request.stream = model.streams().then_some(true),
+        gen_ai.request.temperature = settings.temperature(),
+        gen_ai.request.top_p = settings.top_p(),
+        gen_ai.request.max_tokens = settings.max_output_tokens().map(i64::from),
+        gen_ai.request.stop_sequences = stops.map(|stops| display(json!(stops))),
+        gen_ai.request.reasoning.level = settings.reasoning().map(ReasoningEffort::as_str),
         gen_ai.output.type = request.output_schema().map(|_| "json"),
+        gen_ai.response.id = Empty,
+        gen_ai.response.model = Empty,
         gen_ai.response.finish_reasons = Empty,
+        gen_ai.response.time_to_first_chunk = Empty,
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
         gen_ai.usage.cache_read.input_tokens = Empty,
+        gen_ai.usage.cache_write.input_tokens = Empty,
+        gen_ai.usage.reasoning.output_tokens = Empty,
+        invocant.usage.estimated_tokens = Empty,
+        invocant.usage.cost = Empty,
         gen_ai.system_instructions = Empty,
         gen_ai.input.messages = Empty,
         gen_ai.output.messages = Empty,
@@ -76,7 +92,6 @@ pub(crate) fn model_span(
     span
 }
 
-#[inline]
 pub(crate) fn record_reply(
     span: &Span,
     result: &Result<Reply, ModelError>,
@@ -89,6 +104,9 @@ pub(crate) fn record_reply(
         Ok(reply) => reply,
         Err(error) => return record_error(span, &format!("{:?}", error.kind())),
     };
+    span.record("gen_ai.response.id", reply.response_id());
+    span.record("gen_ai.response.model", reply.model());
+    // The conventions ask for a list, and `tracing` has no such value, so it goes as JSON text.
     span.record("gen_ai.response.finish_reasons", display(json!([reply.finish()])));
     if context.traces_contents() {
         let mut output = message(&reply.clone().into());
@@ -97,9 +115,20 @@ pub(crate) fn record_reply(
     }
 }
 
-pub(crate) fn record_usage(span: &Span, usage: Usage) {
+pub(crate) fn record_first_chunk(span: &Span, waited: Option<Duration>) {
+    span.record("gen_ai.response.time_to_first_chunk", waited.as_ref().map(Duration::as_secs_f64));
+}
+
+pub(crate) fn record_usage(span: &Span, usage: Usage, estimated: u64, cost: Option<u64>) {
+    if span.is_disabled() {
+        return;
+    }
     record_tokens(span, usage.input_tokens(), usage.output_tokens());
-    span.record("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens().cast_signed());
+    span.record("gen_ai.usage.cache_read.input_tokens", signed(usage.cached_tokens()));
+    span.record("gen_ai.usage.cache_write.input_tokens", unless_zero(usage.cache_write_tokens()));
+    span.record("gen_ai.usage.reasoning.output_tokens", unless_zero(usage.reasoning_tokens()));
+    span.record("invocant.usage.estimated_tokens", unless_zero(estimated));
+    span.record("invocant.usage.cost", cost.map(signed));
 }
 
 pub(crate) fn tool_span(call: &ToolCall, context: &InvokeContext) -> Span {
@@ -132,10 +161,18 @@ pub(crate) fn record_tool(
     }
 }
 
-/// Signed, since OpenTelemetry has no unsigned attribute and would get a string.
+/// OpenTelemetry has no unsigned attribute, and would get a string.
+fn signed(count: u64) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
+}
+
+fn unless_zero(count: u64) -> Option<i64> {
+    (count > 0).then(|| signed(count))
+}
+
 pub(crate) fn record_tokens(span: &Span, input: u64, output: u64) {
-    span.record("gen_ai.usage.input_tokens", input.cast_signed());
-    span.record("gen_ai.usage.output_tokens", output.cast_signed());
+    span.record("gen_ai.usage.input_tokens", signed(input));
+    span.record("gen_ai.usage.output_tokens", signed(output));
 }
 
 /// Only the kind: an error's message can quote the conversation.

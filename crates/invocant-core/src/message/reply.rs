@@ -37,6 +37,8 @@ struct Details {
     response_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    finish_details: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     citations: Vec<Citation>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -87,6 +89,13 @@ impl Reply {
     pub fn with_finish(mut self, finish: Finish) -> Self {
         self.finish = finish;
         self.reconciled()
+    }
+
+    /// Sets what else the provider said of why the model stopped, as JSON text.
+    #[must_use]
+    pub fn with_finish_details(mut self, json: impl Into<String>) -> Self {
+        self.details.get_or_insert_default().finish_details = Some(json.into());
+        self
     }
 
     /// Sets the tokens used.
@@ -149,6 +158,12 @@ impl Reply {
     /// Why the model stopped.
     pub fn finish(&self) -> &Finish {
         &self.finish
+    }
+
+    /// What else the provider said of why the model stopped, such as a refusal's category and
+    /// explanation. It is JSON text in the provider's own form.
+    pub fn finish_details(&self) -> Option<&str> {
+        self.details.as_ref()?.finish_details.as_deref()
     }
 
     /// The tokens used, where the provider said.

@@ -4,43 +4,61 @@ use std::future::poll_fn;
 
 use tracing::Span;
 
+use super::gate::Pass;
 use crate::context::Reporter;
 use crate::error::ModelError;
 use crate::message::{Reply, Usage};
-use crate::metrics::Count;
+use crate::metrics::{Count, Price, Prices};
 use crate::model::{Model, ModelRequest, Progress, estimate, stand_in};
 use crate::trace;
 
 /// Counts what is known of the request when it is dropped, so also when the call is cancelled.
 pub(super) struct Attempt<'a> {
+    model: &'a dyn Model,
     request: &'a ModelRequest<'a>,
     reporter: &'a Reporter,
+    price: Option<&'a Price>,
+    pass: Option<Box<Pass<'a>>>,
     progress: Progress<'a>,
     span: Span,
     is_counted: bool,
 }
 
 impl<'a> Attempt<'a> {
-    pub(super) fn new(
-        model: &dyn Model,
+    /// Counts the request, unless a budget has no room for it.
+    pub(super) fn begin(
+        model: &'a dyn Model,
         request: &'a ModelRequest<'a>,
         reporter: &'a Reporter,
-    ) -> Self {
-        let span = trace::model_span(model, request, &reporter.context);
-        Self { request, reporter, progress: Progress::new(reporter), span, is_counted: false }
+        pass: Option<Box<Pass<'a>>>,
+    ) -> Result<Self, ModelError> {
+        let context = &reporter.context;
+        let (meter, prices) = (&context.parts().meter, context.extension::<Prices>());
+        let price = prices.and_then(|prices| prices.find(model.provider(), model.name()));
+        if price.is_none() {
+            meter.allow_unpriced(model.name())?;
+        }
+        meter.reserve_request()?;
+        meter.add(Count::UnpricedCalls, u64::from(prices.is_some() && price.is_none()));
+        if let Some(reporter) = request.reporter {
+            reporter.discard();
+        }
+        let span = trace::model_span(model, request, context);
+        let progress = Progress::new(reporter, !span.is_disabled());
+        Ok(Self { model, request, reporter, price, pass, progress, span, is_counted: false })
     }
 
-    pub(super) async fn send(&mut self, model: &dyn Model) -> Result<Reply, ModelError> {
+    pub(super) async fn send(&mut self) -> Result<Reply, ModelError> {
         let result = {
             let plain_messages;
             let mut reply = {
                 let mut request = ModelRequest { progress: Some(&self.progress), ..*self.request };
-                plain_messages = match model.supports_attachments() {
+                plain_messages = match self.model.supports_attachments() {
                     true => None,
                     false => stand_in::messages_without_attachments(&request),
                 };
                 request.messages = plain_messages.as_deref().unwrap_or(request.messages);
-                self.span.in_scope(|| model.reply(request))
+                self.span.in_scope(|| self.model.reply(request))
             };
             poll_fn(|cx| self.span.in_scope(|| reply.as_mut().poll(cx))).await
         };
@@ -66,25 +84,39 @@ impl<'a> Attempt<'a> {
             }
         }
         for call in reply.provider_tool_calls().iter().skip(seen.provider_tool_calls) {
+            self.progress.note_provider_tool_call(call);
             self.request.announce(call);
         }
     }
 
     fn count(&mut self, reply: Option<&Reply>) {
         self.is_counted = true;
-        let Some((usage, estimated)) = self.usage(reply) else { return };
+        let usage = self.usage(reply);
+        if let Some(pass) = &mut self.pass {
+            let guess = |reply| estimate::of_request(self.request) + estimate::of_reply(reply);
+            let known = usage.map(|(usage, _)| usage.input_tokens() + usage.output_tokens());
+            pass.note_sent(known.or_else(|| reply.map(guess)).unwrap_or(0));
+        }
+        trace::record_first_chunk(&self.span, self.progress.seen().first_output_after);
+        let Some((usage, estimated)) = usage else { return };
+        let cost = self.cost(usage, reply);
         let meter = &self.reporter.context.parts().meter;
         meter.add_usage(usage);
         meter.add(Count::EstimatedTokens, estimated);
-        trace::record_usage(&self.span, usage);
+        meter.add(Count::Cost, cost.unwrap_or(0));
+        trace::record_usage(&self.span, usage, estimated, cost);
     }
 
     /// The tokens used, and how many of them are estimated. There are none for an attempt that the
     /// server never took up.
     fn usage(&self, reply: Option<&Reply>) -> Option<(Usage, u64)> {
+        if let Some(usage) = reply.and_then(Reply::usage) {
+            return Some((usage, 0));
+        }
         let seen = *self.progress.seen();
         let output = match reply {
-            Some(reply) => return Some((reply.usage().or(seen.usage)?, 0)),
+            // A bill must not read zero just because a server keeps no count.
+            Some(reply) => self.price.map(|_| estimate::of_reply(reply))?,
             None if seen.usage.is_none() && seen.output_bytes == 0 => return None,
             None => estimate::of_bytes(seen.output_bytes),
         };
@@ -93,6 +125,12 @@ impl<'a> Attempt<'a> {
             if known.input_tokens() == 0 { estimate::of_request(self.request) } else { 0 };
         let more_output = output.saturating_sub(known.output_tokens());
         Some((known.plus(more_input, more_output), more_input + more_output))
+    }
+
+    fn cost(&self, usage: Usage, reply: Option<&Reply>) -> Option<u64> {
+        let (asked, prices) = (self.price?, self.reporter.context.extension::<Prices>()?);
+        let served = reply.and_then(|reply| prices.find(self.model.provider(), reply.model()?));
+        Some(served.unwrap_or(asked).of(usage, self.progress.seen().web_searches))
     }
 }
 

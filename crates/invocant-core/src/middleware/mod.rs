@@ -2,6 +2,7 @@
 
 mod attempt;
 mod fallback;
+mod gate;
 mod limit;
 mod next_model;
 mod next_tool;
@@ -11,7 +12,7 @@ mod window;
 use std::sync::Arc;
 
 pub use fallback::Fallback;
-pub use limit::ConcurrencyLimit;
+pub use limit::{ConcurrencyLimit, RateLimit};
 pub use next_model::NextModel;
 pub use next_tool::NextTool;
 pub use summarize::Summarize;

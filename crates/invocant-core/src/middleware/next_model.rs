@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::Middleware;
 use super::attempt::Attempt;
+use super::gate::Gates;
 use crate::BoxFuture;
-use crate::context::Reporter;
 use crate::context::time::sleep_on;
+use crate::context::{Deadline, Reporter};
 use crate::error::ModelError;
 use crate::event::EventKind;
 use crate::message::Reply;
@@ -24,6 +25,8 @@ pub struct NextModel<'a> {
     pub(crate) model: &'a dyn Model,
     pub(crate) max_retries: u32,
     pub(crate) reporter: &'a Reporter,
+    /// The limits that each attempt waits for.
+    pub(crate) gates: Option<&'a Gates<'a>>,
 }
 
 impl<'a> NextModel<'a> {
@@ -34,7 +37,7 @@ impl<'a> NextModel<'a> {
         max_retries: u32,
         reporter: &'a Reporter,
     ) -> Self {
-        Self { rest: middleware, model, max_retries, reporter }
+        Self { rest: middleware, model, max_retries, reporter, gates: None }
     }
 
     /// Sends the request on. Each attempt is checked against the budget and counted in the metrics.
@@ -64,13 +67,15 @@ impl<'a> NextModel<'a> {
             let context = &self.reporter.context;
             request.settings.check()?;
             loop {
-                context.parts().meter.reserve_request()?;
-                if let Some(reporter) = request.reporter {
-                    reporter.discard();
-                }
                 let delay = {
-                    let mut attempt = Attempt::new(self.model, &request, self.reporter);
-                    match attempt.send(self.model).await {
+                    let pass = match self.gates {
+                        Some(gates) => {
+                            Some(Box::new(Box::pin(gates.pass(&request, context)).await?))
+                        }
+                        None => None,
+                    };
+                    let mut attempt = Attempt::begin(self.model, &request, self.reporter, pass)?;
+                    match attempt.send().await {
                         Ok(reply) => return Ok(reply),
                         Err(error) => self.plan_retry(error, request.retries)?,
                     }
@@ -82,21 +87,27 @@ impl<'a> NextModel<'a> {
     }
 
     /// The wait before the next attempt, or the error if there is to be none.
-    #[cold]
     fn plan_retry(&self, error: ModelError, retries: u32) -> Result<Duration, ModelError> {
         if !error.is_retryable() || retries >= self.max_retries {
             return Err(error);
         }
         let context = &self.reporter.context;
-        let delay =
-            error.retry_after().map(|asked| asked.min(LONGEST_RETRY_AFTER)).unwrap_or_else(|| {
+        let (least, jitter) = match error.retry_after() {
+            Some(asked) if asked > LONGEST_RETRY_AFTER => (LONGEST_RETRY_AFTER, Duration::ZERO),
+            // Callers that were given the same wait must not all come back in the same instant.
+            Some(asked) => (asked, asked / 4),
+            None => {
                 let half = (FIRST_BACKOFF * (1 << retries.min(16))).min(LONGEST_BACKOFF) / 2;
-                half + half * u32::from(context.executor().random() as u8) / 255
-            });
+                (half, half)
+            }
+        };
+        let remaining = context.deadline().map_or(Duration::MAX, Deadline::remaining);
         // Failing now keeps the real cause, and leaves time for a fallback.
-        if context.deadline().is_some_and(|deadline| deadline.remaining() <= delay) {
+        if remaining <= least {
             return Err(error);
         }
+        let jitter = jitter.min((remaining - least) / 2).as_millis() as u64;
+        let delay = least + Duration::from_millis(context.executor().random() % (jitter + 1));
         self.reporter.emit(|| EventKind::Retry {
             attempt: retries + 1,
             delay_ms: delay.as_millis() as u64,

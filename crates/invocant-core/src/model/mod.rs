@@ -64,6 +64,11 @@ pub trait Model: Send + Sync + 'static {
         None
     }
 
+    /// Whether it asks its server for a stream, for traces.
+    fn streams(&self) -> bool {
+        false
+    }
+
     /// Whether it acts on [`ModelRequest::output_schema`]. If not, a structured call puts the
     /// schema in a user message.
     fn supports_output_schema(&self) -> bool {
@@ -116,6 +121,10 @@ impl<M: Model + ?Sized> Model for Arc<M> {
 
     fn server_address(&self) -> Option<(&str, u16)> {
         (**self).server_address()
+    }
+
+    fn streams(&self) -> bool {
+        (**self).streams()
     }
 
     fn accepts_output_schema(&self, schema: &Value) -> bool {

@@ -1,14 +1,18 @@
 //! What a model has told of one attempt so far. It outlives the model's future, so that an attempt
 //! that is cancelled or cut off can still be counted.
 
+use std::time::Duration;
+
 use crate::context::Reporter;
 use crate::event::EventKind;
-use crate::message::Usage;
+use crate::message::{ProviderToolCall, Usage};
 use crate::sync::{Mutex, MutexGuard};
 
 pub(crate) struct Progress<'a> {
     /// The call's reporter, also where a middleware keeps the text from streaming.
     reporter: &'a Reporter,
+    /// When the attempt began, if a span wants to know.
+    began: Option<Duration>,
     seen: Mutex<Seen>,
 }
 
@@ -18,15 +22,35 @@ pub(crate) struct Seen {
     pub(crate) usage: Option<Usage>,
     /// Text, reasoning and tool arguments.
     pub(crate) output_bytes: usize,
+    pub(crate) first_output_after: Option<Duration>,
     pub(crate) provider_tool_calls: usize,
+    pub(crate) web_searches: u64,
     /// A model that never looked at the settings cannot have acted on them.
     pub(crate) has_read_settings: bool,
     pub(crate) has_read_provider_tools: bool,
 }
 
 impl<'a> Progress<'a> {
-    pub(crate) fn new(reporter: &'a Reporter) -> Self {
-        Self { reporter, seen: Mutex::default() }
+    pub(crate) fn new(reporter: &'a Reporter, is_timed: bool) -> Self {
+        let began = is_timed.then(|| reporter.context.executor().now());
+        Self { reporter, began, seen: Mutex::default() }
+    }
+
+    pub(crate) fn note_output(&self, bytes: usize) {
+        let mut seen = self.seen();
+        let is_first = seen.output_bytes == 0 && bytes > 0;
+        seen.output_bytes = seen.output_bytes.saturating_add(bytes);
+        drop(seen);
+        if let Some(began) = self.began.filter(|_| is_first) {
+            let waited = self.reporter.context.executor().now().saturating_sub(began);
+            self.seen().first_output_after = Some(waited);
+        }
+    }
+
+    pub(crate) fn note_provider_tool_call(&self, call: &ProviderToolCall) {
+        let mut seen = self.seen();
+        seen.provider_tool_calls += 1;
+        seen.web_searches += u64::from(call.name() == "web_search" && call.error().is_none());
     }
 
     pub(crate) fn seen(&self) -> MutexGuard<'_, Seen> {

@@ -181,7 +181,7 @@ impl<'a> ModelRequest<'a> {
     /// reader is behind. Keep to the reply's order: those that remain are passed on with it.
     pub async fn stream_provider_tool_call(&self, call: &ProviderToolCall) {
         if let Some(progress) = self.progress {
-            progress.seen().provider_tool_calls += 1;
+            progress.note_provider_tool_call(call);
         }
         self.announce(call);
         if let Some(reporter) = self.reporter {
@@ -209,8 +209,7 @@ impl<'a> ModelRequest<'a> {
     /// the estimate of an attempt that does not finish.
     pub fn report_output(&self, bytes: usize) {
         if let Some(progress) = self.progress {
-            let mut seen = progress.seen();
-            seen.output_bytes = seen.output_bytes.saturating_add(bytes);
+            progress.note_output(bytes);
         }
     }
 

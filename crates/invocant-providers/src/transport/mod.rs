@@ -69,6 +69,11 @@ impl<T: Transport + ?Sized> Transport for Arc<T> {
     }
 }
 
+/// In a response's extensions if its request went in plain HTTP to a proxy, which may then be the
+/// one that answered. It holds the proxy's host and port.
+#[derive(Clone, Debug)]
+pub(crate) struct ViaProxy(pub(crate) String);
+
 /// The bytes of a response as they arrive: a stream, or one piece made from [`Bytes`].
 pub struct ResponseBody(Source);
 

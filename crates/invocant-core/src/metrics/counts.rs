@@ -1,0 +1,149 @@
+use std::ops::Add;
+
+use serde::{Deserialize, Serialize};
+
+/// What a call, a context or a runtime had used at the moment of asking. A call's figures include
+/// its children's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Metrics {
+    llm_calls: u64,
+    tool_calls: u64,
+    tasks_completed: u64,
+    tasks_failed: u64,
+    input_tokens: u64,
+    output_tokens: u64,
+    cached_tokens: u64,
+    cache_write_tokens: u64,
+    reasoning_tokens: u64,
+    estimated_tokens: u64,
+    cost: u64,
+    unpriced_calls: u64,
+}
+
+impl Metrics {
+    /// Requests sent to a model. Each retry is one.
+    pub fn llm_calls(&self) -> u64 {
+        self.llm_calls
+    }
+
+    /// Tool calls that the loop took up, whether they worked, failed or were blocked.
+    pub fn tool_calls(&self) -> u64 {
+        self.tool_calls
+    }
+
+    /// Tasks from [`spawn`](crate::spawn) and [`spawn_blocking`](crate::spawn_blocking) that
+    /// returned.
+    pub fn tasks_completed(&self) -> u64 {
+        self.tasks_completed
+    }
+
+    /// Tasks that panicked or had no executor. One that the call's end cancelled is not counted.
+    pub fn tasks_failed(&self) -> u64 {
+        self.tasks_failed
+    }
+
+    /// Input tokens, cached or not.
+    pub fn input_tokens(&self) -> u64 {
+        self.input_tokens
+    }
+
+    /// Output tokens, reasoning included.
+    pub fn output_tokens(&self) -> u64 {
+        self.output_tokens
+    }
+
+    /// The input tokens that were read from a provider's cache.
+    pub fn cached_tokens(&self) -> u64 {
+        self.cached_tokens
+    }
+
+    /// The input tokens that were written to a provider's cache.
+    pub fn cache_write_tokens(&self) -> u64 {
+        self.cache_write_tokens
+    }
+
+    /// The output tokens that were reasoning.
+    pub fn reasoning_tokens(&self) -> u64 {
+        self.reasoning_tokens
+    }
+
+    /// The input and output tokens that are estimates, for requests that were cancelled or cut off
+    /// before the provider had counted them, and for replies of a priced model that came with no count.
+    pub fn estimated_tokens(&self) -> u64 {
+        self.estimated_tokens
+    }
+
+    /// What the requests cost, in the unit of the runtime's [`Prices`](crate::Prices). Retries,
+    /// fallbacks, summaries and requests that were cancelled or cut off are part of it.
+    pub fn cost(&self) -> u64 {
+        self.cost
+    }
+
+    /// The requests that [`cost`](Self::cost) lacks, because the runtime has prices but none for
+    /// their model.
+    pub fn unpriced_calls(&self) -> u64 {
+        self.unpriced_calls
+    }
+
+    pub(super) fn to_array(self) -> [u64; COUNTS] {
+        [
+            self.llm_calls,
+            self.tool_calls,
+            self.tasks_completed,
+            self.tasks_failed,
+            self.input_tokens,
+            self.output_tokens,
+            self.cached_tokens,
+            self.cache_write_tokens,
+            self.reasoning_tokens,
+            self.estimated_tokens,
+            self.cost,
+            self.unpriced_calls,
+        ]
+    }
+
+    pub(super) fn from_fn(count: impl Fn(usize) -> u64) -> Self {
+        Self {
+            llm_calls: count(Count::LlmCalls as usize),
+            tool_calls: count(Count::ToolCalls as usize),
+            tasks_completed: count(Count::TasksCompleted as usize),
+            tasks_failed: count(Count::TasksFailed as usize),
+            input_tokens: count(Count::InputTokens as usize),
+            output_tokens: count(Count::OutputTokens as usize),
+            cached_tokens: count(Count::CachedTokens as usize),
+            cache_write_tokens: count(Count::CacheWriteTokens as usize),
+            reasoning_tokens: count(Count::ReasoningTokens as usize),
+            estimated_tokens: count(Count::EstimatedTokens as usize),
+            cost: count(Count::Cost as usize),
+            unpriced_calls: count(Count::UnpricedCalls as usize),
+        }
+    }
+}
+
+impl Add for Metrics {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let (left, right) = (self.to_array(), other.to_array());
+        Self::from_fn(|index| left[index].saturating_add(right[index]))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Count {
+    LlmCalls,
+    ToolCalls,
+    TasksCompleted,
+    TasksFailed,
+    InputTokens,
+    OutputTokens,
+    CachedTokens,
+    CacheWriteTokens,
+    ReasoningTokens,
+    EstimatedTokens,
+    Cost,
+    UnpricedCalls,
+}
+
+pub(super) const COUNTS: usize = 12;

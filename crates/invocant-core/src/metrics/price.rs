@@ -1,0 +1,110 @@
+//! What tokens cost. The application gives the prices: none is built in.
+
+use std::collections::BTreeMap;
+
+use crate::message::Usage;
+
+/// The application's prices by model, for [`Metrics::cost`](crate::Metrics::cost) and
+/// [`Budget::cost`](crate::Budget::cost).
+///
+/// Prices are whole numbers in a unit that you choose. Each request's cost is rounded up to a whole
+/// unit, so choose a small one, such as a millionth of a dollar.
+///
+/// ```
+/// use invocant_core::{Price, Prices};
+///
+/// let large = Price::per_million_tokens(3_000_000, 15_000_000).with_cache_read(300_000);
+/// let prices = Prices::new().model("large", large).model("local", Price::per_million_tokens(0, 0));
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Prices(BTreeMap<String, Price>);
+
+impl Prices {
+    /// No prices yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the price of the model with this [name](crate::Model::name). Where two
+    /// [providers](crate::Model::provider) serve one name, `"provider/name"` tells them apart.
+    ///
+    /// A reply that says that [another model](crate::Reply::model) served it is charged at that
+    /// one's price, if there is one.
+    pub fn model(mut self, name: impl Into<String>, price: Price) -> Self {
+        self.0.insert(name.into(), price);
+        self
+    }
+
+    pub(crate) fn find(&self, provider: &str, name: &str) -> Option<&Price> {
+        self.0.get(&format!("{provider}/{name}")).or_else(|| self.0.get(name))
+    }
+}
+
+/// What one model costs, in the unit of your [`Prices`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Price {
+    input: u64,
+    output: u64,
+    cache_read: u64,
+    cache_write: u64,
+    web_search: u64,
+    long_input: Option<(u64, Box<Price>)>,
+}
+
+impl Price {
+    /// The prices of a million input tokens and of a million output tokens, reasoning included.
+    /// Tokens that are read from or written to a cache cost as input does, until you say otherwise.
+    pub fn per_million_tokens(input: u64, output: u64) -> Self {
+        Self {
+            input,
+            output,
+            cache_read: input,
+            cache_write: input,
+            web_search: 0,
+            long_input: None,
+        }
+    }
+
+    /// Sets the price of a million input tokens that are read from the provider's cache.
+    pub fn with_cache_read(self, per_million: u64) -> Self {
+        Self { cache_read: per_million, ..self }
+    }
+
+    /// Sets the whole price of a million input tokens that are written to the provider's cache.
+    pub fn with_cache_write(self, per_million: u64) -> Self {
+        Self { cache_write: per_million, ..self }
+    }
+
+    /// Sets the price of one [web search](crate::ProviderTool::web_search).
+    pub fn with_web_search(self, each: u64) -> Self {
+        Self { web_search: each, ..self }
+    }
+
+    /// Charges all tokens of a request at `price` if it has more than `input_tokens`.
+    pub fn with_input_above(self, input_tokens: u64, price: Self) -> Self {
+        Self { long_input: Some((input_tokens, Box::new(price))), ..self }
+    }
+
+    pub(crate) fn of(&self, usage: Usage, web_searches: u64) -> u64 {
+        self.of_tokens(usage).saturating_add(self.web_search.saturating_mul(web_searches))
+    }
+
+    fn of_tokens(&self, usage: Usage) -> u64 {
+        if let Some((threshold, higher)) = &self.long_input
+            && usage.input_tokens() > *threshold
+        {
+            return higher.of_tokens(usage);
+        }
+        let (read, written) = (usage.cached_tokens(), usage.cache_write_tokens());
+        let parts = [
+            (usage.input_tokens().saturating_sub(read + written), self.input),
+            (read, self.cache_read),
+            (written, self.cache_write),
+            (usage.output_tokens(), self.output),
+        ];
+        let millionths = parts.map(|(tokens, price)| u128::from(tokens) * u128::from(price));
+        millionths.iter().sum::<u128>().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX)
+    }
+}

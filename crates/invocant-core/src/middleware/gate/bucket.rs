@@ -1,0 +1,161 @@
+//! A token bucket for each key, which holds a minute's allowance and refills evenly.
+//!
+//! An amount is kept as the time that the bucket takes to refill it. A request that must wait works
+//! out its own time from those ahead of it and sleeps. No request wakes another, so one that is no
+//! longer polled holds up nobody.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::{KeyOf, next_number};
+use crate::context::InvokeContext;
+use crate::context::time::sleep_on;
+use crate::error::{ModelError, ModelErrorKind};
+use crate::sync::Mutex;
+
+const MINUTE: Duration = Duration::from_secs(60);
+/// Full buckets are not looked for while there are fewer than this.
+const FEW_KEYS: usize = 64;
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::middleware) enum Unit {
+    Requests,
+    Tokens,
+}
+
+pub(in crate::middleware) struct Buckets {
+    pub(in crate::middleware) unit: Unit,
+    pub(in crate::middleware) per_minute: u64,
+    pub(in crate::middleware) key_of: KeyOf,
+    pub(super) number: usize,
+    keys: Mutex<Keys>,
+}
+
+#[derive(Default)]
+struct Keys {
+    buckets: HashMap<String, Bucket>,
+    /// How many were left when the full ones were last forgotten.
+    kept: usize,
+}
+
+#[derive(Default)]
+struct Bucket {
+    /// When it is full again, if nothing more is drawn.
+    full_at: Duration,
+    /// What the sleeping requests mean to draw.
+    awaited: Duration,
+}
+
+impl Bucket {
+    fn wait_for(&self, amount: Duration, now: Duration) -> Duration {
+        self.full_at.saturating_sub(now).saturating_add(amount).saturating_sub(MINUTE)
+    }
+
+    fn draw(&mut self, amount: Duration, now: Duration) {
+        self.full_at = self.full_at.max(now).saturating_add(amount);
+    }
+}
+
+impl Buckets {
+    pub(in crate::middleware) fn new(unit: Unit, per_minute: u64, key_of: KeyOf) -> Self {
+        Self { unit, per_minute, key_of, number: next_number(), keys: Mutex::default() }
+    }
+
+    /// Waits until the call's bucket holds `amount`, or is full, and takes it out.
+    pub(super) async fn draw<'a>(
+        &'a self,
+        amount: u64,
+        context: &'a InvokeContext,
+    ) -> Result<Draw<'a>, ModelError> {
+        let (key, amount) = (self.key_of.key(context), self.refill_time(amount).min(MINUTE));
+        let mut draw = Draw { buckets: self, context, key, amount, state: State::Waiting };
+        let mut wait = draw.update(|bucket, now| {
+            bucket.awaited += amount;
+            bucket.wait_for(bucket.awaited, now)
+        });
+        loop {
+            if !wait.is_zero() {
+                if context.deadline().is_some_and(|deadline| deadline.remaining() <= wait) {
+                    return Err(self.too_late(wait));
+                }
+                sleep_on(context.executor(), wait).await;
+            }
+            // Those ahead may have used more than they said, so the bucket has the last word.
+            wait = draw.update(|bucket, now| {
+                let wait = bucket.wait_for(amount, now);
+                if wait.is_zero() {
+                    bucket.awaited -= amount;
+                    bucket.draw(amount, now);
+                }
+                wait
+            });
+            if wait.is_zero() {
+                draw.state = State::Drawn { used: Duration::ZERO };
+                return Ok(draw);
+            }
+        }
+    }
+
+    fn refill_time(&self, amount: u64) -> Duration {
+        let nanos = MINUTE.as_nanos() * u128::from(amount) / u128::from(self.per_minute);
+        Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX))
+    }
+
+    fn too_late(&self, wait: Duration) -> ModelError {
+        let unit = match self.unit {
+            Unit::Requests => "requests",
+            Unit::Tokens => "tokens",
+        };
+        let limit = self.per_minute;
+        let message =
+            format!("the limit of {limit} {unit} a minute has no room before the call's deadline");
+        ModelError::new(ModelErrorKind::RateLimit, message).with_retry_after(wait)
+    }
+}
+
+/// One request's share of a bucket. Dropping it settles the difference from what was used.
+pub(super) struct Draw<'a> {
+    buckets: &'a Buckets,
+    context: &'a InvokeContext,
+    key: String,
+    amount: Duration,
+    state: State,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Waiting,
+    Drawn { used: Duration },
+}
+
+impl Draw<'_> {
+    pub(super) fn note_sent(&mut self, tokens: u64) {
+        let used = match self.buckets.unit {
+            Unit::Requests => self.amount,
+            Unit::Tokens => self.buckets.refill_time(tokens),
+        };
+        self.state = State::Drawn { used };
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut Bucket, Duration) -> T) -> T {
+        let now = self.context.executor().now();
+        let mut keys = self.buckets.keys.lock();
+        // A full bucket is the same as none. Looking each time their number doubles is linear.
+        if keys.buckets.len() >= FEW_KEYS.max(2 * keys.kept) {
+            keys.buckets.retain(|_, bucket| bucket.full_at > now || !bucket.awaited.is_zero());
+            keys.kept = keys.buckets.len();
+        }
+        change(keys.buckets.entry(self.key.clone()).or_default(), now)
+    }
+}
+
+impl Drop for Draw<'_> {
+    fn drop(&mut self) {
+        let drawn = self.amount;
+        self.update(|bucket, now| match self.state {
+            State::Waiting => bucket.awaited -= drawn,
+            State::Drawn { used } if used > drawn => bucket.draw(used - drawn, now),
+            State::Drawn { used } => bucket.full_at = bucket.full_at.saturating_sub(drawn - used),
+        });
+    }
+}
