@@ -19,12 +19,18 @@ use rustls::pki_types::ServerName;
 use smol::io::{AsyncRead, AsyncWrite};
 use smol::net::TcpStream;
 use smol_hyper::rt::FuturesIo;
+use socket2::{SockRef, TcpKeepalive};
 use tower_service::Service;
 
-use super::network::CONNECT_TIMEOUT;
+use super::network::{CONNECT_TIMEOUT, KEEPALIVE};
+use super::reuse::Ends;
 
 /// How long one address of a host gets while there is another to try.
 const ADDRESS_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// hyper reads on without a pause while a server floods it with `100 Continue`. Giving way after this
+/// many reads lets the timeout fire, and the executor's other tasks run.
+const READS_PER_YIELD: u8 = 8;
 
 trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
 
@@ -38,13 +44,11 @@ pub(super) struct Connector {
 
 impl Connector {
     async fn connect(&self, to: Uri) -> io::Result<Link> {
-        let Some(proxy) = self.proxies.intercept(&to) else {
-            return Ok(Link::new(self.dial(&to).await?, false));
-        };
+        let Some(proxy) = self.proxies.intercept(&to) else { return self.dial(&to).await };
         if !matches!(proxy.uri().scheme_str(), Some("http" | "https")) {
             return Err(io::Error::other("the proxy is a SOCKS one, and only HTTP ones work"));
         }
-        let link = Link::new(self.dial(proxy.uri()).await?, true);
+        let link = Link { is_to_proxy: true, ..self.dial(proxy.uri()).await? };
         if !is_secure(&to) {
             return Ok(link);
         }
@@ -53,10 +57,10 @@ impl Connector {
             tunnel = tunnel.with_auth(password.clone());
         }
         let link = tunnel.call(to.clone()).await.map_err(io::Error::other)?;
-        Ok(Link::new(self.secure(&to, link.io.into_inner()).await?, false))
+        self.secure(&to, link).await
     }
 
-    async fn dial(&self, to: &Uri) -> io::Result<Box<dyn Socket>> {
+    async fn dial(&self, to: &Uri) -> io::Result<Link> {
         let port = to.port_u16().unwrap_or(if is_secure(to) { 443 } else { 80 });
         let addresses = smol::net::resolve((host(to), port)).await?;
         let mut outcome = Err(io::Error::other("the host has no address"));
@@ -69,13 +73,27 @@ impl Connector {
         }
         let socket = outcome?;
         socket.set_nodelay(true)?;
-        if is_secure(to) { self.secure(to, Box::new(socket)).await } else { Ok(Box::new(socket)) }
+        watch_for_silence(&socket);
+        let ends = Ends { local: socket.local_addr()?, remote: socket.peer_addr()? };
+        let link = Link::new(Box::new(socket), ends);
+        if is_secure(to) { self.secure(to, link).await } else { Ok(link) }
     }
 
-    async fn secure(&self, to: &Uri, socket: Box<dyn Socket>) -> io::Result<Box<dyn Socket>> {
+    async fn secure(&self, to: &Uri, link: Link) -> io::Result<Link> {
         let name = ServerName::try_from(host(to).to_owned()).map_err(io::Error::other)?;
-        Ok(Box::new(self.tls.connect(name, socket).await?))
+        Ok(Link::new(Box::new(self.tls.connect(name, link.io.into_inner()).await?), link.ends))
     }
+}
+
+/// Has the system end a connection whose other side has gone without a word, as reqwest does. Where
+/// it cannot, the request's own timeouts still do.
+fn watch_for_silence(socket: &TcpStream) {
+    let (socket, keepalive) = (SockRef::from(socket), TcpKeepalive::new().with_time(KEEPALIVE));
+    #[cfg(any(target_os = "linux", target_os = "macos", target_os = "windows"))]
+    let keepalive = keepalive.with_interval(KEEPALIVE);
+    _ = socket.set_tcp_keepalive(&keepalive);
+    #[cfg(target_os = "linux")]
+    let _ = socket.set_tcp_user_timeout(Some(2 * KEEPALIVE));
 }
 
 fn is_secure(uri: &Uri) -> bool {
@@ -130,17 +148,19 @@ pub(super) struct Link {
     io: FuturesIo<Box<dyn Socket>>,
     /// Whether requests are read by a proxy, which needs their whole URL.
     is_to_proxy: bool,
+    ends: Ends,
+    reads_without_wait: u8,
 }
 
 impl Link {
-    fn new(socket: Box<dyn Socket>, is_to_proxy: bool) -> Self {
-        Self { io: FuturesIo::new(socket), is_to_proxy }
+    fn new(socket: Box<dyn Socket>, ends: Ends) -> Self {
+        Self { io: FuturesIo::new(socket), is_to_proxy: false, ends, reads_without_wait: 0 }
     }
 }
 
 impl Connection for Link {
     fn connected(&self) -> Connected {
-        Connected::new().proxy(self.is_to_proxy)
+        Connected::new().proxy(self.is_to_proxy).extra(self.ends)
     }
 }
 
@@ -150,7 +170,14 @@ impl Read for Link {
         cx: &mut Context<'_>,
         buffer: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_read(cx, buffer)
+        let polled = if self.reads_without_wait == READS_PER_YIELD {
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        } else {
+            Pin::new(&mut self.io).poll_read(cx, buffer)
+        };
+        self.reads_without_wait = if polled.is_ready() { self.reads_without_wait + 1 } else { 0 };
+        polled
     }
 }
 

@@ -10,6 +10,8 @@ mod on_smol;
 mod on_tokio;
 #[cfg(any(feature = "tokio", feature = "smol"))]
 mod options;
+#[cfg(any(feature = "tokio", feature = "smol"))]
+mod reuse;
 
 use std::fmt;
 use std::pin::Pin;

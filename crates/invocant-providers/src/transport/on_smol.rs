@@ -3,7 +3,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::header::PROXY_AUTHORIZATION;
-use http::uri::Scheme;
 use http::{Request, Response};
 use http_body_util::Full;
 use hyper_util::client::legacy::Client;
@@ -13,8 +12,8 @@ use invocant_core::{BoxFuture, ModelError};
 use smol_hyper::rt::SmolTimer;
 
 use super::connector::Connector;
-use super::network::{self, MAX_IDLE_PER_HOST, POOL_IDLE_TIMEOUT};
-use super::options::Proxy;
+use super::network;
+use super::reuse::{Connection, Reuse};
 use super::{ResponseBody, Transport, TransportOptions};
 use crate::SetupError;
 
@@ -26,7 +25,9 @@ use crate::SetupError;
 pub struct SmolTransport(Arc<Pool>);
 
 struct Pool {
-    client: Client<Connector, Full<Bytes>>,
+    pooled: Client<Connector, Full<Bytes>>,
+    unpooled: Client<Connector, Full<Bytes>>,
+    reuse: Reuse,
     proxies: Arc<Matcher>,
 }
 
@@ -40,7 +41,7 @@ impl SmolTransport {
         Self::with_options(&TransportOptions::new())
     }
 
-    /// A transport with your own root certificates or proxy, on smol's global executor.
+    /// A transport with your own root certificates, proxy or pool size, on smol's global executor.
     ///
     /// # Errors
     ///
@@ -59,17 +60,14 @@ impl SmolTransport {
         options: &TransportOptions,
         executor: impl Executor,
     ) -> Result<Self, SetupError> {
-        let proxies = Arc::new(match &options.proxy {
-            Proxy::FromEnvironment => Matcher::from_env(),
-            Proxy::None => Matcher::builder().build(),
-            Proxy::Url(url) => Matcher::builder().all(url).build(),
-        });
-        let client = Client::builder(Spawner(Arc::new(executor)))
-            .pool_timer(SmolTimer::new())
-            .pool_idle_timeout(POOL_IDLE_TIMEOUT)
-            .pool_max_idle_per_host(MAX_IDLE_PER_HOST)
-            .build(Connector { tls: Arc::new(options.tls()?).into(), proxies: proxies.clone() });
-        Ok(Self(Arc::new(Pool { client, proxies })))
+        let proxies = Arc::new(options.proxies());
+        let connector =
+            Connector { tls: Arc::new(options.tls()?).into(), proxies: proxies.clone() };
+        let mut builder = Client::builder(Spawner(Arc::new(executor)));
+        builder.pool_timer(SmolTimer::new()).pool_idle_timeout(options.pool_timeout());
+        let pooled = builder.pool_max_idle_per_host(options.pool_size()).build(connector.clone());
+        let unpooled = builder.pool_max_idle_per_host(0).build(connector);
+        Ok(Self(Arc::new(Pool { pooled, unpooled, reuse: Reuse::default(), proxies })))
     }
 }
 
@@ -79,16 +77,19 @@ impl Transport for SmolTransport {
         mut request: Request<Bytes>,
     ) -> BoxFuture<'_, Result<Response<ResponseBody>, ModelError>> {
         let to = request.uri().clone();
+        let proxy = network::reading_proxy(&self.0.proxies, &to);
         // Inside a tunnel the server would read this header, so there the connector sends it.
-        if to.scheme() == Some(&Scheme::HTTP)
-            && let Some(proxy) = self.0.proxies.intercept(&to)
-            && let Some(password) = proxy.basic_auth()
-        {
+        if let Some(password) = proxy.as_ref().and_then(|proxy| proxy.basic_auth()) {
             request.headers_mut().insert(PROXY_AUTHORIZATION, password.clone());
         }
-        let sent = self.0.client.request(request.map(Full::new));
+        let via = proxy.as_ref().map(network::via);
         Box::pin(async move {
-            Ok(sent.await.map_err(|error| network::no_response(&to, error))?.map(network::body))
+            let sent = self.0.reuse.send(request, |connection, request| match connection {
+                Connection::Pooled => self.0.pooled.request(request.map(Full::new)),
+                Connection::New => self.0.unpooled.request(request.map(Full::new)),
+            });
+            let response = sent.await.map_err(|error| network::no_response(&to, error))?;
+            Ok(network::response(response, via))
         })
     }
 }

@@ -1,11 +1,14 @@
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Request, Response};
+use hyper_util::client::proxy::matcher::Matcher;
 use invocant_core::{BoxFuture, ModelError, ModelErrorKind};
 
-use super::network::{self, CONNECT_TIMEOUT, MAX_IDLE_PER_HOST, POOL_IDLE_TIMEOUT};
+use super::network::{self, CONNECT_TIMEOUT, KEEPALIVE};
 use super::options::Proxy;
+use super::reuse::{Connection, Reuse};
 use super::{ResponseBody, Transport, TransportOptions};
 use crate::SetupError;
 
@@ -14,7 +17,15 @@ use crate::SetupError;
 /// It can be made anywhere, but calls must run inside a tokio runtime that has its I/O and time
 /// drivers, as `#[tokio::main]` does. Outside a runtime a request fails and says so.
 #[derive(Clone)]
-pub struct TokioTransport(reqwest::Client);
+pub struct TokioTransport(Arc<Pool>);
+
+struct Pool {
+    pooled: reqwest::Client,
+    unpooled: reqwest::Client,
+    reuse: Reuse,
+    /// Not known for a user's own client.
+    proxies: Option<Matcher>,
+}
 
 impl TokioTransport {
     /// A transport with the default [`TransportOptions`].
@@ -26,7 +37,7 @@ impl TokioTransport {
         Self::with_options(&TransportOptions::new())
     }
 
-    /// A transport with your own root certificates or proxy.
+    /// A transport with your own root certificates, proxy or pool size.
     ///
     /// # Errors
     ///
@@ -35,21 +46,29 @@ impl TokioTransport {
         let failed = |error: reqwest::Error| {
             SetupError::new(format!("the HTTP client cannot be set up: {}", error.without_url()))
         };
-        let builder = reqwest::Client::builder()
-            .tls_backend_preconfigured(options.tls()?)
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(POOL_IDLE_TIMEOUT)
-            .pool_max_idle_per_host(MAX_IDLE_PER_HOST);
-        let builder = match &options.proxy {
-            Proxy::FromEnvironment => builder,
-            Proxy::None => builder.no_proxy(),
-            Proxy::Url(url) => builder.proxy(reqwest::Proxy::all(url).map_err(failed)?),
+        let tls = options.tls()?;
+        let client = |pool_size| {
+            let builder = reqwest::Client::builder()
+                .tls_backend_preconfigured(tls.clone())
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(CONNECT_TIMEOUT)
+                .tcp_keepalive(KEEPALIVE)
+                .pool_idle_timeout(options.pool_timeout())
+                .pool_max_idle_per_host(pool_size);
+            let builder = match &options.proxy {
+                Proxy::FromEnvironment => builder,
+                Proxy::None => builder.no_proxy(),
+                Proxy::Url(url) => builder.proxy(reqwest::Proxy::all(url).map_err(failed)?),
+            };
+            builder.build().map_err(failed)
         };
-        builder.build().map(Self).map_err(failed)
+        let (pooled, unpooled) = (client(options.pool_size())?, client(0)?);
+        let proxies = Some(options.proxies());
+        Ok(Self(Arc::new(Pool { pooled, unpooled, reuse: Reuse::default(), proxies })))
     }
 
-    /// A transport that shares your client's pool and settings.
+    /// A transport that shares your client's pool and settings. A request that meets a dead
+    /// connection is sent once more through that pool, where it may meet another.
     ///
     /// # Errors
     ///
@@ -65,7 +84,8 @@ impl TokioTransport {
                  build it with .redirect(reqwest::redirect::Policy::none())",
             ));
         }
-        Ok(Self(client))
+        let (pooled, unpooled) = (client.clone(), client);
+        Ok(Self(Arc::new(Pool { pooled, unpooled, reuse: Reuse::default(), proxies: None })))
     }
 }
 
@@ -83,9 +103,18 @@ impl Transport for TokioTransport {
                 ));
             }
             let to = request.uri().clone();
+            let proxies = self.0.proxies.as_ref();
+            let proxy = proxies.and_then(|proxies| network::reading_proxy(proxies, &to));
+            let via = proxy.as_ref().map(network::via);
+            let sent = self.0.reuse.send(request, |connection, request| async move {
+                let client = match connection {
+                    Connection::Pooled => &self.0.pooled,
+                    Connection::New => &self.0.unpooled,
+                };
+                client.execute(request.try_into()?).await.map(Response::from)
+            });
             let failed = |error: reqwest::Error| network::no_response(&to, error.without_url());
-            let sent = self.0.execute(request.try_into().map_err(failed)?);
-            Ok(Response::from(sent.await.map_err(failed)?).map(network::body))
+            Ok(network::response(sent.await.map_err(failed)?, via))
         })
     }
 }

@@ -1,7 +1,9 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::Uri;
+use hyper_util::client::proxy::matcher::Matcher;
 use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -9,7 +11,10 @@ use rustls_platform_verifier::Verifier;
 
 use crate::SetupError;
 
-/// What a transport trusts, and which proxy it goes through.
+const IDLE_CONNECTIONS: usize = 1024;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// What a transport trusts, which proxy it goes through, and which connections it keeps.
 ///
 /// By default it trusts the system's root certificates, and follows `HTTPS_PROXY`, `HTTP_PROXY`,
 /// `ALL_PROXY` and `NO_PROXY`, in upper or lower case, as they are when it is made.
@@ -17,6 +22,8 @@ use crate::SetupError;
 pub struct TransportOptions {
     roots: Vec<CertificateDer<'static>>,
     pub(super) proxy: Proxy,
+    max_idle_connections: Option<usize>,
+    idle_connection_timeout: Option<Duration>,
 }
 
 #[derive(Clone, Default)]
@@ -72,6 +79,47 @@ impl TransportOptions {
     pub fn no_proxy(mut self) -> Self {
         self.proxy = Proxy::None;
         self
+    }
+
+    /// Keeps at most this many unused connections to each host. The default is 1,024, or a quarter
+    /// of the files that the process may open if that is less. With 0 none is used twice.
+    ///
+    /// Each request under way has a connection as well. To limit those, use a
+    /// [`ConcurrencyLimit`](invocant_core::middleware::ConcurrencyLimit).
+    #[must_use]
+    pub fn max_idle_connections(mut self, for_each_host: usize) -> Self {
+        self.max_idle_connections = Some(for_each_host);
+        self
+    }
+
+    /// Closes a connection that has been unused for this long. The default is 90 seconds.
+    #[must_use]
+    pub fn idle_connection_timeout(mut self, timeout: Duration) -> Self {
+        self.idle_connection_timeout = Some(timeout);
+        self
+    }
+
+    pub(super) fn pool_size(&self) -> usize {
+        #[cfg(unix)]
+        let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        #[cfg(not(unix))]
+        let files = None::<u64>;
+        let share = files.and_then(|files| usize::try_from(files / 4).ok()).unwrap_or(usize::MAX);
+        self.max_idle_connections.unwrap_or(share.min(IDLE_CONNECTIONS))
+    }
+
+    pub(super) fn pool_timeout(&self) -> Duration {
+        // A timer panics on a time that it cannot hold.
+        const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+        self.idle_connection_timeout.unwrap_or(IDLE_TIMEOUT).min(YEAR)
+    }
+
+    pub(super) fn proxies(&self) -> Matcher {
+        match &self.proxy {
+            Proxy::FromEnvironment => Matcher::from_env(),
+            Proxy::None => Matcher::builder().build(),
+            Proxy::Url(url) => Matcher::builder().all(url).build(),
+        }
     }
 
     /// Names its own crypto provider, so that the process's default is neither needed nor set.

@@ -3,6 +3,7 @@
 mod support;
 
 mod chat_replies;
+mod connections;
 mod corpus;
 mod credentials;
 mod errors;

@@ -28,20 +28,20 @@ on_both_transports![
     a_pooled_connection_keeps_nothing_of_its_call,
 ];
 
-fn agent(transport: impl Transport, origin: &str) -> Agent {
+pub(crate) fn agent(transport: impl Transport, origin: &str) -> Agent {
     let model = Anthropic::new(transport, "m").base_url(origin).unwrap().api_key("secret-key");
     Agent::builder("a", model.query("sig", "secret-query").unwrap()).max_retries(0).build().unwrap()
 }
 
-fn connect(rig: &Rig, options: &TransportOptions, origin: &str) -> Runtime {
+pub(crate) fn connect(rig: &Rig, options: &TransportOptions, origin: &str) -> Runtime {
     rig.runtime(agent(rig.transport(options), origin))
 }
 
-fn ask(runtime: &Runtime) -> Result<InvokeOutput, InvokeError> {
+pub(crate) fn ask(runtime: &Runtime) -> Result<InvokeOutput, InvokeError> {
     block_on(runtime.invoke_async(Invocation::new("a", "Hi.")))
 }
 
-fn hello(out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn hello(out: &mut dyn Write) -> io::Result<()> {
     start_stream(out)?;
     chunk(out, &streams::answer(Messages, "Hello."))?;
     chunk(out, "")
