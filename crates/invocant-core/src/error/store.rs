@@ -27,6 +27,8 @@ pub enum StoreErrorKind {
     Unavailable,
     /// The store does not implement what was asked of it.
     Unsupported,
+    /// There is no such session, or no such message in it.
+    NotFound,
 }
 
 impl StoreError {

@@ -1,9 +1,13 @@
 use std::sync::Arc;
 
-use super::{StoreError, StoreErrorKind, StoreFuture};
+use super::StoreFuture;
+use super::edit::{DeleteSessions, Fork, Rewind, SetMetadata};
+use super::find::{FindSessions, SessionInfo};
+use super::page::{ReadMessages, StoredMessage};
+use super::session::{Append, AppendLog, ListSessions, ReadLog, Session};
 use crate::BoxFuture;
-use crate::log::{Conversation, Entry, Log};
-use crate::message::Message;
+use crate::error::{StoreError, StoreErrorKind};
+use crate::log::{Conversation, Log};
 
 /// Keeps each session's messages. Give one to [`RuntimeBuilder::history`](crate::RuntimeBuilder::history).
 ///
@@ -11,10 +15,18 @@ use crate::message::Message;
 /// be polled on any executor, inside a call that is already cancelled, and dropped at any point.
 ///
 /// A store that has only the required methods keeps messages. To let calls suspend, survive a kill
-/// and keep their summaries, it keeps the whole log: see [`read_log`](Self::read_log).
+/// and keep their summaries, it keeps the whole log: see [`read_log`](Self::read_log). The methods
+/// from [`find`](Self::find) on are for applications, and no call uses them. Each method with a
+/// default fails with [`Unsupported`](StoreErrorKind::Unsupported) until it is implemented.
+///
+/// Each method takes effect whole or not at all, and only `hold` waits for a running call.
 pub trait HistoryStore: Send + Sync + 'static {
     /// Waits until nobody holds the session, in any process, and takes it. A wait that is dropped
     /// leaves the session free.
+    ///
+    /// The shipped stores serve waiters in the order in which they came, tell them that they have
+    /// to wait with [`Session::report_wait`], and fail them with a
+    /// [`Conflict`](StoreErrorKind::Conflict) if the session is deleted meanwhile.
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>>;
 
     /// The session's messages as they were appended, or none. It does not wait for a holder.
@@ -36,6 +48,58 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// Deletes the session's messages, and the memories of that session in this store. It does not
     /// wait for a holder, whose next append fails with a conflict.
     fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()>;
+
+    /// One page of sessions, with their times, status and metadata.
+    fn find<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
+        let _ = find;
+        unsupported("HistoryStore::find")
+    }
+
+    /// One page of a session's messages, oldest first, with their ids and times.
+    ///
+    /// It fails with [`NotFound`](StoreErrorKind::NotFound) if the page is placed by a message that
+    /// the session does not have, as after a rewind.
+    fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
+        let _ = page;
+        unsupported("HistoryStore::read_messages")
+    }
+
+    /// Replaces the application's own data about a session, such as its title. That does not count
+    /// as an update of the session, and does not disturb a running call.
+    ///
+    /// It fails with [`NotFound`](StoreErrorKind::NotFound) if there is no such session, unless it
+    /// [may create one](SetMetadata::or_create).
+    fn set_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
+        let _ = set;
+        unsupported("HistoryStore::set_metadata")
+    }
+
+    /// Deletes a user's message or a reply, and all that came after it. The session is then idle,
+    /// and a call that was running in it fails with a conflict at its next append.
+    ///
+    /// It fails with [`NotFound`](StoreErrorKind::NotFound) if the session has no such message, and
+    /// with [`InvalidInput`](StoreErrorKind::InvalidInput) for a tool's result.
+    fn rewind<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
+        let _ = rewind;
+        unsupported("HistoryStore::rewind")
+    }
+
+    /// Copies the start of a session to another, with its ids and times, and with its metadata if
+    /// the other has none. Memories are not copied. The copy is idle.
+    ///
+    /// It fails with [`Conflict`](StoreErrorKind::Conflict) if the other session has messages, with
+    /// [`NotFound`](StoreErrorKind::NotFound) if there is nothing to copy from, and otherwise as
+    /// [`rewind`](Self::rewind).
+    fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
+        let _ = fork;
+        unsupported("HistoryStore::fork")
+    }
+
+    /// [Deletes](Self::delete) every session whose id has a prefix, and says how many there were.
+    fn delete_all<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+        let _ = delete;
+        unsupported("HistoryStore::delete_all")
+    }
 }
 
 /// The right to append to one session. Dropping it frees the session without blocking.
@@ -88,131 +152,28 @@ impl<S: HistoryStore + ?Sized> HistoryStore for Arc<S> {
     fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
         (**self).delete(session)
     }
-}
 
-/// Names a session to a [`HistoryStore`].
-#[derive(Clone, Copy, Debug)]
-pub struct Session<'a> {
-    id: &'a str,
-}
-
-impl<'a> Session<'a> {
-    /// The session with this id.
-    pub fn new(id: &'a str) -> Self {
-        Self { id }
+    fn find<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
+        (**self).find(find)
     }
 
-    /// Its id.
-    pub fn id(&self) -> &'a str {
-        self.id
-    }
-}
-
-/// One step to add to a session.
-#[derive(Clone, Copy, Debug)]
-pub struct Append<'a> {
-    expected_version: u64,
-    messages: &'a [Message],
-}
-
-impl<'a> Append<'a> {
-    /// Adds `messages` to a session that is at `expected_version`.
-    pub fn new(expected_version: u64, messages: &'a [Message]) -> Self {
-        Self { expected_version, messages }
+    fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
+        (**self).read_messages(page)
     }
 
-    /// A session's version is the number of its messages.
-    pub fn expected_version(&self) -> u64 {
-        self.expected_version
+    fn set_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
+        (**self).set_metadata(set)
     }
 
-    /// The messages to add.
-    pub fn messages(&self) -> &'a [Message] {
-        self.messages
-    }
-}
-
-/// Which log to read, and how much of it.
-#[derive(Clone, Copy, Debug)]
-pub struct ReadLog<'a> {
-    session: Session<'a>,
-    from_last_cut: bool,
-}
-
-impl<'a> ReadLog<'a> {
-    /// The whole log of `session`.
-    pub fn new(session: Session<'a>) -> Self {
-        Self { session, from_last_cut: false }
+    fn rewind<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
+        (**self).rewind(rewind)
     }
 
-    /// Lets the store skip what comes before the messages that the last cut
-    /// [keeps](Entry::kept_messages). It then says so with [`Log::with_skipped`].
-    #[must_use]
-    pub fn with_from_last_cut(self, from_last_cut: bool) -> Self {
-        Self { from_last_cut, ..self }
+    fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
+        (**self).fork(fork)
     }
 
-    /// The session.
-    pub fn session(&self) -> Session<'a> {
-        self.session
-    }
-
-    /// Whether the store may skip the start of the log.
-    pub fn is_from_last_cut(&self) -> bool {
-        self.from_last_cut
-    }
-}
-
-/// Entries to add to a session's log, all or none.
-#[derive(Clone, Copy, Debug)]
-pub struct AppendLog<'a> {
-    position: u64,
-    entries: &'a [Entry],
-}
-
-impl<'a> AppendLog<'a> {
-    /// Adds `entries` to a log that has `position` entries.
-    pub fn new(position: u64, entries: &'a [Entry]) -> Self {
-        Self { position, entries }
-    }
-
-    /// The position of the first new entry, counted from 0.
-    pub fn position(&self) -> u64 {
-        self.position
-    }
-
-    /// The entries to add.
-    pub fn entries(&self) -> &'a [Entry] {
-        self.entries
-    }
-}
-
-/// One page of session ids.
-#[derive(Clone, Copy, Debug)]
-pub struct ListSessions<'a> {
-    limit: usize,
-    after: Option<&'a str>,
-}
-
-impl<'a> ListSessions<'a> {
-    /// The first `limit` ids.
-    pub fn new(limit: usize) -> Self {
-        Self { limit, after: None }
-    }
-
-    /// Starts after `id`, the last of the page before.
-    #[must_use]
-    pub fn with_after(self, id: &'a str) -> Self {
-        Self { after: Some(id), ..self }
-    }
-
-    /// The most ids to return.
-    pub fn limit(&self) -> usize {
-        self.limit
-    }
-
-    /// The id to start after.
-    pub fn after(&self) -> Option<&'a str> {
-        self.after
+    fn delete_all<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+        (**self).delete_all(delete)
     }
 }

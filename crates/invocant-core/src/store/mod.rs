@@ -1,14 +1,51 @@
 //! History and memory, kept by session.
+//!
+//! A conversation has to outlast the call, and often the process, that added to it. Give the
+//! runtime a [`HistoryStore`], and each call with a session id does this:
+//!
+//! 1. It [holds](HistoryStore::hold) the session, so that no other call, in any process, adds to it.
+//! 2. It [reads](HistoryStore::read_log) the session's [`Log`]: the messages, and facts such as
+//!    "this tool has started".
+//! 3. It [appends](SessionHold::append_log) each step before it takes the next.
+//!
+//! An application uses the same store to [find](HistoryStore::find) sessions, to
+//! [show](HistoryStore::read_messages) them, and to [rewind](HistoryStore::rewind),
+//! [fork](HistoryStore::fork) or [delete](HistoryStore::delete) them. A [`MemoryStore`] is apart
+//! from all that: it keeps short texts that a model saves and finds with the [`memory_tools`].
+//!
+//! ```
+//! use invocant_core::store::{FindSessions, HistoryStore, InMemoryStore};
+//! use invocant_core::{Agent, Invocation, Reply, Runtime};
+//! use invocant_testing::ScriptedModel;
+//!
+//! # futures::executor::block_on(async {
+//! let store = InMemoryStore::new();
+//! let agent = Agent::builder("support", ScriptedModel::new([Reply::text("Hello.")])).build()?;
+//! let runtime = Runtime::builder().agent(agent).history(store.clone()).build()?;
+//! runtime.invoke(Invocation::new("support", "Hi.").session_id("ada/1")).await?;
+//!
+//! let chats = store.find(FindSessions::new(20).with_prefix("ada/").newest_first()).await?;
+//! assert_eq!((chats[0].id(), chats[0].messages()), ("ada/1", 2));
+//! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
+//! ```
 
+mod edit;
+mod find;
 mod history;
 mod in_memory;
 mod memory;
+mod page;
+mod session;
 mod terms;
 mod tools;
 
-pub use history::{Append, AppendLog, HistoryStore, ListSessions, ReadLog, Session, SessionHold};
+pub use edit::{DeleteSessions, Fork, Rewind, SetMetadata};
+pub use find::{FindSessions, SessionCursor, SessionInfo};
+pub use history::{HistoryStore, SessionHold};
 pub use in_memory::InMemoryStore;
 pub use memory::{Forget, Memory, MemoryScope, MemoryStore, Recall, Remember};
+pub use page::{ReadMessages, StoredMessage};
+pub use session::{Append, AppendLog, ListSessions, ReadLog, Session};
 pub use tools::memory_tools;
 
 pub use crate::error::{StoreError, StoreErrorKind};

@@ -1,0 +1,145 @@
+use std::cmp::Reverse;
+use std::ops::Bound;
+use std::task::Waker;
+
+use super::hold::Hold;
+use super::record::Record;
+use super::store::{Data, InMemoryStore, done};
+use crate::error::{StoreError, StoreErrorKind};
+use crate::log::{Conversation, Log};
+use crate::store::{
+    DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, MemoryScope, ReadLog,
+    ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreFuture,
+    StoredMessage,
+};
+
+impl HistoryStore for InMemoryStore {
+    fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
+        Box::pin(async move { Ok(Box::new(Hold::wait(self, session).await?) as _) })
+    }
+
+    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
+        let log = self.read_log(ReadLog::new(session));
+        Box::pin(async move { Ok(log.await?.into_conversation()) })
+    }
+
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
+        let data = self.0.lock();
+        let record = data.sessions.get(read.session().id());
+        done(record.map(|record| record.read(read.is_from_last_cut())).unwrap_or_default())
+    }
+
+    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
+        let start = page.after().map_or(Bound::Unbounded, Bound::Excluded);
+        let data = self.0.lock();
+        let sessions = data.sessions.range::<str, _>((start, Bound::Unbounded));
+        let sessions = sessions.filter(|(_, record)| !record.messages.is_empty());
+        done(sessions.take(page.limit()).map(|(id, _)| id.clone()).collect())
+    }
+
+    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
+        let mut data = self.0.lock();
+        data.sessions.remove(session.id());
+        data.memories.remove(&MemoryScope::session(session.id()));
+        let queue = data.queues.remove(session.id()).unwrap_or_default();
+        drop(data);
+        queue.into_values().flatten().for_each(Waker::wake);
+        done(())
+    }
+
+    fn find<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
+        done(self.0.lock().find(find))
+    }
+
+    fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
+        Box::pin(async move {
+            match self.0.lock().session(page.session()) {
+                Err(_) if page.from().is_none() => Ok(Vec::new()),
+                record => record?.page(page),
+            }
+        })
+    }
+
+    fn set_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
+        Box::pin(async move {
+            let (json, mut data) = (set.json()?, self.0.lock());
+            if set.may_create() {
+                let now = data.now();
+                data.sessions.entry(set.session().id().into()).or_insert_with(|| Record::new(now));
+            }
+            data.session(set.session())?.metadata = json;
+            Ok(())
+        })
+    }
+
+    fn rewind<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
+        Box::pin(async move {
+            let mut data = self.0.lock();
+            let (now, record) = (data.now(), data.session(rewind.session())?);
+            record.truncate(record.end_before(rewind.before())?, now);
+            Ok(())
+        })
+    }
+
+    fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
+        Box::pin(async move {
+            let mut data = self.0.lock();
+            let (now, source) = (data.now(), data.session(fork.from())?);
+            let end = fork.before().map_or(Ok(source.settled), |id| source.end_before(id))?;
+            let mut copy = source.fork(end, now);
+            if let Ok(target) = data.session(fork.to()) {
+                if !target.entries.is_empty() {
+                    let message = "the session to fork to has messages: choose a new id";
+                    return Err(StoreError::new(StoreErrorKind::Conflict, message));
+                }
+                copy.metadata = target.metadata.take().or(copy.metadata);
+            }
+            data.sessions.insert(fork.to().id().into(), copy);
+            Ok(())
+        })
+    }
+
+    fn delete_all<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+        Box::pin(async move {
+            let (ids, scopes, mut data) = (delete.ids()?, delete.scopes(), self.0.lock());
+            let is_meant = |id: &String| id.as_bytes().starts_with(&ids.start);
+            let deleted = data.sessions.extract_if(.., |id, _| is_meant(id)).count();
+            data.memories.retain(|scope, _| !scope.as_str().as_bytes().starts_with(&scopes.start));
+            let queues = Vec::from_iter(data.queues.extract_if(.., |id, _| is_meant(id)));
+            drop(data);
+            let waiters = queues.into_iter().flat_map(|(_, queue)| queue.into_values());
+            waiters.flatten().for_each(Waker::wake);
+            Ok(deleted as u64)
+        })
+    }
+}
+
+impl Data {
+    fn session(&mut self, session: Session<'_>) -> Result<&mut Record, StoreError> {
+        let missing = || StoreError::new(StoreErrorKind::NotFound, "there is no such session");
+        self.sessions.get_mut(session.id()).ok_or_else(missing)
+    }
+
+    fn find(&self, find: FindSessions<'_>) -> Vec<SessionInfo> {
+        let ids = find.ids();
+        let is_after_cursor = |id: &str, record: &Record| match find.after() {
+            Some(after) if find.is_newest_first() => {
+                (record.updated_at, id) < (after.updated_at(), after.id())
+            }
+            after => after.is_none_or(|after| id > after.id()),
+        };
+        let mut found = Vec::from_iter(
+            self.sessions
+                .range(String::from_utf8_lossy(&ids.start).into_owned()..)
+                .take_while(|(id, _)| id.as_bytes() < &ids.end[..])
+                .filter(|(id, record)| is_after_cursor(id, record))
+                .filter(|(_, record)| find.status().is_none_or(|status| status == record.status))
+                .filter(|(id, _)| !find.is_abandoned_only() || !self.queues.contains_key(*id)),
+        );
+        if find.is_newest_first() {
+            found.sort_by_key(|(id, record)| Reverse((record.updated_at, *id)));
+        }
+        let page = found.into_iter().take(find.limit());
+        page.map(|(id, record)| record.info(id, self.queues.contains_key(id))).collect()
+    }
+}

@@ -1,0 +1,110 @@
+//! Holding a session: having the first ticket in its queue.
+
+use std::future::{poll_fn, ready};
+use std::task::{Context, Poll};
+
+use super::record::Record;
+use super::store::InMemoryStore;
+use crate::error::{StoreError, StoreErrorKind};
+use crate::log::Entry;
+use crate::store::{Append, AppendLog, Session, SessionHold, StoreFuture};
+
+/// A ticket, which is a hold once it is the first. Deleting a session takes its tickets away.
+pub(super) struct Hold {
+    store: InMemoryStore,
+    session: String,
+    ticket: u64,
+}
+
+impl Hold {
+    pub(super) async fn wait(
+        store: &InMemoryStore,
+        session: Session<'_>,
+    ) -> Result<Self, StoreError> {
+        let (ticket, is_first) = {
+            let data = &mut *store.0.lock();
+            data.last_ticket += 1;
+            let queue = data.queues.entry(session.id().to_owned()).or_default();
+            queue.insert(data.last_ticket, None);
+            (data.last_ticket, queue.len() == 1)
+        };
+        let hold = Self { store: store.clone(), session: session.id().to_owned(), ticket };
+        if !is_first {
+            session.report_wait();
+            poll_fn(|context| hold.poll_turn(context)).await?;
+        }
+        Ok(hold)
+    }
+
+    fn poll_turn(&self, context: &Context<'_>) -> Poll<Result<(), StoreError>> {
+        let mut data = self.store.0.lock();
+        let queue = data.queues.get_mut(&self.session);
+        let Some(queue) = queue.filter(|queue| queue.contains_key(&self.ticket)) else {
+            return Poll::Ready(conflict("the session was deleted while this call waited for it"));
+        };
+        if queue.keys().next() == Some(&self.ticket) {
+            return Poll::Ready(Ok(()));
+        }
+        let old = queue.insert(self.ticket, Some(context.waker().clone()));
+        // Dropping a waker can drop its task, and with that another hold.
+        drop((data, old));
+        Poll::Pending
+    }
+
+    /// Adds `entries` if the session's `measure` is as expected.
+    fn add(
+        &self,
+        entries: Vec<Entry>,
+        name: &str,
+        measure: fn(&Record) -> usize,
+        expected: u64,
+    ) -> Result<(), StoreError> {
+        let mut data = self.store.0.lock();
+        if !data.queues.get(&self.session).is_some_and(|queue| queue.contains_key(&self.ticket)) {
+            return conflict("the session was deleted while it was held");
+        }
+        let actual = data.sessions.get(&self.session).map_or(0, measure) as u64;
+        if actual != expected {
+            return conflict(format!("the session is at {name} {actual}, not {expected}"));
+        }
+        if !entries.is_empty() {
+            let now = data.now();
+            let record = data.sessions.entry(self.session.clone());
+            record.or_insert_with(|| Record::new(now)).append(entries, now);
+        }
+        Ok(())
+    }
+}
+
+impl SessionHold for Hold {
+    fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()> {
+        let entries = Vec::from_iter(append.messages().iter().cloned().map(Entry::from));
+        let version = |record: &Record| record.messages.len();
+        Box::pin(ready(self.add(entries, "version", version, append.expected_version())))
+    }
+
+    fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
+        let (entries, position) = (append.entries().to_vec(), append.position());
+        Box::pin(ready(self.add(entries, "position", |record| record.entries.len(), position)))
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let mut data = self.store.0.lock();
+        let Some(queue) = data.queues.get_mut(&self.session) else { return };
+        let own = queue.remove(&self.ticket);
+        let next = queue.values_mut().next().and_then(Option::take);
+        if queue.is_empty() {
+            data.queues.remove(&self.session);
+        }
+        drop((data, own));
+        if let Some(next) = next {
+            next.wake();
+        }
+    }
+}
+
+fn conflict(message: impl Into<String>) -> Result<(), StoreError> {
+    Err(StoreError::new(StoreErrorKind::Conflict, message))
+}

@@ -1,0 +1,9 @@
+//! The store that keeps everything in the process. It is the plainest statement of what a store does.
+
+mod history;
+mod hold;
+mod memory;
+mod record;
+mod store;
+
+pub use store::InMemoryStore;

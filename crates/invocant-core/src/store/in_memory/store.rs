@@ -1,0 +1,68 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::future::ready;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::record::Record;
+use crate::store::{Memory, MemoryScope, StoreFuture};
+use crate::sync::Mutex;
+
+/// History and memory that last as long as the process. Clones are the same store.
+///
+/// It keeps everything until it is deleted. Search ranks by the number of
+/// [terms](crate::store::Remember::terms) in common.
+#[derive(Clone, Default)]
+pub struct InMemoryStore(pub(super) Arc<Mutex<Data>>);
+
+#[derive(Default)]
+pub(super) struct Data {
+    pub(super) sessions: BTreeMap<String, Record>,
+    /// The tickets of each session that is held. The first is the holder's.
+    pub(super) queues: BTreeMap<String, BTreeMap<u64, Option<Waker>>>,
+    pub(super) last_ticket: u64,
+    pub(super) memories: BTreeMap<MemoryScope, Vec<Memory>>,
+    pub(super) last_memory: u64,
+    clock: Option<fn() -> SystemTime>,
+    last_microsecond: u64,
+}
+
+impl InMemoryStore {
+    /// An empty store.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// An empty store that takes its times from `clock`.
+    ///
+    /// WebAssembly in a browser has no system clock, so there the times of a store from
+    /// [`new`](Self::new) are in the right order, but in 1970.
+    pub fn with_clock(clock: fn() -> SystemTime) -> Self {
+        Self(Arc::new(Mutex::new(Data { clock: Some(clock), ..Data::default() })))
+    }
+}
+
+impl Data {
+    /// The time in whole microseconds, and later than any before.
+    pub(super) fn now(&mut self) -> SystemTime {
+        let now = match self.clock {
+            Some(clock) => clock(),
+            None if cfg!(all(target_family = "wasm", target_os = "unknown")) => UNIX_EPOCH,
+            None => SystemTime::now(),
+        };
+        let microsecond = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
+        self.last_microsecond = microsecond.max(self.last_microsecond.saturating_add(1));
+        UNIX_EPOCH + Duration::from_micros(self.last_microsecond)
+    }
+}
+
+pub(super) fn done<'a, T: Send + 'a>(value: T) -> StoreFuture<'a, T> {
+    Box::pin(ready(Ok(value)))
+}
+
+impl fmt::Debug for InMemoryStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InMemoryStore").finish_non_exhaustive()
+    }
+}

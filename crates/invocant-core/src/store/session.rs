@@ -1,0 +1,155 @@
+//! The arguments of the methods that a call uses.
+
+use std::fmt;
+use std::panic::RefUnwindSafe;
+
+use crate::log::Entry;
+use crate::message::Message;
+
+/// Names a session to a [`HistoryStore`](super::HistoryStore).
+#[derive(Clone, Copy)]
+pub struct Session<'a> {
+    id: &'a str,
+    on_wait: Option<&'a (dyn Fn() + Sync + RefUnwindSafe)>,
+}
+
+impl<'a> Session<'a> {
+    /// The session with this id.
+    pub fn new(id: &'a str) -> Self {
+        Self { id, on_wait: None }
+    }
+
+    /// Sets a function that [`hold`](super::HistoryStore::hold) calls if it has to wait.
+    #[must_use]
+    pub fn with_on_wait(self, on_wait: &'a (dyn Fn() + Sync + RefUnwindSafe)) -> Self {
+        Self { on_wait: Some(on_wait), ..self }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &'a str {
+        self.id
+    }
+
+    /// Tells the caller of [`hold`](super::HistoryStore::hold) that it is in the queue behind
+    /// another. A store calls this once at most, from that method's future.
+    pub fn report_wait(&self) {
+        if let Some(on_wait) = self.on_wait {
+            on_wait();
+        }
+    }
+}
+
+impl fmt::Debug for Session<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("id", &self.id).finish_non_exhaustive()
+    }
+}
+
+/// One step to add to a session.
+#[derive(Clone, Copy, Debug)]
+pub struct Append<'a> {
+    expected_version: u64,
+    messages: &'a [Message],
+}
+
+impl<'a> Append<'a> {
+    /// Adds `messages` to a session that is at `expected_version`.
+    pub fn new(expected_version: u64, messages: &'a [Message]) -> Self {
+        Self { expected_version, messages }
+    }
+
+    /// A session's version is the number of its messages.
+    pub fn expected_version(&self) -> u64 {
+        self.expected_version
+    }
+
+    /// The messages to add.
+    pub fn messages(&self) -> &'a [Message] {
+        self.messages
+    }
+}
+
+/// Which log to read, and how much of it.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadLog<'a> {
+    session: Session<'a>,
+    from_last_cut: bool,
+}
+
+impl<'a> ReadLog<'a> {
+    /// The whole log of `session`.
+    pub fn new(session: Session<'a>) -> Self {
+        Self { session, from_last_cut: false }
+    }
+
+    /// Lets the store skip what comes before the messages that the last cut
+    /// [keeps](Entry::kept_messages). It then says so with [`Log::with_skipped`].
+    #[must_use]
+    pub fn with_from_last_cut(self, from_last_cut: bool) -> Self {
+        Self { from_last_cut, ..self }
+    }
+
+    /// The session.
+    pub fn session(&self) -> Session<'a> {
+        self.session
+    }
+
+    /// Whether the store may skip the start of the log.
+    pub fn is_from_last_cut(&self) -> bool {
+        self.from_last_cut
+    }
+}
+
+/// Entries to add to a session's log, all or none.
+#[derive(Clone, Copy, Debug)]
+pub struct AppendLog<'a> {
+    position: u64,
+    entries: &'a [Entry],
+}
+
+impl<'a> AppendLog<'a> {
+    /// Adds `entries` to a log that has `position` entries.
+    pub fn new(position: u64, entries: &'a [Entry]) -> Self {
+        Self { position, entries }
+    }
+
+    /// The position of the first new entry, counted from 0.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The entries to add.
+    pub fn entries(&self) -> &'a [Entry] {
+        self.entries
+    }
+}
+
+/// One page of session ids.
+#[derive(Clone, Copy, Debug)]
+pub struct ListSessions<'a> {
+    limit: usize,
+    after: Option<&'a str>,
+}
+
+impl<'a> ListSessions<'a> {
+    /// The first `limit` ids.
+    pub fn new(limit: usize) -> Self {
+        Self { limit, after: None }
+    }
+
+    /// Starts after `id`, the last of the page before.
+    #[must_use]
+    pub fn with_after(self, id: &'a str) -> Self {
+        Self { after: Some(id), ..self }
+    }
+
+    /// The most ids to return.
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    /// The id to start after.
+    pub fn after(&self) -> Option<&'a str> {
+        self.after
+    }
+}
