@@ -1,13 +1,14 @@
 use std::error::Error;
 use std::fmt;
 
-use rmcp::ServiceError;
 use rmcp::service::ClientInitializeError;
+use rmcp::transport::DynamicTransportError;
+use rmcp::transport::streamable_http_client::StreamableHttpError;
 
-use crate::http;
+pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 
 /// Why a server could not be used. Its text names the server by its program or its origin, and not
-/// by its arguments, headers, path or query. Where it quotes the server, header values are hidden.
+/// by its arguments, headers, path or query. Where it quotes the server, keys and tokens are hidden.
 #[derive(Clone, Debug)]
 pub struct McpError {
     kind: McpErrorKind,
@@ -18,11 +19,11 @@ pub struct McpError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum McpErrorKind {
-    /// The URL, a header or the prefix is not valid.
+    /// The URL, a header or the prefix is not valid, or settings do not go together.
     InvalidSetting,
     /// The program could not be started, or the host could not be reached.
     Unreachable,
-    /// The server answered 401 or 403. With a JSON-RPC error as its body, that is `Protocol`.
+    /// The server answered 401 or 403, no token could be had, or the call has no tenant.
     Unauthorized,
     /// The server did not answer in time.
     Timeout,
@@ -45,7 +46,7 @@ impl McpError {
     pub(crate) fn of_handshake(error: &ClientInitializeError) -> Self {
         let why = match error {
             ClientInitializeError::TransportError { error, .. } => {
-                return http::explain(&*error.error).unwrap_or_else(Self::stopped);
+                return Self::of_transport(error);
             }
             ClientInitializeError::ConnectionClosed(_) => return Self::stopped(),
             ClientInitializeError::JsonRpcError(error) => error.message.to_string(),
@@ -54,27 +55,33 @@ impl McpError {
         Self::new(McpErrorKind::Protocol, format!("the handshake failed: {why}"))
     }
 
-    pub(crate) fn of_request(error: &ServiceError) -> Self {
-        let why = match error {
-            ServiceError::TransportSend(error) => {
-                return http::explain(&*error.error).unwrap_or_else(Self::stopped);
-            }
-            ServiceError::TransportClosed => return Self::stopped(),
-            ServiceError::ResponseTooLarge { .. } => return Self::too_large(),
-            ServiceError::McpError(error) => format!("it answered: {}", error.message),
-            error => format!("its answer could not be used: {error}"),
-        };
-        Self::new(McpErrorKind::Protocol, why)
+    /// Finds our own HTTP client's error inside rmcp's. Any other is a child's broken pipe.
+    pub(crate) fn of_transport(error: &DynamicTransportError) -> Self {
+        match error.error.downcast_ref::<StreamableHttpError<Self>>() {
+            Some(StreamableHttpError::Client(error)) => error.clone(),
+            Some(StreamableHttpError::UnexpectedEndOfStream) => Self::cut_off(),
+            Some(StreamableHttpError::TransportChannelClosed) | None => Self::stopped(),
+            Some(error) => Self::new(McpErrorKind::Protocol, error.to_string()),
+        }
+    }
+
+    /// Gives the innermost cause alone, since reqwest's own text holds the URL.
+    pub(crate) fn unreachable(error: reqwest::Error) -> Self {
+        let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
+        let cause = cause.map_or_else(|| "the request failed".to_owned(), ToString::to_string);
+        Self::new(McpErrorKind::Unreachable, format!("it cannot be reached: {cause}"))
     }
 
     pub(crate) fn stopped() -> Self {
         Self::new(McpErrorKind::Closed, "it has stopped")
     }
 
-    /// Over HTTP, rmcp does not tell these two apart.
     pub(crate) fn cut_off() -> Self {
-        let why = "it hung up before its answer, or streamed one over the limit of 16 MiB";
-        Self::new(McpErrorKind::Closed, why)
+        Self::new(McpErrorKind::Closed, "it hung up before its answer")
+    }
+
+    pub(crate) fn unusable(why: impl fmt::Display) -> Self {
+        Self::new(McpErrorKind::Protocol, format!("its answer could not be used: {why}"))
     }
 
     pub(crate) fn too_large() -> Self {

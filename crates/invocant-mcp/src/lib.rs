@@ -16,24 +16,47 @@
 //! # Ok(()) }
 //! ```
 //!
-//! It works on any executor, or none: all connections share one background thread.
+//! It works on any executor, or none. Each server has a background thread, on which
+//! [rmcp](https://docs.rs/rmcp) speaks the protocol.
+//!
+//! An [`McpServer`] holds the settings, and connecting it gives an [`McpConnection`]. A connection
+//! has one *session* with the server, or with [`McpServer::per_tenant`] one more for each tenant.
 
+// Imports run down this list and never up it.
 mod server;
 
 mod connection;
-mod session;
+
+mod prompts;
+mod resources;
+mod tools;
 
 mod content;
 mod names;
-mod tools;
+mod sessions;
+
+mod session;
+
+mod remote;
 
 mod http;
-mod process;
+mod stdio;
+
+mod auth;
+mod wire;
+
+mod link;
+mod net;
 
 mod background;
 mod error;
-mod link;
+mod process;
 
+pub use auth::TokenRequest;
+#[cfg(feature = "oauth")]
+pub use auth::{OAuth, SignIn};
 pub use connection::McpConnection;
 pub use error::{McpError, McpErrorKind};
+pub use prompts::{Prompt, PromptArgument};
+pub use resources::{Resource, ResourceContents};
 pub use server::McpServer;

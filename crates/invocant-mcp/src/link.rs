@@ -1,44 +1,60 @@
-//! What a connection's owner, its task and its tools share.
+//! What one session's owner, its task, its transport and its requests share.
 
-use std::sync::atomic::AtomicBool;
+use std::collections::{HashMap, VecDeque};
+use std::process::ExitStatus;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use invocant_core::CancellationToken;
-use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, watch};
+use rmcp::model::{ProgressNotificationParam, ProgressToken};
+use tokio::sync::{Semaphore, broadcast, watch};
 
-use crate::error::McpError;
+use crate::error::{McpError, McpErrorKind};
 use crate::process::Group;
 
 /// rmcp drops a cancellation that does not fit its queue of 1,024, so stay well under that.
-pub(crate) const MAX_CALLS_AT_ONCE: usize = 256;
+pub(crate) const MAX_REQUESTS_AT_ONCE: usize = 256;
+
+/// How many of the latest tokens are kept out of errors. Older ones have been replaced.
+const TOKENS_HIDDEN: usize = 4;
+
+pub(crate) type ProgressSender = broadcast::Sender<ProgressNotificationParam>;
 
 pub(crate) struct Link {
     /// The program or the origin.
     pub(crate) label: String,
+    /// `None` for the connection's own session, which lists the tools.
+    pub(crate) tenant: Option<String>,
     /// What a server might quote back in an error, longest first.
     secrets: Vec<String>,
-    pub(crate) thread: Handle,
+    tokens: Mutex<VecDeque<String>>,
     pub(crate) group: Group,
-    pub(crate) slots: Semaphore,
+    pub(crate) exit: OnceLock<ExitStatus>,
+    /// tokio's semaphore hands a free place to the request that has waited longest.
+    pub(crate) places: Arc<Semaphore>,
+    /// The requests in flight that want to hear of their progress.
+    pub(crate) progress: Mutex<HashMap<ProgressToken, ProgressSender>>,
     /// How often the server has said that its list changed, and how many of those were followed.
     pub(crate) changes: watch::Sender<u64>,
     pub(crate) followed: watch::Sender<u64>,
+    /// Whether the application ended the session, and not the server.
     pub(crate) released: AtomicBool,
     pub(crate) stopping: CancellationToken,
     pub(crate) stopped: CancellationToken,
 }
 
 impl Link {
-    pub(crate) fn new(label: String, mut secrets: Vec<String>, thread: Handle) -> Self {
-        // A short value, such as a version or `true`, is no key and would blot out plain words.
-        secrets.retain(|secret| secret.len() >= 6);
+    pub(crate) fn new(label: String, tenant: Option<String>, mut secrets: Vec<String>) -> Self {
         secrets.sort_by_key(|secret| usize::MAX - secret.len());
         Self {
             label,
+            tenant,
             secrets,
-            thread,
+            tokens: Mutex::default(),
             group: Group::default(),
-            slots: Semaphore::new(MAX_CALLS_AT_ONCE),
+            exit: OnceLock::new(),
+            places: Arc::new(Semaphore::new(MAX_REQUESTS_AT_ONCE)),
+            progress: Mutex::default(),
             changes: watch::Sender::new(0),
             followed: watch::Sender::new(0),
             released: AtomicBool::new(false),
@@ -47,18 +63,43 @@ impl Link {
         }
     }
 
+    /// Starts an orderly end of the session.
+    pub(crate) fn release(&self) {
+        self.released.store(true, Relaxed);
+        self.stopping.cancel();
+    }
+
     pub(crate) fn note_change(&self) {
         self.changes.send_modify(|changes| *changes += 1);
     }
 
+    pub(crate) fn hide_token(&self, token: &str) {
+        let mut tokens = lock(&self.tokens);
+        tokens.truncate(TOKENS_HIDDEN - 1);
+        tokens.push_front(token.to_owned());
+    }
+
     pub(crate) fn redact(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+        let tokens = lock(&self.tokens);
+        // A short value, such as a version or `true`, is no key and would blot out plain words.
+        let secrets = tokens.iter().chain(&self.secrets).filter(|secret| secret.len() >= 6);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
     }
 
     /// The error as it may leave this crate.
     pub(crate) fn report(&self, error: &McpError) -> McpError {
-        let why = self.redact(&error.to_string());
+        let (kind, why) = if self.released.load(Relaxed) {
+            let why = "its McpConnection was closed or dropped: keep it while its tools are in use";
+            (McpErrorKind::Closed, why.to_owned())
+        } else {
+            (error.kind(), self.redact(&error.to_string()))
+        };
         let why = &why[..why.floor_char_boundary(2000)];
-        McpError::new(error.kind(), format!("MCP server {}: {why}", self.label))
+        McpError::new(kind, format!("MCP server {}: {why}", self.label))
     }
+}
+
+/// No code that can panic runs under this crate's locks, so a poisoned one is still whole.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,14 +1,21 @@
+use std::collections::BTreeSet;
 use std::fmt;
 use std::process::Command;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use invocant_core::{InvokeContext, Toolset};
+
+use crate::auth::{Credentials, TokenFunction, TokenRequest};
+use crate::background::Thread;
 use crate::connection::McpConnection;
-use crate::error::{McpError, McpErrorKind};
+use crate::error::{BoxError, McpError, McpErrorKind};
 use crate::http::Endpoint;
 use crate::link::Link;
-use crate::session::Target;
-use crate::tools::Options;
-use crate::{background, names, process};
+use crate::session::{Session, Target};
+use crate::sessions::{Sessions, TenantOf, Tenants};
+use crate::tools::Tools;
+use crate::{names, process};
 
 /// How to reach an MCP server, and which of its tools to take.
 ///
@@ -26,7 +33,12 @@ use crate::{background, names, process};
 pub struct McpServer {
     address: Address,
     headers: Vec<(String, String)>,
-    options: Options,
+    credentials: Option<Arc<dyn Credentials>>,
+    tenant_of: Option<TenantOf>,
+    prefix: String,
+    allowed: Option<BTreeSet<String>>,
+    connect_timeout: Option<Duration>,
+    tool_timeout: Duration,
 }
 
 enum Address {
@@ -50,13 +62,16 @@ impl McpServer {
     }
 
     fn new(address: Address) -> Self {
-        let options = Options {
+        Self {
+            address,
+            headers: Vec::new(),
+            credentials: None,
+            tenant_of: None,
             prefix: String::new(),
             allowed: None,
-            connect_timeout: Duration::from_secs(60),
+            connect_timeout: None,
             tool_timeout: Duration::from_secs(600),
-        };
-        Self { address, headers: Vec::new(), options }
+        }
     }
 
     /// Sends a header with every HTTP request, in place of any other of its name. Its value stays
@@ -66,29 +81,82 @@ impl McpServer {
         self
     }
 
+    /// Gets the bearer token of an HTTP server from `token`, in place of an earlier one or of OAuth.
+    ///
+    /// It is called when a session opens, and again when the server answers 401. The refused request
+    /// is then sent once more, and requests that are refused together share one call. It runs on
+    /// the server's background thread, outside any call, and must not block. Its error's text
+    /// becomes that of an [`McpError`], and no model reads it.
+    ///
+    /// ```no_run
+    /// # async fn fresh_token() -> std::io::Result<String> { unimplemented!() }
+    /// let server = invocant_mcp::McpServer::http("https://example.com/mcp")
+    ///     .token(|_| async { Ok(fresh_token().await?) });
+    /// ```
+    pub fn token<F, Fut>(mut self, token: F) -> Self
+    where
+        F: Fn(TokenRequest) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<String, BoxError>> + Send + 'static,
+    {
+        let function = TokenFunction(Box::new(move |request| Box::pin(token(request))));
+        self.credentials = Some(Arc::new(function));
+        self
+    }
+
+    /// Gets the bearer tokens of an HTTP server by OAuth, in place of [`token`](Self::token).
+    #[cfg(feature = "oauth")]
+    pub fn oauth(mut self, oauth: crate::OAuth) -> Self {
+        self.credentials = Some(Arc::new(oauth));
+        self
+    }
+
+    /// Gives each tenant its own session with an HTTP server, its own token, and its own share of
+    /// requests in flight. `tenant` names the tenant of a call, and a call with none is refused.
+    ///
+    /// A tenant's session opens at its first request. The tools are listed once for all tenants,
+    /// through the connection's own session, whose token is asked for with no tenant.
+    ///
+    /// ```no_run
+    /// # async fn token_of(_: Option<&str>) -> std::io::Result<String> { unimplemented!() }
+    /// struct User(String);
+    ///
+    /// let server = invocant_mcp::McpServer::http("https://example.com/mcp")
+    ///     .per_tenant(|context| Some(context.extension::<User>()?.0.clone()))
+    ///     .token(|request| async move { Ok(token_of(request.tenant()).await?) });
+    /// ```
+    pub fn per_tenant(
+        mut self,
+        tenant: impl Fn(&InvokeContext) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.tenant_of = Some(Box::new(tenant));
+        self
+    }
+
     /// Puts `prefix` before each tool's name, to keep two servers' tools apart. It may have up to
     /// 32 ASCII letters, digits, `_` or `-`.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
-        self.options.prefix = prefix.into();
+        self.prefix = prefix.into();
         self
     }
 
     /// Takes only the tools that have these names on the server, now and after any change.
     pub fn allow_tools(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.options.allowed = Some(names.into_iter().map(Into::into).collect());
+        self.allowed = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
-    /// Limits [`connect`](Self::connect), and each later listing of the tools. A minute by default.
+    /// Limits [`connect`](Self::connect), and each later listing of the tools, opening of a tenant's
+    /// session and wait for a token. It is a minute by default, or ten where a user signs in.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
-        self.options.connect_timeout = timeout;
+        self.connect_timeout = Some(timeout);
         self
     }
 
-    /// Limits each tool call, so that a silent server holds no call for ever. Ten minutes by
-    /// default. The [agent's limit](invocant_core::AgentBuilder::tool_timeout) applies as well.
+    /// Limits each tool call, and each request for resources or prompts, so that a silent server
+    /// holds no call for ever. Ten minutes by default.
+    /// The [agent's limit](invocant_core::AgentBuilder::tool_timeout) applies as well.
     pub fn tool_timeout(mut self, timeout: Duration) -> Self {
-        self.options.tool_timeout = timeout;
+        self.tool_timeout = timeout;
         self
     }
 
@@ -100,33 +168,56 @@ impl McpServer {
     ///
     /// See [`McpErrorKind`]. No child is left running.
     pub async fn connect(self) -> Result<McpConnection, McpError> {
-        let invalid = |why: &str| Err(McpError::new(McpErrorKind::InvalidSetting, why));
-        let prefix = &self.options.prefix;
-        if prefix.len() > 32 || !prefix.chars().all(names::fits) {
-            return invalid("an MCP prefix must be at most 32 ASCII letters, digits, `_` or `-`");
-        }
-        let (label, secrets, target) = match self.address {
+        self.check().map_err(|why| McpError::new(McpErrorKind::InvalidSetting, why))?;
+        let Self { credentials, prefix, allowed, .. } = self;
+        let default_timeout = credentials.as_ref().and_then(|it| it.default_timeout());
+        let connect_timeout =
+            self.connect_timeout.or(default_timeout).unwrap_or(Duration::from_secs(60));
+        let (link, thread, target, tenants) = match self.address {
             Address::Url(url) => {
-                let endpoint = Endpoint::new(&url, &self.headers)?;
-                (endpoint.origin(), endpoint.secrets(), Target::Http(endpoint))
-            }
-            Address::Command(_) if !self.headers.is_empty() => {
-                return invalid(
-                    "a stdio MCP server takes no headers: set a variable on its Command",
-                );
+                let endpoint = Arc::new(Endpoint::new(&url, &self.headers)?);
+                let link = Link::new(endpoint.origin(), None, endpoint.secrets());
+                let thread = Thread::of_origin(&link.label);
+                let target = Target::Http(endpoint.clone(), credentials.clone());
+                let open = Mutex::default();
+                let tenants = |tenant_of| Tenants { tenant_of, endpoint, credentials, open };
+                (link, thread, target, self.tenant_of.map(tenants))
             }
             Address::Command(command) => {
-                let label = format!("{:?}", command.get_program());
-                (label, Vec::new(), Target::Stdio(Box::new(process::prepare(*command))))
+                let link = Link::new(format!("{:?}", command.get_program()), None, Vec::new());
+                (link, Thread::start(), Target::Stdio(Box::new(process::prepare(*command))), None)
             }
         };
-        let thread = background::handle().map_err(|error| {
-            McpError::new(
-                McpErrorKind::Unreachable,
-                format!("cannot start the MCP thread: {error}"),
-            )
+        let thread = thread.map_err(|error| {
+            let why = format!("cannot start its thread: {error}");
+            link.report(&McpError::new(McpErrorKind::Unreachable, why))
         })?;
-        McpConnection::open(target, self.options, Link::new(label, secrets, thread)).await
+        let sessions = Arc::new(Sessions {
+            own: Arc::new(Session::start(target, link, connect_timeout, &thread)),
+            tenants,
+            thread: Arc::downgrade(&thread),
+            connect_timeout,
+            request_timeout: self.tool_timeout,
+        });
+        let tools = Tools { sessions, prefix, allowed, toolset: Toolset::new() };
+        McpConnection::open(tools, thread).await
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        let is_stdio = matches!(self.address, Address::Command(_));
+        let has_key =
+            self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
+        if self.prefix.len() > 32 || !self.prefix.chars().all(names::fits) {
+            Err("an MCP prefix must be at most 32 ASCII letters, digits, `_` or `-`")
+        } else if is_stdio && (!self.headers.is_empty() || self.credentials.is_some()) {
+            Err("a stdio MCP server takes no headers or tokens: set a variable on its Command")
+        } else if is_stdio && self.tenant_of.is_some() {
+            Err("a stdio MCP server has one session: connect one for each tenant")
+        } else if has_key && self.credentials.is_some() {
+            Err("an MCP server takes either an authorization header or tokens, and not both")
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -140,6 +231,6 @@ impl fmt::Debug for McpServer {
                 debug.field("origin", &Endpoint::new(url, &[]).map(|it| it.origin()).ok())
             }
         };
-        debug.field("prefix", &self.options.prefix).finish_non_exhaustive()
+        debug.field("prefix", &self.prefix).finish_non_exhaustive()
     }
 }

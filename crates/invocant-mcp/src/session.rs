@@ -1,11 +1,11 @@
-//! A connection's life on the background thread, from the handshake to the child's exit.
+//! A session's life on the server's thread, from the handshake to the child's exit.
 
 use std::future::pending;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use invocant_core::Toolset;
+use invocant_core::CancellationToken;
 use rmcp::model::{
     ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, SubscriptionFilter,
 };
@@ -13,103 +13,154 @@ use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
     RunningService,
 };
-use rmcp::{ClientHandler, RoleClient};
-use tokio::sync::oneshot;
+use rmcp::{ClientHandler, Peer, RoleClient};
 use tokio::time::{sleep, timeout};
 
+use crate::auth::{Bearer, Credentials};
+use crate::background::Thread;
 use crate::error::{McpError, McpErrorKind};
 use crate::http::Endpoint;
 use crate::link::Link;
 use crate::process::{GRACE, Process};
-use crate::tools::{Options, Remote};
+use crate::remote::Remote;
+use crate::stdio::Pipes;
 
 pub(crate) enum Target {
     Stdio(Box<tokio::process::Command>),
-    Http(Endpoint),
+    Http(Arc<Endpoint>, Option<Arc<dyn Credentials>>),
 }
 
-pub(crate) type Ready = Result<(Arc<Remote>, Toolset), McpError>;
 type Service = RunningService<RoleClient, Handler>;
 
-pub(crate) async fn run(
-    target: Target,
-    options: Options,
-    link: Arc<Link>,
-    ready: oneshot::Sender<Ready>,
-) {
-    let _stopped = Stopped(&link);
-    let (limit, toolset, mut process) = (options.connect_timeout, Toolset::new(), None);
-    let opening = timeout(limit, async {
-        let service = handshake(target, &link, &mut process).await?;
-        let peer = service.peer().clone();
-        let remote =
-            Arc::new(Remote { peer, link: link.clone(), options, is_http: process.is_none() });
-        remote.refresh(&toolset).await?;
-        Ok((service, remote))
-    });
-    let opened = tokio::select! {
-        opened = opening => opened.unwrap_or_else(|_| {
-            let why = format!("it was not ready in {limit:?}: see McpServer::connect_timeout");
-            Err(McpError::new(McpErrorKind::Timeout, why))
-        }),
-        () = link.stopping.cancelled() => return,
-    };
-    match opened {
-        Ok((service, remote)) => {
-            drop(ready.send(Ok((remote.clone(), toolset.clone()))));
-            tokio::join!(serve(service, &remote, &toolset), watch(process, &link));
-        }
-        Err(error) => drop(ready.send(Err(link.report(&with_status(error, process).await)))),
+/// Dropping it ends the session.
+pub(crate) struct Session {
+    pub(crate) link: Arc<Link>,
+    opening: Arc<Opening>,
+}
+
+#[derive(Default)]
+struct Opening {
+    outcome: OnceLock<Result<Peer<RoleClient>, McpError>>,
+    is_over: CancellationToken,
+}
+
+impl Session {
+    /// Starts the handshake, in a task of its own so that it depends on none of those who wait.
+    pub(crate) fn start(target: Target, link: Link, limit: Duration, thread: &Arc<Thread>) -> Self {
+        let session = Self { link: Arc::new(link), opening: Arc::default() };
+        let task = Task { link: session.link.clone(), opening: session.opening.clone() };
+        thread.spawn(task.run(target, limit));
+        session
+    }
+
+    /// Waits for the end of the handshake.
+    pub(crate) async fn remote(&self) -> Result<Remote, McpError> {
+        self.opening.is_over.cancelled().await;
+        let peer = self.opening.outcome.get().cloned().ok_or_else(McpError::stopped)??;
+        Ok(Remote::new(peer, self.link.clone()))
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        let outcome = self.opening.outcome.get();
+        self.link.stopping.is_cancelled()
+            || outcome.is_some_and(|peer| peer.as_ref().map_or(true, Peer::is_transport_closed))
     }
 }
 
-/// Lets `close` return however the task ends.
-struct Stopped<'a>(&'a Link);
-
-impl Drop for Stopped<'_> {
+impl Drop for Session {
     fn drop(&mut self) {
-        self.0.stopped.cancel();
+        self.link.release();
     }
 }
 
-/// A program that exits at once was usually started wrongly, and its status is the clue.
-async fn with_status(error: McpError, process: Option<Process>) -> McpError {
-    if let (McpErrorKind::Closed, Some(mut process)) = (error.kind(), process)
-        && let Some(status) = process.stop().await
-    {
-        let why = format!("it stopped before it was ready ({status}): see its standard error");
-        return McpError::new(McpErrorKind::Closed, why);
-    }
-    error
+pub(crate) fn not_ready(limit: Duration) -> McpError {
+    let why = format!("it was not ready in {limit:?}: see McpServer::connect_timeout");
+    McpError::new(McpErrorKind::Timeout, why)
 }
 
-/// `initialize` comes first, since old servers ignore or crash on a request that they do not know.
-/// A server that has only the newer lifecycle refuses it, and is then asked in that way.
-async fn handshake(
+struct Task {
+    link: Arc<Link>,
+    opening: Arc<Opening>,
+}
+
+/// Lets everyone who waits go on, however the task ends.
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.link.stopping.cancel();
+        self.opening.is_over.cancel();
+        self.link.stopped.cancel();
+    }
+}
+
+impl Task {
+    async fn run(self, target: Target, limit: Duration) {
+        let (link, mut process) = (&self.link, None);
+        let opened = tokio::select! {
+            opened = timeout(limit, open(target, link, limit, &mut process)) => {
+                opened.unwrap_or_else(|_| Err(not_ready(limit)))
+            }
+            () = link.stopping.cancelled() => Err(McpError::stopped()),
+        };
+        let outcome = opened.as_ref().map(|service| service.peer().clone()).map_err(Clone::clone);
+        self.opening.outcome.get_or_init(|| outcome);
+        self.opening.is_over.cancel();
+        match (opened, process) {
+            (Ok(service), process) => {
+                tokio::join!(serve(service, link), watch(process, link));
+            }
+            (Err(_), Some(mut process)) => {
+                if let Some(status) = process.stop().await {
+                    link.exit.get_or_init(|| status);
+                }
+            }
+            (Err(_), None) => {}
+        }
+    }
+}
+
+async fn open(
     mut target: Target,
     link: &Arc<Link>,
+    limit: Duration,
     process: &mut Option<Process>,
 ) -> Result<Service, McpError> {
-    let refusal = match attempt(&mut target, link, process, ClientLifecycleMode::Initialize).await?
-    {
+    let bearer = match &target {
+        Target::Http(endpoint, Some(credentials)) => {
+            let source = credentials.clone().source(&endpoint.url, link.tenant.clone());
+            Some(Bearer::start(source, link.clone(), limit).await?)
+        }
+        _ => None,
+    };
+    // `initialize` comes first, since old servers ignore or crash on a request that they do not
+    // know. A server that has only the newer lifecycle refuses it, and is then asked in that way.
+    let first = handshake(&mut target, link, &bearer, process, ClientLifecycleMode::Initialize);
+    let refusal = match first.await? {
         Err(error @ ClientInitializeError::JsonRpcError(_)) => McpError::of_handshake(&error),
         result => return result.map_err(|error| McpError::of_handshake(&error)),
     };
     let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
     let discover = ClientLifecycleMode::Discover { preferred_versions };
-    attempt(&mut target, link, process, discover).await?.map_err(|_| refusal)
+    let service = handshake(&mut target, link, &bearer, process, discover).await?;
+    let service = service.map_err(|_| refusal)?;
+    // In that lifecycle some arguments also go in headers, and rmcp learns which from the list.
+    if link.tenant.is_some() {
+        drop(Remote::new(service.peer().clone(), link.clone()).list_tools().await);
+    }
+    Ok(service)
 }
 
-async fn attempt(
+async fn handshake(
     target: &mut Target,
     link: &Arc<Link>,
+    bearer: &Option<Arc<Bearer>>,
     process: &mut Option<Process>,
     lifecycle: ClientLifecycleMode,
 ) -> Result<Result<Service, ClientInitializeError>, McpError> {
     let handler = Handler(link.clone());
     Ok(match target {
-        Target::Http(endpoint) => {
-            handler.serve_with_lifecycle(endpoint.transport()?, lifecycle).await
+        Target::Http(endpoint, _) => {
+            let transport = endpoint.transport(link.clone(), bearer.clone())?;
+            handler.serve_with_lifecycle(transport, lifecycle).await
         }
         Target::Stdio(command) => {
             // The earlier child goes first, since the two would share the link's group.
@@ -120,19 +171,19 @@ async fn attempt(
                 McpError::new(McpErrorKind::Unreachable, why)
             })?;
             *process = Some(started);
-            handler.serve_with_lifecycle(pipes, lifecycle).await
+            handler.serve_with_lifecycle(Pipes::new(pipes, link.clone()), lifecycle).await
         }
     })
 }
 
-async fn serve(service: Service, remote: &Arc<Remote>, toolset: &Toolset) {
-    let (cancel, stopping) = (service.cancellation_token(), &remote.link.stopping);
+async fn serve(service: Service, link: &Arc<Link>) {
+    let remote = Remote::new(service.peer().clone(), link.clone());
+    let cancel = service.cancellation_token();
     let mut served = Box::pin(service.waiting());
     tokio::select! {
-        _ = &mut served => stopping.cancel(),
-        () = remote.follow_changes(toolset) => {}
-        () = subscribe(remote) => {}
-        () = stopping.cancelled() => {
+        _ = &mut served => link.stopping.cancel(),
+        () = subscribe(&remote) => {}
+        () = link.stopping.cancelled() => {
             cancel.cancel();
             drop(timeout(3 * GRACE, served).await);
         }
@@ -145,6 +196,7 @@ async fn watch(process: Option<Process>, link: &Link) {
         status = process.exited() => status,
         () = link.stopping.cancelled() => process.stop().await,
     };
+    let status = status.map(|status| link.exit.get_or_init(|| status));
     if !link.released.load(Relaxed) {
         let status = status.map(tracing::field::display);
         tracing::warn!(server = link.label, status, "the MCP server has stopped");
@@ -156,11 +208,10 @@ async fn watch(process: Option<Process>, link: &Link) {
 
 /// In the newer lifecycle a server reports changes only to a subscriber. It never returns.
 async fn subscribe(remote: &Remote) {
-    let wanted = remote.peer.peer_info().is_some_and(|info| {
-        let changes = info.capabilities.tools.as_ref().and_then(|tools| tools.list_changed);
-        !info.protocol_version.has_initialize() && changes == Some(true)
+    let reports_changes = remote.peer.peer_info().is_some_and(|info| {
+        info.capabilities.tools.as_ref().and_then(|tools| tools.list_changed) == Some(true)
     });
-    if !wanted {
+    if !(remote.is_modern() && reports_changes && remote.link.tenant.is_none()) {
         return pending().await;
     }
     loop {

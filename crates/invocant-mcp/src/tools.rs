@@ -2,104 +2,79 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use invocant_core::{Content, Tool, ToolError, Toolset};
-use rmcp::model::{CallToolRequestParams, JsonObject, PaginatedRequestParams, Tool as Listed};
-use rmcp::{Peer, RoleClient, ServiceError};
+use rmcp::model::{
+    CallToolRequest, CallToolRequestParams, CallToolResult, JsonObject, ServerResult,
+    Tool as Listed,
+};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use crate::error::{McpError, McpErrorKind};
 use crate::link::Link;
-use crate::{background, content, names};
+use crate::remote::{Failure, Remote};
+use crate::sessions::{Failed, Sessions};
+use crate::{content, names};
 
-const MAX_TOOLS: usize = 4096;
-const MAX_PAGES: usize = 1024;
-
-pub(crate) struct Options {
+/// The server's list, as a [`Toolset`].
+pub(crate) struct Tools {
+    pub(crate) sessions: Arc<Sessions>,
     pub(crate) prefix: String,
     pub(crate) allowed: Option<BTreeSet<String>>,
-    pub(crate) connect_timeout: Duration,
-    pub(crate) tool_timeout: Duration,
+    pub(crate) toolset: Toolset,
 }
 
-/// A server that has answered the handshake.
-pub(crate) struct Remote {
-    pub(crate) peer: Peer<RoleClient>,
-    pub(crate) link: Arc<Link>,
-    pub(crate) options: Options,
-    pub(crate) is_http: bool,
-}
-
-impl Remote {
-    /// Lists the tools again after each change. It never returns.
-    pub(crate) async fn follow_changes(self: &Arc<Self>, toolset: &Toolset) {
-        let mut changes = self.link.changes.subscribe();
-        loop {
-            let followed = *self.link.followed.borrow();
-            drop(changes.wait_for(|&changes| changes > followed).await);
-            let listed = timeout(self.options.connect_timeout, self.refresh(toolset)).await;
-            if !matches!(listed, Ok(Ok(()))) {
-                tracing::warn!(
-                    server = self.link.label,
-                    "cannot list MCP tools: the old list stays"
-                );
+impl Tools {
+    /// Lists the tools again after each change, until the connection ends.
+    pub(crate) async fn follow_changes(self, remote: Remote) {
+        let link = &remote.link;
+        let mut changes = link.changes.subscribe();
+        let follow = async {
+            loop {
+                let followed = *link.followed.borrow();
+                drop(changes.wait_for(|&changes| changes > followed).await);
+                let listed = timeout(self.sessions.connect_timeout, self.refresh(&remote)).await;
+                if !matches!(listed, Ok(Ok(()))) {
+                    tracing::warn!(
+                        server = link.label,
+                        "cannot list MCP tools: the old list stays"
+                    );
+                }
+                // A server that reports a change at every listing must not keep the thread busy.
+                sleep(Duration::from_millis(100)).await;
             }
-            // A server that reports a change at every listing must not keep the thread busy.
-            sleep(Duration::from_millis(100)).await;
+        };
+        tokio::select! {
+            () = follow => {}
+            () = link.stopping.cancelled() => {}
         }
     }
 
-    pub(crate) async fn refresh(self: &Arc<Self>, toolset: &Toolset) -> Result<(), McpError> {
-        let changes = *self.link.changes.borrow();
-        let listed = self.list().await.and_then(|listed| {
-            let replaced = toolset.replace(self.adopt(listed));
+    pub(crate) async fn refresh(&self, remote: &Remote) -> Result<(), McpError> {
+        let changes = *remote.link.changes.borrow();
+        let listed = remote.list_tools().await.map_err(Failure::into_error).and_then(|listed| {
+            let replaced = self.toolset.replace(self.adopt(listed, &remote.link.label));
             replaced.map_err(|error| McpError::new(McpErrorKind::Protocol, error.to_string()))
         });
-        self.link.followed.send_replace(changes);
+        remote.link.followed.send_replace(changes);
         listed
     }
 
-    async fn list(&self) -> Result<Vec<Listed>, McpError> {
-        let (mut tools, mut cursor) = (Vec::new(), None);
-        for _ in 0..MAX_PAGES {
-            let request = PaginatedRequestParams::default().with_cursor(cursor);
-            let page = match self.peer.list_tools(Some(request)).await {
-                Ok(page) => page,
-                Err(ServiceError::McpError(_)) if !self.declares_tools() => return Ok(tools),
-                Err(error) => return Err(McpError::of_request(&error)),
-            };
-            tools.extend(page.tools);
-            cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
-            match cursor {
-                _ if tools.len() > MAX_TOOLS => break,
-                Some(_) => {}
-                None => return Ok(tools),
-            }
-        }
-        let why = format!("its list is over the limit of {MAX_TOOLS} tools or {MAX_PAGES} pages");
-        Err(McpError::new(McpErrorKind::Protocol, why))
-    }
-
-    fn declares_tools(&self) -> bool {
-        self.peer.peer_info().is_some_and(|info| info.capabilities.tools.is_some())
-    }
-
-    fn adopt(self: &Arc<Self>, mut listed: Vec<Listed>) -> Vec<Tool> {
-        let Options { prefix, allowed, .. } = &self.options;
-        listed.retain(|tool| allowed.as_ref().is_none_or(|names| names.contains(&*tool.name)));
+    fn adopt(&self, mut listed: Vec<Listed>, server: &str) -> Vec<Tool> {
+        let is_allowed = |name: &str| self.allowed.as_ref().is_none_or(|it| it.contains(name));
+        listed.retain(|tool| is_allowed(&tool.name) && is_for_models(tool));
         let names = BTreeSet::from_iter(listed.iter().map(|tool| &*tool.name));
         let names = Vec::from_iter(names);
-        let local = names::assign(prefix, &names);
+        let local = names::assign(&self.prefix, &names);
         let mut taken = BTreeSet::new();
         let tools = listed.iter().filter_map(|tool| {
             let local = &local[names.binary_search(&&*tool.name).ok()?];
             let takes_object = tool.input_schema.get("type").is_none_or(|kind| kind == "object");
             if !takes_object || !taken.insert(local) {
                 let why = if takes_object { "its name is taken" } else { "it takes no object" };
-                tracing::warn!(server = self.link.label, tool = local, "MCP tool left out: {why}");
+                tracing::warn!(server, tool = local, "MCP tool left out: {why}");
                 return None;
             }
             Some(self.tool(local, tool))
@@ -107,74 +82,70 @@ impl Remote {
         tools.collect()
     }
 
-    fn tool(self: &Arc<Self>, local: &str, listed: &Listed) -> Tool {
-        let (remote, name) = (self.clone(), listed.name.clone());
+    fn tool(&self, local: &str, listed: &Listed) -> Tool {
+        let (sessions, name) = (self.sessions.clone(), listed.name.clone());
         let description = listed.description.as_deref().or(listed.title.as_deref());
         let schema = Value::Object(JsonObject::clone(&listed.input_schema));
         Tool::with_schema(local, description.unwrap_or(""), schema, move |arguments: JsonObject| {
             let request = CallToolRequestParams::new(name.clone()).with_arguments(arguments);
-            let remote = remote.clone();
-            async move { background::run(&remote.link.thread, remote.clone().call(request)).await? }
+            call(sessions.clone(), request)
         })
     }
+}
 
-    /// Dropping this sends the server `notifications/cancelled`.
-    async fn call(self: Arc<Self>, request: CallToolRequestParams) -> Result<Content, ToolError> {
-        if self.is_closed() {
-            return Err(self.failure("not run: the tool's server is gone", &McpError::stopped()));
+/// MCP Apps marks the tools that only a server's own user interface may call.
+fn is_for_models(tool: &Listed) -> bool {
+    let audience = tool.meta.as_ref().and_then(|meta| meta.get("ui")?["visibility"].as_array());
+    audience.is_none_or(|audience| audience.iter().any(|it| it == "model"))
+}
+
+async fn call(
+    sessions: Arc<Sessions>,
+    request: CallToolRequestParams,
+) -> Result<Content, ToolError> {
+    let called = sessions.run(move |remote| async move {
+        let result = send(&remote, request).await?;
+        catch_up(&remote.link).await;
+        Ok(outcome(result, &remote.link))
+    });
+    called.await.map_err(Failed::into_tool_error)?
+}
+
+async fn send(remote: &Remote, first: CallToolRequestParams) -> Result<CallToolResult, Failure> {
+    let finished = remote.finish(|answers, state| {
+        let mut request = first.clone();
+        (request.input_responses, request.request_state) = (answers, state);
+        CallToolRequest::new(request).into()
+    });
+    match finished.await? {
+        ServerResult::CallToolResult(result) => Ok(result),
+        // rmcp reads a result that has no content as one of these.
+        ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => Ok(Default::default()),
+        ServerResult::CustomResult(result)
+            if result.0.as_object().is_some_and(|it| it.keys().all(|key| key == "_meta")) =>
+        {
+            Ok(Default::default())
         }
-        let limit = self.options.tool_timeout;
-        let answer = timeout(limit, async {
-            let _slot = self.link.slots.acquire().await;
-            self.peer.call_tool(request).await
-        });
-        let unsure = "the tool's server failed, and the call may have taken effect";
-        let result = match answer.await {
-            Ok(Ok(result)) => result,
-            Ok(Err(ServiceError::McpError(error))) => {
-                return Err(ToolError::message(self.link.redact(&error.message)));
-            }
-            Ok(Err(ServiceError::ResponseTooLarge { .. })) => {
-                return Err(
-                    self.failure("the result is too large: ask for less", &McpError::too_large())
-                );
-            }
-            Ok(Err(ServiceError::TransportClosed)) if self.is_http => {
-                return Err(self.failure(unsure, &McpError::cut_off()));
-            }
-            Ok(Err(error)) => return Err(self.failure(unsure, &McpError::of_request(&error))),
-            Err(_) => {
-                let why = format!("no answer in {limit:?}: see McpServer::tool_timeout");
-                let timed_out = "the tool timed out, and may have taken effect";
-                return Err(self.failure(timed_out, &McpError::new(McpErrorKind::Timeout, why)));
-            }
-        };
-        self.catch_up().await;
-        let (is_error, content) = (result.is_error == Some(true), content::convert(result));
-        match (is_error, content.text().trim()) {
-            (true, "") => Err(ToolError::message("the tool failed")),
-            (true, text) => Err(ToolError::message(self.link.redact(text))),
-            (false, _) if content.is_blank() => Ok("done".into()),
-            (false, _) => Ok(content),
-        }
+        _ => Err(Failure::unexpected()),
     }
+}
 
-    /// A tool that switches other tools on reports the change before it answers, and the model's
-    /// next request should have them.
-    async fn catch_up(&self) {
-        let (changes, mut followed) = (*self.link.changes.borrow(), self.link.followed.subscribe());
+fn outcome(result: CallToolResult, link: &Link) -> Result<Content, ToolError> {
+    let is_error = result.is_error == Some(true);
+    let content = content::convert(result.content, result.structured_content);
+    match (is_error, content.text().trim()) {
+        (true, "") => Err(ToolError::message("the tool failed")),
+        (true, text) => Err(ToolError::message(link.redact(text))),
+        (false, _) if content.is_blank() => Ok("done".into()),
+        (false, _) => Ok(content),
+    }
+}
+
+/// A tool that switches other tools on reports the change before it answers, and the model's next
+/// request should have them. A tenant's list is not followed, so there is nothing to wait for.
+async fn catch_up(link: &Link) {
+    if link.tenant.is_none() {
+        let (changes, mut followed) = (*link.changes.borrow(), link.followed.subscribe());
         drop(timeout(Duration::from_secs(1), followed.wait_for(|&it| it >= changes)).await);
-    }
-
-    pub(crate) fn is_closed(&self) -> bool {
-        self.link.stopping.is_cancelled() || self.peer.is_transport_closed()
-    }
-
-    fn failure(&self, for_model: &str, error: &McpError) -> ToolError {
-        let released =
-            "its McpConnection was closed or dropped: keep it while its tools are in use";
-        let released = McpError::new(McpErrorKind::Closed, released);
-        let error = if self.link.released.load(Relaxed) { &released } else { error };
-        ToolError::message(for_model).with_source(self.link.report(error))
     }
 }

@@ -46,6 +46,7 @@
 //! | `fs` | a workspace with file tools, and `SKILL.md` folders |
 //! | `sqlite`, `postgres` | that [`store`] |
 //! | `mcp` | MCP servers as tools |
+//! | `mcp-oauth` | signing in to them by OAuth |
 //! | `testing` | a scripted model, simulated time and conformance suites |
 //! | `reqwest-0-13` | `TokioTransport::from_client` |
 //! | `tokio-util-0-7` | a bridge to tokio-util's token, on `TokioExecutor` |

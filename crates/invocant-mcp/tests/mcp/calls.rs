@@ -12,7 +12,7 @@ use invocant_testing::ScriptedModel;
 use serde_json::json;
 
 use crate::serve::command;
-use crate::support::{Host, agent, both, call, go, kind, result, until};
+use crate::support::{Host, agent, all_three, both, call, go, kind, result, until};
 
 on_each_executor!(
     concurrent_calls_each_get_their_own_answer,
@@ -49,7 +49,25 @@ async fn each_kind_of_result_reaches_the_model(host: Host) {
     let resource = |resource| json!({"type": "resource", "resource": resource});
     let content = |blocks| json!({"result": {"content": blocks}});
     let wrapped = |blocks, value| json!({"result": {"content": blocks, "structuredContent": {"result": value}}});
+    let structured =
+        |blocks, value| json!({"result": {"content": blocks, "structuredContent": value}});
+    let (png, long) = (bytes("image", "image/png", "AAAA"), "x".repeat(64));
+    let once = format!("{long}\n{{\"body\":\"[as above]\",\"lines\":1}}");
     let cases = [
+        (structured(json!([text("a")]), json!({"content": "a"})), "a", 0),
+        (structured(json!([png]), json!({"content": [png]})), "", 1),
+        (structured(json!([text(&long)]), json!({"body": long, "lines": 1})), once.as_str(), 0),
+        (json!({"result": {}}), "done", 0),
+        (
+            content(json!([text("a"), {"type": "video"}, png])),
+            "a\n[not shown: content of the type \"video\" that cannot be read]",
+            1,
+        ),
+        (
+            content(json!(vec![&png; 5000])),
+            "[not shown: 4980 more images, over the limit of 20]",
+            20,
+        ),
         (wrapped(json!([text("a")]), json!("a")), "a", 0),
         (wrapped(json!([text("a"), text("2")]), json!(["a", 2])), "a\n2", 0),
         (wrapped(json!([text("Done.")]), json!([2])), "Done.\n{\"result\":[2]}", 0),
@@ -132,9 +150,7 @@ async fn each_kind_of_result_reaches_the_model(host: Host) {
 #[test]
 fn an_answer_over_the_limit_fails_that_call_alone() {
     smol::block_on(async {
-        for (server, _http) in
-            both(json!({})).into_iter().chain(both(json!({"json": true})).into_iter().skip(1))
-        {
+        for (server, _http) in all_three(json!({})) {
             let mcp = server.connect().await.unwrap();
             let error = call(&mcp, "big", json!({})).await.unwrap_err();
             assert!(error.to_string().contains("over the limit of 16 MiB"), "{error}");

@@ -3,7 +3,7 @@ use invocant_mcp::{McpErrorKind, McpServer};
 use serde_json::json;
 
 use crate::serve::Http;
-use crate::support::{Host, call, kind};
+use crate::support::{Host, call, kind, names, until};
 
 on_each_executor!(
     headers_go_with_every_request_and_close_ends_the_session,
@@ -90,6 +90,10 @@ fn a_bad_setting_is_refused_without_being_quoted() {
         McpServer::http(&http.url).header("authorization: sk-123456", ""),
         McpServer::http(&http.url).header("authorization", "sk-123456\r\nx: y"),
         McpServer::http(&http.url).header("accept", "sk-123456"),
+        McpServer::http(&http.url)
+            .header("Authorization", "sk-123456")
+            .token(|_| async { Ok("sk-123456".to_owned()) }),
+        McpServer::stdio(crate::serve::command(json!({}))).per_tenant(|_| None),
         McpServer::stdio(crate::serve::command(json!({}))).header("authorization", "sk-123456"),
     ] {
         let error = smol::block_on(server.connect()).unwrap_err();
@@ -97,4 +101,30 @@ fn a_bad_setting_is_refused_without_being_quoted() {
         assert!(!error.to_string().contains("sk-"), "{error}");
     }
     assert!(http.requests.lock().unwrap().is_empty());
+}
+
+#[test]
+fn a_session_that_the_server_forgot_is_opened_again_with_its_new_tools() {
+    let refusal = |message: &str| {
+        let error = json!({"jsonrpc": "2.0", "error": {"code": -32000, "message": message}});
+        format!("400 No\r\ncontent-type: application/json|{error}")
+    };
+    for unknown in [
+        "404 No|".to_owned(),
+        refusal("Bad Request: No valid session ID provided"),
+        refusal("Bad Request: Server not initialized"),
+    ] {
+        let http = Http::start(json!({"unknown_session": unknown}));
+        let mcp = smol::block_on(McpServer::http(&http.url).connect()).unwrap();
+        http.set("names", json!(["new"]));
+        http.set("session", json!("s2"));
+        assert!(smol::block_on(call(&mcp, "variables", json!({}))).is_ok(), "{unknown}");
+        smol::block_on(until(|| names(&mcp).contains(&"new".to_owned())));
+
+        // Another refusal with no id is that request's answer, and costs no session.
+        http.set("raw", json!(refusal("no such region")));
+        let error = smol::block_on(call(&mcp, "variables", json!({}))).unwrap_err();
+        assert_eq!(error.model_text(), "no such region");
+        assert_eq!(http.requests_with("\"initialize\"").len(), 2);
+    }
 }

@@ -69,3 +69,21 @@ fn a_server_with_no_tools_gives_an_empty_set() {
         assert!(names(&smol::block_on(server.connect()).unwrap()).is_empty());
     }
 }
+
+#[test]
+fn a_faulty_tool_spoils_no_other_and_an_apps_own_tools_are_left_out() {
+    let visible = |name: &str, to| json!({"name": name, "inputSchema": {}, "_meta": {"ui": {"visibility": to}}});
+    let listed = json!([
+        {"name": "null_schema", "inputSchema": null},
+        {"name": "odd_hint", "inputSchema": {}, "annotations": {"readOnlyHint": "yes"}},
+        {"name": "text_schema", "inputSchema": "object"},
+        {"inputSchema": {}},
+        7,
+        visible("app_only", json!(["app"])),
+        visible("for_both", json!(["model", "app"])),
+    ]);
+    for (server, _http) in crate::support::all_three(json!({"listed": listed})) {
+        let mcp = smol::block_on(server.connect()).unwrap();
+        assert_eq!(names(&mcp)[7..], ["null_schema", "odd_hint", "for_both"]);
+    }
+}

@@ -32,9 +32,16 @@ macro_rules! on_each_executor {
 
 mod calls;
 mod child;
+mod conformance;
 mod everything;
+mod faulty_answers;
+mod filesystem;
 mod http;
 mod lists;
 mod mock;
+mod neighbours;
+mod oauth;
+mod resources;
 mod serve;
 mod support;
+mod tokens;

@@ -1,12 +1,14 @@
 //! An MCP server written against the wire format, and not with the crate that the client uses.
 //!
-//! Its settings are JSON: `names` (further tools), `endless`, `modern`, `silent` and `toolless`.
+//! Its settings are JSON: `names` (further tools), `listed` (further tools, as they are sent),
+//! `results` (by method), `endless`, `modern`, `silent` and `toolless`.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex};
 
 use serde_json::{Value, json};
 
+/// Sends a message. A JSON string is sent as the text that it holds.
 pub(crate) type Output = Arc<dyn Fn(Value) + Send + Sync>;
 
 #[derive(Default)]
@@ -66,6 +68,11 @@ impl Mock {
                 return self.changed.notify_all();
             }
             _ if id.is_null() => return,
+            method if !settings["results"][method].is_null() => {
+                let result = settings["results"][method].to_string();
+                let asked = json!(params.to_string()).to_string();
+                json!({"result": result.replace("\"PARAMS\"", &asked).parse::<Value>().unwrap()})
+            }
             _ => refusal,
         };
         (answer["jsonrpc"], answer["id"]) = ("2.0".into(), id.clone());
@@ -76,6 +83,24 @@ impl Mock {
         let arguments = &params["arguments"];
         let text = match params["name"].as_str().unwrap() {
             "answer" => return Some(arguments.clone()),
+            "verbatim" => {
+                output(arguments["text"].as_str().unwrap().replace("ID", &id.to_string()).into());
+                return None;
+            }
+            // Each round's state is its number. The last result shows what the client answered.
+            "rounds" => {
+                let round = params["requestState"].as_str().map_or(0, |it| it.parse().unwrap());
+                if round < arguments["rounds"].as_u64().unwrap() {
+                    return Some(json!({"result": {
+                        "resultType": "input_required", "inputRequests": arguments["ask"],
+                        "requestState": (round + 1).to_string(),
+                    }}));
+                }
+                format!("round {round}: {}", params["inputResponses"])
+            }
+            "flood" => loop {
+                output(arguments["line"].clone());
+            },
             "hang" => {
                 self.state.lock().unwrap().hung.entry(id.to_string()).or_default();
                 self.changed.notify_all();
@@ -113,6 +138,10 @@ impl Mock {
     }
 }
 
+pub(crate) fn text_of(message: Value) -> String {
+    message.as_str().map_or_else(|| message.to_string(), str::to_owned)
+}
+
 fn notification(method: &str, subscription: &Value) -> Value {
     let meta = json!({"io.modelcontextprotocol/subscriptionId": subscription});
     json!({"jsonrpc": "2.0", "method": method, "params": {"_meta": meta}})
@@ -128,5 +157,7 @@ fn page(settings: &Value, params: &Value) -> Value {
         json!({"name": name, "description": format!("The tool {name}"), "inputSchema": {"type": kind}})
     });
     let more = start + 5 < names.len() || settings["endless"] == true;
+    let listed = settings["listed"].as_array().into_iter().flatten().filter(|_| !more);
+    let tools = tools.chain(listed.cloned());
     json!({"tools": Vec::from_iter(tools), "nextCursor": more.then(|| (start + 5).to_string())})
 }

@@ -9,7 +9,7 @@ use std::thread;
 
 use serde_json::Value;
 
-use crate::mock::{Mock, Output};
+use crate::mock::{Mock, Output, text_of};
 
 /// Further settings: `stubborn` outlives its input, `launcher` has a child, `broken` exits, and
 /// `farewell` writes to both outputs as it ends.
@@ -31,7 +31,8 @@ fn as_a_child() {
     }
     let _child = (settings["launcher"] == true).then(|| Command::new("sleep").arg("900").spawn());
     let mock = Mock::new(settings.clone());
-    let output: Output = Arc::new(|message| drop(writeln!(std::io::stdout(), "{message}")));
+    let output: Output =
+        Arc::new(|message| drop(writeln!(std::io::stdout(), "{}", text_of(message))));
     for line in std::io::stdin().lines() {
         let (mock, output) = (mock.clone(), output.clone());
         thread::spawn(move || mock.handle(&line.unwrap().parse().unwrap(), &output));
@@ -45,11 +46,13 @@ fn as_a_child() {
     std::process::exit(0);
 }
 
-/// Further settings: `raw` is the answer to every request, and `json` answers without a stream.
+/// Further settings: `raw` is the answer to every request, `json` answers without a stream,
+/// `session` is the one session id that is known, `unknown_session` is the answer to another,
+/// `tokens` are the only ones accepted, and `routes` has the answers to paths outside MCP.
 pub(crate) struct Http {
     pub(crate) url: String,
     pub(crate) mock: Arc<Mock>,
-    /// Each request's headers, with its first line under `""`.
+    /// Each request's headers, with its first line under `""` and its body under `"body"`.
     pub(crate) requests: Arc<Mutex<Vec<BTreeMap<String, String>>>>,
     streams: Arc<Mutex<Vec<TcpStream>>>,
 }
@@ -75,6 +78,19 @@ impl Http {
         });
         http
     }
+
+    pub(crate) fn set(&self, setting: &str, value: Value) {
+        self.mock.state.lock().unwrap().settings[setting] = value;
+    }
+
+    /// The requests whose first line or body has `text`.
+    pub(crate) fn requests_with(&self, text: &str) -> Vec<BTreeMap<String, String>> {
+        let mut requests = self.requests.lock().unwrap().clone();
+        requests.retain(|head| {
+            head.get("").is_some_and(|it| it.contains(text)) || head["body"].contains(text)
+        });
+        requests
+    }
 }
 
 /// From here on it hangs up on everyone. It keeps its port, so that no other test's server gets it.
@@ -93,18 +109,31 @@ fn answer(
 ) -> std::io::Result<()> {
     let mut reader = BufReader::new(stream);
     let lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let head = BTreeMap::from_iter(lines.map(|line| {
+    let mut head = BTreeMap::from_iter(lines.map(|line| {
         let (name, value) = line.split_once(": ").unwrap_or(("", &line));
         (name.to_lowercase(), value.to_owned())
     }));
     let mut body = vec![0; head.get("content-length").map_or(0, |size| size.parse().unwrap())];
     reader.read_exact(&mut body)?;
     let first = head.get("").cloned().unwrap_or_default();
-    requests.lock().unwrap().push(head);
+    head.insert("body".to_owned(), String::from_utf8_lossy(&body).into_owned());
+    requests.lock().unwrap().push(head.clone());
 
     let settings = mock.state.lock().unwrap().settings.clone();
+    let session = settings["session"].as_str().unwrap_or("s1");
+    let token = head.get("authorization").and_then(|it| it.strip_prefix("Bearer "));
+    let path = first.split([' ', '?']).nth(1).unwrap_or_default();
+    let raw = if settings["routes"].is_object() && path != "/mcp" {
+        settings["routes"][path].as_str().or(Some("404 No|"))
+    } else if settings["tokens"].as_array().is_some_and(|it| !it.contains(&token.into())) {
+        Some("401 No\r\nwww-authenticate: Bearer|")
+    } else if head.get("mcp-session-id").is_some_and(|id| id != session) {
+        settings["unknown_session"].as_str()
+    } else {
+        settings["raw"].as_str()
+    };
     let mut start = |status: &str| write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\n\r\n");
-    if let Some((head, body)) = settings["raw"].as_str().and_then(|raw| raw.split_once('|')) {
+    if let Some((head, body)) = raw.and_then(|raw| raw.split_once('|')) {
         start(head)?;
         return stream.write_all(body.as_bytes());
     } else if first.starts_with("POST /moved") {
@@ -119,11 +148,11 @@ fn answer(
     };
     match message["id"].is_null() {
         true => start("202 Accepted")?,
-        false => start(&format!("200 OK\r\nmcp-session-id: s1\r\ncontent-type: {kind}"))?,
+        false => start(&format!("200 OK\r\nmcp-session-id: {session}\r\ncontent-type: {kind}"))?,
     }
     let writer = stream.try_clone()?;
     let output: Output = Arc::new(move |message| {
-        drop((&writer).write_all(format!("{before}{message}{after}").as_bytes()));
+        drop((&writer).write_all(format!("{before}{}{after}", text_of(message)).as_bytes()));
     });
     mock.handle(&message, &output);
     Ok(())

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use invocant_core::{
-    Agent, AgentBuilder, Content, Invocation, InvokeOutput, Reply, Runtime, ToolError, ToolResult,
+    Agent, AgentBuilder, Content, Invocation, InvokeContext, InvokeOutput, Reply, Runtime,
+    ToolError, ToolResult, with_context,
 };
 use invocant_mcp::{McpConnection, McpError, McpErrorKind, McpServer};
 use invocant_smol::SmolExecutor;
@@ -38,6 +39,30 @@ impl Host {
 pub(crate) fn both(settings: Value) -> [(McpServer, Option<Http>); 2] {
     let http = Http::start(settings.clone());
     [(McpServer::stdio(command(settings)), None), (McpServer::http(&http.url), Some(http))]
+}
+
+/// As [`both`], and also over HTTP with plain JSON answers.
+pub(crate) fn all_three(mut settings: Value) -> Vec<(McpServer, Option<Http>)> {
+    let mut servers = Vec::from(both(settings.clone()));
+    settings["json"] = true.into();
+    let http = Http::start(settings);
+    servers.push((McpServer::http(&http.url), Some(http)));
+    servers
+}
+
+pub(crate) struct Tenant(pub(crate) &'static str);
+
+pub(crate) fn per_tenant(server: McpServer) -> McpServer {
+    server.per_tenant(|context| Some(context.extension::<Tenant>()?.0.to_owned()))
+}
+
+pub(crate) async fn as_tenant<F: Future>(tenant: &'static str, future: F) -> F::Output {
+    with_context(InvokeContext::builder().extension(Tenant(tenant)).build(), future).await
+}
+
+/// A variable that `.ci/mcp` sets.
+pub(crate) fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("set {name}"))
 }
 
 /// An agent that calls `tool` once.

@@ -1,0 +1,255 @@
+//! Requests to a server that has answered the handshake. All of it runs on the server's thread.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use invocant_core::ToolError;
+use rmcp::model::{
+    ClientRequest, ErrorCode, InputRequest, InputRequests, InputResponses, ListToolsRequest,
+    PaginatedRequestParams, ServerResult, Tool,
+};
+use rmcp::service::{PeerRequestOptions, RequestHandle};
+use rmcp::{ErrorData, Peer, RoleClient, ServiceError};
+use serde_json::json;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::sleep;
+
+use crate::error::{McpError, McpErrorKind};
+use crate::link::{Link, ProgressSender, lock};
+use crate::wire;
+
+const MAX_TOOLS: usize = 4096;
+const MAX_PAGES: usize = 1024;
+/// How often a server may ask for input in one request. Asking only to be polled does not count.
+const MAX_INPUT_ROUNDS: usize = 16;
+
+/// Why a request has no result, told apart by what the server may have done.
+pub(crate) enum Failure {
+    /// The server did not act on it.
+    NotRun(McpError),
+    /// The server answered with an error.
+    Refused(ErrorData),
+    TooLarge,
+    /// The server may have acted on it.
+    Lost(McpError),
+}
+
+impl Failure {
+    pub(crate) fn unexpected() -> Self {
+        Self::Lost(McpError::unusable("it is not the kind of result that was asked for"))
+    }
+
+    /// The failure as the application reads it.
+    pub(crate) fn into_error(self) -> McpError {
+        match self {
+            Self::NotRun(error) | Self::Lost(error) => error,
+            Self::TooLarge => McpError::too_large(),
+            Self::Refused(error) => {
+                McpError::new(McpErrorKind::Protocol, format!("it answered: {}", error.message))
+            }
+        }
+    }
+
+    /// The failure as a model reads it.
+    pub(crate) fn into_tool_error(self, link: &Link) -> ToolError {
+        let for_model = match &self {
+            Self::Refused(error) => return ToolError::message(link.redact(&error.message)),
+            Self::TooLarge => "the result is too large: ask for less",
+            Self::NotRun(error) => match error.kind() {
+                McpErrorKind::Closed => "not run: the tool's server is gone",
+                McpErrorKind::Unauthorized => "not run: there is no access to the tool's server",
+                _ => "not run: the tool's server is not available",
+            },
+            Self::Lost(error) => match error.kind() {
+                McpErrorKind::Timeout => "the tool timed out, and may have taken effect",
+                _ => "the tool's server failed, and the call may have taken effect",
+            },
+        };
+        ToolError::message(for_model).with_source(link.report(&self.into_error()))
+    }
+}
+
+/// One caller's use of a session.
+pub(crate) struct Remote {
+    pub(crate) peer: Peer<RoleClient>,
+    pub(crate) link: Arc<Link>,
+    pub(crate) progress: Option<ProgressSender>,
+    /// Set once a request has gone out, so that a timeout before that can say "not run".
+    pub(crate) has_sent: Arc<AtomicBool>,
+}
+
+impl Remote {
+    pub(crate) fn new(peer: Peer<RoleClient>, link: Arc<Link>) -> Self {
+        Self { peer, link, progress: None, has_sent: Arc::default() }
+    }
+
+    /// Whether the server has the lifecycle of 2026-07-28, with no `initialize`.
+    pub(crate) fn is_modern(&self) -> bool {
+        self.peer.peer_info().is_some_and(|info| !info.protocol_version.has_initialize())
+    }
+
+    /// Sends a request, and again for as long as the server answers `input_required`. `request` gets
+    /// our answers to what the server asked, and the state that it wants back.
+    pub(crate) async fn finish(
+        &self,
+        request: impl Fn(Option<InputResponses>, Option<String>) -> ClientRequest,
+    ) -> Result<ServerResult, Failure> {
+        let (mut answers, mut state) = (None, None);
+        let (mut rounds, mut pause) = (0, Duration::from_millis(25));
+        while rounds <= MAX_INPUT_ROUNDS {
+            let required = match self.send(request(answers, state)).await? {
+                ServerResult::InputRequiredResult(required) => required,
+                result => return Ok(result),
+            };
+            let asked = required.input_requests.filter(|asked| !asked.is_empty());
+            (answers, state) = (asked.map(decline).transpose()?, required.request_state);
+            match (&answers, &state) {
+                (Some(_), _) => rounds += 1,
+                (None, None) => return Err(Failure::unexpected()),
+                // The server is still at work. The caller's timeout ends this.
+                (None, Some(_)) => {
+                    pause = (pause * 2).min(Duration::from_secs(1));
+                    sleep(pause).await;
+                }
+            }
+        }
+        Err(needs("input from the user, which this client cannot give"))
+    }
+
+    /// Dropping the future sends the server `notifications/cancelled`.
+    async fn send(&self, request: ClientRequest) -> Result<ServerResult, Failure> {
+        let place = self.link.places.clone().acquire_owned().await.ok();
+        if self.link.stopping.is_cancelled() || self.peer.is_transport_closed() {
+            return Err(Failure::NotRun(McpError::stopped()));
+        }
+        let handle = self.peer.send_cancellable_request(request, PeerRequestOptions::no_options());
+        let handle = handle.await.map_err(|_| Failure::NotRun(McpError::stopped()))?;
+        self.has_sent.store(true, Relaxed);
+        // The runtime has one thread, so nothing was read between the sending and this.
+        if let Some(progress) = &self.progress {
+            lock(&self.link.progress).insert(handle.progress_token.clone(), progress.clone());
+        }
+        let mut in_flight = InFlight { handle: Some(handle), place, link: &self.link };
+        in_flight.answer().await.map_err(|error| self.explain(error))
+    }
+
+    fn explain(&self, error: ServiceError) -> Failure {
+        match error {
+            ServiceError::McpError(error) => match error.code {
+                wire::TOO_LARGE => Failure::TooLarge,
+                wire::UNREADABLE => Failure::Lost(McpError::unusable(error.message)),
+                ErrorCode::INTERNAL_ERROR if is_from_lost_session(&error) => {
+                    Failure::Lost(McpError::cut_off())
+                }
+                _ => Failure::Refused(error),
+            },
+            ServiceError::TransportSend(error) => match McpError::of_transport(&error) {
+                error if error.kind() == McpErrorKind::Unauthorized => Failure::NotRun(error),
+                error => Failure::Lost(error),
+            },
+            ServiceError::TransportClosed => Failure::Lost(McpError::cut_off()),
+            error => Failure::Lost(McpError::unusable(error)),
+        }
+    }
+
+    /// All pages of a list. A server that does not know the method has an empty one.
+    pub(crate) async fn list<T>(
+        &self,
+        limit: usize,
+        request: impl Fn(PaginatedRequestParams) -> ClientRequest,
+        page: impl Fn(ServerResult) -> Option<(Vec<T>, Option<String>)>,
+    ) -> Result<Vec<T>, Failure> {
+        let (mut items, mut cursor) = (Vec::new(), None);
+        for _ in 0..MAX_PAGES {
+            let sent = self.send(request(PaginatedRequestParams::default().with_cursor(cursor)));
+            let (more, next) = match sent.await {
+                Err(Failure::Refused(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
+                    return Ok(items);
+                }
+                result => page(result?).ok_or_else(Failure::unexpected)?,
+            };
+            items.extend(more);
+            cursor = next.filter(|cursor| !cursor.is_empty());
+            match cursor {
+                _ if items.len() > limit => break,
+                Some(_) => {}
+                None => return Ok(items),
+            }
+        }
+        let why = format!("its list is over the limit of {limit} items or {MAX_PAGES} pages");
+        Err(Failure::Lost(McpError::new(McpErrorKind::Protocol, why)))
+    }
+
+    pub(crate) async fn list_tools(&self) -> Result<Vec<Tool>, Failure> {
+        let request = |page| ListToolsRequest::with_param(page).into();
+        let listed = self.list(MAX_TOOLS, request, |result| match result {
+            ServerResult::ListToolsResult(page) => Some((page.tools, page.next_cursor)),
+            _ => None,
+        });
+        let has_tools = self.peer.peer_info().is_some_and(|info| info.capabilities.tools.is_some());
+        match listed.await {
+            Err(Failure::Refused(_)) if !has_tools => Ok(Vec::new()),
+            listed => listed,
+        }
+    }
+}
+
+/// We declare no capability, so a server should not ask. One that does can often go on without.
+fn decline(asked: InputRequests) -> Result<InputResponses, Failure> {
+    let answers = asked.into_iter().map(|(key, request)| match request {
+        InputRequest::Elicitation(_) => Ok((key, json!({"action": "decline"}))),
+        InputRequest::ListRoots(_) => Ok((key, json!({"roots": []}))),
+        _ => Err(needs("to use a model, which this client does not lend")),
+    });
+    answers.collect()
+}
+
+fn needs(what: &str) -> Failure {
+    Failure::Refused(ErrorData::invalid_request(format!("not finished: it needs {what}"), None))
+}
+
+/// rmcp fails the requests of a session that ended with these words, as if the server had.
+fn is_from_lost_session(error: &ErrorData) -> bool {
+    ["Session expired (HTTP 404)", "streamable HTTP session was re-initialized"]
+        .iter()
+        .any(|start| error.message.starts_with(start))
+}
+
+struct InFlight<'a> {
+    /// `None` once the answer has come.
+    handle: Option<RequestHandle<RoleClient>>,
+    place: Option<OwnedSemaphorePermit>,
+    link: &'a Link,
+}
+
+impl InFlight<'_> {
+    async fn answer(&mut self) -> Result<ServerResult, ServiceError> {
+        let handle = self.handle.as_mut().ok_or(ServiceError::TransportClosed)?;
+        let answer = (&mut handle.rx).await;
+        self.forget();
+        answer.unwrap_or(Err(ServiceError::TransportClosed))
+    }
+
+    fn forget(&mut self) -> Option<RequestHandle<RoleClient>> {
+        let handle = self.handle.take()?;
+        lock(&self.link.progress).remove(&handle.progress_token);
+        Some(handle)
+    }
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        let (Some(handle), Ok(thread)) = (self.forget(), tokio::runtime::Handle::try_current())
+        else {
+            return;
+        };
+        // The place is kept until the cancellation is out. Otherwise requests would pile up
+        // without limit before a server that has stopped reading.
+        let place = self.place.take();
+        thread.spawn(async move {
+            drop(handle.cancel(None).await);
+            drop(place);
+        });
+    }
+}
