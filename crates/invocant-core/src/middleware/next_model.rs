@@ -17,6 +17,7 @@ use crate::model::{Model, ModelRequest};
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+const LONGEST_ADDED_WAIT: Duration = Duration::from_millis(900);
 
 /// The middleware after this one, and then the model. Copy it to send more than one request.
 #[derive(Clone, Copy)]
@@ -95,7 +96,7 @@ impl<'a> NextModel<'a> {
         let (least, jitter) = match error.retry_after() {
             Some(asked) if asked > LONGEST_RETRY_AFTER => (LONGEST_RETRY_AFTER, Duration::ZERO),
             // Callers that were given the same wait must not all come back in the same instant.
-            Some(asked) => (asked, asked / 4),
+            Some(asked) => (asked, (asked / 4).min(LONGEST_ADDED_WAIT)),
             None => {
                 let half = (FIRST_BACKOFF * (1 << retries.min(16))).min(LONGEST_BACKOFF) / 2;
                 (half, half)

@@ -10,6 +10,7 @@ in_simulated_time!(
     the_wait_doubles_with_jitter_until_the_retries_are_used_up,
     the_providers_own_wait_is_kept_up_to_a_minute,
     a_wait_that_would_pass_the_deadline_is_not_begun,
+    callers_that_are_given_the_same_wait_come_back_apart,
     a_wait_can_be_cancelled,
 );
 
@@ -74,10 +75,20 @@ async fn the_providers_own_wait_is_kept_up_to_a_minute(host: Host) {
     let after = |seconds| overloaded().with_retry_after(SECOND * seconds);
     let model = script![Step::from(done()).after_failure(after(7)).after_failure(after(9000))];
     let events: Vec<Event> = host.runtime(agent(model)).invoke_stream(go()).collect().await;
-    assert_eq!(
-        (delays(&events), host.executor().now().as_secs()),
-        (vec![(1, 7000), (2, 60_000)], 67)
-    );
+    let delays = delays(&events);
+    assert!(matches!(delays[..], [(1, 7000..=7900), (2, 60_000)]), "{delays:?}");
+    assert_eq!(host.executor().now().as_secs(), 67);
+}
+
+async fn callers_that_are_given_the_same_wait_come_back_apart(host: Host) {
+    let busy = overloaded().with_retry_after(SECOND * 2);
+    let runtime = host.runtime(agent(script![Step::from(done()).after_failure(busy)]));
+    let calls = (0..1000).map(|_| runtime.invoke_stream(go()).collect::<Vec<Event>>());
+    let mut by_tenth = [0; 6];
+    for events in join_all(calls).await {
+        by_tenth[(delays(&events)[0].1 as usize - 2000) / 100] += 1;
+    }
+    assert!(by_tenth.iter().all(|&callers| callers < 350), "{by_tenth:?}");
 }
 
 async fn a_wait_that_would_pass_the_deadline_is_not_begun(host: Host) {
