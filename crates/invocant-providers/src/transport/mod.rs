@@ -1,17 +1,7 @@
 //! How a request reaches a server.
 
-#[cfg(feature = "smol")]
-mod connector;
 #[cfg(any(feature = "tokio", feature = "smol"))]
-mod network;
-#[cfg(feature = "smol")]
-mod on_smol;
-#[cfg(feature = "tokio")]
-mod on_tokio;
-#[cfg(any(feature = "tokio", feature = "smol"))]
-mod options;
-#[cfg(any(feature = "tokio", feature = "smol"))]
-mod reuse;
+mod http1;
 
 use std::fmt;
 use std::pin::Pin;
@@ -24,11 +14,11 @@ use http::{Request, Response};
 use invocant_core::{BoxFuture, ModelError};
 
 #[cfg(feature = "smol")]
-pub use on_smol::SmolTransport;
+pub use http1::SmolTransport;
 #[cfg(feature = "tokio")]
-pub use on_tokio::TokioTransport;
+pub use http1::TokioTransport;
 #[cfg(any(feature = "tokio", feature = "smol"))]
-pub use options::TransportOptions;
+pub use http1::TransportOptions;
 
 /// Sends HTTP requests. One value serves many models and calls at once.
 ///

@@ -13,12 +13,14 @@ use invocant_providers::*;
 
 use crate::support::rig::{Rig, on_both_transports};
 use crate::support::server::*;
+use crate::support::{Messages, streams};
 use crate::transports::{ask, connect, hello};
 
 on_both_transports![
     a_pool_of_dead_connections_costs_no_call_and_no_retry,
     a_request_that_a_new_connection_drops_is_not_sent_again,
     endless_interim_responses_end_at_the_timeout,
+    a_long_reply_after_a_few_interim_responses_is_read_whole,
     the_pool_keeps_no_more_idle_connections_than_it_is_told,
     an_idle_connection_is_closed_when_its_time_is_up,
     idle_connections_leave_most_of_the_descriptors_free,
@@ -129,4 +131,20 @@ fn idle_connections_leave_most_of_the_descriptors_free(rig: &Rig) {
 fn wait_for_closes(server: &Server, count: usize) {
     let seen = std::iter::repeat_with(|| server.next());
     seen.filter(|seen| matches!(seen, Seen::Closed(_))).take(count).for_each(drop);
+}
+
+fn a_long_reply_after_a_few_interim_responses_is_read_whole(rig: &Rig) {
+    let server = Server::start(Some(&LOOPBACK), |out| {
+        out.write_all("HTTP/1.1 102 Processing\r\n\r\n".repeat(100).as_bytes())?;
+        start_stream(out)?;
+        for _ in 0..40 {
+            chunk(out, &format!(":{}\n\n", " ".repeat(50_000)))?;
+        }
+        chunk(out, &streams::answer(Messages, "Hello."))?;
+        chunk(out, "")
+    });
+    let runtime = connect(rig, &trusting(), &server.origin);
+    for _ in 0..2 {
+        assert_eq!(ask(&runtime).unwrap().text(), "Hello.");
+    }
 }

@@ -1,25 +1,18 @@
-//! What the two transports share, so that they behave alike.
+//! Turns an HTTP client's errors and bodies into a transport's.
 
 use std::error::Error;
 use std::io;
 use std::iter::successors;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_core::Stream;
-use http::uri::Scheme;
-use http::{Response, Uri};
+use http::Uri;
 use http_body::Body;
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use invocant_core::{ModelError, ModelErrorKind};
 
-use super::{ResponseBody, ViaProxy};
-
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// Probes this often keep a NAT from forgetting a quiet connection, and find one that it has.
-pub(super) const KEEPALIVE: Duration = Duration::from_secs(15);
+use crate::transport::ResponseBody;
 
 /// `io::Error::source` skips the error that it wraps, which is where TLS puts its own.
 pub(super) fn causes<'a>(
@@ -58,27 +51,11 @@ fn is_out_of_descriptors(error: &io::Error) -> bool {
     cfg!(unix) && error.raw_os_error() == Some(24)
 }
 
-/// The proxy that reads a request to `to`. One that only tunnels it does not count.
-pub(super) fn reading_proxy(proxies: &Matcher, to: &Uri) -> Option<Intercept> {
-    proxies.intercept(to).filter(|_| to.scheme() == Some(&Scheme::HTTP))
-}
-
-pub(super) fn via(proxy: &Intercept) -> ViaProxy {
-    let address = proxy.uri().authority().map_or("", |address| address.as_str());
-    ViaProxy(address.rsplit('@').next().unwrap_or_default().to_owned())
-}
-
-pub(super) fn response<B>(
-    mut response: Response<B>,
-    via: Option<ViaProxy>,
-) -> Response<ResponseBody>
+pub(super) fn body<B>(body: B) -> ResponseBody
 where
     B: Body<Data = Bytes, Error: Error + Send + Sync> + Unpin + Send + 'static,
 {
-    if let Some(via) = via {
-        response.extensions_mut().insert(via);
-    }
-    response.map(|body| ResponseBody::from_stream(Frames(body)))
+    ResponseBody::from_stream(Frames(body))
 }
 
 struct Frames<B>(B);

@@ -21,13 +21,13 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 #[derive(Clone, Default)]
 pub struct TransportOptions {
     roots: Vec<CertificateDer<'static>>,
-    pub(super) proxy: Proxy,
+    proxy: Proxy,
     max_idle_connections: Option<usize>,
     idle_connection_timeout: Option<Duration>,
 }
 
 #[derive(Clone, Default)]
-pub(super) enum Proxy {
+enum Proxy {
     #[default]
     FromEnvironment,
     None,

@@ -1,21 +1,24 @@
-use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
 
 use bytes::Bytes;
-use http::header::PROXY_AUTHORIZATION;
-use http::{Request, Response};
-use http_body_util::Full;
+use http::{Request, Response, Uri};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::proxy::matcher::Matcher;
 use invocant_core::executor::{Executor, Job};
 use invocant_core::{BoxFuture, ModelError};
+use smol::net::TcpStream;
 use smol_hyper::rt::SmolTimer;
 
-use super::connector::Connector;
-use super::network;
-use super::reuse::{Connection, Reuse};
-use super::{ResponseBody, Transport, TransportOptions};
+use super::connector::{CONNECT_TIMEOUT, Dial, host, is_secure, prepare, within};
+use super::link::Socket;
+use super::options::TransportOptions;
+use super::pool::Pool;
 use crate::SetupError;
+use crate::transport::{ResponseBody, Transport};
+
+/// How long one address of a host gets while there is another to try.
+const ADDRESS_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// HTTP/1.1 and TLS on smol's reactor, with a pool of connections that its clones share.
 ///
@@ -23,13 +26,6 @@ use crate::SetupError;
 /// task that sees no call's context.
 #[derive(Clone)]
 pub struct SmolTransport(Arc<Pool>);
-
-struct Pool {
-    pooled: Client<Connector, Full<Bytes>>,
-    unpooled: Client<Connector, Full<Bytes>>,
-    reuse: Reuse,
-    proxies: Arc<Matcher>,
-}
 
 impl SmolTransport {
     /// A transport with the default [`TransportOptions`], on smol's global executor.
@@ -60,43 +56,51 @@ impl SmolTransport {
         options: &TransportOptions,
         executor: impl Executor,
     ) -> Result<Self, SetupError> {
-        let proxies = Arc::new(options.proxies());
-        let connector =
-            Connector { tls: Arc::new(options.tls()?).into(), proxies: proxies.clone() };
         let mut builder = Client::builder(Spawner(Arc::new(executor)));
-        builder.pool_timer(SmolTimer::new()).pool_idle_timeout(options.pool_timeout());
-        let pooled = builder.pool_max_idle_per_host(options.pool_size()).build(connector.clone());
-        let unpooled = builder.pool_max_idle_per_host(0).build(connector);
-        Ok(Self(Arc::new(Pool { pooled, unpooled, reuse: Reuse::default(), proxies })))
+        builder.pool_timer(SmolTimer::new());
+        Ok(Self(Arc::new(Pool::new(options, builder, Smol)?)))
     }
 }
 
 impl Transport for SmolTransport {
     fn send(
         &self,
-        mut request: Request<Bytes>,
+        request: Request<Bytes>,
     ) -> BoxFuture<'_, Result<Response<ResponseBody>, ModelError>> {
-        let to = request.uri().clone();
-        let proxy = network::reading_proxy(&self.0.proxies, &to);
-        // Inside a tunnel the server would read this header, so there the connector sends it.
-        if let Some(password) = proxy.as_ref().and_then(|proxy| proxy.basic_auth()) {
-            request.headers_mut().insert(PROXY_AUTHORIZATION, password.clone());
-        }
-        let via = proxy.as_ref().map(network::via);
-        Box::pin(async move {
-            let sent = self.0.reuse.send(request, |connection, request| match connection {
-                Connection::Pooled => self.0.pooled.request(request.map(Full::new)),
-                Connection::New => self.0.unpooled.request(request.map(Full::new)),
-            });
-            let response = sent.await.map_err(|error| network::no_response(&to, error))?;
-            Ok(network::response(response, via))
-        })
+        Box::pin(self.0.send(request))
     }
 }
 
 impl fmt::Debug for SmolTransport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SmolTransport").finish_non_exhaustive()
+    }
+}
+
+struct Smol;
+
+impl Dial for Smol {
+    fn tcp<'a>(&'a self, to: &'a Uri) -> BoxFuture<'a, io::Result<Box<dyn Socket>>> {
+        Box::pin(async move {
+            let port = to.port_u16().unwrap_or(if is_secure(to) { 443 } else { 80 });
+            let addresses = smol::net::resolve((host(to), port)).await?;
+            let mut outcome = Err(io::Error::other("the host has no address"));
+            for (index, address) in addresses.iter().enumerate() {
+                let is_last = index + 1 == addresses.len();
+                let limit = if is_last { CONNECT_TIMEOUT } else { ADDRESS_TIMEOUT };
+                outcome = within(self.sleep(limit), TcpStream::connect(*address)).await;
+                if outcome.is_ok() {
+                    break;
+                }
+            }
+            let socket = outcome?;
+            prepare((&socket).into())?;
+            Ok(Box::new(socket) as _)
+        })
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(async move { _ = smol::Timer::after(duration).await })
     }
 }
 
