@@ -2,10 +2,12 @@
 //!
 //! - [`ScriptedModel`] stands in for a provider, and is as strict as one.
 //! - [`Simulation`] is an executor with simulated time and a seeded order of tasks.
+//! - [`Recorder`] keeps a real model's exchanges in a file, and [`Replay`] answers from it.
 //! - [`check_executor`] and [`check_store`] test your own executor or store.
 
 mod executors;
 mod recorded;
+mod recording;
 mod scripted;
 mod simulation;
 mod step;
@@ -14,6 +16,7 @@ mod strict;
 
 pub use executors::check_executor;
 pub use recorded::RecordedRequest;
+pub use recording::{Recorder, Replay};
 pub use scripted::ScriptedModel;
 pub use simulation::Simulation;
 pub use step::Step;

@@ -1,4 +1,6 @@
-use invocant_core::{CallId, InvokeContext, Message, ModelRequest, ToolChoice};
+use invocant_core::{
+    CallId, InvokeContext, Message, ModelRequest, ModelSettings, ProviderTool, ToolChoice,
+};
 use serde_json::Value;
 
 /// A copy of a request that a [recording](crate::ScriptedModel::recording) model received.
@@ -9,6 +11,8 @@ pub struct RecordedRequest {
     tools: Vec<String>,
     tool_choice: ToolChoice,
     output_schema: Option<Value>,
+    settings: ModelSettings,
+    provider_tools: Vec<ProviderTool>,
     session_id: Option<String>,
     call_id: Option<CallId>,
 }
@@ -22,6 +26,8 @@ impl RecordedRequest {
             tools: request.tools().iter().map(|tool| tool.name().to_owned()).collect(),
             tool_choice: request.tool_choice().clone(),
             output_schema: request.output_schema().cloned(),
+            settings: request.settings().clone(),
+            provider_tools: request.provider_tools().to_vec(),
             session_id: context.as_ref().map(|context| context.session_id().to_owned()),
             call_id: context.and_then(|context| context.call_id()),
         }
@@ -50,6 +56,16 @@ impl RecordedRequest {
     /// The schema of a structured call.
     pub fn output_schema(&self) -> Option<&Value> {
         self.output_schema.as_ref()
+    }
+
+    /// How the model was asked to answer.
+    pub fn settings(&self) -> &ModelSettings {
+        &self.settings
+    }
+
+    /// The tools that a provider would have run itself.
+    pub fn provider_tools(&self) -> &[ProviderTool] {
+        &self.provider_tools
     }
 
     /// The session of the context that the model saw.

@@ -71,6 +71,8 @@ impl ScriptedModel {
 impl Model for ScriptedModel {
     fn reply<'a>(&'a self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(async move {
+            // A script takes any setting and any provider tool, so none is reported as left out.
+            _ = (request.settings(), request.provider_tools());
             if let Some(requests) = &self.requests {
                 requests
                     .lock()
@@ -96,6 +98,10 @@ impl Model for ScriptedModel {
     }
 
     fn supports_output_schema(&self) -> bool {
+        true
+    }
+
+    fn supports_attachments(&self) -> bool {
         true
     }
 }

@@ -47,7 +47,7 @@
 //! | `sqlite`, `postgres` | that [`store`] |
 //! | `mcp` | MCP servers as tools |
 //! | `mcp-oauth` | signing in to them by OAuth |
-//! | `testing` | a scripted model, simulated time and conformance suites |
+//! | `testing` | a scripted model, simulated time, recorded exchanges and conformance suites |
 //! | `reqwest-0-13` | `TokioTransport::from_client` |
 //! | `tokio-util-0-7` | a bridge to tokio-util's token, on `TokioExecutor` |
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -82,5 +82,4 @@ pub use invocant_mcp as mcp;
 #[doc(inline)]
 pub use invocant_providers as providers;
 #[cfg(feature = "testing")]
-#[doc(inline)]
-pub use invocant_testing as testing;
+pub mod testing;
