@@ -1,4 +1,5 @@
-//! Files for Invocant's calls: a [`Workspace`] with its [`tools`], and [`load_skills`].
+//! Files for Invocant's calls: a [`Workspace`] with its [`tools`] and [`search_tools`], and
+//! [`load_skills`].
 //!
 //! ```
 //! use invocant_core::{Agent, Invocation, Reply, Runtime};
@@ -19,10 +20,15 @@
 //! # Ok(()) }
 //! ```
 
+// Imports run down this list and never up it.
 mod skills;
+
 mod tools;
+
+mod walk;
+
 mod workspace;
 
 pub use skills::{LoadedSkills, SkillProblem, load_skills};
-pub use tools::tools;
+pub use tools::{search_tools, tools};
 pub use workspace::{Workspace, WorkspaceExt};

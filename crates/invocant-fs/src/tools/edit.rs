@@ -1,13 +1,11 @@
 //! `edit_file`: replaces text, and leaves every other byte as it was.
 
-use std::sync::{Arc, OnceLock};
-
 use invocant_core::ToolError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::Workspace;
-use crate::workspace::{Fault, MAX_FILE_BYTES};
+use super::diff;
+use crate::workspace::{Fault, MAX_FILE_BYTES, Workspace};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -24,21 +22,16 @@ pub(super) struct Edit {
 
 pub(super) async fn run(edit: Edit) -> Result<String, ToolError> {
     let (workspace, path) = (Workspace::current()?, edit.path.clone().into());
-    let count = Arc::new(OnceLock::new());
-    let counted = count.clone();
     let edited = workspace.replace("edit", path, move |root, file| {
-        let text = String::from_utf8(root.read(file)?);
-        let text =
-            text.map_err(|_| refused("it is not UTF-8 text, so an edit could damage it."))?;
-        let (text, count) = apply(&text, &edit)?;
-        counted.get_or_init(|| count);
-        Ok(text.into_bytes())
+        let old = String::from_utf8(root.read(file)?);
+        let old = old.map_err(|_| refused("it is not UTF-8 text, so an edit could damage it."))?;
+        let (new, count) = apply(&old, &edit)?;
+        let plural = if count == 1 { "" } else { "s" };
+        let report =
+            format!("Replaced {count} occurrence{plural}.\n{}", diff::describe(&old, &new));
+        Ok((new.into_bytes(), report))
     });
-    edited.await?;
-    Ok(match count.get() {
-        Some(count @ 2..) => format!("Replaced {count} occurrences."),
-        _ => "Replaced 1 occurrence.".to_owned(),
-    })
+    edited.await
 }
 
 /// Models write LF whatever the file has, so the search is made with every CRLF read as LF.

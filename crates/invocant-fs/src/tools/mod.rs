@@ -1,18 +1,22 @@
 //! The file tools. The doc comments on their arguments are what the model reads.
 
+// Imports run down this list and never up it.
 mod edit;
+mod grep;
 mod list;
 mod read;
+
+mod diff;
+mod glob;
+mod image;
+
+mod page;
 
 use invocant_core::{Tool, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::Workspace;
-
-/// The most that one result shows. It stays under the agent's default cut even if every byte has
-/// to be replaced by U+FFFD, so the line that says how to go on is never lost.
-const PAGE_BYTES: usize = 64 * 1024;
+use crate::workspace::Workspace;
 
 /// `read_file`, `write_file`, `edit_file` and `list_files`.
 ///
@@ -23,8 +27,8 @@ pub fn tools() -> Vec<Tool> {
     vec![
         Tool::new(
             "read_file",
-            "Read a text file in the workspace. A long file comes in parts, and each part says how \
-             to get the next.",
+            "Read a text file or an image in the workspace. A long file comes in parts, and each \
+             part says how to get the next.",
             read::run,
         ),
         Tool::new(
@@ -39,6 +43,33 @@ pub fn tools() -> Vec<Tool> {
             "list_files",
             "List a directory in the workspace. The names of directories end in /.",
             list::run,
+        ),
+    ]
+}
+
+/// `grep` and `glob`, which search the call's [`Workspace`] as ripgrep would.
+///
+/// Both leave out what `.gitignore` names, follow no link, and give their results in sorted pages.
+/// A search stops when its call is cancelled or times out.
+///
+/// ```
+/// # fn example(model: impl invocant_core::Model) {
+/// let agent = invocant_core::Agent::builder("coder", model)
+///     .tools(invocant_fs::tools())
+///     .tools(invocant_fs::search_tools());
+/// # }
+/// ```
+pub fn search_tools() -> Vec<Tool> {
+    vec![
+        Tool::new(
+            "grep",
+            "Search the text of the files in the workspace. Each match shows as path:line:text.",
+            grep::run,
+        ),
+        Tool::new(
+            "glob",
+            "Find the files in the workspace whose paths match a pattern.",
+            glob::run,
         ),
     ]
 }

@@ -1,15 +1,15 @@
-//! `read_file`: a range of lines, in constant memory whatever the file's size.
+//! `read_file`: a range of lines, in constant memory whatever the file's size, or an image.
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 
-use invocant_core::ToolError;
+use invocant_core::{Content, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::PAGE_BYTES;
-use crate::Workspace;
-use crate::workspace::{Caller, Fault};
+use super::image;
+use super::page::PAGE_BYTES;
+use crate::workspace::{Fault, Workspace, open_file};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -26,11 +26,15 @@ pub(super) struct Range {
     skip_bytes: Option<u64>,
 }
 
-pub(super) async fn run(range: Range) -> Result<String, ToolError> {
+pub(super) async fn run(range: Range) -> Result<Content, ToolError> {
     let (workspace, path) = (Workspace::current()?, range.path.clone().into());
     let read = workspace.run("read", path, move |root, path, caller| {
-        let (file, size) = root.open_file(&root.resolve(path)?)?;
-        page(BufReader::new(Watched { file, caller }), size, &range)
+        let (file, size) = open_file(root.dir(), &root.resolve(path)?)?;
+        let mut file = BufReader::new(caller.watch(file));
+        match image::media_type(file.fill_buf()?) {
+            Some(media_type) => image::read(file, media_type),
+            None => page(file, size, &range).map(Content::from),
+        }
     });
     read.await
 }
@@ -39,7 +43,10 @@ fn page(mut file: impl BufRead, size: u64, range: &Range) -> Result<String, Faul
     let (line, skip) = (range.start_line.unwrap_or(1).max(1), range.skip_bytes.unwrap_or(0));
     let start = file.fill_buf()?;
     if start.contains(&0) {
-        let why = format!("it is binary or UTF-16 ({size} bytes). Only UTF-8 text can be read.");
+        let why = format!(
+            "it is binary or UTF-16 ({size} bytes). Only UTF-8 text, and PNG, JPEG, GIF and WebP \
+             images, can be read."
+        );
         return Err(Fault::Refused(why));
     }
     if start.starts_with(BOM) {
@@ -99,18 +106,5 @@ fn skip_in_line(file: &mut impl BufRead, bytes: u64) -> io::Result<bool> {
         }
         let length = chunk.len();
         skipped.consume(length);
-    }
-}
-
-/// Stops a search through a huge file once nobody waits for it.
-struct Watched<'a, F> {
-    file: F,
-    caller: &'a Caller,
-}
-
-impl<F: Read> Read for Watched<'_, F> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.caller.check()?;
-        self.file.read(buffer)
     }
 }

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use invocant_core::ToolError;
 
-use super::MAX_FILE_BYTES;
+/// The most that is held in memory of one file.
+pub(crate) const MAX_FILE_BYTES: usize = 32 << 20;
 
 pub(crate) enum Fault {
     Outside,

@@ -1,24 +1,28 @@
 //! The one directory that a call's tools may touch.
 
-mod fault;
-mod lock;
-mod root;
+// Imports run down this list and never up it.
+mod queue;
 mod write;
 
+mod root;
+
+mod caller;
+mod fault;
+
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use futures_channel::oneshot;
 use invocant_core::{
     Invocation, InvokeContext, InvokeContextBuilder, RuntimeBuilder, ToolError, spawn_blocking,
 };
+use tracing::Span;
 
-pub(crate) use fault::Fault;
-pub(crate) use root::Root;
-
-/// The most that is held in memory of one file.
-pub(crate) const MAX_FILE_BYTES: usize = 32 << 20;
+pub(crate) use caller::Caller;
+pub(crate) use fault::{Fault, MAX_FILE_BYTES};
+pub(crate) use root::{Root, open_file};
 
 /// A directory that file tools cannot leave. Cloning it is cheap.
 ///
@@ -110,7 +114,7 @@ impl Workspace {
         contents: impl Into<Vec<u8>>,
     ) -> Result<(), ToolError> {
         let contents = contents.into();
-        self.replace("write", path.into(), |_, _| Ok(contents)).await
+        self.replace("write", path.into(), |_, _| Ok((contents, ()))).await
     }
 
     /// Replaces an existing file with what `change` makes of it, as [`write`](Self::write) does. No
@@ -126,31 +130,40 @@ impl Workspace {
         change: impl FnOnce(Vec<u8>) -> Result<Vec<u8>, ToolError> + Send + 'static,
     ) -> Result<(), ToolError> {
         self.replace("change", path.into(), |root, file| {
-            change(root.read(file)?).map_err(Fault::Tool)
+            Ok((change(root.read(file)?).map_err(Fault::Tool)?, ()))
         })
         .await
     }
 
-    /// Holds the file's lock from before `contents` runs until its result is in place.
-    pub(crate) async fn replace(
+    /// No other write comes between the start of `change` and its contents being in place.
+    pub(crate) async fn replace<T: Send + 'static>(
         &self,
         verb: &'static str,
         path: PathBuf,
-        contents: impl FnOnce(&Root, &Path) -> Result<Vec<u8>, Fault> + Send + 'static,
-    ) -> Result<(), ToolError> {
+        change: impl FnOnce(&Root, &Path) -> Result<(Vec<u8>, T), Fault> + Send + 'static,
+    ) -> Result<T, ToolError> {
         if self.read_only {
             return Err(Fault::ReadOnlyWorkspace.explain(verb, self.root.relative(&path)));
         }
-        self.run(verb, path, |root, path, caller| {
+        let (root, (caller, _waiting)) = (self.root.clone(), Caller::new());
+        let (sender, outcome) = oneshot::channel();
+        let submitted = self.run(verb, path.clone(), move |_, path, _| {
             // Resolving drops a last separator, and `notes/` must not become a file.
             if path.to_string_lossy().ends_with(std::path::is_separator) {
                 return Err(Fault::Directory);
             }
             let file = root.resolve(path)?;
-            let _held = lock::hold(&root.path().join(&file));
-            write::replace(root.dir(), &file, &contents(root, &file)?, caller)
-        })
-        .await
+            let key = root.path().join(&file);
+            let write = move || {
+                caller.check()?;
+                let (contents, report) = change(&root, &file)?;
+                write::replace(root.dir(), &file, &contents, &caller).map(|()| report)
+            };
+            queue::submit(&key, in_this_call(move || drop(sender.send(write()))))
+        });
+        submitted.await?;
+        let outcome = outcome.await.map_err(|_| ToolError::from("a file's change panicked"))?;
+        outcome.map_err(|fault| fault.explain(verb, self.root.relative(&path)))
     }
 
     pub(crate) async fn run<T: Send + 'static>(
@@ -159,8 +172,7 @@ impl Workspace {
         path: PathBuf,
         work: impl FnOnce(&Root, &Path, &Caller) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, ToolError> {
-        let (root, waiting) = (self.root.clone(), Waiting(Arc::default()));
-        let caller = waiting.0.clone();
+        let (root, (caller, _waiting)) = (self.root.clone(), Caller::new());
         spawn_blocking(move || {
             work(&root, &path, &caller).map_err(|fault| fault.explain(verb, root.relative(&path)))
         })
@@ -168,24 +180,14 @@ impl Workspace {
     }
 }
 
-/// Tells blocking work that its future was dropped. The call's token misses a tool's timeout.
-#[derive(Default)]
-pub(crate) struct Caller {
-    left: AtomicBool,
-}
-
-impl Caller {
-    pub(crate) fn check(&self) -> io::Result<()> {
-        if self.left.load(Relaxed) { Err(io::Error::other("the caller left")) } else { Ok(()) }
-    }
-}
-
-struct Waiting(Arc<Caller>);
-
-impl Drop for Waiting {
-    fn drop(&mut self) {
-        self.0.left.store(true, Relaxed);
-    }
+/// A job that has the current call's context and span on any thread, and lets no panic out.
+fn in_this_call(work: impl FnOnce() + Send + 'static) -> queue::Job {
+    let (context, span) = (InvokeContext::try_current(), Span::current());
+    let work = move || match context {
+        Some(context) => context.in_scope(|| span.in_scope(work)),
+        None => span.in_scope(work),
+    };
+    Box::new(move || drop(catch_unwind(AssertUnwindSafe(work))))
 }
 
 /// Adds `.workspace(..)` to [`Invocation`], [`InvokeContextBuilder`] and [`RuntimeBuilder`].

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 
-use super::{Fault, MAX_FILE_BYTES};
+use super::fault::{Fault, MAX_FILE_BYTES};
 
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_LINKS: u32 = 40;
@@ -20,7 +20,7 @@ pub(crate) struct Root {
 }
 
 impl Root {
-    pub(super) fn open(directory: &Path) -> io::Result<Self> {
+    pub(crate) fn open(directory: &Path) -> io::Result<Self> {
         let (canonical, given) = (directory.canonicalize()?, std::path::absolute(directory)?);
         Ok(Self { dir: Dir::open_ambient_dir(&canonical, ambient_authority())?, canonical, given })
     }
@@ -45,7 +45,7 @@ impl Root {
     ///
     /// cap-std is what confines every access, even if a link appears after this. Links are followed
     /// here as well so that a write replaces the target and not the link, two names of one file
-    /// share a lock, and an absolute link to a place inside works.
+    /// take turns, and an absolute link to a place inside works.
     pub(crate) fn resolve(&self, path: &Path) -> Result<PathBuf, Fault> {
         if path.as_os_str().len() > MAX_PATH_BYTES {
             return Err(Fault::PathTooLong);
@@ -85,25 +85,25 @@ impl Root {
         Ok(())
     }
 
-    /// Opens a regular file for reading, and gives its size.
-    pub(crate) fn open_file(&self, file: &Path) -> Result<(File, u64), Fault> {
-        // Opening a device can have an effect of its own, so look first.
-        check_regular(&self.dir.metadata(file)?)?;
-        let mut options = OpenOptions::new();
-        // A pipe that takes the file's place meanwhile would block the open for ever.
-        #[cfg(unix)]
-        cap_std::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK | libc::O_NOCTTY);
-        let file = self.dir.open_with(file, options.read(true))?;
-        let metadata = file.metadata()?;
-        check_regular(&metadata)?;
-        Ok((file, metadata.len()))
-    }
-
     pub(crate) fn read(&self, file: &Path) -> Result<Vec<u8>, Fault> {
         let mut contents = Vec::new();
-        self.open_file(file)?.0.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut contents)?;
+        open_file(&self.dir, file)?.0.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut contents)?;
         if contents.len() > MAX_FILE_BYTES { Err(Fault::TooLarge) } else { Ok(contents) }
     }
+}
+
+/// Opens a regular file for reading, and gives its size.
+pub(crate) fn open_file(dir: &Dir, file: &Path) -> Result<(File, u64), Fault> {
+    // Opening a device can have an effect of its own, so look first.
+    check_regular(&dir.metadata(file)?)?;
+    let mut options = OpenOptions::new();
+    // A pipe that takes the file's place meanwhile would block the open for ever.
+    #[cfg(unix)]
+    cap_std::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK | libc::O_NOCTTY);
+    let file = dir.open_with(file, options.read(true))?;
+    let metadata = file.metadata()?;
+    check_regular(&metadata)?;
+    Ok((file, metadata.len()))
 }
 
 pub(super) fn check_regular(metadata: &Metadata) -> Result<(), Fault> {

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 
+use super::caller::Caller;
+use super::fault::{Fault, MAX_FILE_BYTES};
 use super::root::check_regular;
-use super::{Caller, Fault, MAX_FILE_BYTES};
 
 pub(super) fn replace(
     dir: &Dir,

@@ -21,12 +21,14 @@ async fn with_no_workspace_every_tool_refuses(host: Host) {
     let call = turn(&[
         ("read_file", json!({"path": "Cargo.toml"})),
         ("list_files", json!({})),
+        ("grep", json!({"pattern": "a"})),
+        ("glob", json!({"pattern": "*"})),
         ("write_file", json!({"path": "stray.txt", "content": ""})),
         ("edit_file", json!({"path": "stray.txt", "old_text": "a", "new_text": "b"})),
     ]);
     let results = results(&host.runtime().build().unwrap().invoke(call).await.unwrap());
     let refusal = "this call has no workspace, so no file can be read or written";
-    assert_eq!(results, vec![Err(refusal.to_owned()); 4]);
+    assert_eq!(results, vec![Err(refusal.to_owned()); 6]);
 }
 
 fn named(site: &Site, name: &str) -> Workspace {

@@ -43,6 +43,13 @@ async fn no_tool_leaves_the_workspace(host: Host) {
     ] {
         all_refuse(&site, path, why).await;
         site.refuses("list_files", json!({"path": path}), why).await;
+        site.refuses("grep", json!({"path": path, "pattern": "secret"}), why).await;
+        site.refuses("glob", json!({"path": path, "pattern": "*"}), why).await;
+    }
+    site.refuses("glob", json!({"pattern": "../*/*"}), "`..`").await;
+    site.refuses("glob", json!({"pattern": site.outside.join("*")}), outside).await;
+    for (tool, pattern) in [("grep", "secret"), ("glob", "relative/*")] {
+        assert_eq!(site.call(tool, json!({"pattern": pattern})).await.unwrap(), "[no matches]");
     }
     let listed = site.call("list_files", json!({"depth": 9})).await.unwrap();
     assert_eq!(listed, "absolute (link)\ndangling (link)\nrelative (link)\nthrough (link)\n");
@@ -97,6 +104,9 @@ async fn pipes_loops_and_impossible_paths_are_refused_at_once(host: Host) {
     ] {
         all_refuse(&site, path, why).await;
     }
+    make_pipe(&site.inside.join(".gitignore"));
+    assert_eq!(site.call("grep", json!({"pattern": "a"})).await.unwrap(), "[no matches]");
+    site.refuses("grep", json!({"pattern": "a", "path": "pipe"}), "not a regular file").await;
     site.refuses("list_files", json!({"path": "pipe"}), "needs a directory").await;
     site.refuses("write_file", json!({"path": "new/", "content": ""}), "it is a directory").await;
 }

@@ -4,7 +4,8 @@ use crate::support::{Host, Site};
 
 on_each_executor!(
     a_list_is_sorted_and_as_deep_as_asked,
-    the_pages_of_a_long_list_hold_each_entry_once
+    the_pages_of_a_long_list_hold_each_entry_once,
+    a_list_leaves_out_what_git_would_and_says_so,
 );
 
 async fn a_list_is_sorted_and_as_deep_as_asked(host: Host) {
@@ -38,4 +39,32 @@ async fn the_pages_of_a_long_list_hold_each_entry_once(host: Host) {
         pages += 1;
     }
     assert_eq!((listed, pages), (expected, 3));
+}
+
+async fn a_list_leaves_out_what_git_would_and_says_so(host: Host) {
+    let site = Site::new(host);
+    let too_long = "{".repeat(100_000);
+    site.put(
+        ".gitignore",
+        format!("\u{feff}node_modules/\r\n*.log\n/out\n[\n{too_long}\n!a.tmp\n"),
+    );
+    site.put(".git/info/exclude", "*.tmp");
+    site.put("src/.gitignore", "!keep.log\n/own");
+    let kept = ["a.tmp", "own", "src/keep.log", "src/node_modules", "src/out", "vendor/repo/a.log"];
+    let ignored = ["a.log", "b.tmp", "node_modules/x/index.js", "out/a", "src/b.log", "src/own"];
+    for path in kept.iter().chain(&ignored).chain(&["vendor/repo/.git/HEAD"]) {
+        site.put(path, "");
+    }
+    let files = async |arguments| {
+        let lines = site.pages("list_files", arguments).await.concat();
+        Vec::from_iter(
+            lines.iter().filter_map(|it| it.strip_suffix(" (0 bytes)").map(str::to_owned)),
+        )
+    };
+    assert_eq!(files(json!({"depth": 9})).await, kept);
+    assert_eq!(files(json!({"path": "src"})).await, kept[2..5]);
+    assert_eq!(files(json!({"path": "node_modules", "depth": 2})).await, [ignored[2]]);
+    assert_eq!(files(json!({"depth": 9, "include_ignored": true})).await.len(), 12);
+    let list = site.call("list_files", json!({"depth": 9})).await.unwrap();
+    assert!(list.ends_with("\n[6 left out by .gitignore: include_ignored shows them]"), "{list}");
 }

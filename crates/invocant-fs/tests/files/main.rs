@@ -27,8 +27,11 @@ macro_rules! on_each_executor {
 
 mod calls;
 mod confinement;
+mod large;
 mod listing;
 mod reading;
+mod searching;
 mod skills;
 mod support;
+mod waiting;
 mod writing;

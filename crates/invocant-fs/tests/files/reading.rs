@@ -1,12 +1,14 @@
+use invocant_core::Image;
 use serde_json::json;
 
-use crate::support::{Host, Site};
+use crate::support::{Host, Site, turn};
 
 on_each_executor!(
     following_the_notes_reads_every_byte_once,
     a_range_gives_those_lines_and_one_past_the_end_says_so,
     what_is_not_plain_utf8_is_named_for_what_it_is,
     a_file_too_large_to_edit_can_still_be_read,
+    an_image_is_known_by_its_bytes_and_shown_if_providers_take_it,
 );
 
 async fn following_the_notes_reads_every_byte_once(host: Host) {
@@ -75,4 +77,38 @@ async fn a_file_too_large_to_edit_can_still_be_read(host: Host) {
     );
     let edit = json!({"path": "log", "old_text": "last", "new_text": ""});
     site.refuses("edit_file", edit, "32 MiB").await;
+}
+
+async fn an_image_is_known_by_its_bytes_and_shown_if_providers_take_it(host: Host) {
+    let site = Site::new(host);
+    let png = |width: u32, size: usize| {
+        let start = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
+        let mut bytes = [&start[..], &width.to_be_bytes(), &2_u32.to_be_bytes()].concat();
+        bytes.resize(size, 0);
+        bytes
+    };
+    let jpeg = b"\xff\xd8\xff\xc0\0\x11\x08\0\x02\0\x03\x03\x01\x22\0\x02\x11\x01\x03\x11\x01";
+    for (bytes, media_type) in [
+        (png(3, 3_932_160), "image/png"),
+        (jpeg.to_vec(), "image/jpeg"),
+        (b"GIF89a\x03\0\x02\0\0\0\0;".to_vec(), "image/gif"),
+        (b"RIFF\x16\0\0\0WEBPVP8X\x0a\0\0\0\0\0\0\0\x02\0\0\x01\0\0".to_vec(), "image/webp"),
+    ] {
+        site.put("a.txt", &bytes);
+        let output = site.runtime.invoke(turn(&[("read_file", json!({"path": "a.txt"}))])).await;
+        let shown = output.unwrap().conversation().messages()[2].content().clone();
+        assert_eq!(shown.text(), format!("[{media_type}, 3x2]"));
+        assert_eq!(shown.images(), [Image::from_bytes(media_type, bytes)]);
+    }
+    for (bytes, why) in
+        [(png(3, 3_932_161), "3932160 bytes"), (png(8001, 99), "8001x2"), (png(0, 99), "damaged")]
+    {
+        site.put("a.png", bytes);
+        site.refuses("read_file", json!({"path": "a.png"}), why).await;
+    }
+    site.put("a.gif", "GIF89a is a format.");
+    assert_eq!(
+        site.call("read_file", json!({"path": "a.gif"})).await.unwrap(),
+        "GIF89a is a format."
+    );
 }

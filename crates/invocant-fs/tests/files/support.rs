@@ -38,7 +38,7 @@ pub(crate) fn model(calls: &[(&str, Value)]) -> ScriptedModel {
 
 pub(crate) fn turn(calls: &[(&str, Value)]) -> Invocation {
     let agent = Agent::builder("clerk", model(calls)).tools(invocant_fs::tools());
-    Invocation::new(agent.build().unwrap(), "Go")
+    Invocation::new(agent.tools(invocant_fs::search_tools()).build().unwrap(), "Go")
 }
 
 pub(crate) fn results(output: &InvokeOutput) -> Vec<Result<String, String>> {
@@ -82,6 +82,17 @@ impl Site {
         let (Ok(text) | Err(text)) = &result;
         assert!(!text.contains(self.top.path().file_name().unwrap().to_str().unwrap()), "{text}");
         result
+    }
+
+    /// The lines of each page, following the notes that say how to go on.
+    pub(crate) async fn pages(&self, tool: &str, mut arguments: Value) -> Vec<Vec<String>> {
+        let mut pages = Vec::new();
+        loop {
+            let page = self.call(tool, arguments.clone()).await.unwrap();
+            pages.push(page.lines().filter(|it| !it.starts_with('[')).map(str::to_owned).collect());
+            let Some((_, after)) = page.split_once("after=") else { return pages };
+            arguments["after"] = after.trim_end_matches(']').parse().unwrap();
+        }
     }
 
     pub(crate) async fn refuses(&self, tool: &str, arguments: Value, why: &str) {

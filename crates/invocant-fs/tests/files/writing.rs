@@ -13,6 +13,7 @@ on_each_executor!(
     a_reader_never_sees_half_a_write,
     an_edit_keeps_the_bom_and_the_line_endings,
     an_edit_that_is_unclear_or_too_large_changes_nothing,
+    an_edit_reports_what_it_changed_within_a_limit,
 );
 #[cfg(unix)]
 on_each_executor!(a_write_keeps_permissions_and_respects_a_read_only_file);
@@ -97,7 +98,28 @@ async fn an_edit_that_is_unclear_or_too_large_changes_nothing(host: Host) {
     site.refuses("write_file", json!({"path": "a", "content": "", "append": true}), "append").await;
     assert_eq!(site.get("a"), text);
     let all = json!({"path": "a", "old_text": "b", "new_text": "", "replace_all": true});
-    assert_eq!(site.call("edit_file", all).await.unwrap(), "Replaced 2 occurrences.");
+    assert!(site.call("edit_file", all).await.unwrap().starts_with("Replaced 2 occurrences.\n"));
+}
+
+async fn an_edit_reports_what_it_changed_within_a_limit(host: Host) {
+    let site = Site::new(host);
+    let edit = async |text: String, old: &str, new: &str| {
+        site.put("a", text);
+        let edit = json!({"path": "a", "old_text": old, "new_text": new, "replace_all": true});
+        site.call("edit_file", edit).await.unwrap()
+    };
+    let lines = |count| (1..=count).map(|n| format!("line {n}\r\n")).collect::<String>();
+    let diff = "@@ -3,5 +3,6 @@\n line 3\n line 4\n-line 5\n+five\n+and more\n line 6\n line 7\n";
+    let report = edit(lines(9), "line 4\nline 5", "line 4\nfive\nand more").await;
+    assert_eq!(report, format!("Replaced 1 occurrence.\n{diff}"));
+    assert!(edit(lines(1), "1", "1").await.ends_with("[the file is as it was]"));
+
+    let many = edit(lines(5000), "line", "row").await;
+    assert!(many.len() < 5000 && many.ends_with("read the file to see them]"), "{many}");
+    let long = edit(format!("{0}old{0}", "語".repeat(9000)), "old", "new").await;
+    assert!(long.len() < 600 && long.contains("語old語") && long.contains("語new語"), "{long}");
+    let large = edit(format!("a\nb\n{}", "x".repeat(5 << 20)), "b", "c").await;
+    assert!(large.ends_with("[the first change is in line 2]"));
 }
 
 #[cfg(unix)]

@@ -1,0 +1,82 @@
+//! One result's worth of a list, with the notes that end it.
+
+use std::borrow::Cow;
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use crate::walk::{MAX_DEPTH, Skipped};
+
+/// The most that one result shows. It stays under the agent's default cut even if every byte has
+/// to be replaced by U+FFFD, so the line that says how to go on is never lost.
+pub(super) const PAGE_BYTES: usize = 64 * 1024;
+pub(super) const PAGE_PATHS: usize = 1000;
+
+pub(super) struct Page {
+    text: String,
+    room: usize,
+    /// The `after` that goes on from the last line.
+    last: String,
+    has_more: bool,
+}
+
+impl Page {
+    pub(super) fn new(lines: usize) -> Self {
+        Self { text: String::new(), room: lines, last: String::new(), has_more: false }
+    }
+
+    /// Adds a line, or says to stop if the page is full. `place` is the `after` that follows it.
+    pub(super) fn push(&mut self, line: &str, place: &str) -> ControlFlow<()> {
+        self.has_more = self.room == 0 || self.text.len() > PAGE_BYTES;
+        if self.has_more {
+            return ControlFlow::Break(());
+        }
+        self.text.extend([line, "\n"]);
+        place.clone_into(&mut self.last);
+        self.room -= 1;
+        ControlFlow::Continue(())
+    }
+
+    pub(super) fn finish_list(self, skipped: Skipped) -> String {
+        // The model chose the depth, and sees the directories that were not entered.
+        self.finish("[no entries]", "list", Skipped { too_deep: 0, ..skipped })
+    }
+
+    pub(super) fn finish_search(self, skipped: Skipped) -> String {
+        // Nearly every repository ignores something, so that is news only when nothing was found.
+        let ignored = if self.text.is_empty() { skipped.ignored } else { 0 };
+        self.finish("[no matches]", "search", Skipped { ignored, ..skipped })
+    }
+
+    fn finish(self, nothing: &str, verb: &str, skipped: Skipped) -> String {
+        let Skipped { ignored, too_deep, unreadable, first_unreadable } = skipped;
+        let notes = [
+            self.text.is_empty().then(|| nothing.to_owned()),
+            (ignored > 0)
+                .then(|| format!("[{ignored} left out by .gitignore: include_ignored shows them]")),
+            (too_deep > 0).then(|| {
+                format!("[{too_deep} left out below {MAX_DEPTH} levels: give a path further in]")
+            }),
+            first_unreadable.map(|(path, why)| {
+                format!("[{unreadable} could not be read through, such as {path:?}: {why}]")
+            }),
+            self.has_more
+                .then(|| format!("[there is more: {verb} again with after={:?}]", self.last)),
+        ];
+        self.text + &Vec::from_iter(notes.into_iter().flatten()).join("\n")
+    }
+}
+
+/// A path for one line. A line break in a name would read as two entries.
+pub(super) fn name(path: &Path) -> Cow<'_, str> {
+    let name = path.to_string_lossy();
+    if name.contains(char::is_control) { format!("{name:?}").into() } else { name }
+}
+
+/// At most `limit` bytes of `line` from `start` on, with `…` for what is cut at either end.
+pub(super) fn excerpt(line: &str, start: usize, limit: usize) -> String {
+    let line = line.trim_end_matches(['\r', '\n']);
+    let start = line.floor_char_boundary(start.min(line.len().saturating_sub(limit)));
+    let end = line.floor_char_boundary(start + limit);
+    let mark = |is_cut| if is_cut { "…" } else { "" };
+    format!("{}{}{}", mark(start > 0), &line[start..end], mark(end < line.len()))
+}

@@ -1,0 +1,127 @@
+use serde_json::json;
+
+use crate::support::{Host, Site};
+
+on_each_executor!(
+    glob_finds_files_by_name_or_by_path,
+    grep_shows_the_lines_that_were_asked_for,
+    the_pages_of_a_search_hold_each_line_once,
+    a_bad_pattern_is_named_for_what_it_is,
+    a_search_says_what_it_could_not_look_into,
+);
+
+fn repository(host: Host) -> Site {
+    let site = Site::new(host);
+    site.put(".gitignore", "target/");
+    site.put(".git/config", "needle");
+    site.put("build.rs", "// Needle\n");
+    site.put("notes.md", "one\r\ntwo needle\r\nthree\r\nfour\r\n");
+    site.put("src/lib.rs", "fn needle() {}");
+    site.put("src/net/tcp.rs", "");
+    site.put("src/data.bin", "\0needle");
+    site.put("target/out.rs", "needle hidden");
+    site
+}
+
+async fn glob_finds_files_by_name_or_by_path(host: Host) {
+    let site = repository(host);
+    for (arguments, found) in [
+        (json!({"pattern": "*.rs"}), "build.rs\nsrc/lib.rs\nsrc/net/tcp.rs\n"),
+        (json!({"pattern": "./*.rs"}), "build.rs\n"),
+        (json!({"pattern": "src/*"}), "src/data.bin\nsrc/lib.rs\n"),
+        (json!({"pattern": "src/**/*.{rs,md}"}), "src/lib.rs\nsrc/net/tcp.rs\n"),
+        (json!({"pattern": site.inside.join("*.md")}), "notes.md\n"),
+        (json!({"pattern": "net/*", "path": "src"}), "src/net/tcp.rs\n"),
+        (json!({"pattern": "src/net/*", "path": "./src/"}), "src/net/tcp.rs\n"),
+        (json!({"pattern": "!*.rs", "path": "src"}), "src/data.bin\n"),
+        (json!({"pattern": "out.*", "include_ignored": true}), "target/out.rs\n"),
+        (
+            json!({"pattern": "out.*"}),
+            "[no matches]\n[1 left out by .gitignore: include_ignored shows them]",
+        ),
+    ] {
+        assert_eq!(site.call("glob", arguments.clone()).await.unwrap(), found, "{arguments}");
+    }
+}
+
+async fn grep_shows_the_lines_that_were_asked_for(host: Host) {
+    let site = repository(host);
+    site.put(
+        "wide",
+        [&b"\xff\xfe"[..], &Vec::from_iter("wide\n".bytes().flat_map(|it| [it, 0]))].concat(),
+    );
+    site.put("latin", b"caf\xe9 au lait");
+    for (arguments, found) in [
+        (json!({"pattern": "needle"}), "notes.md:2:two needle\nsrc/lib.rs:1:fn needle() {}\n"),
+        (json!({"pattern": r"^\w+ needle$"}), "notes.md:2:two needle\n"),
+        (
+            json!({"pattern": "needle", "ignore_case": true, "glob": "*.rs", "files_only": true}),
+            "build.rs\nsrc/lib.rs\n",
+        ),
+        (
+            json!({"pattern": "needle", "path": "notes.md", "context": 1}),
+            "notes.md-1-one\nnotes.md:2:two needle\nnotes.md-3-three\n",
+        ),
+        (json!({"pattern": "hidden", "include_ignored": true}), "target/out.rs:1:needle hidden\n"),
+        (json!({"pattern": "hidden", "path": "target"}), "target/out.rs:1:needle hidden\n"),
+        (json!({"pattern": "wide"}), "wide:1:wide\n"),
+        (json!({"pattern": "lait"}), "latin:1:caf\u{fffd} au lait\n"),
+    ] {
+        assert_eq!(site.call("grep", arguments.clone()).await.unwrap(), found, "{arguments}");
+    }
+    site.put("min.js", format!("{0}marker{0}", "語".repeat(100_000)));
+    let long = site.call("grep", json!({"pattern": "marker"})).await.unwrap();
+    assert!(long.len() < 330 && long.starts_with("min.js:1:…語") && long.contains("語marker語"));
+}
+
+async fn the_pages_of_a_search_hold_each_line_once(host: Host) {
+    let site = Site::new(host);
+    let mut expected = Vec::new();
+    for path in ["a/x:1", "a/y", "a.b", "b"] {
+        site.put(path, "hit\nnear\n".repeat(75));
+        let line =
+            |n| if n % 2 == 1 { format!("{path}:{n}:hit") } else { format!("{path}-{n}-near") };
+        expected.extend((1..=150).map(line));
+    }
+    let pages = site.pages("grep", json!({"pattern": "hit", "context": 1})).await;
+    assert_eq!((pages.len(), pages.concat()), (3, expected));
+
+    let many = Vec::from_iter((0..1001).map(|n| format!("many/{n:04}:7")));
+    many.iter().for_each(|path| site.put(path, "hit\nhit"));
+    for (tool, arguments) in [
+        ("glob", json!({"pattern": "*", "path": "many"})),
+        ("grep", json!({"pattern": "hit", "path": "many", "files_only": true})),
+    ] {
+        let pages = site.pages(tool, arguments).await;
+        assert_eq!((pages.len(), &pages.concat()), (2, &many));
+    }
+}
+
+async fn a_bad_pattern_is_named_for_what_it_is(host: Host) {
+    let site = repository(host);
+    for (tool, pattern, why) in [
+        ("grep", "needle(", "unclosed group"),
+        ("grep", "a\\nb", "not allowed"),
+        ("grep", "(?=a)", "look-around"),
+        ("grep", "(a{1000}){1000}", "size limit"),
+        ("grep", &"(".repeat(9000), "not valid"),
+        ("grep", &"a".repeat(20_000), "is over"),
+        ("glob", "[", "unclosed character class"),
+        ("glob", &("{".repeat(500) + "a" + &"}".repeat(500)), "not valid"),
+        ("glob", &"{".repeat(100_000), "is over"),
+    ] {
+        site.refuses(tool, json!({"pattern": pattern}), why).await;
+    }
+    site.refuses("grep", json!({"pattern": "a", "path": "nowhere"}), "does not exist").await;
+}
+
+async fn a_search_says_what_it_could_not_look_into(host: Host) {
+    let site = Site::new(host);
+    site.put(&("d/".repeat(32) + "deep"), "hit");
+    site.put("huge", "x".repeat(33 << 20));
+    site.put("plain", "hit");
+    let found = site.call("grep", json!({"pattern": "hit"})).await.unwrap();
+    let notes = "[1 left out below 32 levels: give a path further in]\n\
+                 [1 could not be read through, such as \"huge\": file too large]";
+    assert_eq!(found, format!("plain:1:hit\n{notes}"));
+}
