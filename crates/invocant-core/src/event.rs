@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::ToolError;
 use crate::id::CallId;
+use crate::log::Pending;
 use crate::message::{Content, Finish, ProviderToolCall, ToolCall, Usage};
 use crate::token::InvokeStatus;
 
@@ -116,7 +117,18 @@ pub enum EventKind {
         /// The arguments as the model wrote them.
         arguments: String,
     },
-    /// A tool call has its result. Every call of a reply gets one, even if it never ran.
+    /// A running tool has [reported](crate::InvokeContext::report_progress) how far it has come.
+    #[non_exhaustive]
+    ToolProgress {
+        /// The tool call's id.
+        id: String,
+        /// The tool's name.
+        name: String,
+        /// What the tool reported.
+        progress: serde_json::Value,
+    },
+    /// A tool call has its result. Every call of a reply gets one, even if it never ran. One that
+    /// waits for an answer gets it in the call that resumes it.
     #[non_exhaustive]
     ToolResult {
         /// The tool call's id.
@@ -144,6 +156,20 @@ pub enum EventKind {
         /// The id of the agent that goes on.
         to: String,
     },
+    /// The conversation has been cut, so the model sees less of its start from now on. What is
+    /// stored and returned is still whole.
+    #[non_exhaustive]
+    Compacted {
+        /// How many more messages the model no longer sees.
+        dropped: u64,
+        /// How many of the remaining tool results it sees less of.
+        shortened: u64,
+        /// The summary that stands in for all that was dropped, if there is one.
+        summary: Option<String>,
+    },
+    /// Another call holds the session, and this one waits for it.
+    #[non_exhaustive]
+    WaitingForSession {},
     /// The history store has confirmed a step.
     #[non_exhaustive]
     Saved {
@@ -159,6 +185,9 @@ pub enum EventKind {
         text: String,
         /// The error's message, unless it completed.
         error: Option<String>,
+        /// What the conversation waits for.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pending: Vec<Pending>,
     },
 }
 

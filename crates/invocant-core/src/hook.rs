@@ -11,11 +11,12 @@ use crate::unwind::catch_future;
 
 type Check = dyn Fn(ToolCall) -> BoxFuture<'static, Result<Decision, ToolError>> + Send + Sync;
 
-/// An async check that allows, blocks or rewrites each tool call before it runs.
+/// An async check that allows, blocks, rewrites or asks about each tool call before it runs.
 ///
 /// The context's hooks run first and then the agent's, each seeing the last one's rewrite. One
-/// that fails or panics blocks the call. A hook may wait as long as it needs, for a person say:
-/// the tool's timeout has not started, and cancelling the call drops the hook's future.
+/// that fails or panics blocks the call. A hook may wait as long as it needs: the tool's
+/// timeout has not started, and cancelling the call drops the hook's future. To wait for a person,
+/// [ask](Decision::ask) instead, which frees the session and outlasts the process.
 ///
 /// ```
 /// # use invocant_core::{Decision, Hook};
@@ -43,12 +44,18 @@ impl Hook {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// The call as it should go on, or the error that blocks it.
-    pub(crate) async fn check(&self, call: ToolCall) -> Result<ToolCall, ToolError> {
+    /// The call as it should go on and any reason to ask about it, or the error that blocks it.
+    pub(crate) async fn check(
+        &self,
+        call: ToolCall,
+    ) -> Result<(ToolCall, Option<String>), ToolError> {
         let decided = catch_future(pin!(async { (self.0)(call.clone()).await })).await;
         match decided.unwrap_or_else(|panic| Err(ToolError::panicked(panic))) {
-            Ok(Decision(Verdict::Allow)) => Ok(call),
-            Ok(Decision(Verdict::Rewrite(arguments))) => Ok(call.with_arguments(&arguments)),
+            Ok(Decision(Verdict::Allow)) => Ok((call, None)),
+            Ok(Decision(Verdict::Ask(reason))) => Ok((call, Some(reason))),
+            Ok(Decision(Verdict::Rewrite(arguments))) => {
+                Ok((call.with_arguments(&arguments), None))
+            }
             Ok(Decision(Verdict::Block(why))) => Err(ToolError::message(format!("blocked: {why}"))),
             Err(error) => Err(error.blocking()),
         }
@@ -68,6 +75,7 @@ pub struct Decision(Verdict);
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Verdict {
     Allow,
+    Ask(String),
     Block(String),
     Rewrite(String),
 }
@@ -81,6 +89,15 @@ impl Decision {
     /// Stops the call. The model reads `reason`.
     pub fn block(reason: impl Into<String>) -> Self {
         Self(Verdict::Block(reason.into()))
+    }
+
+    /// Suspends the call until someone [answers](crate::Invocation::answer). `reason` is for them.
+    ///
+    /// The later hooks still run first, and a block wins. All hooks run again on resuming, where
+    /// asking about what has been approved counts as allowing it. In a nested call, which nobody
+    /// could resume, asking blocks.
+    pub fn ask(reason: impl Into<String>) -> Self {
+        Self(Verdict::Ask(reason.into()))
     }
 
     /// Lets the call go on with other arguments, as JSON text. The conversation keeps the model's.

@@ -34,18 +34,22 @@ pub mod store;
 mod tool;
 mod trace;
 
+pub mod executor;
+
 mod context;
 
+mod annotations;
 mod event;
-pub mod executor;
 mod hook;
 mod listener;
 mod log;
 mod metrics;
 mod queue;
+mod spawner;
 mod token;
 
 mod error;
+mod future_set;
 mod id;
 mod list;
 mod message;
@@ -54,6 +58,7 @@ mod sync;
 mod unwind;
 
 pub use agent::{Agent, AgentBuilder, AgentRef};
+pub use annotations::ToolAnnotations;
 pub use call::{InvokeError, InvokeOutput};
 pub use context::{
     Deadline, InContext, InvokeContext, InvokeContextBuilder, Task, TaskError, WithContext,

@@ -30,13 +30,11 @@ struct Inbox {
 
 impl MessageQueue {
     /// An empty queue for up to 1,024 messages.
-    #[inline]
     pub fn new() -> Self {
         Self::with_capacity(DEFAULT_CAPACITY)
     }
 
     /// An empty queue for up to `capacity` messages.
-    #[inline]
     pub fn with_capacity(capacity: usize) -> Self {
         let inbox = Inbox { lanes: Default::default(), capacity, closed: false, abandoned: false };
         Self { inbox: Arc::new(Mutex::new(inbox)), lane: 0 }
@@ -69,19 +67,16 @@ impl MessageQueue {
     }
 
     /// How many messages wait.
-    #[inline]
     pub fn len(&self) -> usize {
         self.inbox.lock().lanes[self.lane].len()
     }
 
     /// Whether no message waits.
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
     /// A steering and a follow-up queue that close together.
-    #[inline]
     pub(crate) fn pair() -> (Self, Self) {
         let steering = Self::new();
         let followup = Self { inbox: steering.inbox.clone(), lane: 1 };
@@ -94,7 +89,6 @@ impl MessageQueue {
     }
 
     /// Closes the pair unless either queue holds a message, and says whether it did.
-    #[inline]
     pub(crate) fn close_if_empty(&self) -> bool {
         let mut inbox = self.inbox.lock();
         inbox.closed = inbox.lanes.iter().all(Vec::is_empty);
@@ -102,12 +96,10 @@ impl MessageQueue {
     }
 
     /// Closes the pair. Waiting messages stay.
-    #[inline]
     pub(crate) fn close(&self) {
         self.inbox.lock().closed = true;
     }
 
-    #[inline]
     pub(crate) fn abandon(&self) {
         self.inbox.lock().abandoned = true;
     }
@@ -119,7 +111,6 @@ impl MessageQueue {
     }
 
     /// Takes all of the pair's messages, steering first.
-    #[inline]
     pub(crate) fn take_undelivered(&self) -> Vec<Content> {
         let [steering, followup] = &mut self.inbox.lock().lanes;
         if !followup.is_empty() {

@@ -4,27 +4,44 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::error::{BuildError, BuildErrorKind};
+use crate::tool::Tool;
 
-/// An overlay for the system prompt, and optionally a filter on the tools. Cloning it is cheap.
+pub(crate) const LOAD_SKILL: &str = "load_skill";
+pub(crate) const READ_SKILL_FILE: &str = "read_skill_file";
+
+/// Instructions for one kind of task, and optionally files and a filter on the tools. Cloning it is
+/// cheap.
 ///
 /// Register it on a [runtime](crate::RuntimeBuilder::skills) or an
-/// [agent](crate::AgentBuilder::skills), and switch it on by id.
+/// [agent](crate::AgentBuilder::skills), and switch it on by id or let the model
+/// [load](crate::AgentBuilder::offer_skills) it. Two skills are equal wherever their files are.
 ///
 /// ```
 /// # use invocant_core::Skill;
 /// let review = Skill::new("review", "Review code", "Point out faults. Change nothing.")
 ///     .allow_tools(["read_file", "list_files"]);
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Skill(Arc<Definition>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 struct Definition {
     id: String,
     description: String,
     overlay: String,
     allowed_tools: Option<Vec<String>>,
+    directory: Option<String>,
+    reader: Option<Tool>,
 }
+
+impl PartialEq for Skill {
+    fn eq(&self, other: &Self) -> bool {
+        (self.id(), self.description(), self.overlay(), self.allowed_tools())
+            == (other.id(), other.description(), other.overlay(), other.allowed_tools())
+    }
+}
+
+impl Eq for Skill {}
 
 impl Skill {
     /// A skill with no filter. The description tells a model when to load it. The overlay is never
@@ -35,7 +52,14 @@ impl Skill {
         overlay: impl Into<String>,
     ) -> Self {
         let (id, description, overlay) = (id.into(), description.into(), overlay.into());
-        Self(Arc::new(Definition { id, description, overlay, allowed_tools: None }))
+        Self(Arc::new(Definition {
+            id,
+            description,
+            overlay,
+            allowed_tools: None,
+            directory: None,
+            reader: None,
+        }))
     }
 
     /// While the skill is active, only these tools are shown or run. The filters of several skills
@@ -45,6 +69,28 @@ impl Skill {
         Arc::make_mut(&mut self.0).allowed_tools =
             Some(names.into_iter().map(Into::into).collect());
         self
+    }
+
+    /// Tells the model where the skill's files are, so that it can run its scripts with your tools.
+    #[must_use]
+    pub fn with_directory(mut self, directory: impl Into<String>) -> Self {
+        Arc::make_mut(&mut self.0).directory = Some(directory.into());
+        self
+    }
+
+    /// Lets the model read the skill's files while the skill is active.
+    ///
+    /// The model gets one tool for all skills, `read_skill_file`. That calls `reader` with a `path`,
+    /// and for a long file with the `offset` of a line. It is up to `reader` to confine the path.
+    #[must_use]
+    pub fn with_file_reader(mut self, reader: Tool) -> Self {
+        Arc::make_mut(&mut self.0).reader = Some(reader);
+        self
+    }
+
+    /// Where its files are.
+    pub fn directory(&self) -> Option<&str> {
+        self.0.directory.as_deref()
     }
 
     /// The id that switches it on.
@@ -57,7 +103,8 @@ impl Skill {
         &self.0.description
     }
 
-    /// The text that it adds to the system prompt.
+    /// Its instructions. They go into the system prompt if the application switches it on, and into
+    /// a tool's result if the model loads it.
     pub fn overlay(&self) -> &str {
         &self.0.overlay
     }
@@ -65,6 +112,29 @@ impl Skill {
     /// Whether its filter lets the tool of this name through.
     pub fn allows(&self, tool: &str) -> bool {
         self.0.allowed_tools.as_ref().is_none_or(|names| names.iter().any(|name| name == tool))
+    }
+
+    pub(crate) fn allowed_tools(&self) -> Option<&[String]> {
+        self.0.allowed_tools.as_deref()
+    }
+
+    pub(crate) fn reader(&self) -> Option<&Tool> {
+        self.0.reader.as_ref()
+    }
+
+    /// The overlay, and how to get at the files.
+    pub(crate) fn instructions(&self) -> String {
+        let mut text = self.overlay().to_owned();
+        if let Some(directory) = self.directory() {
+            text.extend(["\n\nThis skill's directory is ", directory]);
+        }
+        if self.reader().is_some() {
+            text += &format!(
+                "\n\nRead its files with {READ_SKILL_FILE}, under the id {:?}.",
+                self.id()
+            );
+        }
+        text
     }
 
     pub(crate) fn check_ids(skills: &[Self]) -> Result<(), BuildError> {

@@ -27,6 +27,8 @@ pub enum InvokeStatus {
     Cancelled,
     /// It ended in any other error, a timeout and a spent budget among them.
     Failed,
+    /// It has ended, and waits in its log for an [answer](crate::Invocation::answer).
+    Suspended,
 }
 
 /// A signal to stop, which flows from a token to its children and never back. Clones are the same
@@ -91,7 +93,6 @@ impl CancellationToken {
     }
 
     /// Whether the token has fired.
-    #[inline]
     pub fn is_cancelled(&self) -> bool {
         self.status() != InvokeStatus::Running
     }
@@ -106,7 +107,6 @@ impl CancellationToken {
         Cancelled::new(self)
     }
 
-    #[inline]
     pub(crate) fn status(&self) -> InvokeStatus {
         self.0.status()
     }
@@ -123,7 +123,6 @@ impl CancellationToken {
     }
 
     /// Moves from `Running` to `status`, cancels all below, and returns the status that won.
-    #[inline]
     pub(crate) fn settle(&self, status: InvokeStatus, reason: Reason) -> InvokeStatus {
         let links = self.0.settle(status, reason);
         // The loser of a race walks the tree too: it may not return before the winner has.
@@ -150,17 +149,16 @@ impl CancellationToken {
 }
 
 impl Node {
-    #[inline]
     fn status(&self) -> InvokeStatus {
         match self.status.load(Acquire) {
             0 => InvokeStatus::Running,
             1 => InvokeStatus::Completed,
             2 => InvokeStatus::Cancelled,
-            _ => InvokeStatus::Failed,
+            3 => InvokeStatus::Failed,
+            _ => InvokeStatus::Suspended,
         }
     }
 
-    #[inline]
     fn settle(&self, status: InvokeStatus, reason: Reason) -> MutexGuard<'_, Links> {
         // Under the lock, so that whoever sees the status also finds its reason.
         let mut links = self.links.lock();

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::prompt::{Prompt, compose};
-use super::{Agent, AgentRef, Definition, Limits, builtin};
+use super::{Agent, AgentRef, Definition, Limits, builtin, search};
 use crate::error::{BuildError, BuildErrorKind};
 use crate::hook::Hook;
 use crate::middleware::Middleware;
@@ -16,7 +16,6 @@ use crate::tool::{Tool, Toolset};
 pub struct AgentBuilder {
     agent: Box<Definition>,
     template: Option<String>,
-    offers_skills: bool,
 }
 
 impl AgentBuilder {
@@ -43,11 +42,12 @@ impl AgentBuilder {
             hooks: Vec::new(),
             middleware: Vec::new(),
             skills: Vec::new(),
+            offers_skills: false,
             handoffs: Vec::new(),
             limits,
             prepared_prompt: None,
         });
-        Self { agent, template: None, offers_skills: false }
+        Self { agent, template: None }
     }
 
     /// Says what the agent is for, to the models that can hand off to it or use it as a tool.
@@ -136,10 +136,13 @@ impl AgentBuilder {
         self
     }
 
-    /// Shows the model the descriptions of this agent's skills, and lets it switch one on for the
-    /// rest of its call with the tool `load_skill`. Off by default.
+    /// Shows the model the descriptions of this agent's skills and the runtime's, and lets it load
+    /// one with the tool `load_skill`. Off by default.
+    ///
+    /// The skill's instructions are that tool's result. They stay in view, and its filter in force,
+    /// for the rest of the conversation.
     pub fn offer_skills(mut self, offer: bool) -> Self {
-        self.offers_skills = offer;
+        self.agent.offers_skills = offer;
         self
     }
 
@@ -194,7 +197,7 @@ impl AgentBuilder {
     /// concurrency limit of zero.
     pub fn build(self) -> Result<Agent, BuildError> {
         let mut agent = self.agent;
-        let prepared = prepare(&mut agent, self.template, self.offers_skills);
+        let prepared = prepare(&mut agent, self.template);
         prepared.map_err(|error| {
             BuildError::new(error.kind(), format!("agent {:?}: {error}", agent.id))
         })?;
@@ -202,11 +205,7 @@ impl AgentBuilder {
     }
 }
 
-fn prepare(
-    agent: &mut Definition,
-    template: Option<String>,
-    offers_skills: bool,
-) -> Result<(), BuildError> {
+fn prepare(agent: &mut Definition, template: Option<String>) -> Result<(), BuildError> {
     if agent.limits.max_turns == 0 || agent.limits.tool_concurrency == 0 {
         let message = "max_turns and tool_concurrency must be at least 1".to_owned();
         return Err(BuildError::new(BuildErrorKind::InvalidSetting, message));
@@ -217,17 +216,33 @@ fn prepare(
         })?;
     }
     Skill::check_ids(&agent.skills)?;
-    if offers_skills && !agent.skills.is_empty() {
-        agent.tools.push(builtin::load_skill(&agent.skills));
-    }
-    let handoffs = agent.handoffs.iter().map(|target| builtin::handoff(0, target.id(), ""));
-    let changing = agent.toolsets.iter().flat_map(Toolset::tools);
-    Tool::check_all(&Vec::from_iter(agent.tools.iter().cloned().chain(handoffs).chain(changing)))?;
-    if let (Prompt::Fixed(own), []) = (&agent.prompt, &*agent.toolsets) {
+    check_tools(agent)?;
+    let varies = !agent.toolsets.is_empty() || agent.offers_skills || agent.defers_tools();
+    if let (Prompt::Fixed(own), false) = (&agent.prompt, varies) {
         agent.prepared_prompt =
             Some(compose(own, &[], if agent.lists_tools { &agent.tools } else { &[] }));
     }
     Ok(())
+}
+
+/// Checks the agent's tools beside those that the loop will add, and against its model.
+fn check_tools(agent: &Definition) -> Result<(), BuildError> {
+    let mut tools = agent.tools.clone();
+    if agent.offers_skills && !agent.skills.is_empty() {
+        tools.push(builtin::load_skill(agent.skills.clone()));
+    }
+    if agent.defers_tools() {
+        tools.extend(search::tools(&Arc::default()));
+    }
+    tools.extend(agent.handoffs.iter().map(|target| builtin::handoff(0, target.id(), "")));
+    tools.extend(agent.toolsets.iter().flat_map(Toolset::tools));
+    Tool::check_all(&tools)?;
+    agent.tools.iter().filter(|tool| !tool.0.is_deferred).try_for_each(|tool| {
+        agent.model.check_tool(tool).map_err(|why| {
+            let message = format!("the tool {:?} cannot be used: {why}", tool.name());
+            BuildError::new(BuildErrorKind::InvalidTool, message)
+        })
+    })
 }
 
 impl fmt::Debug for AgentBuilder {

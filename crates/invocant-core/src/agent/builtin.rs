@@ -1,13 +1,13 @@
-//! The tools whose effect is on the call itself. They only answer the model: the loop applies the
-//! effect once their whole batch is answered.
+//! The tools for skills and handoffs. They only answer the model. The loop records their effect on
+//! the call, which begins once their whole batch is answered.
 
 use std::future::ready;
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::error::ToolError;
-use crate::skill::Skill;
+use crate::skill::{LOAD_SKILL, READ_SKILL_FILE, Skill};
 use crate::tool::{Effect, MAX_NAME_LEN, Tool, fits_name};
 
 /// `prefix` and `id`, made into a name that providers accept.
@@ -25,29 +25,48 @@ pub(crate) fn handoff(index: usize, id: &str, description: &str) -> Tool {
         .with_effect(Effect::Handoff(index))
 }
 
+/// What the arguments of both tools for skills have.
 #[derive(Deserialize)]
-pub(crate) struct LoadSkill {
+pub(crate) struct SkillId {
     pub(crate) id: String,
 }
 
-pub(super) fn load_skill(skills: &[Skill]) -> Tool {
-    let ids = Vec::from_iter(skills.iter().map(|skill| skill.id().to_owned()));
+pub(crate) fn load_skill(skills: Vec<Skill>) -> Tool {
     let mut description =
         "Load a skill's instructions before a task that it fits.\nSkills:".to_owned();
-    for skill in skills {
+    for skill in &skills {
         description.extend(["\n- ", skill.id(), ": ", skill.description()]);
     }
-    let properties = json!({ "id": { "type": "string", "enum": ids } });
-    let schema = json!({ "properties": properties, "required": ["id"] });
-    let run = move |LoadSkill { id }| {
-        ready(if ids.contains(&id) {
-            Ok(format!("The instructions of {id} are now in the system prompt."))
-        } else {
-            Err(ToolError::message(format!(
-                "there is no skill {id:?}. The skills are: {}",
-                ids.join(", ")
-            )))
-        })
+    let ids = Vec::from_iter(skills.iter().map(Skill::id));
+    let schema =
+        json!({ "properties": { "id": { "type": "string", "enum": ids } }, "required": ["id"] });
+    let run = move |SkillId { id }| ready(find(&skills, &id).map(Skill::instructions));
+    Tool::with_schema(LOAD_SKILL, description, schema, run).with_effect(Effect::LoadSkill)
+}
+
+/// One tool for the files of all skills, so that loading one adds no tool.
+pub(crate) fn read_skill_file(skills: Vec<Skill>) -> Tool {
+    let properties = json!({
+        "id": { "type": "string", "description": "The skill." },
+        "path": { "type": "string", "description": "Relative to the skill's directory." },
+        "offset": { "type": "integer", "description": "The line to start at, in a long file." },
+    });
+    let schema = json!({ "properties": properties, "required": ["id", "path"] });
+    let run = move |mut arguments: serde_json::Map<String, Value>| {
+        let id = arguments.remove("id").unwrap_or_default();
+        let skill = find(&skills, id.as_str().unwrap_or_default()).cloned();
+        async move {
+            let reader = skill?.reader().cloned().ok_or("the skill has no files")?;
+            reader.call(&Value::from(arguments).to_string()).await
+        }
     };
-    Tool::with_schema("load_skill", description, schema, run).with_effect(Effect::LoadSkill)
+    Tool::with_schema(READ_SKILL_FILE, "Read a file that comes with an active skill.", schema, run)
+        .with_effect(Effect::ReadSkillFile)
+}
+
+fn find<'a>(skills: &'a [Skill], id: &str) -> Result<&'a Skill, ToolError> {
+    skills.iter().find(|skill| skill.id() == id).ok_or_else(|| {
+        let ids = Vec::from_iter(skills.iter().map(Skill::id)).join(", ");
+        ToolError::message(format!("there is no skill {id:?}. The skills are: {ids}"))
+    })
 }

@@ -3,6 +3,7 @@
 mod builder;
 pub(crate) mod builtin;
 pub(crate) mod prompt;
+pub(crate) mod search;
 
 use std::fmt;
 use std::sync::Arc;
@@ -43,10 +44,18 @@ pub(crate) struct Definition {
     pub(crate) hooks: Vec<Hook>,
     pub(crate) middleware: Vec<Box<dyn Middleware>>,
     pub(crate) skills: Vec<Skill>,
+    pub(crate) offers_skills: bool,
     pub(crate) handoffs: Vec<AgentRef>,
     pub(crate) limits: Limits,
     /// The system prompt of a call that has no skills, handoffs or appendix, unless it can vary.
     pub(crate) prepared_prompt: Option<String>,
+}
+
+impl Definition {
+    pub(crate) fn defers_tools(&self) -> bool {
+        self.toolsets.iter().any(Toolset::is_deferred)
+            || self.tools.iter().any(|tool| tool.0.is_deferred)
+    }
 }
 
 pub(crate) struct Limits {
@@ -118,7 +127,6 @@ impl From<&String> for AgentRef {
 }
 
 impl From<&str> for AgentRef {
-    #[inline]
     fn from(id: &str) -> Self {
         Self(Target::Id(id.into()))
     }

@@ -50,7 +50,10 @@ impl Prompt {
 pub(crate) fn compose(own: &str, skills: &[Skill], listed: &[Tool]) -> String {
     let mut prompt = own.to_owned();
     for skill in skills {
-        push_part(&mut prompt, skill.overlay());
+        match skill.reader() {
+            Some(_) => push_part(&mut prompt, &skill.instructions()),
+            None => push_part(&mut prompt, skill.overlay()),
+        }
     }
     if !listed.is_empty() {
         push_part(&mut prompt, "Available tools:");

@@ -1,165 +1,378 @@
-//! Runs the tool calls of one reply, concurrently and inside the call's own future.
+//! Runs the open batch, concurrently and inside the call's own future.
+//!
+//! A tool call takes three steps: its hooks run, its start is saved, and it runs. The first and the
+//! last are futures that know nothing of the log. Between them the dispatcher records what happened.
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
-use std::sync::atomic::Ordering::Relaxed;
+use std::mem;
+use std::pin::pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use tracing::Instrument;
 
-use super::record::result_event;
-use super::{Record, Stage};
-use crate::context::with_context;
-use crate::error::ToolError;
+use super::agent::ActiveAgent;
+use super::prepare::{self, Clearance};
+use super::run::{LiveTool, Run, check};
+use super::session::cannot_suspend;
+use crate::agent::builtin::SkillId;
+use crate::context::{Children, InvokeContext, Reporter, ToolScope, with_context};
+use crate::error::{Failure, ToolError};
 use crate::event::EventKind;
-use crate::message::{Content, Finish, ToolCall, ToolResult};
+use crate::future_set::FutureSet;
+use crate::log::{Fact, LoadedSkill, Pending, Progress, Slot, Verdict};
+use crate::message::{Content, Finish, Message, Reply, ToolCall, ToolResult};
 use crate::metrics::Count;
 use crate::middleware::NextTool;
 use crate::tool::{Effect, Tool};
 use crate::trace;
 use crate::unwind::catch_future;
 
-/// Leaves a result in each open call, unless the call is cancelled first.
-pub(super) fn dispatch(stage: &Stage, record: &Record) -> impl Future<Output = ()> {
-    let calls = record.open_tool_calls();
-    let mut running = Running { futures: Vec::new(), spare: None };
-    let (mut next, mut last_runs_alone) = (0, false);
-    poll_fn(move |cx| {
-        running.poll(cx);
-        while let Some(call) = calls.get(next) {
-            let tool = stage.tool(call.name());
-            let runs_alone = tool.is_some_and(|tool| tool.0.sequential);
-            let limit = if runs_alone || last_runs_alone {
-                1
-            } else {
-                stage.agent.0.limits.tool_concurrency
-            };
-            if running.futures.len() >= limit {
-                break;
+/// How often an idempotent tool is started in all. One that kills its process must not do so for ever.
+pub(super) const MAX_STARTS: u32 = 3;
+
+/// Takes the batch as far as it can go. If some of it has to wait, the call suspends.
+pub(super) async fn run_tools(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    run.journal.deliver_results();
+    run.end_step().await?;
+    run.tools.clear();
+    run.tools.resize_with(run.journal.state().batch.slots.len(), || None);
+    let mut dispatch = Dispatch {
+        agent,
+        run,
+        futures: FutureSet::default(),
+        next: 0,
+        last_runs_alone: false,
+        first_waiting: None,
+        starting: Vec::new(),
+        failure: None,
+    };
+    poll_fn(|cx| dispatch.poll(cx)).await?;
+    drop(dispatch);
+    check(run.context())?;
+    if run.journal.state().batch.is_open() {
+        return run.suspend().await;
+    }
+    run.journal
+        .state()
+        .call
+        .as_ref()
+        .map_or(Ok(()), |call| agent.follow_handoff(call, &run.reporter))
+}
+
+struct Dispatch<'a, 'r> {
+    agent: &'a ActiveAgent,
+    run: &'r mut Run,
+    futures: FutureSet<'a, (usize, Step<'a>)>,
+    /// The index of the next call to take up.
+    next: usize,
+    last_runs_alone: bool,
+    /// The index of the first call that waits for an answer.
+    first_waiting: Option<usize>,
+    /// The calls whose start is recorded and not yet saved.
+    starting: Vec<(usize, &'a Tool)>,
+    /// After a failure nothing more starts, and what is running may finish.
+    failure: Option<Failure>,
+}
+
+/// What one of a tool call's futures ends with.
+enum Step<'a> {
+    Cleared(&'a Tool, Clearance),
+    Finished(Result<Content, ToolError>),
+}
+
+impl<'a> Dispatch<'a, '_> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        for key in self.futures.take_woken(cx) {
+            if let Some((index, step)) = self.futures.poll(key) {
+                self.advance(index, step);
             }
-            let context = record.context().for_tool_call(call.id.clone());
-            running.start(with_context(context, answer(stage, record, next, tool)), cx);
-            (next, last_runs_alone) = (next + 1, runs_alone);
         }
-        if running.futures.is_empty() { Poll::Ready(()) } else { Poll::Pending }
-    })
-}
-
-struct Running<F> {
-    futures: Vec<Pin<Box<F>>>,
-    /// The box of a future that finished at once, which serves the next.
-    spare: Option<Pin<Box<F>>>,
-}
-
-impl<F: Future<Output = ()>> Running<F> {
-    fn poll(&mut self, cx: &mut Context<'_>) {
-        self.futures.retain_mut(|future| future.as_mut().poll(cx).is_pending());
+        loop {
+            self.start_saved();
+            while self.take_up_next() {
+                self.start_saved();
+            }
+            if self.futures.is_empty() && self.starting.is_empty() {
+                return Poll::Ready(self.failure.take().map_or(Ok(()), Err));
+            }
+            if self.is_saved() || self.failure.is_some() {
+                return Poll::Pending;
+            }
+            match self.run.journal.ledger.poll_save(&self.run.reporter, cx) {
+                Poll::Ready(result) => self.failure = result.err(),
+                Poll::Pending => return Poll::Pending,
+            }
+        }
     }
 
-    fn start(&mut self, future: F, cx: &mut Context<'_>) {
-        let mut future = match self.spare.take() {
-            Some(mut boxed) => {
-                boxed.set(future);
-                boxed
-            }
-            None => Box::pin(future),
+    /// A store that keeps only messages gets the batch's results together, and nothing before.
+    fn is_saved(&self) -> bool {
+        let session = self.run.journal.ledger.session.as_ref();
+        session.is_none_or(|session| !session.keeps_log || session.is_saved())
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.failure.is_some() || self.run.context().is_cancelled()
+    }
+
+    fn slot(&self, index: usize) -> &Slot {
+        &self.run.journal.state().batch.slots[index]
+    }
+
+    /// Takes up the next call, unless there is none or it has to let others finish first.
+    fn take_up_next(&mut self) -> bool {
+        let (index, limits) = (self.next, &self.agent.agent.0.limits);
+        let Some(slot) = self.run.journal.state().batch.slots.get(index) else { return false };
+        if slot.is_finished() {
+            self.next += 1;
+            return true;
+        }
+        let call = prepare::real_call(self.agent, &slot.call);
+        let runs_alone = limits.tool_concurrency == 1
+            || self.agent.tool(call.name()).is_some_and(|tool| tool.0.sequential);
+        // The order that such a tool is promised also holds across a wait for an answer.
+        let busy = self.futures.len() + self.starting.len();
+        let is_held_up = if runs_alone || self.last_runs_alone {
+            busy > 0 || self.first_waiting.is_some()
+        } else {
+            busy >= limits.tool_concurrency
         };
-        match future.as_mut().poll(cx) {
-            Poll::Ready(()) => self.spare = Some(future),
-            Poll::Pending => self.futures.push(future),
+        if is_held_up || self.is_stopping() {
+            return false;
+        }
+        (self.next, self.last_runs_alone) = (index + 1, runs_alone);
+        if slot.is_waiting() {
+            self.first_waiting.get_or_insert(index);
+        } else {
+            self.take_up(index, call);
+        }
+        true
+    }
+
+    fn take_up(&mut self, index: usize, call: ToolCall) {
+        let (agent, journal) = (self.agent, &self.run.journal);
+        let (slots, slot) = (&journal.state().batch.slots[..], self.slot(index));
+        let reply = journal.state().answer.and_then(|at| journal.messages.get(at));
+        let finish = reply.and_then(Message::as_reply).map_or(&Finish::Stop, Reply::finish);
+        let tool = prepare::admit(agent, &call, (slots, index), finish);
+        let goes_on = match &slot.progress {
+            Progress::Started => {
+                slot.starts < MAX_STARTS && tool.as_ref().is_ok_and(|tool| tool.0.is_idempotent)
+            }
+            Progress::Answered(answer) => matches!(**answer, Verdict::Result(_)),
+            _ => true,
+        };
+        if !goes_on {
+            let result = slot.result_so_far();
+            return self.run.finish_tool(index, result, None);
+        }
+        if slot.starts == 0 && slot.waits == 0 {
+            self.run.context().parts().meter.add(Count::ToolCalls, 1);
+        }
+        self.run.reporter.emit_tool(|| EventKind::ToolCall {
+            id: call.id().to_owned(),
+            name: call.name().to_owned(),
+            arguments: call.arguments().to_owned(),
+        });
+
+        let (approval, context) = (slot.approval.clone(), self.context_for(index, &call, &tool));
+        let span = trace::tool_span(&call, &context);
+        let live = LiveTool {
+            context: context.clone(),
+            span,
+            call: call.clone(),
+            is_starting: false,
+            has_started: false,
+        };
+        self.run.tools[index] = Some(live);
+        self.launch(index, async move {
+            Reporter::of(&context).read().await;
+            let cleared = async {
+                let tool = tool?;
+                Ok(Step::Cleared(
+                    tool,
+                    prepare::clear(agent, &context, tool, call, approval).await?,
+                ))
+            };
+            let step = catch_future(pin!(cleared)).await.map_err(ToolError::panicked).flatten();
+            step.unwrap_or_else(|error| Step::Finished(Err(error)))
+        });
+    }
+
+    fn context_for(
+        &self,
+        index: usize,
+        call: &ToolCall,
+        tool: &Result<&Tool, ToolError>,
+    ) -> InvokeContext {
+        let (tool, slot) = (tool.as_ref().ok(), self.slot(index));
+        // Resuming a child means running its tool again, which only some tools can bear.
+        let resumes_children = tool.is_some_and(|tool| tool.0.is_idempotent || tool.0.is_agent);
+        let children = (resumes_children && self.run.context().can_suspend()).then(|| {
+            let logs = match &slot.progress {
+                Progress::ChildrenWait(logs) => logs.clone(),
+                _ => Vec::new(),
+            };
+            Children::new(self.path(index), logs)
+        });
+        self.run.context().for_tool_call(ToolScope::new(
+            call.clone(),
+            self.run.journal.state().batch.id.map(|batch| (batch, index)),
+            tool.map(|tool| tool.annotations().clone()).unwrap_or_default(),
+            self.agent.agent.0.limits.max_tool_result_bytes,
+            children,
+        ))
+    }
+
+    /// Tells this attempt at a tool call from every other in the log, children's included.
+    fn path(&self, index: usize) -> String {
+        let reply = self.run.journal.state().batch.id.map_or(0, |batch| batch.reply);
+        let above = self.run.context().siblings().map_or("", Children::path);
+        format!("{above}-{reply}-{index}-{}", self.slot(index).waits)
+    }
+
+    /// Polls one of a tool call's futures for the first time, inside its context and span.
+    fn launch(&mut self, index: usize, step: impl Future<Output = Step<'a>> + Send + 'a) {
+        let Some(live) = &self.run.tools[index] else { return };
+        let step = async move { (index, step.await) }.instrument(live.span.clone());
+        if let Some((index, step)) = self.futures.start(with_context(live.context.clone(), step)) {
+            self.advance(index, step);
         }
     }
-}
 
-async fn answer(stage: &Stage, record: &Record, index: usize, tool: Option<&Tool>) {
-    let (context, call) = (record.context(), &record.open_tool_calls()[index]);
-    if context.is_cancelled() {
-        return;
-    }
-    context.parts().meter.add(Count::ToolCalls, 1);
-    record.reporter.emit_tool(|| EventKind::ToolCall {
-        id: call.id().to_owned(),
-        name: call.name().to_owned(),
-        arguments: call.arguments().to_owned(),
-    });
-    record.reporter.read().await;
-
-    let running = run(stage, record, index, tool).instrument(trace::tool_span(call, context));
-    let mut running = pin!(running);
-    let output = match catch_future(running.as_mut()).await {
-        Ok(Ok(None)) => return,
-        Ok(Ok(Some(content))) => Ok(content),
-        Ok(Err(error)) => Err(error),
-        Err(panic) => Err(ToolError::panicked(panic)),
-    };
-    trace::record_tool(running.span(), &output, context);
-
-    let limit = stage.agent.0.limits.max_tool_result_bytes;
-    let (result, error) = match output {
-        Ok(content) => (ToolResult::new(call, cut(content, limit)), None),
-        Err(error) => (ToolResult::error(call, cut(error.model_text().into(), limit)), Some(error)),
-    };
-    record.reporter.emit_tool(|| result_event(&result, error));
-    *record.open_calls[index].result.lock() = Some(result);
-}
-
-/// The tool's output, or `None` if the call was cancelled before the tool could start.
-async fn run(
-    stage: &Stage,
-    record: &Record,
-    index: usize,
-    tool: Option<&Tool>,
-) -> Result<Option<Content>, ToolError> {
-    let tool = admit(stage, record, index, tool)?;
-    let (context, call) = (record.context(), &record.open_tool_calls()[index]);
-    let mut checked: Option<ToolCall> = None;
-    for hook in context.hooks().iter().chain(&stage.earlier_hooks).chain(&stage.agent.0.hooks) {
-        checked = Some(Box::pin(hook.check(checked.unwrap_or_else(|| call.clone()))).await?);
-    }
-    if context.is_cancelled() {
-        return Ok(None);
-    }
-    record.open_calls[index].started.store(true, Relaxed);
-    let call = checked.as_ref().unwrap_or(call);
-    if let Some(effect) = tool.0.effect {
-        stage.pending_effects.lock().push((index, effect, call.clone()));
-    }
-    let timeout = tool.0.timeout.as_ref().or(stage.agent.0.limits.tool_timeout.as_ref());
-    NextTool { rest: &stage.agent.0.middleware, tool, timeout }.start(call).await.map(Some)
-}
-
-/// The tool, or why this call may not run at all.
-fn admit<'a>(
-    stage: &Stage,
-    record: &Record,
-    index: usize,
-    tool: Option<&'a Tool>,
-) -> Result<&'a Tool, ToolError> {
-    let calls = record.open_tool_calls();
-    let is_handoff = |tool: Option<&Tool>| {
-        tool.is_some_and(|tool| matches!(tool.0.effect, Some(Effect::Handoff(_))))
-    };
-    let why = match (tool, record.finish()) {
-        (_, Finish::Refused) => "not run: the reply was refused".to_owned(),
-        // Even arguments that parse may be incomplete: some servers close the JSON themselves.
-        (_, Finish::Length) if index + 1 == calls.len() => {
-            "not run: the reply met the token limit and this call was cut off. Call it again with \
-             shorter arguments."
-                .to_owned()
+    fn advance(&mut self, index: usize, step: Step<'a>) {
+        match step {
+            Step::Finished(output) => self.finish(index, output),
+            Step::Cleared(..) if self.is_stopping() => {}
+            Step::Cleared(tool, clearance) => self.act_on(index, tool, clearance),
         }
-        (None, _) => {
-            let names = Vec::from_iter(stage.tools().iter().map(Tool::name));
-            let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-            format!("there is no tool {:?} here. The tools are: {known}", calls[index].name())
-        }
-        _ if is_handoff(tool)
-            && calls[..index].iter().any(|call| is_handoff(stage.tool(call.name()))) =>
+    }
+
+    fn act_on(&mut self, index: usize, tool: &'a Tool, clearance: Clearance) {
+        let (asks, reason, call) = match clearance {
+            Clearance::Run(call) => (false, None, call),
+            Clearance::Ask { call, reason } => (true, reason, call),
+        };
+        if let Progress::Answered(answer) = &self.slot(index).progress
+            && let Verdict::Result(content) = &**answer
         {
-            "not run: only the first handoff of a turn counts".to_owned()
+            // Middleware sees a result that was given as it sees any other, and may redact it.
+            let (given, middleware) =
+                (tool.returning(content.clone()), &self.agent.agent.0.middleware);
+            return self.launch(index, async move {
+                call_tool(NextTool { rest: middleware, tool: &given, timeout: None }, call).await
+            });
         }
-        (Some(tool), _) => return Ok(tool),
-    };
-    Err(ToolError::message(why))
+        if asks || tool.is_external() {
+            return self.ask(index, &call, reason, !asks);
+        }
+        if tool.0.effect == Some(Effect::ReadSkillFile)
+            && let Err(error) =
+                prepare::check_skill_is_active(self.agent, &self.run.journal.state().skills, &call)
+        {
+            return self.finish(index, Err(error));
+        }
+        if let Some(live) = &mut self.run.tools[index] {
+            (live.call, live.is_starting) = (call, true);
+        }
+        self.run.journal.record(Fact::ToolStarted { index });
+        self.starting.push((index, tool));
+    }
+
+    fn ask(&mut self, index: usize, call: &ToolCall, reason: Option<String>, is_external: bool) {
+        let context = self.run.context();
+        let Some(call_id) = context.call_id().filter(|_| context.can_suspend()) else {
+            let why = "blocked: this tool call needs an answer from outside, and a nested call \
+                       cannot wait for one";
+            return self.finish(index, Err(ToolError::message(why)));
+        };
+        let pending = Pending {
+            id: format!("{call_id}{}", self.path(index)),
+            tool: call.name().to_owned(),
+            arguments: call.arguments().to_owned(),
+            reason,
+            is_external,
+            tool_call_id: call.id().to_owned(),
+        };
+        self.wait(index, Fact::ToolWaits { index, pending: Arc::new(pending) });
+    }
+
+    fn wait(&mut self, index: usize, fact: Fact) {
+        if !self.run.journal.keeps_facts() {
+            self.failure = Some(cannot_suspend());
+            return;
+        }
+        self.run.journal.record(fact);
+        self.run.tools[index] = None;
+        self.first_waiting.get_or_insert(index);
+    }
+
+    /// Runs the tools whose start the store has confirmed.
+    fn start_saved(&mut self) {
+        if self.starting.is_empty() || !(self.is_saved() || self.is_stopping()) {
+            return;
+        }
+        let agent = &*self.agent.agent.0;
+        for (index, tool) in mem::take(&mut self.starting) {
+            let is_stopping = self.is_stopping();
+            let Some(live) = self.run.tools[index].as_mut().filter(|_| !is_stopping) else {
+                continue;
+            };
+            live.has_started = true;
+            let timeout = tool.0.timeout.as_ref().or(agent.limits.tool_timeout.as_ref());
+            let next = NextTool { rest: &agent.middleware, tool, timeout };
+            let call = live.call.clone();
+            self.launch(index, call_tool(next, call));
+        }
+    }
+
+    fn finish(&mut self, index: usize, output: Result<Content, ToolError>) {
+        let Some(live) = &self.run.tools[index] else { return };
+        if let Some(children) = live.context.children().and_then(Children::take_if_suspended) {
+            return self.wait(index, Fact::ChildrenWait { index, children });
+        }
+        trace::record_tool(&live.span, &output, &live.context);
+        let (slot, limit) = (self.slot(index), self.agent.agent.0.limits.max_tool_result_bytes);
+        let (result, error) = match output {
+            Ok(content) => (ToolResult::new(&slot.call, cut(content, limit)), None),
+            // That it may not run again says nothing of its first run.
+            Err(error) if slot.progress == Progress::Started && !live.has_started => {
+                (ToolResult::interrupted(&slot.call), Some(error))
+            }
+            Err(error) => {
+                (ToolResult::error(&slot.call, cut(error.model_text().into(), limit)), Some(error))
+            }
+        };
+        if let Some(effect) = self.effect(index, live).filter(|_| error.is_none()) {
+            self.run.journal.record(effect);
+        }
+        self.run.finish_tool(index, result, error);
+    }
+
+    /// What a tool's success changes in the call itself.
+    fn effect(&self, index: usize, live: &LiveTool) -> Option<Fact> {
+        let (agent, tool) = (self.agent, self.agent.tool(live.call.name())?);
+        match tool.0.effect.filter(|_| live.has_started) {
+            Some(Effect::Handoff(target)) => {
+                let to = agent.handoff_target(agent.agent.0.handoffs.get(target)?).ok()?;
+                Some(Fact::Handoff { to: agent.shared.catalog.record_of(to) })
+            }
+            Some(Effect::LoadSkill) => {
+                let SkillId { id } = serde_json::from_str(live.call.arguments()).ok()?;
+                let allowed_tools =
+                    agent.offered_skills().find(|skill| skill.id() == id)?.allowed_tools();
+                let allowed_tools = allowed_tools.map(<[String]>::to_vec);
+                Some(Fact::SkillLoaded(Arc::new(LoadedSkill { id, allowed_tools })))
+            }
+            _ => tool.0.ends_call.then_some(Fact::FinalResult { index }),
+        }
+    }
+}
+
+async fn call_tool<'a>(next: NextTool<'_>, call: ToolCall) -> Step<'a> {
+    let output = catch_future(pin!(async { next.run(call).await })).await;
+    Step::Finished(output.map_err(ToolError::panicked).flatten())
 }
 
 fn cut(mut content: Content, limit: usize) -> Content {

@@ -1,17 +1,36 @@
 //! One call, from its first poll to its one exit.
 //!
-//! `turns` is the loop. It can be dropped at any await, so it keeps all finished work in a
-//! `Record` that outlives it. This file races it against the token and the deadline, and then
-//! makes the result from the record.
+//! What a call has done is in its log, and what it does next follows from that: see
+//! [`log`](crate::log). This module is the driver, which does the I/O.
+//!
+//! | File | Does |
+//! |---|---|
+//! | `start` | reads the log, and begins a new call or resumes the last one |
+//! | `turns` | the loop: asks the state what is next, does it, and records what happened |
+//! | `request`, `dispatch` | one request to the model; one batch of tools |
+//! | `exit` | closes the log, however the loop ended |
+//! | `journal`, `session` | the log in memory; its way to the store |
+//!
+//! The loop can be dropped at any await, so all that it has finished is in a [`Run`] that outlives
+//! it. This file races the loop against the token and the deadline, and then takes the exit.
 
+mod agent;
+mod answers;
 mod dispatch;
-mod goal;
-mod host;
+mod exit;
+mod inbox;
+mod journal;
 mod outcome;
-mod record;
+mod output;
+mod prepare;
 mod registry;
+mod remembered;
+mod render;
+mod request;
+mod run;
 mod session;
-mod stage;
+mod shared;
+mod start;
 mod turns;
 
 use std::future::poll_fn;
@@ -20,14 +39,15 @@ use std::task::{Context, Poll};
 
 use tracing::Span;
 
-pub(crate) use goal::Goal;
-pub(crate) use host::{Catalog, Host};
+pub(crate) use agent::ActiveAgent;
 pub(crate) use outcome::claim;
 pub use outcome::{InvokeError, InvokeOutput};
-pub(crate) use record::Record;
-pub(crate) use registry::{Admission, Registry, Ticket};
-pub(crate) use stage::{Brief, Stage};
+pub(crate) use output::OutputMode;
+pub(crate) use registry::{Admission, Registration, Registry};
+pub(crate) use run::{CallOptions, Input, Run};
+pub(crate) use shared::{Catalog, Shared};
 
+use self::run::check;
 use crate::BoxFuture;
 use crate::context::InvokeContext;
 use crate::context::time::sleep_on;
@@ -38,16 +58,15 @@ use crate::token::{CancellationToken, Cancelled, InvokeStatus};
 use crate::trace;
 use crate::unwind::catch;
 
-pub(crate) type Step<T = ()> = Result<T, Box<Failure>>;
 pub(crate) type Outcome = Result<InvokeOutput, InvokeError>;
 
 pub(crate) struct Call {
-    pub(crate) record: Record,
+    pub(crate) run: Run,
     /// `None` if the call was refused at entry, and once it has ended.
-    pub(crate) stage: Option<Stage>,
+    pub(crate) agent: Option<ActiveAgent>,
     pub(crate) failure: Option<Box<Failure>>,
     pub(crate) token: CancellationToken,
-    pub(crate) ticket: Option<Ticket>,
+    pub(crate) registration: Option<Registration>,
     /// The caller's span until the first poll, and then the call's own.
     pub(crate) span: Span,
     /// Where the result goes, for a call that runs as a task.
@@ -57,20 +76,15 @@ pub(crate) struct Call {
 
 impl Call {
     pub(crate) async fn run(&mut self) -> Outcome {
-        if let Some(stage) = &mut self.stage {
+        if let Some(agent) = &mut self.agent {
             // `invoke(..).instrument(span)` enters its span only now. A task's poller is no parent.
             let polling = if self.handle.is_none() { trace::current_span() } else { Span::none() };
             let parent = if polling.is_none() { &self.span } else { &polling };
-            self.span = trace::call_span(
-                parent,
-                stage.agent.id(),
-                &*stage.agent.0.model,
-                self.record.context(),
-            );
+            let context = self.run.context().clone();
+            self.span = trace::call_span(parent, agent.id(), agent.model(), &context);
             drop(polling);
 
-            let context = self.record.context().clone();
-            let mut work = pin!(Some(turns::run(stage, &mut self.record)));
+            let mut work = pin!(Some(turns::run(agent, &mut self.run)));
             let mut race = Race { token: &self.token, fired: None, timer: None };
             let result =
                 poll_fn(|cx| self.span.in_scope(|| race.poll(&context, work.as_mut(), cx))).await;
@@ -79,9 +93,9 @@ impl Call {
             // After the token has fired, so that destructors can see that it has.
             drop(catch(|| work.set(None)));
         }
-        self.record.answer_open_calls();
-        if self.record.session.is_some() {
-            let closed = Box::pin(self.record.close_session()).await;
+        exit::close_log(self.agent.as_mut(), &mut self.run);
+        if let Some(session) = &mut self.run.journal.ledger.session {
+            let closed = Box::pin(session.close(&self.run.reporter)).await;
             if let (Err(error), Some(failure)) = (closed, &mut self.failure) {
                 failure.message += &format!("; also, {}", error.message);
             }
@@ -97,44 +111,39 @@ impl Call {
                 InvokeErrorKind::NoExecutor.because("the executor stopped before the call ended");
             self.failure = settle(&self.token, Err(stopped));
         }
-        // Nothing may follow the drop, and no callback may run inside it.
-        self.record.reporter.close(None::<fn() -> EventKind>);
-        self.record.answer_open_calls();
-        match self.handle.take() {
-            Some(handle) => handle.send(self.exit()),
-            None => self.release(),
+        // The call's own listener hears nothing from inside a drop. A parent's must hear the end.
+        self.run.reporter.close_own_listener();
+        exit::close_log(self.agent.as_mut(), &mut self.run);
+        let outcome = self.exit();
+        if let Some(handle) = self.handle.take() {
+            handle.send(outcome);
         }
     }
 
     fn exit(&mut self) -> Outcome {
-        let answer =
-            self.stage.as_mut().map(|stage| (stage.agent.0.id.clone(), stage.goal.take_value()));
-        self.release();
-        let outcome = outcome::make(&mut self.record, answer, self.failure.take());
+        self.ended = true;
+        self.run.context().steering().close();
+        let report = exit::report(self.agent.as_ref(), &mut self.run);
+        drop(catch(|| self.agent = None));
+        let outcome = report.into_outcome(self.failure.take());
+
         let error = outcome.as_ref().err();
         if !self.span.is_disabled() {
-            let metrics = self.record.context().metrics();
+            let metrics = self.run.context().metrics();
             trace::record_tokens(&self.span, metrics.input_tokens(), metrics.output_tokens());
-            error.inspect(|error| trace::record_error(&self.span, &error.kind().label()));
+            // A call that waits for an answer has done nothing wrong.
+            let fault = error.filter(|error| error.kind() != InvokeErrorKind::Suspended);
+            fault.inspect(|error| trace::record_error(&self.span, &error.kind().label()));
         }
         self.span = Span::none();
-        self.record.reporter.close(Some(|| EventKind::End {
+        self.run.reporter.close(|| EventKind::End {
             status: self.token.status(),
             text: outcome.as_ref().map_or_else(InvokeError::text, InvokeOutput::text).to_owned(),
             error: error.map(InvokeError::to_string),
-        }));
-        self.ticket = None;
+            pending: error.map_or(Vec::new(), |error| error.pending().to_vec()),
+        });
+        self.registration = None;
         outcome
-    }
-
-    #[inline]
-    fn release(&mut self) {
-        self.ended = true;
-        self.record.context().steering().close();
-        if let Some(session) = self.record.session.take() {
-            drop(session);
-        }
-        drop(catch(|| self.stage = None));
     }
 }
 
@@ -147,39 +156,29 @@ impl Drop for Call {
 }
 
 /// Decides how the call ended: as `result` says, unless that has been decided.
-#[inline]
-pub(crate) fn settle(token: &CancellationToken, result: Step) -> Option<Box<Failure>> {
+pub(crate) fn settle(
+    token: &CancellationToken,
+    result: Result<(), Failure>,
+) -> Option<Box<Failure>> {
     let (status, reason) = match &result {
-        Ok(()) => (InvokeStatus::Completed, "the call has ended".into()),
-        Err(_) => (InvokeStatus::Failed, "the call has failed".into()),
+        Ok(()) => (InvokeStatus::Completed, "the call has ended"),
+        Err(failure) if failure.kind == InvokeErrorKind::Suspended => {
+            (InvokeStatus::Suspended, "the call is suspended")
+        }
+        Err(_) => (InvokeStatus::Failed, "the call has failed"),
     };
-    match token.settle(status, reason) {
+    let failure = match token.settle(status, reason.into()) {
         InvokeStatus::Completed => None,
-        InvokeStatus::Cancelled => Some(cancelled(token)),
+        InvokeStatus::Cancelled => {
+            let reason = token.reason().unwrap_or_default();
+            Some(
+                InvokeErrorKind::Cancelled
+                    .because(format_args!("the call was cancelled: {reason}")),
+            )
+        }
         _ => result.err(),
-    }
-}
-
-#[cold]
-fn cancelled(token: &CancellationToken) -> Box<Failure> {
-    let reason = token.reason().unwrap_or_default();
-    InvokeErrorKind::Cancelled.because(format_args!("the call was cancelled: {reason}"))
-}
-
-/// Fails if the call should go no further.
-#[inline]
-pub(crate) fn check(context: &InvokeContext) -> Step {
-    if context.is_cancelled() {
-        return Err(InvokeErrorKind::Cancelled.because(""));
-    }
-    match context.deadline() {
-        Some(deadline) if deadline.remaining().is_zero() => Err(timed_out()),
-        _ => Ok(()),
-    }
-}
-
-fn timed_out() -> Box<Failure> {
-    InvokeErrorKind::Timeout.because("the call timed out: give it a longer timeout")
+    };
+    failure.map(Box::new)
 }
 
 /// What can end the loop from outside. Neither is waited on until the loop is pending.
@@ -190,13 +189,12 @@ struct Race<'a> {
 }
 
 impl Race<'_> {
-    #[inline]
     fn poll(
         &mut self,
         context: &InvokeContext,
-        work: Pin<&mut Option<impl Future<Output = Step>>>,
+        work: Pin<&mut Option<impl Future<Output = Result<(), Failure>>>>,
         cx: &mut Context<'_>,
-    ) -> Poll<Step> {
+    ) -> Poll<Result<(), Failure>> {
         let poll = catch(|| {
             check(context)?;
             if let Some(Poll::Ready(result)) = work.as_pin_mut().map(|work| work.poll(cx)) {
@@ -210,12 +208,11 @@ impl Race<'_> {
             let timer = self
                 .timer
                 .get_or_insert_with(|| sleep_on(context.executor(), deadline.remaining()));
-            timer.as_mut().poll(cx).map(|()| Err(timed_out()))
+            timer.as_mut().poll(cx).map(|()| Err(run::timed_out()))
         });
         poll.unwrap_or_else(|panic| {
-            Poll::Ready(Err(
-                InvokeErrorKind::Panicked.because(format_args!("the call panicked: {panic}"))
-            ))
+            let message = format_args!("the call panicked: {panic}");
+            Poll::Ready(Err(InvokeErrorKind::Panicked.because(message)))
         })
     }
 }

@@ -1,131 +1,83 @@
 //! What a call leaves behind, whether it completed or not.
 
 use std::error::Error;
-use std::{fmt, mem};
+use std::fmt;
 
 use smol_str::SmolStr;
 
-use super::goal::AnyValue;
-use super::{Outcome, Record};
+use super::output::AnyValue;
 use crate::error::{Failure, InvokeErrorKind, ModelError};
 use crate::id::CallId;
-use crate::log::Conversation;
+use crate::log::{Conversation, Pending};
 use crate::message::{Content, Finish, Message, Reply};
 use crate::metrics::Metrics;
 use crate::queue::MessageQueue;
 use crate::sync::Mutex;
 
-struct Remains {
-    call_id: CallId,
-    conversation: Conversation,
-    metrics: Metrics,
-    undelivered: Vec<Content>,
-    saved: Option<usize>,
-    last_reply: Option<usize>,
-    /// `None` where it is the last reply's.
-    text: Option<String>,
-    agent_id: Option<SmolStr>,
-    /// A structured call's value, until its future has given it a type.
-    value: Mutex<Option<AnyValue>>,
+type Outcome = Result<InvokeOutput, InvokeError>;
+
+/// What an output and an error have in common.
+pub(super) struct Report {
+    pub(super) call_id: CallId,
+    pub(super) conversation: Conversation,
+    pub(super) metrics: Metrics,
+    pub(super) undelivered: Vec<Content>,
+    pub(super) unsaved: Vec<Message>,
+    pub(super) pending: Vec<Pending>,
+    /// The index of the message that ends the answer.
+    pub(super) last_reply: Option<usize>,
+    /// The answer, if it is more than the text of that message.
+    pub(super) text: Option<String>,
+    pub(super) agent_id: Option<SmolStr>,
+    /// A structured call's value, until its future has given it a type. The mutex makes it `Sync`.
+    pub(super) value: Mutex<Option<AnyValue>>,
 }
 
-impl Remains {
-    fn reply(&self) -> Option<&Reply> {
-        self.conversation.messages().get(self.last_reply?).and_then(Message::as_reply)
+impl Report {
+    pub(super) fn into_outcome(self: Box<Self>, failure: Option<Box<Failure>>) -> Outcome {
+        match failure {
+            None => Ok(InvokeOutput { report: self, value: () }),
+            Some(failure) => Err(InvokeError { report: self, failure }),
+        }
+    }
+
+    fn last_message(&self) -> Option<&Message> {
+        self.conversation.messages().get(self.last_reply?)
     }
 
     fn text(&self) -> &str {
-        self.text.as_deref().or_else(|| Some(self.reply()?.content().text())).unwrap_or_default()
-    }
-}
-
-#[inline]
-pub(super) fn make(
-    record: &mut Record,
-    answer: Option<(SmolStr, Option<AnyValue>)>,
-    failure: Option<Box<Failure>>,
-) -> Outcome {
-    let (agent_id, value) = answer.unzip();
-    let remains = Box::write(
-        Box::new_uninit(),
-        Remains {
-            call_id: record.context().call_id().unwrap_or(CallId(0)),
-            metrics: record.context().metrics(),
-            undelivered: Vec::new(),
-            saved: record.saved,
-            text: record.take_text(),
-            last_reply: record.last_reply,
-            conversation: mem::take(&mut record.conversation),
-            agent_id,
-            value: Mutex::new(value.flatten()),
-        },
-    );
-    match failure {
-        None => Ok(InvokeOutput { remains, value: () }),
-        Some(failure) => Err(InvokeError { remains, failure }),
+        self.text.as_deref().or_else(|| self.last_message().map(Message::text)).unwrap_or_default()
     }
 }
 
 /// Moves the waiting messages into a result that is being handed over. Until then they stay in the
 /// queues, where a control finds them if the result is never taken.
-#[inline]
 pub(crate) fn claim(mut outcome: Outcome, queues: &MessageQueue) -> Outcome {
-    let (Ok(InvokeOutput { remains, .. }) | Err(InvokeError { remains, .. })) = &mut outcome;
-    remains.undelivered = queues.take_undelivered();
+    let (Ok(InvokeOutput { report, .. }) | Err(InvokeError { report, .. })) = &mut outcome;
+    report.undelivered = queues.take_undelivered();
     outcome
-}
-
-macro_rules! remains_methods {
-    () => {
-        /// The call's id.
-        pub fn call_id(&self) -> CallId {
-            self.remains.call_id
-        }
-
-        /// The whole conversation, with any that the call started from. Every tool call in it has
-        /// a result, so it can be sent again.
-        pub fn conversation(&self) -> &Conversation {
-            &self.remains.conversation
-        }
-
-        /// Takes the conversation, to go on with it and not copy it.
-        pub fn into_conversation(self) -> Conversation {
-            self.remains.conversation
-        }
-
-        /// What the call and its children used.
-        pub fn metrics(&self) -> Metrics {
-            self.remains.metrics
-        }
-
-        /// The messages that the call's own queues accepted and that are not in the conversation:
-        /// steering first, then follow-ups.
-        pub fn undelivered(&self) -> &[Content] {
-            &self.remains.undelivered
-        }
-    };
 }
 
 /// The result of a call that completed. `T` is the value of a structured call.
 pub struct InvokeOutput<T = ()> {
-    remains: Box<Remains>,
+    report: Box<Report>,
     value: T,
 }
 
 impl<T> InvokeOutput<T> {
     /// The answer.
     pub fn text(&self) -> &str {
-        self.remains.text()
+        self.report.text()
     }
 
     /// Why the model stopped. An answer that was cut short or refused is still an answer.
     pub fn finish(&self) -> &Finish {
-        self.remains.reply().map_or(&Finish::Stop, Reply::finish)
+        self.report.last_message().and_then(Message::as_reply).map_or(&Finish::Stop, Reply::finish)
     }
 
     /// The id of the agent that answered: another than the one called, after a handoff.
     pub fn agent_id(&self) -> &str {
-        self.remains.agent_id.as_deref().unwrap_or_default()
+        self.report.agent_id.as_deref().unwrap_or_default()
     }
 
     /// The value of a structured call.
@@ -138,16 +90,42 @@ impl<T> InvokeOutput<T> {
         self.value
     }
 
-    remains_methods!();
+    /// The call's id.
+    pub fn call_id(&self) -> CallId {
+        self.report.call_id
+    }
+
+    /// The whole conversation, with any that the call started from. Every tool call in it has
+    /// a result, so it can be sent again.
+    pub fn conversation(&self) -> &Conversation {
+        &self.report.conversation
+    }
+
+    /// Takes the conversation, to go on with it and not copy it.
+    pub fn into_conversation(self) -> Conversation {
+        self.report.conversation
+    }
+
+    /// What the call and its children used. A call that was suspended or killed counts on from
+    /// what it had used before.
+    pub fn metrics(&self) -> Metrics {
+        self.report.metrics
+    }
+
+    /// The messages that the call's own queues accepted and that are not in the conversation:
+    /// steering first, then follow-ups.
+    pub fn undelivered(&self) -> &[Content] {
+        &self.report.undelivered
+    }
 }
 
 impl InvokeOutput {
     /// Gives the value its type, which is `()` for a call that is not structured.
-    #[inline]
     pub(crate) fn typed<T: 'static>(mut self) -> InvokeOutput<T> {
-        let value = self.remains.value.get_mut().take().unwrap_or_else(|| Box::new(()));
-        let value = *value.downcast().expect("a call's goal and its future have the same type");
-        InvokeOutput { remains: self.remains, value }
+        let value = self.report.value.get_mut().take().unwrap_or_else(|| Box::new(()));
+        let value =
+            *value.downcast().expect("a call's output mode and its future have the same type");
+        InvokeOutput { report: self.report, value }
     }
 }
 
@@ -165,11 +143,11 @@ impl<T> fmt::Debug for InvokeOutput<T> {
 
 /// Why a call did not complete, and all the work that it had finished.
 ///
-/// In its conversation each tool call has its real result, "interrupted, may have taken effect" or
-/// "not run". To go on, call its stored session again, or pass the conversation to
+/// In its conversation each tool call has its real result, "interrupted, may have taken effect",
+/// "not run" or "waiting for an answer". To go on, call its stored session again, or pass the conversation to
 /// [`Invocation::conversation`](crate::Invocation::conversation).
 pub struct InvokeError {
-    remains: Box<Remains>,
+    report: Box<Report>,
     failure: Box<Failure>,
 }
 
@@ -187,22 +165,58 @@ impl InvokeError {
     /// The id of the agent that had the call, to resume with after a handoff. `None` if the call
     /// was refused before it had one.
     pub fn agent_id(&self) -> Option<&str> {
-        self.remains.agent_id.as_deref()
+        self.report.agent_id.as_deref()
     }
 
     /// The end of the conversation that the history store has not confirmed: the store failed, or
-    /// the call ended while it waited for its session. Empty for a call with no stored history.
+    /// the call ended while it waited for its session. With no stored history it is empty.
+    ///
+    /// A message that a suspended conversation could not take is here in either case, and is not
+    /// in the conversation.
     pub fn unsaved(&self) -> &[Message] {
-        self.remains.saved.map_or(&[], |saved| &self.conversation().messages()[saved..])
+        &self.report.unsaved
+    }
+
+    /// What the conversation waits for. It is not empty for the kind
+    /// [`Suspended`](InvokeErrorKind::Suspended), and may not be for a call that was stopped or
+    /// refused while something waited.
+    pub fn pending(&self) -> &[Pending] {
+        &self.report.pending
     }
 
     /// The text of the last reply, or what had streamed of it. An unfinished reply is only here,
     /// and not in the conversation.
     pub fn text(&self) -> &str {
-        self.remains.text()
+        self.report.text()
     }
 
-    remains_methods!();
+    /// The call's id.
+    pub fn call_id(&self) -> CallId {
+        self.report.call_id
+    }
+
+    /// The whole conversation, with any that the call started from. Every tool call in it has
+    /// a result, so it can be sent again.
+    pub fn conversation(&self) -> &Conversation {
+        &self.report.conversation
+    }
+
+    /// Takes the conversation, to go on with it and not copy it.
+    pub fn into_conversation(self) -> Conversation {
+        self.report.conversation
+    }
+
+    /// What the call and its children used. A call that was suspended or killed counts on from
+    /// what it had used before.
+    pub fn metrics(&self) -> Metrics {
+        self.report.metrics
+    }
+
+    /// The messages that the call's own queues accepted and that are not in the conversation:
+    /// steering first, then follow-ups.
+    pub fn undelivered(&self) -> &[Content] {
+        &self.report.undelivered
+    }
 }
 
 impl fmt::Display for InvokeError {

@@ -44,7 +44,7 @@ pub(crate) enum Admission {
 }
 
 /// A call's place in the registry, which it leaves when this is dropped.
-pub(crate) struct Ticket {
+pub(crate) struct Registration {
     shard: Arc<Shard>,
     key: usize,
 }
@@ -59,7 +59,6 @@ impl Registry {
         Self((0..SHARDS).map(shard).map(Arc::new).collect())
     }
 
-    #[inline]
     pub(crate) fn local_shard(&self) -> &Arc<Shard> {
         static THREADS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
         thread_local!(static INDEX: usize = THREADS.fetch_add(1, Relaxed) % SHARDS);
@@ -93,18 +92,19 @@ impl Registry {
 }
 
 impl Shard {
-    #[inline]
     pub(crate) fn admit(
         self: &Arc<Self>,
         id: CallId,
         token: &CancellationToken,
         is_nested: bool,
-    ) -> Option<Ticket> {
+    ) -> Option<Registration> {
         let mut state = self.state.lock();
         let is_admitted =
             state.admission <= if is_nested { Admission::Nested } else { Admission::All };
-        is_admitted
-            .then(|| Ticket { shard: self.clone(), key: state.calls.insert((id, token.clone())) })
+        is_admitted.then(|| Registration {
+            shard: self.clone(),
+            key: state.calls.insert((id, token.clone())),
+        })
     }
 
     fn emptied(&self) -> Option<CancellationToken> {
@@ -113,7 +113,7 @@ impl Shard {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for Registration {
     fn drop(&mut self) {
         let mut state = self.shard.state.lock();
         let call = state.calls.try_remove(self.key);

@@ -1,87 +1,153 @@
 //! A call's stored history: holding the session, loading it, and saving each step.
 
+use std::future::poll_fn;
 use std::mem;
-use std::pin::pin;
+use std::panic::AssertUnwindSafe;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use super::{Record, Step};
 use crate::context::time::{sleep_on, within};
-use crate::error::{InvokeErrorKind, StoreError, StoreErrorKind};
+use crate::context::{InvokeContext, Reporter, WithContext, with_context};
+use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
 use crate::event::EventKind;
-use crate::store::{Append, HistoryStore, Session, SessionHold, StoreFuture};
-use crate::sync::Mutex;
-use crate::unwind::catch_future;
+use crate::log::{Conversation, Entry, Kind};
+use crate::store::{Append, AppendLog, HistoryStore, ReadLog, Session, SessionHold, StoreFuture};
+use crate::unwind::{catch, catch_future};
 
 /// How long an ended call waits to save its last step and free the session.
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct OpenSession {
-    hold: Arc<dyn SessionHold>,
-    /// How many of the conversation's messages the store has been given.
-    given: usize,
-    /// The store's count once it has confirmed them. Less, if a repair filled gaps in old history.
+    /// `None` only while it is being dropped.
+    hold: Option<Arc<dyn SessionHold>>,
+    /// The call's context, with tasks that its end does not cancel: the last save comes after that.
+    context: InvokeContext,
+    /// False for a store that keeps only messages.
+    pub(super) keeps_log: bool,
+    /// The entries that the store has not been given.
+    queued: Vec<Entry>,
+    /// An append under way, and the number of its messages. It lives here so that a cancellation
+    /// cannot leave its result unknown.
+    appending: Option<(WithContext<StoreFuture<'static, ()>>, usize)>,
+    /// How many entries and how many messages the store has, once that append is confirmed.
+    position: u64,
     version: u64,
-    /// An append under way. It lives here so that a cancellation cannot leave its result unknown.
-    /// The mutex only makes it `Sync`.
-    appending: Mutex<Option<StoreFuture<'static, ()>>>,
-    /// False once an append has failed, and so the version is unknown.
+    /// How many of the last messages the store has not confirmed.
+    pub(super) unconfirmed: usize,
+    /// False once an append has failed, and so the store's position is unknown.
     is_writable: bool,
 }
 
-impl Record {
-    pub(super) async fn open_session(&mut self, store: &dyn HistoryStore, id: &str) -> Step {
-        let hold = store.hold(Session::new(id)).await?.into();
-        let mut history = store.read(Session::new(id)).await?;
-        let version = history.messages().len() as u64;
-        let unsaved = history.close().map_err(|index| {
-            let message = format!("stored message {index} is a tool result with no call");
-            StoreError::new(StoreErrorKind::Damaged, message)
-        })?;
-        let given = history.messages().len() - unsaved;
-        history.messages.append(&mut self.conversation.messages);
-        (self.conversation, self.saved) = (history, Some(given));
-        self.session = Some(Box::new(OpenSession {
-            hold,
-            given,
-            version,
-            appending: Mutex::default(),
+impl OpenSession {
+    /// Waits for the session, and reads it.
+    pub(super) async fn open(
+        store: &dyn HistoryStore,
+        id: &str,
+        loads_whole_history: bool,
+        reporter: &Reporter,
+    ) -> Result<(Box<Self>, Conversation), Failure> {
+        // A listener contains its callbacks' panics, so none can leave it half changed.
+        let listening = AssertUnwindSafe(reporter);
+        let announce = move || listening.emit(|| EventKind::WaitingForSession {});
+        let session = Session::new(id);
+        let read = ReadLog::new(session).with_from_last_cut(!loads_whole_history);
+        let mut open = Box::new(Self {
+            hold: Some(store.hold(session.with_on_wait(&announce)).await?.into()),
+            context: reporter.context.for_store(),
+            keeps_log: true,
+            queued: Vec::new(),
+            appending: None,
+            position: 0,
+            version: 0,
+            unconfirmed: 0,
             is_writable: true,
-        }));
-        Ok(())
+        });
+        let conversation = match store.read_log(read).await {
+            Ok(log) => {
+                (open.position, open.version) = (log.next_position(), log.version());
+                log.into_conversation()
+            }
+            Err(error) if error.kind() == StoreErrorKind::Unsupported => {
+                // A wrapper around another store may pass on facts that it cannot keep up to date.
+                let conversation = store.read(session).await?;
+                if !conversation.pending().is_empty() {
+                    return Err(cannot_suspend());
+                }
+                (open.keeps_log, open.version) = (false, conversation.messages().len() as u64);
+                conversation.into_messages().into()
+            }
+            Err(error) => return Err(error.into()),
+        };
+        Ok((open, conversation))
     }
 
-    pub(super) async fn save(&mut self) -> Step {
-        let Some(session) = &mut self.session else { return Ok(()) };
+    pub(super) fn queue(&mut self, entry: Entry) {
+        self.unconfirmed += usize::from(entry.as_message().is_some());
+        self.queued.push(entry);
+    }
+
+    pub(super) fn is_saved(&self) -> bool {
+        self.is_writable && self.appending.is_none() && self.queued.is_empty()
+    }
+
+    /// All that is queued while one append is under way goes into the next.
+    pub(super) fn poll_save(
+        &mut self,
+        reporter: &Reporter,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Failure>> {
         loop {
-            if let Some(appending) = session.appending.get_mut() {
-                let result = catch_future(pin!(appending)).await;
-                *session.appending.get_mut() = None;
-                session.is_writable = matches!(result, Ok(Ok(())));
-                result.map_err(panicked)??;
-                self.saved = Some(session.given);
-                self.reporter.emit(|| EventKind::Saved { messages: session.version });
+            if let Some((appending, messages)) = &mut self.appending {
+                let result = match catch(|| Pin::new(appending).poll(cx)) {
+                    Ok(poll) => ready!(poll).map_err(Failure::from),
+                    Err(panic) => Err(panicked(panic)),
+                };
+                let messages = *messages;
+                (self.appending, self.is_writable) = (None, result.is_ok());
+                result?;
+                self.unconfirmed -= messages;
+                if messages > 0 {
+                    reporter.emit(|| EventKind::Saved { messages: self.version });
+                }
             }
-            let new = self.conversation.messages()[session.given..].to_vec();
-            if new.is_empty() || !session.is_writable {
-                return Ok(());
+            if self.queued.is_empty() || !self.is_writable {
+                return Poll::Ready(Ok(()));
             }
-            session.given += new.len();
-            let version = session.version + new.len() as u64;
-            let (hold, expected) =
-                (session.hold.clone(), mem::replace(&mut session.version, version));
-            *session.appending.get_mut() =
-                Some(Box::pin(async move { hold.append(Append::new(expected, &new)).await }));
+            self.begin_append();
         }
     }
 
-    pub(super) async fn close_session(&mut self) -> Step {
+    fn begin_append(&mut self) {
+        let (Some(hold), entries) = (self.hold.clone(), mem::take(&mut self.queued)) else {
+            return;
+        };
+        let messages = entries.iter().filter_map(Entry::as_message).count();
+        let (position, version, keeps_log) = (self.position, self.version, self.keeps_log);
+        self.position += entries.len() as u64;
+        self.version += messages as u64;
+        let append = async move {
+            if keeps_log {
+                return hold.append_log(AppendLog::new(position, &entries)).await;
+            }
+            let messages = Vec::from_iter(entries.into_iter().filter_map(|entry| match entry.0 {
+                Kind::Message(message) => Some(message),
+                Kind::Fact(_) => None,
+            }));
+            hold.append(Append::new(version, &messages)).await
+        };
+        self.appending = Some((with_context(self.context.clone(), Box::pin(append)), messages));
+    }
+
+    /// Saves what is left and frees the session.
+    pub(super) async fn close(&mut self, reporter: &Reporter) -> Result<(), Failure> {
         let closing = async {
-            let timer = sleep_on(self.context().executor(), CLOSE_LIMIT);
+            let timer = sleep_on(self.context.executor(), CLOSE_LIMIT);
             let closing = pin!(async {
-                let saved = self.save().await;
-                if let Some(session) = &self.session {
-                    session.hold.release().await;
+                let saved = poll_fn(|cx| self.poll_save(reporter, cx)).await;
+                if let Some(hold) = self.hold.clone() {
+                    with_context(self.context.clone(), async move { hold.release().await }).await;
                 }
                 saved
             });
@@ -94,6 +160,19 @@ impl Record {
     }
 }
 
-fn panicked(panic: String) -> Box<crate::error::Failure> {
+impl Drop for OpenSession {
+    fn drop(&mut self) {
+        let held = (self.appending.take(), self.hold.take());
+        drop(catch(|| self.context.in_scope(|| drop(held))));
+    }
+}
+
+pub(super) fn cannot_suspend() -> Failure {
+    let message = "a tool call has to wait for an answer, and this store keeps only messages: \
+                   implement HistoryStore::read_log and SessionHold::append_log for it";
+    StoreError::new(StoreErrorKind::Unsupported, message).into()
+}
+
+fn panicked(panic: String) -> Failure {
     InvokeErrorKind::Panicked.because(format_args!("the history store panicked: {panic}"))
 }

@@ -1,80 +1,108 @@
-//! The loop: ask the model, run its tools, repeat.
+//! The loop: ask the state what is next, do it, and record what happened.
 
-use super::dispatch::dispatch;
-use super::goal::Verdict;
-use super::{Record, Stage, Step, check};
-use crate::error::InvokeErrorKind;
-use crate::message::{Finish, Message};
+use std::sync::Arc;
+
+use super::agent::ActiveAgent;
+use super::dispatch::run_tools;
+use super::output::Judgement;
+use super::request::{View, ask_model, compact};
+use super::run::{Run, check};
+use super::{inbox, start};
+use crate::error::{Failure, InvokeErrorKind};
+use crate::log::{Fact, Next, Prompted};
+use crate::message::Message;
 
 const LAST_TURN: &str = "This request has no turns left for tools. Answer now, with what you have.";
 
-pub(super) async fn run(stage: &mut Stage, record: &mut Record) -> Step {
-    stage.enter(record.context())?;
-    if let Some((store, session)) = stage.history(record.context()) {
-        Box::pin(record.open_session(store, &session)).await?;
+pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    let has_run = start::load(agent, run).await?;
+    if run.output.is_compaction() {
+        return Box::pin(compact(agent, run)).await;
     }
-    record.check_input()?;
-    if let Some(instructions) = stage.goal.instructions(&*stage.agent.0.model) {
-        record.push(Message::from_loop(instructions));
-    }
-    let is_followed = record.is_followed();
+    start::start(agent, run, has_run).await?;
+    let mut view = View::default();
     loop {
-        if is_followed {
-            record.end_step().await?;
-        }
-        if record.admit_steering(stage.supplied.as_ref()) {
-            record.end_step().await?;
-        }
-        check(record.context())?;
-        stage.refresh(record.context())?;
-        record.begin_reply();
-        let reply = stage.ask(record).await?;
-        record.accept(reply)?;
-        stage.count_turn();
-        if is_followed {
-            record.end_step().await?;
-        }
-
-        if record.has_open_calls() && !stage.is_past_last_turn {
-            dispatch(stage, record).await;
-            check(record.context())?;
-            let batch = record.answer_open_calls();
-            stage.apply_effects(record, batch)?;
-        } else if !record.has_open_calls() && record.finish() != &Finish::Paused {
-            if stops(stage, record)? {
-                return Ok(());
+        match run.journal.state().next() {
+            Next::AskModel => {
+                add_loop_messages(agent, run);
+                run.end_step().await?;
+                if inbox::admit_steering(run) {
+                    run.end_step().await?;
+                }
+                check(run.context())?;
+                ask_model(agent, run, &mut view).await?;
             }
-            continue;
+            Next::RunTools => Box::pin(run_tools(agent, run)).await?,
+            Next::CheckAnswer => {
+                if accept_answer(agent, run)? {
+                    run.end_step().await?;
+                    if !take_next_message(run) {
+                        return Ok(());
+                    }
+                }
+            }
+            Next::OutOfTurns => allow_last_turn(agent, run)?,
         }
-        allow_another_turn(stage, record)?;
     }
 }
 
-/// After an answer: whether the call ends with it. If not, what comes next is in the conversation
-/// or the steering queue.
-#[inline]
-fn stops(stage: &mut Stage, record: &mut Record) -> Step<bool> {
-    if let Verdict::Ask(question) = stage.goal.judge(record, &stage.agent.0.limits)? {
-        stage.refund_turn();
-        record.push(Message::from_loop(question));
-        return Ok(false);
+/// Adds what the model must be told beside the user's message.
+fn add_loop_messages(agent: &ActiveAgent, run: &mut Run) {
+    for note in std::mem::take(&mut run.input.notes) {
+        run.journal.push(Message::note(note));
     }
-    // With no turn left for them, waiting messages come back undelivered.
-    Ok(stage.turns_left == 0 || !record.admit_next_or_close(stage.supplied.as_ref()))
+    if let Some(instructions) = run.output.instructions(agent.model()) {
+        run.journal.push(Message::from_loop(instructions));
+    }
 }
 
-fn allow_another_turn(stage: &mut Stage, record: &mut Record) -> Step {
-    if stage.turns_left > 0 {
-        return Ok(());
+/// Ends the call in the log, or asks the model for the rest or for a correction.
+///
+/// The end is recorded before the queues are closed, so that it is saved with the answer in one
+/// write. If another message comes meanwhile, the call resumes.
+fn accept_answer(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
+    let state = run.journal.state();
+    run.last_reply = state.answer;
+    let answer = state.answer.and_then(|index| run.journal.messages.get(index));
+    let judgement = match answer.zip(state.call.as_ref()) {
+        Some((answer, call)) => run.output.judge(answer, call, &agent.agent.0.limits)?,
+        None => Judgement::Done,
+    };
+    match judgement {
+        Judgement::Done => run.journal.record(Fact::Ended { is_completed: true }),
+        Judgement::Ask(reason, question) => {
+            prompt(run, reason, question);
+            return Ok(false);
+        }
     }
-    if stage.is_past_last_turn || !stage.agent.0.limits.answers_at_turn_limit {
+    Ok(true)
+}
+
+/// Goes on with a steering or follow-up message. With no turn left they come back undelivered.
+fn take_next_message(run: &mut Run) -> bool {
+    let has_turns = run.journal.state().call.as_ref().is_some_and(|call| call.turns_left > 0);
+    let goes_on = has_turns && inbox::admit_next_or_close(run);
+    if let Some(mut call) = run.journal.state().call.as_ref().filter(|_| goes_on).cloned() {
+        call.used = Some(Arc::new(run.context().metrics()));
+        run.journal.record(Fact::Resumed(Arc::new(call)));
+    }
+    goes_on
+}
+
+fn allow_last_turn(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    let is_past = run.journal.state().call.as_ref().is_some_and(|call| call.is_past_last_turn);
+    if is_past || !agent.agent.0.limits.answers_at_turn_limit {
         return Err(InvokeErrorKind::MaxTurns.because(format_args!(
             "the agent {:?} had no answer at the turn limit: raise max_turns, or set \
              answer_at_turn_limit",
-            stage.agent.id()
+            agent.id()
         )));
     }
-    stage.pass_last_turn();
-    record.push(Message::from_loop(LAST_TURN));
+    prompt(run, Prompted::LastTurn, LAST_TURN.to_owned());
     Ok(())
+}
+
+fn prompt(run: &mut Run, reason: Prompted, text: String) {
+    run.journal.push(Message::from_loop(text));
+    run.journal.record(Fact::Prompted { reason });
 }

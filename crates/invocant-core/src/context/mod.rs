@@ -1,32 +1,35 @@
 //! A call's context: what it holds, and how the code inside the call finds it.
 
 mod builder;
+mod children;
 mod extensions;
 mod reporter;
 mod scope;
 mod task;
 pub(crate) mod time;
+mod tool_scope;
 
-use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
 pub use builder::InvokeContextBuilder;
 pub(crate) use builder::Settings;
+pub(crate) use children::Children;
 pub(crate) use extensions::Extensions;
 pub(crate) use reporter::Reporter;
 pub(crate) use scope::scoped;
 pub use scope::{InContext, WithContext, with_context, without_context};
 pub use task::{Task, TaskError, spawn, spawn_blocking};
 pub use time::Deadline;
+pub(crate) use tool_scope::ToolScope;
 
-use crate::executor::{Executor, NoExecutor};
 use crate::hook::Hook;
 use crate::id::CallId;
 use crate::list::List;
 use crate::listener::Listener;
 use crate::metrics::{Meter, Metrics};
 use crate::queue::MessageQueue;
+use crate::spawner::{Executor, NoExecutor};
 use crate::token::CancellationToken;
 
 const UNKNOWN_SESSION: &str = "unknown";
@@ -41,7 +44,14 @@ pub struct InvokeContext(Arc<Frame>);
 
 enum Frame {
     Whole(Parts),
-    Tool { call: InvokeContext, tool_call_id: Arc<str> },
+    Tool {
+        call: InvokeContext,
+        tool: ToolScope,
+    },
+    /// For a store's writes, whose tasks have to outlast the call.
+    Store {
+        call: InvokeContext,
+    },
 }
 
 pub(crate) struct Parts {
@@ -58,8 +68,9 @@ pub(crate) struct CallParts {
     pub(crate) token: CancellationToken,
     pub(crate) deadline: Option<Box<Deadline>>,
     pub(crate) parent: Option<InvokeContext>,
-    /// The call's listener, if it asked for its children's events.
-    pub(crate) hears_children: Option<Weak<Listener>>,
+    /// Weak, since a context can outlive its call and a callback can hold a context.
+    pub(crate) listener: Option<Weak<Listener>>,
+    pub(crate) hears_children: bool,
     pub(crate) depth: u8,
     /// The sessions that this call and its callers hold.
     pub(crate) held: List<Arc<str>>,
@@ -70,7 +81,8 @@ pub(crate) struct CallParts {
 #[repr(align(128))]
 pub(crate) struct Environment {
     pub(crate) executor: Option<Arc<dyn Executor>>,
-    pub(crate) runtime: Weak<dyn Any + Send + Sync>,
+    /// What the layers above keep here for themselves. This module knows none of it.
+    pub(crate) private: Extensions,
     pub(crate) trace_contents: bool,
 }
 
@@ -89,7 +101,6 @@ impl InvokeContext {
 
     /// The context of the call that this code runs in, or `None` outside a call.
     #[doc(alias = "get_current")]
-    #[inline]
     pub fn try_current() -> Option<Self> {
         scope::current()
     }
@@ -165,14 +176,6 @@ impl InvokeContext {
         self.call()?.parent.as_ref()?.call_id()
     }
 
-    /// The id of the tool call that this code serves: in a tool, its hooks and its middleware.
-    pub fn tool_call_id(&self) -> Option<&str> {
-        match &*self.0 {
-            Frame::Whole(_) => None,
-            Frame::Tool { tool_call_id, .. } => Some(tool_call_id),
-        }
-    }
-
     /// The call's own token. Cancelling it cancels the call.
     pub fn token(&self) -> Option<&CancellationToken> {
         Some(&self.call()?.token)
@@ -187,22 +190,25 @@ impl InvokeContext {
         Self(Arc::new(Frame::Whole(parts)))
     }
 
-    pub(crate) fn for_tool_call(&self, tool_call_id: Arc<str>) -> Self {
-        Self(Arc::new(Frame::Tool { call: self.clone(), tool_call_id }))
+    pub(crate) fn for_store(&self) -> Self {
+        Self(Arc::new(Frame::Store { call: self.clone() }))
     }
 
-    #[inline]
+    /// The token that cancels the tasks which are spawned in this context.
+    pub(crate) fn task_token(&self) -> Option<&CancellationToken> {
+        self.token().filter(|_| !matches!(*self.0, Frame::Store { .. }))
+    }
+
     pub(crate) fn parts(&self) -> &Parts {
         let mut context = self;
         loop {
             match &*context.0 {
                 Frame::Whole(parts) => return parts,
-                Frame::Tool { call, .. } => context = call,
+                Frame::Tool { call, .. } | Frame::Store { call } => context = call,
             }
         }
     }
 
-    #[inline]
     pub(crate) fn call(&self) -> Option<&CallParts> {
         self.parts().call.as_ref()
     }

@@ -6,7 +6,7 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
-use super::{CallParts, InvokeContext};
+use super::InvokeContext;
 use crate::event::{Chunk, Event, EventKind};
 use crate::listener::Listener;
 use crate::message::Reply;
@@ -31,37 +31,41 @@ struct Streamed {
 }
 
 impl Reporter {
-    #[inline]
     pub(crate) fn new(context: InvokeContext, listener: Option<Arc<Listener>>) -> Self {
         let forwards = listeners_above(&context).next().is_some();
         Self { context, listener, forwards, streamed: Mutex::default() }
     }
 
-    pub(crate) fn is_heard(&self) -> bool {
+    /// A way to the listeners of the call that `context` belongs to.
+    pub(crate) fn of(context: &InvokeContext) -> Self {
+        let listener = context.call().and_then(|call| call.listener.as_ref()?.upgrade());
+        Self::new(context.clone(), listener)
+    }
+
+    fn is_heard(&self) -> bool {
         self.forwards || self.listener.is_some()
     }
 
-    #[inline]
     pub(crate) fn emit(&self, kind: impl FnOnce() -> EventKind) {
         if self.wants(false) {
             self.send(kind());
         }
     }
 
-    #[inline]
     pub(crate) fn emit_tool(&self, kind: impl FnOnce() -> EventKind) {
         if self.wants(true) {
             self.send(kind());
         }
     }
 
-    /// Sends the last event, if there is one, and lets nothing follow it.
-    #[inline]
-    pub(crate) fn close(&self, last: Option<impl FnOnce() -> EventKind>) {
-        if !self.is_heard() {
-            return;
-        }
-        let last = last.filter(|_| self.wants(false)).and_then(|kind| self.event(kind()));
+    /// Lets the call's own listener hear nothing more. Those above it still do.
+    pub(crate) fn close_own_listener(&self) {
+        self.listener.as_ref().inspect(|listener| listener.close(None));
+    }
+
+    /// Sends the last event, and lets nothing follow it.
+    pub(crate) fn close(&self, last: impl FnOnce() -> EventKind) {
+        let last = self.wants(false).then(last).and_then(|kind| self.event(kind));
         if let Some(event) = &last {
             self.forward(event);
         }
@@ -107,21 +111,18 @@ impl Reporter {
     }
 
     /// Withdraws what has streamed of the current reply.
-    #[inline]
     pub(crate) fn discard(&self) {
         if self.streamed.lock().chunks > 0 {
             self.withdraw();
         }
     }
 
-    #[cold]
     fn withdraw(&self) {
         let text = self.take_streamed();
         self.chunk(Chunk { text: "", discarded: &text });
         self.emit(|| EventKind::Discard { text });
     }
 
-    #[inline]
     pub(crate) fn finish_reply(&mut self, reply: &Reply) {
         if self.is_heard() {
             self.announce(reply);
@@ -162,7 +163,6 @@ impl Reporter {
         }
     }
 
-    #[inline]
     fn wants(&self, tool_event: bool) -> bool {
         self.forwards || self.listener.as_ref().is_some_and(|listener| listener.wants(tool_event))
     }
@@ -193,8 +193,8 @@ fn listeners_above(
         context.call()?.parent.as_ref()
     }
     successors(parent(context), |context| parent(context)).filter_map(|context| {
-        let CallParts { hears_children, .. } = context.call()?;
-        Some((context, hears_children.as_ref()?.upgrade()?))
+        let call = context.call().filter(|call| call.hears_children)?;
+        Some((context, call.listener.as_ref()?.upgrade()?))
     })
 }
 

@@ -9,9 +9,10 @@ use std::task::{Context, Poll};
 use tracing::{Instrument, Span};
 
 use super::{InvokeContext, scoped, with_context, without_context};
-use crate::executor::{BlockingJob, Executor, Job, NoExecutor};
 use crate::metrics::Count;
 use crate::oneshot::{self, Receiver, Sender};
+use crate::spawner::{BlockingJob, Executor, Job, NoExecutor};
+use crate::token::CancellationToken;
 use crate::unwind::catch;
 
 impl Job {
@@ -40,18 +41,18 @@ where
     let context = report.context.clone();
     let call = context.as_ref().and_then(InvokeContext::call);
     let executor = call.and_then(|call| call.environment.executor.as_ref());
-    let (Some(context), Some(call), Some(executor)) = (&context, call, executor) else {
+    let (Some(context), Some(executor)) = (&context, executor) else {
         report.send(Err(TaskError::NoExecutor));
         return task;
     };
-    let mut ended = call.token.cancelled();
+    let mut ended = context.task_token().map(CancellationToken::cancelled);
     // A tuple, so that an unpolled job also drops the future before it reports.
     let owned = (future, report);
     let job = async move {
         let (future, mut report) = { owned };
         let mut future = pin!(Some(future));
         let result = poll_fn(|cx| {
-            let running = Pin::new(&mut ended).poll(cx).is_pending();
+            let running = ended.as_mut().is_none_or(|ended| Pin::new(ended).poll(cx).is_pending());
             let Some(future) = future.as_mut().as_pin_mut().filter(|_| running) else {
                 return Poll::Ready(Err(TaskError::Cancelled));
             };
@@ -91,7 +92,8 @@ struct Blocking<F, T> {
 impl<F: FnOnce() -> T, T> Blocking<F, T> {
     fn run(&mut self) {
         let mut context = self.report.context.clone();
-        if !context.as_ref().is_some_and(InvokeContext::is_cancelled)
+        let token = context.as_ref().and_then(InvokeContext::task_token);
+        if !token.is_some_and(CancellationToken::is_cancelled)
             && let Some(f) = self.f.take()
         {
             let result = || self.span.in_scope(|| catch(f)).map_err(panicked);

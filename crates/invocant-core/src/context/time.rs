@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::{Environment, InvokeContext};
 use crate::BoxFuture;
-use crate::executor::{Executor, NoExecutor};
+use crate::spawner::{Executor, NoExecutor};
 
 /// Longer waits are cut to this, since some timers panic on a time that they cannot hold.
 const LONGEST_SLEEP: Duration = Duration::from_secs(365 * 24 * 60 * 60);

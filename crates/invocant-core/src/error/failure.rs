@@ -36,6 +36,12 @@ pub enum InvokeErrorKind {
     ShuttingDown,
     /// A model, a middleware or a store panicked.
     Panicked,
+    /// The call waits for an approval or for an external tool's result. It has ended for now, and
+    /// goes on when a later one brings an [answer](crate::Invocation::answer) for what is
+    /// [pending](crate::InvokeError::pending). This kind alone goes with the status `Suspended`.
+    Suspended,
+    /// An answer is for nothing that waits, or differs from an earlier one. Nothing has changed.
+    InvalidAnswer,
 }
 
 impl InvokeErrorKind {
@@ -44,9 +50,8 @@ impl InvokeErrorKind {
         format!("{self:?}")
     }
 
-    #[cold]
-    pub(crate) fn because(self, message: impl Display) -> Box<Failure> {
-        Box::new(Failure { kind: self, message: message.to_string(), source: None })
+    pub(crate) fn because(self, message: impl Display) -> Failure {
+        Failure { kind: self, message: message.to_string(), source: None }
     }
 }
 
@@ -58,7 +63,7 @@ pub(crate) struct Failure {
     pub(crate) source: Option<BoxError>,
 }
 
-impl From<ModelError> for Box<Failure> {
+impl From<ModelError> for Failure {
     fn from(error: ModelError) -> Self {
         if error.kind() == ModelErrorKind::Budget {
             return InvokeErrorKind::Budget.because(error);
@@ -69,7 +74,7 @@ impl From<ModelError> for Box<Failure> {
     }
 }
 
-impl From<StoreError> for Box<Failure> {
+impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         let mut failure =
             InvokeErrorKind::Store.because(format_args!("the history store failed: {error}"));

@@ -66,6 +66,10 @@ impl Batch {
         self.first_open < self.slots.len()
     }
 
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.pending().next().is_some()
+    }
+
     pub(crate) fn pending(&self) -> impl Iterator<Item = &Pending> {
         self.slots.iter().flat_map(Slot::pending)
     }

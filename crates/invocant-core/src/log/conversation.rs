@@ -107,14 +107,6 @@ impl Conversation {
         Ok(self.fold(&self.messages)?.0)
     }
 
-    /// Closes every batch, and returns how many results went at the very end.
-    pub(crate) fn close(&mut self) -> Result<usize, usize> {
-        let state = self.repair().map_err(|damage| damage.index)?;
-        let before = self.messages.len();
-        self.messages.extend(state.batch.results_so_far().map(Message::from));
-        Ok(self.messages.len() - before)
-    }
-
     fn fold(&self, messages: &[Message]) -> Result<(State, Vec<Gap>), Damage> {
         let (mut state, mut gaps) = (State::default(), Vec::new());
         let mut facts = self.facts.iter().enumerate().peekable();

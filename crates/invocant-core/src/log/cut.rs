@@ -69,11 +69,11 @@ impl Cut {
 /// The two ends of the text, `bytes` long together, and nothing else of the content.
 ///
 /// The marker gives no length, so that shortening twice gives what shortening once would have.
-pub(crate) fn shorten(content: &Content, bytes: usize) -> Content {
+fn shorten(content: &Content, bytes: usize) -> Content {
     let text = content.text();
     if bytes == 0 {
         DROPPED.into()
-    } else if text.len() <= bytes {
+    } else if text.len() <= bytes.saturating_add(GAP.len()) {
         text.into()
     } else {
         let start = &text[..text.floor_char_boundary(bytes / 2)];

@@ -81,6 +81,8 @@ pub(crate) struct CallRecord {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) earlier_agents: Vec<AgentRecord>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) handoffs: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) hooks: HookSource,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) handoff_enabled: bool,
@@ -89,7 +91,7 @@ pub(crate) struct CallRecord {
     pub(crate) skills: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) output: OutputRecord,
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) budget: Budget,
     /// `None` until the call has used anything.
     #[serde(default, skip_serializing_if = "Option::is_none")]

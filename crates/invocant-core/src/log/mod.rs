@@ -21,10 +21,10 @@ mod fact;
 mod pending;
 mod state;
 
-pub(crate) use batch::{Progress, Slot};
+pub(crate) use batch::{Approval, Progress, Slot};
 pub use conversation::Conversation;
-pub(crate) use conversation::Damage;
-pub(crate) use cut::{Cut, Shortened, shorten};
+pub(crate) use conversation::{Damage, PlacedFact};
+pub(crate) use cut::{Cut, Shortened};
 pub(crate) use entry::Kind;
 pub use entry::{Entry, Log, SessionStatus};
 pub(crate) use fact::{

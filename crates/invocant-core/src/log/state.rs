@@ -24,9 +24,10 @@ pub(crate) struct State {
     pub(crate) answer: Option<usize>,
     /// The replies before that one whose text is part of the answer, since they were paused or cut
     /// off.
-    pub(crate) earlier_parts: Vec<usize>,
+    earlier_parts: Vec<usize>,
     last: Last,
-    messages: usize,
+    /// How many messages there are.
+    pub(crate) messages: usize,
 }
 
 /// How the conversation ends, once the batch is closed.
@@ -65,6 +66,11 @@ impl State {
     /// Whether the model or a tool has something left to do.
     pub(crate) fn is_unanswered(&self) -> bool {
         matches!(self.last, Last::Question | Last::Paused)
+    }
+
+    /// The replies that a further one would continue, since they were paused or cut off.
+    pub(crate) fn answer_parts(&self) -> impl Iterator<Item = usize> {
+        self.earlier_parts.iter().copied().chain(self.answer.filter(|_| self.last == Last::Paused))
     }
 
     pub(crate) fn last_cut(&self) -> Option<&Cut> {
@@ -154,7 +160,8 @@ impl State {
             }
             Fact::ChildrenWait { index, children } => {
                 let slot = batch.unfinished(*index)?;
-                slot.progress = Progress::ChildrenWait(children.clone());
+                // A run that ends in a wait was not killed, so it does not use up the tool's starts.
+                (slot.progress, slot.starts) = (Progress::ChildrenWait(children.clone()), 1);
                 slot.waits = slot.waits.saturating_add(1);
             }
             Fact::Answered { id, answer } => batch.answer(id, answer)?,
@@ -245,6 +252,6 @@ impl CallRecord {
     pub(crate) fn hand_off(&mut self, to: AgentRecord) {
         self.earlier_agents.push(mem::replace(&mut self.agent, to));
         self.earlier_agents.retain(|earlier| earlier.id != self.agent.id);
-        self.has_replied = false;
+        (self.handoffs, self.has_replied) = (self.handoffs.wrapping_add(1), false);
     }
 }

@@ -4,7 +4,7 @@ mod attachment;
 mod citation;
 mod content;
 mod reply;
-mod strict_json;
+pub(crate) mod strict_json;
 mod tool_call;
 mod usage;
 

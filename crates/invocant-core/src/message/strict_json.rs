@@ -10,7 +10,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 /// Protocol buffers' parsers stop at 100 levels, some of which the request itself takes.
 const MAX_DEPTH: u8 = 64;
 
-pub(super) fn is_object(text: &str) -> bool {
+pub(crate) fn is_object(text: &str) -> bool {
     let mut json = serde_json::Deserializer::from_str(text);
     text.trim_ascii_start().starts_with('{')
         && Check { depth: 0 }.deserialize(&mut json).and_then(|()| json.end()).is_ok()

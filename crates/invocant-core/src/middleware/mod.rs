@@ -1,6 +1,7 @@
 //! Code around an agent's model requests and tool calls.
 
 mod attempt;
+mod compaction;
 mod fallback;
 mod gate;
 mod limit;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Middleware;
 use crate::BoxFuture;
+use crate::context::InvokeContext;
 use crate::context::time::{sleep, within};
 use crate::error::ToolError;
 use crate::message::{Content, ToolCall};
@@ -23,21 +24,19 @@ impl<'a> NextTool<'a> {
     pub fn run(self, call: ToolCall) -> BoxFuture<'a, Result<Content, ToolError>> {
         match self.rest.split_first() {
             Some((first, rest)) => first.tool(call, Self { rest, ..self }),
-            None => Box::pin(async move { self.start(&call).await }),
+            None => Box::pin(self.call(call)),
         }
     }
 
-    /// [`run`](Self::run) for a caller that awaits at once, which saves a box.
-    pub(crate) fn start(self, call: &ToolCall) -> BoxFuture<'a, Result<Content, ToolError>> {
-        if !self.rest.is_empty() {
-            return self.run(call.clone());
-        }
+    async fn call(self, call: ToolCall) -> Result<Content, ToolError> {
         let running = self.tool.start(call.arguments());
-        let Some(&limit) = self.timeout else { return running };
-        Box::pin(async move {
-            within(sleep(limit), running).await.unwrap_or_else(|| {
-                Err(ToolError::message(format!("timed out after {limit:?}, may have taken effect")))
-            })
+        let Some(&limit) = self.timeout else { return running.await };
+        // The tool is dropped first, so that its destructors can add to the partial output.
+        let finished = within(sleep(limit), running).await;
+        finished.unwrap_or_else(|| {
+            let text = format!("timed out after {limit:?}, may have taken effect");
+            let context = InvokeContext::try_current();
+            Err(ToolError::message(context.map(|it| it.with_partial_output(&text)).unwrap_or(text)))
         })
     }
 }

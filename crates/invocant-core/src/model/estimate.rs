@@ -3,8 +3,8 @@
 use super::ModelRequest;
 use crate::message::{Content, Reply};
 
-const BYTES_PER_TOKEN: usize = 4;
-const TOKENS_PER_MESSAGE: u64 = 4;
+pub(crate) const BYTES_PER_TOKEN: usize = 4;
+pub(crate) const TOKENS_PER_MESSAGE: u64 = 4;
 /// For an image, and for a document or a recording that is not text.
 const TOKENS_PER_FILE: u64 = 1000;
 
@@ -30,7 +30,7 @@ pub(crate) fn of_reply(reply: &Reply) -> u64 {
     of_content(reply.content()) + of_bytes(reply.reasoning().len() + calls.sum::<usize>())
 }
 
-fn of_content(content: &Content) -> u64 {
+pub(crate) fn of_content(content: &Content) -> u64 {
     let documents = content.documents().iter();
     let documents = documents
         .map(|document| document.text().map_or(TOKENS_PER_FILE, |text| of_bytes(text.len())));

@@ -1,6 +1,7 @@
 //! What the loop asks of a model.
 
 pub(crate) mod estimate;
+mod history;
 mod progress;
 mod provider_tool;
 mod request;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub(crate) use history::History;
 pub(crate) use progress::Progress;
 pub use provider_tool::{ProviderTool, ProviderToolKind};
 pub use request::ModelRequest;

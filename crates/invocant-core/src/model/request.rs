@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{ModelSettings, Progress, ProviderTool, ToolChoice};
+use super::{History, ModelSettings, Progress, ProviderTool, ToolChoice};
 use crate::context::Reporter;
 use crate::event::EventKind;
 use crate::message::{Message, ProviderToolCall, Usage};
@@ -28,6 +28,8 @@ pub struct ModelRequest<'a> {
     pub(crate) retries: u32,
     /// Where the reply streams to.
     pub(crate) reporter: Option<&'a Reporter>,
+    /// The way to cut the call's conversation, while the messages still stand for all of it.
+    pub(crate) history: Option<&'a History>,
     /// Set for each attempt, after the middleware.
     pub(crate) progress: Option<&'a Progress<'a>>,
 }
@@ -47,6 +49,7 @@ impl<'a> ModelRequest<'a> {
             provider_tools: &[],
             retries: 0,
             reporter: None,
+            history: None,
             progress: None,
         }
     }
@@ -121,7 +124,10 @@ impl<'a> ModelRequest<'a> {
     /// Replaces the messages that are sent. The call's conversation does not change.
     #[must_use]
     pub fn with_messages(self, messages: &'a [Message]) -> Self {
-        Self { messages, ..self }
+        // With fewer replies this is another request, or a part that says nothing of the whole.
+        let replies = |messages: &[Message]| messages.iter().filter_map(Message::as_reply).count();
+        let history = self.history.filter(|_| replies(messages) >= replies(self.messages));
+        Self { messages, history, ..self }
     }
 
     /// Replaces the tools that the model is shown. What the loop will run does not change.

@@ -19,7 +19,8 @@ impl Agent {
     /// [child](Invocation::child_of) on one argument, `input`, and returns its answer.
     ///
     /// If the child fails, the parent gets a tool error and goes on. That error's source is the
-    /// child's [`InvokeError`](crate::InvokeError), with its conversation.
+    /// child's [`InvokeError`](crate::InvokeError), with its conversation. If the child suspends,
+    /// so does the parent, and the answer resumes the child where it stopped.
     pub fn as_tool(&self) -> Tool {
         let agent = self.clone();
         Tool::new(tool_name("", self.id()), self.description(), move |Arguments { input }| {
@@ -35,6 +36,7 @@ impl Agent {
                 }
             }
         })
+        .running_an_agent()
     }
 }
 

@@ -1,4 +1,3 @@
-use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
@@ -6,12 +5,12 @@ use arc_swap::ArcSwap;
 
 use super::Runtime;
 use crate::agent::{Agent, Target};
-use crate::call::{Catalog, Host, Registry};
+use crate::call::{Catalog, Registry, Shared};
 use crate::context::{Environment, Extensions, Settings};
 use crate::error::{BuildError, BuildErrorKind};
-use crate::executor::Executor;
 use crate::hook::Hook;
 use crate::skill::Skill;
+use crate::spawner::Executor;
 use crate::store::HistoryStore;
 
 /// Builds a [`Runtime`]. Every part is optional.
@@ -23,6 +22,7 @@ pub struct RuntimeBuilder {
     skills: Vec<Skill>,
     hooks: Vec<Hook>,
     history: Option<Box<dyn HistoryStore>>,
+    skips_cut_history: bool,
     extensions: Extensions,
     trace_contents: bool,
 }
@@ -61,6 +61,17 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Whether a call loads all of its session. It does by default.
+    ///
+    /// With `false` it reads only from the last [cut](crate::middleware::Window::trim_to), so its
+    /// cost does not grow with the session. The model is sent the same. The call's
+    /// [`conversation`](crate::InvokeOutput::conversation) then starts at that cut: read the rest
+    /// from the store.
+    pub fn load_whole_history(mut self, load: bool) -> Self {
+        self.skips_cut_history = !load;
+        self
+    }
+
     /// Adds a value for every call that has none of its type, whatever its context is.
     pub fn extension<T: Send + Sync + 'static>(mut self, value: T) -> Self {
         self.extensions.insert(value);
@@ -89,15 +100,18 @@ impl RuntimeBuilder {
         }
         catalog.agents.values().try_for_each(|agent| check_handoffs(agent, &catalog))?;
         let defaults = Settings { hooks: self.hooks.into_iter().collect(), ..Settings::default() };
-        Ok(Runtime(Arc::new_cyclic(|host: &Weak<Host>| Host {
+        Ok(Runtime(Arc::new_cyclic(|shared: &Weak<Shared>| Shared {
             catalog,
             history: self.history,
+            loads_whole_history: !self.skips_cut_history,
+            remembered_cuts: Default::default(),
             defaults: ArcSwap::from_pointee(defaults),
             extensions: self.extensions,
-            registry: Registry::new(|| Environment {
-                executor: self.executor.clone(),
-                runtime: host.clone() as Weak<dyn Any + Send + Sync>,
-                trace_contents: self.trace_contents,
+            registry: Registry::new(|| {
+                let mut private = Extensions::default();
+                private.insert(shared.clone());
+                let executor = self.executor.clone();
+                Environment { executor, private, trace_contents: self.trace_contents }
             }),
         })))
     }

@@ -1,18 +1,19 @@
 //! From an invocation to a call. All that a call takes from outside, it takes here.
 
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use tracing::Span;
 
 use super::Runtime;
 use super::invocation::{Invocation, Options, Origin};
-use crate::call::{Brief, Call, Goal, Record, Stage, Step, settle};
+use crate::call::{ActiveAgent, Call, CallOptions, OutputMode, Run, Shared, settle};
 use crate::context::{CallParts, Deadline, Environment, InvokeContext, Parts, Reporter, Settings};
-use crate::error::InvokeErrorKind;
+use crate::error::{Failure, InvokeErrorKind};
+use crate::hook::Hook;
 use crate::id::CallId;
 use crate::list::List;
-use crate::log::Conversation;
+use crate::log::HookSource;
 use crate::metrics::Meter;
 use crate::queue::MessageQueue;
 use crate::token::CancellationToken;
@@ -38,7 +39,12 @@ struct Callers {
 }
 
 impl Runtime {
-    pub(super) fn enter(&self, mut invocation: Invocation, goal: Goal, driver: Driver) -> Call {
+    pub(super) fn enter(
+        &self,
+        mut invocation: Invocation,
+        output: OutputMode,
+        driver: Driver,
+    ) -> Call {
         let options = &mut invocation.0;
         let shard = self.0.registry.local_shard();
         let environment = &shard.environment;
@@ -48,7 +54,8 @@ impl Runtime {
             Origin::Parent(context) => (Some(context.clone()), Some(context.clone())),
         };
         let settings = self.settings(options);
-        let mut callers = Callers::of(given.as_ref(), environment);
+        let hooks = self.hook_source(&settings, &options.origin);
+        let mut callers = Callers::of(given.as_ref(), &self.0);
         let stored = settings.session().filter(|session| {
             let is_own = options.conversation.is_none()
                 && parent.is_none()
@@ -90,32 +97,37 @@ impl Runtime {
                 deadline: timeout
                     .map(|timeout| Box::new(Deadline::after(timeout, environment.clone()))),
                 parent,
-                hears_children: listener
-                    .as_ref()
-                    .filter(|_| options.hears_children)
-                    .map(Arc::downgrade),
+                listener: listener.as_ref().map(Arc::downgrade),
+                hears_children: options.hears_children,
                 depth: callers.depth,
                 held: callers.held,
                 environment: environment.clone(),
             }),
         });
 
-        let ticket = shard.admit(id, &token, callers.runs_here);
-        let repair = options.conversation.as_mut().map_or(Ok(0), Conversation::close);
-        let agent = admission(ticket.is_some(), callers.depth, driver, environment, repair)
+        let registration = shard.admit(id, &token, callers.runs_here);
+        let agent = admission(registration.is_some(), callers.depth, driver, environment)
             .and_then(|()| self.0.catalog.agent(&options.agent).cloned());
         let (agent, failure) = match agent {
             Ok(agent) => (Some(agent), None),
             Err(refusal) => (None, settle(&token, Err(refusal))),
         };
-        let Options { conversation, message, variables, handoff_enabled, .. } = invocation.0;
-        let brief = Brief { goal, supplied, variables, handoff_enabled, uses_history };
+        let Options { conversation, input, variables, handoff_enabled, resumes_agent, .. } =
+            invocation.0;
+        let options = CallOptions {
+            supplied,
+            variables,
+            hooks,
+            handoff_enabled,
+            resumes_agent,
+            uses_history,
+        };
         let reporter = Reporter::new(context, listener);
         Call {
             span: if agent.is_some() { trace::current_span() } else { Span::none() },
-            ticket: ticket.filter(|_| agent.is_some()),
-            stage: agent.map(|agent| Stage::new(self.0.clone(), agent, brief)),
-            record: Record::new(reporter, conversation.unwrap_or_default(), message, uses_history),
+            registration: registration.filter(|_| agent.is_some()),
+            agent: agent.map(|agent| ActiveAgent::new(self.0.clone(), agent)),
+            run: Run::new(reporter, conversation.unwrap_or_default(), input, output, options),
             failure,
             token,
             handle: None,
@@ -123,7 +135,18 @@ impl Runtime {
         }
     }
 
-    #[inline]
+    fn hook_source(&self, settings: &Settings, origin: &Origin) -> HookSource {
+        let is_the_runtimes =
+            |hook: &Hook| self.0.defaults.load().hooks.iter().any(|it| it.is(hook));
+        if settings.hooks.is_empty() {
+            HookSource::None
+        } else if matches!(origin, Origin::Runtime) || settings.hooks.iter().all(is_the_runtimes) {
+            HookSource::Runtime
+        } else {
+            HookSource::Own
+        }
+    }
+
     fn settings(&self, options: &mut Options) -> Settings {
         let base = match &options.origin {
             Origin::Runtime => Settings::clone(&self.0.defaults.load()),
@@ -147,8 +170,7 @@ impl Runtime {
 }
 
 impl Callers {
-    #[inline]
-    fn of(given: Option<&InvokeContext>, environment: &Environment) -> Self {
+    fn of(given: Option<&InvokeContext>, runtime: &Arc<Shared>) -> Self {
         let mut callers = Self::default();
         let ambient = InvokeContext::try_current();
         for caller in ambient.iter().chain(given).filter_map(InvokeContext::call) {
@@ -157,7 +179,9 @@ impl Callers {
             if !caller.token.is_cancelled() {
                 let new = caller.held.iter().filter(|session| !callers.held.contains(session));
                 callers.held = callers.held.iter().chain(new).cloned().collect();
-                callers.runs_here |= caller.environment.runtime.ptr_eq(&environment.runtime);
+                let theirs = caller.environment.private.get::<Weak<Shared>>();
+                callers.runs_here |=
+                    theirs.is_some_and(|theirs| theirs.as_ptr() == Arc::as_ptr(runtime));
             }
         }
         callers
@@ -165,13 +189,12 @@ impl Callers {
 }
 
 fn admission(
-    has_ticket: bool,
+    is_registered: bool,
     depth: u8,
     driver: Driver,
     environment: &Environment,
-    repair: Result<usize, usize>,
-) -> Step {
-    Err(if !has_ticket {
+) -> Result<(), Failure> {
+    Err(if !is_registered {
         InvokeErrorKind::ShuttingDown.because("the runtime is shutting down and takes no new calls")
     } else if depth > MAX_DEPTH {
         InvokeErrorKind::MaxDepth.because(format_args!(
@@ -182,10 +205,6 @@ fn admission(
             "invoke_async needs an executor: add one with Runtime::builder().executor(..), such as \
              TokioExecutor::current() or SmolExecutor::global(), or use invoke",
         )
-    } else if let Err(index) = repair {
-        InvokeErrorKind::InvalidInput.because(format_args!(
-            "message {index} of the conversation is a tool result that answers no call before it: remove it"
-        ))
     } else {
         return Ok(());
     })

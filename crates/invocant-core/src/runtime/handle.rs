@@ -9,12 +9,12 @@ use std::task::{Context, Poll, ready};
 use crate::BoxFuture;
 use crate::call::{Call, InvokeError, InvokeOutput, Outcome, claim};
 use crate::context::{InvokeContext, WithContext, with_context};
-use crate::executor::Job;
 use crate::id::CallId;
 use crate::message::Content;
 use crate::metrics::{Meter, Metrics};
 use crate::oneshot::{self, Receiver};
 use crate::queue::{MessageQueue, QueueError, QueueErrorKind};
+use crate::spawner::Job;
 use crate::token::{CancellationToken, InvokeStatus};
 
 /// Steers, cancels and watches one call from anywhere. Clones reach the same call.
@@ -140,12 +140,9 @@ pub struct InvokeFuture<T = ()> {
 }
 
 impl<T> InvokeFuture<T> {
-    #[inline]
     pub(super) fn new(mut call: Call) -> Self {
-        let context = call.record.context().clone();
-        // Allocating first lets the future be built in its place, and not copied there.
-        let call = Box::write(Box::new_uninit(), async move { call.run().await });
-        let call: BoxFuture<'static, Outcome> = Box::into_pin(call);
+        let context = call.run.context().clone();
+        let call: BoxFuture<'static, Outcome> = Box::pin(async move { call.run().await });
         Self { call: with_context(context, call), has_returned: false, value: PhantomData }
     }
 
@@ -206,10 +203,10 @@ pub struct InvokeHandle {
 impl InvokeHandle {
     pub(super) fn spawn(mut call: Call) -> Self {
         let (control, context) =
-            (InvokeControl::of(call.record.context()), call.record.context().clone());
+            (InvokeControl::of(call.run.context()), call.run.context().clone());
         let (sender, outcome) = oneshot::channel();
         call.handle = Some(sender);
-        if call.stage.is_some() {
+        if call.agent.is_some() {
             let task = async move {
                 let outcome = call.run().await;
                 if let Some(handle) = call.handle.take() {

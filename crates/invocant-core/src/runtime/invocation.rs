@@ -7,11 +7,12 @@ use serde::Serialize;
 
 use crate::agent::AgentRef;
 use crate::agent::prompt::Variables;
+use crate::call::Input;
 use crate::context::{Extensions, InvokeContext};
 use crate::event::{Chunk, Event};
 use crate::list::List;
 use crate::listener::Listener;
-use crate::log::Conversation;
+use crate::log::{Answer, Conversation};
 use crate::message::Content;
 use crate::metrics::Budget;
 use crate::token::CancellationToken;
@@ -32,7 +33,7 @@ pub struct Invocation(pub(super) Options);
 
 pub(super) struct Options {
     pub(super) agent: AgentRef,
-    pub(super) message: Content,
+    pub(super) input: Input,
     pub(super) origin: Origin,
     pub(super) session_id: Option<Arc<str>>,
     pub(super) appendix: Option<Arc<str>>,
@@ -46,6 +47,7 @@ pub(super) struct Options {
     pub(super) listener: Option<Box<Listener>>,
     pub(super) hears_children: bool,
     pub(super) handoff_enabled: bool,
+    pub(super) resumes_agent: bool,
 }
 
 /// Where the call's context comes from.
@@ -58,12 +60,15 @@ pub(super) enum Origin {
 impl Invocation {
     /// A call to a registered agent by id, or to an [`Agent`](crate::Agent) value.
     ///
-    /// A blank message adds nothing, and so resumes a conversation that was interrupted.
-    #[inline]
+    /// A blank message adds nothing, and resumes the last call if that was suspended, killed or
+    /// stopped. It goes on with the agent, earlier agents' hooks, skills and output mode that it had.
     pub fn new(agent: impl Into<AgentRef>, message: impl Into<Content>) -> Self {
         Self(Options {
             agent: agent.into(),
-            message: message.into(),
+            input: Input {
+                message: Some(message.into()).filter(|it| !it.is_blank()),
+                ..Input::default()
+            },
             origin: Origin::Runtime,
             session_id: None,
             appendix: None,
@@ -77,6 +82,7 @@ impl Invocation {
             listener: None,
             hears_children: false,
             handoff_enabled: false,
+            resumes_agent: false,
         })
     }
 
@@ -95,9 +101,46 @@ impl Invocation {
     }
 
     /// Sets text for the end of the system prompt. It is never rendered as a template, and never
-    /// enters the conversation.
+    /// enters the conversation. For what changes with each call, use a [`note`](Self::note).
     pub fn system_prompt_appendix(mut self, appendix: impl AsRef<str>) -> Self {
         self.0.appendix = Some(appendix.as_ref().into());
+        self
+    }
+
+    /// Tells the model something that changes with each call, such as the time.
+    ///
+    /// The note follows the message into the conversation and stays there, marked as not the user's.
+    /// Unlike an appendix that changes, it leaves the start of the request as it was, so providers'
+    /// caches still hit. A blank note adds nothing.
+    pub fn note(mut self, text: impl Into<String>) -> Self {
+        self.0.input.notes.extend(Some(text.into()).filter(|text| !text.trim().is_empty()));
+        self
+    }
+
+    /// Answers one of the requests that a suspended conversation has [pending](crate::Pending).
+    ///
+    /// With a blank message the suspended call goes on. With any other, the answers take effect and
+    /// that message then starts a new call. If requests are left, the call suspends again.
+    ///
+    /// The answer is saved before it is acted on, and the first one wins. The same one again runs
+    /// nothing twice. Another, or one for an unknown id, fails the call as
+    /// [`InvalidAnswer`](crate::InvokeErrorKind::InvalidAnswer) and changes nothing.
+    ///
+    /// ```
+    /// # use invocant_core::{Answer, Invocation};
+    /// # let id = "";
+    /// let resume = Invocation::new("support", "").session_id("ada").answer(id, Answer::approve());
+    /// ```
+    pub fn answer(mut self, id: impl Into<String>, answer: Answer) -> Self {
+        self.0.input.answers.push((id.into(), answer.0));
+        self
+    }
+
+    /// Starts with the agent that the conversation's last call ended with, and keeps the hooks of
+    /// those that handed off to it. The agent that is named takes a conversation that has had no
+    /// call. Off by default.
+    pub fn resume_agent(mut self, resume: bool) -> Self {
+        self.0.resumes_agent = resume;
         self
     }
 
@@ -133,6 +176,9 @@ impl Invocation {
     /// It inherits session, the context's hooks, extensions, deadline and budget, adds its usage to
     /// the parent's, and is cancelled when the parent ends. It has its own conversation and queues,
     /// and no skills, appendix or stored history.
+    ///
+    /// It can suspend its parent if the tool that starts it is [idempotent](crate::Tool::idempotent).
+    /// Otherwise a tool call of the child's that needs an answer is blocked.
     pub fn child_of(mut self, parent: &InvokeContext) -> Self {
         self.0.origin = Origin::Parent(parent.clone());
         self

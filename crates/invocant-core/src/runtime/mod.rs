@@ -9,7 +9,7 @@ mod shutdown;
 mod stream;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -21,7 +21,7 @@ pub use shutdown::ShutdownReport;
 pub use stream::InvokeStream;
 
 use self::entry::Driver;
-use crate::call::{Goal, Host};
+use crate::call::{OutputMode, Shared};
 use crate::context::{InvokeContext, InvokeContextBuilder, Settings};
 use crate::hook::Hook;
 use crate::metrics::Metrics;
@@ -31,7 +31,7 @@ use crate::metrics::Metrics;
 /// Each entry point takes the runtime's session id, hooks and active skills as they are when it is
 /// *called*, and starts the timeout then. Later changes reach later calls only.
 #[derive(Clone)]
-pub struct Runtime(Arc<Host>);
+pub struct Runtime(Arc<Shared>);
 
 impl Runtime {
     /// Starts a runtime.
@@ -41,8 +41,13 @@ impl Runtime {
 
     /// The runtime of the call that this code runs in, so that a tool need not hold one.
     pub fn try_current() -> Option<Self> {
-        let host = InvokeContext::try_current()?.call()?.environment.runtime.upgrade()?;
-        host.downcast().ok().map(Self)
+        InvokeContext::try_current()?
+            .call()?
+            .environment
+            .private
+            .get::<Weak<Shared>>()?
+            .upgrade()
+            .map(Self)
     }
 
     /// Runs a call inside the returned future. It needs no executor, even for timeouts.
@@ -50,19 +55,19 @@ impl Runtime {
     /// Dropping the future cancels the call and loses its conversation. To stop it and keep that,
     /// cancel it and go on awaiting.
     pub fn invoke(&self, invocation: Invocation) -> InvokeFuture {
-        InvokeFuture::new(self.enter(invocation, Goal::Answer, Driver::Future))
+        InvokeFuture::new(self.enter(invocation, OutputMode::Text, Driver::Future))
     }
 
     /// Starts a call as a task on the executor, and returns at once. With no executor the handle
     /// has already failed.
     pub fn invoke_async(&self, invocation: Invocation) -> InvokeHandle {
-        InvokeHandle::spawn(self.enter(invocation, Goal::Answer, Driver::Task))
+        InvokeHandle::spawn(self.enter(invocation, OutputMode::Text, Driver::Task))
     }
 
     /// Runs a call inside the returned stream of its events, so a slow reader slows the call.
     pub fn invoke_stream(&self, invocation: Invocation) -> InvokeStream {
-        let call = self.enter(invocation, Goal::Answer, Driver::Stream);
-        let listener = call.record.reporter.listener.clone().unwrap_or_default();
+        let call = self.enter(invocation, OutputMode::Text, Driver::Stream);
+        let listener = call.run.reporter.listener.clone().unwrap_or_default();
         InvokeStream::new(InvokeFuture::new(call), listener)
     }
 
@@ -72,11 +77,7 @@ impl Runtime {
     /// After [`max_continuations`](crate::AgentBuilder::max_continuations) the call completes with
     /// what there is, and its [`finish`](crate::InvokeOutput::finish) is `Length`.
     pub fn invoke_generate(&self, invocation: Invocation) -> InvokeFuture {
-        InvokeFuture::new(self.enter(
-            invocation,
-            Goal::LongText { continuations: 0 },
-            Driver::Future,
-        ))
+        InvokeFuture::new(self.enter(invocation, OutputMode::LongText, Driver::Future))
     }
 
     /// Like [`invoke`](Self::invoke), with an answer that is parsed as `T`. The agent keeps its tools.
@@ -101,7 +102,16 @@ impl Runtime {
     where
         T: DeserializeOwned + JsonSchema + Send + 'static,
     {
-        InvokeFuture::new(self.enter(invocation, Goal::value::<T>(), Driver::Future))
+        InvokeFuture::new(self.enter(invocation, OutputMode::structured::<T>(), Driver::Future))
+    }
+
+    /// Cuts a conversation now, as a user's `/compact` asks, and does not ask the agent's model.
+    ///
+    /// The invocation has a blank message. The agent's [`Summarize`](crate::middleware::Summarize)
+    /// summarizes all but the last step, and the output's text is the summary. A
+    /// [`Window`](crate::middleware::Window) trims to its `trim_to`. An agent with neither fails.
+    pub fn compact(&self, invocation: Invocation) -> InvokeFuture {
+        InvokeFuture::new(self.enter(invocation, OutputMode::Compaction, Driver::Future))
     }
 
     /// Starts a context from this runtime's session id, hooks, active skills and extensions.

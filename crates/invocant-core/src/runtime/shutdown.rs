@@ -35,10 +35,10 @@ impl Runtime {
     /// During `grace` a running call can still start children and nested calls. Dropping the future
     /// stops the wait, and the runtime goes on refusing.
     pub fn shutdown(&self, grace: Duration) -> impl Future<Output = ShutdownReport> + Send + use<> {
-        let host = self.0.clone();
-        host.registry.restrict(Admission::Nested);
+        let shared = self.0.clone();
+        shared.registry.restrict(Admission::Nested);
         async move {
-            let registry = &host.registry;
+            let registry = &shared.registry;
             let executor = registry.local_shard().environment.executor();
             within(sleep_on(executor, grace), pin!(registry.emptied())).await;
             registry.restrict(Admission::None);

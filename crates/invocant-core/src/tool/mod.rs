@@ -1,9 +1,12 @@
 //! Tools: what a model can call.
 
+mod arguments;
+mod options;
 mod output;
 pub(crate) mod schema;
 mod set;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::future::ready;
 use std::sync::Arc;
@@ -13,10 +16,12 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub(crate) use arguments::invalid_arguments;
 pub use output::{Json, ToolOutput};
 pub use set::Toolset;
 
 use crate::BoxFuture;
+use crate::annotations::ToolAnnotations;
 use crate::error::{BuildError, BuildErrorKind, ToolError};
 use crate::message::Content;
 
@@ -50,18 +55,31 @@ pub(crate) struct Definition {
     description: String,
     schema: Value,
     schema_json: String,
-    run: Arc<Run>,
+    /// `None` for a tool that runs elsewhere.
+    run: Option<Arc<Run>>,
+    /// Parses arguments as the tool would, and runs nothing.
+    check: fn(&str, bool) -> Result<(), String>,
+    takes_nothing: bool,
+    annotations: ToolAnnotations,
     pub(crate) timeout: Option<Duration>,
     pub(crate) sequential: bool,
+    pub(crate) needs_approval: bool,
+    pub(crate) is_idempotent: bool,
+    pub(crate) ends_call: bool,
+    pub(crate) is_deferred: bool,
+    /// Whether it does nothing but run a child, and so can run again to resume that.
+    pub(crate) is_agent: bool,
     pub(crate) effect: Option<Effect>,
 }
 
-/// What the loop does once one of its own tools has succeeded.
+/// Which of the loop's own tools this is. The loop does a part of their work.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Effect {
     /// Switches to the agent at this index of the current agent's handoffs.
     Handoff(usize),
     LoadSkill,
+    ReadSkillFile,
+    CallDeferred,
 }
 
 impl Tool {
@@ -79,7 +97,7 @@ impl Tool {
         F: Fn(A) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
-        Self::with_schema(name, description, schema::of::<A>(), run)
+        Self::with_schema(name, description, schema::of::<A>(), run).in_declared_order::<A>()
     }
 
     /// A tool whose JSON Schema is known only at run time. The arguments are checked by parsing
@@ -87,7 +105,7 @@ impl Tool {
     pub fn with_schema<A, O, F, Fut>(
         name: impl Into<String>,
         description: impl Into<String>,
-        mut schema: Value,
+        schema: Value,
         run: F,
     ) -> Self
     where
@@ -96,39 +114,39 @@ impl Tool {
         F: Fn(A) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
-        let takes_nothing = schema["type"] == "null";
-        if takes_nothing {
-            schema = json!({});
-        }
-        schema::complete_object(&mut schema);
-        let run: Arc<Run> = Arc::new(move |arguments| match parse(arguments, takes_nothing) {
+        let mut definition = Definition::new::<A>(name.into(), description.into(), schema);
+        let takes_nothing = definition.takes_nothing;
+        definition.run = Some(Arc::new(move |json| match arguments::parse(json, takes_nothing) {
             Ok(arguments) => Box::pin(output::Converted { future: run(arguments) }),
-            Err(error) => Box::pin(ready(Err(error))),
-        });
-        Self(Arc::new(Definition {
-            name: name.into(),
-            description: description.into(),
-            schema_json: schema.to_string(),
-            schema,
-            run,
-            timeout: None,
-            sequential: false,
-            effect: None,
-        }))
+            Err(why) => Box::pin(ready(Err(invalid_arguments(why)))),
+        }));
+        Self(Arc::new(definition))
     }
 
-    /// Limits how long each run may take, in place of the agent's
-    /// [`tool_timeout`](crate::AgentBuilder::tool_timeout). Time in hooks does not count.
-    #[must_use]
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        Arc::make_mut(&mut self.0).timeout = Some(timeout);
-        self
+    /// A tool that runs elsewhere, such as in a browser, with arguments of the type `A`.
+    ///
+    /// When the model calls it the call suspends, and goes on with the [`Answer`](crate::Answer)
+    /// that has its result. Its hooks run before the request is shown and again before the result
+    /// is taken, and middleware sees the result as it sees any other.
+    ///
+    /// ```
+    /// # use invocant_core::Tool;
+    /// let locate = Tool::external::<()>("locate", "Ask the browser where the user is");
+    /// ```
+    pub fn external<A: DeserializeOwned + JsonSchema>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+    ) -> Self {
+        let definition = Definition::new::<A>(name.into(), description.into(), schema::of::<A>());
+        Self(Arc::new(definition)).in_declared_order::<A>()
     }
 
-    /// Runs this tool alone: after the turn's earlier calls have finished, and before its later ones.
-    #[must_use]
-    pub fn sequential(mut self) -> Self {
-        Arc::make_mut(&mut self.0).sequential = true;
+    fn in_declared_order<A: DeserializeOwned + JsonSchema>(self) -> Self {
+        self.with(|tool| tool.schema_json = schema::text_of::<A>(&tool.schema))
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Definition)) -> Self {
+        change(Arc::make_mut(&mut self.0));
         self
     }
 
@@ -152,27 +170,53 @@ impl Tool {
         &self.0.schema_json
     }
 
-    /// Runs the tool directly, as a test would: with no hooks, middleware or timeout, and in
-    /// whichever context the future is polled.
+    /// What it says of its own effects.
+    pub fn annotations(&self) -> &ToolAnnotations {
+        &self.0.annotations
+    }
+
+    /// Runs the tool directly, as a test would: with no hooks, approval, middleware or timeout, and
+    /// in whichever context the future is polled. An [external](Self::external) tool fails.
     pub async fn call(&self, arguments: &str) -> Result<Content, ToolError> {
         self.start(arguments).await
     }
 
     pub(crate) fn start(&self, arguments: &str) -> BoxFuture<'static, Result<Content, ToolError>> {
-        (self.0.run)(arguments)
+        match &self.0.run {
+            Some(run) => run(arguments),
+            None => Box::pin(ready(Err(ToolError::message("this tool runs elsewhere")))),
+        }
     }
 
-    pub(crate) fn with_effect(mut self, effect: Effect) -> Self {
-        Arc::make_mut(&mut self.0).effect = Some(effect);
-        self
+    pub(crate) fn is_external(&self) -> bool {
+        self.0.run.is_none()
+    }
+
+    pub(crate) fn check_arguments(&self, arguments: &str) -> Result<(), String> {
+        (self.0.check)(arguments, self.0.takes_nothing)
+    }
+
+    /// This tool, with `content` for its result in place of running.
+    pub(crate) fn returning(&self, content: Content) -> Self {
+        let run: Arc<Run> = Arc::new(move |_| Box::pin(ready(Ok(content.clone()))));
+        self.clone().with(|tool| tool.run = Some(run))
+    }
+
+    pub(crate) fn with_effect(self, effect: Effect) -> Self {
+        self.with(|tool| tool.effect = Some(effect))
+    }
+
+    pub(crate) fn running_an_agent(self) -> Self {
+        self.with(|tool| tool.is_agent = true)
     }
 
     /// Checks that providers would accept these tools together.
     pub(crate) fn check_all(tools: &[Self]) -> Result<(), BuildError> {
-        tools.iter().enumerate().try_for_each(|(index, tool)| tool.check(&tools[..index]))
+        let mut names = BTreeSet::new();
+        tools.iter().try_for_each(|tool| tool.check(names.insert(tool.name())))
     }
 
-    fn check(&self, others: &[Self]) -> Result<(), BuildError> {
+    fn check(&self, is_name_free: bool) -> Result<(), BuildError> {
         let name = self.name();
         let (kind, why) = if !(1..=MAX_NAME_LEN).contains(&name.len())
             || !name.chars().all(fits_name)
@@ -183,7 +227,7 @@ impl Tool {
             )
         } else if self.schema()["type"] != "object" {
             (BuildErrorKind::InvalidTool, "its arguments must be an object: take a struct, or `()`")
-        } else if others.iter().any(|other| other.name() == name) {
+        } else if !is_name_free {
             (BuildErrorKind::Duplicate, "another tool has that name: rename one of them")
         } else {
             return Ok(());
@@ -196,17 +240,32 @@ pub(crate) fn fits_name(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }
 
-fn parse<A: DeserializeOwned>(arguments: &str, takes_nothing: bool) -> Result<A, ToolError> {
-    let parsed = if takes_nothing {
-        schema::parse_object::<serde::de::IgnoredAny>(arguments).and_then(|_| schema::parse("null"))
-    } else {
-        schema::parse_object(arguments)
-    };
-    parsed.map_err(|why| {
-        ToolError::message(format!(
-            "invalid arguments: {why}. Correct them and call the tool again."
-        ))
-    })
+impl Definition {
+    fn new<A: DeserializeOwned>(name: String, description: String, mut schema: Value) -> Self {
+        let takes_nothing = schema["type"] == "null";
+        if takes_nothing {
+            schema = json!({});
+        }
+        schema::complete_object(&mut schema);
+        Self {
+            name,
+            description,
+            schema_json: schema::text(&schema),
+            schema,
+            run: None,
+            check: |json, takes_nothing| arguments::parse::<A>(json, takes_nothing).map(drop),
+            takes_nothing,
+            annotations: ToolAnnotations::new(),
+            timeout: None,
+            sequential: false,
+            needs_approval: false,
+            is_idempotent: false,
+            ends_call: false,
+            is_deferred: false,
+            is_agent: false,
+            effect: None,
+        }
+    }
 }
 
 impl fmt::Debug for Tool {

@@ -5,10 +5,10 @@ use pin_project_lite::pin_project;
 use serde::Serialize;
 
 use crate::error::ToolError;
-use crate::message::{Content, Image};
+use crate::message::{Audio, Content, Document, Image};
 
-/// What a tool returns. It converts from a string, a `serde_json::Value`, [`Json`], an [`Image`],
-/// [`Content`], and `()`, which the model reads as "done".
+/// What a tool returns. It converts from a string, a `serde_json::Value`, [`Json`], an [`Image`], a
+/// [`Document`], [`Audio`], [`Content`], and `()`, which the model reads as "done".
 #[derive(Clone, Debug)]
 pub struct ToolOutput(Result<Content, ToolError>);
 
@@ -37,7 +37,6 @@ impl From<()> for ToolOutput {
 macro_rules! from_content {
     ($($source:ty),*) => {$(
         impl From<$source> for ToolOutput {
-            #[inline]
             fn from(content: $source) -> Self {
                 Self(Ok(content.into()))
             }
@@ -45,7 +44,7 @@ macro_rules! from_content {
     )*};
 }
 
-from_content!(String, &str, Image, Content);
+from_content!(String, &str, Image, Document, Audio, Content);
 
 pin_project! {
     /// An `async` block in its place would hold the tool's future twice.

@@ -10,12 +10,21 @@ use crate::error::BuildError;
 /// A call sees a change at its next model request. If a change brings a name that the agent
 /// already has, the earlier tool keeps the name and a warning is logged.
 #[derive(Clone, Debug, Default)]
-pub struct Toolset(Arc<ArcSwap<Vec<Tool>>>);
+pub struct Toolset {
+    tools: Arc<ArcSwap<Vec<Tool>>>,
+    is_deferred: bool,
+}
 
 impl Toolset {
     /// An empty set.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// The same set, with each of its tools [deferred](Tool::deferred), now and after any change.
+    #[must_use]
+    pub fn deferred(self) -> Self {
+        Self { is_deferred: true, ..self }
     }
 
     /// Replaces all the tools at once.
@@ -26,16 +35,20 @@ impl Toolset {
     pub fn replace(&self, tools: impl IntoIterator<Item = Tool>) -> Result<(), BuildError> {
         let tools = Vec::from_iter(tools);
         Tool::check_all(&tools)?;
-        self.0.store(Arc::new(tools));
+        self.tools.store(Arc::new(tools));
         Ok(())
     }
 
     /// The tools as they are now.
     pub fn tools(&self) -> Vec<Tool> {
-        self.0.load().to_vec()
+        self.tools.load().to_vec()
+    }
+
+    pub(crate) fn is_deferred(&self) -> bool {
+        self.is_deferred
     }
 
     pub(crate) fn snapshot(&self) -> Arc<Vec<Tool>> {
-        self.0.load_full()
+        self.tools.load_full()
     }
 }

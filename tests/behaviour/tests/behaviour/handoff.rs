@@ -102,13 +102,18 @@ async fn agents_that_hand_back_and_forth_meet_the_turn_limit_and_run_each_hook_o
 }
 
 async fn a_skill_loaded_beside_a_handoff_goes_along(host: Host) {
+    let describe = |request: ModelRequest<'_>| {
+        let tools = Vec::from_iter(request.tools().iter().map(Tool::name)).join(" ");
+        Reply::text(format!("{} {tools}", request.messages()[3].text()))
+    };
     let next =
-        Agent::builder("b", ScriptedModel::from_fn(|request| Reply::text(request.system_prompt())));
+        Agent::builder("b", ScriptedModel::from_fn(describe)).tools(["read", "write"].map(named));
     let both =
         calls(&["transfer_to_b"]).with_tool_call(ToolCall::new("", "load_skill", r#"{"id":"x"}"#));
-    let triage = agent(script![both]).skills([Skill::new("x", "", "Overlay.")]).offer_skills(true);
+    let skill = Skill::new("x", "", "Overlay.").allow_tools(["read"]);
+    let triage = agent(script![both]).skills([skill]).offer_skills(true);
     let runtime = host.runtime(triage.handoff(next.build().unwrap()));
-    assert_eq!(runtime.invoke(enabled()).await.unwrap().text(), "Overlay.");
+    assert_eq!(runtime.invoke(enabled()).await.unwrap().text(), "Overlay. read");
 }
 
 #[test]

@@ -69,12 +69,11 @@ async fn a_model_can_load_a_skill_for_its_own_call(host: Host) {
     let model = script![load("review"), calls(&["write"]), done()];
     let runtime = host.runtime(offering(&model));
     for _ in 0..2 {
-        assert!(
-            results(runtime.invoke(go()).await.unwrap().conversation())[1]
-                .starts_with("there is no tool")
-        );
+        let output = runtime.invoke(go()).await.unwrap();
+        let results = results(output.conversation());
+        assert!(results[0] == "Find faults." && results[1].starts_with("there is no tool"));
     }
-    assert_eq!(prompts(&model), ["", "Find faults.", "Find faults."].repeat(2));
+    assert_eq!(prompts(&model), [""; 6]);
     assert_eq!(model.requests()[1].tools(), ["read", "load_skill"]);
 
     let describes = ScriptedModel::from_fn(|request| Reply::text(request.tools()[2].description()));

@@ -1,0 +1,209 @@
+//! Which agent is answering, and what the agents before it left in force.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::render::{RenderedPrompt, Wanted};
+use super::run::Run;
+use super::shared::Shared;
+use crate::agent::{Agent, AgentRef, Target};
+use crate::context::Reporter;
+use crate::error::{Failure, InvokeErrorKind};
+use crate::event::EventKind;
+use crate::hook::Hook;
+use crate::log::{AgentRecord, CallRecord};
+use crate::model::Model;
+use crate::skill::Skill;
+use crate::tool::Tool;
+
+/// The live side of a [`CallRecord`]: the agents and skills that its ids stand for.
+pub(crate) struct ActiveAgent {
+    pub(super) shared: Arc<Shared>,
+    pub(super) agent: Agent,
+    /// The agents that handed off, oldest first.
+    earlier: Vec<Agent>,
+    /// How many of the log's handoffs have been followed.
+    handoffs: u32,
+    pub(super) handoff_enabled: bool,
+    /// The skills that the application switched on.
+    pub(super) skills: Vec<Skill>,
+    /// `None` while the call changes nothing of the prompt and tools that the agent was built with.
+    rendered: Option<Box<RenderedPrompt>>,
+}
+
+impl ActiveAgent {
+    pub(crate) fn new(shared: Arc<Shared>, agent: Agent) -> Self {
+        let (earlier, skills) = Default::default();
+        Self { shared, agent, earlier, handoffs: 0, handoff_enabled: false, skills, rendered: None }
+    }
+
+    /// Finds the agents of `call` again. `self` is the agent that the invocation names.
+    pub(super) fn restore(&self, call: &CallRecord) -> Result<Self, Failure> {
+        let missing = |record: &AgentRecord| {
+            InvokeErrorKind::UnknownAgent.because(format_args!(
+                "the call cannot go on without its agent {:?}: register that, or name the call's \
+                 first agent as the same value",
+                record.id
+            ))
+        };
+        let agent = self.find(&call.agent, call).ok_or_else(|| missing(&call.agent))?;
+        let mut restored = Self::new(self.shared.clone(), agent);
+        restored.handoffs = call.handoffs;
+        for record in &call.earlier_agents {
+            match self.find(record, call) {
+                Some(agent) => restored.earlier.push(agent),
+                // Without it a hook would not run, or a handoff back would reach a stranger.
+                None if record.has_hooks
+                    || self.shared.catalog.agents.contains_key(&*record.id) =>
+                {
+                    return Err(missing(record));
+                }
+                None => {}
+            }
+        }
+        Ok(restored)
+    }
+
+    fn find(&self, record: &AgentRecord, call: &CallRecord) -> Option<Agent> {
+        let registered = |record: &AgentRecord| {
+            self.shared.catalog.agents.get(&*record.id).filter(|_| !record.is_unregistered)
+        };
+        let found = if self.agent.id() == record.id {
+            Some(&self.agent)
+        } else if record.is_unregistered {
+            let others = call.earlier_agents.iter().chain([&call.agent]).filter_map(registered);
+            [&self.agent].into_iter().chain(others).find_map(|agent| reachable(agent, &record.id))
+        } else {
+            registered(record)
+        };
+        found.cloned()
+    }
+
+    pub(super) fn id(&self) -> &str {
+        self.agent.id()
+    }
+
+    pub(super) fn model(&self) -> &dyn Model {
+        &*self.agent.0.model
+    }
+
+    /// The call's agents, with the active one last.
+    fn chain(&self) -> impl Iterator<Item = &Agent> + Clone {
+        self.earlier.iter().chain([&self.agent])
+    }
+
+    /// The hooks of the call's agents. One that several share runs once, in the latest one's place.
+    pub(super) fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        self.chain().enumerate().flat_map(move |(index, agent)| {
+            let later = self.chain().skip(index + 1).flat_map(|agent| &agent.0.hooks);
+            agent.0.hooks.iter().filter(move |hook| !later.clone().any(|other| other.is(hook)))
+        })
+    }
+
+    /// The skills of the call's agents, and then the runtime's.
+    pub(super) fn known_skills(&self) -> impl Iterator<Item = &Skill> {
+        self.chain().flat_map(|agent| &agent.0.skills).chain(&self.shared.catalog.skills)
+    }
+
+    /// The skills that the model may load. The agent's win over the runtime's of the same id.
+    pub(super) fn offered_skills(&self) -> impl Iterator<Item = &Skill> {
+        let own = &self.agent.0.skills;
+        let shared = self.shared.catalog.skills.iter();
+        let shared = shared.filter(|skill| own.iter().all(|own| own.id() != skill.id()));
+        own.iter().chain(shared).filter(|_| self.agent.0.offers_skills)
+    }
+
+    /// Takes the options that `call` has for its agents.
+    pub(super) fn configure(&mut self, call: &CallRecord) -> Result<(), Failure> {
+        let mut skills = Vec::new();
+        for id in &call.skills {
+            let skill = self.known_skills().find(|skill| skill.id() == id).ok_or_else(|| {
+                let known = Vec::from_iter(self.known_skills().map(Skill::id));
+                InvokeErrorKind::UnknownSkill.because(format_args!(
+                    "there is no skill {id:?}: add it to the agent or the runtime, or use one of {known:?}"
+                ))
+            })?;
+            skills.push(skill.clone());
+        }
+        (self.skills, self.handoff_enabled, self.rendered) = (skills, call.handoff_enabled, None);
+        Ok(())
+    }
+
+    /// The agent behind a handoff. An id names one of this call's own agents before the runtime's,
+    /// which may be another tenant's.
+    pub(super) fn handoff_target<'a>(&'a self, target: &'a AgentRef) -> Result<&'a Agent, Failure> {
+        match (&target.0, self.chain().find(|agent| agent.id() == target.id())) {
+            (Target::Id(_), Some(own)) => Ok(own),
+            _ => self.shared.catalog.agent(target),
+        }
+    }
+
+    /// Switches to the agent that the log has handed off to, if it has.
+    pub(super) fn follow_handoff(
+        &mut self,
+        call: &CallRecord,
+        reporter: &Reporter,
+    ) -> Result<(), Failure> {
+        if call.handoffs == self.handoffs {
+            return Ok(());
+        }
+        let by_id = AgentRef::from(call.agent.id.as_str());
+        let listed = self.agent.0.handoffs.iter().find(|target| target.id() == by_id.id());
+        let to = self.handoff_target(listed.unwrap_or(&by_id))?.clone();
+        reporter.emit(|| EventKind::Handoff { from: self.id().into(), to: to.id().into() });
+        self.switch_to(to);
+        Ok(())
+    }
+
+    pub(super) fn switch_to(&mut self, to: Agent) {
+        self.earlier.push(mem::replace(&mut self.agent, to));
+        self.earlier.retain(|earlier| !Arc::ptr_eq(&earlier.0, &self.agent.0));
+        (self.handoffs, self.rendered) = (self.handoffs.wrapping_add(1), None);
+    }
+
+    /// Brings the prompt and the tools up to date.
+    pub(super) fn refresh(&mut self, run: &Run, has_tools: bool) -> Result<(), Failure> {
+        let wanted = Wanted { has_tools, loaded: &run.journal.state().skills };
+        let is_current = match &self.rendered {
+            Some(rendered) => rendered.is_current(&self.agent, &wanted),
+            None => {
+                let hands_off = self.handoff_enabled && !self.agent.0.handoffs.is_empty();
+                let has_skills = !self.skills.is_empty() || !wanted.loaded.is_empty();
+                self.agent.0.prepared_prompt.is_some()
+                    && run.context().system_prompt_appendix().is_none()
+                    && (has_tools && !hands_off && !has_skills)
+            }
+        };
+        if !is_current {
+            self.rendered = Some(Box::new(RenderedPrompt::new(self, run, &wanted)?));
+        }
+        Ok(())
+    }
+
+    /// The system prompt, and where its appendix starts.
+    pub(super) fn prompt(&self) -> (&str, usize) {
+        let prepared = self.agent.0.prepared_prompt.as_deref().unwrap_or_default();
+        let rendered = self.rendered.as_deref();
+        rendered.map_or((prepared, prepared.len()), |own| (&own.text, own.appendix_at))
+    }
+
+    /// The tools that the model is shown.
+    pub(super) fn tools(&self) -> &[Tool] {
+        self.rendered.as_ref().map_or(&self.agent.0.tools, |rendered| &rendered.listed)
+    }
+
+    /// The tool of this name, whether it is shown or deferred.
+    pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
+        let deferred = self.rendered.iter().flat_map(|rendered| rendered.deferred.iter());
+        self.tools().iter().chain(deferred).find(|tool| tool.name() == name)
+    }
+}
+
+/// The agent with this id among those that `from` hands off to as values, at any depth.
+fn reachable<'a>(from: &'a Agent, id: &str) -> Option<&'a Agent> {
+    from.0.handoffs.iter().find_map(|target| match &target.0 {
+        Target::Value(agent) if agent.id() == id => Some(agent),
+        Target::Value(agent) => reachable(agent, id),
+        Target::Id(_) => None,
+    })
+}

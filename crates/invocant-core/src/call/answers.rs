@@ -1,0 +1,83 @@
+//! Checks an invocation's answers against the log, before any of them is recorded.
+
+use super::agent::ActiveAgent;
+use super::journal::Journal;
+use crate::error::{Failure, InvokeErrorKind};
+use crate::log::{Fact, Progress, Verdict};
+use crate::message::strict_json;
+
+pub(super) type Answers = Vec<(String, Verdict)>;
+
+/// The answers that are new. One that this call has already had is left out.
+///
+/// It fails if any answer is for nothing that waits, since the others may rest on the same mistake.
+pub(super) fn new_answers(journal: &Journal, given: Answers) -> Result<Answers, Failure> {
+    let mut new = Answers::new();
+    for (id, answer) in given {
+        let earlier = match new.iter().find(|(other, _)| *other == id) {
+            Some((_, earlier)) => Some((earlier, true)),
+            None => recorded(journal, &id),
+        };
+        let pending = journal.state().batch.pending().find(|pending| pending.id == id);
+        let why = match (earlier, pending, &answer) {
+            (Some((earlier, true)), ..) if *earlier == answer => continue,
+            (Some((earlier, _)), ..) if *earlier == answer => {
+                "it has had that answer, and the conversation has moved on"
+            }
+            (Some(_), ..) => "it has had another answer, and the first one wins",
+            (None, None, _) => "nothing in this conversation waits under that id",
+            (None, Some(pending), Verdict::Approve | Verdict::ApproveWith(_))
+                if pending.is_external =>
+            {
+                "it waits for a result and not for an approval: use Answer::result, error or deny"
+            }
+            (.., Verdict::ApproveWith(edit)) if !strict_json::is_object(edit) => {
+                "the new arguments are not a JSON object"
+            }
+            _ => {
+                new.push((id, answer));
+                continue;
+            }
+        };
+        return Err(refusal(&id, why));
+    }
+    Ok(new)
+}
+
+/// Fails if an approver's arguments do not fit their tool, so that the request can be answered again.
+pub(super) fn check_edits(
+    agent: &ActiveAgent,
+    journal: &Journal,
+    answers: &Answers,
+) -> Result<(), Failure> {
+    for slot in &journal.state().batch.slots {
+        if let Progress::Waiting(pending) = &slot.progress
+            && let Some((id, Verdict::ApproveWith(edit))) =
+                answers.iter().find(|(id, _)| *id == pending.id)
+            && let Some(Err(why)) = agent.tool(&pending.tool).map(|tool| tool.check_arguments(edit))
+        {
+            return Err(refusal(id, &format!("the new arguments do not fit the tool: {why}")));
+        }
+    }
+    Ok(())
+}
+
+/// The answer that the log has for `id`, and whether it was given in the last call.
+fn recorded<'a>(journal: &'a Journal, id: &str) -> Option<(&'a Verdict, bool)> {
+    let mut is_in_last_call = true;
+    journal.ledger.facts.iter().rev().find_map(|placed| match &placed.fact {
+        Fact::Answered { id: answered, answer } if answered == id => {
+            Some((&**answer, is_in_last_call))
+        }
+        fact => {
+            is_in_last_call &= !matches!(fact, Fact::Began(_));
+            None
+        }
+    })
+}
+
+fn refusal(id: &str, why: &str) -> Failure {
+    // The id may come from a client, so it is quoted and kept short.
+    let id = &id[..id.floor_char_boundary(100)];
+    InvokeErrorKind::InvalidAnswer.because(format_args!("the answer to {id:?} is refused: {why}"))
+}

@@ -1,0 +1,161 @@
+//! What every call does last, however its loop ended: close the log, and report what is in it.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::agent::ActiveAgent;
+use super::dispatch::MAX_STARTS;
+use super::outcome::Report;
+use super::prepare::real_call;
+use super::run::Run;
+use crate::context::Children;
+use crate::id::CallId;
+use crate::log::{ChildLog, Conversation, Fact, Pending, Progress, Slot, Status};
+use crate::message::{Message, ToolResult};
+use crate::sync::Mutex;
+use crate::token::InvokeStatus;
+
+/// Records how the tools and the call ended. Doing so twice does no harm.
+pub(super) fn close_log(agent: Option<&mut ActiveAgent>, run: &mut Run) {
+    let Some(agent) = agent.filter(|_| run.is_admitted) else { return };
+    if run.journal.state().status != Status::Running {
+        return;
+    }
+    close_batch(agent, run);
+    if let Some(call) = &run.journal.state().call {
+        // The call has its error already, and the next one reports an agent that is missing.
+        let _ = agent.follow_handoff(call, &run.reporter);
+    }
+    let last = if run.journal.state().batch.is_waiting() {
+        Fact::Suspended { used: Arc::new(run.context().metrics()) }
+    } else {
+        Fact::Ended { is_completed: false }
+    };
+    run.journal.record(last);
+}
+
+/// Answers the open tool calls, unless a later call can still do something with one of them.
+fn close_batch(agent: &ActiveAgent, run: &mut Run) {
+    let keeps_facts = run.journal.keeps_facts();
+    for index in (0..run.tools.len()).filter(|_| keeps_facts) {
+        let children = run.tools[index].as_ref().and_then(|live| live.context.children());
+        if let Some(children) = children.and_then(Children::take_if_unfinished) {
+            run.journal.record(Fact::ChildrenWait { index, children });
+        }
+    }
+    let can_go_on = |slot: &Slot| match slot.progress {
+        _ if !keeps_facts => false,
+        Progress::New => slot.approval.is_some(),
+        Progress::Started => {
+            let tool = agent.tool(real_call(agent, &slot.call).name());
+            slot.starts < MAX_STARTS && tool.is_some_and(|tool| tool.0.is_idempotent)
+        }
+        _ => !slot.is_finished(),
+    };
+    let slots = run.journal.state().batch.slots.clone();
+    let stays_open = slots.iter().any(can_go_on);
+    for (index, slot) in slots.iter().enumerate() {
+        if slot.is_finished() || can_go_on(slot) || (stays_open && slot.progress == Progress::New) {
+            continue;
+        }
+        let result = match run.tools.get(index).and_then(Option::as_ref) {
+            Some(live) if live.has_started => {
+                let result = ToolResult::interrupted(&slot.call);
+                ToolResult::error(
+                    &slot.call,
+                    live.context.with_partial_output(result.content().text()),
+                )
+            }
+            Some(live) if live.is_starting && slot.starts == 1 => ToolResult::not_run(&slot.call),
+            _ => slot.result_so_far(),
+        };
+        run.finish_tool(index, result, None);
+    }
+    run.tools.clear();
+}
+
+/// Frees the session, and takes the conversation out of the run.
+pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> {
+    let session = run.journal.ledger.session.take();
+    let confirmed = session.map_or(0, |session| run.journal.messages.len() - session.unconfirmed);
+    if !run.journal.is_read {
+        // A damaged log is given back as it came.
+        let _ = run.journal.read();
+    }
+    let text = answer_text(run);
+    if let (true, Some(agent), Some(session), Some((at, checkpoint))) =
+        (run.remembers_cut, agent, run.context().session(), &run.journal.state().cut)
+    {
+        agent.shared.remembered_cuts.remember(
+            session,
+            &run.journal.messages[..*at],
+            &checkpoint.cut,
+        );
+    }
+
+    // A message that never entered the log is not lost. It goes at the end, if nothing waits there.
+    let pending = Vec::from_iter(run.journal.state().batch.pending().cloned());
+    let mut left_over = mem::take(&mut run.journal.held_back);
+    left_over.extend(run.input.message.take().map(Message::user));
+    if pending.is_empty() && !left_over.is_empty() {
+        run.journal.give_up_batch();
+        left_over.drain(..).for_each(|message| run.journal.push_after_batch(message));
+    }
+    let stored_end =
+        if run.options.uses_history { &run.journal.messages[confirmed..] } else { &[] };
+    let unsaved = [stored_end, &left_over].concat();
+
+    let mut conversation = run.journal.take_conversation();
+    let logged = conversation.messages.len();
+    conversation.messages.extend(run.journal.state().batch.results_so_far().map(Message::from));
+    if conversation.messages.len() > logged {
+        conversation.stand_ins = logged..conversation.messages.len();
+    }
+    leave_with_parent(run, &conversation, &pending);
+    Box::new(Report {
+        call_id: run.context().call_id().unwrap_or(CallId(0)),
+        conversation,
+        metrics: run.context().metrics(),
+        undelivered: Vec::new(),
+        unsaved,
+        pending,
+        last_reply: run.last_reply,
+        text,
+        agent_id: agent.map(|agent| agent.agent.0.id.clone()),
+        value: Mutex::new(run.output.take_value()),
+    })
+}
+
+/// The answer so far, unless that is just the text of the last reply.
+fn answer_text(run: &Run) -> Option<String> {
+    let state = run.journal.state();
+    if run.output.is_compaction() {
+        return state.last_cut()?.summary.clone();
+    }
+    let earlier = state.answer_parts().filter(|at| run.is_admitted && Some(*at) != run.last_reply);
+    let mut text = String::from_iter(earlier.map(|at| run.journal.messages[at].text()));
+    match run.last_reply {
+        Some(_) if text.is_empty() => return None,
+        Some(at) => text.push_str(run.journal.messages[at].text()),
+        None => text.push_str(&run.reporter.take_streamed()),
+    }
+    Some(text)
+}
+
+/// A child has no store, so its parent keeps its log for as long as one of the tool's children waits.
+fn leave_with_parent(run: &mut Run, conversation: &Conversation, pending: &[Pending]) {
+    let Some((key, siblings)) = run.child_key.take().zip(run.context().siblings()) else { return };
+    // A child that has failed gives its tool an error, and is not waited for.
+    let has_failed =
+        run.context().token().is_some_and(|token| token.status() == InvokeStatus::Failed);
+    let slots = &run.journal.state().batch.slots;
+    let has_answer = |slot: &Slot| slot.waits > 0 && !slot.is_finished() && !slot.is_waiting();
+    siblings.put(ChildLog {
+        agent: key.0,
+        input: key.1,
+        conversation: conversation.clone(),
+        pending: if has_failed { Vec::new() } else { pending.to_vec() },
+        answers: Vec::new(),
+        is_ready: !has_failed && slots.iter().any(has_answer),
+    });
+}

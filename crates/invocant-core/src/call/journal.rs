@@ -1,0 +1,128 @@
+//! A call's log as it grows. Each entry goes to the state, and to the store if there is one.
+
+use std::mem;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use super::session::OpenSession;
+use crate::context::Reporter;
+use crate::error::Failure;
+use crate::log::{Conversation, Damage, Entry, Fact, Kind, PlacedFact, Progress, State};
+use crate::message::{Message, ToolResult};
+
+/// The messages stand apart so that a request can borrow them while facts are being recorded.
+#[derive(Default)]
+pub(super) struct Journal {
+    pub(super) messages: Vec<Message>,
+    pub(super) ledger: Ledger,
+    /// The user's messages that were pushed onto a conversation while its batch was open.
+    pub(super) held_back: Vec<Message>,
+    /// Whether the state has taken the entries that the call started with.
+    pub(super) is_read: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub(super) facts: Vec<PlacedFact>,
+    pub(super) state: State,
+    pub(super) session: Option<Box<OpenSession>>,
+}
+
+impl Journal {
+    pub(super) fn unread(mut conversation: Conversation) -> Self {
+        let held_back = conversation.remove_stand_ins();
+        let ledger = Ledger { facts: conversation.facts, ..Ledger::default() };
+        Self { messages: conversation.messages, ledger, held_back, is_read: false }
+    }
+
+    /// Folds the entries so far. If they are damaged, they stay as they are.
+    pub(super) fn read(&mut self) -> Result<(), Damage> {
+        let mut conversation = self.take_conversation();
+        let state = conversation.repair();
+        (self.messages, self.ledger.facts) = (conversation.messages, conversation.facts);
+        (self.ledger.state, self.is_read) = (state?, true);
+        Ok(())
+    }
+
+    pub(super) fn take_conversation(&mut self) -> Conversation {
+        let (messages, facts) = (mem::take(&mut self.messages), mem::take(&mut self.ledger.facts));
+        Conversation { messages, facts, stand_ins: 0..0 }
+    }
+
+    pub(super) fn state(&self) -> &State {
+        &self.ledger.state
+    }
+
+    /// Whether facts outlast this call: they do unless its store keeps only messages.
+    pub(super) fn keeps_facts(&self) -> bool {
+        self.ledger.session.as_ref().is_none_or(|session| session.keeps_log)
+    }
+
+    pub(super) fn push(&mut self, message: Message) {
+        let taken = self.ledger.state.take_message(&message);
+        debug_assert_eq!(taken, Ok(()));
+        if let Some(session) = &mut self.ledger.session {
+            session.queue(message.clone().into());
+        }
+        self.messages.push(message);
+    }
+
+    /// Adds a message of the caller's, which may be of any kind, and keeps the conversation valid.
+    pub(super) fn push_after_batch(&mut self, message: Message) {
+        if message.as_tool_result().is_none() {
+            self.push(message);
+            self.give_up_batch();
+        }
+    }
+
+    pub(super) fn record(&mut self, fact: Fact) {
+        self.ledger.record(fact);
+    }
+
+    /// Records the result of a tool call. Results become messages in the model's order, so one
+    /// that is early is kept as a fact until its turn.
+    pub(super) fn finish_tool(&mut self, index: usize, result: ToolResult) {
+        if index == self.state().batch.first_open {
+            self.push(result.into());
+        } else {
+            self.record(Fact::ToolFinished { index, result: Arc::new(result) });
+        }
+        self.deliver_results();
+    }
+
+    /// Makes messages of the early results whose turn has come.
+    pub(super) fn deliver_results(&mut self) {
+        while let Some(slot) = self.state().batch.slots.get(self.state().batch.first_open)
+            && let Progress::Finished(result) = &slot.progress
+        {
+            self.push(ToolResult::clone(result).into());
+        }
+    }
+
+    /// Gives each open call the result that it has as things stand.
+    pub(super) fn give_up_batch(&mut self) {
+        for result in Vec::from_iter(self.state().batch.results_so_far()) {
+            self.push(result.into());
+        }
+    }
+}
+
+impl Ledger {
+    pub(super) fn record(&mut self, fact: Fact) {
+        let taken = self.state.take_fact(&fact);
+        debug_assert_eq!(taken, Ok(()));
+        if let Some(session) = self.session.as_mut().filter(|session| session.keeps_log) {
+            session.queue(Entry(Kind::Fact(fact.clone())));
+        }
+        self.facts.push(PlacedFact { at: self.state.messages, fact });
+    }
+
+    /// Ready when the store has confirmed every entry so far.
+    pub(super) fn poll_save(
+        &mut self,
+        reporter: &Reporter,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Failure>> {
+        self.session.as_mut().map_or(Poll::Ready(Ok(())), |session| session.poll_save(reporter, cx))
+    }
+}

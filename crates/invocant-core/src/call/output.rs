@@ -1,0 +1,204 @@
+//! What counts as an answer: any reply, a whole long text, or a value of some type.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+
+use crate::agent::Limits;
+use crate::error::{Failure, InvokeErrorKind};
+use crate::log::{CallRecord, OutputRecord, Prompted};
+use crate::message::{Finish, Message, Reply};
+use crate::model::Model;
+use crate::tool::schema;
+
+const CONTINUE: &str =
+    "You were cut off. Continue from the very next character, and repeat nothing.";
+
+pub(super) type AnyValue = Box<dyn Any + Send>;
+type Parse = fn(&str) -> Result<AnyValue, String>;
+
+pub(crate) enum OutputMode {
+    Text,
+    LongText,
+    Structured(Box<Structured>),
+    /// No answer: the call only cuts the conversation.
+    Compaction,
+}
+
+pub(crate) struct Structured {
+    schema: Value,
+    /// The schema with its properties in their declared order.
+    schema_json: Arc<str>,
+    parse: Parse,
+    /// Whether a message has given the schema to a model that has no schema mode.
+    is_described: bool,
+    value: Option<AnyValue>,
+}
+
+pub(super) enum Judgement {
+    Done,
+    Ask(Prompted, String),
+}
+
+// Providers want an object at the root, so any other value goes inside one.
+#[derive(Deserialize, JsonSchema)]
+struct Wrapped<T> {
+    value: T,
+}
+
+impl OutputMode {
+    pub(crate) fn structured<T: DeserializeOwned + JsonSchema + Send + 'static>() -> Self {
+        let schema = schema::of::<T>();
+        if schema["type"] == "object" {
+            let parse: Parse = |json| Ok(Box::new(schema::parse_object::<T>(json)?));
+            return Self::with_schema(schema::text_of::<T>(&schema).into(), schema, parse);
+        }
+        let schema = schema::of::<Wrapped<T>>();
+        Self::with_schema(schema::text_of::<Wrapped<T>>(&schema).into(), schema, |json| {
+            let wrapped = schema::parse_object::<Wrapped<T>>(json).map(|wrapped| wrapped.value);
+            Ok(Box::new(wrapped.or_else(|why| schema::parse::<T>(json).map_err(|_| why))?))
+        })
+    }
+
+    fn with_schema(schema_json: Arc<str>, schema: Value, parse: Parse) -> Self {
+        let structured =
+            Structured { schema, schema_json, parse, is_described: false, value: None };
+        Self::Structured(Box::new(structured))
+    }
+
+    pub(super) fn record(&self) -> OutputRecord {
+        match self {
+            Self::Text | Self::Compaction => OutputRecord::Text,
+            Self::LongText => OutputRecord::LongText,
+            Self::Structured(structured) => {
+                OutputRecord::Structured(structured.schema_json.clone())
+            }
+        }
+    }
+
+    /// Takes on the mode of the call that is resumed, unless the entry point has one of its own.
+    /// `is_unchanged` says that the call had that mode before.
+    pub(super) fn resume(&mut self, record: &OutputRecord, is_unchanged: bool, model: &dyn Model) {
+        match (&self, record) {
+            (Self::Text, OutputRecord::LongText) => *self = Self::LongText,
+            // This entry point has no type to parse, so any JSON object is an answer.
+            (Self::Text, OutputRecord::Structured(json)) => {
+                let schema = serde_json::from_str(json).unwrap_or_default();
+                *self = Self::with_schema(json.clone(), schema, |json| {
+                    schema::parse_object::<IgnoredAny>(json).map(|_| Box::new(()) as AnyValue)
+                });
+            }
+            _ => {}
+        }
+        if let Self::Structured(structured) = self {
+            structured.is_described =
+                is_unchanged && !model.accepts_output_schema(&structured.schema);
+        }
+    }
+
+    pub(super) fn has_tools(&self) -> bool {
+        !matches!(self, Self::LongText)
+    }
+
+    pub(super) fn is_compaction(&self) -> bool {
+        matches!(self, Self::Compaction)
+    }
+
+    pub(super) fn schema(&self) -> Option<(&Value, &str)> {
+        match self {
+            Self::Structured(structured) => Some((&structured.schema, &structured.schema_json)),
+            _ => None,
+        }
+    }
+
+    /// What to tell a model that cannot take the schema, the first time that one is asked.
+    pub(super) fn instructions(&mut self, model: &dyn Model) -> Option<String> {
+        let Self::Structured(structured) = self else { return None };
+        if structured.is_described || model.accepts_output_schema(&structured.schema) {
+            return None;
+        }
+        structured.is_described = true;
+        Some(describe(&structured.schema_json))
+    }
+
+    pub(super) fn take_value(&mut self) -> Option<AnyValue> {
+        match self {
+            Self::Structured(structured) => structured.value.take(),
+            _ => None,
+        }
+    }
+
+    /// Whether `answer`, a reply or a tool's final result, is what the caller asked for.
+    pub(super) fn judge(
+        &mut self,
+        answer: &Message,
+        call: &CallRecord,
+        limits: &Limits,
+    ) -> Result<Judgement, Failure> {
+        let finish = answer.as_reply().map_or(&Finish::Stop, Reply::finish);
+        match self {
+            Self::LongText
+                if finish == &Finish::Length && call.continuations < limits.max_continuations =>
+            {
+                Ok(Judgement::Ask(Prompted::Continuation, CONTINUE.to_owned()))
+            }
+            Self::Structured(structured) => {
+                structured.judge(answer.text(), finish, call.repairs, limits)
+            }
+            _ => Ok(Judgement::Done),
+        }
+    }
+}
+
+impl Structured {
+    fn judge(
+        &mut self,
+        text: &str,
+        finish: &Finish,
+        repairs: u32,
+        limits: &Limits,
+    ) -> Result<Judgement, Failure> {
+        let parsed = match finish {
+            Finish::Refused => {
+                return Err(InvokeErrorKind::InvalidOutput.because("the model refused to answer"));
+            }
+            Finish::Length => Err("it was cut off by the token limit".to_owned()),
+            _ => parse_answer(text, self.parse),
+        };
+        match parsed {
+            Ok(value) => {
+                self.value = Some(value);
+                Ok(Judgement::Done)
+            }
+            Err(why) if repairs >= limits.max_repairs => Err(InvokeErrorKind::InvalidOutput
+                .because(format_args!(
+                    "the answer does not fit the schema after {repairs} repairs: {why}"
+                ))),
+            Err(why) => {
+                let schema = describe(&self.schema_json);
+                Ok(Judgement::Ask(
+                    Prompted::Repair,
+                    format!("That answer cannot be used: {why}. {schema}"),
+                ))
+            }
+        }
+    }
+}
+
+fn describe(schema: &str) -> String {
+    format!(
+        "Give your final answer as one JSON object that fits this schema, and nothing else:\n{schema}"
+    )
+}
+
+/// Parses the text, or else its one fenced block: models add a fence even when told not to.
+fn parse_answer(text: &str, parse: Parse) -> Result<AnyValue, String> {
+    parse(text).or_else(|why| {
+        let fenced = text.split_once("```").and_then(|(_, rest)| rest.rsplit_once("```"));
+        fenced.map_or(Err(why), |(block, _)| parse(block.strip_prefix("json").unwrap_or(block)))
+    })
+}

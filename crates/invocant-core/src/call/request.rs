@@ -1,0 +1,171 @@
+//! One request to the model: the log's projection goes out, and the reply comes into the log.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::agent::ActiveAgent;
+use super::journal::Journal;
+use super::run::Run;
+use crate::BoxFuture;
+use crate::error::{Failure, InvokeErrorKind, ModelError, ModelErrorKind};
+use crate::id::CallId;
+use crate::log::{BatchId, Checkpoint, Fact, State};
+use crate::message::{Finish, Message, Reply};
+use crate::middleware::NextModel;
+use crate::model::{History, Model, ModelRequest, ToolChoice};
+
+const MAX_TOOL_CALLS: usize = 1024;
+
+/// The messages that the model sees after a cut. They are kept between turns, and only added to.
+#[derive(Default)]
+pub(super) struct View {
+    checkpoint: Option<Arc<Checkpoint>>,
+    messages: Vec<Message>,
+    /// How many of the log's messages it accounts for.
+    covers: usize,
+}
+
+impl View {
+    fn project<'a>(&'a mut self, messages: &'a [Message], state: &State) -> &'a [Message] {
+        let Some((at, checkpoint)) = &state.cut else { return messages };
+        if self.checkpoint.as_ref().is_none_or(|seen| !Arc::ptr_eq(seen, checkpoint)) {
+            self.messages = checkpoint.cut.project(&messages[..*at]);
+            (self.checkpoint, self.covers) = (Some(checkpoint.clone()), *at);
+        }
+        self.messages.extend_from_slice(&messages[self.covers..]);
+        self.covers = messages.len();
+        &self.messages
+    }
+}
+
+pub(super) async fn ask_model(
+    agent: &mut ActiveAgent,
+    run: &mut Run,
+    view: &mut View,
+) -> Result<(), Failure> {
+    let is_past = run.journal.state().call.as_ref().is_some_and(|call| call.is_past_last_turn);
+    agent.refresh(run, run.output.has_tools() && !is_past)?;
+    run.last_reply = None;
+    let reply = send(agent, agent.model(), run, view).await?;
+    accept(run, reply)
+}
+
+/// Sends the request through the middleware. A cut that one of them makes is saved at once, so
+/// that a summary is not paid for again however the request ends.
+async fn send(
+    agent: &ActiveAgent,
+    model: &dyn Model,
+    run: &mut Run,
+    view: &mut View,
+) -> Result<Reply, Failure> {
+    let (definition, reporter) = (&*agent.agent.0, &run.reporter);
+    let Journal { messages, ledger, .. } = &mut run.journal;
+    let shown = view.project(messages, &ledger.state);
+    let history = History::new(shown, &ledger.state, run.output.is_compaction());
+    let (system_prompt, appendix_at) = agent.prompt();
+    let (output_schema, output_schema_json) = run.output.schema().unzip();
+    let request = ModelRequest {
+        system_prompt,
+        appendix_at,
+        tools: agent.tools(),
+        tool_choice: tool_choice(agent, &ledger.state),
+        output_schema,
+        output_schema_json,
+        reporter: Some(reporter),
+        history: Some(&history),
+        ..ModelRequest::new(shown)
+    };
+    let next =
+        NextModel::new(&definition.middleware, model, definition.limits.max_retries, reporter);
+    let mut reply = next.run(request);
+    poll_fn(|cx| {
+        let reply = reply.as_mut().poll(cx);
+        for (cut, event) in history.take_new_cuts() {
+            ledger.record(ledger.state.checkpoint(cut));
+            reporter.emit(|| event);
+        }
+        if reply.is_pending() {
+            // Whether the save is done does not matter here, only whether it has failed.
+            let _: Poll<()> = ledger.poll_save(reporter, cx)?;
+        }
+        reply.map_err(Failure::from)
+    })
+    .await
+}
+
+/// A choice that forces a tool binds only an agent's first turn, or it could never answer.
+fn tool_choice<'a>(agent: &'a ActiveAgent, state: &State) -> &'a ToolChoice {
+    let is_first_turn = state.call.as_ref().is_none_or(|call| !call.has_replied);
+    let (choice, tools) = (&agent.agent.0.tool_choice, agent.tools());
+    let applies = match choice {
+        ToolChoice::Named { name } => is_first_turn && tools.iter().any(|tool| tool.name() == name),
+        choice => !tools.is_empty() && (is_first_turn || *choice == ToolChoice::None),
+    };
+    if applies { choice } else { &ToolChoice::Auto }
+}
+
+fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
+    let calls = reply.tool_calls().len();
+    if calls > MAX_TOOL_CALLS {
+        let message =
+            format!("the reply has {calls} tool calls, and the limit is {MAX_TOOL_CALLS}");
+        return Err(ModelError::new(ModelErrorKind::TooLarge, message).into());
+    }
+    let call = run.context().call_id().unwrap_or(CallId(0));
+    let batch = BatchId { call, reply: run.journal.messages.len() };
+    complete_calls(&mut reply, batch);
+    run.reporter.finish_reply(&reply);
+    run.last_reply = Some(batch.reply);
+    run.journal.push(reply.into());
+    if calls > 0 {
+        run.journal.record(Fact::ToolsCalled { batch, used: Arc::new(run.context().metrics()) });
+    }
+    Ok(())
+}
+
+/// Gives each call an id of its own, and `{}` for no arguments.
+fn complete_calls(reply: &mut Reply, batch: BatchId) {
+    let cut_off =
+        (reply.finish() == &Finish::Length).then(|| reply.tool_calls.len().wrapping_sub(1));
+    for index in 0..reply.tool_calls.len() {
+        let (earlier, rest) = reply.tool_calls.split_at_mut(index);
+        let call = &mut rest[0];
+        if call.id.is_empty() || earlier.iter().any(|other| other.id == call.id) {
+            call.id = Arc::from(format!("call_{}_{}_{index}", batch.call, batch.reply));
+        }
+        if call.arguments().trim_ascii_start().is_empty() && cut_off != Some(index) {
+            *call = call.clone().with_arguments("{}");
+        }
+    }
+}
+
+/// Has the agent's middleware cut the conversation now, and asks its model nothing.
+///
+/// The request goes down the chain as any other does, so that middleware which redacts messages
+/// also does so for the summarizer.
+pub(super) async fn compact(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    let (batch, invalid) = (&run.journal.state().batch, InvokeErrorKind::InvalidInput);
+    if batch.is_waiting() {
+        return Err(run.suspended());
+    }
+    if run.input.message.is_some() || !run.input.answers.is_empty() {
+        return Err(invalid.because("Runtime::compact takes a blank message, and no answers"));
+    }
+    if batch.is_open() {
+        return Err(invalid.because("the last call has tools left to run: resume it first"));
+    }
+    agent.refresh(run, true)?;
+    send(agent, &NoCompaction, run, &mut View::default()).await?;
+    run.end_step().await
+}
+
+/// The end of a chain in which nothing has answered a request for compaction.
+struct NoCompaction;
+
+impl Model for NoCompaction {
+    fn reply<'a>(&'a self, _: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        let message = "the agent cannot compact: give it Summarize, or a Window with trim_to";
+        Box::pin(async move { Err(ModelError::new(ModelErrorKind::InvalidRequest, message)) })
+    }
+}

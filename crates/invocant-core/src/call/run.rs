@@ -1,0 +1,147 @@
+//! The part of a call that outlives its loop. Whatever is here survives a cancellation.
+
+use std::sync::Arc;
+
+use tracing::Span;
+
+use super::journal::Journal;
+use super::output::OutputMode;
+use crate::agent::prompt::Variables;
+use crate::context::{InvokeContext, Reporter};
+use crate::error::{Failure, InvokeErrorKind, ToolError};
+use crate::event::EventKind;
+use crate::log::{Conversation, Fact, HookSource, Pending, Verdict};
+use crate::message::{Content, ToolCall, ToolResult};
+
+pub(crate) struct Run {
+    pub(crate) reporter: Reporter,
+    pub(super) options: CallOptions,
+    pub(super) input: Input,
+    pub(super) output: OutputMode,
+    pub(super) journal: Journal,
+    /// The tool calls of the open batch that have been taken up, by index.
+    pub(super) tools: Vec<Option<LiveTool>>,
+    /// The index of the message that has this call's latest text, unless a request has followed it.
+    pub(super) last_reply: Option<usize>,
+    /// Whether this call has written to the log. One that is refused first changes nothing.
+    pub(super) is_admitted: bool,
+    /// Whether the runtime has to keep this conversation's cut, since its log will not.
+    pub(super) remembers_cut: bool,
+    /// For a child that can suspend, the id of its agent and its message. Its parent keeps its log
+    /// under these.
+    pub(super) child_key: Option<Box<(smol_str::SmolStr, Content)>>,
+}
+
+/// What the caller asked for, whichever agent answers.
+pub(crate) struct CallOptions {
+    /// The context that the caller gave, whose queues are further inboxes.
+    pub(crate) supplied: Option<InvokeContext>,
+    pub(crate) variables: Variables,
+    pub(crate) hooks: HookSource,
+    pub(crate) handoff_enabled: bool,
+    pub(crate) resumes_agent: bool,
+    pub(crate) uses_history: bool,
+}
+
+/// What the caller brought, until it is in the log.
+#[derive(Default)]
+pub(crate) struct Input {
+    pub(crate) message: Option<Content>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) answers: Vec<(String, Verdict)>,
+}
+
+/// What a tool call has in this process, beside its place in the log.
+pub(super) struct LiveTool {
+    pub(super) context: InvokeContext,
+    pub(super) span: Span,
+    /// The call to the real tool, with the hooks' rewrites once they have run.
+    pub(super) call: ToolCall,
+    /// Whether this call has recorded the tool's start. That comes before the start itself.
+    pub(super) is_starting: bool,
+    pub(super) has_started: bool,
+}
+
+impl Run {
+    pub(crate) fn new(
+        reporter: Reporter,
+        conversation: Conversation,
+        input: Input,
+        output: OutputMode,
+        options: CallOptions,
+    ) -> Self {
+        Self {
+            reporter,
+            options,
+            input,
+            output,
+            journal: Journal::unread(conversation),
+            tools: Vec::new(),
+            last_reply: None,
+            is_admitted: false,
+            remembers_cut: false,
+            child_key: None,
+        }
+    }
+
+    pub(crate) fn context(&self) -> &InvokeContext {
+        &self.reporter.context
+    }
+
+    /// Saves what is new, and waits for a stream's reader to catch up.
+    pub(super) async fn end_step(&mut self) -> Result<(), Failure> {
+        std::future::poll_fn(|cx| self.journal.ledger.poll_save(&self.reporter, cx)).await?;
+        self.reporter.read().await;
+        Ok(())
+    }
+
+    /// Records the result of the open batch's call at `index`, and tells the listener.
+    pub(super) fn finish_tool(
+        &mut self,
+        index: usize,
+        result: ToolResult,
+        error: Option<ToolError>,
+    ) {
+        let live = self.tools.get_mut(index).and_then(Option::take);
+        live.as_ref().inspect(|live| live.context.end_progress());
+        self.reporter.emit_tool(|| EventKind::ToolResult {
+            id: result.id().to_owned(),
+            name: live.as_ref().map_or(result.name(), |live| live.call.name()).to_owned(),
+            is_error: result.is_error(),
+            content: result.content().clone(),
+            error,
+        });
+        self.journal.finish_tool(index, result);
+    }
+
+    /// Always fails: as suspended once that is saved, and otherwise with the store's error.
+    pub(super) async fn suspend(&mut self) -> Result<(), Failure> {
+        self.journal.record(Fact::Suspended { used: Arc::new(self.context().metrics()) });
+        self.end_step().await?;
+        Err(self.suspended())
+    }
+
+    pub(super) fn suspended(&self) -> Failure {
+        let tools = Vec::from_iter(self.journal.state().batch.pending().map(Pending::tool));
+        InvokeErrorKind::Suspended.because(format_args!(
+            "the call waits for an answer about {}: give one for each of error.pending() with \
+             Invocation::answer",
+            tools.join(", ")
+        ))
+    }
+}
+
+/// Fails if the call should go no further.
+pub(super) fn check(context: &InvokeContext) -> Result<(), Failure> {
+    if context.is_cancelled() {
+        return Err(InvokeErrorKind::Cancelled.because(""));
+    }
+    match context.deadline() {
+        Some(deadline) if deadline.remaining().is_zero() => Err(timed_out()),
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn timed_out() -> Failure {
+    InvokeErrorKind::Timeout.because("the call timed out: give it a longer timeout")
+}

@@ -1,0 +1,263 @@
+//! From an invocation and a log to a running call: a new one, or the last one again.
+//!
+//! Everything that can refuse a call is checked before its first entry is recorded.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::agent::ActiveAgent;
+use super::answers::{Answers, check_edits, new_answers};
+use super::dispatch::run_tools;
+use super::journal::Journal;
+use super::run::Run;
+use super::session::OpenSession;
+use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
+use crate::id::CallId;
+use crate::log::{CallRecord, Fact, OutputRecord, Progress, Slot, Status, Verdict};
+use crate::message::Message;
+
+/// Finds the call's log, in the store or in its parent's, and folds it. Says whether it is that of
+/// a child which has run before.
+pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
+    let (shared, context) = (&agent.shared, &run.reporter.context);
+    let mut has_run = false;
+    if let (true, Some(store), Some(id)) =
+        (run.options.uses_history, &shared.history, context.session())
+    {
+        let open = OpenSession::open(&**store, id, shared.loads_whole_history, &run.reporter);
+        let (session, conversation) = Box::pin(open).await?;
+        run.journal = Journal::unread(conversation);
+        run.journal.ledger.session = Some(session);
+    } else if let Some(siblings) = context.siblings() {
+        let key = (agent.agent.0.id.clone(), run.input.message.clone().unwrap_or_default());
+        if let Some(log) = siblings.take(&key.0, &key.1) {
+            (run.journal, has_run) = (Journal::unread(log.conversation), true);
+            (run.input.message, run.input.notes, run.input.answers) = (None, vec![], log.answers);
+        }
+        run.child_key = Some(Box::new(key));
+    }
+
+    let journal = &mut run.journal;
+    let has_only_messages = journal.ledger.facts.is_empty() && !journal.messages.is_empty();
+    let mut read = journal.read();
+    run.remembers_cut =
+        context.parent_id().is_none() && (has_only_messages || !journal.keeps_facts());
+    if let Some(session) = context.session().filter(|_| run.remembers_cut && read.is_ok())
+        && let Some(cut) = shared.remembered_cuts.recall(session, &journal.messages)
+    {
+        journal.ledger.facts.push(cut);
+        read = journal.read();
+    }
+    read.map(|()| has_run).map_err(|damage| match journal.ledger.session {
+        Some(_) => StoreError::new(StoreErrorKind::Damaged, format!("stored {damage}")).into(),
+        None => InvokeErrorKind::InvalidInput.because(format_args!("{damage}: remove it")),
+    })
+}
+
+/// Leaves the log with a running call, and `agent` as that call's.
+pub(super) async fn start(
+    agent: &mut ActiveAgent,
+    run: &mut Run,
+    has_run: bool,
+) -> Result<(), Failure> {
+    // A repeated answer or child gets the recorded result, as it would have the first time.
+    let is_repeat = has_run || !run.input.answers.is_empty();
+    let answers = new_answers(&run.journal, mem::take(&mut run.input.answers))?;
+    let has_message = run.input.message.is_some() || !run.journal.held_back.is_empty();
+    let state = run.journal.state();
+
+    let is_idle = |slot: &Slot| slot.is_waiting() || slot.is_finished();
+    if answers.is_empty()
+        && state.batch.is_waiting()
+        && (has_message
+            || state.status == Status::Suspended && state.batch.slots.iter().all(is_idle))
+    {
+        return Err(run.suspended());
+    }
+    if has_message {
+        if state.batch.id.is_some() {
+            Box::pin(finish_last_batch(agent, run, answers)).await?;
+        }
+        return begin(agent, run);
+    }
+    let goes_on = match state.status {
+        Status::None => false,
+        Status::Running | Status::Suspended => true,
+        Status::Stopped => state.is_unanswered(),
+        Status::Completed => is_repeat && !state.is_unanswered(),
+    };
+    match state.call.as_ref().filter(|_| goes_on) {
+        Some(last) => {
+            let resumed = plan_resume(agent, run, last.clone(), &answers)?;
+            *agent = resume(run, resumed, answers);
+            Ok(())
+        }
+        None if state.is_unanswered() => begin(agent, run),
+        None => Err(InvokeErrorKind::InvalidInput
+            .because("the message is blank, and the conversation has nothing left to answer")),
+    }
+}
+
+fn begin(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    let mut call = new_record(agent, run);
+    if let Some(last) = run.journal.state().call.as_ref().filter(|_| run.options.resumes_agent) {
+        *agent = agent.restore(last)?;
+        call = CallRecord {
+            earlier_agents: last.earlier_agents.clone(),
+            handoffs: last.handoffs,
+            ..new_record(agent, run)
+        };
+    }
+    agent.configure(&call)?;
+    agent.refresh(run, run.output.has_tools())?;
+
+    run.is_admitted = true;
+    run.journal.give_up_batch();
+    let messages = mem::take(&mut run.journal.held_back).into_iter();
+    for message in messages.chain(run.input.message.take().map(Message::user)) {
+        run.journal.push_after_batch(message);
+    }
+    run.journal.record(Fact::Began(Arc::new(call)));
+    Ok(())
+}
+
+/// The record of a call that starts now, with `agent`.
+fn new_record(agent: &ActiveAgent, run: &Run) -> CallRecord {
+    let context = run.context();
+    CallRecord {
+        id: context.call_id().unwrap_or(CallId(0)),
+        agent: agent.shared.catalog.record_of(&agent.agent),
+        earlier_agents: Vec::new(),
+        handoffs: 0,
+        hooks: run.options.hooks,
+        handoff_enabled: run.options.handoff_enabled,
+        skills: distinct(context.skills().iter()),
+        output: run.output.record(),
+        budget: context.parts().meter.budget(),
+        used: None,
+        turns_left: agent.agent.0.limits.max_turns,
+        repairs: 0,
+        continuations: 0,
+        has_replied: false,
+        is_past_last_turn: false,
+    }
+}
+
+fn distinct<'a>(ids: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let mut seen = std::collections::BTreeSet::new();
+    ids.filter(|id| seen.insert(*id)).cloned().collect()
+}
+
+/// The agents and the record with which `last` would go on, or why it may not.
+fn plan_resume(
+    named: &ActiveAgent,
+    run: &Run,
+    last: CallRecord,
+    answers: &Answers,
+) -> Result<(ActiveAgent, CallRecord), Failure> {
+    let (state, own) = (run.journal.state(), new_record(named, run));
+    let has_ended = state.status == Status::Stopped && !state.batch.is_open();
+    if own.hooks < last.hooks && !has_ended {
+        return Err(InvokeErrorKind::InvalidInput.because(
+            "the call had hooks that this one lacks, and it never goes on with fewer checks: give \
+             it a context with its hooks",
+        ));
+    }
+    let mut call = CallRecord {
+        id: own.id,
+        hooks: own.hooks,
+        handoff_enabled: last.handoff_enabled || own.handoff_enabled,
+        skills: distinct(last.skills.iter().chain(&own.skills)),
+        ..last
+    };
+    if own.output != OutputRecord::Text {
+        call.output = own.output;
+    }
+    // A call that was cancelled or failed is tried afresh, or one that met a limit could not be.
+    if state.status == Status::Stopped {
+        (call.used, call.budget, call.turns_left) = (None, own.budget, own.turns_left);
+        (call.repairs, call.continuations) = (0, 0);
+        (call.has_replied, call.is_past_last_turn) = (false, false);
+    }
+    // Naming an agent that had no part in the call hands the call to it, as to a fallback.
+    let had_part =
+        call.earlier_agents.iter().chain([&call.agent]).any(|was| was.id == own.agent.id);
+    if !had_part && !state.batch.is_open() && !run.options.resumes_agent && answers.is_empty() {
+        call.hand_off(own.agent);
+    }
+
+    let mut agent = named.restore(&call)?;
+    agent.configure(&call)?;
+    agent.refresh(run, call.output != OutputRecord::LongText)?;
+    check_edits(&agent, &run.journal, answers)?;
+    Ok((agent, call))
+}
+
+fn resume(
+    run: &mut Run,
+    (agent, mut call): (ActiveAgent, CallRecord),
+    answers: Answers,
+) -> ActiveAgent {
+    let meter = &run.context().parts().meter;
+    meter.resume(call.used.as_deref().copied().unwrap_or_default(), call.budget);
+    call.budget = meter.budget();
+    let had_output =
+        run.journal.state().call.as_ref().is_some_and(|last| last.output == call.output);
+    run.output.resume(&call.output, had_output, agent.model());
+    record_resume(run, call, answers);
+    agent
+}
+
+fn record_resume(run: &mut Run, call: CallRecord, answers: Answers) {
+    run.is_admitted = true;
+    if run.journal.state().batch.id.is_none() {
+        run.journal.give_up_batch();
+    }
+    run.journal.record(Fact::Resumed(Arc::new(call)));
+    for (id, answer) in answers {
+        run.journal.record(Fact::Answered { id, answer: Arc::new(answer) });
+    }
+}
+
+/// Settles the batch that the last call left open, so that a new message can follow it.
+///
+/// The user has moved on, so only two things still run: what this invocation answers, and an
+/// idempotent tool that was killed. A denial needs no agent, so it always gets a session going.
+async fn finish_last_batch(
+    named: &ActiveAgent,
+    run: &mut Run,
+    answers: Answers,
+) -> Result<(), Failure> {
+    let state = run.journal.state();
+    let Some(last) = state.call.clone() else { return Ok(()) };
+    let (was_killed, has_answers) = (state.status == Status::Running, !answers.is_empty());
+    let needs_agent =
+        answers.iter().any(|(_, answer)| !matches!(answer, Verdict::Deny(_) | Verdict::Error(_)));
+    let (agent, call) = match plan_resume(named, run, last.clone(), &answers) {
+        Ok((agent, call)) => (Some(agent), CallRecord { output: last.output, ..call }),
+        Err(refusal) if needs_agent => return Err(refusal),
+        Err(_) => (None, last),
+    };
+    if let Some(used) = call.used.as_deref().filter(|_| has_answers) {
+        run.context().parts().meter.resume(*used, call.budget);
+    }
+    record_resume(run, call, answers);
+
+    for (index, slot) in run.journal.state().batch.slots.clone().into_iter().enumerate() {
+        let still_runs = match slot.progress {
+            Progress::New => has_answers && slot.approval.is_some(),
+            Progress::ChildrenWait(_) => has_answers,
+            Progress::Started => was_killed,
+            _ => true,
+        };
+        let stays = slot.is_finished() || slot.pending().next().is_some();
+        if !stays && !(still_runs && agent.is_some()) {
+            run.finish_tool(index, slot.result_so_far(), None);
+        }
+    }
+    match agent {
+        Some(mut agent) => run_tools(&mut agent, run).await,
+        None if run.journal.state().batch.is_open() => run.suspend().await,
+        None => Ok(()),
+    }
+}

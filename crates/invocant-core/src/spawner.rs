@@ -1,0 +1,130 @@
+//! What Invocant needs of an executor. Users find it in [`executor`](crate::executor).
+
+use std::cell::Cell;
+use std::fmt;
+use std::hash::{BuildHasher, RandomState};
+use std::pin::Pin;
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use crate::BoxFuture;
+
+/// Runs tasks, and is a runtime's only source of time and randomness.
+///
+/// Only [`spawn`](Self::spawn) is required. The other methods default to plain threads and the
+/// system's clock. `invocant_testing::check_executor` tests an implementation.
+///
+/// ```
+/// use invocant_core::executor::{Executor, Job};
+///
+/// struct ThreadPerTask;
+///
+/// impl Executor for ThreadPerTask {
+///     fn spawn(&self, job: Job) {
+///         std::thread::spawn(|| futures::executor::block_on(job));
+///     }
+/// }
+/// ```
+pub trait Executor: Send + Sync + 'static {
+    /// Polls `job` to its end, detached. An executor that has stopped drops it, and does not panic.
+    fn spawn(&self, job: Job);
+
+    /// Runs `job` where it may block, or drops it if that cannot be done.
+    fn spawn_blocking(&self, job: BlockingJob) {
+        // On failure the job is dropped, which its `Task` reports.
+        drop(std::thread::Builder::new().name("invocant-blocking".into()).spawn(|| job.run()));
+    }
+
+    /// A future that is ready once [`now`](Self::now) has moved on by `duration` from this call.
+    /// It may be made and polled on any thread. Invocant asks for at most a year.
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        Box::pin(futures_timer::Delay::new(duration))
+    }
+
+    /// The time since some fixed moment. It never goes back.
+    fn now(&self) -> Duration {
+        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+        ORIGIN.elapsed()
+    }
+
+    /// A random number, for call ids and the jitter of retries. It need not be fit for secrets.
+    fn random(&self) -> u64 {
+        thread_local! {
+            static STATE: Cell<u64> = Cell::new(RandomState::new().hash_one(0));
+        }
+        // SplitMix64.
+        let mixed = STATE.with(|state| {
+            state.set(state.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
+            state.get()
+        });
+        let mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ (mixed >> 31)
+    }
+}
+
+impl<E: Executor + ?Sized> Executor for Arc<E> {
+    fn spawn(&self, job: Job) {
+        (**self).spawn(job);
+    }
+
+    fn spawn_blocking(&self, job: BlockingJob) {
+        (**self).spawn_blocking(job);
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        (**self).sleep(duration)
+    }
+
+    fn now(&self) -> Duration {
+        (**self).now()
+    }
+
+    fn random(&self) -> u64 {
+        (**self).random()
+    }
+}
+
+/// The defaults, for a runtime with no executor.
+pub(crate) struct NoExecutor;
+
+impl Executor for NoExecutor {
+    fn spawn(&self, _: Job) {}
+}
+
+/// A future for an [`Executor`] to run. It sees its own context or none, never that of whoever
+/// polls the executor.
+#[must_use = "a job does nothing until an executor polls it"]
+pub struct Job(pub(crate) BoxFuture<'static, ()>);
+
+impl Future for Job {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.as_mut().poll(cx)
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").finish_non_exhaustive()
+    }
+}
+
+/// A closure for an [`Executor`] to run where it may block.
+#[must_use = "a job does nothing until an executor runs it"]
+pub struct BlockingJob(pub(crate) Box<dyn FnOnce() + Send>);
+
+impl BlockingJob {
+    /// Runs the closure on this thread. It does not panic.
+    pub fn run(self) {
+        (self.0)();
+    }
+}
+
+impl fmt::Debug for BlockingJob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BlockingJob").finish_non_exhaustive()
+    }
+}

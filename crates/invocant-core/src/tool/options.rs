@@ -1,0 +1,67 @@
+//! How the loop treats a tool.
+
+use std::time::Duration;
+
+use super::Tool;
+use crate::annotations::ToolAnnotations;
+
+impl Tool {
+    /// Limits how long each run may take, in place of the agent's
+    /// [`tool_timeout`](crate::AgentBuilder::tool_timeout). Time in hooks does not count.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|tool| tool.timeout = Some(timeout))
+    }
+
+    /// Runs this tool alone: after the turn's earlier calls have finished, and before its later
+    /// ones. That order also holds when one of them waits for an answer.
+    #[must_use]
+    pub fn sequential(self) -> Self {
+        self.with(|tool| tool.sequential = true)
+    }
+
+    /// Suspends the call before each run, until someone [answers](crate::Invocation::answer). To
+    /// ask only about some calls, use a hook with [`Decision::ask`](crate::Decision::ask).
+    #[must_use]
+    pub fn needs_approval(self) -> Self {
+        self.with(|tool| tool.needs_approval = true)
+    }
+
+    /// Promises that running the tool again does no harm, as long as it has the same
+    /// [`idempotency_key`](crate::InvokeContext::idempotency_key).
+    ///
+    /// If its call is killed or stopped while it runs, the call that resumes runs it again, up to
+    /// three starts in all. Any other tool would read "interrupted, may have taken effect". It also
+    /// lets a [child](crate::Invocation::child_of) that the tool starts suspend, since resuming that
+    /// child runs the tool again.
+    #[must_use]
+    pub fn idempotent(self) -> Self {
+        self.with(|tool| tool.is_idempotent = true)
+    }
+
+    /// Makes the tool's result the call's answer, with no further request to the model. The turn's
+    /// other tools finish first. If the tool fails, the model reads the error and goes on.
+    ///
+    /// A structured call parses the result as it would a reply.
+    #[must_use]
+    pub fn ends_call(self) -> Self {
+        self.with(|tool| tool.ends_call = true)
+    }
+
+    /// Keeps the tool out of the request until the model needs it, which pays off with dozens of
+    /// tools.
+    ///
+    /// An agent that has such tools gets two more: `search_tools` describes the ones that fit a
+    /// query, and `call_tool` calls one. Hooks, filters, approvals and tool events see the real
+    /// tool's name and arguments.
+    #[must_use]
+    pub fn deferred(self) -> Self {
+        self.with(|tool| tool.is_deferred = true)
+    }
+
+    /// Says what the tool does, for [hooks](crate::InvokeContext::tool_annotations).
+    #[must_use]
+    pub fn with_annotations(self, annotations: ToolAnnotations) -> Self {
+        self.with(|tool| tool.annotations = annotations)
+    }
+}
