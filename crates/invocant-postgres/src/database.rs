@@ -3,46 +3,54 @@
 //! Each operation is one statement and so its own transaction. A replica that dies or is cut off
 //! therefore leaves no row locked, and a pooler in transaction mode has no state to lose.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{thread, time};
 
-use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use deadpool::managed::{Object, Pool, PoolError};
 use invocant_core::store::StoreError;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Client, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::error::{Result, describe, is_passing, stopped, unavailable};
-use crate::hold::Leases;
+use crate::connector::{Connector, Failure};
+use crate::error::{Result, describe, is_passing, is_undone, stopped, unavailable};
+use crate::schema_name::SchemaName;
+use crate::settings::Settings;
+use crate::tls;
 use crate::url::Url;
-use crate::{PostgresStoreBuilder, tls};
 
-/// Further operations wait in their callers' futures. A hold has one of its own besides.
-const MAX_QUEUED: usize = 1024;
+/// Operations under way, beside one for each hold. More are refused.
+const MAX_QUEUED: usize = 1_000_000;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+pub(crate) type Client = Arc<Object<Connector>>;
 
 pub(crate) type Values<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
 pub(crate) type Value = (Box<dyn ToSql + Send + Sync>, Type);
 
-pub(crate) fn bytes(text: &str) -> Value {
-    (Box::new(text.as_bytes().to_vec()), Type::BYTEA)
+pub(crate) fn bytes(bytes: impl Into<Vec<u8>>) -> Value {
+    (Box::new(bytes.into()), Type::BYTEA)
+}
+
+pub(crate) fn integer(number: Option<i64>) -> Value {
+    (Box::new(number), Type::INT8)
 }
 
 pub(crate) fn limit(rows: usize) -> Value {
-    (Box::new(i64::try_from(rows).unwrap_or(i64::MAX)), Type::INT8)
+    integer(Some(i64::try_from(rows).unwrap_or(i64::MAX)))
 }
 
 pub(crate) struct Database {
     pub(crate) server: String,
-    pub(crate) leases: Leases,
+    pub(crate) schema: SchemaName,
     pub(crate) runtime: Handle,
-    pool: Pool,
+    pool: Pool<Connector>,
     tls: MakeRustlsConnect,
     timeout: Duration,
     places: Arc<Semaphore>,
@@ -62,13 +70,12 @@ pub(crate) enum Retry {
 }
 
 impl Database {
-    pub(crate) async fn start(settings: PostgresStoreBuilder) -> Result<Arc<Self>> {
+    pub(crate) async fn start(settings: Settings) -> Result<Arc<Self>> {
         let (started, has_started) = oneshot::channel();
         let work = move || {
             let (alive, ended) = oneshot::channel();
             match Self::new(&settings, alive) {
                 Ok((database, runtime)) => {
-                    runtime.spawn(renew(Arc::downgrade(&database), settings.lease / 4));
                     drop(started.send(Ok(database)));
                     drop(runtime.block_on(ended));
                 }
@@ -83,17 +90,18 @@ impl Database {
     }
 
     fn new(
-        settings: &PostgresStoreBuilder,
+        settings: &Settings,
         alive: oneshot::Sender<()>,
     ) -> Result<(Arc<Self>, runtime::Runtime)> {
         let mut url = Url::parse(&settings.url)?;
         let (tls, server) = (tls::configure(&mut url, settings.roots.as_deref())?, url.server());
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(cannot_start)?;
-        let pool = Pool::builder(Manager::new(url.config, tls.clone()));
+        let password = settings.password.clone();
+        let pool = Pool::builder(Connector { config: url.config, tls: tls.clone(), password });
         let database = Self {
             server,
-            leases: Leases::new(settings.lease),
+            schema: SchemaName::new(settings.schema.clone().or(url.schema))?,
             runtime: runtime.handle().clone(),
             pool: pool.max_size(settings.max_connections).build().map_err(cannot_start)?,
             tls,
@@ -115,8 +123,10 @@ impl Database {
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        // Those ahead in the queue have earlier deadlines, so this wait needs no timer.
-        let place = self.places.clone().acquire_owned().await.map_err(stopped)?;
+        // All waiting is done on that thread, so a caller that is not polled is in nobody's way.
+        let place = self.places.clone().try_acquire_owned().map_err(|_| {
+            unavailable(format!("{MAX_QUEUED} operations are waiting: start fewer calls at once"))
+        })?;
         let task = self.runtime.spawn(async move {
             let _place = place;
             work.await
@@ -128,14 +138,14 @@ impl Database {
     pub(crate) async fn ask(
         self: &Arc<Self>,
         retry: Retry,
-        sql: &'static str,
+        sql: impl AsRef<str> + Send + 'static,
         values: Vec<Value>,
     ) -> Result<Vec<Row>> {
         let (database, deadline) = (self.clone(), self.deadline());
         self.spawn(async move {
             let values =
                 Vec::from_iter(values.iter().map(|(value, of)| (&**value as _, of.clone())));
-            database.query(deadline, retry, sql, &values).await
+            database.query(deadline, retry, sql.as_ref(), &values).await
         })
         .await
     }
@@ -147,7 +157,8 @@ impl Database {
         sql: &str,
         values: Values<'_>,
     ) -> Result<Vec<Row>> {
-        let statement = |client: Arc<Object>| async move { client.query_typed(sql, values).await };
+        let sql = &self.schema.qualify(sql);
+        let statement = |client: Client| async move { client.query_typed(sql, values).await };
         self.run(deadline, retry, statement).await
     }
 
@@ -155,7 +166,7 @@ impl Database {
         &self,
         deadline: Instant,
         retry: Retry,
-        statement: impl FnMut(Arc<Object>) -> F,
+        statement: impl FnMut(Client) -> F,
     ) -> Result<T>
     where
         F: Future<Output = Result<T, tokio_postgres::Error>>,
@@ -170,7 +181,7 @@ impl Database {
         &self,
         deadline: Instant,
         retry: Retry,
-        mut statement: impl FnMut(Arc<Object>) -> F,
+        mut statement: impl FnMut(Client) -> F,
     ) -> Result<T>
     where
         F: Future<Output = Result<T, tokio_postgres::Error>>,
@@ -179,8 +190,13 @@ impl Database {
         loop {
             let (error, is_sent) = match timeout_at(deadline, self.pool.get()).await {
                 Err(_) => return Err(self.late("could not be reached")),
-                Ok(Err(PoolError::Backend(error))) => (error, false),
-                Ok(Err(error)) => return Err(unavailable(format!("{}: {error}", self.server))),
+                Ok(Err(PoolError::Backend(Failure::Driver(error)))) => (error, false),
+                Ok(Err(PoolError::Backend(Failure::Password(cause)))) => {
+                    let server = &self.server;
+                    return Err(unavailable(format!("{server}: password_fn failed: {cause}")));
+                }
+                // The pool has no time limits or hooks of its own, and is never closed.
+                Ok(Err(error)) => return Err(stopped(error)),
                 // Otherwise a backlog would cost a sound connection for each late operation.
                 Ok(Ok(_)) if Instant::now() >= deadline => {
                     return Err(self.late("had no free connection"));
@@ -190,6 +206,7 @@ impl Database {
                     let result = timeout_at(deadline, statement(client.clone())).await;
                     match result {
                         Ok(Ok(value)) => return Ok(value),
+                        Ok(Err(error)) if is_undone(&error) => (error, false),
                         Ok(Err(error)) => {
                             // After a failover it may lead to a server that is now read-only.
                             drop(Arc::into_inner(client).map(Object::take));
@@ -213,7 +230,7 @@ impl Database {
     }
 
     /// Asks the server to stop a statement, which it would go on with after the connection closed.
-    fn cancel(&self, client: &Client) {
+    fn cancel(&self, client: &tokio_postgres::Client) {
         let (token, tls) = (client.cancel_token(), self.tls.clone());
         self.runtime.spawn(timeout(self.timeout, async move { token.cancel_query(tls).await }));
         // If the network has lost one connection without a word, it has lost the idle ones too.
@@ -233,21 +250,12 @@ fn cannot_start(error: impl std::error::Error) -> StoreError {
     unavailable(format!("the PostgreSQL store could not start: {error}"))
 }
 
-async fn renew(database: Weak<Database>, period: Duration) {
-    loop {
-        sleep(period).await;
-        let Some(database) = database.upgrade() else { return };
-        // A lease outlasts one failure. If it is then lost, the next append says so.
-        drop(database.renew(Instant::now() + period).await);
-    }
-}
-
 /// Waits that double, up to a limit.
 #[derive(Default)]
-pub(crate) struct Pauses(Duration);
+struct Pauses(Duration);
 
 impl Pauses {
-    pub(crate) fn next(&mut self) -> Duration {
+    fn next(&mut self) -> Duration {
         self.0 = (self.0 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         self.0
     }

@@ -17,6 +17,24 @@ pub(crate) fn unavailable(message: impl Into<String>) -> StoreError {
     StoreError::new(StoreErrorKind::Unavailable, message)
 }
 
+pub(crate) fn conflict(message: impl Into<String>) -> StoreError {
+    StoreError::new(StoreErrorKind::Conflict, message)
+}
+
+pub(crate) fn no_session() -> StoreError {
+    StoreError::new(StoreErrorKind::NotFound, "there is no such session")
+}
+
+pub(crate) fn no_message(id: u64) -> StoreError {
+    let message = format!("the session has no message with the id {id}: read it again");
+    StoreError::new(StoreErrorKind::NotFound, message)
+}
+
+pub(crate) fn damaged(cause: &str) -> StoreError {
+    let message = format!("{cause}: restore it from a backup, or delete it");
+    StoreError::new(StoreErrorKind::Damaged, message)
+}
+
 pub(crate) fn stopped<E>(_: E) -> StoreError {
     unavailable("the PostgreSQL store's thread has stopped: connect again")
 }
@@ -49,17 +67,22 @@ pub(crate) fn describe(error: &tokio_postgres::Error) -> String {
 
 /// Whether the same statement may work in a moment, on another connection.
 pub(crate) fn is_passing(error: &tokio_postgres::Error) -> bool {
-    const PASSING: [SqlState; 7] = [
+    const PASSING: [SqlState; 5] = [
         SqlState::ADMIN_SHUTDOWN,
         SqlState::CRASH_SHUTDOWN,
         SqlState::CANNOT_CONNECT_NOW,
         SqlState::IDLE_SESSION_TIMEOUT,
         SqlState::TOO_MANY_CONNECTIONS,
-        SqlState::T_R_SERIALIZATION_FAILURE,
-        SqlState::T_R_DEADLOCK_DETECTED,
     ];
     match error.code() {
-        Some(code) => PASSING.contains(code),
+        // Class 08 is a connection's failure. PgBouncer gives it whenever it has lost its server.
+        Some(code) => code.code().starts_with("08") || PASSING.contains(code) || is_undone(error),
         None => error.is_closed() || error.source().is_some_and(|cause| cause.is::<io::Error>()),
     }
+}
+
+/// Whether the server undid the statement because it met another, so that it may run again.
+pub(crate) fn is_undone(error: &tokio_postgres::Error) -> bool {
+    [Some(&SqlState::T_R_SERIALIZATION_FAILURE), Some(&SqlState::T_R_DEADLOCK_DETECTED)]
+        .contains(&error.code())
 }

@@ -1,95 +1,67 @@
+use std::ops::Range;
+
+use invocant_core::Conversation;
 use invocant_core::store::{
-    HistoryStore, ListSessions, MemoryScope, Session, SessionHold, StoreError, StoreErrorKind,
-    StoreFuture,
+    DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, Log, MemoryScope, ReadLog,
+    ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreFuture,
+    StoredMessage,
 };
-use invocant_core::{Conversation, Message};
-use tokio_postgres::Row;
 
-use crate::PostgresStore;
-use crate::database::{Retry, bytes, limit};
-use crate::error::{Result, check_key, damaged_row};
-use crate::hold::Hold;
-
-const READ: &str = "
-    SELECT length, format, message
-    FROM invocant_sessions LEFT JOIN invocant_messages ON session = number
-    WHERE id = $1 ORDER BY position";
-
-const LIST: &str =
-    "SELECT id FROM invocant_sessions WHERE id >= $1 AND length > 0 ORDER BY id LIMIT $2";
-
-/// The foreign key deletes the messages, and also sees those of an append that this waited for.
-const DELETE: &str = "
-    WITH memories AS (DELETE FROM invocant_memories WHERE scope = $2)
-    DELETE FROM invocant_sessions WHERE id = $1";
+use crate::error::check_key;
+use crate::store::PostgresStore;
+use crate::{edit, find, read};
 
 impl HistoryStore for PostgresStore {
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
-        Box::pin(async move { Ok(Box::new(Hold::wait(self, session).await?) as _) })
+        Box::pin(async move { Ok(Box::new(self.holder.hold(session).await?) as _) })
     }
 
     fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
-        Box::pin(async move {
-            check_key(session.id())?;
-            conversation(&self.database.ask(Retry::Always, READ, vec![bytes(session.id())]).await?)
-        })
+        Box::pin(async move { Ok(self.read_log(ReadLog::new(session)).await?.into_conversation()) })
+    }
+
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
+        Box::pin(read::log(&self.database, read))
     }
 
     fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
-        Box::pin(async move {
-            let first = page.after().map(|id| format!("{id}\0")).unwrap_or_default();
-            let values = vec![bytes(&first), limit(page.limit())];
-            self.database.ask(Retry::Always, LIST, values).await?.iter().map(text).collect()
-        })
+        Box::pin(find::list(&self.database, page))
     }
 
     fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
             check_key(session.id())?;
-            let values =
-                vec![bytes(session.id()), bytes(MemoryScope::session(session.id()).as_str())];
-            self.database.ask(Retry::UnlessSent, DELETE, values).await.map(drop)
+            let scope = MemoryScope::session(session.id());
+            edit::delete(&self.database, only(session.id()), only(scope.as_str())).await.map(drop)
         })
     }
-}
 
-/// The text in a row's first column, which is a `bytea` since `text` cannot hold a NUL.
-pub(crate) fn text(row: &Row) -> Result<String> {
-    String::from_utf8(row.try_get(0).map_err(damaged_row)?)
-        .map_err(|_| damaged("a stored id or memory is not UTF-8".to_owned()))
-}
-
-fn conversation(rows: &[Row]) -> Result<Conversation> {
-    let (mut messages, mut length) = (Vec::with_capacity(rows.len()), 0_i64);
-    for row in rows {
-        length = row.try_get(0).map_err(damaged_row)?;
-        if let Some(format) = row.try_get(1).map_err(damaged_row)? {
-            messages.push(decode(messages.len(), format, row.try_get(2).map_err(damaged_row)?)?);
-        }
+    fn find<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
+        Box::pin(find::find(&self.database, find))
     }
-    if messages.len() as i64 != length {
-        return Err(damaged(format!(
-            "the session has {} of its {length} messages",
-            messages.len()
-        )));
+
+    fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
+        Box::pin(read::page(&self.database, page))
     }
-    Ok(messages.into())
+
+    fn set_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
+        Box::pin(edit::set_metadata(&self.database, set))
+    }
+
+    fn rewind<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
+        Box::pin(edit::rewind(&self.database, rewind))
+    }
+
+    fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
+        Box::pin(edit::fork(&self.database, fork))
+    }
+
+    fn delete_all<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+        Box::pin(async move { edit::delete(&self.database, delete.ids()?, delete.scopes()).await })
+    }
 }
 
-fn decode(position: usize, format: i32, json: &str) -> Result<Message> {
-    if format > Conversation::VERSION.cast_signed() {
-        let message = format!(
-            "message {position} of the session has format version {format}, and this release of \
-             Invocant reads version {}: upgrade Invocant",
-            Conversation::VERSION
-        );
-        return Err(StoreError::new(StoreErrorKind::Incompatible, message));
-    }
-    // The parser's own words may quote the message.
-    serde_json::from_str(json)
-        .map_err(|_| damaged(format!("message {position} of the session is not a message's JSON")))
-}
-
-fn damaged(cause: String) -> StoreError {
-    StoreError::new(StoreErrorKind::Damaged, cause + ": restore it from a backup, or delete it")
+/// The range that has `key` and nothing else.
+fn only(key: &str) -> Range<Vec<u8>> {
+    key.into()..format!("{key}\0").into()
 }

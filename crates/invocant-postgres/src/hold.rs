@@ -1,111 +1,38 @@
-//! Holding a session: a lease in its row, by the database's clock.
+//! Holding a session.
 //!
-//! Each hold is a task on the store's thread that takes the session, appends, and frees it, in that
-//! order. The caller has only a channel to it, so dropping that at any point frees the session.
+//! Each hold is a task on the store's thread that waits for the session, appends, and frees it, in
+//! that order. The caller has only channels to it, so dropping those at any point frees the session.
 
-use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use deadpool_postgres::Object;
-use invocant_core::store::{
-    Append, HistoryStore, Session, SessionHold, StoreError, StoreErrorKind, StoreFuture,
-};
-use invocant_core::{BoxFuture, Conversation};
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout};
-use tokio_postgres::types::Type;
+use invocant_core::BoxFuture;
+use invocant_core::store::{Append, AppendLog, Entry, Session, SessionHold, StoreFuture};
+use tokio::sync::{MutexGuard, mpsc, oneshot};
+use tokio::time::{Instant, sleep};
 
-use crate::PostgresStore;
-use crate::database::{Database, Pauses, Retry, Values};
-use crate::error::{Result, check_key, stopped};
+use crate::append::{Appender, Expected, Step};
+use crate::error::{Result, check_key, conflict, stopped};
+use crate::leases::{Lease, Leases, Turn};
+use crate::lines::{Line, Lines};
 
-/// A store may take over its own earlier hold, whose release failed, and take the same one twice.
-/// `NOT EXISTS` keeps a waiter from locking the holder's row.
-const TAKE: &str = "
-    INSERT INTO invocant_sessions AS old (id, holder, hold, held_until)
-    SELECT $1, $2, $3, clock_timestamp() + make_interval(secs => $4)
-    WHERE NOT EXISTS (
-        SELECT FROM invocant_sessions WHERE id = $1 AND holder <> $2 AND held_until > clock_timestamp())
-    ON CONFLICT (id) DO UPDATE
-    SET holder = $2, hold = $3, held_until = clock_timestamp() + make_interval(secs => $4)
-    WHERE old.holder IS NULL OR old.held_until <= clock_timestamp()
-        OR (old.holder = $2 AND old.hold <= $3)
-    RETURNING 1";
+/// A waiter asks again after a tenth of the time that it has waited, within these bounds.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
-const APPEND: &str = "
-    WITH grown AS (
-        UPDATE invocant_sessions
-        SET length = length + cardinality($6), updated_at = now(),
-            held_until = clock_timestamp() + make_interval(secs => $4)
-        WHERE id = $1 AND holder = $2 AND hold = $3 AND length = $5
-        RETURNING number
-    ), inserted AS (
-        INSERT INTO invocant_messages (session, position, format, message)
-        SELECT number, $5 + place - 1, $7, message
-        FROM grown, unnest($6) WITH ORDINALITY AS step (message, place)
-    )
-    SELECT 1 FROM grown";
-
-const IS_APPENDED: &str = "
-    SELECT 1 FROM invocant_sessions WHERE id = $1 AND cardinality($6) > 0 AND $6 = ARRAY(
-        SELECT message FROM invocant_messages
-        WHERE session = number AND position >= $5 ORDER BY position LIMIT cardinality($6))";
-
-const FREE: &str = "
-    WITH unused AS (
-        DELETE FROM invocant_sessions WHERE id = $1 AND holder = $2 AND hold = $3 AND length = 0
-    )
-    UPDATE invocant_sessions SET holder = NULL, hold = NULL, held_until = NULL
-    WHERE id = $1 AND holder = $2 AND hold = $3 AND length > 0";
-
-/// A row that is locked is being appended to, which renews it, or is being freed.
-const RENEW: &str = "
-    UPDATE invocant_sessions SET held_until = clock_timestamp() + make_interval(secs => $4)
-    WHERE number IN (
-        SELECT number FROM invocant_sessions JOIN unnest($1, $3) AS held (id, hold) USING (id, hold)
-        WHERE holder = $2 FOR NO KEY UPDATE OF invocant_sessions SKIP LOCKED)";
-
-/// The sessions that one store holds.
-pub(crate) struct Leases {
-    holder: i64,
-    seconds: f64,
-    last_hold: AtomicI64,
-    held: Mutex<BTreeMap<i64, Vec<u8>>>,
-}
-
-impl Leases {
-    pub(crate) fn new(lease: Duration) -> Self {
-        let holder = RandomState::new().hash_one(std::process::id()).cast_signed();
-        Self { holder, seconds: lease.as_secs_f64(), last_hold: 0.into(), held: Mutex::default() }
-    }
-
-    fn held(&self) -> MutexGuard<'_, BTreeMap<i64, Vec<u8>>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Database {
-    pub(crate) async fn renew(&self, deadline: Instant) -> Result {
-        let (holds, ids): (Vec<_>, Vec<_>) = self.leases.held().clone().into_iter().unzip();
-        if holds.is_empty() {
-            return Ok(());
-        }
-        let values: Values<'_> = &[
-            (&ids, Type::BYTEA_ARRAY),
-            (&self.leases.holder, Type::INT8),
-            (&holds, Type::INT8_ARRAY),
-            (&self.leases.seconds, Type::FLOAT8),
-        ];
-        let renew = |client: Arc<Object>| async move { client.query_typed(RENEW, values).await };
-        self.run_first(deadline, Retry::Always, renew).await.map(drop)
-    }
+/// What one store needs to hold sessions.
+#[derive(Clone)]
+pub(crate) struct Holder {
+    appender: Appender,
+    leases: Arc<Leases>,
+    lines: Lines,
 }
 
 pub(crate) struct Hold {
-    database: Arc<Database>,
+    leases: Arc<Leases>,
     commands: mpsc::Sender<Command>,
 }
 
@@ -115,41 +42,135 @@ enum Command {
     Release(oneshot::Sender<()>),
 }
 
-struct Step {
-    version: i64,
-    messages: Vec<String>,
-    deadline: Instant,
+/// What a hold's task tells its caller, before it takes commands.
+enum News {
+    Waiting,
+    Taken(Result),
+}
+
+/// It carries two pieces of news at most.
+type Caller = mpsc::UnboundedSender<News>;
+
+impl Holder {
+    pub(crate) fn new(appender: Appender, leases: Arc<Leases>) -> Self {
+        Self { appender, leases, lines: Lines::default() }
+    }
+
+    pub(crate) async fn hold(&self, session: Session<'_>) -> Result<Hold> {
+        check_key(session.id())?;
+        let ((commands, inbox), (caller, mut news)) = (mpsc::channel(1), mpsc::unbounded_channel());
+        self.leases.database.runtime.spawn(self.clone().serve(session.id().into(), caller, inbox));
+        loop {
+            match news.recv().await.ok_or_else(|| stopped(()))? {
+                News::Waiting => session.report_wait(),
+                News::Taken(taken) => break taken?,
+            }
+        }
+        Ok(Hold { leases: self.leases.clone(), commands })
+    }
+
+    async fn serve(self, session: String, caller: Caller, mut inbox: mpsc::Receiver<Command>) {
+        let (place, lease) = (self.lines.enter(&session), self.leases.lease(&session));
+        let mut has_queued = false;
+        let (front, release) = match take(&place.line, &lease, &caller, &mut has_queued).await {
+            Ok(None) if has_queued => return lease.leave_queue().await,
+            Ok(None) => return,
+            Ok(front) => {
+                drop(caller.send(News::Taken(Ok(()))));
+                (front, self.take_commands(&lease, &mut inbox).await)
+            }
+            Err(error) => {
+                drop(caller.send(News::Taken(Err(error))));
+                (None, None)
+            }
+        };
+        if has_queued {
+            lease.leave_queue().await;
+        }
+        // After an error too: the session may have been taken, and only the answer lost.
+        lease.free().await;
+        drop((front, release));
+    }
+
+    /// Appends until the hold is dropped or released, and gives whoever waits for the release.
+    async fn take_commands(
+        &self,
+        lease: &Lease,
+        inbox: &mut mpsc::Receiver<Command>,
+    ) -> Option<oneshot::Sender<()>> {
+        loop {
+            match inbox.recv().await? {
+                Command::Append(step, answer) => {
+                    drop(answer.send(self.appender.append(lease, step).await));
+                }
+                Command::Release(answer) => return Some(answer),
+            }
+        }
+    }
+}
+
+/// Takes the session in its turn, unless the caller goes away first.
+async fn take<'a>(
+    line: &'a Line,
+    lease: &Lease,
+    caller: &Caller,
+    has_queued: &mut bool,
+) -> Result<Option<MutexGuard<'a, ()>>> {
+    let Some(door) = unless_gone(caller, line.door.lock()).await else { return Ok(None) };
+    let front = line.front.try_lock().ok();
+    if front.is_some() && lease.take().await? {
+        return Ok(front);
+    }
+    *has_queued = true;
+    lease.join_queue().await?;
+    drop((caller.send(News::Waiting), door));
+    let front = match front {
+        None => unless_gone(caller, line.front.lock()).await,
+        front => front,
+    };
+    let since = Instant::now();
+    while !caller.is_closed() {
+        match lease.take_in_turn().await? {
+            Turn::Now => return Ok(front),
+            Turn::Deleted => {
+                return Err(conflict("the session was deleted while this call waited for it"));
+            }
+            Turn::NotYet => {}
+        }
+        unless_gone(caller, sleep((since.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)))
+            .await;
+    }
+    Ok(None)
+}
+
+async fn unless_gone<T>(caller: &Caller, wait: impl Future<Output = T>) -> Option<T> {
+    let (mut wait, mut gone) = (pin!(wait), pin!(caller.closed()));
+    poll_fn(|context| match wait.as_mut().poll(context) {
+        Poll::Ready(value) => Poll::Ready(Some(value)),
+        Poll::Pending => gone.as_mut().poll(context).map(|()| None),
+    })
+    .await
 }
 
 impl Hold {
-    pub(crate) async fn wait(store: &PostgresStore, session: Session<'_>) -> Result<Self> {
-        check_key(session.id())?;
-        let gate = store.gates.hold(session).await?;
-        let database = store.database.clone();
-        let hold = database.leases.last_hold.fetch_add(1, Ordering::Relaxed);
-        let lease = Lease { database: database.clone(), id: session.id().into(), hold };
-        let ((commands, inbox), (taken, is_taken)) = (mpsc::channel(1), oneshot::channel());
-        database.runtime.spawn(lease.serve(gate, taken, inbox));
-        is_taken.await.map_err(stopped)??;
-        Ok(Self { database, commands })
+    async fn write(&self, expected: Expected, entries: &[Entry]) -> Result {
+        let step = Step::new(expected, entries, self.leases.database.deadline());
+        let (sender, answer) = oneshot::channel();
+        drop(self.commands.send(Command::Append(step, sender)).await);
+        answer.await.unwrap_or_else(|_| Err(conflict("the session was released: hold it again")))
     }
 }
 
 impl SessionHold for Hold {
     fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()> {
+        let entries = Vec::from_iter(append.messages().iter().cloned().map(Entry::from));
         Box::pin(async move {
-            let encode = |message| serde_json::to_string(message).expect("a message is plain data");
-            let step = Step {
-                version: append.expected_version().cast_signed(),
-                messages: append.messages().iter().map(encode).collect(),
-                deadline: self.database.deadline(),
-            };
-            let (sender, answer) = oneshot::channel();
-            drop(self.commands.send(Command::Append(step, sender)).await);
-            answer
-                .await
-                .unwrap_or_else(|_| Err(conflict("the session was released: hold it again")))
+            self.write(Expected::Messages(append.expected_version()), &entries).await
         })
+    }
+
+    fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
+        Box::pin(self.write(Expected::Entries(append.position()), append.entries()))
     }
 
     fn release(&self) -> BoxFuture<'_, ()> {
@@ -158,91 +179,5 @@ impl SessionHold for Hold {
             drop(self.commands.send(Command::Release(sender)).await);
             drop(freed.await);
         })
-    }
-}
-
-fn conflict(message: &str) -> StoreError {
-    StoreError::new(StoreErrorKind::Conflict, message)
-}
-
-struct Lease {
-    database: Arc<Database>,
-    id: Vec<u8>,
-    hold: i64,
-}
-
-impl Lease {
-    async fn serve(
-        self,
-        gate: Box<dyn SessionHold>,
-        mut taken: oneshot::Sender<Result>,
-        mut inbox: mpsc::Receiver<Command>,
-    ) {
-        let mut pauses = Pauses::default();
-        loop {
-            match self.run(TAKE).await {
-                Ok(true) => break,
-                Ok(false) if timeout(pauses.next(), taken.closed()).await.is_ok() => return,
-                Ok(false) => {}
-                Err(error) => {
-                    drop((taken.send(Err(error)), gate));
-                    // The session may have been taken, and only the answer lost.
-                    return drop(self.run(FREE).await);
-                }
-            }
-        }
-        self.database.leases.held().insert(self.hold, self.id.clone());
-        drop(taken.send(Ok(())));
-        let _release = loop {
-            match inbox.recv().await {
-                Some(Command::Append(step, answer)) => drop(answer.send(self.append(&step).await)),
-                Some(Command::Release(answer)) => break Some(answer),
-                None => break None,
-            }
-        };
-        self.database.leases.held().remove(&self.hold);
-        // If this fails, the lease runs out.
-        drop(self.run(FREE).await);
-    }
-
-    /// `$1` to `$4` of each statement about one hold.
-    fn values(&self) -> [(&(dyn tokio_postgres::types::ToSql + Sync), Type); 4] {
-        let leases = &self.database.leases;
-        [
-            (&self.id, Type::BYTEA),
-            (&leases.holder, Type::INT8),
-            (&self.hold, Type::INT8),
-            (&leases.seconds, Type::FLOAT8),
-        ]
-    }
-
-    async fn run(&self, sql: &str) -> Result<bool> {
-        let deadline = self.database.deadline();
-        Ok(!self.database.query(deadline, Retry::Always, sql, &self.values()).await?.is_empty())
-    }
-
-    async fn append(&self, step: &Step) -> Result {
-        let format = Conversation::VERSION.cast_signed();
-        let own: Values<'_> = &[
-            (&step.version, Type::INT8),
-            (&step.messages, Type::TEXT_ARRAY),
-            (&format, Type::INT4),
-        ];
-        let (values, was_sent) = (&[&self.values()[..], own].concat(), &AtomicBool::new(false));
-        // The version keeps a second attempt from storing the step again. It then has to find out
-        // whether the first attempt is what changed the version.
-        let attempt = |client: Arc<Object>| async move {
-            let is_repeat = was_sent.swap(true, Ordering::Relaxed);
-            Ok(!client.query_typed(APPEND, values).await?.is_empty()
-                || (is_repeat && !client.query_typed(IS_APPENDED, values).await?.is_empty()))
-        };
-        if self.database.run(step.deadline, Retry::Always, attempt).await? {
-            return Ok(());
-        }
-        Err(conflict(&format!(
-            "the session is not at version {}, or was deleted, or its lease ran out and another \
-             call took it: call again",
-            step.version.cast_unsigned()
-        )))
     }
 }

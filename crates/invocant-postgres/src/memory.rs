@@ -4,32 +4,32 @@ use invocant_core::store::{
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
-use crate::PostgresStore;
-use crate::database::{Retry, Value, bytes, limit};
+use crate::database::{Retry, Value, bytes, integer, limit};
 use crate::error::{Result, check_key, damaged_row, invalid, unavailable};
-use crate::history::text;
+use crate::rows::text;
+use crate::store::PostgresStore;
 
 /// Keeps the terms well under the 1 MB of a `tsvector`.
 const MAX_TEXT_BYTES: usize = 64 * 1024;
 
 /// `english` adds the stems, and `simple` keeps the words that `english` drops, such as "and".
 const REMEMBER: &str = "
-    INSERT INTO invocant_memories (scope, text, search)
+    INSERT INTO SCHEMA.invocant_memories (scope, text, search)
     VALUES ($1, $2, to_tsvector('simple', $3) || to_tsvector('english', $3))
     RETURNING text, id";
 
 /// `ts_rank` looks at one row only, so no other scope has any bearing on the order.
 const RECALL: &str = "
-    SELECT text, id FROM invocant_memories,
+    SELECT text, id FROM SCHEMA.invocant_memories,
         (SELECT to_tsquery('simple', $3) || to_tsquery('english', $3)) AS asked (query)
     WHERE scope = $1 AND search @@ query ORDER BY ts_rank(search, query) DESC, id DESC LIMIT $2";
 
 const NEWEST: &str =
-    "SELECT text, id FROM invocant_memories WHERE scope = $1 ORDER BY id DESC LIMIT $2";
+    "SELECT text, id FROM SCHEMA.invocant_memories WHERE scope = $1 ORDER BY id DESC LIMIT $2";
 
 const FORGET: &str = "
     WITH gone AS (
-        DELETE FROM invocant_memories WHERE scope = $1 AND ($2 IS NULL OR id = $2) RETURNING 1
+        DELETE FROM SCHEMA.invocant_memories WHERE scope = $1 AND ($2 IS NULL OR id = $2) RETURNING 1
     )
     SELECT count(*) FROM gone";
 
@@ -63,7 +63,7 @@ impl MemoryStore for PostgresStore {
 
     fn forget<'a>(&'a self, forget: Forget<'a>) -> StoreFuture<'a, u64> {
         Box::pin(async move {
-            let id: Value = (Box::new(forget.id().map(u64::cast_signed)), Type::INT8);
+            let id = integer(forget.id().map(u64::cast_signed));
             let values = vec![scope(forget.scope())?, id];
             let rows = self.database.ask(Retry::UnlessSent, FORGET, values).await?;
             only(&rows)?.try_get(0).map(i64::cast_unsigned).map_err(damaged_row)

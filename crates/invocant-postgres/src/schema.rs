@@ -1,87 +1,139 @@
-//! Finding out whose the tables are, and creating them where there are none.
+//! Finding out whose the tables are, and bringing them to the current format.
 
 use std::sync::Arc;
 
-use deadpool_postgres::Object;
 use invocant_core::store::{StoreError, StoreErrorKind};
 use tokio::time::Instant;
 use tokio_postgres::error::SqlState;
+use tokio_postgres::types::Type;
 
-use crate::database::{Database, Retry};
-use crate::error::{Result, damaged_row};
+use crate::database::{Client, Database, Retry};
+use crate::error::{Result, describe, unavailable};
+use crate::rows::get;
 
-const VERSION: i32 = 1;
+/// Each step leads from one format to the next. New tables take them all, as old ones did.
+const STEPS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const VERSION: i32 = STEPS.len() as i32;
 
-/// Only the first schema of the search path counts, since that is where the tables would be made.
+/// With no name, only the first schema of the search path counts, since the tables would go there.
 const INSPECT: &str = "
     SELECT current_setting('server_encoding'),
         EXISTS (SELECT FROM pg_attribute WHERE attrelid = ANY (ids)
             AND attname = 'invocant_version' AND atttypid = 'integer'::regtype),
-        names
+        names,
+        EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)
     FROM (
         SELECT array_agg(class.oid), string_agg(relname::text, ', ')
         FROM pg_class class JOIN pg_namespace namespace ON namespace.oid = relnamespace
-        WHERE nspname = current_schema() AND relname IN
-            ('invocant_schema', 'invocant_sessions', 'invocant_messages', 'invocant_memories')
+        WHERE nspname = coalesce($1, current_schema()) AND relname IN (
+            'invocant_schema', 'invocant_sessions', 'invocant_messages', 'invocant_entries',
+            'invocant_waiters', 'invocant_memories')
     ) AS found (ids, names)";
 
-/// One transaction. The lock, whose key is "invocant" in ASCII, makes creators take turns.
-const CREATE: &str = concat!(
-    "SELECT pg_advisory_xact_lock(x'696e766f63616e74'::bigint);",
-    include_str!("schema.sql")
-);
+/// Makes upgraders take turns. The key is "invocant" in ASCII.
+const LOCK: &str = "SELECT pg_advisory_xact_lock(x'696e766f63616e74'::bigint);";
+
+#[derive(PartialEq)]
+struct Found {
+    /// 0 if there are no tables.
+    version: i32,
+    has_schema: bool,
+}
 
 pub(crate) async fn prepare(database: Arc<Database>) -> Result {
     let deadline = database.deadline();
-    if is_empty(&database, deadline).await? {
-        let create = |client: Arc<Object>| async move {
-            match client.batch_execute(CREATE).await {
-                Err(error) if error.code() == Some(&SqlState::DUPLICATE_TABLE) => Ok(()),
-                result => result,
-            }
-        };
-        database.run(deadline, Retry::Never, create).await?;
-        if is_empty(&database, deadline).await? {
-            return Err(foreign(
-                &database,
-                "an index or sequence whose name starts with invocant_",
-            ));
+    let mut found = inspect(&database, deadline).await?;
+    while found.version < VERSION {
+        let outcome = upgrade(&database, deadline, &found).await?;
+        // A step fails if another process took it first. So what counts is what is there now.
+        let before = std::mem::replace(&mut found, inspect(&database, deadline).await?);
+        if found == before {
+            return Err(match outcome {
+                Err(error) => refused(&database, found.version, &error),
+                Ok(()) => foreign(&database, "tables that hide Invocant's"),
+            });
         }
     }
-    let version = "SELECT max(invocant_version) FROM invocant_schema";
-    let rows = database.query(deadline, Retry::Never, version, &[]).await?;
-    match rows.first().and_then(|row| row.try_get(0).ok()) {
-        Some(VERSION) => Ok(()),
-        Some(version) if version > VERSION => Err(incompatible(
-            &database,
-            &format!(
-                "the tables have schema version {version}, and this release of Invocant reads \
-                 version {VERSION}: upgrade Invocant"
-            ),
-        )),
-        _ => Err(foreign(&database, "invocant_schema")),
-    }
+    Ok(())
 }
 
-/// Whether there are no tables yet. Tables that are not Invocant's are an error.
-async fn is_empty(database: &Database, deadline: Instant) -> Result<bool> {
-    let rows = database.query(deadline, Retry::Never, INSPECT, &[]).await?;
-    let Some(row) = rows.first() else { return Ok(true) };
-    let encoding: &str = row.try_get(0).map_err(damaged_row)?;
+/// Sends the missing steps as one message, which the server runs as one transaction. A kill leaves
+/// the tables in one format or the other, and a client that stalls keeps nothing locked.
+async fn upgrade(
+    database: &Database,
+    deadline: Instant,
+    found: &Found,
+) -> Result<Result<(), tokio_postgres::Error>> {
+    let schema = match database.schema.quoted() {
+        Some(name) if !found.has_schema => format!("CREATE SCHEMA {name};"),
+        _ => String::new(),
+    };
+    let steps = database.schema.qualify(&STEPS[found.version as usize..].concat());
+    let script = &format!("{LOCK}{schema}{steps}");
+    let run = |client: Client| async move {
+        match client.batch_execute(script).await {
+            // Class 42 is a name that is taken or missing, or a right that is missing.
+            Err(error) if error.code().is_some_and(|code| code.code().starts_with("42")) => {
+                Ok(Err(error))
+            }
+            Err(error) if error.code() == Some(&SqlState::UNIQUE_VIOLATION) => Ok(Err(error)),
+            result => result.map(Ok),
+        }
+    };
+    database.run(deadline, Retry::UnlessSent, run).await
+}
+
+/// Tables that are not Invocant's, or are newer, are an error.
+async fn inspect(database: &Database, deadline: Instant) -> Result<Found> {
+    let name = database.schema.as_str();
+    let rows = database.query(deadline, Retry::Never, INSPECT, &[(&name, Type::TEXT)]).await?;
+    let row = rows.first().ok_or_else(|| foreign(database, "a catalogue of its own"))?;
+    let (encoding, has_schema): (&str, _) = (get(row, 0)?, get(row, 3)?);
     // `SQL_ASCII` stores bytes as they come.
     if !["UTF8", "SQL_ASCII"].contains(&encoding) {
         let cause = format!("the database's encoding is {encoding}: use one with UTF8");
         return Err(incompatible(database, &cause));
     }
-    match (row.try_get(1).map_err(damaged_row)?, row.try_get(2).map_err(damaged_row)?) {
-        (true, _) => Ok(false),
-        (false, None) => Ok(true),
+    match (get(row, 1)?, get(row, 2)?) {
+        (true, _) => Ok(Found { version: version(database, deadline).await?, has_schema }),
+        (false, None) => Ok(Found { version: 0, has_schema }),
         (false, Some(names)) => Err(foreign(database, names)),
     }
 }
 
+async fn version(database: &Database, deadline: Instant) -> Result<i32> {
+    let version = "SELECT max(invocant_version) FROM SCHEMA.invocant_schema";
+    let rows = database.query(deadline, Retry::Never, version, &[]).await?;
+    match rows.first().and_then(|row| row.try_get(0).ok()) {
+        Some(version @ 1..=VERSION) => Ok(version),
+        Some(version) if version > VERSION => Err(incompatible(
+            database,
+            &format!(
+                "the tables have schema version {version}, and this release of Invocant reads \
+                 version {VERSION}: upgrade Invocant"
+            ),
+        )),
+        _ => Err(foreign(database, "invocant_schema")),
+    }
+}
+
+fn refused(database: &Database, version: i32, error: &tokio_postgres::Error) -> StoreError {
+    let (server, cause) = (&database.server, describe(error));
+    match error.code() {
+        Some(&SqlState::DUPLICATE_TABLE) => {
+            foreign(database, &format!("something with a name that Invocant needs ({cause})"))
+        }
+        Some(&SqlState::INSUFFICIENT_PRIVILEGE) if version > 0 => unavailable(format!(
+            "{server}: the tables have schema version {version} and must be upgraded to \
+             {VERSION}, but {cause}: connect once as their owner, with the right to create in \
+             their schema"
+        )),
+        _ => unavailable(format!("{server}: {cause}")),
+    }
+}
+
 fn foreign(database: &Database, names: &str) -> StoreError {
-    let cause = format!("another program has made {names}: use another database or search_path");
+    let cause = format!("another program has made {names}: use another database or schema");
     incompatible(database, &cause)
 }
 

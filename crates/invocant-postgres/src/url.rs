@@ -8,15 +8,39 @@ use tokio_postgres::config::Host;
 
 use crate::error::{Result, describe, invalid};
 
-/// A URL, without the two parameters that the driver does not read as libpq does.
+/// Parameters that tune other clients, and that hosts put in the URLs that they hand out. None of
+/// them makes a connection safer, or changes what it leads to.
+const IGNORED: [&str; 16] = [
+    "connection_limit",
+    "default_query_exec_mode",
+    "fallback_application_name",
+    "gssdelegation",
+    "gsslib",
+    "krbsrvname",
+    "pgbouncer",
+    "pool_max_conns",
+    "pool_timeout",
+    "prepareThreshold",
+    "socket_timeout",
+    "sslcompression",
+    "sslsni",
+    "statement_cache_size",
+    "supa",
+    "uselibpqcompat",
+];
+
+/// A URL, with the parameters that the driver does not read as libpq does taken out of it.
 pub(crate) struct Url {
     pub(crate) config: Config,
     pub(crate) sslmode: Option<String>,
     pub(crate) sslrootcert: Option<String>,
+    pub(crate) schema: Option<String>,
 }
 
 impl Url {
     pub(crate) fn parse(url: &str) -> Result<Self> {
+        // A URL that was read from a file or a secret often ends with a line break.
+        let url = url.trim();
         let Some(("postgres" | "postgresql", rest)) = url.split_once("://") else {
             return Err(invalid("the URL must start with postgres:// or postgresql://"));
         };
@@ -25,13 +49,24 @@ impl Url {
             return Err(invalid("the URL has an @ or ? in a value: write them as %40 and %3F"));
         }
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut sslmode, mut sslrootcert, mut others) = (None, None, Vec::new());
+        let (mut sslmode, mut sslrootcert, mut schema) = (None, None, None);
+        let mut others = Vec::new();
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            let decode = |value| Some(percent_decode_str(value).decode_utf8_lossy().into_owned());
-            match parameter.split_once('=').map(|(name, value)| (decode(name), decode(value))) {
-                Some((Some(name), value)) if name == "sslmode" => sslmode = value,
-                Some((Some(name), value)) if name == "sslrootcert" => sslrootcert = value,
-                _ => others.push(parameter),
+            let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+            let (name, encoded) = parameter.split_once('=').unwrap_or(("", ""));
+            match (&*decode(name), &*decode(encoded)) {
+                ("sslmode", mode) => sslmode = Some(mode.to_owned()),
+                ("ssl", "true") => sslmode = sslmode.or(Some("require".to_owned())),
+                ("sslrootcert", path) => sslrootcert = Some(path.to_owned()),
+                ("schema", name) => schema = Some(name.to_owned()),
+                ("keepalives_count", _) => others.push(format!("keepalives_retries={encoded}")),
+                // The driver never tries GSSAPI, and always asks for UTF-8.
+                ("gssencmode", "disable" | "prefer") | ("client_encoding", _) => {}
+                ("gssencmode", _) => {
+                    return Err(invalid("GSSAPI encryption is not supported: use sslmode"));
+                }
+                (name, _) if IGNORED.contains(&name) => {}
+                _ => others.push(parameter.to_owned()),
             }
         }
         let mut config: Config = format!("{base}?{}", others.join("&"))
@@ -44,7 +79,7 @@ impl Url {
         if config.get_keepalives_idle() == Config::new().get_keepalives_idle() {
             config.keepalives_idle(Duration::from_secs(60));
         }
-        Ok(Self { config, sslmode, sslrootcert })
+        Ok(Self { config, sslmode, sslrootcert, schema })
     }
 
     /// Names the server in errors.

@@ -1,9 +1,10 @@
+use std::io;
 use std::path::Path;
 
 use invocant_core::store::{StoreError, StoreErrorKind};
 use rusqlite::ErrorCode;
 
-pub(crate) type Result<T = ()> = std::result::Result<T, Error>;
+pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// A failure that does not yet name its file.
 pub(crate) enum Error {
@@ -17,9 +18,41 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::new(error.kind(), error.to_string())
+    }
+}
+
+/// A transaction that fails is the failure of each of its jobs.
+impl Clone for Error {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Sqlite(rusqlite::Error::SqliteFailure(code, message)) => {
+                Self::Sqlite(rusqlite::Error::SqliteFailure(*code, message.clone()))
+            }
+            Self::Sqlite(error) => Self::new(StoreErrorKind::Damaged, error.to_string()),
+            Self::Refused(kind, cause) => Self::new(*kind, cause),
+        }
+    }
+}
+
 impl Error {
     pub(crate) fn new(kind: StoreErrorKind, cause: impl Into<String>) -> Self {
         Self::Refused(kind, cause.into())
+    }
+
+    pub(crate) fn damaged(cause: &str) -> Self {
+        let cause = format!("{cause}: restore it from a backup, or delete the session");
+        Self::new(StoreErrorKind::Damaged, cause)
+    }
+
+    pub(crate) fn lock_file(error: io::Error) -> Self {
+        let cause = format!(
+            "a lock file could not be made beside it: {error}: keep it in a local folder that can \
+             be written to"
+        );
+        Self::new(StoreErrorKind::Unavailable, cause)
     }
 
     pub(crate) fn is_busy(&self) -> bool {

@@ -1,112 +1,89 @@
+use invocant_core::Conversation;
 use invocant_core::store::{
-    HistoryStore, ListSessions, MemoryScope, Session, SessionHold, StoreErrorKind, StoreFuture,
+    DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, Log, ReadLog, ReadMessages,
+    Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreError, StoreFuture, StoredMessage,
 };
-use invocant_core::{Conversation, Message};
-use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::error::{Error, Result};
 use crate::hold::Hold;
-use crate::{SqliteStore, memory};
+use crate::store::SqliteStore;
+use crate::tables::read::{Part, Reading};
+use crate::tables::{edit, find};
+
+impl SqliteStore {
+    async fn read_part(&self, session: Session<'_>, part: Part) -> Result<Reading, StoreError> {
+        let mut reading = Reading::new(session.id(), part);
+        while !reading.is_done() {
+            reading = self.database.read(|connection| reading.next_slice(connection)).await?;
+        }
+        Ok(reading)
+    }
+}
 
 impl HistoryStore for SqliteStore {
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
-        Box::pin(async move { Ok(Box::new(Hold::wait(self, session).await?) as _) })
+        Box::pin(async move { Ok(Box::new(Hold::wait(&self.database, session).await?) as _) })
     }
 
     fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
-        let id = session.id().to_owned();
-        Box::pin(self.worker.run(move |database| read(&database.connection, &id)))
+        Box::pin(async move { Ok(self.read_log(ReadLog::new(session)).await?.into_conversation()) })
+    }
+
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
+        let part = if read.is_from_last_cut() { Part::FromLastCut } else { Part::Whole };
+        Box::pin(async move {
+            let log = self.read_part(read.session(), part).await?.into_log();
+            log.map_err(|error| error.at(self.database.path()))
+        })
     }
 
     fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
-        let first = page.after().map(|id| format!("{id}\0")).unwrap_or_default();
-        let limit = i64::try_from(page.limit()).unwrap_or(i64::MAX);
-        Box::pin(self.worker.run(move |database| {
-            let list = "SELECT id FROM sessions WHERE id >= ? ORDER BY id LIMIT ?";
-            let mut list = database.connection.prepare_cached(list)?;
-            let ids = list.query_map(params![first, limit], |row| row.get(0))?;
-            Ok(ids.collect::<rusqlite::Result<_>>()?)
-        }))
+        let (first, limit) =
+            (page.after().map(|id| format!("{id}\0")).unwrap_or_default(), page.limit());
+        Box::pin(self.database.read(move |connection| find::list(connection, &first, limit)))
     }
 
     fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
         let id = session.id().to_owned();
-        Box::pin(self.worker.run(move |database| {
-            database.write(|transaction, _| {
-                transaction.execute("DELETE FROM sessions WHERE id = ?", [&id])?;
-                transaction.execute("DELETE FROM holds WHERE session = ?", [&id])?;
-                memory::forget(transaction, &MemoryScope::session(&id), None).map(drop)
-            })
-        }))
+        Box::pin(self.database.write(move |connection| edit::delete(connection, &id)))
     }
-}
 
-fn read(connection: &Connection, id: &str) -> Result<Conversation> {
-    let mut read = connection.prepare_cached(
-        "SELECT length, format, message FROM sessions LEFT JOIN messages ON session = number
-         WHERE id = ? ORDER BY position",
-    )?;
-    let (mut rows, mut messages, mut length) = (read.query([id])?, Vec::new(), 0);
-    while let Some(row) = rows.next()? {
-        length = row.get(0)?;
-        if let Some(format) = row.get(1)? {
-            messages.push(decode(messages.len(), format, &row.get::<_, String>(2)?)?);
-        }
+    fn find<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
+        let (search, locks) = (find::Search::new(find), self.database.lock_files().clone());
+        Box::pin(self.database.read(move |connection| search.run(connection, &locks)))
     }
-    if messages.len() as i64 != length {
-        return Err(damaged(format!(
-            "the session has {} of its {length} messages",
-            messages.len()
-        )));
-    }
-    Ok(messages.into())
-}
 
-fn decode(position: usize, format: i64, json: &str) -> Result<Message> {
-    if format > Conversation::VERSION.into() {
-        let cause = format!(
-            "message {position} of the session has format version {format}, and this release of \
-             Invocant reads version {}: upgrade Invocant",
-            Conversation::VERSION
-        );
-        return Err(Error::new(StoreErrorKind::Incompatible, cause));
+    fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
+        let part =
+            Part::Page { from: page.from(), is_forward: page.is_forward(), limit: page.limit() };
+        Box::pin(async move { Ok(self.read_part(page.session(), part).await?.into_messages()) })
     }
-    // The parser's own words may quote the message.
-    serde_json::from_str(json)
-        .map_err(|_| damaged(format!("message {position} of the session is not a message's JSON")))
-}
 
-fn damaged(cause: String) -> Error {
-    Error::new(StoreErrorKind::Damaged, cause + ": restore it from a backup, or delete the session")
-}
+    fn set_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
+        Box::pin(async move {
+            let (id, json, may_create) =
+                (set.session().id().to_owned(), set.json()?, set.may_create());
+            let set = move |connection: &_| {
+                edit::set_metadata(connection, &id, json.as_deref(), may_create)
+            };
+            self.database.write(set).await
+        })
+    }
 
-pub(crate) fn append(
-    connection: &Connection,
-    id: &str,
-    expected: u64,
-    messages: &[Message],
-) -> Result {
-    let mut length = connection.prepare_cached("SELECT length FROM sessions WHERE id = ?")?;
-    let length: i64 = length.query_row([id], |row| row.get(0)).optional()?.unwrap_or(0);
-    if i64::try_from(expected) != Ok(length) {
-        let cause = format!("the session is at version {length}, not {expected}: read it again");
-        return Err(Error::new(StoreErrorKind::Conflict, cause));
+    fn rewind<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
+        let (id, before) = (rewind.session().id().to_owned(), rewind.before());
+        Box::pin(self.database.write(move |connection| edit::rewind(connection, &id, before)))
     }
-    if messages.is_empty() {
-        return Ok(());
+
+    fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
+        let (from, to, before) =
+            (fork.from().id().to_owned(), fork.to().id().to_owned(), fork.before());
+        Box::pin(self.database.write(move |connection| edit::fork(connection, &from, &to, before)))
     }
-    let mut grow = connection.prepare_cached(
-        "INSERT INTO sessions (id, length, updated_at) VALUES (?1, ?2, unixepoch())
-         ON CONFLICT (id) DO UPDATE SET length = length + ?2, updated_at = unixepoch()
-         RETURNING number",
-    )?;
-    let number: i64 = grow.query_row(params![id, messages.len() as i64], |row| row.get(0))?;
-    let mut insert = connection.prepare_cached(
-        "INSERT INTO messages (session, position, format, message) VALUES (?, ?, ?, ?)",
-    )?;
-    for (message, position) in messages.iter().zip(length..) {
-        let json = serde_json::to_string(message).expect("a message is plain data");
-        insert.execute(params![number, position, Conversation::VERSION, json])?;
+
+    fn delete_all<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+        Box::pin(async move {
+            let (ids, scopes) = (delete.ids()?, delete.scopes());
+            self.database.write(move |connection| edit::delete_all(connection, &ids, &scopes)).await
+        })
     }
-    Ok(())
 }

@@ -1,106 +1,28 @@
-use invocant_core::store::{
-    Forget, Memory, MemoryScope, MemoryStore, Recall, Remember, StoreFuture,
-};
-use rusqlite::{Connection, OptionalExtension, Params, params};
+use invocant_core::store::{Forget, Memory, MemoryStore, Recall, Remember, StoreFuture};
 
-use crate::SqliteStore;
-use crate::error::Result;
+use crate::store::SqliteStore;
+use crate::tables::memories;
 
 impl MemoryStore for SqliteStore {
     fn remember<'a>(&'a self, remember: Remember<'a>) -> StoreFuture<'a, Memory> {
         let (scope, text) = (remember.scope().clone(), remember.text().to_owned());
-        Box::pin(self.worker.run(move |database| {
-            database.write(|transaction, _| insert(transaction, Remember::new(&scope, &text)))
-        }))
-    }
-
-    fn recall<'a>(&'a self, recall: Recall<'a>) -> StoreFuture<'a, Vec<Memory>> {
-        let (scope, terms) = (recall.scope().clone(), recall.terms());
-        let is_blank = recall.query().trim().is_empty();
-        let limit = i64::try_from(recall.limit()).unwrap_or(i64::MAX);
-        Box::pin(self.worker.run(move |database| {
-            // One snapshot, since a deleted scope's number can go to another.
-            let snapshot = database
-                .connection
-                .transaction_with_behavior(rusqlite::TransactionBehavior::Deferred)?;
-            match number(&snapshot, &scope)? {
-                Some(scope) if is_blank => select(
-                    &snapshot,
-                    "SELECT id, text FROM memories WHERE scope = ? ORDER BY id DESC LIMIT ?",
-                    [scope, limit],
-                ),
-                Some(scope) if !terms.is_empty() => select(
-                    &snapshot,
-                    "SELECT id, text FROM search CROSS JOIN memories ON id = search.rowid
-                     WHERE search MATCH ? AND scope = ? ORDER BY bm25(search), id DESC LIMIT ?",
-                    params![scoped(scope, &terms).join(" OR "), scope, limit],
-                ),
-                _ => Ok(Vec::new()),
-            }
-        }))
-    }
-
-    fn forget<'a>(&'a self, which: Forget<'a>) -> StoreFuture<'a, u64> {
-        let (scope, id) = (which.scope().clone(), which.id());
         Box::pin(
-            self.worker.run(move |database| {
-                database.write(|transaction, _| forget(transaction, &scope, id))
+            self.database.write(move |connection| {
+                memories::insert(connection, Remember::new(&scope, &text))
             }),
         )
     }
-}
 
-/// Gives each scope words of its own in the index. BM25 weighs a word by how many rows have it, so
-/// with shared words one tenant could learn from the order of results what another has stored.
-///
-/// A term has only letters and digits, so the result is never an operator of FTS5.
-fn scoped(scope: i64, terms: &[String]) -> Vec<String> {
-    terms.iter().map(|term| format!("{scope}x{term}")).collect()
-}
+    fn recall<'a>(&'a self, recall: Recall<'a>) -> StoreFuture<'a, Vec<Memory>> {
+        let (scope, query, limit) =
+            (recall.scope().clone(), recall.query().to_owned(), recall.limit());
+        Box::pin(self.database.read(move |connection| {
+            memories::recall(connection, Recall::new(&scope, &query, limit))
+        }))
+    }
 
-fn number(connection: &Connection, scope: &MemoryScope) -> Result<Option<i64>> {
-    let mut number = connection.prepare_cached("SELECT number FROM scopes WHERE name = ?")?;
-    Ok(number.query_row([scope.as_str()], |row| row.get(0)).optional()?)
-}
-
-fn insert(connection: &Connection, remember: Remember<'_>) -> Result<Memory> {
-    let insert = |sql, values| connection.prepare_cached(sql)?.insert(values);
-    let (name, text) = (remember.scope().as_str(), remember.text());
-    let scope = match number(connection, remember.scope())? {
-        Some(scope) => scope,
-        None => {
-            connection.prepare_cached("INSERT INTO scopes (name) VALUES (?)")?.insert([name])?
-        }
-    };
-    let terms = scoped(scope, &remember.terms()).join(" ");
-    let id = insert("INSERT INTO memories (scope, text) VALUES (?, ?)", (scope, text))?;
-    insert("INSERT INTO search (rowid, terms) VALUES (?, ?)", (id, &terms))?;
-    Ok(Memory::new(id.cast_unsigned(), text))
-}
-
-fn select(connection: &Connection, sql: &str, values: impl Params) -> Result<Vec<Memory>> {
-    let mut select = connection.prepare_cached(sql)?;
-    let memories = select.query_map(values, |row| {
-        Ok(Memory::new(row.get::<_, i64>(0)?.cast_unsigned(), row.get::<_, String>(1)?))
-    })?;
-    Ok(memories.collect::<rusqlite::Result<_>>()?)
-}
-
-pub(crate) fn forget(connection: &Connection, scope: &MemoryScope, id: Option<u64>) -> Result<u64> {
-    let Some(scope) = number(connection, scope)? else { return Ok(0) };
-    let id = id.map(u64::cast_signed);
-    let range = [scope, id.unwrap_or(0), id.unwrap_or(i64::MAX)];
-    connection.execute(
-        "DELETE FROM search
-         WHERE rowid IN (SELECT id FROM memories WHERE scope = ? AND id BETWEEN ? AND ?)",
-        range,
-    )?;
-    let forgotten =
-        connection.execute("DELETE FROM memories WHERE scope = ? AND id BETWEEN ? AND ?", range)?;
-    connection.execute(
-        "DELETE FROM scopes
-         WHERE number = ?1 AND NOT EXISTS (SELECT 1 FROM memories WHERE scope = ?1)",
-        [scope],
-    )?;
-    Ok(forgotten as u64)
+    fn forget<'a>(&'a self, forget: Forget<'a>) -> StoreFuture<'a, u64> {
+        let (scope, id) = (forget.scope().clone(), forget.id());
+        Box::pin(self.database.write(move |connection| memories::forget(connection, &scope, id)))
+    }
 }

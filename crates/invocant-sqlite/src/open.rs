@@ -1,4 +1,5 @@
-//! Opening a file: finding out whose it is before anything is written to it.
+//! Opening a file: finding out whose it is before anything is written to it, and bringing
+//! it to the current format.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -11,10 +12,13 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior, ffi};
 use crate::error::{Error, Result};
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Invc");
-const VERSION: i32 = 1;
+/// Each step leads from one format to the next. A new file takes them all, as an old one did.
+const STEPS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const VERSION: i32 = STEPS.len() as i32;
 const PAGE_BYTES: u64 = 4096;
 
-pub(crate) fn open(path: &Path, timeout: Duration) -> Result<Connection> {
+/// The connection that writes, to a file that is of the current format.
+pub(crate) fn writer(path: &Path, timeout: Duration) -> Result<Connection> {
     // An absolute path is never taken for a `file:` URI or a temporary database.
     let path = std::path::absolute(path).ok().filter(|_| path != ":memory:").ok_or_else(|| {
         let cause = "that is not the path of a file: for a store without one, use InMemoryStore";
@@ -30,6 +34,14 @@ pub(crate) fn open(path: &Path, timeout: Duration) -> Result<Connection> {
             result => return result,
         }
     }
+}
+
+/// A further connection to a file that [`writer`] has opened.
+pub(crate) fn reader(path: &Path, timeout: Duration) -> Result<Connection> {
+    let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.busy_timeout(timeout)?;
+    connection.pragma_update(None, "query_only", true)?;
+    Ok(connection)
 }
 
 fn attempt(path: &Path) -> Result<Connection> {
@@ -48,7 +60,7 @@ fn attempt(path: &Path) -> Result<Connection> {
     // Reading through a writable connection would roll a journal back. Ours has a journal only
     // while it is a single page.
     if bytes > PAGE_BYTES && has("-journal") {
-        match is_empty(&connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?) {
+        match version(&connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?) {
             Err(Error::Sqlite(rusqlite::Error::SqliteFailure(error, _)))
                 if error.extended_code.get() == ffi::SQLITE_READONLY_ROLLBACK =>
             {
@@ -61,7 +73,7 @@ fn attempt(path: &Path) -> Result<Connection> {
         connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
     // Closing a file that is refused must not move its log into it.
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has("-wal"))?;
-    let was_empty = is_empty(&connection)?;
+    let found = version(&connection)?;
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     if connection.is_readonly(rusqlite::MAIN_DB)? {
         let cause = "the file is read-only: allow this user to write to it";
@@ -69,30 +81,38 @@ fn attempt(path: &Path) -> Result<Connection> {
     }
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16777216",
+         PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 16777216",
     )?;
-    connection.set_transaction_behavior(TransactionBehavior::Immediate);
-    connection.set_prepared_statement_cache_capacity(32);
-    if was_empty {
-        let transaction = connection.transaction()?;
-        if is_empty(&transaction)? {
-            transaction.execute_batch(include_str!("schema.sql"))?;
-            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-            transaction.pragma_update(None, "user_version", VERSION)?;
-        }
-        transaction.commit()?;
+    if found < VERSION {
+        upgrade(&mut connection)?;
     }
+    connection.pragma_update(None, "foreign_keys", true)?;
     Ok(connection)
+}
+
+/// Takes the missing steps in one transaction, so that a kill leaves the file in one format or the
+/// other. Of several processes, those that get the lock later find nothing left to do.
+fn upgrade(connection: &mut Connection) -> Result {
+    // A table that is made anew must not take the rows that refer to it along when it is dropped.
+    connection.pragma_update(None, "foreign_keys", false)?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for step in &STEPS[version(&transaction)? as usize..] {
+        transaction.execute_batch(step)?;
+    }
+    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    transaction.pragma_update(None, "user_version", VERSION)?;
+    Ok(transaction.commit()?)
 }
 
 fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_timeout(Duration::from_millis(10))?;
+    connection.set_prepared_statement_cache_capacity(64);
     Ok(connection)
 }
 
-/// Whether the database is empty. One that is neither empty nor of this version is an error.
-fn is_empty(connection: &Connection) -> Result<bool> {
+/// The database's format, or 0 if it is empty. A newer one, or another program's, is an error.
+fn version(connection: &Connection) -> Result<i32> {
     let marks: (i32, i32, bool) = connection.query_row(
         "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
          FROM pragma_application_id, pragma_user_version",
@@ -100,8 +120,8 @@ fn is_empty(connection: &Connection) -> Result<bool> {
         |row| row.try_into(),
     )?;
     match marks {
-        (0, 0, false) => Ok(true),
-        (APPLICATION_ID, VERSION, _) => Ok(false),
+        (0, 0, false) => Ok(0),
+        (APPLICATION_ID, version @ 1..=VERSION, _) => Ok(version),
         (APPLICATION_ID, version, _) if version > VERSION => Err(Error::new(
             StoreErrorKind::Incompatible,
             format!(

@@ -12,13 +12,20 @@ macro_rules! promise {
     }};
 }
 
+mod editing;
+mod entries;
+mod finding;
 mod history;
+mod log;
 mod memory;
 
 use std::error::Error;
 
 use invocant_core::Message;
-use invocant_core::store::{Append, HistoryStore, MemoryScope, MemoryStore, Remember, Session};
+use invocant_core::store::{
+    Append, DeleteSessions, Fork, HistoryStore, MemoryScope, MemoryStore, Remember, Rewind,
+    Session, StoreErrorKind,
+};
 
 type Check<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -72,6 +79,39 @@ pub async fn check_history_store(store: &dyn HistoryStore) -> Result<(), String>
     named("deleting", history::deletes_under_a_holder(store).await)
 }
 
+/// Checks what calls need of a `store` that keeps the whole log, beyond [`check_history_store`]:
+/// [`read_log`](HistoryStore::read_log), `append_log`, and a queue for each session.
+///
+/// It leaves test data in the store, and may follow the other checks on the same one. A store that
+/// does not [report a wait](Session::report_wait) makes it wait for ever.
+///
+/// # Errors
+///
+/// Names the first promise that is broken.
+pub async fn check_log_store(store: &dyn HistoryStore) -> Result<(), String> {
+    named("facts", log::keeps_facts_among_messages(store).await)?;
+    named("cuts", log::reads_from_the_last_cut(store).await)?;
+    named("waiting", log::serves_waiters_in_order(store).await)?;
+    named("deleting under waiters", log::fails_the_waiters_of_a_deleted_session(store).await)
+}
+
+/// Checks the methods of a `store` that applications use, from [`find`](HistoryStore::find) on.
+///
+/// It leaves test data in the store, and may follow the other checks on the same one.
+///
+/// # Errors
+///
+/// Names the first promise that is broken.
+pub async fn check_chat_store(store: &dyn HistoryStore) -> Result<(), String> {
+    named("finding", finding::finds_by_prefix_and_recency(store).await)?;
+    named("statuses", finding::finds_waiting_and_abandoned(store).await)?;
+    named("metadata", finding::keeps_metadata(store).await)?;
+    named("pages", finding::reads_pages_of_messages(store).await)?;
+    named("rewinding", editing::rewinds(store).await)?;
+    named("forking", editing::forks(store).await)?;
+    named("deleting by prefix", editing::deletes_by_prefix(store).await)
+}
+
 /// Checks that an empty `store` keeps the promises of [`MemoryStore`], and leaves test data in it.
 ///
 /// # Errors
@@ -88,7 +128,8 @@ pub async fn check_memory_store(store: &dyn MemoryStore) -> Result<(), String> {
 }
 
 /// [`check_history_store`] and [`check_memory_store`] for an empty store that is both. It also
-/// checks that deleting a session takes its memories, and no others.
+/// checks that deleting a session takes its memories, and no others, and that a rewind or a fork
+/// leaves them alone, if the store has those methods.
 ///
 /// # Errors
 ///
@@ -96,7 +137,8 @@ pub async fn check_memory_store(store: &dyn MemoryStore) -> Result<(), String> {
 pub async fn check_store(store: &(impl HistoryStore + MemoryStore)) -> Result<(), String> {
     check_history_store(store).await?;
     check_memory_store(store).await?;
-    named("deleting memories", deletes_memories(store).await)
+    named("deleting memories", deletes_memories(store).await)?;
+    named("memories under edits", edits_only_what_it_deletes(store).await)
 }
 
 async fn deletes_memories(store: &(impl HistoryStore + MemoryStore)) -> Check {
@@ -121,6 +163,39 @@ async fn deletes_memories(store: &(impl HistoryStore + MemoryStore)) -> Check {
             promise!("only the session's memories go with it", left, [0, 1, 1]);
         }
     }
+    Ok(())
+}
+
+async fn edits_only_what_it_deletes(store: &(impl HistoryStore + MemoryStore)) -> Check {
+    let probe = store.delete_all(DeleteSessions::with_prefix("edited/")).await;
+    if entries::refusal(probe) == Some(StoreErrorKind::Unsupported) {
+        return Ok(());
+    }
+    let [session, copy] = ["edited/1", "edited/copy"].map(Session::new);
+    entries::add(store, session.id(), &entries::exchange("q", "a")).await?;
+    let scopes = [
+        MemoryScope::session(copy.id()),
+        MemoryScope::session(session.id()),
+        MemoryScope::session("edited/silent"),
+        MemoryScope::session("edited"),
+        MemoryScope::key(session.id()),
+    ];
+    for scope in &scopes[1..] {
+        store.remember(Remember::new(scope, "a fact")).await?;
+    }
+    let counts = async || -> Check<Vec<usize>> {
+        let mut counts = Vec::new();
+        for scope in &scopes {
+            counts.push(memory::recall(store, scope, "fact").await?.len());
+        }
+        Ok(counts)
+    };
+    store.fork(Fork::new(session, copy)).await?;
+    let first = entries::messages(store, session.id()).await?.first().map_or(0, |first| first.id());
+    store.rewind(Rewind::new(session, first)).await?;
+    promise!("a fork and a rewind leave memories alone", counts().await?, [0, 1, 1, 1, 1]);
+    store.delete_all(DeleteSessions::with_prefix("edited/")).await?;
+    promise!("only the sessions' memories go with them", counts().await?, [0, 0, 0, 1, 1]);
     Ok(())
 }
 

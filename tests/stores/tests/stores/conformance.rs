@@ -4,23 +4,40 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures::executor::block_on;
 use invocant_core::Conversation;
 use invocant_core::store::{
-    HistoryStore, InMemoryStore, ListSessions, Session, SessionHold, StoreFuture,
+    HistoryStore, InMemoryStore, ListSessions, Log, ReadLog, Rewind, Session, SessionHold,
+    StoreErrorKind, StoreFuture,
 };
-use invocant_testing::{check_history_store, check_store};
+use invocant_testing::{check_chat_store, check_history_store, check_log_store, check_store};
 
-use crate::support::{Database, Setting};
+use crate::support::{Database, Setting, Spy};
 
 on_every_store!(the_store_conforms);
 on_both_databases!(two_stores_on_one_database_conform_as_one);
 
 async fn the_store_conforms(setting: Setting) {
     check_store(&setting.store).await.unwrap();
+    check_log_store(&setting.store).await.unwrap();
+    check_chat_store(&setting.store).await.unwrap();
 }
 
-/// One store queues its own waiters in memory. Between two, only the database can decide.
+/// One store knows of its own waiters. Between two, only the database can decide.
 async fn two_stores_on_one_database_conform_as_one(database: &Database) {
     let stores = InTurn([database.open().await, database.open().await], AtomicUsize::new(0), false);
     check_history_store(&stores).await.unwrap();
+    check_log_store(&stores).await.unwrap();
+}
+
+#[test]
+fn a_store_with_only_the_required_methods_conforms_and_says_what_it_lacks() {
+    block_on(async {
+        let store = Spy::new(Arc::new(InMemoryStore::new()));
+        check_history_store(&store).await.unwrap();
+        let error = store.rewind(Rewind::new(Session::new("s"), 0)).await.unwrap_err();
+        assert_eq!(error.kind(), StoreErrorKind::Unsupported);
+        assert_eq!(error.to_string(), "this store does not implement HistoryStore::rewind");
+        assert!(check_log_store(&store).await.unwrap_err().contains("read_log"));
+        assert!(check_chat_store(&store).await.unwrap_err().contains("does not implement"));
+    });
 }
 
 #[test]
@@ -50,6 +67,10 @@ impl HistoryStore for InTurn {
 
     fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
         self.0[0].read(session)
+    }
+
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
+        self.0[0].read_log(read)
     }
 
     fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {

@@ -41,14 +41,14 @@ fn a_sqlite_append_moves_no_more_bytes_after_a_long_history() {
 fn a_postgres_append_touches_no_more_rows_after_a_long_history() {
     let database = Database::postgres();
     fill(&database);
-    database.sql("ALTER TABLE invocant_messages SET (autovacuum_enabled = false); ANALYZE");
+    database.sql("ALTER TABLE invocant_entries SET (autovacuum_enabled = false); ANALYZE");
     let rows = || {
         // A connection hands in its counts when it ends.
         let open = "SELECT pid FROM pg_stat_activity
                     WHERE datname = current_database() AND application_name = 'invocant'";
         until(|| database.sql(open).is_empty());
         let count = "SELECT seq_tup_read + idx_tup_fetch + n_tup_ins + n_tup_upd + n_tup_del
-                     FROM pg_stat_user_tables WHERE relname = 'invocant_messages'";
+                     FROM pg_stat_user_tables WHERE relname = 'invocant_entries'";
         database.sql(count)[0].parse::<u64>().unwrap()
     };
     let counts = LENGTHS.map(|length| {
@@ -59,6 +59,6 @@ fn a_postgres_append_touches_no_more_rows_after_a_long_history() {
         });
         rows() - before
     });
-    println!("message rows read and written: {counts:?}");
+    println!("entry rows read and written: {counts:?}");
     assert_eq!(counts, [1, 1]);
 }

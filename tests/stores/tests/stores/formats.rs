@@ -1,7 +1,5 @@
 //! Stored data that every release must open. The fixtures are never changed or made again.
 
-use std::fs;
-
 use invocant_core::store::{
     ListSessions, Memory, MemoryScope, Recall, Remember, Session, StoreErrorKind,
 };
@@ -56,17 +54,13 @@ fn a_version_1_conversation_is_read_and_written_as_it_was() {
 
 #[test]
 fn a_newer_conversation_is_refused_by_name() {
-    let newer = CONVERSATION.replace(r#""version": 1"#, r#""version": 2"#);
+    let newer = CONVERSATION.replace(r#""version": 1"#, r#""version": 3"#);
     let error = serde_json::from_str::<Conversation>(&newer).unwrap_err().to_string();
-    assert!(error.contains("version 2") && error.contains("upgrade Invocant"), "{error}");
+    assert!(error.contains("version 3") && error.contains("upgrade Invocant"), "{error}");
 }
 
 async fn a_version_1_database_opens_and_goes_on(database: &Database) {
-    if database.is_sqlite() {
-        fs::write(&database.location, include_bytes!("../../fixtures/sqlite-v1.db")).unwrap();
-    } else {
-        database.sql(include_str!("../../fixtures/postgres-v1.sql"));
-    }
+    database.load_fixture(1);
     let store = database.open().await;
     assert_eq!(store.list(ListSessions::new(9)).await.unwrap(), ["alice", "会话\0%"]);
     assert_eq!(read(&*store, "alice").await, conversation());
@@ -89,36 +83,36 @@ async fn a_version_1_database_opens_and_goes_on(database: &Database) {
     store.delete(Session::new("alice")).await.unwrap();
     assert_eq!(store.recall(Recall::new(&session, "cat", 9)).await.unwrap(), []);
     assert_eq!(
-        database.number("SELECT count(*) FROM messages", "SELECT count(*) FROM invocant_messages"),
+        database.number("SELECT count(*) FROM entries", "SELECT count(*) FROM invocant_entries"),
         2
     );
 }
 
 async fn a_newer_schema_is_refused_by_name(database: &Database) {
     drop(database.open().await);
-    database.either("PRAGMA user_version = 2", "UPDATE invocant_schema SET invocant_version = 2");
+    database.either("PRAGMA user_version = 3", "UPDATE invocant_schema SET invocant_version = 3");
     let error = open(&database.location, PATIENT).await.err().unwrap();
     assert_eq!(error.kind(), StoreErrorKind::Incompatible);
     let error = error.to_string();
-    assert!(error.contains("schema version 2") && error.ends_with("upgrade Invocant"), "{error}");
-    assert_eq!(database.number("PRAGMA user_version", "TABLE invocant_schema"), 2);
+    assert!(error.contains("schema version 3") && error.ends_with("upgrade Invocant"), "{error}");
+    assert_eq!(database.number("PRAGMA user_version", "TABLE invocant_schema"), 3);
 }
 
 async fn a_message_that_cannot_be_read_is_named_and_not_quoted(database: &Database) {
     let store = database.open().await;
-    let table = if database.is_sqlite() { "messages" } else { "invocant_messages" };
+    let table = if database.is_sqlite() { "entries" } else { "invocant_entries" };
     for (change, kind, words) in [
         (
-            "UPDATE t SET format = 2",
+            "UPDATE t SET format = 3",
             StoreErrorKind::Incompatible,
-            "message 1 of the session has format version 2",
+            "entry 1 of the session has format version 3",
         ),
         (
-            r#"UPDATE t SET message = '{"role":"secret"}'"#,
+            r#"UPDATE t SET entry = '{"role":"secret"}'"#,
             StoreErrorKind::Damaged,
-            "message 1 of the session",
+            "entry 1 of the session",
         ),
-        ("DELETE FROM t", StoreErrorKind::Damaged, "1 of its 2 messages"),
+        ("DELETE FROM t", StoreErrorKind::Damaged, "entry 1 of the session is missing"),
     ] {
         seed(&*store, "s", &[Message::user("one"), Message::user("two")]).await;
         database.sql(&(change.replace(" t", &format!(" {table}")) + " WHERE position = 1"));

@@ -13,4 +13,5 @@ mod processes;
 mod sessions;
 mod sqlite;
 mod summarize;
+mod upgrade;
 mod window;

@@ -8,7 +8,7 @@ use invocant_core::{Message, Runtime};
 use invocant_store_tests::agent;
 use invocant_testing::check_conversation;
 
-use crate::support::{Database, Worker, done, read, say, texts, whole_exchanges};
+use crate::support::{Database, Worker, done, random, read, say, texts, whole_exchanges};
 
 const DAY_MS: u64 = 86_400_000;
 const SHORT_MS: u64 = 100;
@@ -18,12 +18,6 @@ on_both_databases!(
     after_a_kill_in_a_tool_the_next_call_is_told_that_it_may_have_run,
     two_hundred_kills_lose_no_saved_step,
 );
-
-/// Seeded, so that every run aims at the same moments.
-fn random(state: &mut u64, below: u64) -> u64 {
-    *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-    (*state >> 33) % below
-}
 
 async fn runtime(database: &Database) -> Runtime {
     let runtime = Runtime::builder().agent(agent(done).build().unwrap());

@@ -11,12 +11,12 @@ use invocant_store_tests::PATIENT;
 use super::proxy;
 use crate::support::{Database, postgres_sql, postgres_url, read, seed};
 
-fn connect(builder: PostgresStoreBuilder) -> Result<PostgresStore, StoreError> {
+pub(super) fn connect(builder: PostgresStoreBuilder) -> Result<PostgresStore, StoreError> {
     block_on(builder.timeout(PATIENT).connect())
 }
 
 #[track_caller]
-fn assert_refused(url: &str, kind: StoreErrorKind, words: &str) {
+pub(super) fn assert_refused(url: &str, kind: StoreErrorKind, words: &str) {
     let builder = PostgresStore::builder(url);
     let error = connect(builder.clone()).unwrap_err();
     assert!(error.to_string().contains(words), "{error}");
@@ -161,7 +161,7 @@ fn many_stores_create_the_tables_at_once_in_the_schema_that_the_url_names() {
             assert_eq!(read(&stores[0], "s").await, []);
             seed(&stores[1], "s", &[Message::user(schema)]).await;
         });
-        assert_eq!(database.sql(&format!("TABLE {schema}.invocant_schema")), ["1"]);
+        assert_eq!(database.sql(&format!("TABLE {schema}.invocant_schema")), ["2"]);
     }
 }
 

@@ -1,4 +1,5 @@
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 use std::{env, thread};
@@ -10,7 +11,7 @@ use invocant_core::store::{
 };
 use invocant_core::{InvokeErrorKind, Message, Runtime};
 use invocant_postgres::PostgresStore;
-use invocant_store_tests::{PATIENT, agent, open};
+use invocant_store_tests::{PATIENT, Store, agent, open};
 use invocant_testing::check_conversation;
 
 use super::{CONNECTIONS, proxy};
@@ -27,7 +28,7 @@ fn impatient(url: &str) -> PostgresStore {
     store.unwrap()
 }
 
-fn pg_ctl(arguments: &[&str]) {
+pub(super) fn pg_ctl(arguments: &[&str]) {
     let program = env::var("POSTGRES_CTL").expect("POSTGRES_CTL is not set: run .ci/postgres");
     assert!(Command::new(program).args(arguments).status().unwrap().success());
 }
@@ -46,9 +47,9 @@ fn a_write_whose_answer_is_lost_is_stored_once() {
         let lose = |text| *faults.lose_answer_to.lock().unwrap() = Some(text);
         lose("INSERT INTO invocant_sessions");
         let hold = store.hold(Session::new("s")).await.unwrap();
-        lose("INSERT INTO invocant_messages");
+        lose("INSERT INTO invocant_entries");
         hold.append(Append::new(0, &[Message::user("one"), Message::user("two")])).await.unwrap();
-        lose("INSERT INTO invocant_messages");
+        lose("INSERT INTO invocant_entries");
         let stale = hold.append(Append::new(1, &[Message::user("stale")])).await.unwrap_err();
         assert_eq!(stale.kind(), StoreErrorKind::Conflict);
         assert_eq!(texts(&read(&*store, "s").await), ["one", "two"]);
@@ -97,7 +98,7 @@ fn a_statement_that_is_too_slow_is_stopped_at_the_server() {
     database.sql(
         "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql
              AS 'BEGIN PERFORM pg_sleep(1000); RETURN NEW; END';
-         CREATE TRIGGER stall BEFORE INSERT ON invocant_messages FOR EACH ROW EXECUTE FUNCTION stall()",
+         CREATE TRIGGER stall BEFORE INSERT ON invocant_entries FOR EACH ROW EXECUTE FUNCTION stall()",
     );
     let error = block_on(runtime(agent(done), store.clone()).invoke(say("s", "q"))).unwrap_err();
     assert_eq!(error.kind(), InvokeErrorKind::Store);
@@ -110,7 +111,7 @@ fn a_statement_that_is_too_slow_is_stopped_at_the_server() {
 fn a_servers_error_does_not_quote_the_message() {
     let database = Database::postgres();
     let runtime = runtime(agent(done), block_on(database.open()));
-    database.sql("ALTER TABLE invocant_messages ADD CONSTRAINT never CHECK (false)");
+    database.sql("ALTER TABLE invocant_entries ADD CONSTRAINT never CHECK (false)");
     let error = block_on(runtime.invoke(say("s", "a secret"))).unwrap_err();
     let shown = format!("{error} {:?}", std::error::Error::source(&error));
     assert!(shown.contains("never") && !shown.contains("secret"), "{shown}");
@@ -154,13 +155,16 @@ fn a_restart_that_takes_too_long_fails_the_call_with_its_conversation() {
 #[ignore = "stops the server, and needs POSTGRES_CTL: run .ci/postgres"]
 fn restarts_under_load_neither_lose_nor_repeat_a_step() {
     let database = Database::postgres();
-    let store = block_on(database.open());
+    restart_under_load(&database, block_on(database.open()));
+}
+
+pub(super) fn restart_under_load(database: &Database, store: Arc<dyn Store>) {
     let runtime = runtime(agent(done), store.clone());
     thread::scope(|scope| {
         let restarts = scope.spawn(|| {
             for mode in ["immediate", "fast", "immediate", "fast"] {
                 let count =
-                    || database.sql("SELECT count(*) FROM invocant_messages")[0].parse::<u32>();
+                    || database.sql("SELECT count(*) FROM invocant_entries")[0].parse::<u32>();
                 let before = count().unwrap();
                 until(|| count().unwrap() > before + 100);
                 pg_ctl(&["restart", "--mode", mode]);

@@ -2,7 +2,9 @@
 
 mod connecting;
 mod faults;
+mod pooler;
 mod proxy;
+mod settings;
 
 use std::sync::Arc;
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
-use std::{env, process, thread};
+use std::{env, fs, process, thread};
 
 use invocant_store_tests::{PATIENT, Store, open};
 use rusqlite::fallible_iterator::FallibleIterator;
@@ -70,6 +70,32 @@ impl Database {
             }));
         }
         column
+    }
+
+    /// Keeps every store from writing to a SQLite file, until the connection is dropped.
+    pub(crate) fn lock(&self) -> rusqlite::Connection {
+        let connection = rusqlite::Connection::open(&self.location).unwrap();
+        connection.busy_timeout(PATIENT).unwrap();
+        connection.execute_batch("BEGIN IMMEDIATE").unwrap();
+        connection
+    }
+
+    /// Whether somebody keeps a SQLite file locked for a second.
+    pub(crate) fn is_locked(&self) -> bool {
+        let connection = rusqlite::Connection::open(&self.location).unwrap();
+        connection.busy_timeout(Duration::from_secs(1)).unwrap();
+        connection.execute_batch("BEGIN IMMEDIATE").is_err()
+    }
+
+    /// Fills this new database with the fixture of a stored format.
+    pub(crate) fn load_fixture(&self, version: u32) {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures");
+        if self.is_sqlite() {
+            let file = fs::read(format!("{folder}/sqlite-v{version}.db")).unwrap();
+            fs::write(&self.location, file).unwrap();
+        } else {
+            self.sql(&fs::read_to_string(format!("{folder}/postgres-v{version}.sql")).unwrap());
+        }
     }
 
     pub(crate) fn number(&self, sqlite: &str, postgres: &str) -> i64 {

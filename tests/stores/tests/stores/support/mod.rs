@@ -152,6 +152,12 @@ pub(crate) fn whole_exchanges(messages: &[Message]) -> Vec<&str> {
     texts.into_iter().step_by(4).collect()
 }
 
+/// Seeded, so that every run aims at the same moments.
+pub(crate) fn random(state: &mut u64, below: u64) -> u64 {
+    *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+    (*state >> 33) % below
+}
+
 /// Waits for a state that only a database can tell of.
 #[track_caller]
 pub(crate) fn until(mut holds: impl FnMut() -> bool) {

@@ -11,7 +11,17 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub(crate) fn spawn(mode: &str, database: &Database, session: &str, lease_ms: u64) -> Self {
-        let mut child = Command::new(env!("CARGO_BIN_EXE_store-worker"))
+        Self::spawn_program(env!("CARGO_BIN_EXE_store-worker"), mode, database, session, lease_ms)
+    }
+
+    pub(crate) fn spawn_program(
+        program: &str,
+        mode: &str,
+        database: &Database,
+        session: &str,
+        lease_ms: u64,
+    ) -> Self {
+        let mut child = Command::new(program)
             .args([mode, &database.location, session, &lease_ms.to_string()])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -31,6 +41,12 @@ impl Worker {
         self.lines.next().expect("the worker has ended").unwrap()
     }
 
+    /// Sends a signal by its name, such as `STOP`.
+    pub(crate) fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
     /// Sends SIGKILL.
     pub(crate) fn kill(&mut self) {
         assert_eq!(self.child.try_wait().unwrap(), None, "the worker ended by itself");
@@ -38,9 +54,13 @@ impl Worker {
         self.child.wait().unwrap();
     }
 
+    pub(crate) fn succeeds(&mut self) -> bool {
+        self.child.wait().unwrap().success()
+    }
+
     /// Waits for success, and gives the process id.
     pub(crate) fn finish(&mut self) -> u32 {
-        assert!(self.child.wait().unwrap().success());
+        assert!(self.succeeds());
         self.child.id()
     }
 }

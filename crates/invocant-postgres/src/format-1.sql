@@ -1,8 +1,8 @@
-CREATE TABLE invocant_schema (
+CREATE TABLE SCHEMA.invocant_schema (
     invocant_version integer NOT NULL
 );
 
-CREATE TABLE invocant_sessions (
+CREATE TABLE SCHEMA.invocant_sessions (
     number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     id bytea NOT NULL UNIQUE,
     length bigint NOT NULL DEFAULT 0,
@@ -12,15 +12,15 @@ CREATE TABLE invocant_sessions (
     held_until timestamptz
 ) WITH (fillfactor = 70);
 
-CREATE TABLE invocant_messages (
-    session bigint NOT NULL REFERENCES invocant_sessions ON DELETE CASCADE,
+CREATE TABLE SCHEMA.invocant_messages (
+    session bigint NOT NULL REFERENCES SCHEMA.invocant_sessions ON DELETE CASCADE,
     position bigint NOT NULL,
     format integer NOT NULL,
     message text NOT NULL,
     PRIMARY KEY (session, position)
 );
 
-CREATE TABLE invocant_memories (
+CREATE TABLE SCHEMA.invocant_memories (
     scope bytea NOT NULL,
     id bigint GENERATED ALWAYS AS IDENTITY,
     text bytea NOT NULL,
@@ -28,4 +28,4 @@ CREATE TABLE invocant_memories (
     PRIMARY KEY (scope, id)
 );
 
-INSERT INTO invocant_schema VALUES (1);
+INSERT INTO SCHEMA.invocant_schema VALUES (1);

@@ -1,21 +1,17 @@
-//! What only a file can do.
+//! Whose file it is.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
-use std::time::Duration;
 
 use futures::executor::block_on;
-use futures::future::{join_all, try_join_all};
-use invocant_core::Message;
-use invocant_core::store::{
-    Append, HistoryStore, MemoryScope, MemoryStore, Recall, Remember, Session, StoreErrorKind,
-};
+use futures::future::join_all;
+use invocant_core::store::StoreErrorKind;
 use invocant_sqlite::SqliteStore;
 use rusqlite::Connection;
 
-use crate::support::{Database, read, seed, texts, until};
+use crate::support::Database;
 
 /// The files beside `path`, but for SQLite's shared memory, which every reader writes to.
 fn files(path: &str) -> BTreeMap<OsString, Vec<u8>> {
@@ -77,9 +73,9 @@ fn a_database_whose_program_crashed_is_not_recovered() {
 fn a_newer_database_is_left_untouched() {
     for mode in ["WAL", "DELETE"] {
         let database = Database::sqlite();
-        fs::write(&database.location, include_bytes!("../../fixtures/sqlite-v1.db")).unwrap();
-        database.sql(&format!("PRAGMA journal_mode = {mode}; PRAGMA user_version = 2"));
-        assert_refused_untouched(&database.location, "schema version 2");
+        database.load_fixture(1);
+        database.sql(&format!("PRAGMA journal_mode = {mode}; PRAGMA user_version = 3"));
+        assert_refused_untouched(&database.location, "schema version 3");
     }
 }
 
@@ -103,70 +99,6 @@ fn many_stores_create_one_file_at_once() {
     for _ in 0..10 {
         let database = Database::sqlite();
         block_on(join_all((0..8).map(|_| database.open())));
-        assert_eq!(database.sql("PRAGMA journal_mode; PRAGMA user_version"), ["wal", "1"]);
+        assert_eq!(database.sql("PRAGMA journal_mode; PRAGMA user_version"), ["wal", "2"]);
     }
-}
-
-#[test]
-fn a_locked_file_is_an_error_for_each_write_and_the_store_goes_on() {
-    block_on(async {
-        let database = Database::sqlite();
-        let store = SqliteStore::builder(&database.location).timeout(Duration::from_millis(200));
-        let (store, scope) = (store.open().await.unwrap(), MemoryScope::key("k"));
-        let hold = store.hold(Session::new("s")).await.unwrap();
-        let other = Connection::open(&database.location).unwrap();
-        other.execute_batch("BEGIN IMMEDIATE").unwrap();
-        // If each waited the whole timeout in turn, these would take ten minutes.
-        for result in join_all((0..3000).map(|_| store.remember(Remember::new(&scope, "x")))).await
-        {
-            let error = result.unwrap_err();
-            assert!(error.to_string().contains("locked"), "{error}");
-            assert_eq!(error.kind(), StoreErrorKind::Unavailable);
-        }
-        hold.append(Append::new(0, &[Message::user("refused")])).await.unwrap_err();
-        hold.release().await;
-        drop((hold, other));
-        seed(&store, "s", &[Message::user("stored")]).await;
-        assert_eq!(texts(&read(&store, "s").await), ["stored"]);
-    });
-}
-
-#[test]
-fn more_operations_than_the_queue_holds_all_complete() {
-    block_on(async {
-        let (database, scope) = (Database::sqlite(), MemoryScope::key("k"));
-        let store = database.open().await;
-        let memory = store.remember(Remember::new(&scope, "fact")).await.unwrap();
-        let found = try_join_all((0..3000).map(|_| store.recall(Recall::new(&scope, "", 1)))).await;
-        assert_eq!(found.unwrap().concat(), vec![memory; 3000]);
-    });
-}
-
-#[test]
-fn a_clock_that_was_set_back_does_not_lengthen_a_dead_holders_lease() {
-    block_on(async {
-        let database = Database::sqlite();
-        let store = database.open().await;
-        database
-            .sql("INSERT INTO holds VALUES ('s', 1, unixepoch('now', '+1 year') * 1000, 15000)");
-        seed(&*store, "s", &[Message::user("taken")]).await;
-        assert_eq!(read(&*store, "s").await.len(), 1);
-    });
-}
-
-#[test]
-fn a_deleted_session_leaves_no_trace_in_the_file() {
-    let database = Database::sqlite();
-    block_on(async {
-        let store = database.open().await;
-        for word in ["zebra", "koala"] {
-            seed(&*store, word, &[Message::user(word)]).await;
-            store.remember(Remember::new(&MemoryScope::session(word), word)).await.unwrap();
-        }
-        store.delete(Session::new("zebra")).await.unwrap();
-    });
-    until(|| !Path::new(&format!("{}-wal", database.location)).exists());
-    let bytes = fs::read(&database.location).unwrap();
-    let text = String::from_utf8_lossy(&bytes);
-    assert!(text.contains("koala") && !text.contains("zebra"));
 }

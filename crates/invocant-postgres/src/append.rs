@@ -1,0 +1,252 @@
+//! Adding entries to logs.
+//!
+//! Appends that are waiting go to the server in one statement, which shares the cost of planning it
+//! and of syncing the disk. One that is left out of that, for any reason, is then sent alone.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use invocant_core::Conversation;
+use invocant_core::store::{Entry, SessionStatus};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::time::Instant;
+use tokio_postgres::types::Type;
+
+use crate::database::{Client, Retry, Values};
+use crate::error::{Result, conflict, unavailable};
+use crate::leases::{Lease, Leases};
+
+/// Statements of shared appends under way at once. While they are, the next gather.
+const MAX_SHARED: usize = 3;
+const MAX_STEPS_TOGETHER: usize = 128;
+/// A larger step goes alone, so that it holds up no other session.
+const MAX_SHARED_BYTES: usize = 64 * 1024;
+
+/// `$1` to `$3` are the store's, `$4` to `$11` have an element for each step, and the rest have one
+/// for each entry. It gives the holds whose steps were stored.
+macro_rules! append {
+    ($when_locked:literal) => {
+        concat!(
+            "WITH step AS (
+                SELECT number, step.*, session.messages + session.facts AS start, session.rewinds
+                FROM unnest($4, $5, $6, $7, $8, $9, $10, $11)
+                    AS step (id, hold, expected, counts_facts, messages, facts, status, cut)
+                JOIN SCHEMA.invocant_sessions AS session USING (id, hold)
+                WHERE holder = $1 AND expected
+                    = session.messages + CASE WHEN counts_facts THEN session.facts ELSE 0 END
+                FOR NO KEY UPDATE OF session ",
+            $when_locked,
+            "), grown AS (
+                UPDATE SCHEMA.invocant_sessions AS old
+                SET messages = old.messages + step.messages, facts = old.facts + step.facts,
+                    status = coalesce(step.status, old.status),
+                    unsettled = CASE coalesce(step.status, old.status)
+                        WHEN 'idle' THEN 0 ELSE unsettled + step.messages + step.facts END,
+                    last_cut = coalesce(start + cut, last_cut), updated_at = now(),
+                    created_at = CASE WHEN updated_at IS NULL THEN now() ELSE created_at END,
+                    lease_until = clock_timestamp() + make_interval(secs => $2)
+                FROM step WHERE old.number = step.number AND step.messages + step.facts > 0
+            ), inserted AS (
+                INSERT INTO SCHEMA.invocant_entries
+                    (session, position, format, entry, is_message, keeps, rewinds, stored_at)
+                SELECT number, start + place, $3, entry, is_message, keeps, rewinds, now()
+                FROM unnest($12, $13, $14, $15, $16) AS new (hold, place, entry, is_message, keeps)
+                JOIN step USING (hold)
+            )
+            SELECT hold FROM step"
+        )
+    };
+}
+
+const APPEND: &str = append!("");
+/// It does not wait for a session that is being changed by something else, such as a long delete.
+const APPEND_TOGETHER: &str = append!("SKIP LOCKED");
+
+/// Whether the log has the entries `$2` where a step that expected `$3` would have put them.
+const IS_APPENDED: &str = "
+    SELECT 1 FROM SCHEMA.invocant_sessions WHERE id = $1 AND cardinality($2) > 0 AND $2 = ARRAY(
+        SELECT entry FROM SCHEMA.invocant_entries WHERE session = number AND (is_message OR $4)
+        ORDER BY position OFFSET $3 LIMIT cardinality($2))";
+
+/// Where the caller believes that the log ends.
+#[derive(Clone, Copy)]
+pub(crate) enum Expected {
+    Messages(u64),
+    Entries(u64),
+}
+
+/// Entries that are ready to be stored.
+pub(crate) struct Step {
+    expected: i64,
+    counts_facts: bool,
+    rows: Vec<Row>,
+    status: Option<SessionStatus>,
+    deadline: Instant,
+}
+
+struct Row {
+    json: String,
+    is_message: bool,
+    keeps: Option<i64>,
+}
+
+impl Step {
+    pub(crate) fn new(expected: Expected, entries: &[Entry], deadline: Instant) -> Self {
+        let (Expected::Messages(count) | Expected::Entries(count)) = expected;
+        let row = |entry: &Entry| Row {
+            json: entry.encode(),
+            is_message: entry.as_message().is_some(),
+            keeps: entry.kept_messages().map(|kept| kept.try_into().unwrap_or(i64::MAX)),
+        };
+        Self {
+            expected: count.try_into().unwrap_or(i64::MAX),
+            counts_facts: matches!(expected, Expected::Entries(_)),
+            rows: entries.iter().map(row).collect(),
+            status: entries.iter().rev().find_map(Entry::status),
+            deadline,
+        }
+    }
+
+    fn count(&self, is_message: bool) -> i64 {
+        self.rows.iter().filter(|row| row.is_message == is_message).count() as i64
+    }
+}
+
+/// A step, with the hold that it is stored under.
+struct Append {
+    session: Vec<u8>,
+    hold: i64,
+    step: Step,
+}
+
+/// An append that waits to go with others, and is told whether it was stored that way, or
+/// why that is unknown.
+type Waiting = (Arc<Append>, oneshot::Sender<Result<bool, String>>);
+
+/// One store's appends. The channel has one at most for each hold.
+#[derive(Clone)]
+pub(crate) struct Appender {
+    leases: Arc<Leases>,
+    waiting: mpsc::UnboundedSender<Waiting>,
+}
+
+impl Appender {
+    pub(crate) fn start(leases: Arc<Leases>) -> Self {
+        let (waiting, inbox) = mpsc::unbounded_channel();
+        leases.database.runtime.spawn(gather(leases.clone(), inbox));
+        Self { leases, waiting }
+    }
+
+    /// Stores a step once, however often it has to be sent. It runs on the store's thread.
+    pub(crate) async fn append(&self, lease: &Lease, step: Step) -> Result {
+        let is_small =
+            step.rows.iter().map(|row| row.json.len()).sum::<usize>() <= MAX_SHARED_BYTES;
+        let append = Arc::new(Append { session: lease.session.clone(), hold: lease.hold, step });
+        let mut is_unknown = false;
+        if is_small {
+            let (sender, answer) = oneshot::channel();
+            drop(self.waiting.send((append.clone(), sender)));
+            // Those ahead have earlier deadlines, so this wait needs no timer.
+            match answer.await {
+                Ok(Ok(true)) => return Ok(()),
+                Ok(Ok(false)) => {}
+                Ok(Err(cause)) if Instant::now() >= append.step.deadline => {
+                    return Err(unavailable(cause));
+                }
+                _ => is_unknown = true,
+            }
+        }
+        if self.append_alone(&append, is_unknown).await? {
+            return Ok(());
+        }
+        let name = if append.step.counts_facts { "position" } else { "version" };
+        Err(conflict(format!(
+            "the session is not at {name} {}, or was deleted, or its lease ran out and another \
+             call took it: call again",
+            append.step.expected
+        )))
+    }
+
+    /// The expected count keeps a second attempt from storing the step again. That attempt then has
+    /// to find out whether the first is what changed the count.
+    async fn append_alone(&self, append: &Append, was_sent: bool) -> Result<bool> {
+        let (database, step) = (&self.leases.database, &append.step);
+        let (was_sent, is_appended) =
+            (&AtomicBool::new(was_sent), &database.schema.qualify(IS_APPENDED));
+        let entries = Vec::from_iter(step.rows.iter().map(|row| &*row.json));
+        let values: Values<'_> = &[
+            (&append.session, Type::BYTEA),
+            (&entries, Type::TEXT_ARRAY),
+            (&step.expected, Type::INT8),
+            (&step.counts_facts, Type::BOOL),
+        ];
+        let attempt = |client: Client| async move {
+            let is_repeat = was_sent.swap(true, Ordering::Relaxed);
+            Ok(!send(&self.leases, &client, APPEND, &[append]).await?.is_empty()
+                || (is_repeat && !client.query_typed(is_appended, values).await?.is_empty()))
+        };
+        database.run(step.deadline, Retry::Always, attempt).await
+    }
+}
+
+async fn gather(leases: Arc<Leases>, mut inbox: mpsc::UnboundedReceiver<Waiting>) {
+    let places = Arc::new(Semaphore::new(MAX_SHARED));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let (mut batch, leases) = (Vec::new(), leases.clone());
+        if inbox.recv_many(&mut batch, MAX_STEPS_TOGETHER).await == 0 {
+            return;
+        }
+        tokio::spawn(async move {
+            append_together(&leases, batch).await;
+            drop(place);
+        });
+    }
+}
+
+async fn append_together(leases: &Leases, batch: Vec<Waiting>) {
+    let appends = &Vec::from_iter(batch.iter().map(|(append, _)| &**append));
+    let Some(deadline) = appends.iter().map(|append| append.step.deadline).min() else { return };
+    let attempt =
+        |client: Client| async move { send(leases, &client, APPEND_TOGETHER, appends).await };
+    let stored = leases.database.run(deadline, Retry::Never, attempt).await;
+    for (append, answer) in batch {
+        let is_stored = stored.as_ref().map(|stored| stored.contains(&append.hold));
+        drop(answer.send(is_stored.map_err(ToString::to_string)));
+    }
+}
+
+async fn send(
+    leases: &Leases,
+    client: &Client,
+    sql: &str,
+    appends: &[&Append],
+) -> Result<Vec<i64>, tokio_postgres::Error> {
+    let steps = || appends.iter().map(|append| &append.step);
+    let rows = || steps().flat_map(|step| &step.rows);
+    let last_cut = |step: &Step| step.rows.iter().rposition(|row| row.keeps.is_some());
+    let holds_of_rows =
+        appends.iter().flat_map(|append| std::iter::repeat_n(append.hold, append.step.rows.len()));
+    let values: Values<'_> = &[
+        (&leases.holder, Type::INT8),
+        (&leases.seconds, Type::FLOAT8),
+        (&Conversation::VERSION.cast_signed(), Type::INT4),
+        (&Vec::from_iter(appends.iter().map(|append| &append.session)), Type::BYTEA_ARRAY),
+        (&Vec::from_iter(appends.iter().map(|append| append.hold)), Type::INT8_ARRAY),
+        (&Vec::from_iter(steps().map(|step| step.expected)), Type::INT8_ARRAY),
+        (&Vec::from_iter(steps().map(|step| step.counts_facts)), Type::BOOL_ARRAY),
+        (&Vec::from_iter(steps().map(|step| step.count(true))), Type::INT8_ARRAY),
+        (&Vec::from_iter(steps().map(|step| step.count(false))), Type::INT8_ARRAY),
+        (
+            &Vec::from_iter(steps().map(|step| step.status.map(SessionStatus::as_str))),
+            Type::TEXT_ARRAY,
+        ),
+        (&Vec::from_iter(steps().map(|step| last_cut(step).map(|at| at as i64))), Type::INT8_ARRAY),
+        (&Vec::from_iter(holds_of_rows), Type::INT8_ARRAY),
+        (&Vec::from_iter(steps().flat_map(|step| 0..step.rows.len() as i64)), Type::INT8_ARRAY),
+        (&Vec::from_iter(rows().map(|row| &row.json)), Type::TEXT_ARRAY),
+        (&Vec::from_iter(rows().map(|row| row.is_message)), Type::BOOL_ARRAY),
+        (&Vec::from_iter(rows().map(|row| row.keeps)), Type::INT8_ARRAY),
+    ];
+    let stored = client.query_typed(&leases.database.schema.qualify(sql), values).await?;
+    stored.iter().map(|row| row.try_get(0)).collect()
+}

@@ -1,0 +1,60 @@
+//! Lists of sessions.
+
+use std::sync::Arc;
+
+use invocant_core::store::{FindSessions, ListSessions, SessionInfo, SessionStatus};
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
+
+use crate::database::{Database, Retry, Value, bytes, limit};
+use crate::error::{Result, damaged};
+use crate::rows::{get, text};
+
+const LIST: &str =
+    "SELECT id FROM SCHEMA.invocant_sessions WHERE id >= $1 AND messages > 0 ORDER BY id LIMIT $2";
+
+pub(crate) async fn list(database: &Arc<Database>, page: ListSessions<'_>) -> Result<Vec<String>> {
+    let first = page.after().map(|id| format!("{id}\0")).unwrap_or_default();
+    let values = vec![bytes(first), limit(page.limit())];
+    database.ask(Retry::Always, LIST, values).await?.iter().map(text).collect()
+}
+
+pub(crate) async fn find(
+    database: &Arc<Database>,
+    find: FindSessions<'_>,
+) -> Result<Vec<SessionInfo>> {
+    let (after, order) = match find.is_newest_first() {
+        true => ("updated_at <= $6 AND (updated_at, id) < ($6, $5)", "updated_at DESC, id DESC"),
+        false => ("id > $5", "id"),
+    };
+    // The server plans with the values at hand, so a condition that is switched off costs nothing.
+    let sql = format!(
+        "SELECT id, messages, updated_at, created_at, status, metadata,
+            coalesce(lease_until > clock_timestamp(), false)
+        FROM SCHEMA.invocant_sessions
+        WHERE id >= $1 AND id < $2 AND updated_at IS NOT NULL AND ($3 IS NULL OR status = $3)
+            AND NOT ($4 AND coalesce(lease_until > clock_timestamp(), false))
+            AND ($5 IS NULL OR {after})
+        ORDER BY {order} LIMIT $7"
+    );
+    let (ids, after) = (find.ids(), find.after());
+    let values: Vec<Value> = vec![
+        bytes(ids.start),
+        bytes(ids.end),
+        (Box::new(find.status().map(SessionStatus::as_str)), Type::TEXT),
+        (Box::new(find.is_abandoned_only()), Type::BOOL),
+        (Box::new(after.map(|after| after.id().as_bytes().to_vec())), Type::BYTEA),
+        (Box::new(after.map(|after| after.updated_at())), Type::TIMESTAMPTZ),
+        limit(find.limit()),
+    ];
+    database.ask(Retry::Always, sql, values).await?.iter().map(describe).collect()
+}
+
+fn describe(row: &Row) -> Result<SessionInfo> {
+    let metadata = serde_json::from_str(get::<Option<_>>(row, 5)?.unwrap_or("null"))
+        .map_err(|_| damaged("a session's metadata is not JSON"))?;
+    Ok(SessionInfo::new(text(row)?, get::<i64>(row, 1)?.cast_unsigned(), get(row, 2)?)
+        .with_created_at(get(row, 3)?)
+        .with_status(get::<&str>(row, 4)?.parse()?, get(row, 6)?)
+        .with_metadata(metadata))
+}

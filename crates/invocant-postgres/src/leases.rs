@@ -1,0 +1,216 @@
+//! Who has a session, and who is next.
+//!
+//! The holder has a lease in the session's row, by the database's clock. Each call that waits has a
+//! row in `invocant_waiters`, with a lease of its own. A session can be taken if it has no holder
+//! and no other store's waiter came earlier. Deleting a session deletes its waiters' rows too, and
+//! that is how they learn of it.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use tokio_postgres::Row;
+use tokio_postgres::types::Type;
+
+use crate::database::{Client, Database, Retry, Values};
+use crate::error::{Result, damaged_row};
+
+/// The condition for taking a session. A store orders its own calls itself, and so may pass a hold
+/// or a wait of its own, which can only be left from a release that failed.
+macro_rules! is_free {
+    () => {
+        "NOT EXISTS (
+            SELECT FROM SCHEMA.invocant_sessions
+            WHERE id = $1 AND holder <> $2 AND lease_until > clock_timestamp())
+        AND NOT EXISTS (
+            SELECT FROM SCHEMA.invocant_waiters
+            WHERE session = $1 AND holder <> $2 AND waits_until > clock_timestamp()
+                AND place < ALL (
+                    SELECT place FROM SCHEMA.invocant_waiters WHERE holder = $2 AND hold = $3))"
+    };
+}
+
+/// Taking the same hold twice succeeds twice, so the statement can be repeated.
+macro_rules! take {
+    ($condition:literal) => {
+        concat!(
+            "INSERT INTO SCHEMA.invocant_sessions AS old (id, holder, hold, lease_until)
+            SELECT $1, $2, $3, clock_timestamp() + make_interval(secs => $4) WHERE ",
+            is_free!(),
+            $condition,
+            " ON CONFLICT (id) DO UPDATE
+            SET holder = $2, hold = $3, lease_until = clock_timestamp() + make_interval(secs => $4)
+            WHERE old.holder IS NULL OR old.lease_until <= clock_timestamp()
+                OR (old.holder = $2 AND old.hold <= $3)
+            RETURNING 1"
+        )
+    };
+}
+
+const TAKE: &str = take!("");
+
+/// The lock keeps a waiter from making a session anew while it is being deleted.
+const TAKE_IN_TURN: &str = take!(
+    " AND EXISTS (
+        SELECT FROM SCHEMA.invocant_waiters WHERE holder = $2 AND hold = $3 FOR KEY SHARE)"
+);
+
+const JOIN: &str = "
+    INSERT INTO SCHEMA.invocant_waiters (session, holder, hold, waits_until)
+    VALUES ($1, $2, $3, clock_timestamp() + make_interval(secs => $4)) ON CONFLICT DO NOTHING";
+
+/// Only reads, so that waiting costs the server no sync of its disk.
+const LOOK: &str =
+    concat!("SELECT ", is_free!(), " FROM SCHEMA.invocant_waiters WHERE holder = $2 AND hold = $3");
+
+/// It also clears away the rows of waiters that died long ago.
+const LEAVE: &str = "
+    DELETE FROM SCHEMA.invocant_waiters
+    WHERE (holder = $2 AND hold = $3) OR waits_until < now() - interval '1 day'";
+
+const FREE: &str = "
+    WITH unused AS (
+        DELETE FROM SCHEMA.invocant_sessions
+        WHERE id = $1 AND holder = $2 AND hold = $3 AND updated_at IS NULL
+        RETURNING 1
+    )
+    UPDATE SCHEMA.invocant_sessions SET holder = NULL, hold = NULL, lease_until = NULL
+    WHERE id = $1 AND holder = $2 AND hold = $3 AND NOT EXISTS (TABLE unused)";
+
+/// A row that is locked is being appended to, which renews it, or is being freed.
+const RENEW: &str = "
+    WITH waiters AS (
+        UPDATE SCHEMA.invocant_waiters
+        SET waits_until = clock_timestamp() + make_interval(secs => $4)
+        WHERE holder = $2 AND hold IN (
+            SELECT hold FROM SCHEMA.invocant_waiters
+            WHERE holder = $2 AND hold = ANY ($3) FOR NO KEY UPDATE SKIP LOCKED)
+    )
+    UPDATE SCHEMA.invocant_sessions SET lease_until = clock_timestamp() + make_interval(secs => $4)
+    WHERE number IN (
+        SELECT number FROM SCHEMA.invocant_sessions AS session
+        JOIN unnest($1, $3) AS held (id, hold) USING (id, hold)
+        WHERE holder = $2 FOR NO KEY UPDATE OF session SKIP LOCKED)";
+
+/// One store's leases, which a task renews for as long as this lives.
+pub(crate) struct Leases {
+    pub(crate) database: Arc<Database>,
+    pub(crate) holder: i64,
+    pub(crate) seconds: f64,
+    last_hold: AtomicI64,
+    /// The session of each hold and wait.
+    running: Mutex<BTreeMap<i64, Vec<u8>>>,
+}
+
+/// One call's wait for a session, and then its hold. It is renewed until it is dropped.
+pub(crate) struct Lease {
+    leases: Arc<Leases>,
+    pub(crate) session: Vec<u8>,
+    pub(crate) hold: i64,
+}
+
+/// What a waiter sees.
+pub(crate) enum Turn {
+    NotYet,
+    Now,
+    Deleted,
+}
+
+impl Leases {
+    pub(crate) fn start(database: Arc<Database>, lease: Duration) -> Arc<Self> {
+        let leases = Arc::new(Self {
+            database,
+            holder: RandomState::new().hash_one(std::process::id()).cast_signed(),
+            seconds: lease.as_secs_f64(),
+            last_hold: 0.into(),
+            running: Mutex::default(),
+        });
+        leases.database.runtime.spawn(keep_renewing(Arc::downgrade(&leases), lease / 4));
+        leases
+    }
+
+    /// A later lease has a higher number.
+    pub(crate) fn lease(self: &Arc<Self>, session: &str) -> Lease {
+        let hold = self.last_hold.fetch_add(1, Ordering::Relaxed);
+        self.running().insert(hold, session.into());
+        Lease { leases: self.clone(), session: session.into(), hold }
+    }
+
+    fn running(&self) -> MutexGuard<'_, BTreeMap<i64, Vec<u8>>> {
+        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn renew(&self, deadline: Instant) -> Result {
+        let (holds, ids): (Vec<_>, Vec<_>) = self.running().clone().into_iter().unzip();
+        if holds.is_empty() {
+            return Ok(());
+        }
+        let values: Values<'_> = &[
+            (&ids, Type::BYTEA_ARRAY),
+            (&self.holder, Type::INT8),
+            (&holds, Type::INT8_ARRAY),
+            (&self.seconds, Type::FLOAT8),
+        ];
+        let sql = &self.database.schema.qualify(RENEW);
+        let renew = |client: Client| async move { client.query_typed(sql, values).await };
+        self.database.run_first(deadline, Retry::Always, renew).await.map(drop)
+    }
+}
+
+async fn keep_renewing(leases: Weak<Leases>, period: Duration) {
+    loop {
+        sleep(period).await;
+        let Some(leases) = leases.upgrade() else { return };
+        // A lease outlasts one failure. If it is then lost, the next append says so.
+        drop(leases.renew(Instant::now() + period).await);
+    }
+}
+
+impl Lease {
+    /// Takes the session if it is free and nobody waits for it.
+    pub(crate) async fn take(&self) -> Result<bool> {
+        Ok(!self.run(TAKE).await?.is_empty())
+    }
+
+    pub(crate) async fn join_queue(&self) -> Result {
+        self.run(JOIN).await.map(drop)
+    }
+
+    /// Takes the session if this waiter is next.
+    pub(crate) async fn take_in_turn(&self) -> Result<Turn> {
+        let Some(row) = self.run(LOOK).await?.pop() else { return Ok(Turn::Deleted) };
+        let is_free: bool = row.try_get(0).map_err(damaged_row)?;
+        let is_taken = is_free && !self.run(TAKE_IN_TURN).await?.is_empty();
+        Ok(if is_taken { Turn::Now } else { Turn::NotYet })
+    }
+
+    /// If this fails, the lease runs out.
+    pub(crate) async fn leave_queue(&self) {
+        drop(self.run(LEAVE).await);
+    }
+
+    /// If this fails, the lease runs out.
+    pub(crate) async fn free(&self) {
+        drop(self.run(FREE).await);
+    }
+
+    async fn run(&self, sql: &str) -> Result<Vec<Row>> {
+        let Leases { database, holder, seconds, .. } = &*self.leases;
+        let values: Values<'_> = &[
+            (&self.session, Type::BYTEA),
+            (holder, Type::INT8),
+            (&self.hold, Type::INT8),
+            (seconds, Type::FLOAT8),
+        ];
+        database.query(database.deadline(), Retry::Always, sql, values).await
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.leases.running().remove(&self.hold);
+    }
+}

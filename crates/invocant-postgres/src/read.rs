@@ -1,0 +1,91 @@
+//! Reading a log, or a page of its messages.
+
+use std::sync::Arc;
+
+use invocant_core::store::{Log, ReadLog, ReadMessages, StoredMessage};
+
+use crate::database::{Database, Retry, bytes, integer, limit};
+use crate::error::{Result, check_key, damaged, no_message};
+use crate::rows::{entry, get, message_id, split_message_id};
+
+const WHOLE: &str = "
+    SELECT position, format, entry, messages, facts
+    FROM SCHEMA.invocant_sessions LEFT JOIN SCHEMA.invocant_entries ON session = number
+    WHERE id = $1 ORDER BY position";
+
+/// It starts at the oldest of the messages that the last cut keeps. `OFFSET 0` makes the server
+/// find that position first, and then read only from there.
+const FROM_LAST_CUT: &str = "
+    SELECT position, format, entry, messages, facts
+    FROM SCHEMA.invocant_sessions LEFT JOIN LATERAL (
+        SELECT position, format, entry FROM SCHEMA.invocant_entries
+        WHERE session = number AND position >= (
+            SELECT coalesce(min(position), 0) FROM (
+                SELECT position FROM SCHEMA.invocant_entries
+                WHERE session = number AND position < last_cut AND is_message
+                ORDER BY position DESC LIMIT (
+                    SELECT greatest(keeps, 1) FROM SCHEMA.invocant_entries
+                    WHERE session = number AND position = last_cut)
+            ) AS kept)
+        OFFSET 0
+    ) AS tail ON true
+    WHERE id = $1 ORDER BY position";
+
+pub(crate) async fn log(database: &Arc<Database>, read: ReadLog<'_>) -> Result<Log> {
+    check_key(read.session().id())?;
+    let sql = if read.is_from_last_cut() { FROM_LAST_CUT } else { WHOLE };
+    let rows = database.ask(Retry::Always, sql, vec![bytes(read.session().id())]).await?;
+    let Some(first) = rows.first() else { return Ok(Log::default()) };
+    let (messages, facts): (i64, i64) = (get(first, 3)?, get(first, 4)?);
+    let start = get::<Option<i64>>(first, 0)?.filter(|_| read.is_from_last_cut()).unwrap_or(0);
+    let (mut rows, mut entries) = (rows.iter(), Vec::with_capacity(rows.len()));
+    for position in start..messages.saturating_add(facts) {
+        match rows.next().map(entry).transpose()?.flatten() {
+            Some((found, entry)) if found.cast_signed() == position => entries.push(entry),
+            _ => return Err(damaged(&format!("entry {position} of the session is missing"))),
+        }
+    }
+    let (log, start) = (Log::new(entries), start.cast_unsigned());
+    match messages.cast_unsigned().checked_sub(log.version()) {
+        Some(skipped) if skipped <= start => Ok(log.with_skipped(start, skipped)),
+        _ => Err(damaged("the session's count of messages is wrong")),
+    }
+}
+
+pub(crate) async fn page(
+    database: &Arc<Database>,
+    page: ReadMessages<'_>,
+) -> Result<Vec<StoredMessage>> {
+    check_key(page.session().id())?;
+    let (side, order) = if page.is_forward() { (">", "ASC") } else { ("<", "DESC") };
+    // There is no row at all unless the message that places the page is there.
+    let sql = format!(
+        "SELECT position, format, entry, page.rewinds, stored_at
+        FROM SCHEMA.invocant_sessions LEFT JOIN LATERAL (
+            SELECT * FROM SCHEMA.invocant_entries
+            WHERE session = number AND is_message AND ($2 IS NULL OR position {side} $2)
+            ORDER BY position {order} LIMIT $4
+        ) AS page ON true
+        WHERE id = $1 AND ($2 IS NULL OR EXISTS (
+            SELECT FROM SCHEMA.invocant_entries
+            WHERE session = number AND position = $2 AND rewinds = $3 AND is_message))
+        ORDER BY position"
+    );
+    let (position, rewinds) = page.from().map(split_message_id).unzip();
+    let values =
+        vec![bytes(page.session().id()), integer(position), integer(rewinds), limit(page.limit())];
+    let rows = database.ask(Retry::Always, sql, values).await?;
+    if let Some(id) = page.from().filter(|_| rows.is_empty()) {
+        return Err(no_message(id));
+    }
+    let mut messages = Vec::with_capacity(rows.len());
+    for row in &rows {
+        if let Some((position, entry)) = entry(row)?
+            && let Some(message) = entry.as_message()
+        {
+            let id = message_id(position, get(row, 3)?);
+            messages.push(StoredMessage::new(id, get(row, 4)?, message.clone()));
+        }
+    }
+    Ok(messages)
+}

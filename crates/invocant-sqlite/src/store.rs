@@ -1,0 +1,89 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use invocant_core::store::{StoreError, StoreErrorKind};
+
+use crate::database::Database;
+
+/// History and memory in one SQLite file, which any number of processes on one machine may share.
+///
+/// The database is used from three threads of the store's own, which end with the last clone and
+/// hold. One writes, and commits the writes of many sessions together, and two read beside it. A
+/// write is on the disk when its future completes. If that future is dropped, the write happens
+/// whole or not at all.
+#[derive(Clone)]
+pub struct SqliteStore {
+    pub(crate) database: Arc<Database>,
+}
+
+impl SqliteStore {
+    /// Opens the file at `path`, or creates it, with the default settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`SqliteStoreBuilder::open`].
+    pub async fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
+        Self::builder(path).open().await
+    }
+
+    /// Starts the settings for the file at `path`.
+    pub fn builder(path: impl AsRef<Path>) -> SqliteStoreBuilder {
+        SqliteStoreBuilder {
+            path: path.as_ref().to_owned(),
+            lease: Duration::from_secs(15),
+            timeout: Duration::from_secs(10),
+        }
+    }
+}
+
+impl fmt::Debug for SqliteStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SqliteStore").field("path", &self.database.path()).finish_non_exhaustive()
+    }
+}
+
+/// The settings of a [`SqliteStore`]. Each time may be from 10 milliseconds to a day.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SqliteStoreBuilder {
+    path: PathBuf,
+    lease: Duration,
+    timeout: Duration,
+}
+
+impl SqliteStoreBuilder {
+    /// Sets how long others wait for a session of this store's while its process is stopped, such
+    /// as in a debugger: 15 seconds by default. A running process keeps its sessions however long
+    /// its calls take, and those of a process that has died are free at once.
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease, ..self }
+    }
+
+    /// Sets how long an operation waits while another process writes to the file: 10 seconds by
+    /// default. It does not limit the wait for a session.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Opens the file, or creates it in a folder that exists. Several processes may do so at once.
+    ///
+    /// A file of an older format is upgraded, after which older releases refuse it.
+    ///
+    /// # Errors
+    ///
+    /// [`Incompatible`](StoreErrorKind::Incompatible) for the file of another program or of a newer
+    /// release, which is left as it was. [`Unavailable`](StoreErrorKind::Unavailable) if it cannot
+    /// be opened for writing, and [`InvalidInput`](StoreErrorKind::InvalidInput) for a bad setting.
+    pub async fn open(self) -> Result<SqliteStore, StoreError> {
+        for (name, time) in [("lease", self.lease), ("timeout", self.timeout)] {
+            if !(Duration::from_millis(10)..=Duration::from_secs(86_400)).contains(&time) {
+                let message = format!("the {name} is {time:?}: set it between 10 ms and a day");
+                return Err(StoreError::new(StoreErrorKind::InvalidInput, message));
+            }
+        }
+        let database = Database::open(self.path, self.lease, self.timeout).await?;
+        Ok(SqliteStore { database: Arc::new(database) })
+    }
+}

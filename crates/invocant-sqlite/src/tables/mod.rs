@@ -1,0 +1,9 @@
+//! The statements. Each function runs inside a transaction that its caller has begun.
+
+pub(crate) mod append;
+pub(crate) mod edit;
+pub(crate) mod find;
+pub(crate) mod memories;
+pub(crate) mod read;
+mod session;
+mod values;

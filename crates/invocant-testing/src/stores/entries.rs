@@ -1,0 +1,79 @@
+//! Entries to store, and short ways to store and read them.
+
+use invocant_core::store::{
+    AppendLog, Entry, FindSessions, HistoryStore, ReadLog, ReadMessages, Session, SessionInfo,
+    StoreError, StoreErrorKind, StoredMessage,
+};
+use invocant_core::{Conversation, Message, Reply, ToolCall, ToolResult};
+
+use super::Check;
+
+fn fact(json: &str) -> Entry {
+    Entry::decode(0, Conversation::VERSION.into(), json.as_bytes()).expect("a fact of this format")
+}
+
+pub(super) fn began() -> Entry {
+    fact(r#"{"fact":"began","id":"0000000000000001","agent":{"id":"a"},"turns_left":9}"#)
+}
+
+pub(super) fn suspended() -> Entry {
+    fact(r#"{"fact":"suspended","used":{}}"#)
+}
+
+pub(super) fn ended() -> Entry {
+    fact(r#"{"fact":"ended","is_completed":true}"#)
+}
+
+pub(super) fn cut(keeps: u64) -> Entry {
+    fact(&format!(r#"{{"fact":"cut","cut":{{"keeps":{keeps}}},"status":"completed"}}"#))
+}
+
+pub(super) fn user(text: &str) -> Entry {
+    Message::user(text).into()
+}
+
+pub(super) fn reply(text: &str) -> Entry {
+    Message::from(Reply::text(text)).into()
+}
+
+/// A whole call of two messages and two facts.
+pub(super) fn exchange(question: &str, answer: &str) -> Vec<Entry> {
+    vec![user(question), began(), reply(answer), ended()]
+}
+
+/// A reply that calls a tool, and the result.
+pub(super) fn tool_turn() -> Vec<Entry> {
+    let call = ToolCall::new("c1", "tool", "{}");
+    let reply = Message::from(Reply::text("calling").with_tool_call(call.clone()));
+    vec![reply.into(), Message::from(ToolResult::new(&call, "result")).into()]
+}
+
+pub(super) async fn add(store: &dyn HistoryStore, id: &str, entries: &[Entry]) -> Check {
+    let hold = store.hold(Session::new(id)).await?;
+    let position = store.read_log(ReadLog::new(Session::new(id))).await?.next_position();
+    hold.append_log(AppendLog::new(position, entries)).await?;
+    hold.release().await;
+    Ok(())
+}
+
+pub(super) async fn entries(store: &dyn HistoryStore, id: &str) -> Check<Vec<Entry>> {
+    Ok(store.read_log(ReadLog::new(Session::new(id))).await?.entries().to_vec())
+}
+
+pub(super) async fn messages(store: &dyn HistoryStore, id: &str) -> Check<Vec<StoredMessage>> {
+    Ok(store.read_messages(ReadMessages::first(Session::new(id), usize::MAX)).await?)
+}
+
+pub(super) async fn info(store: &dyn HistoryStore, id: &str) -> Check<SessionInfo> {
+    let found = store.find(FindSessions::one(Session::new(id))).await?.pop();
+    Ok(found.ok_or_else(|| format!("the session {id:?} is not found"))?)
+}
+
+pub(super) async fn ids(store: &dyn HistoryStore, find: FindSessions<'_>) -> Check<Vec<String>> {
+    Ok(store.find(find).await?.iter().map(|session| session.id().to_owned()).collect())
+}
+
+/// The kind of the error, if there is one.
+pub(super) fn refusal<T>(result: Result<T, StoreError>) -> Option<StoreErrorKind> {
+    result.err().map(|error| error.kind())
+}

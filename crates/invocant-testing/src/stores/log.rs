@@ -1,0 +1,122 @@
+//! What calls need of a store that keeps the whole log.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Poll;
+
+use futures_util::future::{poll_fn, try_join_all};
+use invocant_core::Message;
+use invocant_core::store::StoreErrorKind::Conflict;
+use invocant_core::store::{
+    Append, AppendLog, HistoryStore, ReadLog, Session, SessionHold, StoreFuture,
+};
+
+use super::Check;
+use super::entries::{add, began, cut, ended, entries, exchange, refusal, reply, user};
+
+pub(super) async fn keeps_facts_among_messages(store: &dyn HistoryStore) -> Check {
+    let session = Session::new("log");
+    promise!("a new session's log is empty", entries(store, "log").await?.len(), 0);
+    let hold = store.hold(session).await?;
+    hold.append_log(AppendLog::new(0, &[user("q"), began()])).await?;
+    hold.append(Append::new(1, &[Message::user("more")])).await?;
+    hold.append_log(AppendLog::new(3, &[ended()])).await?;
+    hold.append_log(AppendLog::new(4, &[])).await?;
+    for position in [0, 2, 3, 5, u64::MAX] {
+        let refused = refusal(hold.append_log(AppendLog::new(position, &[user("no")])).await);
+        promise!("another position is a conflict", refused, Some(Conflict));
+    }
+    let expected = [user("q"), began(), user("more"), ended()];
+    promise!("entries come back whole and in order", entries(store, "log").await?, expected);
+    let messages = store.read(session).await?.into_messages();
+    promise!("`read` has the log's messages", messages, ["q", "more"].map(Message::user));
+    Ok(())
+}
+
+pub(super) async fn reads_from_the_last_cut(store: &dyn HistoryStore) -> Check {
+    let mut log = Vec::new();
+    // Each step, and how many entries and messages lie before the messages that are then needed.
+    for (step, skipped) in [
+        ([exchange("1", "2"), exchange("3", "4")].concat(), (0, 0)),
+        (vec![cut(9)], (0, 0)),
+        (vec![cut(3), cut(2), user("5")], (4, 2)),
+        (vec![began(), reply("6"), ended()], (4, 2)),
+        (vec![cut(1)], (13, 5)),
+    ] {
+        add(store, "cuts", &step).await?;
+        log.extend(step);
+        let read = ReadLog::new(Session::new("cuts")).with_from_last_cut(true);
+        let end = store.read_log(read).await?;
+        let messages = log.iter().filter(|entry| entry.as_message().is_some()).count() as u64;
+        let totals = (end.next_position(), end.version());
+        promise!("a part of a log counts what was skipped", totals, (log.len() as u64, messages));
+        promise!("a read starts at what the last cut keeps", end.entries(), &log[skipped.0..]);
+        let read = end.into_conversation().messages().len() as u64;
+        promise!("a read skips the messages before that", messages - read, skipped.1);
+        promise!("a cut deletes nothing", entries(store, "cuts").await?, log);
+    }
+    Ok(())
+}
+
+/// A wait for a session that has been polled until the store has put it in the queue.
+async fn queued<'a>(
+    store: &'a dyn HistoryStore,
+    session: Session<'a>,
+    is_waiting: &AtomicBool,
+) -> Check<StoreFuture<'a, Box<dyn SessionHold>>> {
+    let mut wait = store.hold(session);
+    let has_ended = poll_fn(|context| match wait.as_mut().poll(context) {
+        Poll::Ready(_) => Poll::Ready(true),
+        Poll::Pending if is_waiting.swap(false, Ordering::Relaxed) => Poll::Ready(false),
+        Poll::Pending => Poll::Pending,
+    });
+    promise!("a second holder waits", has_ended.await, false);
+    Ok(wait)
+}
+
+pub(super) async fn serves_waiters_in_order(store: &dyn HistoryStore) -> Check {
+    let is_waiting = AtomicBool::new(false);
+    let on_wait = || is_waiting.store(true, Ordering::Relaxed);
+    let session = Session::new("queue").with_on_wait(&on_wait);
+    let first = store.hold(session).await?;
+    promise!("a free session is not waited for", is_waiting.load(Ordering::Relaxed), false);
+    let mut waits = Vec::new();
+    for number in 0..9 {
+        waits.push((number.to_string(), queued(store, session, &is_waiting).await?));
+    }
+    drop((waits.remove(4), waits.remove(0)));
+    let order = Vec::from_iter(waits.iter().map(|(name, _)| user(name)));
+    // One that comes just as the session is freed must not overtake them.
+    drop(first);
+    waits.push(("late".to_owned(), store.hold(session)));
+    try_join_all(waits.into_iter().rev().map(async |(name, wait)| -> Check {
+        let hold = wait.await?;
+        let position = entries(store, "queue").await?.len() as u64;
+        Ok(hold.append_log(AppendLog::new(position, &[user(&name)])).await?)
+    }))
+    .await?;
+    let order = [order, vec![user("late")]].concat();
+    promise!("the first to come is the first served", entries(store, "queue").await?, order);
+    Ok(())
+}
+
+pub(super) async fn fails_the_waiters_of_a_deleted_session(store: &dyn HistoryStore) -> Check {
+    let is_waiting = AtomicBool::new(false);
+    let on_wait = || is_waiting.store(true, Ordering::Relaxed);
+    let session = Session::new("erased").with_on_wait(&on_wait);
+    for stored in [vec![user("secret")], Vec::new()] {
+        let hold = store.hold(session).await?;
+        hold.append_log(AppendLog::new(0, &stored)).await?;
+        let mut waits = Vec::new();
+        for _ in 0..3 {
+            waits.push(queued(store, session, &is_waiting).await?);
+        }
+        store.delete(session).await?;
+        drop(hold);
+        for wait in waits {
+            promise!("a delete ends every wait", refusal(wait.await), Some(Conflict));
+        }
+    }
+    add(store, "erased", &[user("new")]).await?;
+    promise!("a later call starts anew", entries(store, "erased").await?, [user("new")]);
+    Ok(())
+}

@@ -1,0 +1,4 @@
+//! What only a file can do.
+
+mod opening;
+mod sharing;
