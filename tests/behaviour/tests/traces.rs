@@ -12,7 +12,11 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::layer::SubscriberExt;
 
 on_executors!(a_hundred_concurrent_calls_give_a_hundred_rightly_nested_traces);
-everywhere!(spans_have_the_conventions_attributes, contents_are_traced_only_on_request);
+everywhere!(
+    spans_have_the_conventions_attributes,
+    a_requests_span_has_its_server_its_settings_and_its_response,
+    contents_are_traced_only_on_request
+);
 
 /// Keeps each span as it ends. The SDK's own simple processor cannot run inside `block_on`.
 #[derive(Clone, Debug, Default)]
@@ -173,6 +177,55 @@ async fn spans_have_the_conventions_attributes(host: Host) {
         assert_eq!(attribute(span, key).as_deref(), Some(value), "{key}");
     }
     assert!(chat.span_kind == SpanKind::Client && matches!(call.status, Status::Error { .. }));
+}
+
+/// Answers as a hosted model does.
+struct Hosted;
+
+impl Model for Hosted {
+    fn reply<'a>(&'a self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        let usage = Usage::new(90, 40).with_cached_tokens(50).with_cache_write_tokens(30);
+        let reply = done().with_usage(usage.with_reasoning_tokens(20));
+        Box::pin(async move {
+            request.stream_text("Done.").await;
+            Ok(reply.with_response_id("resp_1").with_model("large-2026"))
+        })
+    }
+
+    fn server_address(&self) -> Option<(&str, u16)> {
+        Some(("api.example.com", 443))
+    }
+
+    fn streams(&self) -> bool {
+        true
+    }
+}
+
+async fn a_requests_span_has_its_server_its_settings_and_its_response(host: Host) {
+    use opentelemetry::Value;
+
+    let (span, trace) = new_trace();
+    host.runtime(agent(Hosted)).invoke(go()).instrument(span).await.unwrap();
+    let spans = spans_of(trace);
+    let value = |name, key: &str| {
+        let pair = find(&spans, name).attributes.iter().rfind(|pair| pair.key.as_str() == key);
+        pair.map(|pair| pair.value.clone())
+    };
+    for (key, expected) in [
+        ("server.address", Value::from("api.example.com")),
+        ("server.port", 443.into()),
+        ("gen_ai.request.stream", true.into()),
+        ("gen_ai.response.id", "resp_1".into()),
+        ("gen_ai.response.model", "large-2026".into()),
+        ("gen_ai.response.finish_reasons", r#"["stop"]"#.into()),
+        ("gen_ai.usage.cache_read.input_tokens", 50.into()),
+        ("gen_ai.usage.cache_write.input_tokens", 30.into()),
+        ("gen_ai.usage.reasoning.output_tokens", 20.into()),
+    ] {
+        assert_eq!(value("chat unknown", key), Some(expected), "{key}");
+    }
+    let first_chunk = value("chat unknown", "gen_ai.response.time_to_first_chunk");
+    assert!(matches!(first_chunk, Some(Value::F64(_))), "{first_chunk:?}");
 }
 
 async fn contents_are_traced_only_on_request(host: Host) {

@@ -3,7 +3,9 @@
 mod budgets;
 mod cancellation;
 mod children;
+mod content;
 mod conversations;
+mod costs;
 mod crowd;
 mod events;
 mod executors;
@@ -11,6 +13,7 @@ mod generate;
 mod handoff;
 mod hooks;
 mod isolation;
+mod limits;
 mod middleware;
 mod origins;
 mod prompts;

@@ -4,7 +4,9 @@ use crate::prelude::*;
 
 everywhere!(
     a_retry_withdraws_the_text_of_the_failed_attempt,
-    an_error_that_a_retry_cannot_help_fails_at_once
+    an_error_that_a_retry_cannot_help_fails_at_once,
+    each_fallback_is_announced,
+    a_call_without_a_key_of_its_own_does_not_fall_back,
 );
 in_simulated_time!(
     the_wait_doubles_with_jitter_until_the_retries_are_used_up,
@@ -48,6 +50,25 @@ async fn an_error_that_a_retry_cannot_help_fails_at_once(host: Host) {
             .llm_calls(),
         1
     );
+}
+
+async fn each_fallback_is_announced(host: Host) {
+    let model = ScriptedModel::from_fn(|_| refusal());
+    let fallback = middleware::Fallback::new(script![calls(&["whoami"]), done()]);
+    let stream = host.runtime(agent(model).tool(whoami()).middleware(fallback)).invoke_stream(go());
+    let events: Vec<Value> = stream.map(|event| json!(event)).collect().await;
+    let fallbacks = events.iter().filter(|event| event["type"] == "fallback");
+    let fallbacks = fallbacks.map(|event| json!([event["from"], event["to"], event["error"]]));
+    assert_eq!(Vec::from_iter(fallbacks), vec![json!(["scripted", "scripted", "refused"]); 2]);
+}
+
+async fn a_call_without_a_key_of_its_own_does_not_fall_back(host: Host) {
+    let no_key = ModelError::new(ModelErrorKind::Authentication, "no key").without_fallback();
+    let platform = script![done()];
+    let agent = agent(script![no_key]).middleware(middleware::Fallback::new(platform.clone()));
+    let error = host.runtime(agent).invoke(go()).await.unwrap_err();
+    assert_eq!(error.model_error().unwrap().kind(), ModelErrorKind::Authentication);
+    assert!(platform.requests().is_empty());
 }
 
 async fn the_wait_doubles_with_jitter_until_the_retries_are_used_up(host: Host) {
