@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::ToolError;
 use crate::id::CallId;
 use crate::log::Pending;
-use crate::message::{Content, Finish, ProviderToolCall, ToolCall, Usage};
+use crate::message::{Citation, Content, Finish, ProviderToolCall, ToolCall, Usage};
 use crate::token::InvokeStatus;
 
 /// Something that happened in a call. Its serde form is one flat object with a `type`.
@@ -106,6 +106,15 @@ pub enum EventKind {
         finish: Finish,
         /// The tokens used, where the provider said.
         usage: Option<Usage>,
+        /// The provider's id for the response.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        response_id: Option<String>,
+        /// The model that answered, where the provider said.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        model: Option<String>,
+        /// The sources of its claims.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        citations: Vec<Citation>,
     },
     /// The loop has taken up a tool call. Its hooks run next.
     #[non_exhaustive]

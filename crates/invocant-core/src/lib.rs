@@ -88,7 +88,7 @@ pub use runtime::{
 };
 pub use skill::Skill;
 pub use token::{CancellationToken, InvokeStatus};
-pub use tool::{Json, Tool, ToolOutput, Toolset};
+pub use tool::{Candidate, Json, Tool, ToolOutput, Toolset, Validator};
 
 /// What the traits' methods return: `Box::pin(async move { .. })`.
 pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;

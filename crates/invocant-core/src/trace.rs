@@ -10,6 +10,7 @@ use tracing::{Span, info_span};
 use crate::context::InvokeContext;
 use crate::error::{ModelError, ToolError};
 use crate::message::{Content, Message, Reply, ToolCall, Usage};
+use crate::metrics::Metrics;
 use crate::model::{Model, ModelRequest, ReasoningEffort};
 
 /// `Span::current`, which is dear, only if a subscriber could have one.
@@ -36,6 +37,11 @@ pub(crate) fn call_span(
         gen_ai.conversation.id = context.session().map(|session| &**session),
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
+        gen_ai.usage.cache_read.input_tokens = Empty,
+        gen_ai.usage.cache_write.input_tokens = Empty,
+        gen_ai.usage.reasoning.output_tokens = Empty,
+        invocant.usage.estimated_tokens = Empty,
+        invocant.usage.cost = Empty,
         invocant.call.id = context.call_id().map(display),
         error.type = Empty,
     )
@@ -131,6 +137,16 @@ pub(crate) fn record_usage(span: &Span, usage: Usage, estimated: u64, cost: Opti
     span.record("invocant.usage.cost", cost.map(signed));
 }
 
+/// Puts what a call and its children have used on the call's span.
+pub(crate) fn record_metrics(span: &Span, used: &Metrics) {
+    record_tokens(span, used.input_tokens(), used.output_tokens());
+    span.record("gen_ai.usage.cache_read.input_tokens", signed(used.cached_tokens()));
+    span.record("gen_ai.usage.cache_write.input_tokens", unless_zero(used.cache_write_tokens()));
+    span.record("gen_ai.usage.reasoning.output_tokens", unless_zero(used.reasoning_tokens()));
+    span.record("invocant.usage.estimated_tokens", unless_zero(used.estimated_tokens()));
+    span.record("invocant.usage.cost", unless_zero(used.cost()));
+}
+
 pub(crate) fn tool_span(call: &ToolCall, context: &InvokeContext) -> Span {
     info_span!(
         target: "invocant",
@@ -170,7 +186,7 @@ fn unless_zero(count: u64) -> Option<i64> {
     (count > 0).then(|| signed(count))
 }
 
-pub(crate) fn record_tokens(span: &Span, input: u64, output: u64) {
+fn record_tokens(span: &Span, input: u64, output: u64) {
     span.record("gen_ai.usage.input_tokens", signed(input));
     span.record("gen_ai.usage.output_tokens", signed(output));
 }

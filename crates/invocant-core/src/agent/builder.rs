@@ -1,13 +1,14 @@
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::prompt::{Prompt, compose};
 use super::{Agent, AgentRef, Definition, Limits, builtin, search};
-use crate::error::{BuildError, BuildErrorKind};
+use crate::error::{BuildError, BuildErrorKind, ModelError};
 use crate::hook::Hook;
 use crate::middleware::Middleware;
-use crate::model::{Model, ToolChoice};
+use crate::model::{Model, ModelSettings, ProviderTool, ToolChoice};
 use crate::skill::Skill;
 use crate::tool::{Tool, Toolset};
 
@@ -34,10 +35,12 @@ impl AgentBuilder {
             id: id.into(),
             description: String::new(),
             model,
+            settings: ModelSettings::new(),
             prompt: Prompt::Fixed(String::new()),
             lists_tools: true,
             tools: Vec::new(),
             toolsets: Vec::new(),
+            provider_tools: Vec::new(),
             tool_choice: ToolChoice::Auto,
             hooks: Vec::new(),
             middleware: Vec::new(),
@@ -53,6 +56,13 @@ impl AgentBuilder {
     /// Says what the agent is for, to the models that can hand off to it or use it as a tool.
     pub fn description(mut self, description: impl Into<String>) -> Self {
         self.agent.description = description.into();
+        self
+    }
+
+    /// Sets how the model is asked to answer. A call can [override](crate::Invocation::settings)
+    /// each setting.
+    pub fn settings(mut self, settings: ModelSettings) -> Self {
+        self.agent.settings = settings;
         self
     }
 
@@ -89,6 +99,12 @@ impl AgentBuilder {
     /// Adds tools that can change later.
     pub fn toolset(mut self, toolset: Toolset) -> Self {
         self.agent.toolsets.push(toolset);
+        self
+    }
+
+    /// Adds a tool that the provider runs itself, such as web search. Hooks do not see its uses.
+    pub fn provider_tool(mut self, tool: ProviderTool) -> Self {
+        self.agent.provider_tools.push(tool);
         self
     }
 
@@ -169,7 +185,7 @@ impl AgentBuilder {
     /// sent again. 2 by default.
     ///
     /// The wait is what the provider asked for, up to a minute, or else doubles from half a second
-    /// to eight, less up to half for jitter. A wait that would pass the deadline is not begun.
+    /// to eight, each with jitter. A wait that would pass the deadline is not begun.
     pub fn max_retries(mut self, retries: u32) -> Self {
         self.agent.limits.max_retries = retries;
         self
@@ -193,8 +209,8 @@ impl AgentBuilder {
     ///
     /// # Errors
     ///
-    /// On an invalid or duplicate tool, a duplicate skill, a template's syntax error, or a turn or
-    /// concurrency limit of zero.
+    /// On an invalid or duplicate tool, a duplicate skill, a template's syntax error, a turn or
+    /// concurrency limit of zero, or a model setting that is out of range.
     pub fn build(self) -> Result<Agent, BuildError> {
         let mut agent = self.agent;
         let prepared = prepare(&mut agent, self.template);
@@ -210,6 +226,9 @@ fn prepare(agent: &mut Definition, template: Option<String>) -> Result<(), Build
         let message = "max_turns and tool_concurrency must be at least 1".to_owned();
         return Err(BuildError::new(BuildErrorKind::InvalidSetting, message));
     }
+    let invalid =
+        |why: ModelError| BuildError::new(BuildErrorKind::InvalidSetting, why.to_string());
+    agent.settings.check().map_err(invalid)?;
     if let Some(source) = template {
         agent.prompt = Prompt::compile(source).map_err(|error| {
             BuildError::new(BuildErrorKind::Template, format!("its prompt template has a {error}"))
@@ -237,6 +256,11 @@ fn check_tools(agent: &Definition) -> Result<(), BuildError> {
     tools.extend(agent.handoffs.iter().map(|target| builtin::handoff(0, target.id(), "")));
     tools.extend(agent.toolsets.iter().flat_map(Toolset::tools));
     Tool::check_all(&tools)?;
+    let mut names = BTreeSet::from_iter(tools.iter().map(Tool::name));
+    if let Some(twin) = agent.provider_tools.iter().find(|tool| !names.insert(tool.name())) {
+        let message = format!("another tool has the name of the provider's {:?}", twin.name());
+        return Err(BuildError::new(BuildErrorKind::Duplicate, message));
+    }
     agent.tools.iter().filter(|tool| !tool.0.is_deferred).try_for_each(|tool| {
         agent.model.check_tool(tool).map_err(|why| {
             let message = format!("the tool {:?} cannot be used: {why}", tool.name());

@@ -15,7 +15,7 @@ pub use builder::AgentBuilder;
 
 use crate::hook::Hook;
 use crate::middleware::Middleware;
-use crate::model::{Model, ToolChoice};
+use crate::model::{Model, ModelSettings, ProviderTool, ToolChoice};
 use crate::skill::Skill;
 use crate::tool::{Tool, Toolset};
 
@@ -36,10 +36,12 @@ pub(crate) struct Definition {
     pub(crate) id: SmolStr,
     pub(crate) description: String,
     pub(crate) model: Box<dyn Model>,
+    pub(crate) settings: ModelSettings,
     pub(crate) prompt: prompt::Prompt,
     pub(crate) lists_tools: bool,
     pub(crate) tools: Vec<Tool>,
     pub(crate) toolsets: Vec<Toolset>,
+    pub(crate) provider_tools: Vec<ProviderTool>,
     pub(crate) tool_choice: ToolChoice,
     pub(crate) hooks: Vec<Hook>,
     pub(crate) middleware: Vec<Box<dyn Middleware>>,

@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
+use super::overrides::Overrides;
 use super::render::{RenderedPrompt, Wanted};
 use super::run::Run;
 use super::shared::Shared;
@@ -11,10 +12,10 @@ use crate::context::Reporter;
 use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
 use crate::hook::Hook;
-use crate::log::{AgentRecord, CallRecord};
-use crate::model::Model;
+use crate::log::{AgentRecord, CallRecord, ToolFilter};
+use crate::model::{Model, ModelSettings, ProviderTool};
 use crate::skill::Skill;
-use crate::tool::Tool;
+use crate::tool::{Tool, Validator};
 
 /// The live side of a [`CallRecord`]: the agents and skills that its ids stand for.
 pub(crate) struct ActiveAgent {
@@ -25,6 +26,8 @@ pub(crate) struct ActiveAgent {
     /// How many of the log's handoffs have been followed.
     handoffs: u32,
     pub(super) handoff_enabled: bool,
+    pub(super) overrides: Option<Arc<Overrides>>,
+    pub(super) tool_filter: Option<Arc<ToolFilter>>,
     /// The skills that the application switched on.
     pub(super) skills: Vec<Skill>,
     /// `None` while the call changes nothing of the prompt and tools that the agent was built with.
@@ -32,9 +35,23 @@ pub(crate) struct ActiveAgent {
 }
 
 impl ActiveAgent {
-    pub(crate) fn new(shared: Arc<Shared>, agent: Agent) -> Self {
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        agent: Agent,
+        overrides: Option<Arc<Overrides>>,
+    ) -> Self {
         let (earlier, skills) = Default::default();
-        Self { shared, agent, earlier, handoffs: 0, handoff_enabled: false, skills, rendered: None }
+        Self {
+            shared,
+            agent,
+            earlier,
+            handoffs: 0,
+            handoff_enabled: false,
+            overrides,
+            tool_filter: None,
+            skills,
+            rendered: None,
+        }
     }
 
     /// Finds the agents of `call` again. `self` is the agent that the invocation names.
@@ -47,7 +64,7 @@ impl ActiveAgent {
             ))
         };
         let agent = self.find(&call.agent, call).ok_or_else(|| missing(&call.agent))?;
-        let mut restored = Self::new(self.shared.clone(), agent);
+        let mut restored = Self::new(self.shared.clone(), agent, self.overrides.clone());
         restored.handoffs = call.handoffs;
         for record in &call.earlier_agents {
             match self.find(record, call) {
@@ -84,7 +101,16 @@ impl ActiveAgent {
     }
 
     pub(super) fn model(&self) -> &dyn Model {
-        &*self.agent.0.model
+        self.own_model().unwrap_or(&*self.agent.0.model)
+    }
+
+    /// The model that the invocation gave.
+    pub(super) fn own_model(&self) -> Option<&dyn Model> {
+        self.overrides.as_ref()?.model.as_deref()
+    }
+
+    pub(super) fn validator(&self) -> Option<&dyn Validator> {
+        self.shared.validator.as_deref()
     }
 
     /// The call's agents, with the active one last.
@@ -126,6 +152,7 @@ impl ActiveAgent {
             skills.push(skill.clone());
         }
         (self.skills, self.handoff_enabled, self.rendered) = (skills, call.handoff_enabled, None);
+        self.tool_filter = call.tools.clone();
         Ok(())
     }
 
@@ -171,6 +198,7 @@ impl ActiveAgent {
                 let has_skills = !self.skills.is_empty() || !wanted.loaded.is_empty();
                 self.agent.0.prepared_prompt.is_some()
                     && run.context().system_prompt_appendix().is_none()
+                    && (self.overrides.is_none() && self.tool_filter.is_none())
                     && (has_tools && !hands_off && !has_skills)
             }
         };
@@ -190,6 +218,14 @@ impl ActiveAgent {
     /// The tools that the model is shown.
     pub(super) fn tools(&self) -> &[Tool] {
         self.rendered.as_ref().map_or(&self.agent.0.tools, |rendered| &rendered.listed)
+    }
+
+    pub(super) fn provider_tools(&self) -> &[ProviderTool] {
+        self.rendered.as_ref().map_or(&self.agent.0.provider_tools, |own| &own.provider_tools)
+    }
+
+    pub(super) fn settings(&self) -> &ModelSettings {
+        self.rendered.as_ref().map_or(&self.agent.0.settings, |rendered| &rendered.settings)
     }
 
     /// The tool of this name, whether it is shown or deferred.

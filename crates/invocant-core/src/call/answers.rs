@@ -5,6 +5,7 @@ use super::journal::Journal;
 use crate::error::{Failure, InvokeErrorKind};
 use crate::log::{Fact, Progress, Verdict};
 use crate::message::strict_json;
+use crate::tool::validate;
 
 pub(super) type Answers = Vec<(String, Verdict)>;
 
@@ -54,7 +55,10 @@ pub(super) fn check_edits(
         if let Progress::Waiting(pending) = &slot.progress
             && let Some((id, Verdict::ApproveWith(edit))) =
                 answers.iter().find(|(id, _)| *id == pending.id)
-            && let Some(Err(why)) = agent.tool(&pending.tool).map(|tool| tool.check_arguments(edit))
+            && let Some(tool) = agent.tool(&pending.tool)
+            && let Err(why) = tool
+                .check_arguments(edit)
+                .and_then(|()| validate(agent.validator(), tool.schema_json(), edit))
         {
             return Err(refusal(id, &format!("the new arguments do not fit the tool: {why}")));
         }

@@ -22,6 +22,7 @@ mod inbox;
 mod journal;
 mod outcome;
 mod output;
+mod overrides;
 mod prepare;
 mod registry;
 mod remembered;
@@ -43,6 +44,7 @@ pub(crate) use agent::ActiveAgent;
 pub(crate) use outcome::claim;
 pub use outcome::{InvokeError, InvokeOutput};
 pub(crate) use output::OutputMode;
+pub(crate) use overrides::Overrides;
 pub(crate) use registry::{Admission, Registration, Registry};
 pub(crate) use run::{CallOptions, Input, Run};
 pub(crate) use shared::{Catalog, Shared};
@@ -129,8 +131,7 @@ impl Call {
 
         let error = outcome.as_ref().err();
         if !self.span.is_disabled() {
-            let metrics = self.run.context().metrics();
-            trace::record_tokens(&self.span, metrics.input_tokens(), metrics.output_tokens());
+            trace::record_metrics(&self.span, &self.run.context().metrics());
             // A call that waits for an answer has done nothing wrong.
             let fault = error.filter(|error| error.kind() != InvokeErrorKind::Suspended);
             fault.inspect(|error| trace::record_error(&self.span, &error.kind().label()));

@@ -13,7 +13,7 @@ use crate::error::{Failure, InvokeErrorKind};
 use crate::log::{CallRecord, OutputRecord, Prompted};
 use crate::message::{Finish, Message, Reply};
 use crate::model::Model;
-use crate::tool::schema;
+use crate::tool::{Validator, schema, validate};
 
 const CONTINUE: &str =
     "You were cut off. Continue from the very next character, and repeat nothing.";
@@ -34,6 +34,8 @@ pub(crate) struct Structured {
     /// The schema with its properties in their declared order.
     schema_json: Arc<str>,
     parse: Parse,
+    /// Whether the schema is that of [`Wrapped`].
+    is_wrapped: bool,
     /// Whether a message has given the schema to a model that has no schema mode.
     is_described: bool,
     value: Option<AnyValue>,
@@ -55,18 +57,18 @@ impl OutputMode {
         let schema = schema::of::<T>();
         if schema["type"] == "object" {
             let parse: Parse = |json| Ok(Box::new(schema::parse_object::<T>(json)?));
-            return Self::with_schema(schema::text_of::<T>(&schema).into(), schema, parse);
+            return Self::with_schema(schema::text_of::<T>(&schema).into(), schema, false, parse);
         }
         let schema = schema::of::<Wrapped<T>>();
-        Self::with_schema(schema::text_of::<Wrapped<T>>(&schema).into(), schema, |json| {
+        Self::with_schema(schema::text_of::<Wrapped<T>>(&schema).into(), schema, true, |json| {
             let wrapped = schema::parse_object::<Wrapped<T>>(json).map(|wrapped| wrapped.value);
             Ok(Box::new(wrapped.or_else(|why| schema::parse::<T>(json).map_err(|_| why))?))
         })
     }
 
-    fn with_schema(schema_json: Arc<str>, schema: Value, parse: Parse) -> Self {
+    fn with_schema(schema_json: Arc<str>, schema: Value, is_wrapped: bool, parse: Parse) -> Self {
         let structured =
-            Structured { schema, schema_json, parse, is_described: false, value: None };
+            Structured { schema, schema_json, parse, is_wrapped, is_described: false, value: None };
         Self::Structured(Box::new(structured))
     }
 
@@ -88,7 +90,7 @@ impl OutputMode {
             // This entry point has no type to parse, so any JSON object is an answer.
             (Self::Text, OutputRecord::Structured(json)) => {
                 let schema = serde_json::from_str(json).unwrap_or_default();
-                *self = Self::with_schema(json.clone(), schema, |json| {
+                *self = Self::with_schema(json.clone(), schema, false, |json| {
                     schema::parse_object::<IgnoredAny>(json).map(|_| Box::new(()) as AnyValue)
                 });
             }
@@ -138,6 +140,7 @@ impl OutputMode {
         answer: &Message,
         call: &CallRecord,
         limits: &Limits,
+        validator: Option<&dyn Validator>,
     ) -> Result<Judgement, Failure> {
         let finish = answer.as_reply().map_or(&Finish::Stop, Reply::finish);
         match self {
@@ -147,7 +150,7 @@ impl OutputMode {
                 Ok(Judgement::Ask(Prompted::Continuation, CONTINUE.to_owned()))
             }
             Self::Structured(structured) => {
-                structured.judge(answer.text(), finish, call.repairs, limits)
+                structured.judge(answer.text(), finish, call.repairs, limits, validator)
             }
             _ => Ok(Judgement::Done),
         }
@@ -155,19 +158,29 @@ impl OutputMode {
 }
 
 impl Structured {
+    fn read(&self, json: &str, validator: Option<&dyn Validator>) -> Result<AnyValue, String> {
+        let value = (self.parse)(json)?;
+        // A value that was to go inside an object is also taken bare.
+        let is_bare = self.is_wrapped && schema::parse_object::<Wrapped<IgnoredAny>>(json).is_err();
+        let wrapped = is_bare.then(|| format!(r#"{{"value":{json}}}"#));
+        validate(validator, &self.schema_json, wrapped.as_deref().unwrap_or(json))?;
+        Ok(value)
+    }
+
     fn judge(
         &mut self,
         text: &str,
         finish: &Finish,
         repairs: u32,
         limits: &Limits,
+        validator: Option<&dyn Validator>,
     ) -> Result<Judgement, Failure> {
         let parsed = match finish {
             Finish::Refused => {
                 return Err(InvokeErrorKind::InvalidOutput.because("the model refused to answer"));
             }
             Finish::Length => Err("it was cut off by the token limit".to_owned()),
-            _ => parse_answer(text, self.parse),
+            _ => parse_answer(text, |json| self.read(json, validator)),
         };
         match parsed {
             Ok(value) => {
@@ -196,7 +209,10 @@ fn describe(schema: &str) -> String {
 }
 
 /// Parses the text, or else its one fenced block: models add a fence even when told not to.
-fn parse_answer(text: &str, parse: Parse) -> Result<AnyValue, String> {
+fn parse_answer(
+    text: &str,
+    parse: impl Fn(&str) -> Result<AnyValue, String>,
+) -> Result<AnyValue, String> {
     parse(text).or_else(|why| {
         let fenced = text.split_once("```").and_then(|(_, rest)| rest.rsplit_once("```"));
         fenced.map_or(Err(why), |(block, _)| parse(block.strip_prefix("json").unwrap_or(block)))

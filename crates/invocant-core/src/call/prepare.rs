@@ -11,7 +11,7 @@ use crate::context::InvokeContext;
 use crate::error::ToolError;
 use crate::log::{Approval, LoadedSkill, Slot};
 use crate::message::{Finish, ToolCall};
-use crate::tool::{Effect, Tool};
+use crate::tool::{Effect, Tool, invalid_arguments, validate};
 
 /// What the hooks and the tool's own settings say of a call, with its final arguments.
 pub(super) enum Clearance {
@@ -78,8 +78,9 @@ pub(super) async fn clear(
     }
     let asks = reason.is_some() || tool.0.needs_approval || approval.is_some();
     if asks || tool.is_external() {
-        tool.check_arguments(call.arguments()).map_err(crate::tool::invalid_arguments)?;
+        tool.check_arguments(call.arguments()).map_err(invalid_arguments)?;
     }
+    validate(agent.validator(), tool.schema_json(), call.arguments()).map_err(invalid_arguments)?;
     Ok(match approval {
         Some(approval) if is_same_json(&approval.arguments, call.arguments()) => {
             Clearance::Run(call.with_arguments(&approval.arguments))

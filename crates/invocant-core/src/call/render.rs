@@ -1,4 +1,4 @@
-//! The system prompt and the tools, as one call shows them to its model.
+//! The system prompt, the tools and the settings, as one call shows them to its model.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,7 +9,8 @@ use crate::agent::prompt::{compose, push_part};
 use crate::agent::{Agent, builtin, search};
 use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
-use crate::log::LoadedSkill;
+use crate::log::{LoadedSkill, ToolFilter};
+use crate::model::{ModelSettings, ProviderTool};
 use crate::skill::Skill;
 use crate::tool::{Tool, Toolset};
 
@@ -19,6 +20,8 @@ pub(super) struct RenderedPrompt {
     pub(super) listed: Vec<Tool>,
     /// The tools that the model has to search for.
     pub(super) deferred: Arc<[Tool]>,
+    pub(super) provider_tools: Vec<ProviderTool>,
+    pub(super) settings: ModelSettings,
     // What it was made from, to tell when it is out of date.
     has_tools: bool,
     loaded_skills: usize,
@@ -39,8 +42,15 @@ impl RenderedPrompt {
     ) -> Result<Self, Failure> {
         let agent = &*active.agent.0;
         let toolsets = Vec::from_iter(agent.toolsets.iter().map(Toolset::snapshot));
-        let (mut listed, deferred) =
-            if wanted.has_tools { gather(active, run, wanted, &toolsets)? } else { <_>::default() };
+        let filters = Filters::new(active, wanted);
+        let (mut listed, deferred) = match wanted.has_tools {
+            true => gather(active, run, wanted, &toolsets, &filters)?,
+            false => <_>::default(),
+        };
+        let mut provider_tools = agent.provider_tools.clone();
+        provider_tools.retain(|tool| wanted.has_tools && filters.allow(tool.name()));
+        let own_settings = active.overrides.as_ref().map(|overrides| overrides.settings.clone());
+        let settings = own_settings.unwrap_or_default().or(&agent.settings);
         let deferred = Arc::<[Tool]>::from(deferred);
         if !deferred.is_empty() {
             listed.extend(search::tools(&deferred));
@@ -54,7 +64,17 @@ impl RenderedPrompt {
         let appendix_at = text.len();
         push_part(&mut text, run.context().system_prompt_appendix().unwrap_or_default());
         let (has_tools, loaded_skills) = (wanted.has_tools, wanted.loaded.len());
-        Ok(Self { text, appendix_at, listed, deferred, has_tools, loaded_skills, toolsets })
+        Ok(Self {
+            text,
+            appendix_at,
+            listed,
+            deferred,
+            provider_tools,
+            settings,
+            has_tools,
+            loaded_skills,
+            toolsets,
+        })
     }
 
     pub(super) fn is_current(&self, agent: &Agent, wanted: &Wanted<'_>) -> bool {
@@ -64,12 +84,41 @@ impl RenderedPrompt {
     }
 }
 
+/// The call's own filter on the tools, and those of its active skills.
+struct Filters<'a> {
+    own: Option<&'a ToolFilter>,
+    of_skills: Vec<BTreeSet<&'a str>>,
+}
+
+impl<'a> Filters<'a> {
+    fn new(active: &'a ActiveAgent, wanted: &Wanted<'a>) -> Self {
+        let loaded = wanted.loaded.iter().map(|skill| skill.allowed_tools.as_deref());
+        let lists = active.skills.iter().map(Skill::allowed_tools).chain(loaded).flatten();
+        let of_skills = lists.map(|names| names.iter().map(String::as_str).collect()).collect();
+        Self { own: active.tool_filter.as_deref(), of_skills }
+    }
+
+    fn allow(&self, name: &str) -> bool {
+        self.own.is_none_or(|own| own.allows(name))
+            && self.of_skills.iter().all(|allowed| allowed.contains(name))
+    }
+
+    /// The loop's own tools stay unless they are hidden by name, since none can lift a filter.
+    fn keep(&self, tool: &Tool) -> bool {
+        match tool.0.effect {
+            Some(_) => !self.own.is_some_and(|own| own.hides(tool.name())),
+            None => self.allow(tool.name()),
+        }
+    }
+}
+
 /// The tools that are listed, and those that are deferred.
 fn gather(
     active: &ActiveAgent,
     run: &Run,
     wanted: &Wanted<'_>,
     toolsets: &[Arc<Vec<Tool>>],
+    filters: &Filters<'_>,
 ) -> Result<(Vec<Tool>, Vec<Tool>), Failure> {
     let agent = &*active.agent.0;
     let builtins = builtins(active, wanted)?;
@@ -77,34 +126,34 @@ fn gather(
     if agent.defers_tools() {
         taken.extend(search::NAMES);
     }
-    let mut tools = Vec::from_iter(agent.tools.iter().map(|tool| (tool, tool.0.is_deferred)));
-    tools.extend(builtins.iter().map(|tool| (tool, false)));
-    for (set, snapshot) in agent.toolsets.iter().zip(toolsets) {
-        for tool in snapshot.iter() {
-            let is_deferred = set.is_deferred() || tool.0.is_deferred;
-            // A deferred tool's schema reaches the model as text, which no server refuses.
-            let refusal = if !taken.insert(tool.name()) {
-                Some("its name is taken".to_owned())
-            } else if is_deferred {
-                None
-            } else {
-                active.model().check_tool(tool).err().map(|error| error.to_string())
-            };
-            let Some(why) = refusal else {
-                tools.push((tool, is_deferred));
-                continue;
-            };
-            tracing::warn!(tool = tool.name(), "a toolset's tool is left out: {why}");
-            run.reporter.emit(|| EventKind::LeftOut { what: tool.name().to_owned(), why });
-        }
-    }
+    taken.extend(agent.provider_tools.iter().map(ProviderTool::name));
 
-    let filters = active.skills.iter().map(Skill::allowed_tools);
-    let filters = filters.chain(wanted.loaded.iter().map(|skill| skill.allowed_tools.as_deref()));
-    for allowed in filters.flatten() {
-        let allowed = BTreeSet::from_iter(allowed.iter().map(String::as_str));
-        // The loop's own tools stay, since none of them can lift a filter.
-        tools.retain(|(tool, _)| tool.0.effect.is_some() || allowed.contains(tool.name()));
+    let mut tools = Vec::new();
+    let mut add = |tool, is_deferred, refusal: Option<String>| match refusal {
+        None => tools.push((tool, is_deferred)),
+        Some(why) => {
+            tracing::warn!(tool = Tool::name(tool), "a tool is left out: {why}");
+            run.reporter.emit(|| EventKind::LeftOut { what: Tool::name(tool).to_owned(), why });
+        }
+    };
+    // A deferred tool's schema reaches the model as text, which no server refuses.
+    let refusal = |tool: &Tool, is_deferred: bool| match is_deferred {
+        true => None,
+        false => active.model().check_tool(tool).err().map(|error| error.to_string()),
+    };
+    for tool in agent.tools.iter().chain(&builtins).filter(|tool| filters.keep(tool)) {
+        // The agent's own model has seen these when the agent was built.
+        let refusal = active.own_model().and_then(|_| refusal(tool, tool.0.is_deferred));
+        add(tool, tool.0.is_deferred, refusal);
+    }
+    for (set, snapshot) in agent.toolsets.iter().zip(toolsets) {
+        for tool in snapshot.iter().filter(|tool| filters.keep(tool)) {
+            let is_deferred = set.is_deferred() || tool.0.is_deferred;
+            match taken.insert(tool.name()) {
+                true => add(tool, is_deferred, refusal(tool, is_deferred)),
+                false => add(tool, is_deferred, Some("its name is taken".to_owned())),
+            }
+        }
     }
     let those = |deferred| tools.iter().filter(move |(_, is_deferred)| *is_deferred == deferred);
     let those = |deferred| those(deferred).map(|(tool, _)| Tool::clone(tool)).collect();

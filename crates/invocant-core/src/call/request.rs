@@ -8,7 +8,9 @@ use super::agent::ActiveAgent;
 use super::journal::Journal;
 use super::run::Run;
 use crate::BoxFuture;
+use crate::context::Reporter;
 use crate::error::{Failure, InvokeErrorKind, ModelError, ModelErrorKind};
+use crate::event::EventKind;
 use crate::id::CallId;
 use crate::log::{BatchId, Checkpoint, Fact, State};
 use crate::message::{Finish, Message, Reply};
@@ -69,7 +71,9 @@ async fn send(
         system_prompt,
         appendix_at,
         tools: agent.tools(),
-        tool_choice: tool_choice(agent, &ledger.state),
+        tool_choice: tool_choice(agent, &ledger.state, reporter),
+        provider_tools: agent.provider_tools(),
+        settings: agent.settings(),
         output_schema,
         output_schema_json,
         reporter: Some(reporter),
@@ -95,13 +99,21 @@ async fn send(
 }
 
 /// A choice that forces a tool binds only an agent's first turn, or it could never answer.
-fn tool_choice<'a>(agent: &'a ActiveAgent, state: &State) -> &'a ToolChoice {
+fn tool_choice<'a>(agent: &'a ActiveAgent, state: &State, reporter: &Reporter) -> &'a ToolChoice {
     let is_first_turn = state.call.as_ref().is_none_or(|call| !call.has_replied);
-    let (choice, tools) = (&agent.agent.0.tool_choice, agent.tools());
+    let own = agent.overrides.as_ref().and_then(|overrides| overrides.tool_choice.as_ref());
+    let (choice, tools) = (own.unwrap_or(&agent.agent.0.tool_choice), agent.tools());
+    let has_tools = !tools.is_empty() || !agent.provider_tools().is_empty();
     let applies = match choice {
         ToolChoice::Named { name } => is_first_turn && tools.iter().any(|tool| tool.name() == name),
-        choice => !tools.is_empty() && (is_first_turn || *choice == ToolChoice::None),
+        choice => has_tools && (is_first_turn || *choice == ToolChoice::None),
     };
+    let forces = matches!(own, Some(ToolChoice::Required | ToolChoice::Named { .. }));
+    if forces && is_first_turn && !applies {
+        let why = format!("the agent {:?} has no such tool in this call", agent.id());
+        tracing::warn!("the call's tool choice is left out: {why}");
+        reporter.emit(|| EventKind::LeftOut { what: "tool_choice".to_owned(), why });
+    }
     if applies { choice } else { &ToolChoice::Auto }
 }
 

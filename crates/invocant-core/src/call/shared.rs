@@ -13,6 +13,7 @@ use crate::error::{Failure, InvokeErrorKind};
 use crate::log::AgentRecord;
 use crate::skill::Skill;
 use crate::store::HistoryStore;
+use crate::tool::Validator;
 
 /// Aligned so that the reference count, which each call writes, has a cache line to itself.
 #[repr(align(128))]
@@ -20,6 +21,7 @@ pub(crate) struct Shared {
     pub(crate) catalog: Catalog,
     pub(crate) history: Option<Box<dyn HistoryStore>>,
     pub(crate) loads_whole_history: bool,
+    pub(crate) validator: Option<Box<dyn Validator>>,
     pub(crate) remembered_cuts: RememberedCuts,
     /// What a new context starts from.
     pub(crate) defaults: ArcSwap<Settings>,

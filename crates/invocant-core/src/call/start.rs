@@ -13,7 +13,7 @@ use super::run::Run;
 use super::session::OpenSession;
 use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
 use crate::id::CallId;
-use crate::log::{CallRecord, Fact, OutputRecord, Progress, Slot, Status, Verdict};
+use crate::log::{CallRecord, Fact, OutputRecord, Progress, Slot, Status, ToolFilter, Verdict};
 use crate::message::Message;
 
 /// Finds the call's log, in the store or in its parent's, and folds it. Says whether it is that of
@@ -124,6 +124,7 @@ fn begin(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
 /// The record of a call that starts now, with `agent`.
 fn new_record(agent: &ActiveAgent, run: &Run) -> CallRecord {
     let context = run.context();
+    let tools = agent.overrides.as_ref().map(|overrides| &overrides.tools);
     CallRecord {
         id: context.call_id().unwrap_or(CallId(0)),
         agent: agent.shared.catalog.record_of(&agent.agent),
@@ -131,6 +132,8 @@ fn new_record(agent: &ActiveAgent, run: &Run) -> CallRecord {
         handoffs: 0,
         hooks: run.options.hooks,
         handoff_enabled: run.options.handoff_enabled,
+        tools: tools.filter(|tools| **tools != ToolFilter::default()).cloned().map(Arc::new),
+        has_own_model: agent.own_model().is_some(),
         skills: distinct(context.skills().iter()),
         output: run.output.record(),
         budget: context.parts().meter.budget(),
@@ -163,8 +166,19 @@ fn plan_resume(
              it a context with its hooks",
         ));
     }
+    if last.has_own_model && !own.has_own_model && !has_ended {
+        return Err(InvokeErrorKind::InvalidInput.because(
+            "the call had a model of its own, and it never goes on with the agent's unasked: give \
+             it one with Invocation::model",
+        ));
+    }
     let mut call = CallRecord {
         id: own.id,
+        has_own_model: own.has_own_model,
+        tools: match (&last.tools, &own.tools) {
+            (Some(last), Some(own)) => Some(Arc::new(last.and(own))),
+            (last, own) => last.as_ref().or(own.as_ref()).cloned(),
+        },
         hooks: own.hooks,
         handoff_enabled: last.handoff_enabled || own.handoff_enabled,
         skills: distinct(last.skills.iter().chain(&own.skills)),

@@ -65,7 +65,9 @@ fn accept_answer(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     run.last_reply = state.answer;
     let answer = state.answer.and_then(|index| run.journal.messages.get(index));
     let judgement = match answer.zip(state.call.as_ref()) {
-        Some((answer, call)) => run.output.judge(answer, call, &agent.agent.0.limits)?,
+        Some((answer, call)) => {
+            run.output.judge(answer, call, &agent.agent.0.limits, agent.validator())?
+        }
         None => Judgement::Done,
     };
     match judgement {

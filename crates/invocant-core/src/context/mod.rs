@@ -27,7 +27,7 @@ use crate::hook::Hook;
 use crate::id::CallId;
 use crate::list::List;
 use crate::listener::Listener;
-use crate::metrics::{Meter, Metrics};
+use crate::metrics::{Meter, Metrics, Prices};
 use crate::queue::MessageQueue;
 use crate::spawner::{Executor, NoExecutor};
 use crate::token::CancellationToken;
@@ -83,6 +83,7 @@ pub(crate) struct Environment {
     pub(crate) executor: Option<Arc<dyn Executor>>,
     /// What the layers above keep here for themselves. This module knows none of it.
     pub(crate) private: Extensions,
+    pub(crate) prices: Option<Arc<Prices>>,
     pub(crate) trace_contents: bool,
 }
 
@@ -225,6 +226,10 @@ impl InvokeContext {
 
     pub(crate) fn is_cancelled(&self) -> bool {
         self.token().is_some_and(CancellationToken::is_cancelled)
+    }
+
+    pub(crate) fn prices(&self) -> Option<&Prices> {
+        self.call()?.environment.prices.as_deref()
     }
 
     pub(crate) fn traces_contents(&self) -> bool {

@@ -145,6 +145,9 @@ impl Reporter {
             tool_calls: reply.tool_calls().to_vec(),
             finish: reply.finish().clone(),
             usage: reply.usage(),
+            response_id: reply.response_id().map(str::to_owned),
+            model: reply.model().map(str::to_owned),
+            citations: reply.citations().to_vec(),
         });
     }
 

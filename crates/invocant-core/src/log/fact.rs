@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Conversation, Cut, Pending, Verdict};
+use super::{Conversation, Cut, Pending, ToolFilter, Verdict};
 use crate::id::CallId;
 use crate::message::{Content, ToolResult, is_default};
 use crate::metrics::{Budget, Metrics};
@@ -86,6 +86,11 @@ pub(crate) struct CallRecord {
     pub(crate) hooks: HookSource,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) handoff_enabled: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tools: Option<Arc<ToolFilter>>,
+    /// Whether the invocation gave a model in place of the agents' own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_own_model: bool,
     /// The skills that the application switched on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) skills: Vec<String>,

@@ -20,6 +20,7 @@ mod entry;
 mod fact;
 mod pending;
 mod state;
+mod tool_filter;
 
 pub(crate) use batch::{Approval, Progress, Slot};
 pub use conversation::Conversation;
@@ -34,3 +35,4 @@ pub(crate) use fact::{
 pub(crate) use pending::Verdict;
 pub use pending::{Answer, Pending};
 pub(crate) use state::{Next, State};
+pub(crate) use tool_filter::ToolFilter;

@@ -8,7 +8,7 @@ use super::gate::Pass;
 use crate::context::Reporter;
 use crate::error::ModelError;
 use crate::message::{Reply, Usage};
-use crate::metrics::{Count, Price, Prices};
+use crate::metrics::{Count, Price};
 use crate::model::{Model, ModelRequest, Progress, estimate, stand_in};
 use crate::trace;
 
@@ -33,7 +33,7 @@ impl<'a> Attempt<'a> {
         pass: Option<Box<Pass<'a>>>,
     ) -> Result<Self, ModelError> {
         let context = &reporter.context;
-        let (meter, prices) = (&context.parts().meter, context.extension::<Prices>());
+        let (meter, prices) = (&context.parts().meter, context.prices());
         let price = prices.and_then(|prices| prices.find(model.provider(), model.name()));
         if price.is_none() {
             meter.allow_unpriced(model.name())?;
@@ -128,7 +128,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn cost(&self, usage: Usage, reply: Option<&Reply>) -> Option<u64> {
-        let (asked, prices) = (self.price?, self.reporter.context.extension::<Prices>()?);
+        let (asked, prices) = (self.price?, self.reporter.context.prices()?);
         let served = reply.and_then(|reply| prices.find(self.model.provider(), reply.model()?));
         Some(served.unwrap_or(asked).of(usage, self.progress.seen().web_searches))
     }

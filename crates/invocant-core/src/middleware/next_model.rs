@@ -45,7 +45,7 @@ impl<'a> NextModel<'a> {
     pub fn run(self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
         match self.rest.split_first() {
             Some((first, rest)) => first.model(request, Self { rest, ..self }),
-            None => Box::pin(self.run_unboxed(request)),
+            None => Box::pin(self.send(request)),
         }
     }
 
@@ -55,35 +55,24 @@ impl<'a> NextModel<'a> {
         Self { model, ..self }
     }
 
-    /// [`run`](Self::run) for the loop, which saves a box where there is no middleware.
-    #[expect(clippy::manual_async_fn, reason = "an async fn would hold its arguments twice")]
-    pub(crate) fn run_unboxed(
-        self,
-        mut request: ModelRequest<'a>,
-    ) -> impl Future<Output = Result<Reply, ModelError>> {
-        async move {
-            if !self.rest.is_empty() {
-                return self.run(request).await;
-            }
-            let context = &self.reporter.context;
-            request.settings.check()?;
-            loop {
-                let delay = {
-                    let pass = match self.gates {
-                        Some(gates) => {
-                            Some(Box::new(Box::pin(gates.pass(&request, context)).await?))
-                        }
-                        None => None,
-                    };
-                    let mut attempt = Attempt::begin(self.model, &request, self.reporter, pass)?;
-                    match attempt.send().await {
-                        Ok(reply) => return Ok(reply),
-                        Err(error) => self.plan_retry(error, request.retries)?,
-                    }
+    async fn send(self, mut request: ModelRequest<'a>) -> Result<Reply, ModelError> {
+        let context = &self.reporter.context;
+        request.settings.check()?;
+        loop {
+            // The attempt, and with it any place under a limit, is gone before the wait begins.
+            let delay = {
+                let pass = match self.gates {
+                    Some(gates) => Some(Box::new(Box::pin(gates.pass(&request, context)).await?)),
+                    None => None,
                 };
-                request.retries += 1;
-                sleep_on(context.executor(), delay).await;
-            }
+                let mut attempt = Attempt::begin(self.model, &request, self.reporter, pass)?;
+                match attempt.send().await {
+                    Ok(reply) => return Ok(reply),
+                    Err(error) => self.plan_retry(error, request.retries)?,
+                }
+            };
+            request.retries += 1;
+            sleep_on(context.executor(), delay).await;
         }
     }
 

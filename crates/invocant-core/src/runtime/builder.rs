@@ -9,9 +9,11 @@ use crate::call::{Catalog, Registry, Shared};
 use crate::context::{Environment, Extensions, Settings};
 use crate::error::{BuildError, BuildErrorKind};
 use crate::hook::Hook;
+use crate::metrics::Prices;
 use crate::skill::Skill;
 use crate::spawner::Executor;
 use crate::store::HistoryStore;
+use crate::tool::Validator;
 
 /// Builds a [`Runtime`]. Every part is optional.
 #[derive(Default)]
@@ -24,6 +26,8 @@ pub struct RuntimeBuilder {
     history: Option<Box<dyn HistoryStore>>,
     skips_cut_history: bool,
     extensions: Extensions,
+    prices: Option<Arc<Prices>>,
+    validator: Option<Box<dyn Validator>>,
     trace_contents: bool,
 }
 
@@ -78,6 +82,19 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Sets the prices by which each call's [cost](crate::Metrics::cost) is counted.
+    pub fn prices(mut self, prices: Prices) -> Self {
+        self.prices = Some(Arc::new(prices));
+        self
+    }
+
+    /// Checks tool arguments and structured answers against all of their schema, bounds included.
+    /// What does not fit goes back to the model, and the tool neither runs nor asks for approval.
+    pub fn validator(mut self, validator: impl Validator) -> Self {
+        self.validator = Some(Box::new(validator));
+        self
+    }
+
     /// Puts prompts, messages, arguments and results into `tracing` spans. Off by default.
     pub fn trace_contents(mut self, trace: bool) -> Self {
         self.trace_contents = trace;
@@ -104,14 +121,15 @@ impl RuntimeBuilder {
             catalog,
             history: self.history,
             loads_whole_history: !self.skips_cut_history,
+            validator: self.validator,
             remembered_cuts: Default::default(),
             defaults: ArcSwap::from_pointee(defaults),
             extensions: self.extensions,
             registry: Registry::new(|| {
                 let mut private = Extensions::default();
                 private.insert(shared.clone());
-                let executor = self.executor.clone();
-                Environment { executor, private, trace_contents: self.trace_contents }
+                let (executor, prices) = (self.executor.clone(), self.prices.clone());
+                Environment { executor, private, prices, trace_contents: self.trace_contents }
             }),
         })))
     }

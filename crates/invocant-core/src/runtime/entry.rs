@@ -112,6 +112,7 @@ impl Runtime {
             Ok(agent) => (Some(agent), None),
             Err(refusal) => (None, settle(&token, Err(refusal))),
         };
+        let overrides = options.overrides.take().map(Arc::from);
         let Options { conversation, input, variables, handoff_enabled, resumes_agent, .. } =
             invocation.0;
         let options = CallOptions {
@@ -126,7 +127,7 @@ impl Runtime {
         Call {
             span: if agent.is_some() { trace::current_span() } else { Span::none() },
             registration: registration.filter(|_| agent.is_some()),
-            agent: agent.map(|agent| ActiveAgent::new(self.0.clone(), agent)),
+            agent: agent.map(|agent| ActiveAgent::new(self.0.clone(), agent, overrides)),
             run: Run::new(reporter, conversation.unwrap_or_default(), input, output, options),
             failure,
             token,

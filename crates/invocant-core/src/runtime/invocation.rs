@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::agent::AgentRef;
 use crate::agent::prompt::Variables;
-use crate::call::Input;
+use crate::call::{Input, Overrides};
 use crate::context::{Extensions, InvokeContext};
 use crate::event::{Chunk, Event};
 use crate::list::List;
@@ -44,6 +44,7 @@ pub(super) struct Options {
     pub(super) timeout: Option<Duration>,
     pub(super) budget: Budget,
     pub(super) variables: Variables,
+    pub(super) overrides: Option<Box<Overrides>>,
     pub(super) listener: Option<Box<Listener>>,
     pub(super) hears_children: bool,
     pub(super) handoff_enabled: bool,
@@ -79,6 +80,7 @@ impl Invocation {
             timeout: None,
             budget: Budget::new(),
             variables: Variables::new(),
+            overrides: None,
             listener: None,
             hears_children: false,
             handoff_enabled: false,

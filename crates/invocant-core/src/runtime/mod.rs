@@ -5,6 +5,7 @@ mod builder;
 mod entry;
 mod handle;
 mod invocation;
+mod overrides;
 mod shutdown;
 mod stream;
 

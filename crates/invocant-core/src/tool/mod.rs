@@ -5,6 +5,7 @@ mod options;
 mod output;
 pub(crate) mod schema;
 mod set;
+mod validator;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -19,6 +20,8 @@ use serde_json::{Value, json};
 pub(crate) use arguments::invalid_arguments;
 pub use output::{Json, ToolOutput};
 pub use set::Toolset;
+pub(crate) use validator::validate;
+pub use validator::{Candidate, Validator};
 
 use crate::BoxFuture;
 use crate::annotations::ToolAnnotations;
@@ -101,7 +104,8 @@ impl Tool {
     }
 
     /// A tool whose JSON Schema is known only at run time. The arguments are checked by parsing
-    /// them as `A`, which may be a `serde_json::Value`, and not against the schema.
+    /// them as `A`, which may be a `serde_json::Value`, and against the schema only by the runtime's
+    /// [`Validator`].
     pub fn with_schema<A, O, F, Fut>(
         name: impl Into<String>,
         description: impl Into<String>,

@@ -49,7 +49,7 @@ fn flat(each: u64) -> Price {
 }
 
 fn priced(host: &Host, prices: Prices, agent: AgentBuilder) -> Runtime {
-    host.builder().extension(prices).agent(agent.build().unwrap()).build().unwrap()
+    host.builder().prices(prices).agent(agent.build().unwrap()).build().unwrap()
 }
 
 async fn cost_of(host: &Host, prices: Prices, reply: Reply) -> u64 {

@@ -1,0 +1,12 @@
+use crate::log::ToolFilter;
+use crate::model::{Model, ModelSettings, ToolChoice};
+
+/// What an invocation sets in place of its agents' own, whichever of them answers.
+#[derive(Default)]
+pub(crate) struct Overrides {
+    pub(crate) model: Option<Box<dyn Model>>,
+    pub(crate) settings: ModelSettings,
+    pub(crate) tool_choice: Option<ToolChoice>,
+    /// The filter in force is the log's, which also has that of the call that is resumed.
+    pub(crate) tools: ToolFilter,
+}
