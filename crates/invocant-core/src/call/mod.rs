@@ -98,6 +98,9 @@ impl Call {
         exit::close_log(self.agent.as_mut(), &mut self.run);
         if let Some(session) = &mut self.run.journal.ledger.session {
             let closed = Box::pin(session.close(&self.run.reporter)).await;
+            if closed.is_err() || !session.is_saved() {
+                self.registration.iter().for_each(Registration::note_unsaved);
+            }
             if let (Err(error), Some(failure)) = (closed, &mut self.failure) {
                 failure.message += &format!("; also, {}", error.message);
             }

@@ -29,6 +29,8 @@ pub(crate) struct Shard {
 struct State {
     admission: Admission,
     calls: Slab<(CallId, CancellationToken)>,
+    /// The calls that ended during a shutdown without the store's confirmation.
+    unsaved: Vec<CallId>,
     /// Fired when the last call leaves.
     emptied: Option<CancellationToken>,
 }
@@ -83,6 +85,10 @@ impl Registry {
         self.0.iter().flat_map(of).collect()
     }
 
+    pub(crate) fn unsaved(&self) -> Vec<CallId> {
+        self.0.iter().flat_map(|shard| shard.state.lock().unsaved.clone()).collect()
+    }
+
     /// Waits until one pass over the shards finds no call.
     pub(crate) async fn emptied(&self) {
         while let Some(emptied) = self.0.iter().find_map(|shard| shard.emptied()) {
@@ -110,6 +116,16 @@ impl Shard {
     fn emptied(&self) -> Option<CancellationToken> {
         let mut state = self.state.lock();
         (!state.calls.is_empty()).then(|| state.emptied.get_or_insert_default().clone())
+    }
+}
+
+impl Registration {
+    /// Notes for a shutdown's report, if one has begun, that the store may lack this call's end.
+    pub(crate) fn note_unsaved(&self) {
+        let state = &mut *self.shard.state.lock();
+        if state.admission != Admission::All {
+            state.unsaved.extend(state.calls.get(self.key).map(|(id, _)| *id));
+        }
     }
 }
 

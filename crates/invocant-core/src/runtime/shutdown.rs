@@ -14,6 +14,7 @@ const WAIT_AFTER_CANCEL: Duration = Duration::from_secs(6);
 pub struct ShutdownReport {
     cancelled: Vec<CallId>,
     left: Vec<CallId>,
+    unsaved: Vec<CallId>,
 }
 
 impl ShutdownReport {
@@ -25,6 +26,14 @@ impl ShutdownReport {
     /// The calls that had not stopped even then: nobody polls them, or a tool blocks their thread.
     pub fn left(&self) -> &[CallId] {
         &self.left
+    }
+
+    /// The calls that ended, but whose history store failed, or was too slow to confirm their last
+    /// step and free their sessions. Each call's error has what was not saved.
+    ///
+    /// If this and [`left`](Self::left) are empty, the process can exit and lose nothing.
+    pub fn unsaved(&self) -> &[CallId] {
+        &self.unsaved
     }
 }
 
@@ -51,6 +60,7 @@ impl Runtime {
             ShutdownReport {
                 cancelled,
                 left: registry.running().into_iter().map(|(id, _)| id).collect(),
+                unsaved: registry.unsaved(),
             }
         }
     }
