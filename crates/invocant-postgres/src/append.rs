@@ -1,24 +1,18 @@
 //! Adding entries to logs.
-//!
-//! Appends that are waiting go to the server in one statement, which shares the cost of planning it
-//! and of syncing the disk. One that is left out of that, for any reason, is then sent alone.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use invocant_core::Conversation;
 use invocant_core::store::{Entry, SessionStatus};
-use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
 use crate::database::{Client, Retry, Values};
-use crate::error::{Result, conflict, unavailable};
+use crate::error::{Result, conflict};
 use crate::leases::{Lease, Leases};
+use crate::shared::{Outcome, Shared};
 
-/// Statements of shared appends under way at once. While they are, the next gather.
-const MAX_SHARED: usize = 3;
-const MAX_STEPS_TOGETHER: usize = 128;
 /// A larger step goes alone, so that it holds up no other session.
 const MAX_SHARED_BYTES: usize = 64 * 1024;
 
@@ -119,22 +113,18 @@ struct Append {
     step: Step,
 }
 
-/// An append that waits to go with others, and is told whether it was stored that way, or
-/// why that is unknown.
-type Waiting = (Arc<Append>, oneshot::Sender<Result<bool, String>>);
-
-/// One store's appends. The channel has one at most for each hold.
+/// One store's appends.
 #[derive(Clone)]
 pub(crate) struct Appender {
     leases: Arc<Leases>,
-    waiting: mpsc::UnboundedSender<Waiting>,
+    shared: Shared<Append>,
 }
 
 impl Appender {
     pub(crate) fn start(leases: Arc<Leases>) -> Self {
-        let (waiting, inbox) = mpsc::unbounded_channel();
-        leases.database.runtime.spawn(gather(leases.clone(), inbox));
-        Self { leases, waiting }
+        let own = leases.clone();
+        let together = move |appends, deadline| append_together(own.clone(), appends, deadline);
+        Self { shared: Shared::start(&leases.database.runtime, together), leases }
     }
 
     /// Stores a step once, however often it has to be sent. It runs on the store's thread.
@@ -142,21 +132,13 @@ impl Appender {
         let is_small =
             step.rows.iter().map(|row| row.json.len()).sum::<usize>() <= MAX_SHARED_BYTES;
         let append = Arc::new(Append { session: lease.session.clone(), hold: lease.hold, step });
-        let mut is_unknown = false;
-        if is_small {
-            let (sender, answer) = oneshot::channel();
-            drop(self.waiting.send((append.clone(), sender)));
-            // Those ahead have earlier deadlines, so this wait needs no timer.
-            match answer.await {
-                Ok(Ok(true)) => return Ok(()),
-                Ok(Ok(false)) => {}
-                Ok(Err(cause)) if Instant::now() >= append.step.deadline => {
-                    return Err(unavailable(cause));
-                }
-                _ => is_unknown = true,
-            }
-        }
-        if self.append_alone(&append, is_unknown).await? {
+        let outcome = match is_small {
+            true => self.shared.send(append.clone(), append.step.deadline).await?,
+            false => Outcome::LeftOut,
+        };
+        if outcome == Outcome::Done
+            || self.append_alone(&append, outcome == Outcome::Unknown).await?
+        {
             return Ok(());
         }
         let name = if append.step.counts_facts { "position" } else { "version" };
@@ -189,30 +171,16 @@ impl Appender {
     }
 }
 
-async fn gather(leases: Arc<Leases>, mut inbox: mpsc::UnboundedReceiver<Waiting>) {
-    let places = Arc::new(Semaphore::new(MAX_SHARED));
-    while let Ok(place) = places.clone().acquire_owned().await {
-        let (mut batch, leases) = (Vec::new(), leases.clone());
-        if inbox.recv_many(&mut batch, MAX_STEPS_TOGETHER).await == 0 {
-            return;
-        }
-        tokio::spawn(async move {
-            append_together(&leases, batch).await;
-            drop(place);
-        });
-    }
-}
-
-async fn append_together(leases: &Leases, batch: Vec<Waiting>) {
-    let appends = &Vec::from_iter(batch.iter().map(|(append, _)| &**append));
-    let Some(deadline) = appends.iter().map(|append| append.step.deadline).min() else { return };
+async fn append_together(
+    leases: Arc<Leases>,
+    appends: Vec<Arc<Append>>,
+    deadline: Instant,
+) -> Result<Vec<bool>> {
+    let (leases, appends) = (&*leases, &Vec::from_iter(appends.iter().map(Arc::as_ref)));
     let attempt =
         |client: Client| async move { send(leases, &client, APPEND_TOGETHER, appends).await };
-    let stored = leases.database.run(deadline, Retry::Never, attempt).await;
-    for (append, answer) in batch {
-        let is_stored = stored.as_ref().map(|stored| stored.contains(&append.hold));
-        drop(answer.send(is_stored.map_err(ToString::to_string)));
-    }
+    let stored = leases.database.run(deadline, Retry::Never, attempt).await?;
+    Ok(appends.iter().map(|append| stored.contains(&append.hold)).collect())
 }
 
 async fn send(

@@ -18,6 +18,7 @@ use crate::append::{Appender, Expected, Step};
 use crate::error::{Result, check_key, conflict, stopped};
 use crate::leases::{Lease, Leases, Turn};
 use crate::lines::{Line, Lines};
+use crate::shared::Shared;
 
 /// A waiter asks again after a tenth of the time that it has waited, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
@@ -28,6 +29,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 pub(crate) struct Holder {
     appender: Appender,
     leases: Arc<Leases>,
+    frees: Shared<Lease>,
     lines: Lines,
 }
 
@@ -53,7 +55,7 @@ type Caller = mpsc::UnboundedSender<News>;
 
 impl Holder {
     pub(crate) fn new(appender: Appender, leases: Arc<Leases>) -> Self {
-        Self { appender, leases, lines: Lines::default() }
+        Self { appender, frees: leases.frees(), leases, lines: Lines::default() }
     }
 
     pub(crate) async fn hold(&self, session: Session<'_>) -> Result<Hold> {
@@ -70,7 +72,7 @@ impl Holder {
     }
 
     async fn serve(self, session: String, caller: Caller, mut inbox: mpsc::Receiver<Command>) {
-        let (place, lease) = (self.lines.enter(&session), self.leases.lease(&session));
+        let (place, lease) = (self.lines.enter(&session), Arc::new(self.leases.lease(&session)));
         let mut has_queued = false;
         let (front, release) = match take(&place.line, &lease, &caller, &mut has_queued).await {
             Ok(None) if has_queued => return lease.leave_queue().await,
@@ -88,7 +90,7 @@ impl Holder {
             lease.leave_queue().await;
         }
         // After an error too: the session may have been taken, and only the answer lost.
-        lease.free().await;
+        lease.free(&self.frees).await;
         drop((front, release));
     }
 

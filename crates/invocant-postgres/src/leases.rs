@@ -7,6 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
+use std::slice;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
@@ -16,7 +17,9 @@ use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use crate::database::{Client, Database, Retry, Values};
-use crate::error::{Result, damaged_row};
+use crate::error::Result;
+use crate::rows::get;
+use crate::shared::{Outcome, Shared};
 
 /// The condition for taking a session. A store orders its own calls itself, and so may pass a hold
 /// or a wait of its own, which can only be left from a release that failed.
@@ -71,14 +74,30 @@ const LEAVE: &str = "
     DELETE FROM SCHEMA.invocant_waiters
     WHERE (holder = $2 AND hold = $3) OR waits_until < now() - interval '1 day'";
 
-const FREE: &str = "
-    WITH unused AS (
-        DELETE FROM SCHEMA.invocant_sessions
-        WHERE id = $1 AND holder = $2 AND hold = $3 AND updated_at IS NULL
-        RETURNING 1
-    )
-    UPDATE SCHEMA.invocant_sessions SET holder = NULL, hold = NULL, lease_until = NULL
-    WHERE id = $1 AND holder = $2 AND hold = $3 AND NOT EXISTS (TABLE unused)";
+/// Frees the holds `$3` on the sessions `$1`, and gives those that it found. A session that was
+/// held and never stored to leaves no row.
+macro_rules! free {
+    ($when_locked:literal) => {
+        concat!(
+            "WITH held AS (
+                SELECT number, hold, updated_at FROM SCHEMA.invocant_sessions AS session
+                JOIN unnest($1, $3) AS held (id, hold) USING (id, hold)
+                WHERE holder = $2 FOR UPDATE OF session ",
+            $when_locked,
+            "), unused AS (
+                DELETE FROM SCHEMA.invocant_sessions
+                WHERE number = ANY (ARRAY(SELECT number FROM held WHERE updated_at IS NULL))
+            ), freed AS (
+                UPDATE SCHEMA.invocant_sessions SET holder = NULL, hold = NULL, lease_until = NULL
+                WHERE number = ANY (ARRAY(SELECT number FROM held WHERE updated_at IS NOT NULL))
+            )
+            SELECT hold FROM held"
+        )
+    };
+}
+
+const FREE: &str = free!("");
+const FREE_TOGETHER: &str = free!("SKIP LOCKED");
 
 /// A row that is locked is being appended to, which renews it, or is being freed.
 const RENEW: &str = "
@@ -139,6 +158,31 @@ impl Leases {
         Lease { leases: self.clone(), session: session.into(), hold }
     }
 
+    /// Lets sessions that are freed at the same time share a statement.
+    pub(crate) fn frees(self: &Arc<Self>) -> Shared<Lease> {
+        let own = self.clone();
+        Shared::start(&self.database.runtime, move |leases: Vec<_>, deadline| {
+            let own = own.clone();
+            async move { own.free(FREE_TOGETHER, Retry::Never, &leases, deadline).await }
+        })
+    }
+
+    async fn free(
+        &self,
+        sql: &str,
+        retry: Retry,
+        leases: &[Arc<Lease>],
+        deadline: Instant,
+    ) -> Result<Vec<bool>> {
+        let (ids, holds): (Vec<_>, Vec<_>) =
+            leases.iter().map(|lease| (&lease.session, lease.hold)).unzip();
+        let values: Values<'_> =
+            &[(&ids, Type::BYTEA_ARRAY), (&self.holder, Type::INT8), (&holds, Type::INT8_ARRAY)];
+        let freed = self.database.query(deadline, retry, sql, values).await?;
+        let freed = freed.iter().map(|row| get(row, 0)).collect::<Result<Vec<i64>>>()?;
+        Ok(holds.iter().map(|hold| freed.contains(hold)).collect())
+    }
+
     fn running(&self) -> MutexGuard<'_, BTreeMap<i64, Vec<u8>>> {
         self.running.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -182,7 +226,7 @@ impl Lease {
     /// Takes the session if this waiter is next.
     pub(crate) async fn take_in_turn(&self) -> Result<Turn> {
         let Some(row) = self.run(LOOK).await?.pop() else { return Ok(Turn::Deleted) };
-        let is_free: bool = row.try_get(0).map_err(damaged_row)?;
+        let is_free: bool = get(&row, 0)?;
         let is_taken = is_free && !self.run(TAKE_IN_TURN).await?.is_empty();
         Ok(if is_taken { Turn::Now } else { Turn::NotYet })
     }
@@ -193,8 +237,14 @@ impl Lease {
     }
 
     /// If this fails, the lease runs out.
-    pub(crate) async fn free(&self) {
-        drop(self.run(FREE).await);
+    pub(crate) async fn free(self: Arc<Self>, frees: &Shared<Self>) {
+        let (leases, deadline) = (&self.leases, self.leases.database.deadline());
+        if matches!(
+            frees.send(self.clone(), deadline).await,
+            Ok(Outcome::LeftOut | Outcome::Unknown)
+        ) {
+            drop(leases.free(FREE, Retry::Always, slice::from_ref(&self), deadline).await);
+        }
     }
 
     async fn run(&self, sql: &str) -> Result<Vec<Row>> {

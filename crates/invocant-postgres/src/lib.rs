@@ -26,6 +26,7 @@ mod rows;
 mod schema;
 mod schema_name;
 mod settings;
+mod shared;
 mod store;
 mod tls;
 mod url;
