@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use invocant_core::store::{HistoryStore, MemoryStore, StoreError};
-use invocant_core::{Agent, AgentBuilder, Message, Reply, Tool, ToolError};
+use invocant_core::{
+    Agent, AgentBuilder, InvokeContext, Message, Reply, Tool, ToolCall, ToolError,
+};
 use invocant_postgres::PostgresStore;
 use invocant_sqlite::SqliteStore;
 use invocant_testing::ScriptedModel;
@@ -39,4 +41,38 @@ where
         let work = work();
         async { Ok::<_, ToolError>(work.await) }
     }))
+}
+
+/// The agent `a`. For each order it calls three tools at once, and then answers with the order:
+/// `charge`, `ship`, which is idempotent, and `refund`, which needs an approval.
+///
+/// Each tool awaits `effect` with its name, the order and its idempotency key, joined by spaces.
+/// Its result is its name, the order and `done`.
+pub fn shop<F>(effect: impl Fn(String) -> F + Clone + Send + Sync + 'static) -> AgentBuilder
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let model = ScriptedModel::from_fn(|request| match request.messages() {
+        [.., order, _, _, _, Message::Tool { .. }] => Reply::text(order.text()),
+        messages => {
+            let order = messages.last().map_or("", Message::text);
+            let call = |tool| ToolCall::new(&format!("{tool} {order}"), tool, "{}");
+            Reply::text("").with_tool_calls(["charge", "ship", "refund"].map(call))
+        }
+    });
+    let tool = |name: &str| {
+        let effect = effect.clone();
+        Tool::new(name, "Has an effect", move |(): ()| {
+            let context = InvokeContext::current();
+            let call = context.tool_call_id().unwrap_or_default().to_owned();
+            let effect =
+                effect(format!("{call} {}", context.idempotency_key().unwrap_or_default()));
+            async move {
+                effect.await;
+                Ok::<_, ToolError>(format!("{call} done"))
+            }
+        })
+    };
+    let tools = [tool("charge"), tool("ship").idempotent(), tool("refund").needs_approval()];
+    Agent::builder("a", model).tools(tools)
 }

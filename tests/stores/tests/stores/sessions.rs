@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::channel::mpsc;
 use futures::future::{Either, join_all, select};
 use futures::{FutureExt, StreamExt};
-use invocant_core::store::{ListSessions, Session, StoreError, StoreErrorKind};
+use invocant_core::store::{FindSessions, ListSessions, Session, StoreError, StoreErrorKind};
 use invocant_core::{
     AgentBuilder, Conversation, EventKind, Invocation, InvokeContext, InvokeErrorKind, Message,
     Runtime,
@@ -31,6 +31,7 @@ on_every_store!(
     a_dropped_call_frees_its_session,
     a_call_dropped_at_any_poll_leaves_a_session_that_goes_on,
     deleting_a_session_fails_the_call_that_holds_it,
+    deleting_a_session_fails_the_calls_that_wait_for_it,
     a_store_keeps_nothing_of_a_call,
 );
 on_both_executors!(a_call_with_no_session_of_its_own_touches_nothing);
@@ -225,6 +226,25 @@ async fn deleting_a_session_fails_the_call_that_holds_it(setting: Setting) {
     assert_eq!(cause.kind(), StoreErrorKind::Conflict);
     assert_eq!(texts(error.conversation().messages()), ["q", "", "done"]);
     assert_eq!(read(&*setting.store, "s").await, []);
+}
+
+async fn deleting_a_session_fails_the_calls_that_wait_for_it(setting: Setting) {
+    let (agent, mut has_started) = hanging_once();
+    let runtime = setting.runtime(agent);
+    let first = runtime.invoke_async(say("s", "first"));
+    has_started.next().await.unwrap();
+    let mut second = runtime.invoke_stream(say("s", "second"));
+    while !matches!(second.next().await.unwrap().kind(), EventKind::WaitingForSession { .. }) {}
+    setting.store.delete(Session::new("s")).await.unwrap();
+    first.cancel();
+    let events: Vec<_> = second.collect().await;
+    let Some(EventKind::End { error: Some(error), .. }) = events.last().map(|event| event.kind())
+    else {
+        panic!("the call went on");
+    };
+    assert!(error.contains("deleted while this call waited"), "{error}");
+    first.await.unwrap_err();
+    assert_eq!(setting.store.find(FindSessions::new(9)).await.unwrap(), []);
 }
 
 async fn a_store_keeps_nothing_of_a_call(setting: Setting) {

@@ -79,7 +79,7 @@ async fn eight_processes_upgrade_one_database_at_once(database: &Database) {
 fn kills_during_the_upgrade_lose_nothing(new: fn() -> Database, kills: u64) {
     let (mut seed, mut span, mut versions) = (7, None::<Duration>, Vec::new());
     for kill in 0..=kills {
-        let database = new();
+        let database = new().with_quick_login();
         fill(&database);
         let mut workers =
             ["a", "b"].map(|session| Worker::spawn("hang", &database, session, DAY_MS));

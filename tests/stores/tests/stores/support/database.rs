@@ -40,6 +40,14 @@ impl Database {
         Self { location, kind: Kind::Postgres { name } }
     }
 
+    /// The same database with no TLS or SCRAM, which would take up most of a short process's life.
+    pub(crate) fn with_quick_login(mut self) -> Self {
+        if let Some((base, _)) = self.location.split_once('?') {
+            self.location = format!("{base}?sslmode=disable");
+        }
+        self
+    }
+
     pub(crate) fn is_sqlite(&self) -> bool {
         matches!(self.kind, Kind::Sqlite { .. })
     }

@@ -76,7 +76,7 @@ macro_rules! on_both_databases {
             #[test]
             #[ignore = "needs POSTGRES_URL: run .ci/postgres"]
             fn postgres() {
-                block_on(super::$test(&Database::postgres()));
+                block_on(super::$test(&Database::postgres().with_quick_login()));
             }
         }
     )+};

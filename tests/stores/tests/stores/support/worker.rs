@@ -34,7 +34,11 @@ impl Worker {
     }
 
     pub(crate) fn start(&mut self) {
-        writeln!(self.child.stdin.as_mut().unwrap()).unwrap();
+        self.start_with("");
+    }
+
+    pub(crate) fn start_with(&mut self, line: &str) {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 
     pub(crate) fn line(&mut self) -> String {
