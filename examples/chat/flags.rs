@@ -1,13 +1,18 @@
 //! The command line.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use invocant::Answer;
 use invocant_examples::ModelFlags;
 
 /// Talks to an agent. Keys come from OPENAI_API_KEY and ANTHROPIC_API_KEY.
 #[derive(clap::Parser)]
-#[command(name = "chat", after_help = "Exit codes: 0 completed, 1 failed, 2 usage, 130 cancelled.")]
+#[command(
+    name = "chat",
+    after_help = "Exit codes: 0 completed, 1 failed, 2 usage, 3 suspended, 130 cancelled."
+)]
 pub struct Flags {
     /// Answer this and exit. Without it, messages are read from standard input
     pub message: Option<String>,
@@ -19,6 +24,9 @@ pub struct Flags {
     /// Text for the end of the system prompt
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub appendix: Option<String>,
+    /// Text for the model beside each message, which leaves its cache intact
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub note: Option<String>,
     /// The most replies in one call
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub max_turns: Option<u32>,
@@ -34,6 +42,9 @@ pub struct Flags {
     /// Switch on a loaded skill (repeatable)
     #[arg(long, value_name = "ID")]
     pub skill: Vec<String>,
+    /// Let the model switch on the loaded skills by itself
+    #[arg(long)]
+    pub offer_skills: bool,
     /// Add tools that read and write files in this directory
     #[arg(long, value_name = "DIR")]
     pub workspace: Option<PathBuf>,
@@ -46,6 +57,21 @@ pub struct Flags {
     /// Start this MCP server and add its tools (repeatable)
     #[arg(long, value_name = "'COMMAND ARGS'", value_parser = command_line)]
     pub mcp: Vec<CommandLine>,
+    /// Wait for an approval before each run of this tool (repeatable)
+    #[arg(long, value_name = "TOOL")]
+    pub ask: Vec<String>,
+    /// Approve this pending request, and go on with its call (repeatable)
+    #[arg(long, value_name = "ID")]
+    pub approve: Vec<String>,
+    /// Deny this pending request, and go on with its call (repeatable)
+    #[arg(long, value_name = "ID")]
+    pub deny: Vec<String>,
+    /// At this many tokens, drop the older half of the conversation from the request
+    #[arg(long, value_name = "TOKENS", conflicts_with = "summarize")]
+    pub window: Option<NonZeroUsize>,
+    /// At this many tokens, have the model summarize the older half of the conversation
+    #[arg(long, value_name = "TOKENS")]
+    pub summarize: Option<NonZeroUsize>,
     /// Print the library's events, one a line
     #[arg(long)]
     pub json: bool,
@@ -58,10 +84,21 @@ pub struct CommandLine {
 }
 
 impl Flags {
+    pub fn answers(&self) -> Answers {
+        let approved = self.approve.iter().map(|id| (id.clone(), Answer::approve()));
+        approved.chain(self.deny.iter().map(|id| (id.clone(), denial()))).collect()
+    }
+
     /// Whether the database has the conversation. The library stores none for a nameless session.
     pub fn is_stored(&self) -> bool {
         self.db.is_some() && !matches!(self.session.as_deref(), None | Some("" | "unknown"))
     }
+}
+
+pub type Answers = Vec<(String, Answer)>;
+
+pub fn denial() -> Answer {
+    Answer::deny("the user said no")
 }
 
 fn seconds(text: &str) -> Result<Duration, invocant_examples::Error> {

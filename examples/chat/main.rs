@@ -1,5 +1,6 @@
 //! A chat in the terminal, on smol. `cargo run --example chat -- --help` lists its flags.
 
+mod commands;
 mod flags;
 mod input;
 mod screen;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
     });
     ExitCode::from(match status {
         InvokeStatus::Completed => 0,
+        InvokeStatus::Suspended => 3,
         InvokeStatus::Cancelled => 130,
         _ => 1,
     })
@@ -37,9 +39,9 @@ async fn run(flags: &Flags, screen: &mut Screen) -> Result<InvokeStatus, Error> 
     let mut interrupts = Signals::new([Signal::Int])?;
     let ready = select_biased! {
         _ = interrupts.next().fuse() => None,
-        ready = setup::runtime(flags, screen).fuse() => Some(ready?),
+        ready = setup::chat(flags, screen).fuse() => Some(ready?),
     };
-    let Some((runtime, servers)) = ready else {
+    let Some((chat, servers)) = ready else {
         screen.end_without_call(InvokeStatus::Cancelled, "cancelled while starting");
         return Ok(InvokeStatus::Cancelled);
     };
@@ -47,10 +49,10 @@ async fn run(flags: &Flags, screen: &mut Screen) -> Result<InvokeStatus, Error> 
         screen.note("scripted model: use --provider for a real one");
     }
 
-    let mut talk = Talk::new(flags, runtime, screen, interrupts);
-    let status = match &flags.message {
-        Some(message) => talk.answer(message.into(), None).await,
-        None => talk.answer_input().await,
+    let mut talk = Talk::new(flags, chat, screen, interrupts);
+    let status = match (flags.message.as_deref(), flags.answers()) {
+        (None, answers) if answers.is_empty() => talk.answer_input().await,
+        (message, answers) => talk.answer(message.unwrap_or_default().into(), answers, None).await,
     };
     futures::future::join_all(servers.into_iter().map(|server| server.close())).await;
     match status {

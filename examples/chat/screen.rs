@@ -47,6 +47,21 @@ impl Screen {
             EventKind::Delivered { content, .. } => {
                 self.note(format_args!("steered: {}", excerpt(content.text())));
             }
+            EventKind::Compacted { dropped, shortened, .. } => {
+                self.note(format_args!(
+                    "history cut: {dropped} messages, {shortened} tool results"
+                ));
+            }
+            EventKind::WaitingForSession { .. } => {
+                self.note("another call has the session: waiting")
+            }
+            EventKind::End { status: InvokeStatus::Suspended, pending, .. } => {
+                for request in pending {
+                    // All of the arguments, since that is what gets approved.
+                    let (id, tool, arguments) = (request.id(), request.tool(), request.arguments());
+                    self.note(format_args!("{id} waits for approval: {tool} {arguments}"));
+                }
+            }
             EventKind::End { error: Some(error), .. } => self.note(error),
             _ => {}
         }
@@ -71,9 +86,18 @@ impl Screen {
         _ = writeln!(io::stderr(), "{dim}[{}]{plain}", escape(&note.to_string(), &[]));
     }
 
+    /// A command's output, which is a note where standard output is for events.
+    pub fn line(&mut self, line: &str) -> io::Result<()> {
+        if self.json {
+            self.note(line);
+            return Ok(());
+        }
+        self.write(&(escape(line, &['\n', '\t']) + "\n"))
+    }
+
     /// Writes at the place where the user types.
     pub fn prompt(&mut self, text: &str) {
-        _ = write!(io::stderr(), "{text}");
+        _ = write!(io::stderr(), "{}", escape(text, &['\n']));
     }
 
     fn json_line(&mut self, value: &impl serde::Serialize) -> io::Result<()> {

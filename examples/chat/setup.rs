@@ -5,21 +5,40 @@ use std::process::Command;
 use invocant::executor::SmolExecutor;
 use invocant::fs::{Workspace, WorkspaceExt, load_skills};
 use invocant::mcp::{McpConnection, McpServer};
+use invocant::middleware::{Summarize, Window};
 use invocant::providers::SmolTransport;
 use invocant::store::SqliteStore;
-use invocant::{Agent, Content, Invocation, Runtime};
+use invocant::{Agent, Content, Decision, Hook, Invocation, Runtime};
 use invocant_examples::{Error, add};
 
 use crate::flags::Flags;
 use crate::screen::Screen;
 
-/// The runtime, and the servers that its tools need: dropping a connection stops its server.
-pub async fn runtime(
-    flags: &Flags,
-    screen: &mut Screen,
-) -> Result<(Runtime, Vec<McpConnection>), Error> {
-    let mut runtime = Runtime::builder().executor(SmolExecutor::global());
-    let mut agent = Agent::builder("chat", flags.model.build(SmolTransport::new)?).tool(add());
+/// How much the summarizer is given at once by `/compact`, unless `--summarize` says.
+const SUMMARY_PART_TOKENS: usize = 32_000;
+
+pub struct Chat {
+    pub runtime: Runtime,
+    pub store: Option<SqliteStore>,
+    /// The agent for `/compact`. Its summary is in the log, so it serves the chat's agent too.
+    pub summarizer: Agent,
+}
+
+/// The chat, and the servers that its tools need: dropping a connection stops its server.
+pub async fn chat(flags: &Flags, screen: &mut Screen) -> Result<(Chat, Vec<McpConnection>), Error> {
+    let mut runtime = Runtime::builder().executor(SmolExecutor::global()).load_whole_history(false);
+    let model = flags.model.build(SmolTransport::new)?;
+    let mut agent =
+        Agent::builder("chat", model.clone()).tool(add()).offer_skills(flags.offer_skills);
+    if let Some(tokens) = flags.window {
+        agent = agent.middleware(Window::new(tokens.get()).trim_to(tokens.get() / 2));
+    }
+    if let Some(tokens) = flags.summarize {
+        agent = agent.middleware(Summarize::new(model.clone(), tokens.get()));
+    }
+    if !flags.ask.is_empty() {
+        agent = agent.hook(ask_about(flags.ask.clone()));
+    }
     if let Some(prompt) = &flags.system {
         agent = agent.system_prompt(prompt);
     }
@@ -40,8 +59,9 @@ pub async fn runtime(
         }
         runtime = runtime.skills(loaded.into_skills());
     }
+    let mut store = None;
     if let Some(file) = &flags.db {
-        runtime = runtime.history(SqliteStore::open(file).await?);
+        runtime = runtime.history(store.insert(SqliteStore::open(file).await?).clone());
         if !flags.is_stored() {
             screen.note("nothing is saved without --session");
         }
@@ -54,7 +74,19 @@ pub async fn runtime(
         agent = agent.toolset(server.toolset());
         servers.push(server);
     }
-    Ok((runtime.agent(agent.build()?).build()?, servers))
+    let tokens = flags.summarize.or(flags.window).map_or(SUMMARY_PART_TOKENS, Into::into);
+    let summarizer =
+        Agent::builder("chat", model.clone()).middleware(Summarize::new(model, tokens));
+    let runtime = runtime.agent(agent.build()?).build()?;
+    Ok((Chat { runtime, store, summarizer: summarizer.build()? }, servers))
+}
+
+/// A hook and not `needs_approval`, so that it also covers an MCP server's tools.
+fn ask_about(tools: Vec<String>) -> Hook {
+    Hook::new(move |call| {
+        let asks = tools.iter().any(|tool| tool == call.name());
+        async move { Ok(if asks { Decision::ask("--ask names this tool") } else { Decision::allow() }) }
+    })
 }
 
 pub fn invocation(flags: &Flags, message: Content) -> Invocation {
@@ -64,6 +96,9 @@ pub fn invocation(flags: &Flags, message: Content) -> Invocation {
     }
     if let Some(appendix) = &flags.appendix {
         invocation = invocation.system_prompt_appendix(appendix);
+    }
+    if let Some(note) = &flags.note {
+        invocation = invocation.note(note);
     }
     if let Some(timeout) = flags.timeout {
         invocation = invocation.timeout(timeout);

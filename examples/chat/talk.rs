@@ -7,19 +7,20 @@ use std::pin::pin;
 
 use async_signal::Signals;
 use futures::{FutureExt, StreamExt, select_biased, stream};
-use invocant::{Content, Conversation, InvokeError, InvokeStatus, Runtime};
+use invocant::{Answer, Content, Conversation, InvokeError, InvokeStatus, Pending};
 
-use crate::flags::Flags;
+use crate::commands::Command;
+use crate::flags::{Answers, Flags, denial};
 use crate::input::{self, Lines};
 use crate::screen::Screen;
-use crate::setup;
+use crate::setup::{self, Chat};
 
 /// The most typed lines that one call takes. Later ones stay in the terminal until it ends.
 const MAX_WAITING: usize = 1024;
 
 pub struct Talk<'a> {
     flags: &'a Flags,
-    runtime: Runtime,
+    chat: Chat,
     screen: &'a mut Screen,
     interrupts: Signals,
     conversation: Conversation,
@@ -27,15 +28,18 @@ pub struct Talk<'a> {
     waiting: VecDeque<Content>,
 }
 
+/// What a suspended call leaves for the next.
+#[derive(Default)]
+struct LeftOpen {
+    pending: Vec<Pending>,
+    /// A message that could not enter while they wait, or a blank one.
+    message: Content,
+}
+
 impl<'a> Talk<'a> {
-    pub fn new(
-        flags: &'a Flags,
-        runtime: Runtime,
-        screen: &'a mut Screen,
-        interrupts: Signals,
-    ) -> Self {
+    pub fn new(flags: &'a Flags, chat: Chat, screen: &'a mut Screen, interrupts: Signals) -> Self {
         let (conversation, waiting) = Default::default();
-        Self { flags, runtime, screen, interrupts, conversation, waiting }
+        Self { flags, chat, screen, interrupts, conversation, waiting }
     }
 
     /// Answers standard input until it ends. Only a terminal steers: the lines of a pipe are all
@@ -68,7 +72,10 @@ impl<'a> Talk<'a> {
                     }
                 }
             };
-            let status = self.answer(message, is_terminal.then_some(&lines)).await?;
+            let status = match Command::parse(message.text()) {
+                Some(command) => self.run_command(command).await?,
+                None => self.answer(message, Vec::new(), is_terminal.then_some(&lines)).await?,
+            };
             // A pipe may never leave a prompt to press Ctrl-C at, so there a second one ends it.
             if !is_terminal && (last, status) == (InvokeStatus::Cancelled, InvokeStatus::Cancelled)
             {
@@ -78,17 +85,86 @@ impl<'a> Talk<'a> {
         }
     }
 
-    /// Runs one call to its end, and steers it with what is `typed`.
+    async fn run_command(&mut self, command: Command) -> io::Result<InvokeStatus> {
+        let done = select_biased! {
+            _ = self.interrupts.next().fuse() => return Ok(InvokeStatus::Cancelled),
+            done = command.run(self.flags, &self.chat, &mut self.conversation).fuse() => done,
+        };
+        match done {
+            Ok(lines) => self.screen.line(&lines).map(|()| InvokeStatus::Completed),
+            Err(error) => {
+                self.screen.note(error);
+                Ok(InvokeStatus::Failed)
+            }
+        }
+    }
+
+    /// Answers one message. In a terminal, whatever the call waits for is asked about at once.
     pub async fn answer(
         &mut self,
-        message: Content,
+        mut message: Content,
+        mut answers: Answers,
         typed: Option<&Lines>,
     ) -> io::Result<InvokeStatus> {
+        let mut lines = typed.cloned();
+        loop {
+            let (status, left) = self.call(message, answers, typed).await?;
+            if status != InvokeStatus::Suspended || !io::stdin().is_terminal() {
+                return Ok(status);
+            }
+            let Some(given) =
+                self.ask(&left.pending, lines.get_or_insert_with(input::lines)).await?
+            else {
+                return Ok(status);
+            };
+            (message, answers) = (left.message, given);
+        }
+    }
+
+    /// `None` if the user leaves the requests open, with Ctrl-C or Ctrl-D.
+    async fn ask(&mut self, pending: &[Pending], lines: &Lines) -> io::Result<Option<Answers>> {
+        // A line that was typed before the question was not meant as its answer.
+        while let Ok(line) = lines.try_recv() {
+            self.waiting.push_back(line?.into());
+        }
+        let mut answers = Vec::new();
+        for request in pending {
+            let answer = loop {
+                self.screen.prompt(&format!("Run {} ({})? [y/n] ", request.tool(), request.id()));
+                let line = select_biased! {
+                    _ = self.interrupts.next().fuse() => None,
+                    line = lines.recv().fuse() => line.ok().transpose()?,
+                };
+                match line.map(|line| line.trim().to_lowercase()).as_deref() {
+                    Some("y" | "yes") => break Answer::approve(),
+                    Some("n" | "no") => break denial(),
+                    Some(_) => {}
+                    None => {
+                        self.screen.prompt("\n");
+                        return Ok(None);
+                    }
+                }
+            };
+            answers.push((request.id().to_owned(), answer));
+        }
+        Ok(Some(answers))
+    }
+
+    /// Runs one call to its end, and steers it with what is `typed`.
+    async fn call(
+        &mut self,
+        message: Content,
+        answers: Answers,
+        typed: Option<&Lines>,
+    ) -> io::Result<(InvokeStatus, LeftOpen)> {
         let mut invocation = setup::invocation(self.flags, message);
+        for (id, answer) in answers {
+            invocation = invocation.answer(id, answer);
+        }
         if !self.flags.is_stored() {
             invocation = invocation.conversation(mem::take(&mut self.conversation));
         }
-        let mut call = self.runtime.invoke_stream(invocation);
+        let mut call = self.chat.runtime.invoke_stream(invocation);
         let control = call.control();
         let typed = stream::iter(typed.cloned()).flatten();
         let mut typed = pin!(typed.take(MAX_WAITING.saturating_sub(self.waiting.len())).fuse());
@@ -119,9 +195,17 @@ impl<'a> Talk<'a> {
         for message in undelivered.iter().rev() {
             self.waiting.push_front(message.clone());
         }
+        let left = outcome.as_ref().err().map_or_else(LeftOpen::default, |error| LeftOpen {
+            pending: error.pending().to_vec(),
+            message: error
+                .unsaved()
+                .last()
+                .map(|message| message.content().clone())
+                .unwrap_or_default(),
+        });
         // However the call ended, this is a conversation that a provider accepts.
         self.conversation = outcome
             .map_or_else(InvokeError::into_conversation, |output| output.into_conversation());
-        io.map(|()| control.status())
+        io.map(|()| (control.status(), left))
     }
 }

@@ -35,7 +35,7 @@ impl Model for Script {
 }
 
 async fn choose(request: ModelRequest<'_>) -> Result<Reply, ModelError> {
-    let last = request.messages().last();
+    let last = request.messages().iter().rfind(|message| !message.is_note());
     if let Some(result) = last.and_then(Message::as_tool_result) {
         return Ok(Reply::text(format!("{} says: {}", result.name(), result.content().text())));
     }

@@ -12,7 +12,7 @@ use crate::process::{Process, example};
 const CTRL_D: &str = "\x04";
 
 /// The process, and the keyboard of the terminal that it reads.
-fn in_terminal(arguments: &[&str]) -> (Process, impl FnMut(&str) + use<>) {
+pub fn in_terminal(arguments: &[&str]) -> (Process, impl FnMut(&str) + use<>) {
     let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
     grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;

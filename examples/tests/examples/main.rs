@@ -4,6 +4,7 @@
 mod chat;
 mod client;
 mod interactive;
+mod lasting;
 mod process;
 mod providers;
 mod scripted;

@@ -70,6 +70,21 @@ impl Conversation {
         self.messages.push(message.into());
     }
 
+    /// Removes the message at `index` and all that came after it, for an undo, an edit or another
+    /// try. The rest of the log goes back to that point too.
+    ///
+    /// A reply and its tool results go together, so at a result this starts from its reply.
+    pub fn rewind(&mut self, index: usize) {
+        let Some(up_to) = self.messages.get(..=index) else { return };
+        let start =
+            up_to.iter().rposition(|message| message.as_tool_result().is_none()).unwrap_or(0);
+        self.messages.truncate(start);
+        self.facts.retain(|placed| placed.at <= start);
+        if start < self.stand_ins.end {
+            self.stand_ins = 0..0;
+        }
+    }
+
     /// The requests that wait for an [answer](crate::Invocation::answer), in the model's order.
     pub fn pending(&self) -> Vec<Pending> {
         let end =
