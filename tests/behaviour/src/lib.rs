@@ -2,6 +2,8 @@
 
 mod hosts;
 mod parts;
+mod thread;
 
 pub use hosts::*;
 pub use parts::*;
+pub use thread::*;

@@ -1,5 +1,8 @@
 //! A call's log as it grows. Each entry goes to the state, and to the store if there is one.
 
+#[cfg(all(test, not(invocant_loom)))]
+mod tests;
+
 use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -61,9 +64,7 @@ impl Journal {
     pub(super) fn push(&mut self, message: Message) {
         let taken = self.ledger.state.take_message(&message);
         debug_assert_eq!(taken, Ok(()));
-        if let Some(session) = &mut self.ledger.session {
-            session.queue(message.clone().into());
-        }
+        self.ledger.queue(|| Kind::Message(message.clone()));
         self.messages.push(message);
     }
 
@@ -111,10 +112,15 @@ impl Ledger {
     pub(super) fn record(&mut self, fact: Fact) {
         let taken = self.state.take_fact(&fact);
         debug_assert_eq!(taken, Ok(()));
-        if let Some(session) = self.session.as_mut().filter(|session| session.keeps_log) {
-            session.queue(Entry(Kind::Fact(fact.clone())));
-        }
+        self.queue(|| Kind::Fact(fact.clone()));
         self.facts.push(PlacedFact { at: self.state.messages, fact });
+    }
+
+    fn queue(&mut self, entry: impl FnOnce() -> Kind) {
+        let Some(session) = &mut self.session else { return };
+        session.queue(Entry(entry()));
+        #[cfg(all(test, not(invocant_loom)))]
+        tests::observe(session.position + session.queued.len() as u64, &self.state);
     }
 
     /// Ready when the store has confirmed every entry so far.

@@ -208,12 +208,21 @@ fn describe(schema: &str) -> String {
     )
 }
 
-/// Parses the text, or else its one fenced block: models add a fence even when told not to.
+/// Parses the text, or else what follows its reasoning, or else its one fenced block: models add
+/// both even when told not to.
 fn parse_answer(
     text: &str,
     parse: impl Fn(&str) -> Result<AnyValue, String>,
 ) -> Result<AnyValue, String> {
     parse(text).or_else(|why| {
+        // A chat template may have written the opening tag itself.
+        let (text, why) = match text.split_once("</think>") {
+            Some((_, answer)) => match parse(answer) {
+                Ok(value) => return Ok(value),
+                Err(why) => (answer, why),
+            },
+            None => (text, why),
+        };
         let fenced = text.split_once("```").and_then(|(_, rest)| rest.rsplit_once("```"));
         fenced.map_or(Err(why), |(block, _)| parse(block.strip_prefix("json").unwrap_or(block)))
     })

@@ -27,12 +27,12 @@ pub(super) struct OpenSession {
     /// False for a store that keeps only messages.
     pub(super) keeps_log: bool,
     /// The entries that the store has not been given.
-    queued: Vec<Entry>,
+    pub(super) queued: Vec<Entry>,
     /// An append under way, and the number of its messages. It lives here so that a cancellation
     /// cannot leave its result unknown.
     appending: Option<(WithContext<StoreFuture<'static, ()>>, usize)>,
     /// How many entries and how many messages the store has, once that append is confirmed.
-    position: u64,
+    pub(super) position: u64,
     version: u64,
     /// How many of the last messages the store has not confirmed.
     pub(super) unconfirmed: usize,
@@ -84,8 +84,11 @@ impl OpenSession {
     }
 
     pub(super) fn queue(&mut self, entry: Entry) {
-        self.unconfirmed += usize::from(entry.as_message().is_some());
-        self.queued.push(entry);
+        let is_message = entry.as_message().is_some();
+        self.unconfirmed += usize::from(is_message);
+        if is_message || self.keeps_log {
+            self.queued.push(entry);
+        }
     }
 
     pub(super) fn is_saved(&self) -> bool {

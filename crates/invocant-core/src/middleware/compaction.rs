@@ -144,7 +144,11 @@ impl<'a> Compaction<'a> {
         // What the model has yet to answer stays, with any note or request of the loop's after it.
         let newest =
             kept.iter().rposition(|message| is_from_user(message) || message.as_reply().is_some());
-        edge(kept, target, |message| tokens(std::slice::from_ref(message))).min(newest.unwrap_or(0))
+        let edge = edge(kept, target, |message| tokens(std::slice::from_ref(message)));
+        let (older, newer) = kept.split_at(edge.min(newest.unwrap_or(0)));
+        // The request that is being worked on would stay anyway, so dropping only that gains nothing.
+        let is_only_the_request = older.iter().all(is_user) && !newer.iter().any(is_from_user);
+        if is_only_the_request { 0 } else { older.len() }
     }
 
     /// Drops the first `edge` kept messages. The user's request stays word for word while it is being

@@ -1,5 +1,6 @@
 //! Each promise of the manual, as a test that is written once and run on every executor.
 
+mod approvals;
 mod budgets;
 mod cancellation;
 mod children;
@@ -14,10 +15,12 @@ mod handoff;
 mod hooks;
 mod isolation;
 mod limits;
+mod long_sessions;
 mod middleware;
 mod origins;
 mod prompts;
 mod queues;
+mod resuming;
 mod retries;
 mod scope;
 mod shutdown;
@@ -26,8 +29,10 @@ mod structured;
 mod tasks;
 mod timeouts;
 mod token;
+mod tool_options;
 mod tools;
 mod turns;
+mod waiting_children;
 
 /// What nearly every file here needs.
 mod prelude {

@@ -3,6 +3,7 @@
 use crate::prelude::*;
 
 everywhere!(
+    reasoning_in_think_tags_before_the_answer_is_skipped,
     a_repair_does_not_use_up_a_turn,
     the_schema_goes_to_the_model_and_the_agent_keeps_its_tools,
     a_wrong_answer_is_repaired_with_the_field_named,
@@ -110,4 +111,11 @@ async fn a_repair_does_not_use_up_a_turn(host: Host) {
     let agent = agent(script![Reply::text(BAD), calls(&["a"]), Reply::text(GOOD)]).tool(named("a"));
     let output = host.runtime(agent.max_turns(2)).invoke_structured::<City>(go()).await;
     assert_eq!(output.unwrap().into_value(), City { people: 7 });
+}
+
+async fn reasoning_in_think_tags_before_the_answer_is_skipped(host: Host) {
+    for text in ["<think>```[0]```</think>\n[7]", "Hm.</think>```json\n[7]\n```"] {
+        let runtime = host.runtime(agent(script![Reply::text(text)]));
+        assert_eq!(runtime.invoke_structured::<Vec<u8>>(go()).await.unwrap().into_value(), [7]);
+    }
 }

@@ -1,6 +1,7 @@
 //! Interrupts calls at every point, alone and in random crowds, and checks what is left.
 
 mod case;
+mod durable;
 mod neighbours;
 mod probe;
 mod scenarios;

@@ -1,0 +1,129 @@
+//! Any prefix of a stored log, read back from its JSON, folds to the state that the live call had.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::future::{pending, ready};
+use std::sync::Mutex;
+
+use futures::FutureExt;
+use proptest::prelude::*;
+
+use crate::log::State;
+use crate::middleware::Window;
+use crate::store::{Entry, HistoryStore, InMemoryStore, Log, ReadLog, Session};
+use crate::*;
+
+thread_local! {
+    /// The live state at each length of the log. What was never saved is overwritten later.
+    static LIVE: RefCell<BTreeMap<u64, State>> = RefCell::default();
+}
+
+pub(super) fn observe(entries: u64, state: &State) {
+    LIVE.with_borrow_mut(|live| live.insert(entries, state.clone()));
+}
+
+const TOOLS: [&str; 10] = [
+    "plain",
+    "ask",
+    "external",
+    "hangs",
+    "again",
+    "final",
+    "child",
+    "transfer_to_b",
+    "load_skill",
+    "none",
+];
+
+/// Each reply is a list of indices into `TOOLS`. With none, the number chooses how it ends.
+struct Replies(Mutex<std::vec::IntoIter<(Vec<usize>, u8)>>);
+
+impl Model for Replies {
+    fn reply<'a>(&'a self, _: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        let (tools, ending) = self.0.lock().unwrap().next().unwrap_or_default();
+        let calls =
+            tools.iter().map(|tool| ToolCall::new("", TOOLS[*tool], r#"{"id":"s","input":"Go."}"#));
+        let reply =
+            Reply::text("word ".repeat(40)).with_tool_calls(calls).with_usage(Usage::new(9, 4));
+        Box::pin(ready(match ending {
+            1 => Ok(reply.with_finish(Finish::Paused)),
+            2 => Ok(reply.with_finish(Finish::Length)),
+            3 => Err(ModelError::new(ModelErrorKind::Other, "down")),
+            _ => Ok(reply),
+        }))
+    }
+}
+
+fn runtime(replies: Vec<(Vec<usize>, u8)>, store: &InMemoryStore) -> Runtime {
+    let model = std::sync::Arc::new(Replies(Mutex::new(replies.into_iter())));
+    let quick = |name| Tool::new(name, "", |(): ()| ready(Ok("result ".repeat(90))));
+    let hanging = |name| Tool::new(name, "", |(): ()| pending::<Result<(), ToolError>>());
+    let agent = |id| {
+        Agent::builder(id, model.clone())
+            .tools([quick("plain"), quick("ask").needs_approval(), quick("final").ends_call()])
+            .tools([
+                Tool::external::<()>("external", ""),
+                hanging("hangs"),
+                hanging("again").idempotent(),
+            ])
+            .skills([Skill::new("s", "", "A skill.")])
+            .offer_skills(true)
+            .middleware(Window::new(900).trim_to(500))
+            .max_turns(4)
+            .answer_at_turn_limit(true)
+    };
+    let child = agent("child").build().unwrap().as_tool();
+    let first = agent("a").tool(child).handoff(agent("b").build().unwrap()).build().unwrap();
+    Runtime::builder().agent(first).history(store.clone()).build().unwrap()
+}
+
+fn fold(log: Log) -> State {
+    log.into_conversation().repair().unwrap()
+}
+
+proptest! {
+    #[test]
+    fn any_prefix_of_a_log_folds_to_the_live_state(
+        replies in prop::collection::vec((prop::collection::vec(0..TOOLS.len(), 0..4), 0..8_u8), 0..25),
+        calls in prop::collection::vec((any::<bool>(), 0..6_u8, 0..3_u8, any::<bool>()), 1..14),
+    ) {
+        LIVE.take();
+        let store = InMemoryStore::new();
+        let runtime = runtime(replies, &store);
+        let read = |from_cut| {
+            let read = ReadLog::new(Session::new("s")).with_from_last_cut(from_cut);
+            store.read_log(read).now_or_never().unwrap().unwrap()
+        };
+        for (has_message, answer, entry, is_killed) in calls {
+            let message = if has_message { "Go." } else { "" };
+            let mut call = Invocation::new("a", message).session_id("s").enable_handoff(true).note("Noon.");
+            let answers = [Answer::approve(), Answer::approve_with("{}"), Answer::result("Oslo"), Answer::deny("no")];
+            if let (Some(asked), Some(answer)) = (read(false).into_conversation().pending().last(), answers.get(answer as usize)) {
+                call = call.answer(asked.id(), answer.clone());
+            }
+            let token = CancellationToken::new();
+            let call = call.cancellation_token(token.clone());
+            let mut call = match entry {
+                0 => runtime.invoke(call).map(drop).boxed(),
+                1 => runtime.invoke_generate(call).map(drop).boxed(),
+                _ => runtime.invoke_structured::<u8>(call).map(drop).boxed(),
+            };
+            if (0..10).all(|_| (&mut call).now_or_never().is_none()) && !is_killed {
+                token.cancel();
+                prop_assert!(call.now_or_never().is_some());
+            }
+        }
+
+        let decode = |entry: &Entry| Entry::decode(0, 2, entry.encode().as_bytes()).unwrap();
+        let (entries, live) = (Vec::from_iter(read(false).entries().iter().map(decode)), LIVE.take());
+        for length in 1..=entries.len() {
+            prop_assert_eq!(&fold(Log::new(entries[..length].to_vec())), &live[&(length as u64)]);
+        }
+        // From the last cut the indices differ, and nothing else does.
+        let what_counts = |state: State| {
+            let waits = Vec::from_iter(state.batch.pending().cloned());
+            (state.next(), state.last_cut().cloned(), waits, state.status, state.call, state.skills)
+        };
+        prop_assert_eq!(what_counts(fold(read(true))), what_counts(fold(read(false))));
+    }
+}
