@@ -1,50 +1,72 @@
-//! Models for Invocant that speak OpenAI Chat Completions, OpenAI Responses and Anthropic Messages,
-//! to those vendors and to the gateways and local servers that follow them.
+//! Models for Invocant that speak the protocols of OpenAI, Anthropic, Gemini and Bedrock, to those
+//! vendors and to the gateways and local servers that follow them.
 //!
 //! A model is a protocol over a [`Transport`]. You name both: nothing is guessed from features.
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `openai` | `OpenAiChat` and `OpenAiResponses` |
+//! | `openai` | `OpenAiResponses` and `OpenAiChat` |
 //! | `anthropic` | `Anthropic` |
+//! | `gemini` | `Gemini` |
+//! | `bedrock` | `Bedrock` |
 //! | `tokio` | `TokioTransport` |
 //! | `reqwest-0-13` | `TokioTransport::from_client` |
 //! | `smol` | `SmolTransport` |
 //!
 //! ```no_run
-//! # #[cfg(all(feature = "openai", feature = "smol"))]
+//! # #[cfg(feature = "smol")]
 //! # fn agent() -> Result<(), Box<dyn std::error::Error>> {
 //! use invocant_core::Agent;
-//! use invocant_providers::{OpenAiChat, SmolTransport};
+//! use invocant_providers::SmolTransport;
 //!
-//! let model = OpenAiChat::from_env(SmolTransport::new()?, "gpt-5")?;
+//! let model = invocant_providers::model(SmolTransport::new()?, "openai/gpt-6.2-sol")?;
 //! let agent = Agent::builder("support", model).build()?;
 //! # Ok(()) }
 //! ```
 #![cfg_attr(docsrs, feature(doc_cfg))]
-// The shared parts serve all three protocols, so with fewer some of them are idle.
-#![cfg_attr(not(all(feature = "openai", feature = "anthropic")), allow(dead_code, unused_imports))]
+// The shared parts serve all five protocols, so with fewer some of them are idle.
+#![cfg_attr(
+    not(all(feature = "openai", feature = "anthropic", feature = "gemini", feature = "bedrock")),
+    allow(dead_code, unused_imports, unused_macros, unused_variables)
+)]
 
 // Imports run down this list and never up it.
+mod vendors;
+
+#[cfg(feature = "bedrock")]
+mod bedrock;
 #[cfg(feature = "openai")]
 mod chat;
+#[cfg(feature = "gemini")]
+mod gemini;
 #[cfg(feature = "anthropic")]
 mod messages;
 #[cfg(feature = "openai")]
 mod responses;
 
-#[cfg(any(feature = "openai", feature = "anthropic"))]
 mod endpoint;
 
+mod prompt;
+
+mod reply;
+
+mod schema;
+
+mod dialect;
 mod transport;
-#[cfg(any(feature = "openai", feature = "anthropic"))]
 mod wire;
 
 mod error;
 
+#[cfg(feature = "bedrock")]
+pub use bedrock::{AwsCredentials, Bedrock};
 #[cfg(feature = "openai")]
 pub use chat::OpenAiChat;
+pub use dialect::Dialect;
+pub use endpoint::HttpModel;
 pub use error::SetupError;
+#[cfg(feature = "gemini")]
+pub use gemini::Gemini;
 #[cfg(feature = "anthropic")]
 pub use messages::Anthropic;
 #[cfg(feature = "openai")]
@@ -56,3 +78,4 @@ pub use transport::TokioTransport;
 #[cfg(any(feature = "tokio", feature = "smol"))]
 pub use transport::TransportOptions;
 pub use transport::{ResponseBody, Transport};
+pub use vendors::model;

@@ -1,27 +1,31 @@
 //! Puts tool calls together from fragments, whose ids, indexes and names cannot be relied on.
 
-use invocant_core::{Opaque, ToolCall};
+use invocant_core::ToolCall;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
-use super::MAX_ID_LEN;
-use crate::wire::read::{Field, Text};
-use crate::wire::scan::record;
-use crate::wire::{Result, Sink};
+use crate::reply::memo::CallMemo;
+use crate::reply::{Draft, Sink};
+use crate::wire::Result;
+use crate::wire::read::Field;
+use crate::wire::text::Text;
 
-record! {
-    pub(super) struct Fragment<'a> {
-        index: Field<'a>,
-        id: Field<'a>,
-        function: Option<Function<'a>>,
-        extra_content: Field<'a>,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Fragment<'a> {
+    #[serde(borrow)]
+    index: Field<'a>,
+    id: Field<'a>,
+    function: Option<Function<'a>>,
+    extra_content: Field<'a>,
 }
 
-record! {
-    #[derive(Clone, Copy)]
-    struct Function<'a> {
-        name: Field<'a>,
-        arguments: Field<'a>,
-    }
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+struct Function<'a> {
+    #[serde(borrow)]
+    name: Field<'a>,
+    arguments: Field<'a>,
 }
 
 #[derive(Default)]
@@ -33,7 +37,7 @@ struct Call {
     id: String,
     name: String,
     arguments: Text,
-    extra_content: String,
+    extra_content: Option<Box<RawValue>>,
     nesting: Nesting,
 }
 
@@ -69,18 +73,19 @@ impl Calls {
             }
         };
         let call = &mut self.0[at];
-        let before = call.id.len() + call.name.len() + call.extra_content.len();
+        let before = call.id.len() + call.name.len();
         if call.id.is_empty() {
             call.id.push_str(&id);
         }
         if call.name != name {
             call.name.push_str(&name);
         }
-        if call.extra_content.is_empty() && !fragment.extra_content.is_empty() {
-            call.extra_content.push_str(fragment.extra_content.json());
+        sink.keep(call.id.len() + call.name.len() - before)?;
+        if call.extra_content.is_none() && !fragment.extra_content.is_empty() {
+            sink.keep(fragment.extra_content.json().len())?;
+            call.extra_content = Some(fragment.extra_content.to_raw());
         }
-        let grown = call.id.len() + call.name.len() + call.extra_content.len() - before;
-        sink.keep(grown + call.arguments.push_arguments(arguments))
+        sink.add_arguments(&mut call.arguments, arguments)
     }
 
     fn place(&mut self, index: Option<u64>, id: &str, name: &str, arguments: Field<'_>) -> Place {
@@ -114,7 +119,7 @@ impl Calls {
         if again.as_str() == call.arguments.as_str() { Place::Repeat } else { Place::Continues(at) }
     }
 
-    pub(super) fn finish(mut self, origin: &str) -> Vec<ToolCall> {
+    pub(super) fn add_to(mut self, draft: &mut Draft) {
         // What never got a name was no call: some servers give each fragment a new id or index.
         self.0.dedup_by(|call, earlier| {
             let is_rest =
@@ -125,17 +130,10 @@ impl Calls {
             is_rest
         });
         self.0.retain(|call| !(call.name.is_empty() && call.arguments.as_str().is_empty()));
-        let finish = |call: Call| {
-            let made = ToolCall::new(&call.id, &call.name, call.arguments.as_arguments());
-            // The mark also tells the encoder that a long id is this server's own.
-            let echo = match call.extra_content.as_str() {
-                "" if call.id.len() <= MAX_ID_LEN => return made,
-                "" => "{}".to_owned(),
-                extra => format!("{{\"extra_content\":{extra}}}"),
-            };
-            made.with_opaque(Opaque::new(origin, echo))
-        };
-        self.0.into_iter().map(finish).collect()
+        for Call { id, name, arguments, extra_content, .. } in self.0 {
+            let memo = CallMemo { extra_content, ..CallMemo::default() };
+            draft.call(ToolCall::new(&id, &name, arguments.as_arguments()), memo);
+        }
     }
 }
 

@@ -1,70 +1,69 @@
-use invocant_core::{Finish, ModelError, ModelErrorKind, Opaque, Reply, Usage};
+use invocant_core::{Citation, Finish, ModelError, ModelErrorKind, Source};
+use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 use super::calls::{Calls, Fragment};
 use super::details::Details;
-use crate::wire::read::{Field, Text, unreadable};
-use crate::wire::scan::{List, Scan, record};
-use crate::wire::write::Json;
-use crate::wire::{Decoder, Result, Sink, failure};
+use super::usage;
+use crate::reply::annotations::Annotations;
+use crate::reply::memo::Memo;
+use crate::reply::{Decoder, Draft, Sink, finish};
+use crate::wire::read::{Field, List, parse};
+use crate::wire::text::Text;
+use crate::wire::{Result, failure};
 
-record! {
-    /// A chunk of a stream, or a whole completion.
-    struct Chunk<'a> {
-        choices: List<Choice<'a>>,
-        usage: Field<'a>,
-        x_groq: Field<'a>,
-        error: Field<'a>,
-        message: Field<'a>,
-    }
+/// A chunk of a stream, or a whole completion.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    choices: List<Choice<'a>>,
+    id: Field<'a>,
+    model: Field<'a>,
+    /// Perplexity's and xAI's list of URLs.
+    citations: Field<'a>,
+    usage: Field<'a>,
+    x_groq: Field<'a>,
+    error: Field<'a>,
+    message: Field<'a>,
 }
 
-record! {
-    struct Choice<'a> {
-        index: Field<'a>,
-        delta: Option<Delta<'a>>,
-        message: Option<Box<Delta<'a>>>,
-        finish_reason: Field<'a>,
-        native_finish_reason: Field<'a>,
-        usage: Field<'a>,
-        error: Field<'a>,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Choice<'a> {
+    #[serde(borrow)]
+    index: Field<'a>,
+    delta: Option<Delta<'a>>,
+    message: Option<Box<Delta<'a>>>,
+    finish_reason: Field<'a>,
+    native_finish_reason: Field<'a>,
+    usage: Field<'a>,
+    error: Field<'a>,
 }
 
-record! {
-    struct Delta<'a> {
-        content: Field<'a>,
-        refusal: Field<'a>,
-        reasoning: Field<'a>,
-        reasoning_content: Field<'a>,
-        reasoning_details: Field<'a>,
-        extra_content: Field<'a>,
-        tool_calls: List<Fragment<'a>>,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Delta<'a> {
+    #[serde(borrow)]
+    content: Field<'a>,
+    refusal: Field<'a>,
+    reasoning: Field<'a>,
+    reasoning_content: Field<'a>,
+    reasoning_details: Field<'a>,
+    extra_content: Field<'a>,
+    annotations: Field<'a>,
+    tool_calls: List<Fragment<'a>>,
 }
 
-record! {
-    struct Part<'a> {
-        kind: Field<'a>,
-        text: Field<'a>,
-        refusal: Field<'a>,
-        thinking: Field<'a>,
-    }
-}
-
-record! {
-    /// The usage, or an object in or around it.
-    struct Counts<'a> {
-        prompt_tokens: Field<'a>,
-        completion_tokens: Field<'a>,
-        prompt_tokens_details: Field<'a>,
-        completion_tokens_details: Field<'a>,
-        prompt_cache_hit_tokens: Field<'a>,
-        cached_tokens: Field<'a>,
-        cache_write_tokens: Field<'a>,
-        reasoning_tokens: Field<'a>,
-        usage: Field<'a>,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Part<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Field<'a>,
+    text: Field<'a>,
+    refusal: Field<'a>,
+    thinking: Field<'a>,
 }
 
 #[derive(Default)]
@@ -73,11 +72,12 @@ pub(super) struct ChatDecoder {
     reasoning: Text,
     calls: Calls,
     details: Details,
-    extra_content: String,
+    annotations: Annotations,
+    cited_urls: Option<Box<RawValue>>,
+    /// Under which names the reasoning came, and what else is to go back.
+    memo: Memo,
     finish: Option<Finish>,
-    usage: Option<Usage>,
     has_choice: bool,
-    has_reasoning_content: bool,
     is_refusal: bool,
     /// Whether a gateway says that the provider behind it met the token limit.
     was_cut_upstream: bool,
@@ -104,68 +104,62 @@ impl Decoder for ChatDecoder {
         self.has_ended || self.finish.is_some()
     }
 
-    fn finish(self, origin: &str) -> Result<Reply> {
+    fn finish(self: Box<Self>, _: &Sink) -> Result<Draft> {
         if !self.has_choice && self.finish.is_none() {
             return Err(ModelError::new(
                 ModelErrorKind::InvalidReply,
                 "the stream ended with no choice in it: check the base URL and the protocol",
             ));
         }
-        let calls = self.calls.finish(origin);
+        let mut draft = Draft::default();
+        let range = draft.plain_text(self.text.into_string());
+        draft.reasoning(&self.reasoning.into_string());
+        self.annotations.add_to(&mut draft, range);
+        for url in self.cited_urls.as_deref().map(Field::from).unwrap_or_default().elements()? {
+            if let Some(url) = url.some_string() {
+                draft.cite(Citation::new(Source::new().with_url(url)), None);
+            }
+        }
+        self.calls.add_to(&mut draft);
         // A gateway may report `tool_calls` for a reply that was cut. Arguments that stop half-way
         // cannot run in any case, but empty ones, or ones that it closed, would.
         let would_run = |arguments: &str| {
             arguments.trim().is_empty() || serde_json::from_str::<IgnoredAny>(arguments).is_ok()
         };
-        let finish = match (self.finish.unwrap_or_default(), calls.last()) {
+        draft.finish = match (self.finish.unwrap_or_default(), draft.last_call()) {
             _ if self.is_refusal => Finish::Refused,
             (Finish::Stop, Some(last)) if self.was_cut_upstream && would_run(last.arguments()) => {
                 Finish::Length
             }
             (finish, _) => finish,
         };
-        let mut reply = Reply::text(self.text.into_string())
-            .with_reasoning(self.reasoning.into_string())
-            .with_tool_calls(calls)
-            .with_finish(finish);
-        if let Some(usage) = self.usage {
-            reply = reply.with_usage(usage);
-        }
-        if self.has_reasoning_content || !self.details.is_empty() || !self.extra_content.is_empty()
-        {
-            let mut echo = Json::default();
-            echo.raw("{\"reasoning_content\":").display(self.has_reasoning_content);
-            if !self.details.is_empty() {
-                self.details.write(echo.raw(",\"reasoning_details\":"));
-            }
-            if !self.extra_content.is_empty() {
-                echo.raw(",\"extra_content\":").raw(&self.extra_content);
-            }
-            echo.raw("}");
-            reply = reply.with_opaque(Opaque::new(origin, echo.into_string()));
-        }
-        Ok(reply)
+        draft.memo = Memo { reasoning_details: self.details.finish(), ..self.memo };
+        // Servers want their reasoning back under one name, and this one only if it led to tool calls.
+        draft.memo.reasoning &= draft.last_call().is_some()
+            && !draft.memo.reasoning_content
+            && draft.memo.reasoning_details.is_none();
+        Ok(draft)
     }
 }
 
 impl ChatDecoder {
     fn chunk(&mut self, json: &str, sink: &mut Sink) -> Result {
-        // Filled in place: it is large, and this runs for every event.
-        let mut chunk = Chunk::default();
-        chunk.fill(json).ok_or_else(|| unreadable(json))?;
-        let has_choices = chunk.choices.iter().next().is_some();
-        if !chunk.error.is_empty() || (!has_choices && chunk.message.is_string()) {
+        let chunk: Chunk<'_> = parse(json)?;
+        if !chunk.error.is_empty() || (chunk.choices.is_empty() && chunk.message.is_string()) {
             return Err(failure::in_band(json));
+        }
+        sink.identify(chunk.id, chunk.model);
+        // The count is noted first, since a choice may end the reply with an error.
+        usage::note_groqs(chunk.x_groq, sink);
+        usage::note(chunk.usage, sink);
+        if !chunk.citations.is_empty() {
+            replace(&mut self.cited_urls, chunk.citations, sink)?;
         }
         // Further choices come only if a user asks for them, and are not part of this reply.
         for choice in chunk.choices.iter().filter(|choice| choice.index.number().unwrap_or(0) == 0)
         {
             self.choice(choice, sink)?;
         }
-        if !chunk.x_groq.is_empty() {
-            self.count(chunk.x_groq.object::<Counts<'_>>().unwrap_or_default().usage);
-        }
-        self.count(chunk.usage);
         Ok(())
     }
 
@@ -177,9 +171,7 @@ impl ChatDecoder {
         let is_first = || self.text.as_str().is_empty() && self.calls.is_empty();
         match (&choice.delta, &choice.message) {
             (Some(delta), Some(message))
-                if is_first()
-                    && delta.content.is_empty()
-                    && delta.tool_calls.iter().next().is_none() =>
+                if is_first() && delta.content.is_empty() && delta.tool_calls.is_empty() =>
             {
                 self.delta(message, true, sink)?;
             }
@@ -187,21 +179,23 @@ impl ChatDecoder {
             (None, Some(message)) if is_first() => self.delta(message, true, sink)?,
             (None, _) => {}
         }
-        self.count(choice.usage);
+        usage::note(choice.usage, sink);
         if !choice.finish_reason.word().is_empty() {
-            let finish = finish(choice.finish_reason.word())?;
+            let finish = finish::read(choice.finish_reason.word())?;
             // A later chunk may say `stop` again, which must not clear a `length`.
             if !matches!(self.finish, Some(Finish::Length | Finish::Refused)) {
                 self.finish = Some(finish);
             }
-            self.was_cut_upstream |= is_length(&choice.native_finish_reason.word().to_lowercase());
+            self.was_cut_upstream |=
+                finish::read(choice.native_finish_reason.word())? == Finish::Length;
         }
         Ok(())
     }
 
     fn delta(&mut self, delta: &Delta<'_>, is_whole: bool, sink: &mut Sink) -> Result {
         self.has_choice = true;
-        self.has_reasoning_content |= delta.reasoning_content.is_string();
+        self.memo.reasoning_content |= delta.reasoning_content.is_string();
+        self.memo.reasoning |= self.calls.is_empty() && !delta.reasoning.word().is_empty();
         // Servers that give both give the same text twice.
         let reasoning = delta.reasoning_content.or(delta.reasoning);
         if !reasoning.is_empty() {
@@ -222,9 +216,10 @@ impl ChatDecoder {
         }
         self.refusal(delta.refusal, sink)?;
         if !delta.extra_content.is_empty() {
-            sink.release(self.extra_content.len());
-            sink.keep(delta.extra_content.json().len())?;
-            delta.extra_content.json().clone_into(&mut self.extra_content);
+            replace(&mut self.memo.extra_content, delta.extra_content, sink)?;
+        }
+        if !delta.annotations.is_empty() {
+            self.annotations.add_all(delta.annotations, sink)?;
         }
         delta.tool_calls.iter().try_for_each(|fragment| self.calls.push(fragment, is_whole, sink))
     }
@@ -246,7 +241,6 @@ impl ChatDecoder {
         }
     }
 
-    #[inline]
     fn refusal(&mut self, piece: Field<'_>, sink: &mut Sink) -> Result {
         if piece.word().is_empty() {
             return Ok(());
@@ -254,48 +248,15 @@ impl ChatDecoder {
         self.is_refusal = true;
         sink.say(&mut self.text, piece)
     }
+}
 
-    #[inline]
-    fn count(&mut self, usage: Field<'_>) {
-        if !usage.is_empty() {
-            self.usage = read_usage(usage).or(self.usage);
-        }
+/// Keeps the latest of a value that a stream may repeat.
+fn replace(kept: &mut Option<Box<RawValue>>, new: Field<'_>, sink: &mut Sink) -> Result {
+    let old = kept.as_ref().map_or("", |old| old.get());
+    if old != new.json() {
+        sink.release(old.len());
+        sink.keep(new.json().len())?;
+        *kept = Some(new.to_raw());
     }
-}
-
-fn read_usage(usage: Field<'_>) -> Option<Usage> {
-    let usage: Counts<'_> = usage.object()?;
-    let (input, output) = (usage.prompt_tokens.number(), usage.completion_tokens.number());
-    input.or(output)?;
-    let of_input: Counts<'_> = usage.prompt_tokens_details.object().unwrap_or_default();
-    let of_output: Counts<'_> = usage.completion_tokens_details.object().unwrap_or_default();
-    let cached = of_input.cached_tokens.or(usage.prompt_cache_hit_tokens).or(usage.cached_tokens);
-    let reasoning = of_output.reasoning_tokens.or(usage.reasoning_tokens);
-    Some(
-        Usage::new(input.unwrap_or(0), output.unwrap_or(0))
-            .with_cached_tokens(cached.number().unwrap_or(0))
-            .with_cache_write_tokens(of_input.cache_write_tokens.number().unwrap_or(0))
-            .with_reasoning_tokens(reasoning.number().unwrap_or(0)),
-    )
-}
-
-fn is_length(word: &str) -> bool {
-    matches!(word, "length" | "model_length" | "max_tokens" | "max_output_tokens")
-}
-
-fn finish(word: &str) -> Result<Finish> {
-    let failed = |kind| {
-        Err(ModelError::new(
-            kind,
-            format!("the server gave up in mid-reply, with the reason {word}"),
-        ))
-    };
-    Ok(match word.to_lowercase().as_str() {
-        "stop" | "tool_calls" | "function_call" | "end_turn" | "tool_use" | "eos" => Finish::Stop,
-        "content_filter" | "refusal" | "safety" => Finish::Refused,
-        "error" | "insufficient_system_resource" => return failed(ModelErrorKind::Overloaded),
-        "abort" | "network_error" => return failed(ModelErrorKind::CutOff),
-        known if is_length(known) => Finish::Length,
-        _ => word.into(),
-    })
+    Ok(())
 }

@@ -1,19 +1,24 @@
 //! `reasoning_details`, which a stream gives in fragments and the server wants back whole.
 
-use crate::wire::read::{Field, Text};
-use crate::wire::scan::record;
-use crate::wire::write::{Json, patch, quoted};
-use crate::wire::{Result, Sink};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
-record! {
-    struct Fragment<'a> {
-        kind: Field<'a>,
-        index: Field<'a>,
-        id: Field<'a>,
-        text: Field<'a>,
-        summary: Field<'a>,
-        signature: Field<'a>,
-    }
+use crate::reply::Sink;
+use crate::wire::Result;
+use crate::wire::read::Field;
+use crate::wire::text::Text;
+use crate::wire::write::{Object, Verbatim, raw};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fragment<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Field<'a>,
+    index: Field<'a>,
+    id: Field<'a>,
+    text: Field<'a>,
+    summary: Field<'a>,
+    signature: Field<'a>,
 }
 
 #[derive(Default)]
@@ -44,7 +49,7 @@ impl Details {
         is_whole: bool,
         sink: &mut Sink,
     ) -> Result<Field<'a>> {
-        let fragment: Fragment<'a> = json.object().unwrap_or_default();
+        let fragment: Fragment<'a> = json.members();
         let (member, piece) = match fragment.kind.word() {
             "reasoning.text" => (Some("text"), fragment.text),
             "reasoning.summary" => (Some("summary"), fragment.summary),
@@ -84,20 +89,18 @@ impl Details {
         Ok(piece)
     }
 
-    pub(super) fn write(self, out: &mut Json) {
-        out.raw("[");
-        for detail in self.0 {
-            let Some(member) = detail.member.filter(|_| detail.is_joined) else {
-                out.next(&detail.first);
-                continue;
-            };
-            let text = quoted(&detail.text.into_string());
-            let changes = [(member, text), ("id", detail.id), ("signature", detail.signature)];
-            out.next(&patch(
-                &detail.first,
-                changes.into_iter().filter(|(_, json)| !json.is_empty()),
-            ));
-        }
-        out.raw("]");
+    pub(super) fn finish(self) -> Option<Box<RawValue>> {
+        (!self.is_empty()).then(|| raw(Vec::from_iter(self.0.into_iter().map(Detail::finish))))
+    }
+}
+
+impl Detail {
+    fn finish(self) -> Box<RawValue> {
+        let Some(member) = self.member.filter(|_| self.is_joined) else {
+            return raw(Verbatim(&self.first));
+        };
+        let given = |json| Some(Verbatim(json)).filter(|json| !json.0.is_empty());
+        let joined = Object::parse(&self.first).with(member, self.text.into_string());
+        raw(joined.with("id", given(&self.id)).with("signature", given(&self.signature)))
     }
 }

@@ -1,200 +1,241 @@
-use invocant_core::{Content, Message, ModelRequest, Reply, Tool, ToolChoice, ToolResult};
+use std::borrow::Cow;
 
-use super::{Echo, MAX_ID_LEN};
-use crate::endpoint::Endpoint;
-use crate::wire::ids::{self, Ids};
-use crate::wire::read::parse;
-use crate::wire::schema;
-use crate::wire::write::{Body, Json};
+use invocant_core::ReasoningEffort;
+use serde::Serialize;
+use serde_json::json;
+use serde_json::value::RawValue;
 
-pub(super) fn encode(endpoint: &Endpoint, request: &ModelRequest<'_>, body: &mut Body<'_>) {
-    body.field("messages", |out| History::write(out, endpoint, request));
-    if !request.tools().is_empty() {
-        body.field("tools", |out| tools(out, request.tools()));
-        match request.tool_choice() {
-            ToolChoice::None => body.constant("tool_choice", "\"none\""),
-            ToolChoice::Required => body.constant("tool_choice", "\"required\""),
-            ToolChoice::Named { name, .. } => body.field("tool_choice", |out| {
-                out.raw(r#"{"type":"function","function":{"name":"#).string(name).raw("}}");
+use crate::dialect::Dialect;
+use crate::prompt::{
+    Attachment, Choice, Kind, PLACEHOLDER_SIGNATURE, Piece, Prompt, Replayed, Said, Turn, Url,
+};
+use crate::wire::is_blank;
+use crate::wire::write::{Object, TextOr, Verbatim, raw, unless_empty};
+
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+enum Message<'a> {
+    System { content: Cow<'a, str> },
+    User { content: TextOr<'a, Part<'a>> },
+    Assistant(Assistant<'a>),
+    Tool { tool_call_id: &'a str, content: &'a str },
+}
+
+#[derive(Default, Serialize)]
+struct Assistant<'a> {
+    content: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_details: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<ToolCall<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct ToolCall<'a> {
+    id: &'a str,
+    function: Called<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Box<RawValue>>,
+}
+
+#[derive(Serialize)]
+struct Called<'a> {
+    name: &'a str,
+    arguments: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    Text { text: Cow<'a, str> },
+    ImageUrl { image_url: ImageUrl<'a> },
+    File { file: File<'a> },
+    InputAudio { input_audio: InputAudio<'a> },
+}
+
+#[derive(Serialize)]
+struct ImageUrl<'a> {
+    url: Url<'a>,
+}
+
+#[derive(Serialize)]
+struct File<'a> {
+    filename: &'a str,
+    file_data: Url<'a>,
+}
+
+#[derive(Serialize)]
+struct InputAudio<'a> {
+    data: &'a str,
+    format: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    function: Function<'a>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: Verbatim<'a>,
+}
+
+pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
+    let (target, settings, dialect) = (prompt.target, &prompt.settings, &prompt.target.dialect);
+    let tools = Vec::from_iter(prompt.tools.own.iter().map(|tool| Tool {
+        function: Function {
+            name: &tool.name,
+            description: tool.description,
+            parameters: Verbatim(&tool.schema),
+        },
+    }));
+    let tool_choice = match prompt.tools.choice {
+        Choice::Auto => None,
+        Choice::None => Some(json!("none")),
+        Choice::Required => Some(json!("required")),
+        Choice::Named(name) => Some(json!({"type": "function", "function": {"name": name}})),
+    };
+    let format = prompt.format.as_ref().map(|format| {
+        Object::new()
+            .with("type", "json_schema")
+            .with("json_schema", format.for_openai(Object::new()))
+    });
+    // OpenAI's reasoning models refuse `max_tokens`, and many other servers know nothing else.
+    let token_limit = if dialect.settings.needs_max_completion_tokens {
+        "max_completion_tokens"
+    } else {
+        "max_tokens"
+    };
+    let off_switch =
+        dialect.reasoning.off_switch.filter(|_| settings.effort == Some(ReasoningEffort::Off));
+    Object::new()
+        .with("model", &target.model)
+        .with("stream", target.streams.then_some(true))
+        .with("stream_options", target.streams.then_some(Verbatim(r#"{"include_usage":true}"#)))
+        .with(token_limit, settings.max_output_tokens)
+        .with("temperature", settings.temperature)
+        .with("top_p", settings.top_p)
+        .with("stop", settings.stop_sequences)
+        .with(
+            "reasoning_effort",
+            settings.effort_word(&dialect.reasoning).filter(|_| off_switch.is_none()),
+        )
+        .with("thinking", off_switch.map(|kind| json!({"type": kind})))
+        .with("parallel_tool_calls", settings.parallel_tool_calls)
+        .with(dialect.settings.user_field.unwrap_or_default(), settings.user)
+        .with("prompt_cache_key", settings.cache_key)
+        .with("response_format", format)
+        .with("tool_choice", tool_choice)
+        .with("tools", unless_empty(&tools))
+        .with("messages", messages(prompt))
+}
+
+fn messages<'a>(prompt: &'a Prompt<'_>) -> Vec<Message<'a>> {
+    let dialect = &prompt.target.dialect;
+    let mut messages = Vec::with_capacity(prompt.turns.len() + 1);
+    messages.extend(prompt.system().map(|content| Message::System { content }));
+    for turn in &prompt.turns {
+        let message = match (turn, messages.last_mut()) {
+            // Many chat templates refuse two user messages in a row.
+            (Turn::User(said), Some(Message::User { content })) => {
+                append(content, said);
+                continue;
+            }
+            (Turn::User(said), last) => {
+                if dialect.history.needs_reply_after_results
+                    && matches!(last, Some(Message::Tool { .. }))
+                {
+                    let content = Some("I have the tools' results.".into());
+                    messages
+                        .push(Message::Assistant(Assistant { content, ..Assistant::default() }));
+                }
+                let mut content = TextOr::Text("".into());
+                append(&mut content, said);
+                Message::User { content }
+            }
+            (Turn::Note(text), _) => Message::System { content: (*text).into() },
+            (Turn::Reply(reply), _) => Message::Assistant(assistant(reply, dialect)),
+            (Turn::Result(result), _) => {
+                Message::Tool { tool_call_id: &result.id, content: &result.said.text }
+            }
+        };
+        messages.push(message);
+    }
+    messages
+}
+
+fn append<'a>(content: &mut TextOr<'a, Part<'a>>, said: &'a Said<'_>) {
+    let text_part = |text: Cow<'a, str>| (!is_blank(&text)).then_some(Part::Text { text });
+    let added = || {
+        text_part(Cow::Borrowed(&said.text)).into_iter().chain(said.attachments.iter().map(part))
+    };
+    match content {
+        TextOr::Parts(parts) => parts.extend(added()),
+        TextOr::Text(text) if !said.attachments.is_empty() => {
+            *content = TextOr::Parts(text_part(text.clone()).into_iter().chain(added()).collect());
+        }
+        TextOr::Text(text) if text.is_empty() => *text = Cow::Borrowed(&said.text),
+        TextOr::Text(text) => text.to_mut().extend(["\n\n", &said.text]),
+    }
+}
+
+fn part<'a>(attachment: &'a Attachment<'_>) -> Part<'a> {
+    match attachment.kind {
+        Kind::Image => Part::ImageUrl { image_url: ImageUrl { url: attachment.url() } },
+        Kind::Audio => {
+            let format = if attachment.media_type == "audio/wav" { "wav" } else { "mp3" };
+            Part::InputAudio { input_audio: InputAudio { data: attachment.data.as_str(), format } }
+        }
+        _ => Part::File {
+            file: File {
+                filename: attachment.name.unwrap_or("document.pdf"),
+                file_data: attachment.url(),
+            },
+        },
+    }
+}
+
+fn assistant<'a>(reply: &'a Replayed<'_>, dialect: &Dialect) -> Assistant<'a> {
+    let mut message = Assistant::default();
+    for piece in &reply.pieces {
+        match piece {
+            Piece::Text { text, .. } => message.content = Some(Cow::Borrowed(text)),
+            Piece::Call(call) => message.tool_calls.push(ToolCall {
+                id: &call.id,
+                function: Called { name: &call.name, arguments: &call.arguments },
+                extra_content: call.memo.extra_content.clone(),
             }),
-            _ => {}
+            Piece::Block(_) => {}
         }
     }
-    if let Some(output) = request.output_schema().filter(|_| endpoint.has_schema_mode) {
-        body.field("response_format", |out| {
-            out.raw(r#"{"type":"json_schema","json_schema":{"#);
-            schema::write_for_openai(out, output);
-            out.raw("}}");
-        });
+    if let Some(memo) = &reply.memo {
+        message.reasoning_content = memo.reasoning_content.then_some(reply.reasoning);
+        message.reasoning = memo.reasoning.then_some(reply.reasoning);
+        message.reasoning_details = memo.reasoning_details.as_deref();
+        message.extra_content = memo.extra_content.as_deref();
     }
-    if let Some(tokens) = endpoint.max_output_tokens {
-        body.field(token_limit_field(endpoint), |out| _ = out.display(tokens));
-    }
-    if endpoint.streams {
-        body.constant("stream", "true");
-        body.constant("stream_options", r#"{"include_usage":true}"#);
-    }
-}
-
-/// OpenAI's reasoning models refuse `max_tokens`, and many other servers know nothing else.
-fn token_limit_field(endpoint: &Endpoint) -> &'static str {
-    let (host, model) = (endpoint.host(), endpoint.model.as_str());
-    let version = |family| model.strip_prefix(family).and_then(|rest: &str| rest.chars().next());
-    let is_openai = host.ends_with("api.openai.com")
-        || host.ends_with(".openai.azure.com")
-        || host.ends_with(".cognitiveservices.azure.com")
-        || matches!(version("o"), Some('1'..='9'))
-        || matches!(version("gpt-"), Some('5'..='9'));
-    if is_openai { "max_completion_tokens" } else { "max_tokens" }
-}
-
-fn tools(out: &mut Json, tools: &[Tool]) {
-    out.raw("[");
-    for tool in tools {
-        out.next(r#"{"type":"function","function":{"name":"#).string(tool.name());
-        out.raw(r#","description":"#).string(tool.description());
-        out.raw(r#","parameters":"#).raw(tool.schema_json()).raw("}}");
-    }
-    out.raw("]");
-}
-
-struct History<'a> {
-    out: &'a mut Json,
-    origin: &'a str,
-    ids: Ids<'a>,
-    /// Mistral's models take only ids of nine letters and digits, and no user right after a tool.
-    is_mistral: bool,
-    is_after_tool: bool,
-    /// What goes into the next user message. Many chat templates refuse two in a row.
-    said: Vec<&'a Content>,
-    /// Results with images, which only a user message can carry.
-    shown: Vec<&'a ToolResult>,
-}
-
-impl<'a> History<'a> {
-    fn write(out: &'a mut Json, endpoint: &'a Endpoint, request: &ModelRequest<'a>) {
-        out.raw("[");
-        if !request.system_prompt().is_empty() {
-            out.next(r#"{"role":"system","content":"#).string(request.system_prompt()).raw("}");
+    // Calls that another model made lack what this one insists on, and get a stand-in for it.
+    let has_reasoning = message.reasoning.is_some() || message.reasoning_details.is_some();
+    if let Some(first) = message.tool_calls.first_mut().filter(|_| !has_reasoning) {
+        if dialect.reasoning.needs_content_on_calls {
+            // Kimi takes an empty string for none.
+            message.reasoning_content.get_or_insert(" ");
         }
-        let model = endpoint.model.to_ascii_lowercase();
-        let mut history = Self {
-            out,
-            origin: &endpoint.origin,
-            ids: Ids::default(),
-            is_mistral: endpoint.host().ends_with("mistral.ai")
-                || model.contains("stral")
-                || model.contains("ixtral"),
-            is_after_tool: false,
-            said: Vec::new(),
-            shown: Vec::new(),
-        };
-        for message in request.messages() {
-            match message {
-                Message::Assistant { reply, .. } => history.reply(reply),
-                Message::Tool { result, .. } => history.result(result),
-                _ if message.content().is_blank() => {}
-                _ => history.said.push(message.content()),
-            }
-        }
-        history.user();
-        history.out.raw("]");
-    }
-
-    fn reply(&mut self, reply: &'a Reply) {
-        let (text, calls) = (reply.content().text(), reply.tool_calls());
-        let has_text = !text.trim_start().is_empty();
-        if !has_text && calls.is_empty() {
-            return;
-        }
-        self.user();
-        self.is_after_tool = false;
-        let out = self.out.next(r#"{"role":"assistant","content":"#);
-        _ = if has_text { out.string(text) } else { out.raw("null") };
-        echo(out, reply.opaque(self.origin), reply.reasoning());
-        if !calls.is_empty() {
-            out.raw(r#","tool_calls":["#);
-            for call in calls {
-                let (id, opaque) = (call.id(), call.opaque(self.origin));
-                let is_valid = match self.is_mistral {
-                    true => id.len() == 9 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()),
-                    false => id.len() <= MAX_ID_LEN,
-                };
-                self.ids.call(out.next(r#"{"id":"#), call, is_valid || opaque.is_some());
-                out.raw(r#","type":"function","function":{"name":""#).raw(&ids::name(call));
-                out.raw(r#"","arguments":"#).string(call.valid_arguments()).raw("}");
-                echo(out, opaque, "");
-                out.raw("}");
-            }
-            out.raw("]");
-        }
-        out.raw("}");
-    }
-
-    fn result(&mut self, result: &'a ToolResult) {
-        let content = result.content();
-        let has_images = !content.images().is_empty();
-        let text = match content.text() {
-            "" if has_images => "The result is in the images that follow.",
-            text => text,
-        };
-        self.ids.result(self.out.next(r#"{"role":"tool","tool_call_id":"#), result);
-        self.out.raw(r#","content":"#).string(text).raw("}");
-        self.is_after_tool = true;
-        if has_images {
-            self.shown.push(result);
+        if dialect.reasoning.needs_signature_on_calls {
+            first.extra_content.get_or_insert_with(|| {
+                raw(json!({"google": {"thought_signature": PLACEHOLDER_SIGNATURE}}))
+            });
         }
     }
-
-    fn user(&mut self) {
-        if self.said.is_empty() && self.shown.is_empty() {
-            return;
-        }
-        if self.is_mistral && self.is_after_tool {
-            self.out.next(r#"{"role":"assistant","content":"I have the tools' results."}"#);
-        }
-        let out = self.out.next(r#"{"role":"user","content":"#);
-        if self.shown.is_empty() && self.said.iter().all(|content| content.images().is_empty()) {
-            for (index, content) in self.said.iter().enumerate() {
-                out.raw(if index == 0 { "\"" } else { "\\n\\n" }).escaped(content.text());
-            }
-            out.raw("\"}");
-        } else {
-            out.raw("[");
-            for result in self.shown.drain(..) {
-                parts(
-                    out,
-                    &format!("From the result of the tool {}:", result.name()),
-                    result.content(),
-                );
-            }
-            self.said.iter().for_each(|content| parts(out, content.text(), content));
-            out.raw("]}");
-        }
-        self.said.clear();
-    }
-}
-
-fn parts(out: &mut Json, text: &str, with_images: &Content) {
-    if !text.trim_start().is_empty() {
-        out.next(r#"{"type":"text","text":"#).string(text).raw("}");
-    }
-    for image in with_images.images() {
-        out.next(r#"{"type":"image_url","image_url":{"url":"#).string(image.url()).raw("}}");
-    }
-}
-
-/// Writes the members that this server gave with a reply or a call.
-#[inline]
-fn echo(out: &mut Json, opaque: Option<&str>, reasoning: &str) {
-    let Some(Ok(echo)) = opaque.map(parse::<Echo<'_>>) else { return };
-    if !echo.reasoning_content.is_empty() {
-        out.raw(r#","reasoning_content":"#).string(reasoning);
-    }
-    if !echo.reasoning_details.is_empty() {
-        out.raw(r#","reasoning_details":"#).raw(echo.reasoning_details.json());
-    }
-    if !echo.extra_content.is_empty() {
-        out.raw(r#","extra_content":"#).raw(echo.extra_content.json());
-    }
+    message
 }

@@ -4,50 +4,59 @@ mod calls;
 mod decode;
 mod details;
 mod encode;
+mod usage;
 
-use std::sync::Arc;
-
-use crate::endpoint::{Endpoint, Protocol, model_methods};
-use crate::wire::read::Field;
-use crate::wire::scan::record;
+use crate::endpoint::{Protocol, forward_to_http_model};
+use crate::wire::sse;
+use crate::{HttpModel, SetupError, Transport, dialect};
 
 const PROTOCOL: Protocol = Protocol {
-    name: "openai-chat",
-    provider: "openai",
+    name: dialect::CHAT,
     default_url: "https://api.openai.com/v1",
-    version: "",
-    path: "/chat/completions",
     url_variable: "OPENAI_BASE_URL",
     keys: &[("OPENAI_API_KEY", "authorization")],
     headers: &[],
+    base_path: str::to_owned,
+    path: |_| "/chat/completions".to_owned(),
+    encode: encode::encode,
+    framing: sse::framing,
+    decoder: |_| Box::new(decode::ChatDecoder::default()),
 };
-
-/// The longest id of a tool call that OpenAI takes.
-const MAX_ID_LEN: usize = 40;
 
 /// A model behind OpenAI's Chat Completions protocol, which most gateways and local servers speak.
 ///
-/// [`from_env`](Self::from_env) reads `OPENAI_API_KEY` and `OPENAI_BASE_URL`. Cloning it is cheap,
-/// and cancelling a call closes its request.
+/// For OpenAI itself use [`OpenAiResponses`](crate::OpenAiResponses): on this protocol its current
+/// models cannot reason in a request that has tools. The settings are those of [`HttpModel`].
 ///
 /// ```
 /// # use invocant_providers::{OpenAiChat, SetupError, Transport};
 /// fn local(transport: impl Transport) -> Result<OpenAiChat, SetupError> {
-///     let model = OpenAiChat::new(transport, "qwen3").base_url("http://localhost:11434/v1")?;
-///     Ok(model.body_field("temperature", 0.2))
+///     OpenAiChat::new(transport, "qwen3").base_url("http://localhost:11434/v1")
 /// }
 /// ```
 #[derive(Clone)]
-pub struct OpenAiChat(Arc<Endpoint>);
+pub struct OpenAiChat(HttpModel);
 
-model_methods!(OpenAiChat, PROTOCOL, encode::encode, decode::ChatDecoder);
+impl OpenAiChat {
+    /// The model of this name at OpenAI's own URL, with no key yet.
+    pub fn new(transport: impl Transport, model: impl Into<String>) -> Self {
+        Self(HttpModel::new(&PROTOCOL, transport, model.into()))
+    }
 
-record! {
-    /// The opaque data of a reply or a call, which is a stored format.
-    struct Echo<'a> {
-        /// Whether the reasoning came as `reasoning_content`. Servers that use that want it back.
-        reasoning_content: Field<'a>,
-        reasoning_details: Field<'a>,
-        extra_content: Field<'a>,
+    /// Like [`new`](Self::new), with `OPENAI_API_KEY` and `OPENAI_BASE_URL` as they are now.
+    ///
+    /// Neither has to be set: a local server needs no key, and a request for OpenAI's URL with no key
+    /// fails before it is sent.
+    ///
+    /// # Errors
+    ///
+    /// If the base URL is set and is not one.
+    pub fn from_env(
+        transport: impl Transport,
+        model: impl Into<String>,
+    ) -> Result<Self, SetupError> {
+        Self::new(transport, model).0.try_change(|endpoint| endpoint.read_environment()).map(Self)
     }
 }
+
+forward_to_http_model!(OpenAiChat);

@@ -1,5 +1,6 @@
 //! The two timeouts of an exchange, on one timer.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -9,7 +10,7 @@ use futures_core::Stream;
 use invocant_core::executor::{now, sleep};
 use invocant_core::{BoxFuture, ModelError, ModelErrorKind};
 
-use super::Endpoint;
+use super::state::Endpoint;
 use crate::ResponseBody;
 use crate::wire::Result;
 
@@ -39,7 +40,7 @@ impl Watch {
 
 impl Clock {
     pub(super) fn new(endpoint: &Endpoint) -> Self {
-        let idle = if endpoint.streams { endpoint.idle_timeout } else { Duration::MAX };
+        let idle = if endpoint.target.streams { endpoint.idle_timeout } else { Duration::MAX };
         Self {
             idle: Watch { limit: idle, since: None },
             content: Watch { limit: endpoint.content_timeout, since: None },
@@ -58,8 +59,17 @@ impl Clock {
         self.timer = None;
     }
 
+    /// Waits for `future`, or for a timeout.
+    pub(super) async fn wait<T>(&mut self, mut future: BoxFuture<'_, T>) -> Result<T> {
+        poll_fn(|cx| {
+            let polled = future.as_mut().poll(cx);
+            self.watch(cx, polled)
+        })
+        .await
+    }
+
     /// Passes on what the server's side gave, or else waits on the timer.
-    pub(super) fn watch<T>(&mut self, cx: &mut Context<'_>, polled: Poll<T>) -> Poll<Result<T>> {
+    fn watch<T>(&mut self, cx: &mut Context<'_>, polled: Poll<T>) -> Poll<Result<T>> {
         match polled {
             Poll::Ready(value) => {
                 self.idle.since = None;

@@ -2,13 +2,16 @@
 
 use std::time::{Duration, SystemTime};
 
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, Uri};
 use invocant_core::{ModelError, ModelErrorKind};
 
-use super::Endpoint;
+use super::state::Endpoint;
 use crate::ResponseBody;
+use crate::transport::ViaProxy;
 use crate::wire::failure;
 
+/// In a browser or a worker `SystemTime::now` panics.
+const HAS_CLOCK: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
 const MAX_MESSAGE_CHARS: usize = 500;
 const REQUEST_ID_HEADERS: [&str; 5] =
     ["x-request-id", "request-id", "apim-request-id", "x-amzn-requestid", "mistral-correlation-id"];
@@ -23,6 +26,7 @@ pub(super) struct Head {
     request_id: Option<String>,
     retry_after: Option<Duration>,
     should_retry: Option<bool>,
+    proxy: Option<ViaProxy>,
 }
 
 impl Head {
@@ -34,9 +38,11 @@ impl Head {
             request_id: request_id.map(str::to_owned),
             retry_after: None,
             should_retry: None,
+            proxy: None,
         };
         if !status.is_success() {
             head.retry_after = retry_after(headers);
+            head.proxy = response.extensions().get().cloned();
             head.should_retry = text(headers, "x-should-retry").and_then(|word| word.parse().ok());
         }
         (head, response.into_body())
@@ -54,17 +60,16 @@ impl Head {
         failure::from_status(self.status.as_u16(), body)
     }
 
-    #[cold]
     pub(super) fn complete(
         &self,
         error: ModelError,
         endpoint: &Endpoint,
-        credential: Option<&HeaderValue>,
+        secrets: &[HeaderValue],
     ) -> ModelError {
         // An error with a source is the transport's, and quotes nothing that the server said.
         let mut error = match std::error::Error::source(&error) {
             Some(_) => error,
-            None => cleaned(&error, endpoint, credential),
+            None => cleaned(&error, &self.hint(endpoint), endpoint, secrets),
         };
         if let Some(id) = &self.request_id {
             error = error.with_request_id(id);
@@ -77,22 +82,38 @@ impl Head {
         }
         error.with_status(self.status.as_u16())
     }
+
+    /// Where to look, for the statuses that often come from something other than the model's server.
+    fn hint(&self, endpoint: &Endpoint) -> String {
+        match (self.status.as_u16(), &self.proxy) {
+            (403 | 407 | 500..=504, Some(ViaProxy(proxy))) => format!(
+                "; this may be the answer of the proxy {proxy}: to reach {} directly, add it to NO_PROXY",
+                endpoint.address.host()
+            ),
+            (404 | 405, _) => format!(
+                "; the request went to {}: check the base URL and the model's name",
+                endpoint.address.shown(&(endpoint.protocol.path)(&endpoint.target))
+            ),
+            _ => String::new(),
+        }
+    }
 }
 
 /// `error` as one short line, without the secrets that a server may have quoted back.
 fn cleaned(
     error: &ModelError,
+    hint: &str,
     endpoint: &Endpoint,
-    credential: Option<&HeaderValue>,
+    secrets: &[HeaderValue],
 ) -> ModelError {
     let is_secret = |name: &str| SECRET_NAMES.iter().any(|word| name.to_lowercase().contains(word));
     let headers = endpoint.headers.iter().filter(|(name, _)| is_secret(name.as_str()));
-    let headers = headers.map(|(_, value)| value).chain(credential);
+    let headers = headers.map(|(_, value)| value).chain(secrets);
     // A scheme such as `Bearer` comes first.
     let headers =
         headers.filter_map(|value| str::from_utf8(value.as_bytes()).ok()?.rsplit(' ').next());
-    let sent = endpoint.uri.query().unwrap_or_default().split('&');
-    let given = endpoint.query.iter().map(|(name, value)| (&**name, &**value));
+    let sent = endpoint.uri.as_ref().ok().and_then(Uri::query).unwrap_or_default().split('&');
+    let given = endpoint.address.query.iter().map(|(name, value)| (&**name, &**value));
     let query = sent.filter_map(|pair| pair.split_once('=')).chain(given);
     let query = query.filter(|(name, _)| is_secret(name)).map(|(_, value)| value);
 
@@ -102,8 +123,9 @@ fn cleaned(
     for secret in headers.chain(query).filter(|secret| secret.len() >= SHORTEST_SECRET) {
         message = message.replace(secret, "[hidden]");
     }
-    let cleaned =
-        ModelError::new(error.kind(), one_line(&message)).with_retryable(error.is_retryable());
+    let cleaned = ModelError::new(error.kind(), one_line(&message) + hint)
+        .with_retryable(error.is_retryable());
+    let cleaned = error.retry_after().into_iter().fold(cleaned, ModelError::with_retry_after);
     error.request_id().map(one_line).into_iter().fold(cleaned, ModelError::with_request_id)
 }
 
@@ -127,7 +149,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let date = |name| httpdate::parse_http_date(text(headers, name)?).ok();
     number("retry-after-ms", 1000.0).or_else(|| number("retry-after", 1.0)).or_else(|| {
         // The server's own clock is the one that its date is on.
-        let now = date("date").unwrap_or_else(SystemTime::now);
+        let now = date("date").or_else(|| HAS_CLOCK.then(SystemTime::now))?;
         date("retry-after")?.duration_since(now).ok()
     })
 }

@@ -1,96 +1,80 @@
-use invocant_core::{Finish, ModelError, ModelErrorKind, Reply, ToolCall, Usage};
-use serde::de::IgnoredAny;
+use invocant_core::{Finish, ModelError, ModelErrorKind, Usage};
+use serde::Deserialize;
 
-use crate::wire::layout::Assembly;
-use crate::wire::read::{Field, Text, parse};
-use crate::wire::scan::record;
-use crate::wire::write::{patch, quoted};
-use crate::wire::{Decoder, Result, Sink, failure};
+use super::block::{Block, Kind, Start};
+use super::built_in;
+use crate::reply::{Decoder, Draft, Sink, finish};
+use crate::wire::read::{Field, parse};
+use crate::wire::{Result, failure};
 
-record! {
-    struct Event<'a> {
-        kind: Field<'a>,
-        index: Field<'a>,
-        delta: Option<Delta<'a>>,
-        content_block: Field<'a>,
-        message: Field<'a>,
-        usage: Field<'a>,
-        error: Field<'a>,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Field<'a>,
+    index: Field<'a>,
+    delta: Option<Delta<'a>>,
+    content_block: Field<'a>,
+    message: Field<'a>,
+    usage: Field<'a>,
+    error: Field<'a>,
 }
 
-record! {
-    struct Delta<'a> {
-        kind: Field<'a>,
-        text: Field<'a>,
-        partial_json: Field<'a>,
-        thinking: Field<'a>,
-        signature: Field<'a>,
-        stop_reason: Field<'a>,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Delta<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Field<'a>,
+    text: Field<'a>,
+    partial_json: Field<'a>,
+    thinking: Field<'a>,
+    signature: Field<'a>,
+    citation: Field<'a>,
+    stop_reason: Field<'a>,
+    stop_details: Field<'a>,
 }
 
-record! {
-    struct Whole<'a> {
-        content: Field<'a>,
-        stop_reason: Field<'a>,
-        usage: Field<'a>,
-        error: Field<'a>,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Whole<'a> {
+    #[serde(borrow)]
+    id: Field<'a>,
+    model: Field<'a>,
+    content: Field<'a>,
+    stop_reason: Field<'a>,
+    stop_details: Field<'a>,
+    usage: Field<'a>,
+    error: Field<'a>,
 }
 
-record! {
-    struct Start<'a> {
-        kind: Field<'a>,
-        text: Field<'a>,
-        thinking: Field<'a>,
-        signature: Field<'a>,
-        id: Field<'a>,
-        name: Field<'a>,
-        input: Field<'a>,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StopDetails<'a> {
+    #[serde(borrow)]
+    explanation: Field<'a>,
 }
 
-record! {
-    /// The usage, or its object of details.
-    struct Counts<'a> {
-        input_tokens: Field<'a>,
-        output_tokens: Field<'a>,
-        cache_read_input_tokens: Field<'a>,
-        cache_creation_input_tokens: Field<'a>,
-        output_tokens_details: Field<'a>,
-        thinking_tokens: Field<'a>,
-    }
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Kind {
-    #[default]
-    Text,
-    Thinking,
-    Call,
-    /// Redacted thinking, the work of a tool that the server runs itself, or something newer.
-    Other,
-}
-
-#[derive(Default)]
-struct Block {
-    kind: Kind,
-    index: Option<u64>,
-    /// The JSON that it started as, unless it is text.
-    start: String,
-    /// The text, the thinking or the input, as deltas have given it.
-    text: Text,
-    signature: Text,
-    /// Whether it had a delta of an unknown kind, so that it cannot be put together.
-    is_partial: bool,
+/// The usage, or its object of details.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Counts<'a> {
+    #[serde(borrow)]
+    input_tokens: Field<'a>,
+    output_tokens: Field<'a>,
+    cache_read_input_tokens: Field<'a>,
+    cache_creation_input_tokens: Field<'a>,
+    output_tokens_details: Field<'a>,
+    thinking_tokens: Field<'a>,
 }
 
 #[derive(Default)]
 pub(super) struct MessagesDecoder {
     blocks: Vec<Block>,
     calls: usize,
+    citations: usize,
+    provider_calls: built_in::Calls,
     finish: Option<Finish>,
+    stop_details: Option<String>,
     /// Uncached input, cache reads, cache writes, output, thinking.
     counts: [Option<u64>; 5],
     has_started: bool,
@@ -114,10 +98,10 @@ impl Decoder for MessagesDecoder {
                 let message = "the stream began a second message before it ended the first";
                 return Err(ModelError::new(ModelErrorKind::CutOff, message));
             }
-            "message_start" => self.message(&event.message.object().unwrap_or_default(), sink)?,
+            "message_start" => self.message(&event.message.members(), sink)?,
             "message_delta" => {
-                self.stop(delta.stop_reason);
-                self.count(event.usage);
+                self.count(event.usage, sink);
+                self.stop(delta.stop_reason, delta.stop_details)?;
             }
             "message_stop" => (self.has_ended, sink.has_ended) = (true, true),
             kind if kind == "error" || !event.error.is_empty() => {
@@ -135,38 +119,37 @@ impl Decoder for MessagesDecoder {
         {
             return Err(failure::unexpected(body));
         }
-        self.stop(message.stop_reason);
-        self.message(&message, sink)
+        self.message(&message, sink)?;
+        self.stop(message.stop_reason, message.stop_details)
     }
 
     fn is_complete(&self) -> bool {
         self.has_ended || self.finish.is_some()
     }
 
-    fn finish(self, origin: &str) -> Result<Reply> {
+    fn finish(self: Box<Self>, _: &Sink) -> Result<Draft> {
         if !self.has_started && self.blocks.is_empty() && self.finish.is_none() {
             let message = "the stream ended with no message in it";
             return Err(ModelError::new(ModelErrorKind::InvalidReply, message));
         }
-        let (mut assembly, mut reasoning) = (Assembly::new(), String::new());
-        self.blocks.into_iter().for_each(|block| block.add_to(&mut assembly, &mut reasoning));
-        let reply = assembly.finish(origin).with_reasoning(reasoning);
-        let reply = reply.with_finish(self.finish.unwrap_or_default());
-        if self.counts == [None; 5] {
-            return Ok(reply);
+        let mut draft = Draft::default();
+        self.blocks.into_iter().for_each(|block| block.add_to(&mut draft));
+        draft.provider_calls = self.provider_calls.finished;
+        draft.finish = self.finish.unwrap_or_default();
+        // As on the other protocols, a refusal's words are the reply's text.
+        if let Some(details) = &self.stop_details
+            && draft.finish == Finish::Refused
+            && draft.answer().is_empty()
+        {
+            let details: StopDetails<'_> = parse(details).unwrap_or_default();
+            draft.plain_text(details.explanation.string().into_owned());
         }
-        let [uncached, read, written, output, thinking] =
-            self.counts.map(Option::unwrap_or_default);
-        let usage = Usage::new(uncached.saturating_add(read).saturating_add(written), output)
-            .with_cached_tokens(read)
-            .with_cache_write_tokens(written)
-            .with_reasoning_tokens(thinking);
-        Ok(reply.with_usage(usage))
+        draft.finish_details = self.stop_details;
+        Ok(draft)
     }
 }
 
 /// Whether an event is of a newer kind, whose members need not have the types known here.
-#[cold]
 fn is_unknown(event: &str) -> bool {
     let known = ["", "error", "content_block_start", "content_block_delta", "message_delta"];
     parse(event).is_ok_and(|typed: Start<'_>| !known.contains(&typed.kind.word()))
@@ -175,40 +158,24 @@ fn is_unknown(event: &str) -> bool {
 impl MessagesDecoder {
     fn message(&mut self, message: &Whole<'_>, sink: &mut Sink) -> Result {
         self.has_started = true;
-        self.count(message.usage);
+        sink.identify(message.id, message.model);
+        self.count(message.usage, sink);
         (0..)
             .zip(message.content.elements()?)
             .try_for_each(|(index, block)| self.start(Some(index), block, sink))
     }
 
     fn start(&mut self, index: Option<u64>, json: Field<'_>, sink: &mut Sink) -> Result {
-        let start = match json.is_string() {
-            true => Start { text: json, ..Start::default() },
-            false => parse(json.json())?,
-        };
-        let mut block = Block { index, ..Block::default() };
-        match start.kind.word() {
-            "text" | "" => sink.say(&mut block.text, start.text)?,
-            "thinking" => {
-                block.kind = Kind::Thinking;
-                block.signature.push(start.signature);
-                sink.think(&mut block.text, start.thinking)?;
-                sink.release(block.text.as_str().len());
-            }
-            "tool_use" => block.kind = Kind::Call,
-            _ => block.kind = Kind::Other,
-        }
-        if block.kind != Kind::Text {
-            sink.keep(json.json().len())?;
-            block.start = json.json().to_owned();
-        }
+        let block = Block::start(index, json, sink)?;
+        self.citations += block.citations.len();
+        sink.provider_calls.extend(self.provider_calls.read(&block, json, &self.blocks));
         self.add(block, sink)
     }
 
     fn add(&mut self, block: Block, sink: &mut Sink) -> Result {
         self.calls += usize::from(block.kind == Kind::Call);
         self.blocks.push(block);
-        sink.count(self.calls, self.blocks.len() - self.calls)
+        sink.count(self.calls, self.blocks.len() - self.calls + self.citations)
     }
 
     fn delta(&mut self, index: Option<u64>, delta: &Delta<'_>, sink: &mut Sink) -> Result {
@@ -220,6 +187,14 @@ impl MessagesDecoder {
         };
         let found = self.blocks.iter_mut().rfind(|block| index.is_none() || block.index == index);
         let block = match (wanted, found) {
+            (Kind::Other, Some(block))
+                if block.kind == Kind::Text && !delta.citation.is_empty() =>
+            {
+                self.citations += 1;
+                sink.count(0, self.citations)?;
+                block.citations.push(delta.citation.to_raw());
+                return sink.keep(delta.citation.json().len());
+            }
             (_, Some(block)) if block.kind == wanted && wanted != Kind::Other => block,
             (Kind::Call, Some(block)) if block.kind == Kind::Other => block,
             (Kind::Other, None) => return Ok(()),
@@ -234,13 +209,13 @@ impl MessagesDecoder {
             }
             (Kind::Call, _) => return Ok(()),
             _ => {
-                self.add(Block { kind: wanted, index, ..Block::default() }, sink)?;
+                self.add(Block::new(wanted, index), sink)?;
                 return self.delta(index, delta, sink);
             }
         };
         match wanted {
             Kind::Text => sink.say(&mut block.text, delta.text),
-            Kind::Call => sink.keep(block.text.push_arguments(delta.partial_json)),
+            Kind::Call => sink.add_arguments(&mut block.text, delta.partial_json),
             _ => {
                 sink.keep(block.signature.push(delta.signature).len())?;
                 sink.think(&mut block.text, delta.thinking)
@@ -248,20 +223,20 @@ impl MessagesDecoder {
         }
     }
 
-    fn stop(&mut self, reason: Field<'_>) {
-        self.finish = Some(match reason.word() {
-            "" => return,
-            "end_turn" | "stop_sequence" | "tool_use" => Finish::Stop,
-            "max_tokens" | "model_context_window_exceeded" => Finish::Length,
-            "refusal" => Finish::Refused,
-            word => word.into(),
-        });
+    fn stop(&mut self, reason: Field<'_>, details: Field<'_>) -> Result {
+        if !reason.word().is_empty() {
+            self.finish = Some(finish::read(reason.word())?);
+        }
+        if !details.is_empty() {
+            self.stop_details = Some(details.json().to_owned());
+        }
+        Ok(())
     }
 
     /// Each count is a running total, and a later event may leave some out.
-    fn count(&mut self, usage: Field<'_>) {
-        let usage: Counts<'_> = usage.object().unwrap_or_default();
-        let of_output: Counts<'_> = usage.output_tokens_details.object().unwrap_or_default();
+    fn count(&mut self, usage: Field<'_>, sink: &mut Sink) {
+        let usage: Counts<'_> = usage.members();
+        let of_output: Counts<'_> = usage.output_tokens_details.members();
         let given = [
             usage.input_tokens,
             usage.cache_read_input_tokens,
@@ -272,47 +247,12 @@ impl MessagesDecoder {
         for (count, given) in self.counts.iter_mut().zip(given) {
             *count = given.number().or(*count);
         }
-    }
-}
-
-impl Block {
-    fn add_to(mut self, assembly: &mut Assembly, reasoning: &mut String) {
-        match self.kind {
-            Kind::Text => assembly.text(self.text.into_string(), ""),
-            Kind::Call => {
-                let start: Start<'_> = parse(&self.start).unwrap_or_default();
-                if self.text.as_str().is_empty() {
-                    self.text.push_arguments(start.input);
-                }
-                assembly.call(ToolCall::new(
-                    &start.id.string(),
-                    &start.name.string(),
-                    self.text.as_arguments(),
-                ));
-            }
-            Kind::Thinking => {
-                let (thinking, signature) = (self.text.into_string(), self.signature.into_string());
-                if !reasoning.is_empty() && !thinking.is_empty() {
-                    reasoning.push_str("\n\n");
-                }
-                reasoning.push_str(&thinking);
-                // The server refuses thinking that has no signature.
-                if !signature.is_empty() {
-                    let members =
-                        [("type", "thinking"), ("thinking", &thinking), ("signature", &signature)];
-                    assembly.block(&patch(
-                        &self.start,
-                        members.map(|(name, text)| (name, quoted(text))),
-                    ));
-                }
-            }
-            Kind::Other if self.is_partial => {}
-            Kind::Other if self.text.as_str().is_empty() => assembly.block(&self.start),
-            Kind::Other => {
-                if serde_json::from_str::<IgnoredAny>(self.text.as_str()).is_ok() {
-                    assembly.block(&patch(&self.start, [("input", self.text.into_string())]));
-                }
-            }
+        if self.counts != [None; 5] {
+            let [uncached, read, written, output, thinking] =
+                self.counts.map(Option::unwrap_or_default);
+            let usage = Usage::new(uncached.saturating_add(read).saturating_add(written), output);
+            let usage = usage.with_cached_tokens(read).with_cache_write_tokens(written);
+            sink.usage = Some(usage.with_reasoning_tokens(thinking));
         }
     }
 }

@@ -1,46 +1,69 @@
 //! Anthropic Messages.
 
+mod block;
+mod built_in;
+mod cache;
 mod decode;
 mod encode;
+mod turns;
 
-use std::sync::Arc;
-
-use crate::endpoint::{Endpoint, Protocol, model_methods};
+use crate::endpoint::{Protocol, forward_to_http_model};
+use crate::wire::sse;
+use crate::{HttpModel, SetupError, Transport, dialect};
 
 const PROTOCOL: Protocol = Protocol {
-    name: "anthropic",
-    provider: "anthropic",
+    name: dialect::MESSAGES,
     default_url: "https://api.anthropic.com/v1",
-    version: "/v1",
-    path: "/messages",
     url_variable: "ANTHROPIC_BASE_URL",
     keys: &[("ANTHROPIC_API_KEY", "x-api-key"), ("ANTHROPIC_AUTH_TOKEN", "authorization")],
     headers: &[("anthropic-version", "2023-06-01")],
+    base_path: |path| format!("{}/v1", path.strip_suffix("/v1").unwrap_or(path)),
+    path: |_| "/messages".to_owned(),
+    encode: encode::encode,
+    framing: sse::framing,
+    decoder: |_| Box::new(decode::MessagesDecoder::default()),
 };
 
 /// A model behind Anthropic's Messages protocol.
 ///
-/// [`from_env`](Self::from_env) reads `ANTHROPIC_API_KEY`, or else `ANTHROPIC_AUTH_TOKEN`, and
-/// `ANTHROPIC_BASE_URL`. A base URL works with or without `/v1` at its end. Cloning it is cheap,
-/// and cancelling a call closes its request.
+/// A base URL works with or without `/v1` at its end. The settings are those of [`HttpModel`].
 ///
 /// ```
 /// # use invocant_providers::{Anthropic, SetupError, Transport};
-/// fn thinking(transport: impl Transport) -> Result<Anthropic, SetupError> {
-///     let model = Anthropic::from_env(transport, "claude-sonnet-4-6")?.max_output_tokens(32_000);
-///     Ok(model.body_field("thinking", serde_json::json!({"type": "adaptive"})))
+/// fn thorough(transport: impl Transport) -> Result<Anthropic, SetupError> {
+///     Ok(Anthropic::from_env(transport, "claude-sonnet-5-6")?.max_output_tokens(32_000))
 /// }
 /// ```
 #[derive(Clone)]
-pub struct Anthropic(Arc<Endpoint>);
-
-model_methods!(Anthropic, PROTOCOL, encode::encode, decode::MessagesDecoder);
+pub struct Anthropic(HttpModel);
 
 impl Anthropic {
-    /// Whether the tools and the system prompt, up to its appendix, are marked for the server's
-    /// cache. They are by default.
+    /// The model of this name at Anthropic's own URL, with no key yet.
+    pub fn new(transport: impl Transport, model: impl Into<String>) -> Self {
+        Self(HttpModel::new(&PROTOCOL, transport, model.into()))
+    }
+
+    /// Like [`new`](Self::new), with `ANTHROPIC_API_KEY` (or else `ANTHROPIC_AUTH_TOKEN`) and
+    /// `ANTHROPIC_BASE_URL` as they are now.
+    ///
+    /// Neither has to be set: a local server needs no key, and a request for Anthropic's URL with no key
+    /// fails before it is sent.
+    ///
+    /// # Errors
+    ///
+    /// If the base URL is set and is not one.
+    pub fn from_env(
+        transport: impl Transport,
+        model: impl Into<String>,
+    ) -> Result<Self, SetupError> {
+        Self::new(transport, model).0.try_change(|endpoint| endpoint.read_environment()).map(Self)
+    }
+
+    /// See [`HttpModel::prompt_caching`].
     #[must_use]
     pub fn prompt_caching(self, is_on: bool) -> Self {
-        self.change(|endpoint| endpoint.marks_cache = is_on)
+        Self(self.0.prompt_caching(is_on))
     }
 }
+
+forward_to_http_model!(Anthropic);

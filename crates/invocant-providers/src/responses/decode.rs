@@ -1,48 +1,56 @@
 use std::mem;
 
-use invocant_core::{Finish, ModelError, ModelErrorKind, Reply, Usage};
+use invocant_core::{Finish, ModelError, ModelErrorKind, Usage};
+use serde::Deserialize;
 
 use super::item::{Item, Kind};
-use crate::wire::layout::Assembly;
-use crate::wire::read::{Field, Text, parse};
-use crate::wire::scan::{List, record};
-use crate::wire::{Decoder, Result, Sink, failure};
+use crate::reply::{Decoder, Draft, Sink, finish};
+use crate::wire::read::{Field, List, parse};
+use crate::wire::text::Text;
+use crate::wire::{Result, failure};
 
-record! {
-    struct Event<'a> {
-        kind: Field<'a>,
-        output_index: Field<'a>,
-        item_id: Field<'a>,
-        delta: Field<'a>,
-        arguments: Field<'a>,
-        item: Field<'a>,
-        response: Field<'a>,
-        error: Field<'a>,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Field<'a>,
+    output_index: Field<'a>,
+    item_id: Field<'a>,
+    delta: Field<'a>,
+    arguments: Field<'a>,
+    annotation: Field<'a>,
+    item: Field<'a>,
+    response: Field<'a>,
+    error: Field<'a>,
 }
 
-record! {
-    struct Response<'a> {
-        status: Field<'a>,
-        output: Option<List<Field<'a>>>,
-        incomplete_details: Field<'a>,
-        usage: Field<'a>,
-        error: Field<'a>,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Response<'a> {
+    #[serde(borrow)]
+    id: Field<'a>,
+    model: Field<'a>,
+    status: Field<'a>,
+    output: Option<List<Field<'a>>>,
+    incomplete_details: Field<'a>,
+    usage: Field<'a>,
+    error: Field<'a>,
 }
 
-record! {
-    /// The usage, or one of the objects of details.
-    struct Details<'a> {
-        input_tokens: Field<'a>,
-        output_tokens: Field<'a>,
-        input_tokens_details: Field<'a>,
-        output_tokens_details: Field<'a>,
-        cached_tokens: Field<'a>,
-        cache_write_tokens: Field<'a>,
-        reasoning_tokens: Field<'a>,
-        reason: Field<'a>,
-    }
+/// The usage, or one of the objects of details.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Details<'a> {
+    #[serde(borrow)]
+    input_tokens: Field<'a>,
+    output_tokens: Field<'a>,
+    total_tokens: Field<'a>,
+    input_tokens_details: Field<'a>,
+    output_tokens_details: Field<'a>,
+    cached_tokens: Field<'a>,
+    cache_write_tokens: Field<'a>,
+    reasoning_tokens: Field<'a>,
+    reason: Field<'a>,
 }
 
 #[derive(Default)]
@@ -50,15 +58,10 @@ pub(super) struct ResponsesDecoder {
     items: Vec<Item>,
     calls: usize,
     finish: Option<Finish>,
-    usage: Option<Usage>,
     max_output_tokens: Option<u32>,
 }
 
 impl Decoder for ResponsesDecoder {
-    fn new(max_output_tokens: Option<u32>) -> Self {
-        Self { max_output_tokens, ..Self::default() }
-    }
-
     fn event(&mut self, name: &str, data: &str, sink: &mut Sink) -> Result {
         if data == "[DONE]" {
             // This is not Responses' own end marker, so it vouches for no unfinished item.
@@ -76,7 +79,11 @@ impl Decoder for ResponsesDecoder {
             }
             "function_call_arguments.delta" => {
                 let call = self.open(Kind::Call, &event, sink)?;
-                sink.keep(call.text.push_arguments(event.delta))
+                sink.add_arguments(&mut call.text, event.delta)
+            }
+            "output_text.annotation.added" => {
+                let message = self.open(Kind::Message, &event, sink)?;
+                message.annotations.add_all(event.annotation, sink)
             }
             "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => {
                 let reasoning = self.open(Kind::Reasoning, &event, sink)?;
@@ -99,7 +106,9 @@ impl Decoder for ResponsesDecoder {
                 self.add(item, sink)
             }
             "output_item.done" => {
-                self.close(Item::read(event.item, event.output_index.number(), true)?, sink)
+                let item = Item::read(event.item, event.output_index.number(), true)?;
+                sink.provider_calls.extend(item.provider_call());
+                self.close(item, sink)
             }
             status @ ("completed" | "incomplete" | "failed" | "cancelled" | "done") => {
                 sink.has_ended = true;
@@ -126,9 +135,9 @@ impl Decoder for ResponsesDecoder {
         self.finish.is_some()
     }
 
-    fn finish(self, origin: &str) -> Result<Reply> {
+    fn finish(self: Box<Self>, sink: &Sink) -> Result<Draft> {
         let last_call = self.items.iter().rfind(|item| item.kind == Kind::Call);
-        let spent = self.usage.zip(self.max_output_tokens);
+        let spent = sink.usage.zip(self.max_output_tokens);
         let finish = match self.finish.unwrap_or_default() {
             _ if self.items.iter().any(|item| item.is_refusal) => Finish::Refused,
             Finish::Refused => Finish::Refused,
@@ -143,14 +152,18 @@ impl Decoder for ResponsesDecoder {
             Finish::Other { .. } if last_call.is_some() => Finish::Length,
             finish => finish,
         };
-        let (mut assembly, mut reasoning) = (Assembly::new(), String::new());
-        self.items.into_iter().for_each(|item| item.add_to(&mut assembly, &mut reasoning));
-        let reply = assembly.finish(origin).with_reasoning(reasoning).with_finish(finish);
-        Ok(self.usage.into_iter().fold(reply, Reply::with_usage))
+        let mut draft = Draft::default();
+        draft.finish = finish;
+        self.items.into_iter().for_each(|item| item.add_to(&mut draft));
+        Ok(draft)
     }
 }
 
 impl ResponsesDecoder {
+    pub(super) fn new(max_output_tokens: Option<u32>) -> Self {
+        Self { max_output_tokens, ..Self::default() }
+    }
+
     /// Goes by the index if there is one: some servers give none, and some a new id in each event.
     fn find(&self, kind: Kind, index: Option<u64>, id: &str) -> Option<usize> {
         let last = |fits: &dyn Fn(&Item) -> bool| {
@@ -163,7 +176,6 @@ impl ResponsesDecoder {
     }
 
     /// The item that a delta belongs to, which is new if it was never announced.
-    #[inline]
     fn open(&mut self, kind: Kind, event: &Event<'_>, sink: &mut Sink) -> Result<&mut Item> {
         let index = event.output_index.number();
         let at = self.find(kind, index, event.item_id.word()).unwrap_or(self.items.len());
@@ -201,19 +213,20 @@ impl ResponsesDecoder {
 
     /// Takes the final response. `implied` is the status that its event stands for.
     fn conclude(&mut self, response: &Response<'_>, implied: &str, sink: &mut Sink) -> Result {
+        sink.identify(response.id, response.model);
+        sink.usage = read_usage(response.usage);
         if !response.error.is_empty() {
             return Err(failure::in_band(response.error.json()));
         }
-        let details: Details<'_> = response.incomplete_details.object().unwrap_or_default();
+        let details: Details<'_> = response.incomplete_details.members();
         let status = match (implied, response.status.word()) {
             ("completed" | "done", stated) if !stated.is_empty() => stated,
             _ => implied,
         };
         self.finish = Some(match (status, details.reason.word()) {
             ("completed" | "done", _) => Finish::Stop,
-            ("incomplete", "max_output_tokens" | "max_tokens" | "") => Finish::Length,
-            ("incomplete", "content_filter") => Finish::Refused,
-            ("incomplete", reason) => reason.into(),
+            ("incomplete", "") => Finish::Length,
+            ("incomplete", reason) => finish::read(reason)?,
             _ => {
                 let is_failed = status == "failed";
                 let kind =
@@ -224,7 +237,6 @@ impl ResponsesDecoder {
                 ));
             }
         });
-        self.usage = read_usage(response.usage);
 
         // The final output is the authority, except that some servers leave out what has streamed.
         let output = || response.output.iter().flat_map(List::iter).filter(|item| !item.is_empty());
@@ -253,14 +265,12 @@ impl ResponsesDecoder {
 
 fn read_usage(usage: Field<'_>) -> Option<Usage> {
     let usage: Details<'_> = usage.object()?;
-    let (input, output) = (usage.input_tokens.number(), usage.output_tokens.number());
-    input.or(output)?;
-    let of_input: Details<'_> = usage.input_tokens_details.object().unwrap_or_default();
-    let of_output: Details<'_> = usage.output_tokens_details.object().unwrap_or_default();
-    Some(
-        Usage::new(input.unwrap_or(0), output.unwrap_or(0))
-            .with_cached_tokens(of_input.cached_tokens.number().unwrap_or(0))
-            .with_cache_write_tokens(of_input.cache_write_tokens.number().unwrap_or(0))
-            .with_reasoning_tokens(of_output.reasoning_tokens.number().unwrap_or(0)),
-    )
+    let of_input: Details<'_> = usage.input_tokens_details.members();
+    let of_output: Details<'_> = usage.output_tokens_details.members();
+    let counts =
+        [usage.input_tokens, usage.output_tokens, usage.total_tokens, of_output.reasoning_tokens];
+    let [input, output, total, reasoning] = counts.map(Field::number);
+    let usage = finish::usage(input, output, total, reasoning)?;
+    let usage = usage.with_cached_tokens(of_input.cached_tokens.number().unwrap_or(0));
+    Some(usage.with_cache_write_tokens(of_input.cache_write_tokens.number().unwrap_or(0)))
 }

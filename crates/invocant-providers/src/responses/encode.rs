@@ -1,104 +1,160 @@
-use invocant_core::{Content, Message, ModelRequest, Tool, ToolChoice};
+use serde::Serialize;
+use serde_json::json;
+use serde_json::value::RawValue;
 
-use crate::endpoint::Endpoint;
-use crate::wire::ids::{self, Ids};
-use crate::wire::layout::{Piece, replay};
-use crate::wire::schema;
-use crate::wire::write::{Body, Json};
-
-pub(super) fn encode(endpoint: &Endpoint, request: &ModelRequest<'_>, body: &mut Body<'_>) {
-    if !request.system_prompt().is_empty() {
-        body.field("instructions", |out| _ = out.string(request.system_prompt()));
-    }
-    body.field("input", |out| input(out, request.messages(), &endpoint.origin));
-    if !request.tools().is_empty() {
-        body.field("tools", |out| tools(out, request.tools()));
-        match request.tool_choice() {
-            ToolChoice::None => body.constant("tool_choice", "\"none\""),
-            ToolChoice::Required => body.constant("tool_choice", "\"required\""),
-            ToolChoice::Named { name, .. } => body.field("tool_choice", |out| {
-                out.raw(r#"{"type":"function","name":"#).string(name).raw("}");
-            }),
-            _ => {}
-        }
-    }
-    if let Some(output) = request.output_schema().filter(|_| endpoint.has_schema_mode) {
-        body.field("text", |out| {
-            schema::write_for_openai(out.raw(r#"{"format":{"type":"json_schema""#), output);
-            out.raw("}}");
-        });
-    }
-    if let Some(tokens) = endpoint.max_output_tokens {
-        body.field("max_output_tokens", |out| _ = out.display(tokens));
-    }
-    body.constant("store", "false");
-    // Models from before reasoning have refused this.
-    if !["gpt-3", "gpt-4", "chatgpt-4"].iter().any(|family| endpoint.model.starts_with(family)) {
-        body.constant("include", r#"["reasoning.encrypted_content"]"#);
-    }
-    if endpoint.streams {
-        body.constant("stream", "true");
-    }
-}
-
-fn tools(out: &mut Json, tools: &[Tool]) {
-    out.raw("[");
-    for tool in tools {
-        // Left to itself the server makes a schema strict, and so its optional fields required.
-        out.next(r#"{"type":"function","strict":false,"name":"#).string(tool.name());
-        out.raw(r#","description":"#).string(tool.description());
-        out.raw(r#","parameters":"#).raw(tool.schema_json()).raw("}");
-    }
-    out.raw("]");
-}
+use super::built_in;
+use crate::dialect::Control;
+use crate::prompt::{Attachment, Choice, Data, Kind, Piece, Prompt, Said, Turn, Url};
+use crate::wire::write::{Object, TextOr, Verbatim, raw, unless_empty};
 
 /// Messages and calls go without their item ids, which a server that stores nothing cannot find.
-fn input(out: &mut Json, messages: &[Message], origin: &str) {
-    let mut ids = Ids::default();
-    out.raw("[");
-    for message in messages {
-        match message {
-            Message::Assistant { reply, .. } => replay(reply, origin, |piece| match piece {
-                Piece::Block(item) => _ = out.next(item),
-                Piece::Text { text, phase } => {
-                    out.next(r#"{"type":"message","role":"assistant","content":"#).string(text);
-                    if !phase.is_empty() {
-                        out.raw(r#","phase":"#).string(phase);
-                    }
-                    out.raw("}");
-                }
-                Piece::Call(call) => {
-                    out.next(r#"{"type":"function_call","call_id":"#);
-                    ids.call(out, call, ids::is_plain(call.id()));
-                    out.raw(r#","name":""#).raw(&ids::name(call));
-                    out.raw(r#"","arguments":"#).string(call.valid_arguments()).raw("}");
-                }
-            }),
-            Message::Tool { result, .. } => {
-                ids.result(out.next(r#"{"type":"function_call_output","call_id":"#), result);
-                content(out.raw(r#","output":"#), result.content()).raw("}");
-            }
-            _ if message.content().is_blank() => {}
-            _ => {
-                out.next(r#"{"type":"message","role":"user","content":"#);
-                content(out, message.content()).raw("}");
-            }
-        }
-    }
-    out.raw("]");
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Item<'a> {
+    Message {
+        role: &'static str,
+        content: TextOr<'a, Part<'a>>,
+        #[serde(skip_serializing_if = "str::is_empty")]
+        phase: &'a str,
+    },
+    FunctionCall {
+        call_id: &'a str,
+        name: &'a str,
+        arguments: &'a str,
+    },
+    FunctionCallOutput {
+        call_id: &'a str,
+        output: TextOr<'a, Part<'a>>,
+    },
+    #[serde(untagged)]
+    Unchanged(&'a RawValue),
 }
 
-fn content<'a>(out: &'a mut Json, content: &Content) -> &'a mut Json {
-    if content.images().is_empty() {
-        return out.string(content.text());
+#[derive(Serialize)]
+#[serde(tag = "type")]
+enum Part<'a> {
+    #[serde(rename = "input_text")]
+    Text { text: &'a str },
+    #[serde(rename = "input_image")]
+    Image { detail: &'static str, image_url: Url<'a> },
+    #[serde(rename = "input_file")]
+    File { filename: &'a str, file_data: Url<'a> },
+    #[serde(rename = "input_file")]
+    LinkedFile { file_url: &'a str },
+    #[serde(rename = "input_audio")]
+    Audio { audio_url: Url<'a> },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Function<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: Verbatim<'a>,
+    strict: bool,
+}
+
+pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
+    let (target, settings, dialect) = (prompt.target, &prompt.settings, &prompt.target.dialect);
+    // Left to itself the server makes a schema strict, and so its optional fields required.
+    let own = prompt.tools.own.iter().map(|tool| {
+        raw(Function {
+            name: &tool.name,
+            description: tool.description,
+            parameters: Verbatim(&tool.schema),
+            strict: false,
+        })
+    });
+    let tools = Vec::from_iter(
+        own.chain(prompt.tools.built_in.iter().map(|tool| raw(built_in::definition(tool)))),
+    );
+    let tool_choice = match prompt.tools.choice {
+        Choice::Auto => None,
+        Choice::None => Some(json!("none")),
+        Choice::Required => Some(json!("required")),
+        Choice::Named(name) => Some(json!({"type": "function", "name": name})),
+    };
+    let format = prompt
+        .format
+        .as_ref()
+        .map(|format| format.for_openai(Object::new().with("type", "json_schema")));
+    // Models from before reasoning have refused to include it.
+    let reasoning =
+        (dialect.reasoning.control != Control::None).then_some("reasoning.encrypted_content");
+    let sources = prompt.tools.built_in.iter().filter_map(|tool| built_in::include(tool));
+    let include = Vec::from_iter(reasoning.into_iter().chain(sources));
+    Object::new()
+        .with("model", &target.model)
+        .with("stream", target.streams.then_some(true))
+        .with("store", false)
+        .with("include", unless_empty(&include))
+        .with("max_output_tokens", settings.max_output_tokens)
+        .with("temperature", settings.temperature)
+        .with("top_p", settings.top_p)
+        .with(
+            "reasoning",
+            Object::new().with("effort", settings.effort_word(&dialect.reasoning)).unless_empty(),
+        )
+        .with("parallel_tool_calls", settings.parallel_tool_calls)
+        .with(dialect.settings.user_field.unwrap_or_default(), settings.user)
+        .with("prompt_cache_key", settings.cache_key)
+        .with("text", Object::new().with("format", format).unless_empty())
+        .with("tool_choice", tool_choice)
+        .with("tools", unless_empty(&tools))
+        .with("instructions", prompt.system())
+        .with("input", input(&prompt.turns))
+}
+
+fn input<'a>(turns: &'a [Turn<'_>]) -> Vec<Item<'a>> {
+    let mut items = Vec::with_capacity(turns.len());
+    let text = |text: &'a str| TextOr::Text(text.into());
+    for turn in turns {
+        match turn {
+            Turn::User(said) => {
+                items.push(Item::Message { role: "user", content: content(said), phase: "" })
+            }
+            Turn::Note(note) => {
+                items.push(Item::Message { role: "developer", content: text(note), phase: "" })
+            }
+            Turn::Result(result) => {
+                items.push(Item::FunctionCallOutput {
+                    call_id: &result.id,
+                    output: content(&result.said),
+                });
+            }
+            Turn::Reply(reply) => items.extend(reply.pieces.iter().map(|piece| match piece {
+                Piece::Text { text: said, phase, .. } => {
+                    Item::Message { role: "assistant", content: text(said), phase }
+                }
+                Piece::Call(call) => Item::FunctionCall {
+                    call_id: &call.id,
+                    name: &call.name,
+                    arguments: &call.arguments,
+                },
+                Piece::Block(item) => Item::Unchanged(item),
+            })),
+        }
     }
-    out.raw("[");
-    if !content.text().is_empty() {
-        out.next(r#"{"type":"input_text","text":"#).string(content.text()).raw("}");
+    items
+}
+
+fn content<'a>(said: &'a Said<'_>) -> TextOr<'a, Part<'a>> {
+    let text: &str = &said.text;
+    if said.attachments.is_empty() {
+        return TextOr::Text(text.into());
     }
-    for image in content.images() {
-        out.next(r#"{"type":"input_image","detail":"auto","image_url":"#).string(image.url());
-        out.raw("}");
+    let text = (!text.is_empty()).then_some(Part::Text { text });
+    TextOr::Parts(text.into_iter().chain(said.attachments.iter().map(part)).collect())
+}
+
+fn part<'a>(attachment: &'a Attachment<'_>) -> Part<'a> {
+    match (attachment.kind, &attachment.data) {
+        (Kind::Image, _) => Part::Image { detail: "auto", image_url: attachment.url() },
+        (Kind::Audio, _) => Part::Audio { audio_url: attachment.url() },
+        (_, Data::Url(file_url)) => Part::LinkedFile { file_url },
+        _ => Part::File {
+            filename: attachment.name.unwrap_or("document.pdf"),
+            file_data: attachment.url(),
+        },
     }
-    out.raw("]")
 }

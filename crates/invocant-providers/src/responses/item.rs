@@ -1,33 +1,41 @@
 //! One item of a response's output.
 
-use invocant_core::ToolCall;
+use invocant_core::{ProviderToolCall, ToolCall};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
+use super::built_in;
+use crate::reply::annotations::Annotations;
+use crate::reply::memo::{CallMemo, Step};
+use crate::reply::{Draft, TextPart};
 use crate::wire::Result;
-use crate::wire::layout::Assembly;
-use crate::wire::read::{Field, Text, parse};
-use crate::wire::scan::record;
+use crate::wire::read::{Field, parse};
+use crate::wire::text::Text;
 
-record! {
-    struct Fields<'a> {
-        kind: Field<'a>,
-        id: Field<'a>,
-        status: Field<'a>,
-        phase: Field<'a>,
-        content: Field<'a>,
-        summary: Field<'a>,
-        encrypted_content: Field<'a>,
-        call_id: Field<'a>,
-        name: Field<'a>,
-        arguments: Field<'a>,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Field<'a>,
+    id: Field<'a>,
+    status: Field<'a>,
+    phase: Field<'a>,
+    content: Field<'a>,
+    summary: Field<'a>,
+    encrypted_content: Field<'a>,
+    call_id: Field<'a>,
+    name: Field<'a>,
+    arguments: Field<'a>,
 }
 
-record! {
-    struct Part<'a> {
-        kind: Field<'a>,
-        text: Field<'a>,
-        refusal: Field<'a>,
-    }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Part<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Field<'a>,
+    text: Field<'a>,
+    refusal: Field<'a>,
+    annotations: Field<'a>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -51,7 +59,8 @@ pub(super) struct Item {
     pub(super) text: Text,
     phase: String,
     /// Its JSON, if it is to go back unchanged.
-    json: String,
+    json: Option<Box<RawValue>>,
+    pub(super) annotations: Annotations,
     pub(super) is_refusal: bool,
     pub(super) is_incomplete: bool,
     pub(super) is_done: bool,
@@ -79,8 +88,12 @@ impl Item {
             is_done,
             ..Self::new(kind, index)
         };
+        let mut characters = 0;
         match kind {
-            Kind::Message => fields.content.elements()?.for_each(|part| item.push_part(part)),
+            Kind::Message => fields
+                .content
+                .elements()?
+                .try_for_each(|part| item.push_part(part, &mut characters))?,
             Kind::Call => _ = item.text.push_arguments(fields.arguments),
             Kind::Reasoning => {
                 for part in fields.content.or(fields.summary).elements()? {
@@ -94,18 +107,30 @@ impl Item {
         let holds_reasoning =
             !(fields.encrypted_content.word().is_empty() && fields.content.is_empty());
         if is_done && (kind == Kind::Other || (kind == Kind::Reasoning && holds_reasoning)) {
-            item.json = json.json().to_owned();
+            item.json = Some(json.to_raw());
         }
         Ok(item)
     }
 
-    fn push_part(&mut self, part: Field<'_>) {
+    /// `characters` counts those of the parts before, since a part's annotations count from its start.
+    fn push_part(&mut self, part: Field<'_>, characters: &mut usize) -> Result {
         let part = part.object().unwrap_or(Part { text: part, ..Part::default() });
-        match part.kind.word() {
-            "output_text" | "text" | "" => _ = self.text.push(part.text),
-            "refusal" => self.is_refusal |= !self.text.push(part.refusal).is_empty(),
-            _ => {}
-        }
+        let added = match part.kind.word() {
+            "output_text" | "text" | "" => self.text.push(part.text),
+            "refusal" => self.text.push(part.refusal),
+            _ => "",
+        };
+        self.is_refusal |= part.kind.word() == "refusal" && !added.is_empty();
+        part.annotations
+            .elements()?
+            .for_each(|annotation| self.annotations.add(annotation, *characters));
+        *characters += added.chars().count();
+        Ok(())
+    }
+
+    /// What the server did, if this is the finished work of one of its own tools.
+    pub(super) fn provider_call(&self) -> Option<ProviderToolCall> {
+        built_in::call(self.json.as_deref().filter(|_| self.kind == Kind::Other)?.into())
     }
 
     /// Takes from the streamed form of this item whatever its final form leaves out.
@@ -114,7 +139,6 @@ impl Item {
             (&mut self.call_id, streamed.call_id),
             (&mut self.name, streamed.name),
             (&mut self.phase, streamed.phase),
-            (&mut self.json, streamed.json),
         ];
         for (own, earlier) in strings.into_iter().filter(|(own, _)| own.is_empty()) {
             *own = earlier;
@@ -122,28 +146,39 @@ impl Item {
         if self.text.as_str().is_empty() {
             (self.text, self.is_refusal) = (streamed.text, streamed.is_refusal);
         }
+        self.json = self.json.take().or(streamed.json);
+        if self.annotations.is_empty() {
+            self.annotations = streamed.annotations;
+        }
         self.is_incomplete |= streamed.is_incomplete;
     }
 
     pub(super) fn size(&self) -> usize {
-        let strings = [&self.id, &self.call_id, &self.name, &self.phase, &self.json];
-        strings.iter().map(|string| string.len()).sum::<usize>() + self.text.as_str().len()
+        let strings = [&self.id, &self.call_id, &self.name, &self.phase];
+        let json = self.json.as_ref().map_or(0, |json| json.get().len());
+        let strings: usize = strings.iter().map(|string| string.len()).sum();
+        strings + json + self.text.as_str().len() + self.annotations.size()
     }
 
-    pub(super) fn add_to(self, assembly: &mut Assembly, reasoning: &mut String) {
+    pub(super) fn add_to(self, draft: &mut Draft) {
+        draft.provider_calls.extend(self.provider_call());
         match self.kind {
-            Kind::Message => assembly.text(self.text.into_string(), &self.phase),
+            Kind::Message => {
+                let (text, phase) = (self.text.into_string(), self.phase);
+                let range = draft.text(TextPart { text, phase, ..TextPart::default() });
+                self.annotations.add_to(draft, range);
+            }
             Kind::Call => {
                 let id = if self.call_id.is_empty() { &self.id } else { &self.call_id };
-                assembly.call(ToolCall::new(id, &self.name, self.text.as_arguments()));
+                draft.call(
+                    ToolCall::new(id, &self.name, self.text.as_arguments()),
+                    CallMemo::default(),
+                );
             }
             Kind::Reasoning | Kind::Other => {
-                if !reasoning.is_empty() && !self.text.as_str().is_empty() {
-                    reasoning.push_str("\n\n");
-                }
-                reasoning.push_str(self.text.as_str());
-                if !self.json.is_empty() {
-                    assembly.block(&self.json);
+                draft.reasoning(self.text.as_str());
+                if let Some(json) = self.json {
+                    draft.block(Step::from_block(json));
                 }
             }
         }

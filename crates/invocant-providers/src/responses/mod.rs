@@ -1,38 +1,62 @@
 //! OpenAI Responses.
 
+mod built_in;
 mod decode;
 mod encode;
 mod item;
 
-use std::sync::Arc;
-
-use crate::endpoint::{Endpoint, Protocol, model_methods};
+use crate::endpoint::{Protocol, forward_to_http_model};
+use crate::wire::sse;
+use crate::{HttpModel, SetupError, Transport, dialect};
 
 const PROTOCOL: Protocol = Protocol {
-    name: "openai-responses",
-    provider: "openai",
+    name: dialect::RESPONSES,
     default_url: "https://api.openai.com/v1",
-    version: "",
-    path: "/responses",
     url_variable: "OPENAI_BASE_URL",
     keys: &[("OPENAI_API_KEY", "authorization")],
     headers: &[],
+    base_path: str::to_owned,
+    path: |_| "/responses".to_owned(),
+    encode: encode::encode,
+    framing: sse::framing,
+    decoder: |prompt| Box::new(decode::ResponsesDecoder::new(prompt.settings.max_output_tokens)),
 };
 
 /// A model behind OpenAI's Responses protocol.
 ///
 /// It asks the server to store nothing. Each request carries the whole conversation, with the
-/// model's encrypted reasoning. [`from_env`](Self::from_env) reads `OPENAI_API_KEY` and
-/// `OPENAI_BASE_URL`. Cloning it is cheap, and cancelling a call closes its request.
+/// model's encrypted reasoning. The settings are those of [`HttpModel`].
 ///
 /// ```
 /// # use invocant_providers::{OpenAiResponses, SetupError, Transport};
-/// fn thorough(transport: impl Transport) -> Result<OpenAiResponses, SetupError> {
-///     let reasoning = serde_json::json!({"effort": "high", "summary": "auto"});
-///     Ok(OpenAiResponses::from_env(transport, "gpt-5")?.body_field("reasoning", reasoning))
+/// fn with_summaries(transport: impl Transport) -> Result<OpenAiResponses, SetupError> {
+///     let model = OpenAiResponses::from_env(transport, "gpt-6.2-sol")?;
+///     Ok(model.body_field("reasoning", serde_json::json!({"summary": "auto"})))
 /// }
 /// ```
 #[derive(Clone)]
-pub struct OpenAiResponses(Arc<Endpoint>);
+pub struct OpenAiResponses(HttpModel);
 
-model_methods!(OpenAiResponses, PROTOCOL, encode::encode, decode::ResponsesDecoder);
+impl OpenAiResponses {
+    /// The model of this name at OpenAI's own URL, with no key yet.
+    pub fn new(transport: impl Transport, model: impl Into<String>) -> Self {
+        Self(HttpModel::new(&PROTOCOL, transport, model.into()))
+    }
+
+    /// Like [`new`](Self::new), with `OPENAI_API_KEY` and `OPENAI_BASE_URL` as they are now.
+    ///
+    /// Neither has to be set: a local server needs no key, and a request for OpenAI's URL with no key
+    /// fails before it is sent.
+    ///
+    /// # Errors
+    ///
+    /// If the base URL is set and is not one.
+    pub fn from_env(
+        transport: impl Transport,
+        model: impl Into<String>,
+    ) -> Result<Self, SetupError> {
+        Self::new(transport, model).0.try_change(|endpoint| endpoint.read_environment()).map(Self)
+    }
+}
+
+forward_to_http_model!(OpenAiResponses);

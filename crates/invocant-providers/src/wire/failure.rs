@@ -1,28 +1,65 @@
 //! Turns what a server says about a failure into a typed error.
 
+use std::time::Duration;
+
 use invocant_core::{ModelError, ModelErrorKind as Kind};
 use serde_json::Value;
 
 /// No more of an error is read or kept.
 pub(crate) const MAX_ERROR_BYTES: usize = 64 << 10;
 
-const QUOTA_CODES: &[&str] = &["insufficient_", "billing", "usage_limit", "current_quota"];
-const QUOTA_PHRASES: &[&str] =
-    &["credit balance", "insufficient balance", "insufficient credit", "api usage limits"];
-const OVERFLOW_CODES: &[&str] = &["context_length", "context_size", "context_window", "too_large"];
+const QUOTA_CODES: &[&str] =
+    &["insufficient_", "billing", "usage_limit", "spend_limit", "current_quota", "budget_exceeded"];
+const QUOTA_PHRASES: &[&str] = &[
+    "credit balance",
+    "insufficient balance",
+    "insufficient credit",
+    "api usage limits",
+    "spend limit",
+    "spending limit",
+    "spending cap",
+    "monthly api usage",
+];
+const RATE_CODES: &[&str] = &["rate_limit", "too_many_requests", "throttling"];
+/// These speak of one attachment, though some of them also say "too large".
+const ATTACHMENT_CODES: &[&str] = &["image", "media_", "file_too_large"];
+const OVERFLOW_CODES: &[&str] = &[
+    "context_length",
+    "context_size",
+    "context_window",
+    "request_too_large",
+    "payload_too_large",
+    "prompt_too_long",
+    "max_prompt_tokens",
+    "string_above_max_length",
+];
 const OVERFLOW_PHRASES: &[&str] = &[
     "context length",
+    "context_length_exceeded",
     "context window",
+    "context_window_exceeded",
     "context size",
     "context limit",
     "prompt is too long",
+    "prompt too long",
+    "prompt token count",
+    "prompt exceeds max length",
     "input is too long",
+    "input token count",
+    "input tokens exceed",
+    "range of input length",
     "maximum prompt length",
     "maximum model length",
+    "maximum allowed input length",
+    "model token limit",
+    "token limit exceeded",
+    "too many tokens",
+    "too many input tokens",
     "exceeds the maximum number of tokens",
     "reduce the length of the messages",
 ];
-const KEY_PHRASES: &[&str] = &["api key not valid", "incorrect api key", "invalid api key"];
+const KEY_PHRASES: &[&str] =
+    &["api key not valid", "api key expired", "incorrect api key", "invalid api key"];
 
 /// The error for a response whose status is not a success.
 pub(crate) fn from_status(status: u16, body: &str) -> ModelError {
@@ -30,19 +67,16 @@ pub(crate) fn from_status(status: u16, body: &str) -> ModelError {
 }
 
 /// The error for `json`, which is known to report one inside a successful response.
-#[cold]
 pub(crate) fn in_band(json: &str) -> ModelError {
     Report::read(json).into_error(None)
 }
 
 /// The error that `json` reports, if that is what it does.
-#[cold]
 pub(crate) fn reported(json: &str) -> Option<ModelError> {
     Some(Report::read(json)).filter(|report| report.is_error).map(|report| report.into_error(None))
 }
 
 /// The error for a body or an event that is not of the protocol.
-#[cold]
 pub(crate) fn unexpected(text: &str) -> ModelError {
     reported(text).unwrap_or_else(|| {
         let message = format!(
@@ -65,6 +99,7 @@ struct Report {
     codes: String,
     status: Option<u16>,
     request_id: Option<String>,
+    retry_after: Option<Duration>,
 }
 
 impl Report {
@@ -74,8 +109,13 @@ impl Report {
         // Gemini puts its error in an array.
         let root = root.get(0).unwrap_or(&root);
         let error = Some(&root["error"]).filter(|error| !error.is_null());
-        let places =
-            [error.unwrap_or(root), &root["error"]["message"], &root["message"], &root["detail"]];
+        let places = [
+            error.unwrap_or(root),
+            &root["error"]["message"],
+            &root["message"],
+            &root["Message"],
+            &root["detail"],
+        ];
         let said =
             places.into_iter().find_map(|place| place.as_str().or(place["message"].as_str()));
         let mut report = Self {
@@ -88,8 +128,15 @@ impl Report {
         if let Some(upstream) = root["error"]["metadata"]["raw"].as_str() {
             report.message.extend([": ", upstream]);
         }
-        for place in error.into_iter().chain([root]) {
-            for code in ["code", "type", "status", "status_code"].map(|name| &place[name]) {
+        let details = &root["error"]["details"];
+        // Gemini says when to retry in the body, as in "34s".
+        report.retry_after = details.as_array().into_iter().flatten().find_map(|detail| {
+            let seconds = detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?;
+            Duration::try_from_secs_f64(seconds).ok()
+        });
+        for place in error.into_iter().chain([root, details]) {
+            let names = ["code", "type", "status", "status_code", "error_code"];
+            for code in names.map(|name| &place[name]) {
                 let word = code.as_str().map_or_else(|| code.to_string(), str::to_lowercase);
                 let status = word.parse().ok().filter(|status| (400..600).contains(status));
                 report.status = report.status.or(status);
@@ -111,15 +158,16 @@ impl Report {
             Some(403) if coded(&["permission", "scope"]) && !is_spent => Kind::Authentication,
             _ if is_spent || (coded(QUOTA_CODES) && !coded(&["resource"])) => Kind::Quota,
             Some(429) => Kind::RateLimit,
+            None if coded(RATE_CODES) || says(&["rate limit"]) => Kind::RateLimit,
+            None | Some(400..500) if coded(ATTACHMENT_CODES) => Kind::InvalidRequest,
             Some(413) => Kind::ContextOverflow,
             _ if coded(OVERFLOW_CODES) || says(OVERFLOW_PHRASES) => Kind::ContextOverflow,
             Some(403) => Kind::Authentication,
             Some(408) => Kind::Timeout,
-            Some(409 | 498 | 500 | 502..) => Kind::Overloaded,
+            Some(409 | 424 | 498 | 500 | 502..) => Kind::Overloaded,
             _ if says(KEY_PHRASES) => Kind::Authentication,
             Some(_) => Kind::InvalidRequest,
             None if coded(&["authentication", "permission", "api_key"]) => Kind::Authentication,
-            None if coded(&["rate_limit", "too_many"]) || says(&["rate limit"]) => Kind::RateLimit,
             None if coded(&["timeout"]) => Kind::Timeout,
             None if coded(&[
                 "overloaded",
@@ -127,11 +175,14 @@ impl Report {
                 "api_error",
                 "unavailable",
                 "internal",
+                "modelstreamerror",
             ]) || says(&["overloaded"]) =>
             {
                 Kind::Overloaded
             }
-            None if coded(&["invalid", "not_found", "policy", "filter"]) => Kind::InvalidRequest,
+            None if coded(&["invalid", "not_found", "policy", "filter", "validation"]) => {
+                Kind::InvalidRequest
+            }
             None => Kind::Other,
         }
     }
@@ -152,6 +203,7 @@ impl Report {
             "" => ModelError::new(kind, lead),
             message => ModelError::new(kind, format!("{lead}: {message}")),
         };
+        let error = self.retry_after.into_iter().fold(error, ModelError::with_retry_after);
         self.request_id.into_iter().fold(error, ModelError::with_request_id)
     }
 }

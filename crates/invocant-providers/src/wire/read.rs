@@ -1,23 +1,26 @@
 //! Borrowed views of a server's JSON, which put up with a null or a value of another type.
 
 use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
 
 use invocant_core::{ModelError, ModelErrorKind};
-use serde::de::IgnoredAny;
+use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
-use super::scan::{List, MAX_ELEMENTS, Scan};
+use super::text::Text;
 use super::{Result, failure};
 
+/// An element may take a hundred times its JSON's size in memory, so bytes alone are no bound.
+const MAX_ELEMENTS: usize = 65_536;
+
 /// Parses an object that the protocol needs.
-#[inline(always)]
-pub(crate) fn parse<'a, T: Scan<'a>>(json: &'a str) -> Result<T> {
-    let mut record = T::default();
-    record.fill(json).ok_or_else(|| unreadable(json))?;
-    Ok(record)
+pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
+    Field(json).object().ok_or_else(|| unreadable(json))
 }
 
-#[cold]
-pub(crate) fn unreadable(json: &str) -> ModelError {
+fn unreadable(json: &str) -> ModelError {
     let message = match serde_json::from_str::<IgnoredAny>(json) {
         _ if !json.starts_with('{') => return failure::unexpected(json),
         Err(error) if error.is_eof() => {
@@ -38,18 +41,12 @@ pub(crate) fn unreadable(json: &str) -> ModelError {
 pub(crate) struct Field<'a>(&'a str);
 
 impl<'a> Field<'a> {
-    /// `json` must be one value, or `""`.
-    pub(super) fn new(json: &'a str) -> Self {
-        Self(json)
-    }
-
     /// The JSON text, or `""`.
     pub(crate) fn json(self) -> &'a str {
         self.0
     }
 
     /// Whether it is absent, or stands for nothing in the way that some server has.
-    #[inline]
     pub(crate) fn is_empty(self) -> bool {
         self.0.is_empty() || matches!(self.0, "\"\"" | "[]" | "{}" | "false")
     }
@@ -63,7 +60,6 @@ impl<'a> Field<'a> {
     }
 
     /// What is between a string's quotes, with its escapes left in. Anything else gives `""`.
-    #[inline]
     pub(crate) fn word(self) -> &'a str {
         self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or_default()
     }
@@ -81,7 +77,6 @@ impl<'a> Field<'a> {
     }
 
     /// A count, also one written as `7.0` or `"7"`.
-    #[inline]
     pub(crate) fn number(self) -> Option<u64> {
         if self.0.is_empty() {
             return None;
@@ -90,109 +85,103 @@ impl<'a> Field<'a> {
         self.0.parse().ok().or_else(loosely)
     }
 
+    /// A string's value, unless it is empty.
+    pub(crate) fn some_string(self) -> Option<String> {
+        Some(self.string()).filter(|string| !string.is_empty()).map(Cow::into_owned)
+    }
+
+    /// A copy of the value, to be sent back unchanged.
+    pub(crate) fn to_raw(self) -> Box<RawValue> {
+        RawValue::from_string(self.0.to_owned()).unwrap_or_default()
+    }
+
     /// The value as an object that the reply can do without.
-    pub(crate) fn object<T: Scan<'a>>(self) -> Option<T> {
-        let mut record = T::default();
-        record.fill(self.0).map(|()| record)
+    pub(crate) fn object<T: Deserialize<'a>>(self) -> Option<T> {
+        // serde would also read an array, as a struct's fields in order.
+        self.0.starts_with('{').then(|| serde_json::from_str(self.0).ok())?
+    }
+
+    /// The value as an object, with no members if it is anything else.
+    pub(crate) fn members<T: Deserialize<'a> + Default>(self) -> T {
+        self.object().unwrap_or_default()
     }
 
     /// The elements of an array, or the value alone if it is not one.
     pub(crate) fn elements(self) -> Result<impl Iterator<Item = Self>> {
-        let list = if self.0.starts_with('[') { self.object() } else { Some(List::of(self)) };
-        // It has been read as JSON once, so only its length can be wrong.
-        let list = list.ok_or_else(|| {
-            let message = format!("the reply has a list of more than {MAX_ELEMENTS} elements");
-            ModelError::new(ModelErrorKind::TooLarge, message)
-        })?;
-        Ok(list.into_elements().filter(|element| !element.0.is_empty()))
+        let list = match self.0.starts_with('[') {
+            // It has been read as JSON once, so only its length can be wrong.
+            true => serde_json::from_str(self.0).map_err(|_| {
+                let message = format!("the reply has a list of more than {MAX_ELEMENTS} elements");
+                ModelError::new(ModelErrorKind::TooLarge, message)
+            })?,
+            false => List { first: Some(self), rest: Vec::new() },
+        };
+        Ok(list.first.into_iter().chain(list.rest).filter(|element| !element.0.is_empty()))
     }
 }
 
-/// Text that arrives as JSON strings, piece by piece.
-///
-/// It undoes the escapes itself. serde would allocate for each piece that has one, and refuses a
-/// piece that ends between the two halves of a surrogate pair.
-#[derive(Default)]
-pub(crate) struct Text {
-    text: String,
-    first_half: Option<u16>,
+impl<'a> From<&'a RawValue> for Field<'a> {
+    fn from(value: &'a RawValue) -> Self {
+        Self(value.get())
+    }
 }
 
-impl Text {
-    /// Adds the value of a string, and gives what was added.
-    #[inline]
-    pub(crate) fn push(&mut self, piece: Field<'_>) -> &str {
-        let (start, mut rest) = (self.text.len(), piece.word());
-        while !rest.is_empty() {
-            let (plain, escaped) =
-                rest.split_at(rest.bytes().position(|byte| byte == b'\\').unwrap_or(rest.len()));
-            self.push_str(plain);
-            rest = self.push_escape(escaped).unwrap_or_default();
-        }
-        &self.text[start..]
+impl<'de: 'a, 'a> Deserialize<'de> for Field<'a> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        Ok(Option::<&RawValue>::deserialize(json)?.map(Self::from).unwrap_or_default())
+    }
+}
+
+/// An array of limited length, or null. An event's lists mostly have one element, which needs no
+/// allocation here.
+pub(crate) struct List<T> {
+    first: Option<T>,
+    rest: Vec<T>,
+}
+
+impl<T> List<T> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
+        self.first.iter().chain(&self.rest)
     }
 
-    /// Adds tool arguments, which some servers give as an object and not as a string.
-    pub(crate) fn push_arguments(&mut self, piece: Field<'_>) -> usize {
-        if piece.is_string() {
-            return self.push(piece).len();
-        }
-        self.push_str(piece.0);
-        piece.0.len()
+    pub(crate) fn is_empty(&self) -> bool {
+        self.first.is_none()
+    }
+}
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self { first: None, rest: Vec::new() }
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_any(ListVisitor(PhantomData))
+    }
+}
+
+struct ListVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
+    type Value = List<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array or null")
     }
 
-    #[inline]
-    pub(crate) fn push_str(&mut self, plain: &str) {
-        if !plain.is_empty() {
-            self.give_up_on_pair();
-            self.text.push_str(plain);
-        }
+    fn visit_unit<E: de::Error>(self) -> Result<List<T>, E> {
+        Ok(List::default())
     }
 
-    /// Adds the escape that `escaped` starts with, and gives what follows it.
-    fn push_escape<'a>(&mut self, escaped: &'a str) -> Option<&'a str> {
-        self.push_str(match escaped.get(1..2)? {
-            "n" => "\n",
-            "t" => "\t",
-            "r" => "\r",
-            "b" => "\u{8}",
-            "f" => "\u{c}",
-            "u" => {
-                self.push_unit(u16::from_str_radix(escaped.get(2..6)?, 16).ok()?);
-                return escaped.get(6..);
+    fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<List<T>, A::Error> {
+        let mut list = List { first: elements.next_element()?, rest: Vec::new() };
+        while let Some(element) = elements.next_element()? {
+            if list.rest.len() + 1 == MAX_ELEMENTS {
+                return Err(de::Error::custom("the list is too long"));
             }
-            itself => itself,
-        });
-        escaped.get(2..)
-    }
-
-    fn push_unit(&mut self, unit: u16) {
-        if (0xd800..0xdc00).contains(&unit) {
-            self.give_up_on_pair();
-            self.first_half = Some(unit);
-            return;
+            list.rest.push(element);
         }
-        let characters = char::decode_utf16(self.first_half.take().into_iter().chain([unit]));
-        self.text.extend(characters.map(|read| read.unwrap_or(char::REPLACEMENT_CHARACTER)));
-    }
-
-    fn give_up_on_pair(&mut self) {
-        if self.first_half.take().is_some() {
-            self.text.push(char::REPLACEMENT_CHARACTER);
-        }
-    }
-
-    pub(crate) fn as_str(&self) -> &str {
-        &self.text
-    }
-
-    /// The text as a tool's arguments. Some servers write `null` for none.
-    pub(crate) fn as_arguments(&self) -> &str {
-        if self.text == "null" { "" } else { &self.text }
-    }
-
-    pub(crate) fn into_string(mut self) -> String {
-        self.give_up_on_pair();
-        self.text
+        Ok(list)
     }
 }

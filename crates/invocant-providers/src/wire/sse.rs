@@ -1,17 +1,12 @@
 //! Server-sent events, in linear time and with no allocation for each event.
 
-use super::{Result, too_large};
+use super::{Event, Framing, Result, too_large};
 
 /// Room for a field's name beside data that is just within the limit.
 const FIELD_NAME_BYTES: usize = 16;
 
-pub(crate) struct Event<'a> {
-    pub(crate) name: &'a [u8],
-    pub(crate) data: &'a [u8],
-}
-
 #[derive(Default)]
-pub(crate) struct Parser {
+struct Parser {
     /// The start of a line whose end has not come.
     line: Vec<u8>,
     fields: Fields,
@@ -26,13 +21,18 @@ struct Fields {
     is_given_out: bool,
 }
 
-impl Parser {
-    pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, ..Self::default() }
+/// A reader of events of at most `limit` bytes.
+pub(crate) fn framing(limit: usize) -> Box<dyn Framing> {
+    Box::new(Parser { limit, ..Parser::default() })
+}
+
+impl Framing for Parser {
+    fn could_start_with(&self, start: &[u8]) -> bool {
+        let fields: [&[u8]; 6] = [b":", b"data:", b"event:", b"id:", b"retry:", b"error:"];
+        fields.iter().any(|field| start.starts_with(field) || field.starts_with(start))
     }
 
-    /// Reads from the front of `input` up to the end of the next event that has data.
-    pub(crate) fn next(&mut self, input: &mut &[u8]) -> Result<Option<Event<'_>>> {
+    fn next(&mut self, input: &mut &[u8]) -> Result<Option<Event<'_>>> {
         self.fields.forget_given();
         while let Some((&first, rest)) = input.split_first() {
             if std::mem::take(&mut self.is_after_return) && first == b'\n' {
@@ -66,8 +66,7 @@ impl Parser {
         Ok(None)
     }
 
-    /// The event that the stream ended in. It lacks its blank line, and may lack more.
-    pub(crate) fn last(&mut self) -> Option<Event<'_>> {
+    fn last(&mut self) -> Option<Event<'_>> {
         self.fields.forget_given();
         self.fields.read(&self.line);
         self.line.clear();
@@ -76,7 +75,6 @@ impl Parser {
 }
 
 impl Fields {
-    #[inline]
     fn read(&mut self, line: &[u8]) {
         if let Some(data) = line.strip_prefix(b"data:") {
             self.push(data);
@@ -97,7 +95,6 @@ impl Fields {
         self.name.extend_from_slice(name);
     }
 
-    #[inline]
     fn push(&mut self, data: &[u8]) {
         if !self.data.is_empty() {
             self.data.push(b'\n');

@@ -1,5 +1,6 @@
 //! Recorded replies of real servers, each with what its vendor's SDK reads from it.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -46,7 +47,12 @@ fn check(protocol: Protocol, file: &str) {
     assert!(!cases.is_empty());
     let mut seed = 0x2545_f491_4f6c_dd1d_u64;
     for case in &cases {
-        let body = case["body"].as_str().unwrap();
+        let text = case["body"].as_str().unwrap();
+        let body = &if case["base64"] == true {
+            BASE64_STANDARD.decode(text).unwrap()
+        } else {
+            text.into()
+        };
         let whole = replay(protocol, case, Canned::ok(body));
         if observed(&whole) != case["expect"] {
             misread.push(format!(
@@ -67,7 +73,7 @@ fn check(protocol: Protocol, file: &str) {
         }
         // Playing a scene holds each of its requests to the rules of its protocol.
         let stored = serde_json::to_string(whole.conversation()).unwrap();
-        for next in PROTOCOLS {
+        for next in ALL {
             let later = Scene::new(next, []).after(&serde_json::from_str(&stored).unwrap()).play();
             assert_eq!(later.result.unwrap().text(), "Done.");
             let sent = later.requests[0].to_string();
@@ -76,8 +82,14 @@ fn check(protocol: Protocol, file: &str) {
             {
                 let member = format!("\"{member}\"");
                 assert!(next == protocol || !sent.contains(&member), "{}", case["name"]);
-                let is_owed = next == protocol && !whole.ran.is_empty() && body.contains(&member);
+                let is_owed = next == protocol && !whole.ran.is_empty() && text.contains(&member);
                 assert!(!is_owed || sent.contains(&member), "{}: no {member}", case["name"]);
+            }
+            for rest in
+                text.split(r#""thoughtSignature":""#).skip(1).filter(|_| !whole.ran.is_empty())
+            {
+                let signature = rest.split('"').next().unwrap();
+                assert_eq!(sent.contains(signature), next == protocol, "{}", case["name"]);
             }
         }
     }
@@ -100,4 +112,16 @@ fn every_recorded_responses_reply_is_read_and_can_be_continued() {
 #[ignore = "needs the recordings in WIRE_CORPUS"]
 fn every_recorded_anthropic_reply_is_read_and_can_be_continued() {
     check(Messages, "anthropic");
+}
+
+#[test]
+#[ignore = "needs the recordings in WIRE_CORPUS"]
+fn every_recorded_gemini_reply_is_read_and_can_be_continued() {
+    check(Gemini, "gemini");
+}
+
+#[test]
+#[ignore = "needs the recordings in WIRE_CORPUS"]
+fn every_recorded_bedrock_reply_is_read_and_can_be_continued() {
+    check(Converse, "bedrock");
 }

@@ -29,6 +29,7 @@ fn destinations_from_environment() -> [String; 3] {
             Chat => Arc::new(OpenAiChat::from_env(mock.clone(), "m").unwrap()),
             Responses => Arc::new(OpenAiResponses::from_env(mock.clone(), "m").unwrap()),
             Messages => Arc::new(Anthropic::from_env(mock.clone(), "m").unwrap()),
+            Gemini | Converse => unreachable!(),
         };
         ask(&model).map_or_else(|error| error.to_string(), |_| destination(&mock))
     })

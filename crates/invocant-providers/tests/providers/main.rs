@@ -2,16 +2,29 @@
 
 mod support;
 
+mod attachments;
+mod bedrock;
+mod caching;
 mod chat_replies;
+mod citations;
 mod connections;
 mod corpus;
 mod credentials;
+mod dialects;
 mod errors;
+mod failed_replies;
+mod fetched_keys;
+mod gemini;
 mod limits;
 mod live;
 mod messages_replies;
+mod names;
 mod properties;
+mod reasoning;
 mod requests;
 mod responses_replies;
 mod retries;
+mod schemas;
+mod settings;
 mod transports;
+mod vendor_types;

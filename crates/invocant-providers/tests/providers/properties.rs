@@ -42,6 +42,7 @@ fn events(protocol: Protocol, said: &str) -> Vec<Value> {
             block(2, json!({"type": "thinking", "thinking": "Hm"})),
             block_delta(2, json!({"type": "signature_delta", "signature": "x"})),
         ],
+        Gemini | Converse => unreachable!(),
     });
     events
 }
@@ -108,7 +109,7 @@ proptest! {
             replace(at.get_mut(&mut events), &path, other);
         }
         let played = play(protocol, complete(protocol, events));
-        for next in PROTOCOLS {
+        for next in ALL {
             prop_assert!(Scene::new(next, []).after(played.conversation()).play().result.is_ok());
         }
     }

@@ -20,9 +20,7 @@ fn body_of(model: &dyn Model, mock: &Mock, request: ModelRequest<'_>) -> Value {
 
 fn sent(protocol: Protocol, request: ModelRequest<'_>) -> Value {
     let mock = Mock::new(protocol, []);
-    let body = body_of(&model!(protocol, mock, |model| model), &mock, request);
-    rules::check(protocol, &body);
-    body
+    body_of(&model!(protocol, mock, |model| model), &mock, request)
 }
 
 fn go() -> [Message; 1] {
@@ -185,7 +183,6 @@ fn mistral_gets_its_own_kind_of_id_and_no_user_right_after_a_tool() {
     let model = model!(Chat, mock, "devstral-2", |model| model.base_url(URL).unwrap());
     let messages = [&go()[..], &exchange("toolu_1", "f", "ok"), &go()].concat();
     let body = body_of(&model, &mock, ModelRequest::new(&messages));
-    rules::check(Chat, &body);
     assert_eq!(
         (&body["messages"][2]["tool_call_id"], &body["messages"][3]["role"]),
         (&json!("tc0000001"), &json!("assistant"))
@@ -212,7 +209,6 @@ fn the_token_limit_goes_under_the_name_that_the_server_knows() {
             .max_output_tokens(77)
             .streaming(false));
         let body = body_of(&model, &mock, ModelRequest::new(&go()));
-        rules::check(protocol, &body);
         assert_eq!((&body[field], &body["stream"]), (&json!(77), &json!(null)), "{name}");
     }
 }
@@ -284,7 +280,6 @@ where
     let call = Invocation::new(agent.tool(tool()).build().unwrap(), "Go.");
     let output =
         block_on(Runtime::builder().build().unwrap().invoke_structured::<T>(call)).unwrap();
-    rules::check(protocol, &mock.bodies()[0]);
     (output.into_value(), mock.bodies().remove(0))
 }
 

@@ -31,10 +31,18 @@ fn retry_after_is_waited_for_under_a_cap_and_an_event_says_so() {
     for protocol in PROTOCOLS {
         for (reply, wait) in cases.clone() {
             let played = retrying(protocol, reply).play();
+            let EventKind::Retry { attempt: 1, delay_ms, .. } = played.events[0] else {
+                panic!("no retry")
+            };
+            // Up to a quarter is added, so that those who were told the same time do not return at once.
             assert!(
-                matches!(played.events[0], EventKind::Retry { attempt: 1, delay_ms, .. } if delay_ms == wait)
+                (wait..=(wait + wait / 4).min(60_000)).contains(&delay_ms),
+                "{delay_ms} for {wait}"
             );
-            assert_eq!((played.text(), played.took.as_millis() as u64), ("Done.", wait));
+            assert!(
+                played.text() == "Done."
+                    && (played.took.as_millis() as u64).abs_diff(delay_ms) <= 1
+            );
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A transport that answers from memory.
+//! A transport that answers from memory, and holds every request to its vendor's rules.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -10,9 +10,10 @@ use http::{Request, Response};
 use invocant_core::executor::sleep;
 use invocant_core::{BoxFuture, ModelError, ModelErrorKind};
 use invocant_providers::{ResponseBody, Transport};
+use invocant_strict_mock::{self as strict, Said};
 use serde_json::Value;
 
-use super::{Protocol, streams};
+use super::Protocol;
 
 #[derive(Clone)]
 pub(crate) enum Step {
@@ -71,6 +72,8 @@ impl Canned {
 #[derive(Clone)]
 pub(crate) struct Mock {
     protocol: Protocol,
+    /// Whether the strict mock's model answers once the canned replies are used up.
+    is_scripted: bool,
     replies: Arc<Mutex<VecDeque<Canned>>>,
     requests: Arc<Mutex<Vec<Request<Bytes>>>>,
 }
@@ -78,7 +81,19 @@ pub(crate) struct Mock {
 impl Mock {
     pub(crate) fn new(protocol: Protocol, replies: impl IntoIterator<Item = Canned>) -> Self {
         let replies = Arc::new(Mutex::new(replies.into_iter().collect()));
-        Self { protocol, replies, requests: Arc::default() }
+        Self { protocol, is_scripted: false, replies, requests: Arc::default() }
+    }
+
+    pub(crate) fn scripted(protocol: Protocol) -> Self {
+        Self { is_scripted: true, ..Self::new(protocol, []) }
+    }
+
+    pub(crate) fn push(&self, reply: Canned) {
+        self.replies.lock().unwrap().push_back(reply);
+    }
+
+    pub(crate) fn parsed(&self) -> Vec<strict::Request> {
+        self.requests().iter().map(parse).collect()
     }
 
     pub(crate) fn requests(&self) -> Vec<Request<Bytes>> {
@@ -86,9 +101,12 @@ impl Mock {
     }
 
     pub(crate) fn bodies(&self) -> Vec<Value> {
-        let parse = |request: &Request<Bytes>| serde_json::from_slice(request.body()).unwrap();
-        self.requests().iter().map(parse).collect()
+        self.parsed().into_iter().map(|request| request.body).collect()
     }
+}
+
+fn parse(request: &Request<Bytes>) -> strict::Request {
+    strict::Request::parse(&request.uri().to_string(), request.body()).unwrap()
 }
 
 impl Transport for Mock {
@@ -96,9 +114,22 @@ impl Transport for Mock {
         &self,
         request: Request<Bytes>,
     ) -> BoxFuture<'_, Result<Response<ResponseBody>, ModelError>> {
+        let parsed = parse(&request);
+        assert_eq!(parsed.protocol, self.protocol);
+        // A 400 would not do: the client may get over that, and the test would then pass.
+        if let Err(rule) = parsed.check() {
+            panic!(
+                "{:?} would refuse this request, which breaks `{rule}`: {:.4000}",
+                self.protocol, parsed.body
+            );
+        }
         self.requests.lock().unwrap().push(request);
         let canned = self.replies.lock().unwrap().pop_front();
-        let canned = canned.unwrap_or_else(|| Canned::ok(streams::answer(self.protocol, "Done.")));
+        let canned = canned.unwrap_or_else(|| {
+            let done = || Said { text: "Done.".into(), ..Said::default() };
+            let said = if self.is_scripted { strict::answer(&parsed) } else { done() };
+            Canned::ok(said.render(self.protocol, parsed.streams))
+        });
         let Some(status) = canned.status else { return Box::pin(future::pending()) };
         let body = stream::unfold(canned.steps, |mut steps| async move {
             let piece = loop {

@@ -1,8 +1,8 @@
 pub(crate) mod mock;
 pub(crate) mod rig;
-pub(crate) mod rules;
 pub(crate) mod server;
 pub(crate) mod streams;
+pub(crate) mod talk;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,15 +15,11 @@ use serde_json::{Value, json};
 pub(crate) use mock::{Canned, Mock, Step};
 pub(crate) use streams::sse;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Protocol {
-    Chat,
-    Responses,
-    Messages,
-}
+pub(crate) use invocant_strict_mock::Protocol::{self, *};
+pub(crate) use talk::*;
 
-pub(crate) use Protocol::*;
-
+pub(crate) const ALL: [Protocol; 5] = [Chat, Responses, Messages, Gemini, Converse];
+/// Those whose events [`streams`] makes one by one.
 pub(crate) const PROTOCOLS: [Protocol; 3] = [Chat, Responses, Messages];
 pub(crate) const URL: &str = "http://mock.invalid/v1";
 
@@ -44,6 +40,14 @@ macro_rules! model {
                 let $model = Anthropic::new($transport.clone(), $name);
                 std::sync::Arc::new($settings)
             }
+            $crate::support::Gemini => {
+                let $model = invocant_providers::Gemini::new($transport.clone(), $name);
+                std::sync::Arc::new($settings)
+            }
+            $crate::support::Converse => {
+                let $model = invocant_providers::Bedrock::new($transport.clone(), $name);
+                std::sync::Arc::new($settings)
+            }
         };
         made
     }};
@@ -58,7 +62,6 @@ pub(crate) use model;
 
 /// One call in the real loop, in simulated time, against canned replies.
 pub(crate) struct Scene {
-    pub(crate) protocol: Protocol,
     pub(crate) mock: Mock,
     pub(crate) model: Arc<dyn Model>,
     pub(crate) tools: Vec<String>,
@@ -82,14 +85,14 @@ impl Scene {
         let mock = Mock::new(protocol, replies);
         let model = model!(protocol, mock, |model| model);
         let (tools, call) = (vec!["f".into(), "g".into()], Invocation::new("a", "Go."));
-        Self { protocol, mock, model, tools, retries: 0, call, cancels_on: |_| false }
+        Self { mock, model, tools, retries: 0, call, cancels_on: |_| false }
     }
 
     pub(crate) fn after(self, earlier: &Conversation) -> Self {
         Self { call: self.call.conversation(earlier.clone()), ..self }
     }
 
-    /// Also holds every request to the protocol's rules.
+    /// Fails if the mock refuses a request, which it does by a panic.
     pub(crate) fn play(self) -> Played {
         let ran = Arc::new(Mutex::new(Vec::new()));
         let tools = self.tools.iter().map(|name| {
@@ -119,7 +122,6 @@ impl Scene {
             assert_ne!(error.kind(), InvokeErrorKind::Panicked, "{error}");
         }
         let requests = self.mock.bodies();
-        requests.iter().for_each(|request| rules::check(self.protocol, request));
         let ran = ran.lock().unwrap().clone();
         Played { result, events, ran, requests, took }
     }

@@ -1,8 +1,8 @@
-//! Well-formed replies of each protocol, and the events that they are made of.
+//! Well-formed replies of the three protocols that stream small JSON events, and the events that they are made of.
 
 use serde_json::{Value, json};
 
-use super::{Chat, Messages, Protocol, Responses};
+use super::{Chat, Converse, Gemini, Messages, Protocol, Responses};
 
 /// An event stream. A string stands for itself, as `"[DONE]"` does.
 pub(crate) fn sse(events: impl IntoIterator<Item = Value>) -> String {
@@ -38,6 +38,7 @@ pub(crate) fn text(protocol: Protocol, text: &str) -> Value {
             json!({"type": "response.output_text.delta", "output_index": 0, "delta": text})
         }
         Messages => block_delta(0, json!({"type": "text_delta", "text": text})),
+        Gemini | Converse => unimplemented!("their tests write their own events"),
     }
 }
 
@@ -50,6 +51,7 @@ pub(crate) fn call(protocol: Protocol, index: usize, id: &str) -> Value {
         Responses => json!({"type": "response.output_item.added", "output_index": index,
             "item": {"type": "function_call", "call_id": id, "name": "f", "arguments": ""}}),
         Messages => block(index, json!({"type": "tool_use", "id": id, "name": "f", "input": {}})),
+        Gemini | Converse => unimplemented!("their tests write their own events"),
     }
 }
 
@@ -60,6 +62,7 @@ pub(crate) fn arguments(protocol: Protocol, index: usize, piece: &str) -> Value 
             json!({"type": "response.function_call_arguments.delta", "output_index": index, "delta": piece})
         }
         Messages => block_delta(index, json!({"type": "input_json_delta", "partial_json": piece})),
+        Gemini | Converse => unimplemented!("their tests write their own events"),
     }
 }
 
@@ -71,6 +74,7 @@ pub(crate) fn end(protocol: Protocol) -> Vec<Value> {
             json!({"type": "response.completed", "response": {"status": "completed", "output": []}}),
         ],
         Messages => stop("end_turn"),
+        Gemini | Converse => unimplemented!("their tests write their own events"),
     }
 }
 
@@ -94,6 +98,7 @@ pub(crate) fn whole_answer(protocol: Protocol, text: &str) -> String {
         Chat => json!({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}),
         Responses => json!({"output": [{"type": "message", "content": [{"type": "output_text", "text": text}]}]}),
         Messages => json!({"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"}),
+        Gemini | Converse => unimplemented!("their tests write their own events"),
     }
     .to_string()
 }

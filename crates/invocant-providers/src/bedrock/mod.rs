@@ -1,0 +1,147 @@
+//! Amazon Bedrock's Converse.
+
+mod block;
+mod decode;
+mod encode;
+mod frames;
+mod sign;
+mod turns;
+
+use std::error::Error;
+use std::future::ready;
+use std::sync::Arc;
+
+use invocant_core::{BoxFuture, ModelError};
+
+pub use sign::AwsCredentials;
+
+use crate::endpoint::{Key, Protocol, credential_error, escape, forward_to_http_model, variable};
+use crate::prompt::Target;
+use crate::wire::is_word;
+use crate::{HttpModel, SetupError, Transport, dialect};
+
+const PROTOCOL: Protocol = Protocol {
+    name: dialect::CONVERSE,
+    default_url: "https://bedrock-runtime.us-east-1.amazonaws.com",
+    url_variable: "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+    keys: &[("AWS_BEARER_TOKEN_BEDROCK", "authorization")],
+    headers: &[],
+    base_path: str::to_owned,
+    path,
+    encode: encode::encode,
+    framing: frames::framing,
+    decoder: |_| Box::new(decode::ConverseDecoder::default()),
+};
+
+fn path(target: &Target) -> String {
+    let method = if target.streams { "converse-stream" } else { "converse" };
+    format!("/model/{}/{method}", escape(&target.model))
+}
+
+/// A model at Amazon Bedrock, behind its Converse protocol.
+///
+/// The name is a model's id, an inference profile or an ARN. Requests carry a Bedrock API key, or
+/// are signed with AWS credentials. The other settings are those of [`HttpModel`].
+///
+/// ```
+/// # use invocant_providers::{AwsCredentials, Bedrock, SetupError, Transport};
+/// # async fn assume_role() -> std::io::Result<AwsCredentials> { Ok(AwsCredentials::new("", "")) }
+/// fn in_frankfurt(transport: impl Transport) -> Result<Bedrock, SetupError> {
+///     let model = Bedrock::new(transport, "global.anthropic.claude-sonnet-5-6");
+///     Ok(model.region("eu-central-1")?.fetch_credentials(assume_role))
+/// }
+/// ```
+#[derive(Clone)]
+pub struct Bedrock(HttpModel);
+
+impl Bedrock {
+    /// The model of this name in `us-east-1`, with no credentials yet.
+    pub fn new(transport: impl Transport, model: impl Into<String>) -> Self {
+        Self(HttpModel::new(&PROTOCOL, transport, model.into()))
+    }
+
+    /// Like [`new`](Self::new), with what the environment has now.
+    ///
+    /// | For | It reads |
+    /// |---|---|
+    /// | the region | `AWS_REGION`, or else `AWS_DEFAULT_REGION` |
+    /// | another server | `AWS_ENDPOINT_URL_BEDROCK_RUNTIME` |
+    /// | an API key | `AWS_BEARER_TOKEN_BEDROCK` |
+    /// | or else credentials | `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY`, `AWS_SESSION_TOKEN` |
+    ///
+    /// It reads no profile and asks no metadata service. For those, give a provider from AWS's own
+    /// SDK to [`fetch_credentials`](Self::fetch_credentials).
+    ///
+    /// # Errors
+    ///
+    /// If the region or the URL is set and is not one.
+    pub fn from_env(
+        transport: impl Transport,
+        model: impl Into<String>,
+    ) -> Result<Self, SetupError> {
+        let mut model = Self::new(transport, model);
+        if let Some(region) = variable("AWS_REGION")?.or(variable("AWS_DEFAULT_REGION")?) {
+            model = model.region(region.trim())?;
+        }
+        let credentials = AwsCredentials::from_env()?;
+        let read = model.0.try_change(|endpoint| {
+            endpoint.read_environment()?;
+            if let (Key::Unset { .. }, Some(credentials)) = (&endpoint.key, credentials) {
+                endpoint.key = signed_with(move || Box::pin(ready(Ok(credentials.clone()))));
+            }
+            Ok(())
+        });
+        read.map(Self)
+    }
+
+    /// Sets the region, and the base URL to that region's. Set any other base URL after this.
+    ///
+    /// # Errors
+    ///
+    /// Unless it is a region's name, such as `eu-central-1`.
+    pub fn region(self, region: &str) -> Result<Self, SetupError> {
+        if !is_word(region, "-") {
+            return Err(SetupError::new(
+                "the region cannot be used: it must look like eu-central-1",
+            ));
+        }
+        let model = self.0.change(|endpoint| endpoint.region = Some(region.to_owned()));
+        model.base_url(format!("https://bedrock-runtime.{region}.amazonaws.com")).map(Self)
+    }
+
+    /// Signs every request with these credentials, in place of any key.
+    #[must_use]
+    pub fn credentials(self, credentials: AwsCredentials) -> Self {
+        self.fetch_credentials(move || ready(Ok::<_, ModelError>(credentials.clone())))
+    }
+
+    /// Fetches the credentials for each request, in place of any key: for a role, or for each tenant.
+    ///
+    /// `fetch` runs and fails as that of [`HttpModel::fetch_api_key`] does.
+    #[must_use]
+    pub fn fetch_credentials<F, E>(self, fetch: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<AwsCredentials, E>> + Send + 'static,
+        E: Into<Box<dyn Error + Send + Sync>>,
+    {
+        let key = signed_with(move || {
+            let credentials = fetch();
+            Box::pin(async { credentials.await.map_err(credential_error) })
+        });
+        Self(self.0.change(|endpoint| endpoint.key = key))
+    }
+
+    /// See [`HttpModel::prompt_caching`].
+    #[must_use]
+    pub fn prompt_caching(self, is_on: bool) -> Self {
+        Self(self.0.prompt_caching(is_on))
+    }
+}
+
+fn signed_with(
+    fetch: impl Fn() -> BoxFuture<'static, Result<AwsCredentials, ModelError>> + Send + Sync + 'static,
+) -> Key {
+    Key::Signed(Arc::new(sign::SigV4(Box::new(fetch))))
+}
+
+forward_to_http_model!(Bedrock);

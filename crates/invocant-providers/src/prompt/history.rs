@@ -1,0 +1,287 @@
+//! Turns a conversation into the turns that a server accepts.
+//!
+//! Each turn depends only on the messages up to the next reply, so a request starts with all of the
+//! one before it. The exceptions are a refusal by the server, and a full window of attachments.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use invocant_core::{Content, Message, Reply, ToolCall, ToolResult};
+
+use super::attachment::{Attachment, Kind};
+use super::ids::{self, Ids};
+use super::prefix::Prefix;
+use super::replay::{Place, Replay, ServerCalls};
+use super::tools::Tools;
+use super::turn::{Call, Piece, Replayed, Returned, Said, Turn};
+use super::{LeftOut, Target, window};
+use crate::reply::Receipt;
+use crate::reply::memo::{CallMemo, Memo, Refused, Step};
+use crate::wire::is_blank;
+
+/// What a request holds that it could go without, should the server refuse it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Carried {
+    pub(crate) attachments: bool,
+    pub(crate) new_attachments: bool,
+    pub(crate) opaque_data: bool,
+    pub(crate) system_notes: bool,
+}
+
+/// An attachment, with its message's index, and why it is not sent if it is not.
+struct Judged<'a> {
+    index: usize,
+    attachment: Attachment<'a>,
+    refusal: Option<&'static str>,
+}
+
+pub(super) struct History<'a, 'r> {
+    target: &'a Target,
+    tools: &'r Tools<'a>,
+    left_out: &'r mut LeftOut,
+    prefix: Prefix,
+    ids: Ids<'a>,
+    server_calls: ServerCalls,
+    /// Those of the messages that are still to come.
+    attachments: VecDeque<Judged<'a>>,
+    /// Attachments that a result cannot carry. They follow the last result of their batch.
+    displaced: Vec<Said<'a>>,
+    turns: Vec<Turn<'a>>,
+    carried: Carried,
+    documents_seen: usize,
+    documents_sent: Vec<Option<usize>>,
+}
+
+impl<'a, 'r> History<'a, 'r> {
+    pub(super) fn new(
+        target: &'a Target,
+        tools: &'r Tools<'a>,
+        prefix: Prefix,
+        left_out: &'r mut LeftOut,
+    ) -> Self {
+        Self {
+            target,
+            tools,
+            left_out,
+            prefix,
+            ids: Ids::new(target.dialect.history.call_ids),
+            server_calls: ServerCalls::default(),
+            attachments: VecDeque::new(),
+            displaced: Vec::new(),
+            turns: Vec::new(),
+            carried: Carried::default(),
+            documents_seen: 0,
+            documents_sent: Vec::new(),
+        }
+    }
+
+    pub(super) fn add_all(&mut self, messages: &'a [Message], refused_now: Refused) {
+        let memo =
+            |message: &Message| Memo::of(message.as_reply()?, &self.target.origin).map(Box::new);
+        let mut memos = Vec::from_iter(messages.iter().map(memo));
+        let refused = refusals(messages, &memos, refused_now);
+        for (memo, refused) in memos.iter_mut().zip(&refused) {
+            if memo.take_if(|_| refused.opaque_data).is_some() {
+                self.left_out.add("signed reasoning", "the server refused it");
+            }
+            for step in memo.iter().flat_map(|memo| &memo.layout) {
+                if let Step::ServerResult { id, .. } = step {
+                    self.server_calls.answered.insert(id.clone());
+                }
+            }
+        }
+        self.judge_attachments(messages, &refused);
+
+        let takes_notes = self.target.dialect.history.has_system_notes
+            && !refused.first().is_some_and(|refused| refused.system_notes);
+        let last_user =
+            messages.iter().rposition(|message| matches!(message, Message::User { .. }));
+        self.turns.reserve(messages.len());
+        for (index, (message, memo)) in messages.iter().zip(memos).enumerate() {
+            if message.as_tool_result().is_none() {
+                self.place_displaced();
+            }
+            match message {
+                Message::Assistant { reply, .. } => {
+                    let prefix = self.prefix.value();
+                    let place = Place {
+                        is_bound: prefix.is_some(),
+                        is_intact: prefix.is_some()
+                            && memo.as_ref().and_then(|memo| memo.prefix) == prefix,
+                        is_open: last_user < Some(index),
+                        is_last: index + 1 == messages.len(),
+                    };
+                    self.add_reply(reply, memo, place, refused[index].opaque_data);
+                }
+                Message::Tool { result, .. } => self.add_result(index, result),
+                _ if message.content().is_blank() => {}
+                _ if takes_notes && message.is_note() => {
+                    self.carried.system_notes = true;
+                    self.push(Turn::Note(message.text()));
+                }
+                _ => {
+                    let said = self.said(index, message.content());
+                    self.push(Turn::User(said));
+                }
+            }
+        }
+        self.place_displaced();
+    }
+
+    pub(super) fn finish(self, refused: Refused) -> (Vec<Turn<'a>>, Carried, Receipt) {
+        let (prefix, aliases) = (self.prefix.value(), self.tools.aliases.clone());
+        (
+            self.turns,
+            self.carried,
+            Receipt { prefix, refused, aliases, documents: self.documents_sent },
+        )
+    }
+
+    fn push(&mut self, turn: Turn<'a>) {
+        self.prefix.add_turn(&turn);
+        self.turns.push(turn);
+    }
+
+    fn judge_attachments(&mut self, messages: &'a [Message], refused: &[Refused]) {
+        let rules = &self.target.dialect.attachments;
+        for (index, message) in
+            messages.iter().enumerate().filter(|(_, message)| message.as_reply().is_none())
+        {
+            let was_refused = refused[index].new_attachments || refused[index].all_attachments;
+            self.attachments.extend(Attachment::all_of(message.content()).map(|attachment| {
+                let refusal =
+                    attachment.refusal(rules).or(was_refused.then_some("the server refused it"));
+                Judged { index, attachment, refusal }
+            }));
+        }
+        let counts =
+            |judged: &Judged<'_>| judged.refusal.is_none() && judged.attachment.kind != Kind::Text;
+        let counted = self.attachments.iter().filter(|judged| counts(judged));
+        let excess = window::excess(counted.map(|judged| &judged.attachment), rules);
+        for judged in self.attachments.iter_mut().filter(|judged| counts(judged)).take(excess) {
+            judged.refusal = Some("the request has no room for it beside the later ones");
+        }
+    }
+
+    /// The content of the message at `index`, with a line of text for each attachment that is not sent.
+    fn said(&mut self, index: usize, content: &'a Content) -> Said<'a> {
+        let mut said = Said::text(content.text());
+        while let Some(Judged { attachment, refusal, .. }) =
+            self.attachments.pop_front_if(|next| next.index == index)
+        {
+            let number = attachment.is_document.then_some(self.documents_seen);
+            self.documents_seen += usize::from(attachment.is_document);
+            let can_be_cited = self.target.dialect.attachments.cites_documents
+                && !is_blank(attachment.data.as_str());
+            if attachment.kind == Kind::Text && (refusal.is_some() || !can_be_cited) {
+                said.add_line(&format!("[{}:]\n{}", attachment.label(), attachment.data.as_str()));
+            } else if let Some(why) = refusal {
+                self.left_out.add(attachment.what(), why);
+                said.add_line(&format!("[{} is left out: {why}.]", attachment.label()));
+            } else {
+                if matches!(attachment.kind, Kind::Pdf | Kind::Text) {
+                    self.documents_sent.push(number);
+                }
+                (self.carried.attachments, self.carried.new_attachments) = (true, true);
+                said.attachments.push(attachment);
+            }
+        }
+        said
+    }
+
+    fn add_result(&mut self, index: usize, result: &'a ToolResult) {
+        let (mut said, name) = (self.said(index, result.content()), ids::name(result.name()));
+        if self.tools.are_told_as_text {
+            let outcome = if result.is_error() { "failed" } else { "gave" };
+            said.text = format!("[The tool {name} {outcome}:]\n{}", said.text).into();
+            return self.push(Turn::User(said));
+        }
+        let stays = |each: &Attachment<'_>| {
+            self.target.dialect.attachments.in_results && each.kind != Kind::Audio
+        };
+        if !said.attachments.iter().all(stays) {
+            let text = format!("From the result of the tool {name}:").into();
+            self.displaced.push(Said { text, attachments: mem::take(&mut said.attachments) });
+            if is_blank(&said.text) {
+                said.text = "The result is in the message that follows.".into();
+            }
+        }
+        let id = self.ids.result(result.id());
+        self.push(Turn::Result(Returned { id, name, said, is_error: result.is_error() }));
+    }
+
+    fn place_displaced(&mut self) {
+        for said in mem::take(&mut self.displaced) {
+            self.push(Turn::User(said));
+        }
+    }
+
+    fn add_reply(
+        &mut self,
+        reply: &'a Reply,
+        mut memo: Option<Box<Memo>>,
+        place: Place,
+        is_bare: bool,
+    ) {
+        self.carried.new_attachments = false;
+        let layout = memo.as_mut().map(|memo| mem::take(&mut memo.layout)).unwrap_or_default();
+        if let Some(memo) = &mut memo {
+            // A gateway's details hold the same signatures as Anthropic's own blocks.
+            if memo.reasoning_details.take_if(|_| place.is_bound && !place.is_intact).is_some() {
+                self.left_out.add(
+                    "signed reasoning",
+                    "the prompt, tools or messages before it have changed",
+                );
+            }
+            self.carried.opaque_data = true;
+        }
+        let Self { target, tools, ids, carried, .. } = self;
+        let mut call = |call: &'a ToolCall| {
+            let (name, mut arguments) = (ids::name(call.name()), call.valid_arguments().into());
+            if tools.are_told_as_text {
+                let text = format!("[I called the tool {name} with {arguments}.]").into();
+                return Piece::Text {
+                    text,
+                    phase: String::new(),
+                    signature: None,
+                    citations: None,
+                };
+            }
+            if let Some((_, aliases)) = tools.aliases.iter().find(|(tool, _)| tool == call.name()) {
+                arguments = aliases.apply(call.valid_arguments()).into();
+            }
+            let memo = CallMemo::of(call, &target.origin).filter(|_| !is_bare);
+            carried.opaque_data |= memo.is_some();
+            let id = ids.call(call.id(), memo.is_some());
+            Piece::Call(Call { id, name, arguments, memo: memo.unwrap_or_default() })
+        };
+        let replay = Replay {
+            place,
+            server_calls: &mut self.server_calls,
+            left_out: self.left_out,
+            call: &mut call,
+        };
+        let pieces = replay.pieces(reply, layout);
+        if !pieces.is_empty() {
+            self.push(Turn::Reply(Replayed { pieces, reasoning: reply.reasoning(), memo }));
+        }
+    }
+}
+
+/// For each message, what the server has refused of it: now, or on the way to some later reply.
+fn refusals(messages: &[Message], memos: &[Option<Box<Memo>>], now: Refused) -> Vec<Refused> {
+    let (mut all, mut later) = (vec![now; messages.len()], now);
+    for (index, message) in messages.iter().enumerate().rev() {
+        all[index] = later;
+        if message.as_reply().is_some() {
+            let own = memos[index].as_ref().map(|memo| memo.refused).unwrap_or_default();
+            later = Refused {
+                new_attachments: own.new_attachments,
+                all_attachments: later.all_attachments || own.all_attachments,
+                opaque_data: later.opaque_data || own.opaque_data,
+                system_notes: later.system_notes || own.system_notes,
+            };
+        }
+    }
+    all
+}

@@ -1,0 +1,71 @@
+//! The messages of a request, with nothing in them that its server refuses.
+
+use std::borrow::Cow;
+
+use serde_json::value::RawValue;
+
+use super::attachment::Attachment;
+use crate::reply::memo::{CallMemo, Memo};
+
+pub(crate) enum Turn<'a> {
+    /// Never blank.
+    User(Said<'a>),
+    /// A system message. There is none where the server does not take one among the others.
+    Note(&'a str),
+    /// Never empty.
+    Reply(Replayed<'a>),
+    Result(Returned<'a>),
+}
+
+#[derive(Default)]
+pub(crate) struct Said<'a> {
+    pub(crate) text: Cow<'a, str>,
+    pub(crate) attachments: Vec<Attachment<'a>>,
+}
+
+impl<'a> Said<'a> {
+    pub(super) fn text(text: impl Into<Cow<'a, str>>) -> Self {
+        Self { text: text.into(), attachments: Vec::new() }
+    }
+
+    pub(super) fn add_line(&mut self, line: &str) {
+        let text = self.text.to_mut();
+        text.extend([if text.is_empty() { "" } else { "\n" }, line]);
+    }
+}
+
+pub(crate) struct Replayed<'a> {
+    pub(crate) pieces: Vec<Piece<'a>>,
+    pub(crate) reasoning: &'a str,
+    /// The rest of the reply's memo, if it is this model's own.
+    pub(crate) memo: Option<Box<Memo>>,
+}
+
+pub(crate) enum Piece<'a> {
+    /// Blank only if it has a signature.
+    Text {
+        text: Cow<'a, str>,
+        phase: String,
+        signature: Option<String>,
+        citations: Option<Box<RawValue>>,
+    },
+    Call(Call<'a>),
+    /// What the server wrote, and gets back unchanged.
+    Block(Box<RawValue>),
+}
+
+pub(crate) struct Call<'a> {
+    pub(crate) id: Cow<'a, str>,
+    pub(crate) name: Cow<'a, str>,
+    /// Always a JSON object.
+    pub(crate) arguments: Cow<'a, str>,
+    pub(crate) memo: CallMemo,
+}
+
+/// A tool's result.
+pub(crate) struct Returned<'a> {
+    pub(crate) id: Cow<'a, str>,
+    pub(crate) name: Cow<'a, str>,
+    pub(crate) said: Said<'a>,
+    pub(crate) is_error: bool,
+}

@@ -1,0 +1,119 @@
+use std::mem;
+
+use invocant_core::{ModelError, ModelErrorKind, ProviderToolCall, Usage};
+
+use crate::wire::read::Field;
+use crate::wire::text::Text;
+use crate::wire::{Result, too_large};
+
+/// The most blocks, items or citations in one reply, tool calls apart.
+const MAX_PARTS: usize = 16_384;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub(crate) event_bytes: usize,
+    pub(crate) reply_bytes: usize,
+    pub(crate) tool_calls: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { event_bytes: 32 << 20, reply_bytes: 32 << 20, tool_calls: 1024 }
+    }
+}
+
+/// Where a decoder reports its progress, and is held to the limits.
+#[derive(Default)]
+pub(crate) struct Sink {
+    limits: Limits,
+    kept: usize,
+    has_advanced: bool,
+    /// What the listener has yet to hear of the answer.
+    pub(crate) text: String,
+    /// What the listener has yet to hear of the reasoning.
+    pub(crate) reasoning: String,
+    /// The finished uses of the provider's own tools that the listener has yet to hear of.
+    pub(crate) provider_calls: Vec<ProviderToolCall>,
+    /// The bytes of tool arguments that the loop has yet to hear of, for its estimate of tokens.
+    pub(crate) argument_bytes: usize,
+    /// The server's latest count.
+    pub(crate) usage: Option<Usage>,
+    pub(crate) response_id: Option<String>,
+    pub(crate) model: Option<String>,
+    /// Whether the stream's end marker has come.
+    pub(crate) has_ended: bool,
+}
+
+impl Sink {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self { limits, ..Self::default() }
+    }
+
+    /// Counts bytes that the reply now holds.
+    pub(crate) fn keep(&mut self, bytes: usize) -> Result {
+        self.has_advanced |= bytes > 0;
+        self.kept += bytes;
+        if self.kept > self.limits.reply_bytes {
+            return Err(too_large("the reply", self.limits.reply_bytes, "max_reply_bytes"));
+        }
+        Ok(())
+    }
+
+    /// Takes back the count for something that is being replaced.
+    pub(crate) fn release(&mut self, bytes: usize) {
+        self.kept = self.kept.saturating_sub(bytes);
+    }
+
+    /// Whether the reply holds nothing so far.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.kept == 0
+    }
+
+    /// Whether the reply has grown since this was last asked.
+    pub(crate) fn take_advance(&mut self) -> bool {
+        mem::take(&mut self.has_advanced)
+    }
+
+    /// Notes the response's id and its model, each the first time that it is given.
+    pub(crate) fn identify(&mut self, id: Field<'_>, model: Field<'_>) {
+        for (kept, given) in [(&mut self.response_id, id), (&mut self.model, model)] {
+            if kept.is_none() {
+                *kept = given.some_string();
+            }
+        }
+    }
+
+    /// Adds a piece of the answer.
+    pub(crate) fn say(&mut self, into: &mut Text, piece: Field<'_>) -> Result {
+        let piece = into.push(piece);
+        self.text.push_str(piece);
+        self.keep(piece.len())
+    }
+
+    /// Adds a piece of reasoning.
+    pub(crate) fn think(&mut self, into: &mut Text, piece: Field<'_>) -> Result {
+        let piece = into.push(piece);
+        self.reasoning.push_str(piece);
+        self.keep(piece.len())
+    }
+
+    /// Adds a piece of a call's arguments.
+    pub(crate) fn add_arguments(&mut self, into: &mut Text, piece: Field<'_>) -> Result {
+        let bytes = into.push_arguments(piece);
+        self.argument_bytes += bytes;
+        self.keep(bytes)
+    }
+
+    /// Checks the size of a reply that has just got another part.
+    pub(crate) fn count(&self, calls: usize, other_parts: usize) -> Result {
+        let message = if calls > self.limits.tool_calls {
+            let limit = self.limits.tool_calls;
+            format!("the reply has more than {limit} tool calls, the limit set by max_tool_calls")
+        } else if other_parts > MAX_PARTS {
+            format!("the reply has more than {MAX_PARTS} parts, which is the limit")
+        } else {
+            return Ok(());
+        };
+        Err(ModelError::new(ModelErrorKind::TooLarge, message))
+    }
+}

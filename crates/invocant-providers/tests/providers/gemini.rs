@@ -1,0 +1,133 @@
+//! What is particular to Gemini's own protocol.
+
+use std::time::Duration;
+
+use invocant_core::*;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn chunk(parts: Value, finish: Option<&str>) -> Value {
+    json!({"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": finish}]})
+}
+
+fn call(id: Option<&str>) -> Value {
+    json!({"functionCall": {"id": id, "name": "f", "args": {"n": 1}}})
+}
+
+#[test]
+fn parts_go_back_in_order_with_their_signatures_and_only_the_servers_own_ids() {
+    let mut first = call(Some("own"));
+    first["thoughtSignature"] = json!("c2ln");
+    let parts = json!([{"text": "Hm.", "thought": true}, {"text": "Let me "}, {"text": "see."}, first, call(None)]);
+    let played = play(Gemini, sse([chunk(parts, Some("STOP"))]));
+    assert_eq!((played.text(), played.reply().reasoning()), ("Let me see.", "Hm."));
+    let contents = &played.requests[1]["contents"];
+    assert_eq!(
+        contents[1]["parts"],
+        json!([{"text": "Let me see."}, first, {"functionCall": {"name": "f", "args": {"n": 1}}}])
+    );
+    let results = json!([
+        {"functionResponse": {"id": "own", "name": "f", "response": {"output": "ok"}}},
+        {"functionResponse": {"name": "f", "response": {"output": "ok"}}},
+    ]);
+    assert_eq!(contents[2]["parts"], results);
+}
+
+#[test]
+fn code_that_the_server_runs_is_reported_and_a_stop_before_its_result_is_not_the_end() {
+    let code = json!({"executableCode": {"language": "PYTHON", "code": "print(1)"}});
+    let result = json!({"codeExecutionResult": {"outcome": "OUTCOME_OK", "output": "1"}});
+    let mut events = vec![
+        chunk(json!([code]), Some("STOP")),
+        chunk(json!([result]), None),
+        chunk(json!([{"text": "One."}]), None),
+    ];
+    assert_eq!(play(Gemini, sse(events.clone())).error().kind(), ModelErrorKind::CutOff);
+    events.push(chunk(json!([]), Some("STOP")));
+    for body in [sse(events.clone()), json!(events).to_string()] {
+        let played = play(Gemini, body);
+        assert_eq!(
+            (played.text(), played.reply().provider_tool_calls()[0].name()),
+            ("One.", "code_execution")
+        );
+        let later = Scene::new(Gemini, []).after(played.conversation()).play();
+        assert_eq!(
+            later.requests[0]["contents"][1]["parts"],
+            json!([code, result, {"text": "One."}])
+        );
+    }
+}
+
+#[test]
+fn a_blocked_prompt_or_answer_is_a_refusal_with_its_reason() {
+    for body in [
+        json!({"promptFeedback": {"blockReason": "SAFETY"}}),
+        chunk(json!([call(None)]), Some("SAFETY")),
+    ] {
+        let played = play(Gemini, body.to_string());
+        assert_eq!((played.reply().finish(), played.ran.len()), (&Finish::Refused, 0));
+        assert!(played.reply().finish_details().unwrap().contains("SAFETY"));
+    }
+}
+
+#[test]
+fn a_stream_with_no_finish_or_of_another_protocol_runs_no_tool() {
+    for body in [
+        sse([chunk(json!([call(None)]), None)]),
+        streams::answer(Chat, "Hi."),
+        "{}".into(),
+        "[]".into(),
+        "<html>".into(),
+    ] {
+        let played = play(Gemini, &body);
+        assert!(
+            matches!(played.error().kind(), ModelErrorKind::CutOff | ModelErrorKind::InvalidReply),
+            "{body}"
+        );
+        assert!(played.ran.is_empty());
+    }
+}
+
+#[test]
+fn a_rate_limit_has_the_delay_that_its_body_gives() {
+    let error = json!({"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "Slow down.", "details": [{"retryDelay": "34s"}]}});
+    for reply in [Canned::ok(error.to_string()).status(429), Canned::ok(sse([error]))] {
+        let played = Scene::new(Gemini, [reply]).play();
+        assert_eq!(
+            (played.error().kind(), played.error().retry_after()),
+            (ModelErrorKind::RateLimit, Some(Duration::from_secs(34)))
+        );
+    }
+}
+
+#[test]
+fn an_endless_reply_meets_a_limit() {
+    for (parts, setting) in
+        [(json!([{"text": "x"}]), "max_reply_bytes"), (json!([call(None)]), "max_tool_calls")]
+    {
+        let mut scene = Scene::new(
+            Gemini,
+            [Canned::steps([Step::Repeat(sse([chunk(parts, None)]).into(), Duration::ZERO)])],
+        );
+        scene.model =
+            model!(Gemini, scene.mock, |model| model.max_reply_bytes(5000).max_tool_calls(3));
+        assert!(scene.play().error().to_string().contains(setting));
+    }
+}
+
+#[test]
+fn at_vertex_the_key_is_a_bearer_token() {
+    let mut talk = Talk::new(Gemini)
+        .at("https://us-east5-aiplatform.googleapis.com/v1/projects/p/locations/us-east5");
+    talk.say("Go.");
+    let request = talk.mock.requests().remove(0);
+    assert_eq!(
+        request.uri().path(),
+        "/v1/projects/p/locations/us-east5/publishers/google/models/gemini-3.8-flash:streamGenerateContent"
+    );
+    assert!(
+        request.headers()["authorization"] == "Bearer key"
+            && !request.headers().contains_key("x-goog-api-key")
+    );
+}
