@@ -1,13 +1,13 @@
 //! Two users' calls at once on one runtime. One is steered, and the other cancelled and resumed.
 //!
-//! `cargo run --example quickstart`. Set `OPENAI_BASE_URL` and `OPENAI_MODEL` for a real model.
+//! `cargo run --example quickstart`. Set `INVOCANT_MODEL` to `PROVIDER/NAME` for a real model.
 
 use std::env;
 use std::error::Error;
 use std::sync::Arc;
 
 use invocant::executor::TokioExecutor;
-use invocant::providers::{OpenAiChat, TokioTransport};
+use invocant::providers::{self, OpenAiChat, TokioTransport};
 use invocant::testing::ScriptedModel;
 use invocant::{
     Agent, Invocation, InvokeContext, InvokeErrorKind, InvokeHandle, InvokeOutput, Message, Model,
@@ -97,11 +97,17 @@ fn show(user: &str, output: &InvokeOutput) {
 
 fn model() -> Result<Arc<dyn Model>, Box<dyn Error>> {
     let variable = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
+    if let Some(name) = variable("INVOCANT_MODEL") {
+        println!("Using the model {name}.");
+        return Ok(Arc::new(providers::model(TokioTransport::new()?, &name)?));
+    }
     if let (Some(_), Some(name)) = (variable("OPENAI_BASE_URL"), variable("OPENAI_MODEL")) {
         println!("Using the model {name}.");
         return Ok(Arc::new(OpenAiChat::from_env(TokioTransport::new()?, name)?));
     }
-    println!("Using a scripted model. Set OPENAI_BASE_URL and OPENAI_MODEL for a real one.");
+    println!(
+        "Using a scripted model. Set INVOCANT_MODEL, or OPENAI_BASE_URL and OPENAI_MODEL, for a real one."
+    );
     Ok(Arc::new(ScriptedModel::from_fn(|request| {
         let mut results = request.messages().iter().filter_map(Message::as_tool_result);
         let is_steered = request.messages().last().is_some_and(|m| m.text().contains("brief"));

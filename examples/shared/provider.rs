@@ -1,38 +1,35 @@
 use std::sync::Arc;
 
 use invocant::Model;
-use invocant::providers::{Anthropic, OpenAiChat, OpenAiResponses, SetupError, Transport};
+use invocant::providers::{self, SetupError, Transport};
 
 use crate::script::Script;
 
 // The flags that choose a model. Keys are not among them: other users can read a command line.
 #[derive(clap::Args)]
 pub struct ModelFlags {
-    /// The server's protocol. Without it, a scripted model answers
-    #[arg(long, requires = "model")]
-    provider: Option<Provider>,
-    /// The server, ending in /v1
-    #[arg(long, value_name = "URL", requires = "provider")]
-    base_url: Option<String>,
-    /// The model's name at that server
-    #[arg(long, value_name = "NAME", requires = "provider")]
+    /// The model, as PROVIDER/NAME, or as NAME with --provider. Without it, a scripted model answers
+    #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// The server's protocol
+    #[arg(
+        long,
+        requires = "model",
+        value_parser = ["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock"]
+    )]
+    provider: Option<String>,
+    /// The server, if it is not the provider's own
+    #[arg(long, value_name = "URL", requires = "model")]
+    base_url: Option<String>,
     /// Ask for each reply whole
     #[arg(long)]
     no_stream: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Provider {
-    OpenaiChat,
-    OpenaiResponses,
-    Anthropic,
-}
-
 impl ModelFlags {
-    /// Whether the flags name no provider.
+    /// Whether the flags name no model.
     pub fn is_scripted(&self) -> bool {
-        self.provider.is_none()
+        self.model.is_none()
     }
 
     /// The model that the flags name, with its key from the environment.
@@ -40,22 +37,15 @@ impl ModelFlags {
         &self,
         transport: impl FnOnce() -> Result<T, SetupError>,
     ) -> Result<Arc<dyn Model>, SetupError> {
-        let (Some(provider), Some(name)) = (self.provider, &self.model) else {
-            return Ok(Arc::new(Script { streams: !self.no_stream }));
+        let name = match (&self.provider, &self.model) {
+            (_, None) => return Ok(Arc::new(Script { streams: !self.no_stream })),
+            (Some(provider), Some(name)) => format!("{provider}/{name}"),
+            (None, Some(name)) => name.clone(),
         };
-        macro_rules! configured {
-            ($protocol:ident) => {{
-                let model = $protocol::from_env(transport()?, name)?.streaming(!self.no_stream);
-                Arc::new(match &self.base_url {
-                    Some(url) => model.base_url(url)?,
-                    None => model,
-                })
-            }};
-        }
-        Ok(match provider {
-            Provider::OpenaiChat => configured!(OpenAiChat),
-            Provider::OpenaiResponses => configured!(OpenAiResponses),
-            Provider::Anthropic => configured!(Anthropic),
-        })
+        let model = providers::model(transport()?, &name)?.streaming(!self.no_stream);
+        Ok(Arc::new(match &self.base_url {
+            Some(url) => model.base_url(url)?,
+            None => model,
+        }))
     }
 }

@@ -39,6 +39,7 @@ pages!(
     performance,
     prompts,
     providers,
+    requests,
     sessions,
     suspending,
     testing,
