@@ -47,6 +47,7 @@
 //! | `sqlite`, `postgres` | that [`store`] |
 //! | `mcp` | MCP servers as tools |
 //! | `mcp-oauth` | signing in to them by OAuth |
+//! | `jsonschema` | `JsonSchemaValidator`, which holds a model to its schemas' bounds |
 //! | `testing` | a scripted model, simulated time, recorded exchanges and conformance suites |
 //! | `reqwest-0-13` | `TokioTransport::from_client` |
 //! | `tokio-util-0-7` | a bridge to tokio-util's token, on `TokioExecutor` |
@@ -75,6 +76,8 @@ pub mod store {
 #[cfg(feature = "fs")]
 #[doc(inline)]
 pub use invocant_fs as fs;
+#[cfg(feature = "jsonschema")]
+pub use invocant_jsonschema::JsonSchemaValidator;
 #[cfg(feature = "mcp")]
 #[doc(inline)]
 pub use invocant_mcp as mcp;
