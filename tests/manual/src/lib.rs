@@ -41,6 +41,7 @@ pages!(
     providers,
     requests,
     sessions,
+    stores,
     suspending,
     testing,
     tools,

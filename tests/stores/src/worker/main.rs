@@ -27,13 +27,15 @@ fn main() -> Result {
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
     futures::executor::block_on(async {
+        if mode == "suspend" {
+            return suspend::suspend_many(location, line.trim().parse()?).await;
+        }
         let store = open(location, Duration::from_millis(lease.parse()?)).await?;
         match &**mode {
             "once" | "hang" => {}
             "cost" => return cost(&*store, session).await,
             "orders" => return orders::take_orders(store, session).await,
             "answer" => return orders::answer(store, session, line.trim()).await,
-            "suspend" => return suspend::suspend_many(store, line.trim().parse()?).await,
             _ => return Err("the mode is once, hang, cost, orders, answer or suspend".into()),
         }
         let hangs = mode == "hang";

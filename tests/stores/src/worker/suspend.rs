@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use invocant_core::{Invocation, InvokeErrorKind, Runtime};
-use invocant_store_tests::{Store, shop};
+use invocant_postgres::PostgresStore;
+use invocant_store_tests::{PATIENT, Store, open, shop};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
 use crate::Result;
@@ -19,7 +20,12 @@ const AT_ONCE: usize = 50;
 
 /// Suspends `calls` calls, each in a session of its own. It prints the bytes on the heap after the
 /// first half and after all, and then stays alive until it reads a line.
-pub(crate) async fn suspend_many(store: Arc<dyn Store>, calls: u32) -> Result {
+pub(crate) async fn suspend_many(location: &str, calls: u32) -> Result {
+    // Each connection has buffers that grow when it first meets a crowd, so there are few.
+    let store: Arc<dyn Store> = match location.starts_with("postgres") {
+        true => Arc::new(PostgresStore::builder(location).max_connections(2).timeout(PATIENT).connect().await?),
+        false => open(location, PATIENT).await?,
+    };
     let runtime = Runtime::builder().agent(shop(|_| async {}).build()?).history(store).build()?;
     for half in [0..calls / 2, calls / 2..calls] {
         suspend(&runtime, half).await?;

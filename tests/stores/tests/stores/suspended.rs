@@ -93,15 +93,14 @@ async fn suspended_calls_hold_no_heap_and_no_connection(database: &Database) {
     worker.start_with(&calls.to_string());
     let [half, all] = [(); 2].map(|()| worker.line().parse::<i64>().unwrap());
     println!("bytes on the heap after half of {calls} calls and after all: {half} and {all}");
-    // The buffers of connections and channels still settle. A call's id and its session's would be
-    // more than this, and its conversation is over a kilobyte.
-    assert!(all - half < 16 * calls / 2 + 200_000, "{half} and {all}");
+    // One buffer may still double. Even of 1,000 calls, the conversations would be five times this.
+    assert!(all - half < 200_000, "{half} and {all}");
     let held = "SELECT count(*) FROM invocant_sessions WHERE holder IS NOT NULL";
     assert_eq!(database.number("SELECT count(*) FROM tickets", held), 0);
     if !database.is_sqlite() {
         let states = "SELECT state FROM pg_stat_activity
                       WHERE datname = current_database() AND application_name = 'invocant'";
-        assert!((1..=10).contains(&database.sql(states).len()));
+        assert!((1..=2).contains(&database.sql(states).len()));
         until(|| database.sql(states).iter().all(|state| state == "idle"));
     }
 
