@@ -69,8 +69,9 @@ fn faults_in(scenario: &str) -> Vec<String> {
     if passed == 0 || !read("stdout.txt").contains("1 passed") {
         faults.push(format!("{scenario}: {passed} checks passed, and {}", read("stdout.txt")));
     }
-    writeln!(std::io::stderr(), "{scenario}: {passed} checks passed, {} failed", faults.len())
-        .unwrap();
+    // Written past the harness, which would keep it out of the log of a run that passes.
+    let report = format!("{scenario}: {passed} checks passed, {} failed\n", faults.len());
+    std::io::stderr().write_all(report.as_bytes()).unwrap();
     faults
 }
 
