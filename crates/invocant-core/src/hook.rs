@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::BoxFuture;
 use crate::error::ToolError;
 use crate::message::ToolCall;
-use crate::unwind::catch_future;
+use crate::unwind::{Contained, catch_future};
 
 type Check = dyn Fn(ToolCall) -> BoxFuture<'static, Result<Decision, ToolError>> + Send + Sync;
 
@@ -37,6 +37,7 @@ impl Hook {
         F: Fn(ToolCall) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Decision, ToolError>> + Send + 'static,
     {
+        let check = Contained::new(check);
         Self(Arc::new(move |call| Box::pin(check(call))))
     }
 

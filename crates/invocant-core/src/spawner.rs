@@ -1,14 +1,15 @@
 //! What Invocant needs of an executor. Users find it in [`executor`](crate::executor).
 
 use std::cell::Cell;
-use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, mpsc};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
+use std::{fmt, io, mem};
 
 use crate::BoxFuture;
+use crate::unwind::Contained;
 
 /// Runs tasks, and is a runtime's only source of time and randomness.
 ///
@@ -32,8 +33,13 @@ pub trait Executor: Send + Sync + 'static {
 
     /// Runs `job` where it may block, or drops it if that cannot be done.
     fn spawn_blocking(&self, job: BlockingJob) {
-        // On failure the job is dropped, which its `Task` reports.
-        drop(std::thread::Builder::new().name("invocant-blocking".into()).spawn(|| job.run()));
+        // The job is handed over once there is a thread, so that it can report why there is none.
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let thread = std::thread::Builder::new().name("invocant-blocking".into());
+        match thread.spawn(move || receiver.recv().map(BlockingJob::run)) {
+            Ok(_) => drop(sender.send(job)),
+            Err(error) => (job.0)(Err(error)),
+        }
     }
 
     /// A future that is ready once [`now`](Self::now) has moved on by `duration` from this call.
@@ -106,6 +112,12 @@ impl Future for Job {
     }
 }
 
+impl Drop for Job {
+    fn drop(&mut self) {
+        drop(Contained::new(mem::replace(&mut self.0, Box::pin(std::future::pending()))));
+    }
+}
+
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Job").finish_non_exhaustive()
@@ -114,12 +126,15 @@ impl fmt::Debug for Job {
 
 /// A closure for an [`Executor`] to run where it may block.
 #[must_use = "a job does nothing until an executor runs it"]
-pub struct BlockingJob(pub(crate) Box<dyn FnOnce() + Send>);
+pub struct BlockingJob(
+    /// It is given whether it has a thread, and runs only if so.
+    pub(crate) Box<dyn FnOnce(io::Result<()>) + Send>,
+);
 
 impl BlockingJob {
     /// Runs the closure on this thread. It does not panic.
     pub fn run(self) {
-        (self.0)();
+        (self.0)(Ok(()));
     }
 }
 

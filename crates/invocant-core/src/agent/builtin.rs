@@ -22,6 +22,7 @@ pub(crate) fn handoff(index: usize, id: &str, description: &str) -> Tool {
     let schema = json!({ "type": "null" });
     let run = move |(): ()| ready(Ok(answer.clone()));
     Tool::with_schema(tool_name("transfer_to_", id), description.trim_end(), schema, run)
+        .read_only()
         .with_effect(Effect::Handoff(index))
 }
 
@@ -41,7 +42,9 @@ pub(crate) fn load_skill(skills: Vec<Skill>) -> Tool {
     let schema =
         json!({ "properties": { "id": { "type": "string", "enum": ids } }, "required": ["id"] });
     let run = move |SkillId { id }| ready(find(&skills, &id).map(Skill::instructions));
-    Tool::with_schema(LOAD_SKILL, description, schema, run).with_effect(Effect::LoadSkill)
+    Tool::with_schema(LOAD_SKILL, description, schema, run)
+        .read_only()
+        .with_effect(Effect::LoadSkill)
 }
 
 /// One tool for the files of all skills, so that loading one adds no tool.
@@ -61,6 +64,7 @@ pub(crate) fn read_skill_file(skills: Vec<Skill>) -> Tool {
         }
     };
     Tool::with_schema(READ_SKILL_FILE, "Read a file that comes with an active skill.", schema, run)
+        .read_only()
         .with_effect(Effect::ReadSkillFile)
 }
 

@@ -58,7 +58,7 @@ pub(crate) fn tools(deferred: &Arc<[Tool]>) -> [Tool; 2] {
             ready(Err::<(), _>(ToolError::message("give the `name` of a tool that you have found")))
         },
     );
-    [search, call.with_effect(Effect::CallDeferred)]
+    [search.read_only(), call.read_only().with_effect(Effect::CallDeferred)]
 }
 
 /// The call inside a `call_tool`. Its arguments may be JSON text, or the object itself.

@@ -50,7 +50,7 @@ pub(super) fn admit<'a>(
             let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
             format!("there is no tool {:?} here. The tools are: {known}", call.name())
         }
-        (Some(tool), _) if is_handoff(tool) && slots[..index].iter().any(hands_off) => {
+        (Some(tool), _) if is_handoff(tool) && slots[..index].iter().rev().any(hands_off) => {
             "not run: only the first handoff of a turn counts".to_owned()
         }
         (Some(tool), _) => return Ok(tool),

@@ -165,7 +165,8 @@ fn gather(
 fn builtins(active: &ActiveAgent, wanted: &Wanted<'_>) -> Result<Vec<Tool>, Failure> {
     let mut tools = Vec::new();
     let offered = Vec::from_iter(active.offered_skills().cloned());
-    let is_loaded = |skill: &&Skill| wanted.loaded.iter().any(|loaded| loaded.id == skill.id());
+    let loaded = BTreeSet::from_iter(wanted.loaded.iter().map(|skill| skill.id.as_str()));
+    let is_loaded = |skill: &&Skill| loaded.contains(skill.id());
     let in_reach =
         active.skills.iter().chain(&offered).chain(active.known_skills().filter(is_loaded));
     let with_files = Vec::from_iter(in_reach.filter(|skill| skill.reader().is_some()).cloned());

@@ -2,6 +2,7 @@ use std::any::{Any, TypeId};
 use std::sync::Arc;
 
 use crate::list::List;
+use crate::unwind::Contained;
 
 type Value = Arc<dyn Any + Send + Sync>;
 
@@ -15,11 +16,11 @@ fn type_of(value: &Value) -> TypeId {
 
 impl Extensions {
     pub(crate) fn get<T: 'static>(&self) -> Option<&T> {
-        self.0.iter().find_map(|value| value.downcast_ref())
+        self.0.iter().find_map(|value| value.downcast_ref::<Contained<T>>()).map(|value| &**value)
     }
 
     pub(crate) fn insert<T: Send + Sync + 'static>(&mut self, value: T) {
-        *self = Self(List::default().with(Arc::new(value) as Value)).over(self);
+        *self = Self(List::default().with(Arc::new(Contained::new(value)) as Value)).over(self);
     }
 
     /// These values, and those of `base` whose types are not among them.

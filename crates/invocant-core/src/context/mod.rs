@@ -5,6 +5,7 @@ mod children;
 mod extensions;
 mod reporter;
 mod scope;
+pub(crate) mod stopwatch;
 mod task;
 pub(crate) mod time;
 mod tool_scope;

@@ -79,7 +79,10 @@ where
     let context = report.context.clone();
     let mut blocking = Blocking { f: Some(f), report, span: Span::current() };
     let executor: &dyn Executor = context.as_ref().map_or(&NoExecutor, InvokeContext::executor);
-    executor.spawn_blocking(BlockingJob(Box::new(move || blocking.run())));
+    executor.spawn_blocking(BlockingJob(Box::new(move |thread| match thread {
+        Ok(()) => blocking.run(),
+        Err(error) => blocking.report.send(Err(TaskError::NoThread { cause: error.to_string() })),
+    })));
     task
 }
 
@@ -130,7 +133,8 @@ impl<T> Report<T> {
         if let (Some(count), Some(context)) = (count, &self.context) {
             context.parts().meter.add(count, 1);
         }
-        sender.send(result);
+        // A detached task's result is dropped here.
+        drop(catch(|| sender.send(result)));
     }
 }
 
@@ -171,6 +175,12 @@ pub enum TaskError {
     },
     /// There was no executor to run it.
     NoExecutor,
+    /// The system would not start a thread for it.
+    #[non_exhaustive]
+    NoThread {
+        /// The system's error.
+        cause: String,
+    },
 }
 
 fn panicked(message: String) -> TaskError {
@@ -184,6 +194,9 @@ impl fmt::Display for TaskError {
                 f.write_str("the task was cancelled: its call or its executor ended")
             }
             Self::Panicked { message } => write!(f, "the task panicked: {message}"),
+            Self::NoThread { cause } => {
+                write!(f, "no thread could be started for the task: {cause}")
+            }
             Self::NoExecutor => f.write_str(
                 "the task has no executor: spawn it inside a call, on a runtime built with \
                  Runtime::builder().executor(..)",

@@ -12,7 +12,7 @@ use crate::BoxFuture;
 use crate::spawner::{Executor, NoExecutor};
 
 /// Longer waits are cut to this, since some timers panic on a time that they cannot hold.
-const LONGEST_SLEEP: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+pub(crate) const LONGEST_SLEEP: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 /// The moment when a call times out.
 #[derive(Clone)]

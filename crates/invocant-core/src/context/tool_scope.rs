@@ -1,12 +1,14 @@
 //! What the context adds inside one tool call.
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use serde_json::Value;
 
 use super::{Children, Frame, InvokeContext, Reporter};
 use crate::annotations::ToolAnnotations;
 use crate::event::EventKind;
+use crate::hook::{Decision, Hook};
 use crate::log::BatchId;
 use crate::message::ToolCall;
 use crate::sync::Mutex;
@@ -23,6 +25,8 @@ pub(crate) struct ToolScope {
     max_output_bytes: usize,
     /// Held while progress is sent, so that none can follow the result, even from another thread.
     has_result: Mutex<bool>,
+    /// How long its reports of progress have waited for the reader, in all.
+    waited: Mutex<Duration>,
     children: Option<Children>,
 }
 
@@ -34,7 +38,7 @@ impl ToolScope {
         max_output_bytes: usize,
         children: Option<Children>,
     ) -> Self {
-        let (key, partial_output, has_result) = Default::default();
+        let (key, partial_output, has_result, waited) = Default::default();
         Self {
             call,
             place,
@@ -43,8 +47,24 @@ impl ToolScope {
             partial_output,
             max_output_bytes,
             has_result,
+            waited,
             children,
         }
+    }
+}
+
+impl Hook {
+    /// A hook that [asks](Decision::ask) before every tool that is not marked
+    /// [read-only](ToolAnnotations::is_read_only). Handoffs, and the tools that load skills and
+    /// search for tools, count as read-only.
+    pub fn ask_unless_read_only() -> Self {
+        Self::new(|_| async {
+            let context = InvokeContext::try_current();
+            Ok(match context.is_some_and(|context| context.tool_annotations().is_read_only()) {
+                true => Decision::allow(),
+                false => Decision::ask("this tool may change something"),
+            })
+        })
     }
 }
 
@@ -100,7 +120,17 @@ impl InvokeContext {
                 progress: progress.into(),
             });
         }
+        let (start, before) = (self.executor().now(), *tool.waited.lock());
         reporter.read().await;
+        // Not a sum, since reports that wait at the same time hold the tool up only once.
+        let after = before + self.executor().now().saturating_sub(start);
+        let mut waited = tool.waited.lock();
+        *waited = after.max(*waited);
+    }
+
+    /// How long the tool has waited for the call's reader.
+    pub(crate) fn time_waited_for_reader(&self) -> Duration {
+        self.tool().map_or(Duration::ZERO, |tool| *tool.waited.lock())
     }
 
     pub(crate) fn for_tool_call(&self, tool: ToolScope) -> Self {

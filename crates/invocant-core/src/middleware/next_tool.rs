@@ -6,10 +6,11 @@ use std::time::Duration;
 use super::Middleware;
 use crate::BoxFuture;
 use crate::context::InvokeContext;
-use crate::context::time::{sleep, within};
+use crate::context::stopwatch::within_own_time;
 use crate::error::ToolError;
 use crate::message::{Content, ToolCall};
 use crate::tool::Tool;
+use crate::unwind::Contained;
 
 /// The middleware after this one, and then the tool. Copy it to run the tool more than once.
 #[derive(Clone, Copy)]
@@ -29,10 +30,10 @@ impl<'a> NextTool<'a> {
     }
 
     async fn call(self, call: ToolCall) -> Result<Content, ToolError> {
-        let running = self.tool.start(call.arguments());
+        let running = Contained::new(self.tool.start(call.arguments()));
         let Some(&limit) = self.timeout else { return running.await };
         // The tool is dropped first, so that its destructors can add to the partial output.
-        let finished = within(sleep(limit), running).await;
+        let finished = Box::pin(within_own_time(limit, running)).await;
         finished.unwrap_or_else(|| {
             let text = format!("timed out after {limit:?}, may have taken effect");
             let context = InvokeContext::try_current();

@@ -64,7 +64,8 @@ pub fn memory_tools(store: impl MemoryStore) -> Vec<Tool> {
     };
     vec![
         Tool::new("remember", "Keep a fact for later conversations", remember),
-        Tool::new("recall", "Search the facts that were kept, best match first", recall),
+        Tool::new("recall", "Search the facts that were kept, best match first", recall)
+            .read_only(),
         Tool::new("forget", "Delete a fact that was kept", forget),
     ]
 }

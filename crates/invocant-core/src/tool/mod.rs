@@ -27,6 +27,7 @@ use crate::BoxFuture;
 use crate::annotations::ToolAnnotations;
 use crate::error::{BuildError, BuildErrorKind, ToolError};
 use crate::message::Content;
+use crate::unwind::Contained;
 
 pub(crate) const MAX_NAME_LEN: usize = 64;
 
@@ -119,7 +120,7 @@ impl Tool {
         Fut: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
         let mut definition = Definition::new::<A>(name.into(), description.into(), schema);
-        let takes_nothing = definition.takes_nothing;
+        let (takes_nothing, run) = (definition.takes_nothing, Contained::new(run));
         definition.run = Some(Arc::new(move |json| match arguments::parse(json, takes_nothing) {
             Ok(arguments) => Box::pin(output::Converted { future: run(arguments) }),
             Err(why) => Box::pin(ready(Err(invalid_arguments(why)))),

@@ -7,7 +7,8 @@ use crate::annotations::ToolAnnotations;
 
 impl Tool {
     /// Limits how long each run may take, in place of the agent's
-    /// [`tool_timeout`](crate::AgentBuilder::tool_timeout). Time in hooks does not count.
+    /// [`tool_timeout`](crate::AgentBuilder::tool_timeout). Time in hooks does not count, and a
+    /// pause of a stream's reader costs it a sixteenth of the limit at most.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         self.with(|tool| tool.timeout = Some(timeout))
@@ -63,5 +64,10 @@ impl Tool {
     #[must_use]
     pub fn with_annotations(self, annotations: ToolAnnotations) -> Self {
         self.with(|tool| tool.annotations = annotations)
+    }
+
+    /// Marks one of our own tools as changing nothing outside its call.
+    pub(crate) fn read_only(self) -> Self {
+        self.with_annotations(ToolAnnotations::new().with_read_only(true).with_open_world(false))
     }
 }
