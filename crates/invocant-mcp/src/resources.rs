@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use invocant_core::{Content, Tool, ToolError};
+use invocant_core::{Content, Tool, ToolAnnotations, ToolError};
 use rmcp::model::{
     ContentBlock, ListResourceTemplatesRequest, ListResourcesRequest, ReadResourceRequest,
     ReadResourceRequestParams, ResourceContents as Sent, ServerResult,
@@ -187,7 +187,7 @@ struct Read {
 
 pub(crate) fn tools(sessions: &Arc<Sessions>, prefix: &str) -> Vec<Tool> {
     let (for_list, for_read) = (sessions.clone(), sessions.clone());
-    vec![
+    let tools = [
         Tool::with_schema(
             format!("{prefix}list_resources"),
             "List the documents that the server offers, and templates for the URIs of others.",
@@ -200,7 +200,8 @@ pub(crate) fn tools(sessions: &Arc<Sessions>, prefix: &str) -> Vec<Tool> {
             json!({"properties": {"uri": {"type": "string"}}, "required": ["uri"]}),
             move |Read { uri }| read_for_model(for_read.clone(), uri),
         ),
-    ]
+    ];
+    tools.map(|tool| tool.with_annotations(ToolAnnotations::new().with_read_only(true))).into()
 }
 
 async fn list_for_model(sessions: Arc<Sessions>, skip: usize) -> Result<String, ToolError> {

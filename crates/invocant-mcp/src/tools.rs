@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use invocant_core::{Content, Tool, ToolError, Toolset};
+use futures_util::future::join;
+use invocant_core::{Content, InvokeContext, Tool, ToolAnnotations, ToolError, Toolset};
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CallToolResult, JsonObject, ServerResult,
-    Tool as Listed,
+    CallToolRequest, CallToolRequestParams, CallToolResult, JsonObject, ProgressNotificationParam,
+    ServerResult, Tool as Listed,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
+use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::time::{sleep, timeout};
 
 use crate::error::{McpError, McpErrorKind};
@@ -17,6 +19,9 @@ use crate::link::Link;
 use crate::remote::{Failure, Remote};
 use crate::sessions::{Failed, Sessions};
 use crate::{content, names};
+
+/// How many reports of progress wait for a slow reader. Beyond that the oldest are passed over.
+const PROGRESS_KEPT: usize = 64;
 
 /// The server's list, as a [`Toolset`].
 pub(crate) struct Tools {
@@ -90,7 +95,20 @@ impl Tools {
             let request = CallToolRequestParams::new(name.clone()).with_arguments(arguments);
             call(sessions.clone(), request)
         })
+        .with_annotations(annotations(listed))
     }
+}
+
+/// The hints never make a tool [`Tool::idempotent`]: to run one twice is the application's decision.
+fn annotations(listed: &Listed) -> ToolAnnotations {
+    let hints = listed.annotations.clone().unwrap_or_default();
+    let annotations = ToolAnnotations::new()
+        .with_read_only(hints.read_only_hint == Some(true))
+        .with_destructive(hints.destructive_hint != Some(false))
+        .with_idempotent(hints.idempotent_hint == Some(true))
+        .with_open_world(hints.open_world_hint != Some(false));
+    let title = listed.title.as_deref().or(hints.title.as_deref());
+    title.into_iter().fold(annotations, ToolAnnotations::with_title)
 }
 
 /// MCP Apps marks the tools that only a server's own user interface may call.
@@ -103,12 +121,29 @@ async fn call(
     sessions: Arc<Sessions>,
     request: CallToolRequestParams,
 ) -> Result<Content, ToolError> {
+    let (sender, mut reports) = broadcast::channel(PROGRESS_KEPT);
     let called = sessions.run(move |remote| async move {
+        let remote = Remote { progress: Some(sender), ..remote };
         let result = send(&remote, request).await?;
         catch_up(&remote.link).await;
         Ok(outcome(result, &remote.link))
     });
-    called.await.map_err(Failed::into_tool_error)?
+    let report_all = async {
+        loop {
+            match (reports.recv().await, InvokeContext::try_current()) {
+                (Ok(report), Some(context)) => context.report_progress(progress(report)).await,
+                (Err(RecvError::Closed), _) => return,
+                _ => {}
+            }
+        }
+    };
+    // The reports end when the request does, so the last of them comes before the result.
+    let (called, ()) = join(called, report_all).await;
+    called.map_err(Failed::into_tool_error)?
+}
+
+fn progress(report: ProgressNotificationParam) -> Value {
+    json!({"progress": report.progress, "total": report.total, "message": report.message})
 }
 
 async fn send(remote: &Remote, first: CallToolRequestParams) -> Result<CallToolResult, Failure> {

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::files::attach;
 use super::parse::parse;
 use super::{LoadedSkills, SkillProblem};
 
@@ -44,8 +45,10 @@ impl Search {
             return Ok(());
         }
         let (mut files, mut folders) = (BTreeSet::new(), BTreeSet::new());
+        let mut entries = 0;
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
+            entries += 1;
             let name = entry.file_name();
             if name.eq_ignore_ascii_case("SKILL.md") {
                 files.insert(entry.path());
@@ -55,7 +58,8 @@ impl Search {
         }
         if let Some(file) = files.first() {
             let name = folder.file_name().or(canonical.file_name()).unwrap_or_default();
-            let added = self.add(file, &name.to_string_lossy());
+            let added =
+                self.add(file, &name.to_string_lossy(), (entries > 1).then_some(&canonical));
             self.loaded.problems.extend(added.err());
         } else if depth < MAX_DEPTH {
             for folder in folders {
@@ -67,7 +71,13 @@ impl Search {
         Ok(())
     }
 
-    fn add(&mut self, file: &Path, folder_name: &str) -> Result<(), SkillProblem> {
+    /// `directory` is given if there is more in it than this file.
+    fn add(
+        &mut self,
+        file: &Path,
+        folder_name: &str,
+        directory: Option<&PathBuf>,
+    ) -> Result<(), SkillProblem> {
         let bytes = read(file).map_err(|error| SkillProblem::new(file, None, error))?;
         let skill = parse(file, &bytes, folder_name)?;
         if let Some(first) = self.files.get(skill.id()) {
@@ -76,7 +86,7 @@ impl Search {
             return Err(SkillProblem::new(file, None, cause));
         }
         self.files.insert(skill.id().to_owned(), file.to_owned());
-        self.loaded.skills.push(skill);
+        self.loaded.skills.push(directory.cloned().into_iter().fold(skill, attach));
         Ok(())
     }
 }

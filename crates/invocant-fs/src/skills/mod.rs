@@ -1,5 +1,6 @@
 //! Loads folders of `SKILL.md`, in the format of the Agent Skills specification.
 
+mod files;
 mod find;
 mod parse;
 
@@ -14,6 +15,9 @@ use invocant_core::{Skill, spawn_blocking};
 /// A skill's id is its `name`, and its overlay is the text after the front matter. Other keys,
 /// `allowed-tools` among them, have no effect. A file that cannot be loaded becomes a
 /// [problem](LoadedSkills::problems), and the others still load.
+///
+/// A skill that has more in its folder than `SKILL.md` knows its [directory](Skill::directory).
+/// While it is active the model can read what is in there, and nothing else, with `read_skill_file`.
 ///
 /// ```no_run
 /// # async fn example() -> Result<(), Box<dyn std::error::Error>> {

@@ -12,17 +12,18 @@ mod image;
 
 mod page;
 
-use invocant_core::{Tool, ToolError};
+use invocant_core::{Tool, ToolAnnotations, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::workspace::Workspace;
+pub(crate) use read::{Lines, read_lines};
 
 /// `read_file`, `write_file`, `edit_file` and `list_files`.
 ///
 /// Each finds the [`Workspace`] in the context of the call that runs it, and refuses if there is
 /// none. The two that write are [sequential](Tool::sequential), so the calls of one turn take
-/// effect in the model's order.
+/// effect in the model's order. The other two are [marked](Tool::annotations) as read-only.
 pub fn tools() -> Vec<Tool> {
     vec![
         Tool::new(
@@ -30,20 +31,24 @@ pub fn tools() -> Vec<Tool> {
             "Read a text file or an image in the workspace. A long file comes in parts, and each \
              part says how to get the next.",
             read::run,
-        ),
+        )
+        .with_annotations(local().with_read_only(true)),
         Tool::new(
             "write_file",
             "Create a file in the workspace or replace all of it. Missing directories are created.",
             write,
         )
+        .with_annotations(local().with_idempotent(true))
         .sequential(),
         Tool::new("edit_file", "Replace a piece of text in a file in the workspace.", edit::run)
+            .with_annotations(local())
             .sequential(),
         Tool::new(
             "list_files",
             "List a directory in the workspace. The names of directories end in /.",
             list::run,
-        ),
+        )
+        .with_annotations(local().with_read_only(true)),
     ]
 }
 
@@ -65,13 +70,19 @@ pub fn search_tools() -> Vec<Tool> {
             "grep",
             "Search the text of the files in the workspace. Each match shows as path:line:text.",
             grep::run,
-        ),
+        )
+        .with_annotations(local().with_read_only(true)),
         Tool::new(
             "glob",
             "Find the files in the workspace whose paths match a pattern.",
             glob::run,
-        ),
+        )
+        .with_annotations(local().with_read_only(true)),
     ]
+}
+
+fn local() -> ToolAnnotations {
+    ToolAnnotations::new().with_open_world(false)
 }
 
 // Unknown arguments are refused: ignoring a guessed `append` would destroy the file.

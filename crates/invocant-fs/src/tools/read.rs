@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
 
 use invocant_core::{Content, ToolError};
 use schemars::JsonSchema;
@@ -9,7 +10,7 @@ use serde::Deserialize;
 
 use super::image;
 use super::page::PAGE_BYTES;
-use crate::workspace::{Fault, Workspace, open_file};
+use crate::workspace::{Caller, Fault, Root, Workspace, open_file};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -26,21 +27,40 @@ pub(super) struct Range {
     skip_bytes: Option<u64>,
 }
 
-pub(super) async fn run(range: Range) -> Result<Content, ToolError> {
-    let (workspace, path) = (Workspace::current()?, range.path.clone().into());
-    let read = workspace.run("read", path, move |root, path, caller| {
-        let (file, size) = open_file(root.dir(), &root.resolve(path)?)?;
-        let mut file = BufReader::new(caller.watch(file));
-        match image::media_type(file.fill_buf()?) {
-            Some(media_type) => image::read(file, media_type),
-            None => page(file, size, &range).map(Content::from),
-        }
-    });
-    read.await
+/// Which part of a text to show.
+pub(crate) struct Lines {
+    pub(crate) start: Option<u64>,
+    /// The name that the model's tool has for `start`.
+    pub(crate) start_name: &'static str,
+    pub(crate) max: Option<usize>,
+    pub(crate) skip_bytes: Option<u64>,
 }
 
-fn page(mut file: impl BufRead, size: u64, range: &Range) -> Result<String, Fault> {
-    let (line, skip) = (range.start_line.unwrap_or(1).max(1), range.skip_bytes.unwrap_or(0));
+pub(super) async fn run(range: Range) -> Result<Content, ToolError> {
+    let Range { path, start_line: start, max_lines: max, skip_bytes } = range;
+    let lines = Lines { start, start_name: "start_line", max, skip_bytes };
+    let read = move |root: &_, path: &_, caller: &_| read_lines(root, path, caller, &lines);
+    Workspace::current()?.run("read", path.into(), read).await
+}
+
+/// An image is shown whole.
+pub(crate) fn read_lines(
+    root: &Root,
+    path: &Path,
+    caller: &Caller,
+    lines: &Lines,
+) -> Result<Content, Fault> {
+    let (file, size) = open_file(root.dir(), &root.resolve(path)?)?;
+    let mut file = BufReader::new(caller.watch(file));
+    match image::media_type(file.fill_buf()?) {
+        Some(media_type) => image::read(file, media_type),
+        None => page(file, size, lines).map(Content::from),
+    }
+}
+
+fn page(mut file: impl BufRead, size: u64, range: &Lines) -> Result<String, Fault> {
+    let (line, skip) = (range.start.unwrap_or(1).max(1), range.skip_bytes.unwrap_or(0));
+    let start_name = range.start_name;
     let start = file.fill_buf()?;
     if start.contains(&0) {
         let why = format!(
@@ -58,7 +78,7 @@ fn page(mut file: impl BufRead, size: u64, range: &Range) -> Result<String, Faul
     for passed in 1..line {
         file.skip_until(b'\n')?;
         if file.fill_buf()?.is_empty() {
-            return Err(Fault::Refused(format!("it ends at line {passed}. Lower start_line.")));
+            return Err(Fault::Refused(format!("it ends at line {passed}. Lower {start_name}.")));
         }
     }
     let past_line = Fault::Refused(format!("line {line} is not that long. Lower skip_bytes."));
@@ -71,7 +91,7 @@ fn page(mut file: impl BufRead, size: u64, range: &Range) -> Result<String, Faul
     if bytes.is_empty() {
         return Err(past_line);
     }
-    let max_lines = range.max_lines.filter(|&lines| lines > 0).unwrap_or(usize::MAX);
+    let max_lines = range.max.filter(|&lines| lines > 0).unwrap_or(usize::MAX);
     let (mut end, mut lines) = (0, 0);
     for whole in bytes.split_inclusive(|&byte| byte == b'\n').take(max_lines) {
         if end + whole.len() > PAGE_BYTES {
@@ -83,10 +103,12 @@ fn page(mut file: impl BufRead, size: u64, range: &Range) -> Result<String, Faul
         let starts_character = |&at: &usize| bytes[at] & 0b1100_0000 != 0b1000_0000;
         end = (PAGE_BYTES - 3..=PAGE_BYTES).rfind(starts_character).unwrap_or(PAGE_BYTES);
         let skip = skip + end as u64;
-        format!("\n[line {line} goes on: read on with start_line={line}, skip_bytes={skip}]")
+        format!("\n[line {line} goes on: read on with {start_name}={line}, skip_bytes={skip}]")
     } else if end < bytes.len() {
         let (last, next) = (line + lines - 1, line + lines);
-        format!("\n[lines {line}-{last} of a file of {size} bytes: read on with start_line={next}]")
+        format!(
+            "\n[lines {line}-{last} of a file of {size} bytes: read on with {start_name}={next}]"
+        )
     } else {
         String::new()
     };

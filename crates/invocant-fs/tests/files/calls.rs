@@ -112,6 +112,13 @@ async fn an_update_that_is_dropped_or_fails_changes_nothing(host: Host) {
 }
 
 #[test]
+fn only_the_two_tools_that_write_are_not_marked_read_only() {
+    let mut tools = [invocant_fs::tools(), invocant_fs::search_tools()].concat();
+    tools.retain(|tool| !tool.annotations().is_read_only());
+    assert_eq!(Vec::from_iter(tools.iter().map(Tool::name)), ["write_file", "edit_file"]);
+}
+
+#[test]
 fn a_workspace_that_cannot_be_opened_is_named() {
     let site = Site::new(Host::Bare);
     for name in ["missing", "secret.txt"] {

@@ -31,6 +31,7 @@ mod large;
 mod listing;
 mod reading;
 mod searching;
+mod skill_files;
 mod skills;
 mod support;
 mod waiting;

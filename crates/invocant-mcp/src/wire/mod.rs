@@ -18,6 +18,7 @@ use crate::link::{Link, lock};
 pub(crate) use repair::ID_REACH;
 
 pub(crate) const MAX_MESSAGE_BYTES: usize = 16 << 20;
+const MAX_PROGRESS_BYTES: usize = 4096;
 
 // The codes of the errors that stand in for an answer. JSON-RPC reserves them, and assigns neither.
 pub(crate) const UNREADABLE: ErrorCode = ErrorCode(-32_767);
@@ -33,7 +34,10 @@ pub(crate) fn read(bytes: &[u8], link: &Link) -> Option<ServerJsonRpcMessage> {
     match message["method"].as_str() {
         // Passed on from here, so that all of a request's progress comes before its answer.
         Some("notifications/progress") => {
-            let progress = ProgressNotificationParam::deserialize(&message["params"]).ok()?;
+            let mut progress = ProgressNotificationParam::deserialize(&message["params"]).ok()?;
+            let cut =
+                |text: String| text[..text.floor_char_boundary(MAX_PROGRESS_BYTES)].to_owned();
+            (progress.message, progress.meta) = (progress.message.map(cut), None);
             drop(lock(&link.progress).get(&progress.progress_token)?.send(progress));
             None
         }

@@ -3,11 +3,13 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use futures::future::{Either, select};
+use futures::StreamExt;
+use futures::future::{Either, ready, select};
+use invocant_core::EventKind;
 use invocant_mcp::McpServer;
 use serde_json::{Value, json};
 
-use crate::support::{Host, call, names, variable};
+use crate::support::{Host, agent, call, go, names, variable};
 
 on_each_executor!(
     #[ignore = "needs server-everything: run .ci/mcp"]
@@ -70,6 +72,12 @@ async fn its_tools_work_as_ordinary_tools(host: Host) {
             let result = host.ask(&mcp, tool, arguments).await;
             assert!(!result.is_error() && result.content().text().contains(text), "{result:?}");
         }
+        let slow =
+            agent(&mcp, "trigger-long-running-operation", json!({"duration": 0.1, "steps": 3}));
+        let events = host.runtime().invoke_stream(go(slow));
+        let progress =
+            events.filter(|it| ready(matches!(it.kind(), EventKind::ToolProgress { .. })));
+        assert_eq!(progress.count().await, 3);
         let weather =
             host.ask(&mcp, "get-structured-content", json!({"location": "Chicago"})).await;
         assert!(weather.content().text().parse::<Value>().unwrap()["temperature"].is_number());

@@ -25,6 +25,11 @@ async fn a_text_and_an_image_each_reach_the_model_once(host: Host) {
     std::fs::write(&picture, [&b"\x89PNG\r\n\x1a\n"[..], &[0; 90_000]].concat()).unwrap();
     let mcp = connect(&folder).await;
 
+    let mut writing = mcp.toolset().tools();
+    writing.retain(|tool| !tool.annotations().is_read_only());
+    let writing = Vec::from_iter(writing.iter().map(|tool| tool.name()));
+    assert_eq!(writing, ["write_file", "edit_file", "create_directory", "move_file"]);
+
     let written = host.ask(&mcp, "write_file", json!({"path": notes, "content": "milk 語"})).await;
     assert_eq!(written.content().text().matches("notes.txt").count(), 1, "{written:?}");
     let text = host.ask(&mcp, "read_text_file", json!({"path": notes})).await;

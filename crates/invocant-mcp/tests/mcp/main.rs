@@ -30,6 +30,7 @@ macro_rules! on_each_executor {
     ($($test:ident),* $(,)?) => { on_each_executor!(#[cfg(test)] $($test),*); };
 }
 
+mod agents;
 mod calls;
 mod child;
 mod conformance;

@@ -98,6 +98,17 @@ impl Mock {
                 }
                 format!("round {round}: {}", params["inputResponses"])
             }
+            "steps" => {
+                for done in 1..=arguments["total"].as_u64().unwrap() {
+                    output(
+                        json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": {
+                            "progressToken": params["_meta"]["progressToken"], "progress": done,
+                            "total": arguments["total"], "message": "busy",
+                        }}),
+                    );
+                }
+                "done".to_owned()
+            }
             "flood" => loop {
                 output(arguments["line"].clone());
             },
