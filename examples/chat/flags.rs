@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use invocant::Answer;
+use invocant::{Answer, ModelSettings, ReasoningEffort};
 use invocant_examples::ModelFlags;
 
 /// Talks to an agent. Keys come from OPENAI_API_KEY and ANTHROPIC_API_KEY.
@@ -27,6 +27,15 @@ pub struct Flags {
     /// Text for the model beside each message, which leaves its cache intact
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub note: Option<String>,
+    /// Send this PDF, image, audio or text file with the first message (repeatable)
+    #[arg(long, value_name = "FILE")]
+    pub attach: Vec<PathBuf>,
+    /// How random the answers are, from 0 up
+    #[arg(long, value_name = "N", value_parser = temperature)]
+    temperature: Option<f64>,
+    /// How much the model reasons: off, low, medium, high or max
+    #[arg(long, value_name = "EFFORT")]
+    reasoning: Option<ReasoningEffort>,
     /// The most replies in one call
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub max_turns: Option<u32>,
@@ -84,6 +93,17 @@ pub struct CommandLine {
 }
 
 impl Flags {
+    pub fn settings(&self) -> ModelSettings {
+        let mut settings = ModelSettings::new();
+        if let Some(temperature) = self.temperature {
+            settings = settings.with_temperature(temperature);
+        }
+        if let Some(effort) = self.reasoning {
+            settings = settings.with_reasoning(effort);
+        }
+        settings
+    }
+
     pub fn answers(&self) -> Answers {
         let approved = self.approve.iter().map(|id| (id.clone(), Answer::approve()));
         approved.chain(self.deny.iter().map(|id| (id.clone(), denial()))).collect()
@@ -99,6 +119,11 @@ pub type Answers = Vec<(String, Answer)>;
 
 pub fn denial() -> Answer {
     Answer::deny("the user said no")
+}
+
+fn temperature(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number| (0.0..f64::INFINITY).contains(number));
+    number.ok_or("it must be a number from 0 up")
 }
 
 fn seconds(text: &str) -> Result<Duration, invocant_examples::Error> {

@@ -1,5 +1,6 @@
 //! A chat in the terminal, on smol. `cargo run --example chat -- --help` lists its flags.
 
+mod attach;
 mod commands;
 mod flags;
 mod input;

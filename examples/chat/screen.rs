@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
-use invocant::{Event, EventKind, Finish, InvokeStatus};
+use invocant::{Event, EventKind, Finish, InvokeStatus, Metrics};
 
 /// How much of a tool's arguments, and of its result, a note shows.
 const EXCERPT_CHARS: usize = 120;
@@ -13,14 +13,25 @@ pub struct Screen {
     is_mid_line: bool,
 }
 
+/// An event as a script reads it. An `end` also has the call's usage.
+#[derive(serde::Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    event: &'a Event,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usage: Option<Metrics>,
+}
+
 impl Screen {
     pub fn new(json: bool) -> Self {
         Self { json, is_mid_line: false }
     }
 
-    pub fn event(&mut self, event: &Event) -> io::Result<()> {
+    /// `usage` is what the call has used so far.
+    pub fn event(&mut self, event: &Event, usage: Metrics) -> io::Result<()> {
         if self.json {
-            return self.json_line(event);
+            let usage = matches!(event.kind(), EventKind::End { .. }).then_some(usage);
+            return self.json_line(&Line { event, usage });
         }
         match event.kind() {
             EventKind::Text { text, .. } => self.write(&escape(text, &['\n', '\t']))?,
@@ -31,8 +42,15 @@ impl Screen {
             EventKind::Retry { attempt, delay_ms, error, .. } => {
                 self.note(format_args!("retry {attempt} in {delay_ms} ms: {error}"));
             }
-            EventKind::ModelReply { finish, .. } => {
+            EventKind::LeftOut { what, why, .. } => {
+                self.note(format_args!("{what} is left out: {why}"));
+            }
+            EventKind::ModelReply { finish, citations, .. } => {
                 self.end_line()?;
+                for source in citations.iter().map(|citation| citation.source()) {
+                    let name = source.url().or(source.title()).unwrap_or("a document");
+                    self.note(format_args!("source: {name}"));
+                }
                 if !matches!(finish, Finish::Stop | Finish::ToolCalls) {
                     self.note(format_args!("the model stopped: {}", finish.as_str()));
                 }
@@ -75,6 +93,7 @@ impl Screen {
             let call_id = "0000000000000000";
             _ = self.json_line(&serde_json::json!({
                 "type": "end", "status": status, "text": "", "error": error, "call_id": call_id,
+                "usage": Metrics::default(),
             }));
         }
     }

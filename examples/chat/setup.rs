@@ -11,6 +11,7 @@ use invocant::store::SqliteStore;
 use invocant::{Agent, Content, Decision, Hook, Invocation, Runtime};
 use invocant_examples::{Error, add};
 
+use crate::attach::attach;
 use crate::flags::Flags;
 use crate::screen::Screen;
 
@@ -22,14 +23,20 @@ pub struct Chat {
     pub store: Option<SqliteStore>,
     /// The agent for `/compact`. Its summary is in the log, so it serves the chat's agent too.
     pub summarizer: Agent,
+    /// The files that are yet to be sent, with no text.
+    pub attached: Content,
 }
 
 /// The chat, and the servers that its tools need: dropping a connection stops its server.
 pub async fn chat(flags: &Flags, screen: &mut Screen) -> Result<(Chat, Vec<McpConnection>), Error> {
     let mut runtime = Runtime::builder().executor(SmolExecutor::global()).load_whole_history(false);
+    let attached =
+        flags.attach.iter().try_fold(Content::default(), |all, file| attach(all, file))?;
     let model = flags.model.build(SmolTransport::new)?;
-    let mut agent =
-        Agent::builder("chat", model.clone()).tool(add()).offer_skills(flags.offer_skills);
+    let mut agent = Agent::builder("chat", model.clone())
+        .settings(flags.settings())
+        .tool(add())
+        .offer_skills(flags.offer_skills);
     if let Some(tokens) = flags.window {
         agent = agent.middleware(Window::new(tokens.get()).trim_to(tokens.get() / 2));
     }
@@ -78,7 +85,7 @@ pub async fn chat(flags: &Flags, screen: &mut Screen) -> Result<(Chat, Vec<McpCo
     let summarizer =
         Agent::builder("chat", model.clone()).middleware(Summarize::new(model, tokens));
     let runtime = runtime.agent(agent.build()?).build()?;
-    Ok((Chat { runtime, store, summarizer: summarizer.build()? }, servers))
+    Ok((Chat { runtime, store, summarizer: summarizer.build()?, attached }, servers))
 }
 
 /// A hook and not `needs_approval`, so that it also covers an MCP server's tools.

@@ -106,6 +106,9 @@ impl<'a> Talk<'a> {
         mut answers: Answers,
         typed: Option<&Lines>,
     ) -> io::Result<InvokeStatus> {
+        if !self.chat.attached.is_blank() {
+            message = mem::take(&mut self.chat.attached).with_text(message.text());
+        }
         let mut lines = typed.cloned();
         loop {
             let (status, left) = self.call(message, answers, typed).await?;
@@ -179,7 +182,7 @@ impl<'a> Talk<'a> {
                         }
                     }
                     event = call.next() => match event {
-                        Some(event) => self.screen.event(&event)?,
+                        Some(event) => self.screen.event(&event, control.metrics())?,
                         None => return io::Result::Ok(()),
                     },
                 }

@@ -1,6 +1,7 @@
 //! Runs the examples as processes. `cargo test` builds them first, but not when `--test` picks a target.
 #![cfg(unix)]
 
+mod attachments;
 mod chat;
 mod client;
 mod interactive;

@@ -18,6 +18,7 @@ mod limits;
 mod long_sessions;
 mod middleware;
 mod origins;
+mod overrides;
 mod prompts;
 mod queues;
 mod resuming;
