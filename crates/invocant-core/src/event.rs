@@ -53,8 +53,31 @@ pub enum EventKind {
         /// The piece.
         text: String,
     },
-    /// What has streamed of the current reply no longer counts, reasoning included: the request is
-    /// being sent again, or a middleware changed the reply.
+    /// A piece of a tool call's arguments, if the call asked for
+    /// [`partial_events`](crate::Invocation::partial_events). The whole reply may have others: go
+    /// by [`ModelReply`](Self::ModelReply) once it has come.
+    #[non_exhaustive]
+    ToolArguments {
+        /// The tool call's place among those of the reply.
+        index: usize,
+        /// Its id, which is empty if the model gave none.
+        id: String,
+        /// The tool's name.
+        name: String,
+        /// The piece, which may be empty.
+        text: String,
+    },
+    /// A structured answer as far as it has streamed, if the call asked for
+    /// [`partial_events`](crate::Invocation::partial_events). It has not been checked, and its last
+    /// string may be unfinished.
+    #[non_exhaustive]
+    PartialValue {
+        /// The whole value so far.
+        value: serde_json::Value,
+    },
+    /// What has streamed of the current reply no longer counts, with its reasoning, tool arguments
+    /// and partial values: the request is being sent again, or a middleware changed or refused the
+    /// reply. It also follows a structured answer that the model is asked to repair.
     #[non_exhaustive]
     Discard {
         /// The text to take off the end of what is shown.
@@ -100,6 +123,12 @@ pub enum EventKind {
     ModelReply {
         /// Its text.
         text: String,
+        /// Its reasoning, which a middleware may have changed since it streamed.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        reasoning: String,
+        /// The tools that the provider ran for it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        provider_tool_calls: Vec<ProviderToolCall>,
         /// Its tool calls.
         tool_calls: Vec<ToolCall>,
         /// Why the model stopped.
@@ -156,6 +185,13 @@ pub enum EventKind {
     Delivered {
         /// The message.
         content: Content,
+    },
+    /// A [guardrail](crate::Guardrail) has refused a steering or follow-up message. The call goes
+    /// on without it.
+    #[non_exhaustive]
+    Refused {
+        /// The guardrail's reason, for the user.
+        reason: String,
     },
     /// Another agent has taken over.
     #[non_exhaustive]

@@ -40,6 +40,7 @@ mod context;
 
 mod annotations;
 mod event;
+mod guardrail;
 mod hook;
 mod listener;
 mod log;
@@ -65,11 +66,12 @@ pub use context::{
     appendix_text, spawn, spawn_blocking, with_context, without_context,
 };
 pub use error::{
-    BuildError, BuildErrorKind, InvokeErrorKind, ModelError, ModelErrorKind, ToolError,
+    BuildError, BuildErrorKind, InvokeErrorKind, ModelError, ModelErrorKind, Refusal, ToolError,
 };
 pub use event::{Chunk, Event, EventKind};
 #[doc(no_inline)]
 pub use executor::Executor;
+pub use guardrail::Guardrail;
 pub use hook::{Decision, Hook};
 pub use id::CallId;
 pub use log::{Answer, Conversation, Pending};

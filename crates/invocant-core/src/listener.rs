@@ -9,12 +9,15 @@ use crate::sync::Mutex;
 use crate::unwind::catch;
 
 pub(crate) type OnChunk = Box<dyn Fn(Chunk<'_>) + Send + Sync>;
-pub(crate) type OnToolEvent = Box<dyn Fn(&Event) + Send + Sync>;
+pub(crate) type OnEvent = Box<dyn Fn(&Event) + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Listener {
     pub(crate) on_chunk: Option<OnChunk>,
-    pub(crate) on_tool_event: Option<OnToolEvent>,
+    pub(crate) on_tool_event: Option<OnEvent>,
+    pub(crate) on_event: Option<OnEvent>,
+    /// Whether it asked for tool arguments and partial values.
+    pub(crate) wants_partial: bool,
     pub(crate) streams: bool,
     queue: Mutex<Queue>,
 }
@@ -32,7 +35,7 @@ struct Queue {
 
 impl Listener {
     pub(crate) fn wants(&self, tool_event: bool) -> bool {
-        self.streams || (tool_event && self.on_tool_event.is_some())
+        self.streams || self.on_event.is_some() || (tool_event && self.on_tool_event.is_some())
     }
 
     pub(crate) fn chunk(&self, chunk: Chunk<'_>) {
@@ -42,24 +45,45 @@ impl Listener {
     }
 
     pub(crate) fn send(&self, event: Event) {
+        if !self.wants_partial
+            && matches!(
+                event.kind,
+                EventKind::ToolArguments { .. } | EventKind::PartialValue { .. }
+            )
+        {
+            return;
+        }
         if let Some(callback) = &self.on_tool_event
             && matches!(event.kind, EventKind::ToolCall { .. } | EventKind::ToolResult { .. })
             && !self.queue.lock().closed
         {
             contain(|| callback(&event));
         }
+        self.call_on_event(&event);
         if self.streams {
             self.update(|queue| queue.push(event));
         }
     }
 
+    fn call_on_event(&self, event: &Event) {
+        if let Some(callback) = &self.on_event
+            && !self.queue.lock().closed
+        {
+            contain(|| callback(event));
+        }
+    }
+
     /// Takes `last`, and nothing after it, not even from a child on another thread.
     pub(crate) fn close(&self, last: Option<Event>) {
-        let writers = self.update(|queue| {
+        let for_callback =
+            self.on_event.as_ref().and_then(|callback| Some((callback, last.clone()?)));
+        let (was_closed, writers) = self.update(|queue| {
             last.into_iter().for_each(|event| queue.push(event));
-            queue.closed = true;
-            mem::take(&mut queue.writers)
+            (mem::replace(&mut queue.closed, true), mem::take(&mut queue.writers))
         });
+        if let Some((callback, last)) = for_callback.filter(|_| !was_closed) {
+            contain(|| callback(&last));
+        }
         writers.into_iter().for_each(Waker::wake);
     }
 

@@ -88,6 +88,13 @@ impl MessageQueue {
         (!lane.is_empty()).then(|| lane.remove(0))
     }
 
+    /// Puts messages that were taken out back at the front, also into a queue that is closed.
+    pub(crate) fn put_back(&self, messages: Vec<Content>) {
+        if !messages.is_empty() {
+            self.inbox.lock().lanes[self.lane].splice(..0, messages);
+        }
+    }
+
     /// Closes the pair unless either queue holds a message, and says whether it did.
     pub(crate) fn close_if_empty(&self) -> bool {
         let mut inbox = self.inbox.lock();

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::prompt::{Prompt, compose};
 use super::{Agent, AgentRef, Definition, Limits, builtin, search};
 use crate::error::{BuildError, BuildErrorKind, ModelError};
+use crate::guardrail::Guardrail;
 use crate::hook::Hook;
 use crate::middleware::Middleware;
 use crate::model::{Model, ModelSettings, ProviderTool, ToolChoice};
@@ -43,6 +44,7 @@ impl AgentBuilder {
             provider_tools: Vec::new(),
             tool_choice: ToolChoice::Auto,
             hooks: Vec::new(),
+            guardrails: Vec::new(),
             middleware: Vec::new(),
             skills: Vec::new(),
             offers_skills: false,
@@ -137,6 +139,13 @@ impl AgentBuilder {
     /// handoff. It does not reach into children.
     pub fn hook(mut self, hook: Hook) -> Self {
         self.agent.hooks.push(hook);
+        self
+    }
+
+    /// Adds a check on each of the user's messages, which gets what the one before it has passed.
+    /// It stays on after a handoff. It does not reach into children.
+    pub fn guardrail(mut self, guardrail: Guardrail) -> Self {
+        self.agent.guardrails.push(guardrail);
         self
     }
 

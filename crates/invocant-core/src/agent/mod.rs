@@ -13,6 +13,7 @@ use smol_str::SmolStr;
 
 pub use builder::AgentBuilder;
 
+use crate::guardrail::Guardrail;
 use crate::hook::Hook;
 use crate::middleware::Middleware;
 use crate::model::{Model, ModelSettings, ProviderTool, ToolChoice};
@@ -44,6 +45,7 @@ pub(crate) struct Definition {
     pub(crate) provider_tools: Vec<ProviderTool>,
     pub(crate) tool_choice: ToolChoice,
     pub(crate) hooks: Vec<Hook>,
+    pub(crate) guardrails: Vec<Guardrail>,
     pub(crate) middleware: Vec<Box<dyn Middleware>>,
     pub(crate) skills: Vec<Skill>,
     pub(crate) offers_skills: bool,

@@ -11,6 +11,7 @@ use crate::agent::{Agent, AgentRef, Target};
 use crate::context::Reporter;
 use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
+use crate::guardrail::Guardrail;
 use crate::hook::Hook;
 use crate::log::{AgentRecord, CallRecord, ToolFilter};
 use crate::model::{Model, ModelSettings, ProviderTool};
@@ -123,6 +124,14 @@ impl ActiveAgent {
         self.chain().enumerate().flat_map(move |(index, agent)| {
             let later = self.chain().skip(index + 1).flat_map(|agent| &agent.0.hooks);
             agent.0.hooks.iter().filter(move |hook| !later.clone().any(|other| other.is(hook)))
+        })
+    }
+
+    /// The guardrails of the call's agents, in the same way as their hooks.
+    pub(super) fn guardrails(&self) -> impl Iterator<Item = &Guardrail> {
+        self.chain().enumerate().flat_map(move |(index, agent)| {
+            let later = self.chain().skip(index + 1).flat_map(|agent| &agent.0.guardrails);
+            agent.0.guardrails.iter().filter(move |own| !later.clone().any(|other| other.is(own)))
         })
     }
 

@@ -96,11 +96,17 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
     // A message that never entered the log is not lost. It goes at the end, if nothing waits there.
     let pending = Vec::from_iter(run.journal.state().batch.pending().cloned());
     let mut left_over = mem::take(&mut run.journal.held_back);
+    // One that no guardrail has seen stays out, or calling again with this conversation would get
+    // it past them.
+    let is_guarded = run.options.resumes_agent || run.options.has_guardrails;
+    let unchecked = run.input.message.take_if(|_| is_guarded && !run.input.is_checked);
     left_over.extend(run.input.message.take().map(Message::user));
     if pending.is_empty() && !left_over.is_empty() {
         run.journal.give_up_batch();
         left_over.drain(..).for_each(|message| run.journal.push_after_batch(message));
     }
+    left_over.extend(unchecked.map(Message::user));
+    run.reporter.context.steering().put_back(run.inbox.take_all());
     let stored_end =
         if run.options.uses_history { &run.journal.messages[confirmed..] } else { &[] };
     let unsaved = [stored_end, &left_over].concat();

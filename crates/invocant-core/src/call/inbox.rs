@@ -1,42 +1,111 @@
-//! Lets steering and follow-up messages into the conversation.
+//! Lets a user's messages into the conversation, past the guardrails.
 
+use std::collections::VecDeque;
+
+use super::agent::ActiveAgent;
 use super::run::Run;
 use crate::context::InvokeContext;
+use crate::error::{Failure, Refusal};
 use crate::event::EventKind;
 use crate::message::{Content, Message};
 
-/// Lets in all steering messages, and says whether there were any.
-pub(super) fn admit_steering(run: &mut Run) -> bool {
-    let mut messages = run.context().steering().drain();
-    if let Some(supplied) = &run.options.supplied {
-        messages.append(&mut supplied.steering().drain());
+/// Refused messages are kept until the call ends, so one more than this ends it.
+const MAX_REFUSED: usize = 1024;
+
+/// The messages that have left their queues and are not in the conversation. They live outside the
+/// loop, so that they can be handed back if it is dropped while a guardrail runs.
+#[derive(Default)]
+pub(super) struct Inbox {
+    refused: Vec<Content>,
+    unchecked: VecDeque<Content>,
+}
+
+impl Inbox {
+    pub(super) fn take_all(&mut self) -> Vec<Content> {
+        self.refused.drain(..).chain(self.unchecked.drain(..)).collect()
     }
-    let has_any = !messages.is_empty();
-    messages.into_iter().for_each(|message| deliver(run, message));
-    has_any
+}
+
+/// Puts the call's first message through the guardrails of the agents that will take it.
+pub(super) async fn check_first(named: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    let Some(message) = &run.input.message else { return Ok(()) };
+    let last = run.journal.state().call.as_ref().filter(|_| run.options.resumes_agent);
+    let restored = last.map(|last| named.restore(last).map(Box::new)).transpose()?;
+    let agent = restored.as_deref().unwrap_or(named);
+    if agent.guardrails().next().is_none() {
+        run.input.is_checked = true;
+        return Ok(());
+    }
+    match Box::pin(check(agent, message.clone())).await {
+        Ok(message) => (run.input.message, run.input.is_checked) = (Some(message), true),
+        Err(refusal) => {
+            run.input.message = None;
+            return Err(refusal.into());
+        }
+    }
+    Ok(())
+}
+
+/// Lets in all steering messages, and says whether any has entered.
+pub(super) async fn admit_steering(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
+    run.inbox.unchecked.extend(run.reporter.context.steering().drain());
+    if let Some(supplied) = &run.options.supplied {
+        run.inbox.unchecked.extend(supplied.steering().drain());
+    }
+    if run.inbox.unchecked.is_empty() { Ok(false) } else { Box::pin(deliver(agent, run)).await }
 }
 
 /// Lets in the steering messages, or else one follow-up. With neither it closes the call's queues,
 /// in the same step as finding them empty, and returns false.
-pub(super) fn admit_next_or_close(run: &mut Run) -> bool {
+pub(super) async fn admit_next_or_close(
+    agent: &ActiveAgent,
+    run: &mut Run,
+) -> Result<bool, Failure> {
     let is_empty =
         |context: &InvokeContext| context.steering().is_empty() && context.followup().is_empty();
     while !(run.options.supplied.as_ref().is_none_or(is_empty)
         && run.context().steering().close_if_empty())
     {
-        if admit_steering(run) {
-            return true;
+        if admit_steering(agent, run).await? {
+            return Ok(true);
         }
         let supplied = || run.options.supplied.as_ref()?.followup().pop();
-        if let Some(message) = run.context().followup().pop().or_else(supplied) {
-            deliver(run, message);
-            return true;
+        let followup = run.context().followup().pop().or_else(supplied);
+        run.inbox.unchecked.extend(followup);
+        if Box::pin(deliver(agent, run)).await? {
+            return Ok(true);
         }
     }
-    false
+    Ok(false)
 }
 
-fn deliver(run: &mut Run, content: Content) {
-    run.reporter.emit(|| EventKind::Delivered { content: content.clone() });
-    run.journal.push(Message::user(content));
+/// Checks the inbox's messages in order, and says whether any has entered.
+async fn deliver(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
+    let mut has_any = false;
+    while let Some(message) = run.inbox.unchecked.front() {
+        let checked = check(agent, message.clone()).await;
+        let message = run.inbox.unchecked.pop_front();
+        match checked {
+            Ok(content) => {
+                run.reporter.emit(|| EventKind::Delivered { content: content.clone() });
+                run.journal.push(Message::user(content));
+                has_any = true;
+            }
+            Err(refusal) => {
+                run.reporter.emit(|| EventKind::Refused { reason: refusal.to_string() });
+                run.inbox.refused.extend(message);
+                if run.inbox.refused.len() > MAX_REFUSED {
+                    return Err(refusal.into());
+                }
+            }
+        }
+    }
+    Ok(has_any)
+}
+
+async fn check(agent: &ActiveAgent, mut message: Content) -> Result<Content, Refusal> {
+    for guardrail in Vec::from_iter(agent.guardrails()) {
+        message = guardrail.check(message).await?;
+    }
+    Ok(message)
 }

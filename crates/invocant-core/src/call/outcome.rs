@@ -6,7 +6,7 @@ use std::fmt;
 use smol_str::SmolStr;
 
 use super::output::AnyValue;
-use crate::error::{Failure, InvokeErrorKind, ModelError};
+use crate::error::{Failure, InvokeErrorKind, ModelError, Refusal};
 use crate::id::CallId;
 use crate::log::{Conversation, Pending};
 use crate::message::{Content, Finish, Message, Reply};
@@ -162,6 +162,11 @@ impl InvokeError {
         self.failure.source.as_ref()?.downcast_ref()
     }
 
+    /// The refusal, for the kind [`Refused`](InvokeErrorKind::Refused).
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.failure.source.as_ref()?.downcast_ref()
+    }
+
     /// The id of the agent that had the call, to resume with after a handoff. `None` if the call
     /// was refused before it had one.
     pub fn agent_id(&self) -> Option<&str> {
@@ -172,7 +177,7 @@ impl InvokeError {
     /// the call ended while it waited for its session. With no stored history it is empty.
     ///
     /// A message that a suspended conversation could not take is here in either case, and is not
-    /// in the conversation.
+    /// in the conversation. So is one that the agent's guardrails had not yet passed.
     pub fn unsaved(&self) -> &[Message] {
         &self.report.unsaved
     }

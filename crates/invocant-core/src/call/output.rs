@@ -117,6 +117,11 @@ impl OutputMode {
         }
     }
 
+    /// For a structured answer, whether its value is inside [`Wrapped`].
+    pub(super) fn value_is_wrapped(&self) -> Option<bool> {
+        if let Self::Structured(structured) = self { Some(structured.is_wrapped) } else { None }
+    }
+
     /// What to tell a model that cannot take the schema, the first time that one is asked.
     pub(super) fn instructions(&mut self, model: &dyn Model) -> Option<String> {
         let Self::Structured(structured) = self else { return None };

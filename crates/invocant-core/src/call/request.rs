@@ -49,8 +49,12 @@ pub(super) async fn ask_model(
     let is_past = run.journal.state().call.as_ref().is_some_and(|call| call.is_past_last_turn);
     agent.refresh(run, run.output.has_tools() && !is_past)?;
     run.last_reply = None;
-    let reply = send(agent, agent.model(), run, view).await?;
-    accept(run, reply)
+    run.reporter.value_is_wrapped = run.output.value_is_wrapped();
+    let reply = send(agent, agent.model(), run, view).await;
+    if reply.as_ref().is_err_and(|failure| failure.kind == InvokeErrorKind::Refused) {
+        run.reporter.discard();
+    }
+    accept(run, reply?)
 }
 
 /// Sends the request through the middleware. A cut that one of them makes is saved at once, so

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tracing::Span;
 
+use super::inbox::Inbox;
 use super::journal::Journal;
 use super::output::OutputMode;
 use crate::agent::prompt::Variables;
@@ -17,6 +18,7 @@ pub(crate) struct Run {
     pub(crate) reporter: Reporter,
     pub(super) options: CallOptions,
     pub(super) input: Input,
+    pub(super) inbox: Inbox,
     pub(super) output: OutputMode,
     pub(super) journal: Journal,
     /// The tool calls of the open batch that have been taken up, by index.
@@ -41,12 +43,17 @@ pub(crate) struct CallOptions {
     pub(crate) handoff_enabled: bool,
     pub(crate) resumes_agent: bool,
     pub(crate) uses_history: bool,
+    /// Whether the agent that it names has any.
+    pub(crate) has_guardrails: bool,
 }
 
 /// What the caller brought, until it is in the log.
 #[derive(Default)]
 pub(crate) struct Input {
     pub(crate) message: Option<Content>,
+    /// Whether the guardrails have passed the message.
+    pub(crate) is_checked: bool,
+    pub(crate) message_id: Option<Arc<str>>,
     pub(crate) notes: Vec<String>,
     pub(crate) answers: Vec<(String, Verdict)>,
 }
@@ -74,6 +81,7 @@ impl Run {
             reporter,
             options,
             input,
+            inbox: Inbox::default(),
             output,
             journal: Journal::unread(conversation),
             tools: Vec::new(),

@@ -56,7 +56,7 @@ impl Catalog {
         AgentRecord {
             id: agent.0.id.clone(),
             is_unregistered: registered.is_none_or(|other| !Arc::ptr_eq(&other.0, &agent.0)),
-            has_hooks: !agent.0.hooks.is_empty(),
+            has_hooks: !agent.0.hooks.is_empty() || !agent.0.guardrails.is_empty(),
         }
     }
 }

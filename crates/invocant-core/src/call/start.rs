@@ -128,6 +128,7 @@ fn new_record(agent: &ActiveAgent, run: &Run) -> CallRecord {
     CallRecord {
         id: context.call_id().unwrap_or(CallId(0)),
         agent: agent.shared.catalog.record_of(&agent.agent),
+        message_id: run.input.message_id.clone(),
         earlier_agents: Vec::new(),
         handoffs: 0,
         hooks: run.options.hooks,

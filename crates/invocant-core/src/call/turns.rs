@@ -19,6 +19,7 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Fa
     if run.output.is_compaction() {
         return Box::pin(compact(agent, run)).await;
     }
+    inbox::check_first(agent, run).await?;
     start::start(agent, run, has_run).await?;
     let mut view = View::default();
     loop {
@@ -26,7 +27,7 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Fa
             Next::AskModel => {
                 add_loop_messages(agent, run);
                 run.end_step().await?;
-                if inbox::admit_steering(run) {
+                if inbox::admit_steering(agent, run).await? {
                     run.end_step().await?;
                 }
                 check(run.context())?;
@@ -36,7 +37,7 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Fa
             Next::CheckAnswer => {
                 if accept_answer(agent, run)? {
                     run.end_step().await?;
-                    if !take_next_message(run) {
+                    if !take_next_message(agent, run).await? {
                         return Ok(());
                     }
                 }
@@ -62,6 +63,7 @@ fn add_loop_messages(agent: &ActiveAgent, run: &mut Run) {
 /// write. If another message comes meanwhile, the call resumes.
 fn accept_answer(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     let state = run.journal.state();
+    let was_streamed = run.last_reply.is_some() && run.last_reply == state.answer;
     run.last_reply = state.answer;
     let answer = state.answer.and_then(|index| run.journal.messages.get(index));
     let judgement = match answer.zip(state.call.as_ref()) {
@@ -73,6 +75,9 @@ fn accept_answer(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     match judgement {
         Judgement::Done => run.journal.record(Fact::Ended { is_completed: true }),
         Judgement::Ask(reason, question) => {
+            if let Some(answer) = answer.filter(|_| was_streamed && reason == Prompted::Repair) {
+                run.reporter.take_back(answer.text());
+            }
             prompt(run, reason, question);
             return Ok(false);
         }
@@ -81,14 +86,14 @@ fn accept_answer(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
 }
 
 /// Goes on with a steering or follow-up message. With no turn left they come back undelivered.
-fn take_next_message(run: &mut Run) -> bool {
+async fn take_next_message(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     let has_turns = run.journal.state().call.as_ref().is_some_and(|call| call.turns_left > 0);
-    let goes_on = has_turns && inbox::admit_next_or_close(run);
+    let goes_on = has_turns && inbox::admit_next_or_close(agent, run).await?;
     if let Some(mut call) = run.journal.state().call.as_ref().filter(|_| goes_on).cloned() {
         call.used = Some(Arc::new(run.context().metrics()));
         run.journal.record(Fact::Resumed(Arc::new(call)));
     }
-    goes_on
+    Ok(goes_on)
 }
 
 fn allow_last_turn(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {

@@ -4,12 +4,14 @@ use std::future::poll_fn;
 use std::iter::successors;
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Poll, ready};
 
 use super::InvokeContext;
 use crate::event::{Chunk, Event, EventKind};
 use crate::listener::Listener;
 use crate::message::Reply;
+use crate::message::partial_json::PartialValue;
 use crate::sync::Mutex;
 
 /// A model whose chunks are always ready gives way this often, so that a cancel is seen.
@@ -20,6 +22,11 @@ pub(crate) struct Reporter {
     pub(crate) listener: Option<Arc<Listener>>,
     /// Whether a call above listens.
     forwards: bool,
+    /// Whether any listener has asked for tool arguments and partial values.
+    wants_partial: bool,
+    /// In a structured call, whether the answer's value is inside an object that wraps it.
+    pub(crate) value_is_wrapped: Option<bool>,
+    chunks: AtomicU32,
     streamed: Mutex<Streamed>,
 }
 
@@ -27,13 +34,17 @@ pub(crate) struct Reporter {
 #[derive(Default)]
 struct Streamed {
     text: String,
-    chunks: u32,
+    has_any: bool,
+    value: Option<Box<PartialValue>>,
 }
 
 impl Reporter {
     pub(crate) fn new(context: InvokeContext, listener: Option<Arc<Listener>>) -> Self {
         let forwards = listeners_above(&context).next().is_some();
-        Self { context, listener, forwards, streamed: Mutex::default() }
+        let wants_partial = listener.as_ref().is_some_and(|listener| listener.wants_partial)
+            || (forwards && listeners_above(&context).any(|(_, above)| above.wants_partial));
+        let (value_is_wrapped, chunks, streamed) = Default::default();
+        Self { context, listener, forwards, wants_partial, value_is_wrapped, chunks, streamed }
     }
 
     /// A way to the listeners of the call that `context` belongs to.
@@ -89,38 +100,65 @@ impl Reporter {
         })
     }
 
-    pub(crate) async fn stream(&self, text: &str, is_reasoning: bool) {
-        if text.is_empty() {
-            return;
-        }
-        let chunks = {
+    pub(crate) fn stream(&self, reasoning: &str, text: &str) {
+        {
             let mut streamed = self.streamed.lock();
-            streamed.text.push_str(if is_reasoning { "" } else { text });
-            streamed.chunks = streamed.chunks.wrapping_add(1);
-            streamed.chunks
-        };
-        if is_reasoning {
-            self.emit(|| EventKind::Reasoning { text: text.to_owned() });
-        } else {
-            self.text(text);
+            streamed.text.push_str(text);
+            streamed.has_any |= !reasoning.is_empty() || !text.is_empty();
         }
+        if !reasoning.is_empty() {
+            self.emit(|| EventKind::Reasoning { text: reasoning.to_owned() });
+        }
+        if !text.is_empty() {
+            self.text(text);
+            self.partial_value(None);
+        }
+    }
+
+    /// Sends a part of the reply that a listener has to ask for.
+    pub(crate) fn stream_partial(&self, kind: impl FnOnce() -> EventKind) {
+        if self.wants_partial {
+            self.streamed.lock().has_any = true;
+            self.emit(kind);
+        }
+    }
+
+    /// Waits for the readers after a piece of a reply.
+    pub(crate) async fn pause(&self) {
+        let chunks = self.chunks.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
         self.read().await;
         if chunks.is_multiple_of(CHUNKS_PER_YIELD) || self.context.is_cancelled() {
             yield_now().await;
         }
     }
 
+    /// Sends the value of a structured answer: of the `whole` text, or else of what has streamed.
+    fn partial_value(&self, whole: Option<&str>) {
+        let Some(is_wrapped) = self.value_is_wrapped.filter(|_| self.wants_partial) else { return };
+        let value = {
+            let Streamed { text, value, .. } = &mut *self.streamed.lock();
+            value.get_or_insert_default().update(whole.unwrap_or(text), is_wrapped, whole.is_some())
+        };
+        if let Some(value) = value {
+            self.emit(|| EventKind::PartialValue { value });
+        }
+    }
+
     /// Withdraws what has streamed of the current reply.
     pub(crate) fn discard(&self) {
-        if self.streamed.lock().chunks > 0 {
+        if self.streamed.lock().has_any {
             self.withdraw();
         }
     }
 
     fn withdraw(&self) {
-        let text = self.take_streamed();
-        self.chunk(Chunk { text: "", discarded: &text });
-        self.emit(|| EventKind::Discard { text });
+        self.take_back(&self.take_streamed());
+    }
+
+    /// Withdraws `text`, which is the last that the listener was told.
+    pub(crate) fn take_back(&self, text: &str) {
+        self.chunk(Chunk { text: "", discarded: text });
+        self.emit(|| EventKind::Discard { text: text.to_owned() });
     }
 
     pub(crate) fn finish_reply(&mut self, reply: &Reply) {
@@ -140,8 +178,11 @@ impl Reporter {
         if !rest.is_empty() {
             self.text(rest);
         }
+        self.partial_value(Some(text));
         self.emit(|| EventKind::ModelReply {
             text: text.to_owned(),
+            reasoning: reply.reasoning().to_owned(),
+            provider_tool_calls: reply.provider_tool_calls().to_vec(),
             tool_calls: reply.tool_calls().to_vec(),
             finish: reply.finish().clone(),
             usage: reply.usage(),

@@ -1,6 +1,6 @@
 use std::fmt::Display;
 
-use super::{BoxError, ModelError, ModelErrorKind, StoreError};
+use super::{BoxError, ModelError, ModelErrorKind, Refusal, StoreError};
 
 /// The kinds of [`InvokeError`](crate::InvokeError).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +42,8 @@ pub enum InvokeErrorKind {
     Suspended,
     /// An answer is for nothing that waits, or differs from an earlier one. Nothing has changed.
     InvalidAnswer,
+    /// A guardrail or a middleware has refused. The source is a [`Refusal`].
+    Refused,
 }
 
 impl InvokeErrorKind {
@@ -68,8 +70,19 @@ impl From<ModelError> for Failure {
         if error.kind() == ModelErrorKind::Budget {
             return InvokeErrorKind::Budget.because(error);
         }
+        if error.kind() == ModelErrorKind::Refused {
+            return Refusal::new(error.to_string()).into();
+        }
         let mut failure = InvokeErrorKind::Model.because(format_args!("the model failed: {error}"));
         failure.source = Some(error.into());
+        failure
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        let mut failure = InvokeErrorKind::Refused.because(format_args!("refused: {refusal}"));
+        failure.source = Some(refusal.into());
         failure
     }
 }

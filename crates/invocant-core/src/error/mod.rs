@@ -2,6 +2,7 @@
 
 mod failure;
 mod model;
+mod refusal;
 mod store;
 mod tool;
 
@@ -11,6 +12,7 @@ use std::fmt;
 pub(crate) use failure::Failure;
 pub use failure::InvokeErrorKind;
 pub use model::{ModelError, ModelErrorKind};
+pub use refusal::Refusal;
 pub use store::{StoreError, StoreErrorKind};
 pub use tool::ToolError;
 

@@ -52,6 +52,9 @@ pub enum ModelErrorKind {
     Budget,
     /// Anything else.
     Other,
+    /// A middleware has [refused](crate::Refusal) the request or the reply. The call fails with
+    /// [`InvokeErrorKind::Refused`](crate::InvokeErrorKind::Refused).
+    Refused,
 }
 
 impl ModelError {
@@ -144,10 +147,11 @@ impl ModelError {
         self.0.retryable
     }
 
-    /// Whether another model may be asked instead: not after a spent budget, nor after
+    /// Whether another model may be asked instead: not after a spent budget, a refusal or
     /// [`without_fallback`](Self::without_fallback).
     pub fn allows_fallback(&self) -> bool {
-        self.0.allows_fallback && self.0.kind != ModelErrorKind::Budget
+        self.0.allows_fallback
+            && !matches!(self.0.kind, ModelErrorKind::Budget | ModelErrorKind::Refused)
     }
 }
 

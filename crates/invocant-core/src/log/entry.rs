@@ -2,7 +2,7 @@
 
 use super::{Conversation, Fact};
 use crate::error::{StoreError, StoreErrorKind};
-use crate::message::Message;
+use crate::message::{Message, ToolResult};
 
 /// One entry of a session's log: a message, or a fact about a call, such as that a tool has started.
 ///
@@ -35,6 +35,24 @@ impl Entry {
     pub fn as_message(&self) -> Option<&Message> {
         match &self.0 {
             Kind::Message(message) => Some(message),
+            Kind::Fact(_) => None,
+        }
+    }
+
+    /// If this entry says that a call has begun: the [id](crate::Invocation::message_id) of the
+    /// user's message before it, or the call's own if it was given none. No such entry follows a
+    /// steering or follow-up message.
+    pub fn message_id(&self) -> Option<String> {
+        let Kind::Fact(Fact::Began(call)) = &self.0 else { return None };
+        Some(call.message_id.as_deref().map_or_else(|| call.id.to_string(), str::to_owned))
+    }
+
+    /// The tool result that this entry has. One that is ready before those of earlier tool calls is
+    /// in the log twice: at once, and as a message when its turn has come.
+    pub fn as_tool_result(&self) -> Option<&ToolResult> {
+        match &self.0 {
+            Kind::Message(message) => message.as_tool_result(),
+            Kind::Fact(Fact::ToolFinished { result, .. }) => Some(result),
             Kind::Fact(_) => None,
         }
     }

@@ -77,6 +77,9 @@ pub(crate) enum Fact {
 pub(crate) struct CallRecord {
     pub(crate) id: CallId,
     pub(crate) agent: AgentRecord,
+    /// The application's id for the message that began the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) message_id: Option<Arc<str>>,
     /// The agents that handed off, whose hooks still run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) earlier_agents: Vec<AgentRecord>,

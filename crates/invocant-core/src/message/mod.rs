@@ -3,6 +3,7 @@
 mod attachment;
 mod citation;
 mod content;
+pub(crate) mod partial_json;
 mod reply;
 pub(crate) mod strict_json;
 mod tool_call;

@@ -78,9 +78,16 @@ impl Reply {
     }
 
     /// Sets the reasoning that the model showed. It is not part of the answer.
+    ///
+    /// Changing earlier reasoning drops the reply's [opaque data](Opaque), which may repeat the old
+    /// words under a signature that no longer fits.
     #[must_use]
     pub fn with_reasoning(mut self, reasoning: impl Into<String>) -> Self {
-        self.reasoning = reasoning.into().into();
+        let reasoning = Box::from(reasoning.into());
+        if !self.reasoning.is_empty() && self.reasoning != reasoning {
+            self.opaque = None;
+        }
+        self.reasoning = reasoning;
         self
     }
 

@@ -42,6 +42,7 @@ impl<'a> Attempt<'a> {
         meter.add(Count::UnpricedCalls, u64::from(prices.is_some() && price.is_none()));
         if let Some(reporter) = request.reporter {
             reporter.discard();
+            request.rewriting.inspect(|rewriting| rewriting.reset());
         }
         let span = trace::model_span(model, request, context);
         let progress = Progress::new(reporter, !span.is_disabled());

@@ -7,6 +7,7 @@ mod gate;
 mod limit;
 mod next_model;
 mod next_tool;
+mod rewrite_text;
 mod summarize;
 mod window;
 
@@ -16,6 +17,7 @@ pub use fallback::Fallback;
 pub use limit::{ConcurrencyLimit, RateLimit};
 pub use next_model::NextModel;
 pub use next_tool::NextTool;
+pub use rewrite_text::RewriteText;
 pub use summarize::Summarize;
 pub use window::Window;
 

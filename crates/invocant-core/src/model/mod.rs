@@ -5,6 +5,7 @@ mod history;
 mod progress;
 mod provider_tool;
 mod request;
+mod rewriting;
 mod settings;
 pub(crate) mod stand_in;
 mod tool_choice;
@@ -17,6 +18,7 @@ pub(crate) use history::History;
 pub(crate) use progress::Progress;
 pub use provider_tool::{ProviderTool, ProviderToolKind};
 pub use request::ModelRequest;
+pub(crate) use rewriting::{Holds, Rewrite, Rewriting};
 pub use settings::{ModelSettings, ReasoningEffort};
 pub use tool_choice::ToolChoice;
 

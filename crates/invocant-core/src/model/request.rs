@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{History, ModelSettings, Progress, ProviderTool, ToolChoice};
+use super::{History, ModelSettings, Progress, ProviderTool, Rewriting, ToolChoice};
 use crate::context::Reporter;
 use crate::event::EventKind;
 use crate::message::{Message, ProviderToolCall, Usage};
@@ -28,6 +28,8 @@ pub struct ModelRequest<'a> {
     pub(crate) retries: u32,
     /// Where the reply streams to.
     pub(crate) reporter: Option<&'a Reporter>,
+    /// What rewrites it on the way there.
+    pub(crate) rewriting: Option<&'a Rewriting<'a>>,
     /// The way to cut the call's conversation, while the messages still stand for all of it.
     pub(crate) history: Option<&'a History>,
     /// Set for each attempt, after the middleware.
@@ -49,6 +51,7 @@ impl<'a> ModelRequest<'a> {
             provider_tools: &[],
             retries: 0,
             reporter: None,
+            rewriting: None,
             history: None,
             progress: None,
         }
@@ -169,17 +172,43 @@ impl<'a> ModelRequest<'a> {
 
     /// Passes on a piece of the answer, and waits while the call's reader is behind.
     pub async fn stream_text(&self, text: &str) {
-        self.report_output(text.len());
-        if let Some(reporter) = self.reporter {
-            reporter.stream(text, false).await;
-        }
+        self.stream("", text).await;
     }
 
     /// Passes on a piece of the model's reasoning, and waits while the call's reader is behind.
     pub async fn stream_reasoning(&self, text: &str) {
+        self.stream(text, "").await;
+    }
+
+    async fn stream(&self, reasoning: &str, text: &str) {
+        self.report_output(reasoning.len() + text.len());
+        let Some(reporter) = self.reporter else { return };
+        match self.rewriting {
+            None => reporter.stream(reasoning, text),
+            Some(rewriting) => {
+                let ready = rewriting.pass(reasoning, text);
+                reporter.stream(&ready.reasoning, &ready.text);
+            }
+        }
+        reporter.pause().await;
+    }
+
+    /// Passes on a piece of a tool call's arguments, and waits while the call's reader is behind.
+    ///
+    /// `index` is the call's place among the reply's tool calls. Give `id` and `name` with each
+    /// piece; the id may be empty. An empty piece announces the call. The bytes count as in
+    /// [`report_output`](Self::report_output).
+    pub async fn stream_tool_arguments(&self, index: usize, id: &str, name: &str, text: &str) {
         self.report_output(text.len());
-        if let Some(reporter) = self.reporter {
-            reporter.stream(text, true).await;
+        // Arguments can be rewritten only when they are whole.
+        if let Some(reporter) = self.reporter.filter(|_| self.rewriting.is_none()) {
+            reporter.stream_partial(|| EventKind::ToolArguments {
+                index,
+                id: id.to_owned(),
+                name: name.to_owned(),
+                text: text.to_owned(),
+            });
+            reporter.pause().await;
         }
     }
 
@@ -211,8 +240,8 @@ impl<'a> ModelRequest<'a> {
         }
     }
 
-    /// Notes further bytes of output that are not streamed, such as a tool call's arguments, for
-    /// the estimate of an attempt that does not finish.
+    /// Notes further bytes of output that are not streamed, for the estimate of an attempt that does
+    /// not finish.
     pub fn report_output(&self, bytes: usize) {
         if let Some(progress) = self.progress {
             progress.note_output(bytes);

@@ -113,6 +113,8 @@ impl Runtime {
             Err(refusal) => (None, settle(&token, Err(refusal))),
         };
         let overrides = options.overrides.take().map(Arc::from);
+        let named = self.0.catalog.agent(&options.agent);
+        let has_guardrails = named.is_ok_and(|agent| !agent.0.guardrails.is_empty());
         let Options { conversation, input, variables, handoff_enabled, resumes_agent, .. } =
             invocation.0;
         let options = CallOptions {
@@ -122,6 +124,7 @@ impl Runtime {
             handoff_enabled,
             resumes_agent,
             uses_history,
+            has_guardrails,
         };
         let reporter = Reporter::new(context, listener);
         Call {

@@ -94,6 +94,14 @@ impl Invocation {
         self
     }
 
+    /// Keeps your own id for the message in the log, where
+    /// [`Entry::message_id`](crate::store::Entry::message_id) gives it back. A front end names a
+    /// message by this to edit it. The model does not see it, and nothing checks that it is new.
+    pub fn message_id(mut self, id: impl AsRef<str>) -> Self {
+        self.0.input.message_id = Some(id.as_ref().into());
+        self
+    }
+
     /// Goes on from `conversation`. The call then neither loads nor saves stored history.
     ///
     /// A tool call with no result is answered as interrupted. A result with no call fails the call.
@@ -225,8 +233,22 @@ impl Invocation {
         self
     }
 
-    /// Passes the events of this call's children, and of theirs, to its stream and its
-    /// [`on_tool_event`](Self::on_tool_event). Each has the child's id and its parent's. Off by default.
+    /// Calls `callback` with every event, in the same way as [`on_chunk`](Self::on_chunk). The last
+    /// is [`End`](crate::EventKind::End), unless the call's future is dropped.
+    pub fn on_event(mut self, callback: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.0.listener.get_or_insert_default().on_event = Some(Box::new(callback));
+        self
+    }
+
+    /// Adds [`ToolArguments`](crate::EventKind::ToolArguments) and
+    /// [`PartialValue`](crate::EventKind::PartialValue) to the call's events. Off by default.
+    pub fn partial_events(mut self, send: bool) -> Self {
+        self.0.listener.get_or_insert_default().wants_partial = send;
+        self
+    }
+
+    /// Passes the events of this call's children, and of theirs, to its stream and its event
+    /// callbacks. Each has the child's id and its parent's. Off by default.
     pub fn child_events(mut self, hear: bool) -> Self {
         self.0.hears_children = hear;
         self

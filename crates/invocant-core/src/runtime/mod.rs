@@ -26,6 +26,8 @@ use crate::call::{OutputMode, Shared};
 use crate::context::{InvokeContext, InvokeContextBuilder, Settings};
 use crate::hook::Hook;
 use crate::metrics::Metrics;
+use crate::spawner::Executor;
+use crate::store::HistoryStore;
 
 /// Serves any number of calls at once. Clones are the same runtime.
 ///
@@ -147,6 +149,16 @@ impl Runtime {
         self.0
             .defaults
             .rcu(|now| Settings { skills: ids.iter().cloned().collect(), ..Settings::clone(now) });
+    }
+
+    /// The store that was given to [`RuntimeBuilder::history`].
+    pub fn history(&self) -> Option<&dyn HistoryStore> {
+        self.0.history.as_deref()
+    }
+
+    /// The executor that was given to [`RuntimeBuilder::executor`].
+    pub fn executor(&self) -> Option<&dyn Executor> {
+        self.0.registry.local_shard().environment.executor.as_deref()
     }
 
     /// What all calls have used so far, running ones included, and each child once.

@@ -1,0 +1,63 @@
+//! Checks on the messages that enter a call.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::BoxFuture;
+use crate::error::Refusal;
+use crate::message::Content;
+
+type Check = dyn Fn(Content) -> BoxFuture<'static, Result<Content, Refusal>> + Send + Sync;
+
+/// An async check that passes, rewrites or refuses each of a user's messages, before it is saved
+/// or sent. Give it to [`AgentBuilder::guardrail`](crate::AgentBuilder::guardrail).
+///
+/// A call whose first message is refused fails as [`Refused`](crate::InvokeErrorKind::Refused) and
+/// changes nothing. After a refused steering or follow-up message the call goes on: the listener
+/// gets a [`Refused`](crate::EventKind::Refused) event, and the message ends in `undelivered()`.
+///
+/// It does not see notes, tool results, or a conversation that the call is given. If it panics,
+/// the call fails and the message stays out.
+///
+/// ```
+/// # use invocant_core::{Guardrail, Refusal};
+/// let no_keys = Guardrail::new(|message| async move {
+///     match message.text().contains("BEGIN PRIVATE KEY") {
+///         true => Err(Refusal::new("Please do not send private keys.")),
+///         false => Ok(message),
+///     }
+/// });
+/// ```
+#[derive(Clone)]
+pub struct Guardrail(Arc<Check>);
+
+impl Guardrail {
+    /// A guardrail from an async closure, which runs inside the call's context. Cancelling the
+    /// call drops its future.
+    pub fn new<F, Fut>(check: F) -> Self
+    where
+        F: Fn(Content) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Content, Refusal>> + Send + 'static,
+    {
+        Self(Arc::new(move |message| Box::pin(check(message))))
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) async fn check(&self, message: Content) -> Result<Content, Refusal> {
+        let message = (self.0)(message).await?;
+        // No provider takes a blank message, and as a call's first it would mean "resume".
+        if message.is_blank() {
+            return Err(Refusal::new("Nothing in this message can be used."));
+        }
+        Ok(message)
+    }
+}
+
+impl fmt::Debug for Guardrail {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Guardrail").finish_non_exhaustive()
+    }
+}
