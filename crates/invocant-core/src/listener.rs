@@ -1,12 +1,12 @@
 //! Where a call's events go: its callbacks, and the queue behind its stream.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 use std::task::{Context, Poll, Waker};
 
 use crate::event::{Chunk, Event, EventKind};
 use crate::sync::Mutex;
-use crate::unwind::catch;
+use crate::unwind::{Contained, catch};
 
 pub(crate) type OnChunk = Box<dyn Fn(Chunk<'_>) + Send + Sync>;
 pub(crate) type OnEvent = Box<dyn Fn(&Event) + Send + Sync>;
@@ -101,9 +101,7 @@ impl Listener {
         if queue.closed || queue.events.is_empty() {
             return Poll::Ready(());
         }
-        if !queue.writers.iter().any(|writer| writer.will_wake(cx.waker())) {
-            queue.writers.push(cx.waker().clone());
-        }
+        queue.add_writer(cx.waker());
         Poll::Pending
     }
 
@@ -131,7 +129,24 @@ impl Listener {
     }
 }
 
+impl Drop for Listener {
+    fn drop(&mut self) {
+        drop((Contained::new(self.on_chunk.take()), Contained::new(self.on_tool_event.take())));
+    }
+}
+
 impl Queue {
+    /// A writer that is polled again is listed again. Repeats are taken out when the list is full,
+    /// since looking for one each time would cost the square of their number.
+    fn add_writer(&mut self, waker: &Waker) {
+        if !self.writers.is_empty() && self.writers.len() == self.writers.capacity() {
+            let mut seen = BTreeSet::new();
+            self.writers.retain(|it| seen.insert((it.data(), std::ptr::from_ref(it.vtable()))));
+            self.writers.reserve(self.writers.len());
+        }
+        self.writers.push(waker.clone());
+    }
+
     fn push(&mut self, event: Event) {
         if !self.closed && !self.unread {
             self.events.push_back(event);

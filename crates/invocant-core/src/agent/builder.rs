@@ -40,6 +40,7 @@ impl AgentBuilder {
             prompt: Prompt::Fixed(String::new()),
             lists_tools: true,
             tools: Vec::new(),
+            tools_by_name: Default::default(),
             toolsets: Vec::new(),
             provider_tools: Vec::new(),
             tool_choice: ToolChoice::Auto,

@@ -18,7 +18,7 @@ use crate::hook::Hook;
 use crate::middleware::Middleware;
 use crate::model::{Model, ModelSettings, ProviderTool, ToolChoice};
 use crate::skill::Skill;
-use crate::tool::{Tool, Toolset};
+use crate::tool::{NameIndex, Tool, Toolset};
 
 /// A model with a prompt, tools and limits. It holds nothing of any call, and cloning it is cheap.
 ///
@@ -41,6 +41,7 @@ pub(crate) struct Definition {
     pub(crate) prompt: prompt::Prompt,
     pub(crate) lists_tools: bool,
     pub(crate) tools: Vec<Tool>,
+    pub(crate) tools_by_name: NameIndex,
     pub(crate) toolsets: Vec<Toolset>,
     pub(crate) provider_tools: Vec<ProviderTool>,
     pub(crate) tool_choice: ToolChoice,

@@ -1,5 +1,6 @@
 //! Which agent is answering, and what the agents before it left in force.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
@@ -143,16 +144,19 @@ impl ActiveAgent {
     /// The skills that the model may load. The agent's win over the runtime's of the same id.
     pub(super) fn offered_skills(&self) -> impl Iterator<Item = &Skill> {
         let own = &self.agent.0.skills;
-        let shared = self.shared.catalog.skills.iter();
-        let shared = shared.filter(|skill| own.iter().all(|own| own.id() != skill.id()));
-        own.iter().chain(shared).filter(|_| self.agent.0.offers_skills)
+        let all = self.agent.0.offers_skills.then(|| own.iter().chain(&self.shared.catalog.skills));
+        let mut seen = BTreeSet::new();
+        all.into_iter().flatten().filter(move |&skill| seen.insert(skill.id()))
     }
 
     /// Takes the options that `call` has for its agents.
     pub(super) fn configure(&mut self, call: &CallRecord) -> Result<(), Failure> {
-        let mut skills = Vec::new();
+        let (mut skills, mut known) = (Vec::new(), BTreeMap::new());
+        for skill in self.known_skills().take_while(|_| !call.skills.is_empty()) {
+            known.entry(skill.id()).or_insert(skill);
+        }
         for id in &call.skills {
-            let skill = self.known_skills().find(|skill| skill.id() == id).ok_or_else(|| {
+            let skill = known.get(id.as_str()).copied().ok_or_else(|| {
                 let known = Vec::from_iter(self.known_skills().map(Skill::id));
                 InvokeErrorKind::UnknownSkill.because(format_args!(
                     "there is no skill {id:?}: add it to the agent or the runtime, or use one of {known:?}"
@@ -239,8 +243,10 @@ impl ActiveAgent {
 
     /// The tool of this name, whether it is shown or deferred.
     pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
-        let deferred = self.rendered.iter().flat_map(|rendered| rendered.deferred.iter());
-        self.tools().iter().chain(deferred).find(|tool| tool.name() == name)
+        match &self.rendered {
+            Some(rendered) => rendered.tool(name),
+            None => self.agent.0.tools_by_name.find(&self.agent.0.tools, name),
+        }
     }
 }
 

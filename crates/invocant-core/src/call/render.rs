@@ -12,14 +12,16 @@ use crate::event::EventKind;
 use crate::log::{LoadedSkill, ToolFilter};
 use crate::model::{ModelSettings, ProviderTool};
 use crate::skill::Skill;
-use crate::tool::{Tool, Toolset};
+use crate::tool::{NameIndex, Tool, Toolset};
 
 pub(super) struct RenderedPrompt {
     pub(super) text: String,
     pub(super) appendix_at: usize,
     pub(super) listed: Vec<Tool>,
     /// The tools that the model has to search for.
-    pub(super) deferred: Arc<[Tool]>,
+    deferred: Arc<[Tool]>,
+    /// For the listed tools, and for the deferred ones.
+    by_name: [NameIndex; 2],
     pub(super) provider_tools: Vec<ProviderTool>,
     pub(super) settings: ModelSettings,
     // What it was made from, to tell when it is out of date.
@@ -65,6 +67,7 @@ impl RenderedPrompt {
         push_part(&mut text, run.context().system_prompt_appendix().unwrap_or_default());
         let (has_tools, loaded_skills) = (wanted.has_tools, wanted.loaded.len());
         Ok(Self {
+            by_name: Default::default(),
             text,
             appendix_at,
             listed,
@@ -75,6 +78,11 @@ impl RenderedPrompt {
             loaded_skills,
             toolsets,
         })
+    }
+
+    pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
+        let [listed, deferred] = &self.by_name;
+        listed.find(&self.listed, name).or_else(|| deferred.find(&self.deferred, name))
     }
 
     pub(super) fn is_current(&self, agent: &Agent, wanted: &Wanted<'_>) -> bool {

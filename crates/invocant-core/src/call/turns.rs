@@ -27,6 +27,7 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Fa
             Next::AskModel => {
                 add_loop_messages(agent, run);
                 run.end_step().await?;
+                run.reporter.give_way().await;
                 if inbox::admit_steering(agent, run).await? {
                     run.end_step().await?;
                 }

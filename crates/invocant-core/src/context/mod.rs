@@ -11,6 +11,7 @@ pub(crate) mod time;
 mod tool_scope;
 
 use std::fmt;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 pub use builder::InvokeContextBuilder;
@@ -73,6 +74,8 @@ pub(crate) struct CallParts {
     pub(crate) listener: Option<Weak<Listener>>,
     pub(crate) hears_children: bool,
     pub(crate) depth: u8,
+    /// See [`InvokeContext::count_step`].
+    pub(crate) steps: AtomicU32,
     /// The sessions that this call and its callers hold.
     pub(crate) held: List<Arc<str>>,
     pub(crate) environment: Arc<Environment>,
@@ -223,6 +226,13 @@ impl InvokeContext {
 
     pub(crate) fn executor(&self) -> &dyn Executor {
         self.call().map_or(&NoExecutor, |call| call.environment.executor())
+    }
+
+    /// Counts a request to a model, and gives the count. Children share their topmost parent's, and
+    /// a nested call starts from its caller's, so that no shape of calls keeps it low.
+    pub(crate) fn count_step(&self) -> u32 {
+        let calls = std::iter::successors(self.call(), |call| call.parent.as_ref()?.call());
+        calls.last().map_or(0, |top| top.steps.fetch_add(1, Relaxed).wrapping_add(1))
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {

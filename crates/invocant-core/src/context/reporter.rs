@@ -16,6 +16,8 @@ use crate::sync::Mutex;
 
 /// A model whose chunks are always ready gives way this often, so that a cancel is seen.
 const CHUNKS_PER_YIELD: u32 = 128;
+/// Calls whose models and tools are always ready give way this often, so that other tasks run.
+const STEPS_PER_YIELD: u32 = 32;
 
 pub(crate) struct Reporter {
     pub(crate) context: InvokeContext,
@@ -141,6 +143,13 @@ impl Reporter {
         };
         if let Some(value) = value {
             self.emit(|| EventKind::PartialValue { value });
+        }
+    }
+
+    /// Comes before each request to the model.
+    pub(crate) async fn give_way(&self) {
+        if self.context.count_step().is_multiple_of(STEPS_PER_YIELD) {
+            yield_now().await;
         }
     }
 

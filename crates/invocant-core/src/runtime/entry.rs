@@ -84,6 +84,9 @@ impl Runtime {
         // The queues in a call's context are that call's own.
         let supplied = given.clone().filter(|given| parent.is_none() && given.call().is_none());
         let id = CallId(environment.executor().random());
+        let caller = InvokeContext::try_current().filter(|_| parent.is_none());
+        // Its first step is the one that is counted here.
+        let steps = caller.map_or(0, |caller| caller.count_step().wrapping_sub(1));
         let (steering, followup) = MessageQueue::pair();
         let above = given.map(|context| context.parts().meter.clone());
         let context = InvokeContext::from_parts(Parts {
@@ -100,6 +103,7 @@ impl Runtime {
                 listener: listener.as_ref().map(Arc::downgrade),
                 hears_children: options.hears_children,
                 depth: callers.depth,
+                steps: steps.into(),
                 held: callers.held,
                 environment: environment.clone(),
             }),

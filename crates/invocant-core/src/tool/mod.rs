@@ -1,6 +1,7 @@
 //! Tools: what a model can call.
 
 mod arguments;
+mod index;
 mod options;
 mod output;
 pub(crate) mod schema;
@@ -18,6 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub(crate) use arguments::invalid_arguments;
+pub(crate) use index::NameIndex;
 pub use output::{Json, ToolOutput};
 pub use set::Toolset;
 pub(crate) use validator::validate;

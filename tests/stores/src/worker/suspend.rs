@@ -23,7 +23,9 @@ const AT_ONCE: usize = 50;
 pub(crate) async fn suspend_many(location: &str, calls: u32) -> Result {
     // Each connection has buffers that grow when it first meets a crowd, so there are few.
     let store: Arc<dyn Store> = match location.starts_with("postgres") {
-        true => Arc::new(PostgresStore::builder(location).max_connections(2).timeout(PATIENT).connect().await?),
+        true => Arc::new(
+            PostgresStore::builder(location).max_connections(2).timeout(PATIENT).connect().await?,
+        ),
         false => open(location, PATIENT).await?,
     };
     let runtime = Runtime::builder().agent(shop(|_| async {}).build()?).history(store).build()?;
