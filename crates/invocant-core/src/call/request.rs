@@ -91,7 +91,7 @@ async fn send(
     poll_fn(|cx| {
         let reply = reply.as_mut().poll(cx);
         for (cut, event) in history.take_new_cuts() {
-            ledger.record(ledger.state.checkpoint(cut));
+            ledger.record(ledger.state.checkpoint(cut.aligned_with(messages)));
             reporter.emit(|| event);
         }
         if reply.is_pending() {

@@ -49,6 +49,19 @@ impl Cut {
         usize::from(self.summary.is_some()) + self.skills.len() + self.request.len()
     }
 
+    /// Keeps a little more, if that is needed for a request that providers accept. The middleware
+    /// that made the cut counted messages that another one may have added to.
+    pub(crate) fn aligned_with(mut self, before: &[Message]) -> Self {
+        let can_start = |message: &Message| match message {
+            Message::User { .. } => true,
+            Message::Assistant { .. } => self.head_len() > 0,
+            Message::Tool { .. } => false,
+        };
+        let first = before.len().saturating_sub(self.keeps.max(1));
+        self.keeps = before.len() - before.iter().take(first + 1).rposition(can_start).unwrap_or(0);
+        self
+    }
+
     /// What the model sees of the messages that came `before` this cut.
     pub(crate) fn project(&self, before: &[Message]) -> Vec<Message> {
         let mut kept = before[before.len().saturating_sub(self.keeps)..].to_vec();

@@ -47,7 +47,7 @@ impl<'a> Compaction<'a> {
         // Middleware further out may have changed the messages, so the head is not taken on trust.
         let head = messages.iter().take(history.head);
         let rest = &messages[head.take_while(|message| is_user(message)).count()..];
-        cut.keeps = cut.keeps.min(rest.len());
+        cut.keeps = if is_changed { cut.keeps.min(rest.len()) } else { rest.len() };
         Self { request, rest, announced: (cut.keeps, cut.shortened.len()), cut, is_changed }
     }
 

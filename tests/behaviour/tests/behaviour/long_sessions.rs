@@ -22,6 +22,7 @@ tests_on!([smol_own, simulated, bare]:
     an_application_can_ask_for_a_summary_now,
     middleware_further_out_also_applies_to_the_summarizer,
     a_conversation_is_rewound_with_its_log,
+    a_cut_is_valid_though_middleware_further_out_adds_messages,
 );
 in_simulated_time!(calls_that_time_out_catch_up_with_a_long_history);
 
@@ -439,4 +440,42 @@ async fn a_conversation_is_rewound_with_its_log(host: Host) {
     conversation.rewind(1);
     runtime.invoke(Invocation::new("agent", "").conversation(conversation)).await.unwrap();
     assert_eq!(model.requests()[3].tools(), ["read", "write", "load_skill"]);
+}
+
+struct Remind(usize);
+
+impl Middleware for Remind {
+    fn model<'a>(
+        &'a self,
+        request: ModelRequest<'a>,
+        next: NextModel<'a>,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        let messages = [request.messages(), &vec![Message::note("Be kind."); self.0]].concat();
+        Box::pin(async move { next.run(request.with_messages(&messages)).await })
+    }
+}
+
+/// The model refuses a request that starts with a reply or a result.
+async fn a_cut_is_valid_though_middleware_further_out_adds_messages(host: Host) {
+    for added in 1..4 {
+        for cutter in cutters(&answering("the gist"), 1000) {
+            let model = ScriptedModel::from_fn(|request| {
+                match request.messages().iter().rfind(|it| !it.is_note()) {
+                    Some(Message::Tool { .. }) => done(),
+                    _ => calls(&["a", "a"]),
+                }
+            });
+            let runtime = host.runtime(
+                agent(model).tool(named("a")).middleware(Remind(added)).middleware(cutter),
+            );
+            let mut conversation = Conversation::new();
+            for number in 0..25 {
+                conversation = runtime
+                    .invoke(say(number).conversation(conversation))
+                    .await
+                    .unwrap()
+                    .into_conversation();
+            }
+        }
+    }
 }
