@@ -21,18 +21,20 @@ use crate::error::Result;
 use crate::rows::get;
 use crate::shared::{Outcome, Shared};
 
-/// The condition for taking a session. A store orders its own calls itself, and so may pass a hold
+/// The condition for taking a session. A call that has it already, and lost the answer, must not
+/// queue behind those that wait for it. A store orders its own calls itself, and so may pass a hold
 /// or a wait of its own, which can only be left from a release that failed.
 macro_rules! is_free {
     () => {
-        "NOT EXISTS (
+        "(EXISTS (SELECT FROM SCHEMA.invocant_sessions WHERE id = $1 AND holder = $2 AND hold = $3)
+        OR NOT EXISTS (
             SELECT FROM SCHEMA.invocant_sessions
             WHERE id = $1 AND holder <> $2 AND lease_until > clock_timestamp())
         AND NOT EXISTS (
             SELECT FROM SCHEMA.invocant_waiters
             WHERE session = $1 AND holder <> $2 AND waits_until > clock_timestamp()
                 AND place < ALL (
-                    SELECT place FROM SCHEMA.invocant_waiters WHERE holder = $2 AND hold = $3))"
+                    SELECT place FROM SCHEMA.invocant_waiters WHERE holder = $2 AND hold = $3)))"
     };
 }
 

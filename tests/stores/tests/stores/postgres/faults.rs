@@ -65,6 +65,29 @@ fn a_write_whose_answer_is_lost_is_stored_once() {
 
 #[test]
 #[ignore = "needs POSTGRES_URL: run .ci/postgres"]
+fn a_holder_that_lost_the_answer_does_not_queue_behind_its_own_waiter() {
+    block_on(async {
+        let database = Database::postgres();
+        let (url, faults) = proxy::start(&database);
+        let store = open(&format!("{url}?sslmode=disable"), PATIENT).await.unwrap();
+        // Another replica's call joins the queue just as the session is taken.
+        database.sql(
+            "CREATE FUNCTION queue() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                 INSERT INTO invocant_waiters (holder, hold, session, waits_until)
+                 VALUES (1, 1, NEW.id, 'infinity');
+                 RETURN NEW;
+             END $$;
+             CREATE TRIGGER queue AFTER INSERT ON invocant_sessions FOR EACH ROW EXECUTE FUNCTION queue()",
+        );
+        *faults.lose_answer_to.lock().unwrap() = Some("INSERT INTO invocant_sessions");
+        let never = || panic!("the holder waits");
+        store.hold(Session::new("s").with_on_wait(&never)).await.unwrap();
+        assert_eq!(faults.lost_answers.load(SeqCst), 1);
+    });
+}
+
+#[test]
+#[ignore = "needs POSTGRES_URL: run .ci/postgres"]
 fn a_silent_network_is_an_error_and_the_store_recovers() {
     let database = Database::postgres();
     let (url, faults) = proxy::start(&database);
