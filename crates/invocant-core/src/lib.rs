@@ -27,6 +27,7 @@ mod runtime;
 mod call;
 
 mod agent;
+mod local;
 pub mod middleware;
 mod model;
 mod skill;
@@ -74,6 +75,7 @@ pub use executor::Executor;
 pub use guardrail::Guardrail;
 pub use hook::{Decision, Hook};
 pub use id::CallId;
+pub use local::{LocalModel, LocalScope};
 pub use log::{Answer, Conversation, Pending};
 pub use message::{
     Audio, Citation, Content, Document, Finish, Image, Message, Opaque, ProviderToolCall, Reply,
@@ -90,7 +92,7 @@ pub use runtime::{
 };
 pub use skill::Skill;
 pub use token::{CancellationToken, InvokeStatus};
-pub use tool::{Candidate, Json, Tool, ToolOutput, Toolset, Validator};
+pub use tool::{Candidate, IntoToolOutput, Json, Tool, ToolOutput, Toolset, Validator};
 
 /// What the traits' methods return: `Box::pin(async move { .. })`.
 pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;

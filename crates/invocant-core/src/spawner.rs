@@ -11,10 +11,16 @@ use std::{fmt, io, mem};
 use crate::BoxFuture;
 use crate::unwind::Contained;
 
+/// WebAssembly with no operating system has neither threads nor a clock. Asking for one panics.
+pub(crate) const HAS_SYSTEM: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
+
 /// Runs tasks, and is a runtime's only source of time and randomness.
 ///
 /// Only [`spawn`](Self::spawn) is required. The other methods default to plain threads and the
 /// system's clock. `invocant_testing::check_executor` tests an implementation.
+///
+/// On `wasm32-unknown-unknown`, which has neither, a blocking job runs in place, the default clock
+/// stands still and its timers never fire. `invocant-wasm` has an executor on the host's timers.
 ///
 /// ```
 /// use invocant_core::executor::{Executor, Job};
@@ -33,6 +39,9 @@ pub trait Executor: Send + Sync + 'static {
 
     /// Runs `job` where it may block, or drops it if that cannot be done.
     fn spawn_blocking(&self, job: BlockingJob) {
+        if !HAS_SYSTEM {
+            return job.run();
+        }
         // The job is handed over once there is a thread, so that it can report why there is none.
         let (sender, receiver) = mpsc::sync_channel(1);
         let thread = std::thread::Builder::new().name("invocant-blocking".into());
@@ -45,13 +54,17 @@ pub trait Executor: Send + Sync + 'static {
     /// A future that is ready once [`now`](Self::now) has moved on by `duration` from this call.
     /// It may be made and polled on any thread. Invocant asks for at most a year.
     fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
-        Box::pin(futures_timer::Delay::new(duration))
+        if HAS_SYSTEM {
+            return Box::pin(futures_timer::Delay::new(duration));
+        }
+        tracing::warn!("a timer will never fire: on this target, only an executor has a clock");
+        Box::pin(std::future::pending())
     }
 
     /// The time since some fixed moment. It never goes back.
     fn now(&self) -> Duration {
         static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-        ORIGIN.elapsed()
+        if HAS_SYSTEM { ORIGIN.elapsed() } else { Duration::ZERO }
     }
 
     /// A random number, for call ids and the jitter of retries. It need not be fit for secrets.

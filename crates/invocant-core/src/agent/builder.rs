@@ -39,6 +39,7 @@ impl AgentBuilder {
             settings: ModelSettings::new(),
             prompt: Prompt::Fixed(String::new()),
             lists_tools: true,
+            shows_tool_errors: false,
             tools: Vec::new(),
             tools_by_name: Default::default(),
             toolsets: Vec::new(),
@@ -133,6 +134,14 @@ impl AgentBuilder {
     /// Cuts a tool result's text to this size, and tells the model so. 256 KiB by default.
     pub fn max_tool_result_bytes(mut self, bytes: usize) -> Self {
         self.agent.limits.max_tool_result_bytes = bytes;
+        self
+    }
+
+    /// Shows the model the whole of each tool's error, with its causes, in place of "the tool
+    /// failed". Off by default, since such errors hold paths, queries and addresses, which then go
+    /// to the provider and into history. A hook's error stays hidden.
+    pub fn show_tool_errors(mut self, show: bool) -> Self {
+        self.agent.shows_tool_errors = show;
         self
     }
 

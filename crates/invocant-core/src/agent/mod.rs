@@ -40,6 +40,7 @@ pub(crate) struct Definition {
     pub(crate) settings: ModelSettings,
     pub(crate) prompt: prompt::Prompt,
     pub(crate) lists_tools: bool,
+    pub(crate) shows_tool_errors: bool,
     pub(crate) tools: Vec<Tool>,
     pub(crate) tools_by_name: NameIndex,
     pub(crate) toolsets: Vec<Toolset>,

@@ -341,7 +341,11 @@ impl<'a> Dispatch<'a, '_> {
                 (ToolResult::interrupted(&slot.call), Some(error))
             }
             Err(error) => {
-                (ToolResult::error(&slot.call, cut(error.model_text().into(), limit)), Some(error))
+                let text = match self.agent.agent.0.shows_tool_errors && live.has_started {
+                    true => error.whole_text(),
+                    false => error.model_text().to_owned(),
+                };
+                (ToolResult::error(&slot.call, cut(text.into(), limit)), Some(error))
             }
         };
         if let Some(effect) = self.effect(index, live).filter(|_| error.is_none()) {

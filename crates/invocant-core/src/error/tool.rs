@@ -1,16 +1,23 @@
 use std::error::Error;
 use std::fmt;
+use std::iter::successors;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::BoxError;
 
+/// An error can name itself as its cause.
+const MAX_CAUSES: usize = 32;
+
 /// Why a tool or a hook failed. Any error converts to it by `?`, so it is not an `Error` itself.
 ///
 /// The model reads a [`message`](Self::message) word for word. Of a converted error it reads only
 /// "the tool failed", since such errors hold paths, queries and addresses. The application gets
-/// all of it, in [`EventKind::ToolResult`](crate::EventKind::ToolResult).
+/// all of it, in [`EventKind::ToolResult`](crate::EventKind::ToolResult), and an agent can
+/// [show it](crate::AgentBuilder::show_tool_errors) to its model.
+///
+/// It converts by `?` to `Box<dyn Error>`, and with the feature `anyhow` to `anyhow::Error`.
 ///
 /// ```
 /// # use invocant_core::ToolError;
@@ -48,6 +55,35 @@ impl ToolError {
         Some(self.source.as_deref()?)
     }
 
+    /// The message and every cause.
+    pub(crate) fn whole_text(&self) -> String {
+        let mut text = self.to_string();
+        let causes = successors(self.source(), |error| (*error).source()).skip(1);
+        for cause in causes.take(MAX_CAUSES).map(ToString::to_string) {
+            // Many errors already end in the text of their cause.
+            if !text.ends_with(&cause) {
+                text.extend([": ", &cause]);
+            }
+        }
+        text
+    }
+
+    /// Converts what a tool returned. A `ToolError` that went through anyhow keeps its message.
+    pub(crate) fn recover<E: Into<Self> + 'static>(error: E) -> Self {
+        #[cfg(feature = "anyhow")]
+        if let Some(outer) = (&error as &dyn std::any::Any).downcast_ref::<anyhow::Error>()
+            && let Some(inner) = outer.downcast_ref::<Self>()
+        {
+            let (inner, has_context) = (inner.clone(), outer.chain().len() > 1);
+            return if has_context {
+                Self { message: inner.message, ..error.into() }
+            } else {
+                inner
+            };
+        }
+        error.into()
+    }
+
     /// A hook's own error, as the reason that the call was not run.
     pub(crate) fn blocking(self) -> Self {
         let why = self.message.as_deref().unwrap_or("a check on this call failed");
@@ -62,6 +98,21 @@ impl ToolError {
 impl<E: Into<BoxError>> From<E> for ToolError {
     fn from(error: E) -> Self {
         Self { message: None, source: Some(error.into().into()) }
+    }
+}
+
+/// The error can be downcast to a `ToolError` again.
+#[cfg(feature = "anyhow")]
+impl From<ToolError> for anyhow::Error {
+    fn from(error: ToolError) -> Self {
+        Self::msg(error)
+    }
+}
+
+// With `Send + Sync` this would overlap with the conversion from every error.
+impl From<ToolError> for Box<dyn Error> {
+    fn from(error: ToolError) -> Self {
+        error.whole_text().into()
     }
 }
 

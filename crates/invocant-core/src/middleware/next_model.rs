@@ -13,6 +13,7 @@ use crate::error::ModelError;
 use crate::event::EventKind;
 use crate::message::Reply;
 use crate::model::{Model, ModelRequest};
+use crate::spawner::HAS_SYSTEM;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
@@ -82,6 +83,10 @@ impl<'a> NextModel<'a> {
             return Err(error);
         }
         let context = &self.reporter.context;
+        // With no clock, the wait would never end.
+        if !HAS_SYSTEM && context.call().is_none_or(|call| call.environment.executor.is_none()) {
+            return Err(error);
+        }
         let (least, jitter) = match error.retry_after() {
             Some(asked) if asked > LONGEST_RETRY_AFTER => (LONGEST_RETRY_AFTER, Duration::ZERO),
             // Callers that were given the same wait must not all come back in the same instant.

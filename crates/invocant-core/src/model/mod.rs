@@ -4,6 +4,7 @@ pub(crate) mod estimate;
 mod history;
 mod progress;
 mod provider_tool;
+pub(crate) mod relay;
 mod request;
 mod rewriting;
 mod settings;
@@ -106,40 +107,54 @@ pub trait Model: Send + Sync + 'static {
     }
 }
 
+macro_rules! forward_to_inner {
+    () => {
+        fn reply<'a>(
+            &'a self,
+            request: ModelRequest<'a>,
+        ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+            (**self).reply(request)
+        }
+
+        fn name(&self) -> &str {
+            (**self).name()
+        }
+
+        fn provider(&self) -> &str {
+            (**self).provider()
+        }
+
+        fn supports_output_schema(&self) -> bool {
+            (**self).supports_output_schema()
+        }
+
+        fn server_address(&self) -> Option<(&str, u16)> {
+            (**self).server_address()
+        }
+
+        fn streams(&self) -> bool {
+            (**self).streams()
+        }
+
+        fn accepts_output_schema(&self, schema: &Value) -> bool {
+            (**self).accepts_output_schema(schema)
+        }
+
+        fn supports_attachments(&self) -> bool {
+            (**self).supports_attachments()
+        }
+
+        fn check_tool(&self, tool: &Tool) -> Result<(), ModelError> {
+            (**self).check_tool(tool)
+        }
+    };
+}
+
 impl<M: Model + ?Sized> Model for Arc<M> {
-    fn reply<'a>(&'a self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        (**self).reply(request)
-    }
+    forward_to_inner!();
+}
 
-    fn name(&self) -> &str {
-        (**self).name()
-    }
-
-    fn provider(&self) -> &str {
-        (**self).provider()
-    }
-
-    fn supports_output_schema(&self) -> bool {
-        (**self).supports_output_schema()
-    }
-
-    fn server_address(&self) -> Option<(&str, u16)> {
-        (**self).server_address()
-    }
-
-    fn streams(&self) -> bool {
-        (**self).streams()
-    }
-
-    fn accepts_output_schema(&self, schema: &Value) -> bool {
-        (**self).accepts_output_schema(schema)
-    }
-
-    fn supports_attachments(&self) -> bool {
-        (**self).supports_attachments()
-    }
-
-    fn check_tool(&self, tool: &Tool) -> Result<(), ModelError> {
-        (**self).check_tool(tool)
-    }
+// Not for every `Box<M>`, which would clash with a program's own impl for a box of its own type.
+impl Model for Box<dyn Model> {
+    forward_to_inner!();
 }

@@ -3,6 +3,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+use super::relay::{Piece, Relay};
 use super::{History, ModelSettings, Progress, ProviderTool, Rewriting, ToolChoice};
 use crate::context::Reporter;
 use crate::event::EventKind;
@@ -34,6 +35,9 @@ pub struct ModelRequest<'a> {
     pub(crate) history: Option<&'a History>,
     /// Set for each attempt, after the middleware.
     pub(crate) progress: Option<&'a Progress<'a>>,
+    /// Set in a copy that has left its call's task, in place of the reporter and the progress.
+    pub(crate) relay: Option<&'a Relay>,
+    pub(crate) relays_stream: bool,
 }
 
 impl<'a> ModelRequest<'a> {
@@ -54,6 +58,8 @@ impl<'a> ModelRequest<'a> {
             rewriting: None,
             history: None,
             progress: None,
+            relay: None,
+            relays_stream: true,
         }
     }
 
@@ -100,6 +106,8 @@ impl<'a> ModelRequest<'a> {
     pub fn settings(&self) -> &'a ModelSettings {
         if let Some(progress) = self.progress {
             progress.seen().has_read_settings = true;
+        } else if let Some(relay) = self.relay {
+            relay.note(|notes| notes.has_read_settings = true);
         }
         self.settings
     }
@@ -108,6 +116,8 @@ impl<'a> ModelRequest<'a> {
     pub fn provider_tools(&self) -> &'a [ProviderTool] {
         if let Some(progress) = self.progress {
             progress.seen().has_read_provider_tools = true;
+        } else if let Some(relay) = self.relay {
+            relay.note(|notes| notes.has_read_provider_tools = true);
         }
         self.provider_tools
     }
@@ -167,7 +177,7 @@ impl<'a> ModelRequest<'a> {
     /// else does. The listener then gets the final text as one piece.
     #[must_use]
     pub fn without_streaming(self) -> Self {
-        Self { reporter: None, ..self }
+        Self { reporter: None, relays_stream: false, ..self }
     }
 
     /// Passes on a piece of the answer, and waits while the call's reader is behind.
@@ -180,7 +190,12 @@ impl<'a> ModelRequest<'a> {
         self.stream(text, "").await;
     }
 
-    async fn stream(&self, reasoning: &str, text: &str) {
+    pub(super) async fn stream(&self, reasoning: &str, text: &str) {
+        if let Some(relay) = self.relay.filter(|_| self.relays_stream) {
+            return relay
+                .stream(Piece::Text { reasoning: reasoning.into(), text: text.into() })
+                .await;
+        }
         self.report_output(reasoning.len() + text.len());
         let Some(reporter) = self.reporter else { return };
         match self.rewriting {
@@ -199,6 +214,10 @@ impl<'a> ModelRequest<'a> {
     /// piece; the id may be empty. An empty piece announces the call. The bytes count as in
     /// [`report_output`](Self::report_output).
     pub async fn stream_tool_arguments(&self, index: usize, id: &str, name: &str, text: &str) {
+        if let Some(relay) = self.relay.filter(|_| self.relays_stream) {
+            let (id, name, text) = (id.into(), name.into(), text.into());
+            return relay.stream(Piece::ToolArguments { index, id, name, text }).await;
+        }
         self.report_output(text.len());
         // Arguments can be rewritten only when they are whole.
         if let Some(reporter) = self.reporter.filter(|_| self.rewriting.is_none()) {
@@ -215,6 +234,9 @@ impl<'a> ModelRequest<'a> {
     /// Passes on a finished use of a provider's tool ahead of the reply, and waits while the call's
     /// reader is behind. Keep to the reply's order: those that remain are passed on with it.
     pub async fn stream_provider_tool_call(&self, call: &ProviderToolCall) {
+        if let Some(relay) = self.relay.filter(|_| self.relays_stream) {
+            return relay.stream(Piece::ProviderToolCall(Box::new(call.clone()))).await;
+        }
         if let Some(progress) = self.progress {
             progress.note_provider_tool_call(call);
         }
@@ -237,6 +259,8 @@ impl<'a> ModelRequest<'a> {
     pub fn report_usage(&self, usage: Usage) {
         if let Some(progress) = self.progress {
             progress.seen().usage = Some(usage);
+        } else if let Some(relay) = self.relay {
+            relay.note(|notes| notes.usage = Some(usage));
         }
     }
 
@@ -245,6 +269,8 @@ impl<'a> ModelRequest<'a> {
     pub fn report_output(&self, bytes: usize) {
         if let Some(progress) = self.progress {
             progress.note_output(bytes);
+        } else if let Some(relay) = self.relay {
+            relay.note(|notes| notes.output_bytes = notes.output_bytes.saturating_add(bytes));
         }
     }
 
@@ -253,6 +279,8 @@ impl<'a> ModelRequest<'a> {
     pub fn report_left_out(&self, what: &str, why: &str) {
         if let Some(progress) = self.progress.filter(|_| self.retries == 0) {
             progress.left_out(what, why);
+        } else if let Some(relay) = self.relay {
+            relay.note(|notes| notes.left_out.push((what.to_owned(), why.to_owned())));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Tools: what a model can call.
 
 mod arguments;
+mod function;
 mod index;
 mod options;
 mod output;
@@ -20,7 +21,7 @@ use serde_json::{Value, json};
 
 pub(crate) use arguments::invalid_arguments;
 pub(crate) use index::NameIndex;
-pub use output::{Json, ToolOutput};
+pub use output::{IntoToolOutput, Json, ToolOutput};
 pub use set::Toolset;
 pub(crate) use validator::validate;
 pub use validator::{Candidate, Validator};
@@ -92,6 +93,9 @@ impl Tool {
     /// A tool whose schema comes from its argument's type: a struct, or `()` for no arguments.
     ///
     /// The name must be 1 to 64 ASCII letters, digits, `_` or `-`. Building the agent checks that.
+    ///
+    /// `run` returns a `Result` with a [`ToolError`], so `?` and `Ok(..)` need no annotation. For
+    /// any other output, or an `async move` closure with captures, use [`from_fn`](Self::from_fn).
     pub fn new<A, O, F, Fut>(
         name: impl Into<String>,
         description: impl Into<String>,
@@ -99,7 +103,7 @@ impl Tool {
     ) -> Self
     where
         A: DeserializeOwned + JsonSchema,
-        O: Into<ToolOutput>,
+        O: IntoToolOutput,
         F: Fn(A) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
@@ -117,7 +121,7 @@ impl Tool {
     ) -> Self
     where
         A: DeserializeOwned,
-        O: Into<ToolOutput>,
+        O: IntoToolOutput,
         F: Fn(A) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
