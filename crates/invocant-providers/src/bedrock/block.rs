@@ -70,6 +70,8 @@ pub(super) enum Kind {
 pub(super) struct Block {
     pub(super) kind: Kind,
     pub(super) index: Option<u64>,
+    /// A call's place among the reply's calls.
+    call_index: Option<usize>,
     id: String,
     name: String,
     /// The answer, the reasoning or the input.
@@ -86,13 +88,21 @@ impl Block {
         Self { index, ..Self::default() }
     }
 
-    pub(super) fn push(&mut self, piece: &Piece<'_>, sink: &mut Sink) -> Result {
+    /// `calls` is how many of the reply's calls have begun.
+    pub(super) fn push(&mut self, piece: &Piece<'_>, calls: usize, sink: &mut Sink) -> Result {
         if let Some(call) = piece.tool_use.object::<Inner<'_>>() {
             if self.kind != Kind::ServerCall {
                 self.kind = if call.kind.is_empty() { Kind::Call } else { Kind::ServerCall };
             }
             self.identify(&call, sink)?;
-            sink.add_arguments(&mut self.text, call.input)
+            if self.kind == Kind::Call {
+                sink.arguments.announce(
+                    *self.call_index.get_or_insert(calls),
+                    &self.id,
+                    &self.name,
+                );
+            }
+            sink.add_arguments(self.call_index, &mut self.text, call.input)
         } else if let Some(reasoning) = piece.reasoning_content.object::<Inner<'_>>() {
             self.kind = Kind::Reasoning;
             sink.keep(self.redacted.push(reasoning.redacted_content).len())?;

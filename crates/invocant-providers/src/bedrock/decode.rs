@@ -105,7 +105,7 @@ impl ConverseDecoder {
         });
         let block = &mut self.blocks[at];
         let was_call = block.kind == Kind::Call;
-        block.push(piece, sink)?;
+        block.push(piece, self.calls, sink)?;
         self.calls += usize::from(block.kind == Kind::Call && !was_call);
         sink.count(self.calls, self.blocks.len().saturating_sub(self.calls))
     }

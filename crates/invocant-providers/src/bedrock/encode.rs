@@ -4,9 +4,9 @@ use serde_json::json;
 use super::turns::{self, Block};
 use crate::prompt::{Choice, Prompt};
 use crate::wire::is_blank;
-use crate::wire::write::{Object, Verbatim, raw, unless_empty};
+use crate::wire::write::{Body, Either, Object, Verbatim, unless_empty};
 
-pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
+pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
     let (settings, rules) = (&prompt.settings, &prompt.target.dialect.reasoning);
     // Claude's thinking is not part of Converse, and is passed through. Only Claude has an off switch.
     let (thinking, effort) = match rules.off_switch {
@@ -26,7 +26,8 @@ pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
     let format = prompt.format.as_ref().map(|format| {
         json!({"type": "json_schema", "structure": {"jsonSchema": {"name": "answer", "schema": format.schema}}})
     });
-    Object::new()
+    prompt
+        .body()
         .with("inferenceConfig", inference.unless_empty())
         .with(
             "additionalModelRequestFields",
@@ -44,7 +45,7 @@ pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
 /// The cached prefix is the tools and then the prompt, so one mark covers both.
 fn system<'a>(prompt: &'a Prompt<'_>) -> Vec<Block<'a>> {
     let (shared, appendix) = prompt.system_parts;
-    let text = |text: &'a str| (!is_blank(text)).then_some(Block::Text(text));
+    let text = |text: &'a str| (!is_blank(text)).then_some(Block::text(text));
     let mark = (prompt.marks_cache() && !is_blank(shared)).then_some(turns::CACHE_POINT);
     [text(&prompt.preface), text(shared), mark, text(appendix)].into_iter().flatten().collect()
 }
@@ -55,16 +56,16 @@ fn tool_config(prompt: &Prompt<'_>) -> Option<Object> {
             .with("name", &tool.name)
             .with("description", Some(tool.description).filter(|text| !text.is_empty()))
             .with("inputSchema", Object::new().with("json", Verbatim(&tool.schema)));
-        raw(Object::new().with("toolSpec", spec))
+        Either::Left(Object::new().with("toolSpec", spec))
     });
     // Only Amazon's own models have any.
     let built_in = prompt.tools.built_in.iter().map(|tool| match tool.kind() {
         ProviderToolKind::CodeExecution => {
-            raw(json!({"systemTool": {"name": "nova_code_interpreter"}}))
+            json!({"systemTool": {"name": "nova_code_interpreter"}})
         }
-        _ => raw(json!({"systemTool": {"name": "nova_grounding"}})),
+        _ => json!({"systemTool": {"name": "nova_grounding"}}),
     });
-    let tools = Vec::from_iter(own.chain(built_in));
+    let tools = Vec::from_iter(own.chain(built_in.map(Either::Right)));
     let choice = match prompt.tools.choice {
         Choice::Auto | Choice::None => None,
         Choice::Required => Some(json!({"any": {}})),

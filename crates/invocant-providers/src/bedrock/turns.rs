@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use crate::prompt::{Attachment, Data, Kind, Piece, Prompt, Returned, Said, Turn};
 use crate::wire::is_blank;
-use crate::wire::write::Verbatim;
+use crate::wire::write::{Text, Verbatim};
 
 pub(super) const CACHE_POINT: Block<'static> = Block::CachePoint(Verbatim(r#"{"type":"default"}"#));
 
@@ -20,7 +20,7 @@ pub(super) struct Message<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(super) enum Block<'a> {
-    Text(&'a str),
+    Text(Text<'a>),
     Image {
         format: &'a str,
         source: Source<'a>,
@@ -60,6 +60,12 @@ pub(super) enum Source<'a> {
     S3Location { uri: &'a str },
 }
 
+impl<'a> Block<'a> {
+    pub(super) fn text(text: &'a str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
 pub(super) fn messages<'a>(prompt: &'a Prompt<'_>) -> Vec<Message<'a>> {
     let cites = prompt.cites && prompt.target.dialect.attachments.cites_documents;
     let mut writer = Writer { cites, documents: 0 };
@@ -67,7 +73,7 @@ pub(super) fn messages<'a>(prompt: &'a Prompt<'_>) -> Vec<Message<'a>> {
     for turn in &prompt.turns {
         let (role, content) = match turn {
             Turn::User(said) => ("user", writer.blocks(said)),
-            Turn::Note(text) => ("user", vec![Block::Text(text)]),
+            Turn::Note(text) => ("user", vec![Block::text(text)]),
             Turn::Result(result) => ("user", vec![writer.result(result)]),
             Turn::Reply(reply) => ("assistant", reply.pieces.iter().map(piece).collect()),
         };
@@ -91,7 +97,7 @@ pub(super) fn messages<'a>(prompt: &'a Prompt<'_>) -> Vec<Message<'a>> {
 
 fn piece<'a>(piece: &'a Piece<'_>) -> Block<'a> {
     match piece {
-        Piece::Text { text, .. } => Block::Text(text),
+        Piece::Text { text, .. } => Block::text(text),
         Piece::Call(call) => Block::ToolUse {
             tool_use_id: &call.id,
             name: &call.name,
@@ -110,7 +116,7 @@ impl Writer {
     fn result<'a>(&mut self, result: &'a Returned<'_>) -> Block<'a> {
         let mut content = self.blocks(&result.said);
         if content.is_empty() {
-            content.push(Block::Text(if result.is_error { "failed" } else { "done" }));
+            content.push(Block::text(if result.is_error { "failed" } else { "done" }));
         }
         Block::ToolResult {
             tool_use_id: &result.id,
@@ -129,7 +135,7 @@ impl Writer {
                 .any(|each| matches!(each.kind, Kind::Pdf | Kind::Text))
                 .then_some("See the document."),
         };
-        text.map(Block::Text)
+        text.map(Block::text)
             .into_iter()
             .chain(said.attachments.iter().map(|each| self.attachment(each)))
             .collect()

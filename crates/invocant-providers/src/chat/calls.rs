@@ -85,7 +85,8 @@ impl Calls {
             sink.keep(fragment.extra_content.json().len())?;
             call.extra_content = Some(fragment.extra_content.to_raw());
         }
-        sink.add_arguments(&mut call.arguments, arguments)
+        sink.arguments.announce(at, &call.id, &call.name);
+        sink.add_arguments(Some(at), &mut call.arguments, arguments)
     }
 
     fn place(&mut self, index: Option<u64>, id: &str, name: &str, arguments: Field<'_>) -> Place {

@@ -7,7 +7,7 @@ use crate::reply::Sink;
 use crate::wire::Result;
 use crate::wire::read::Field;
 use crate::wire::text::Text;
-use crate::wire::write::{Object, Verbatim, raw};
+use crate::wire::write::{Verbatim, patch, raw};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -99,8 +99,10 @@ impl Detail {
         let Some(member) = self.member.filter(|_| self.is_joined) else {
             return raw(Verbatim(&self.first));
         };
-        let given = |json| Some(Verbatim(json)).filter(|json| !json.0.is_empty());
-        let joined = Object::parse(&self.first).with(member, self.text.into_string());
-        raw(joined.with("id", given(&self.id)).with("signature", given(&self.signature)))
+        let given = [("id", &self.id), ("signature", &self.signature)]
+            .into_iter()
+            .filter(|(_, json)| !json.is_empty());
+        let given = given.map(|(name, json)| (name, raw(Verbatim(json))));
+        patch(&self.first, given.chain([(member, raw(self.text.into_string()))]))
     }
 }

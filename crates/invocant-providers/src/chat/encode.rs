@@ -10,20 +10,20 @@ use crate::prompt::{
     Attachment, Choice, Kind, PLACEHOLDER_SIGNATURE, Piece, Prompt, Replayed, Said, Turn, Url,
 };
 use crate::wire::is_blank;
-use crate::wire::write::{Object, TextOr, Verbatim, raw, unless_empty};
+use crate::wire::write::{Body, Object, Text, TextOr, Verbatim, raw, unless_empty};
 
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 enum Message<'a> {
-    System { content: Cow<'a, str> },
+    System { content: Text<'a> },
     User { content: TextOr<'a, Part<'a>> },
     Assistant(Assistant<'a>),
-    Tool { tool_call_id: &'a str, content: &'a str },
+    Tool { tool_call_id: &'a str, content: Text<'a> },
 }
 
 #[derive(Default, Serialize)]
 struct Assistant<'a> {
-    content: Option<Cow<'a, str>>,
+    content: Option<Text<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_content: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,13 +48,13 @@ struct ToolCall<'a> {
 #[derive(Serialize)]
 struct Called<'a> {
     name: &'a str,
-    arguments: &'a str,
+    arguments: Text<'a>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Part<'a> {
-    Text { text: Cow<'a, str> },
+    Text { text: Text<'a> },
     ImageUrl { image_url: ImageUrl<'a> },
     File { file: File<'a> },
     InputAudio { input_audio: InputAudio<'a> },
@@ -86,16 +86,16 @@ struct Tool<'a> {
 #[derive(Serialize)]
 struct Function<'a> {
     name: &'a str,
-    description: &'a str,
+    description: Text<'a>,
     parameters: Verbatim<'a>,
 }
 
-pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
+pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
     let (target, settings, dialect) = (prompt.target, &prompt.settings, &prompt.target.dialect);
     let tools = Vec::from_iter(prompt.tools.own.iter().map(|tool| Tool {
         function: Function {
             name: &tool.name,
-            description: tool.description,
+            description: tool.description.into(),
             parameters: Verbatim(&tool.schema),
         },
     }));
@@ -118,7 +118,8 @@ pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
     };
     let off_switch =
         dialect.reasoning.off_switch.filter(|_| settings.effort == Some(ReasoningEffort::Off));
-    Object::new()
+    prompt
+        .body()
         .with("model", &target.model)
         .with("stream", target.streams.then_some(true))
         .with("stream_options", target.streams.then_some(Verbatim(r#"{"include_usage":true}"#)))
@@ -166,7 +167,7 @@ fn messages<'a>(prompt: &'a Prompt<'_>) -> Vec<Message<'a>> {
             (Turn::Note(text), _) => Message::System { content: (*text).into() },
             (Turn::Reply(reply), _) => Message::Assistant(assistant(reply, dialect)),
             (Turn::Result(result), _) => {
-                Message::Tool { tool_call_id: &result.id, content: &result.said.text }
+                Message::Tool { tool_call_id: &result.id, content: (*result.said.text).into() }
             }
         };
         messages.push(message);
@@ -175,17 +176,18 @@ fn messages<'a>(prompt: &'a Prompt<'_>) -> Vec<Message<'a>> {
 }
 
 fn append<'a>(content: &mut TextOr<'a, Part<'a>>, said: &'a Said<'_>) {
-    let text_part = |text: Cow<'a, str>| (!is_blank(&text)).then_some(Part::Text { text });
+    let text_part =
+        |text: Cow<'a, str>| (!is_blank(&text)).then_some(Part::Text { text: Text(text) });
     let added = || {
         text_part(Cow::Borrowed(&said.text)).into_iter().chain(said.attachments.iter().map(part))
     };
     match content {
         TextOr::Parts(parts) => parts.extend(added()),
-        TextOr::Text(text) if !said.attachments.is_empty() => {
+        TextOr::Text(Text(text)) if !said.attachments.is_empty() => {
             *content = TextOr::Parts(text_part(text.clone()).into_iter().chain(added()).collect());
         }
-        TextOr::Text(text) if text.is_empty() => *text = Cow::Borrowed(&said.text),
-        TextOr::Text(text) => text.to_mut().extend(["\n\n", &said.text]),
+        TextOr::Text(Text(text)) if text.is_empty() => *text = Cow::Borrowed(&said.text),
+        TextOr::Text(Text(text)) => text.to_mut().extend(["\n\n", &said.text]),
     }
 }
 
@@ -209,10 +211,10 @@ fn assistant<'a>(reply: &'a Replayed<'_>, dialect: &Dialect) -> Assistant<'a> {
     let mut message = Assistant::default();
     for piece in &reply.pieces {
         match piece {
-            Piece::Text { text, .. } => message.content = Some(Cow::Borrowed(text)),
+            Piece::Text { text, .. } => message.content = Some((**text).into()),
             Piece::Call(call) => message.tool_calls.push(ToolCall {
                 id: &call.id,
-                function: Called { name: &call.name, arguments: &call.arguments },
+                function: Called { name: &call.name, arguments: (*call.arguments).into() },
                 extra_content: call.memo.extra_content.clone(),
             }),
             Piece::Block(_) => {}

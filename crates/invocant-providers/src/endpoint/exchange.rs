@@ -66,15 +66,9 @@ impl Endpoint {
         for (what, why) in &left_out.0[reported..] {
             request.report_left_out(what, why);
         }
-        let mut body = (self.protocol.encode)(&prompt);
-        for (name, value) in &self.target.body_fields {
-            body.merge(name, value);
-        }
+        let body = (self.protocol.encode)(&prompt).finish().into();
         let decoder = (self.protocol.decoder)(&prompt);
-        Ok((
-            Encoded { body: body.to_bytes().into(), decoder, receipt: prompt.receipt },
-            prompt.carried,
-        ))
+        Ok((Encoded { body, decoder, receipt: prompt.receipt }, prompt.carried))
     }
 
     async fn send(

@@ -1,7 +1,7 @@
 use crate::prompt::{Prompt, Target};
 use crate::reply::Decoder;
 use crate::wire::Framing;
-use crate::wire::write::Object;
+use crate::wire::write::Body;
 
 /// All that is particular to one protocol.
 pub(crate) struct Protocol {
@@ -16,7 +16,7 @@ pub(crate) struct Protocol {
     pub(crate) base_path: fn(&str) -> String,
     /// What follows the base URL. It may have a query.
     pub(crate) path: fn(&Target) -> String,
-    pub(crate) encode: fn(&Prompt<'_>) -> Object,
+    pub(crate) encode: for<'a> fn(&Prompt<'a>) -> Body<'a>,
     /// Makes a reader of events that have at most so many bytes.
     pub(crate) framing: fn(usize) -> Box<dyn Framing>,
     pub(crate) decoder: fn(&Prompt<'_>) -> Box<dyn Decoder>,

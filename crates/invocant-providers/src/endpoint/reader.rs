@@ -162,8 +162,8 @@ impl Reader<'_> {
             request.stream_text(&sink.text).await;
             sink.text.clear();
         }
-        if sink.argument_bytes > 0 {
-            request.report_output(mem::take(&mut sink.argument_bytes));
+        if !sink.arguments.is_empty() {
+            sink.arguments.pass_on(request).await;
         }
         for call in mem::take(&mut sink.provider_calls) {
             request.stream_provider_tool_call(&call).await;

@@ -183,7 +183,6 @@ impl GeminiDecoder {
             self.finish.take_if(|finish| *finish == Finish::Stop);
         }
         if !part.function_call.is_empty() {
-            sink.keep(json.json().len())?;
             return self.call(&part.function_call.members(), signature, sink);
         } else if is_thought {
             sink.think(&mut self.reasoning, part.text)?;
@@ -209,13 +208,12 @@ impl GeminiDecoder {
         self.calls += 1;
         sink.count(self.calls, 0)?;
         self.end_text(None);
-        let mut arguments = Text::default();
-        sink.argument_bytes += arguments.push_arguments(call.args);
+        let (id, name, mut arguments) = (call.id.string(), call.name.string(), Text::default());
+        sink.arguments.announce(self.calls - 1, &id, &name);
+        sink.add_arguments(Some(self.calls - 1), &mut arguments, call.args)?;
+        sink.keep(id.len() + name.len() + signature.as_ref().map_or(0, String::len))?;
         let memo = CallMemo { signature, has_id: !call.id.is_empty(), ..CallMemo::default() };
-        self.draft.call(
-            ToolCall::new(&call.id.string(), &call.name.string(), arguments.as_arguments()),
-            memo,
-        );
+        self.draft.call(ToolCall::new(&id, &name, arguments.as_arguments()), memo);
         Ok(())
     }
 

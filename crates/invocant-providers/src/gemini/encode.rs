@@ -8,7 +8,7 @@ use crate::prompt::{
     Attachment, Choice, Data, PLACEHOLDER_SIGNATURE, Piece, Prompt, Replayed, Said, Turn,
 };
 use crate::wire::is_blank;
-use crate::wire::write::{Object, Verbatim, raw, unless_empty};
+use crate::wire::write::{self, Either, Object, Text, Verbatim, unless_empty};
 
 #[derive(Serialize)]
 struct Content<'a> {
@@ -31,7 +31,7 @@ enum Part<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Body<'a> {
-    Text(&'a str),
+    Text(Text<'a>),
     InlineData {
         mime_type: &'a str,
         data: &'a str,
@@ -57,15 +57,15 @@ enum Body<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 enum Outcome<'a> {
-    Output(&'a str),
-    Error(&'a str),
+    Output(Text<'a>),
+    Error(Text<'a>),
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Declaration<'a> {
     name: &'a str,
-    description: &'a str,
+    description: Text<'a>,
     /// Unlike `parameters`, this takes JSON Schema as it is.
     parameters_json_schema: Verbatim<'a>,
 }
@@ -76,23 +76,24 @@ impl<'a> From<Body<'a>> for Part<'a> {
     }
 }
 
-pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
+pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> write::Body<'a> {
     let declarations = Vec::from_iter(prompt.tools.own.iter().map(|tool| Declaration {
         name: &tool.name,
-        description: tool.description,
+        description: tool.description.into(),
         parameters_json_schema: Verbatim(&tool.schema),
     }));
     let own =
         Object::new().with("functionDeclarations", unless_empty(&declarations)).unless_empty();
     let built_in = prompt.tools.built_in.iter().map(|tool| match tool.kind() {
-        ProviderToolKind::CodeExecution => raw(json!({"codeExecution": {}})),
-        ProviderToolKind::WebFetch => raw(json!({"urlContext": {}})),
-        _ => raw(json!({"googleSearch": {}})),
+        ProviderToolKind::CodeExecution => json!({"codeExecution": {}}),
+        ProviderToolKind::WebFetch => json!({"urlContext": {}}),
+        _ => json!({"googleSearch": {}}),
     });
-    let tools = Vec::from_iter(own.map(raw).into_iter().chain(built_in));
-    let system = prompt.system();
-    let system = system.as_deref().filter(|text| !is_blank(text));
-    Object::new()
+    let tools =
+        Vec::from_iter(own.map(Either::Left).into_iter().chain(built_in.map(Either::Right)));
+    let system = prompt.system().filter(|text| !is_blank(&text.0));
+    prompt
+        .body()
         .with("generationConfig", generation_config(prompt).unless_empty())
         .with("toolConfig", tool_config(prompt).unless_empty().filter(|_| !declarations.is_empty()))
         .with("tools", unless_empty(&tools))
@@ -142,7 +143,7 @@ fn contents<'a>(prompt: &'a Prompt<'_>) -> Vec<Content<'a>> {
     for turn in &prompt.turns {
         let (role, parts) = match turn {
             Turn::User(said) => ("user", parts(said)),
-            Turn::Note(text) => ("user", vec![Body::Text(text).into()]),
+            Turn::Note(text) => ("user", vec![Body::Text((*text).into()).into()]),
             Turn::Reply(reply) => {
                 own_ids.clear();
                 (
@@ -157,7 +158,7 @@ fn contents<'a>(prompt: &'a Prompt<'_>) -> Vec<Content<'a>> {
             Turn::Result(result) => {
                 let id = Some(&*result.id).filter(|id| own_ids.contains(id));
                 let outcome = if result.is_error { Outcome::Error } else { Outcome::Output };
-                let response = outcome(&result.said.text);
+                let response = outcome((*result.said.text).into());
                 ("user", vec![Body::FunctionResponse { id, name: &result.name, response }.into()])
             }
         };
@@ -175,7 +176,7 @@ fn contents<'a>(prompt: &'a Prompt<'_>) -> Vec<Content<'a>> {
 }
 
 fn parts<'a>(said: &'a Said<'_>) -> Vec<Part<'a>> {
-    let text = (!is_blank(&said.text)).then(|| Body::Text(&said.text));
+    let text = (!is_blank(&said.text)).then(|| Body::Text((*said.text).into()));
     let attachment = |each: &'a Attachment<'_>| match &each.data {
         Data::Url(file_uri) => Body::FileData { mime_type: each.media_type_or_guess(), file_uri },
         data => Body::InlineData { mime_type: each.media_type, data: data.as_str() },
@@ -190,9 +191,10 @@ fn reply_parts<'a>(
     own_ids: &mut Vec<&'a str>,
 ) -> Vec<Part<'a>> {
     let part = |piece: &'a Piece<'_>| match piece {
-        Piece::Text { text, signature, .. } => {
-            Part::Ours { body: Body::Text(text), thought_signature: signature.as_deref() }
-        }
+        Piece::Text { text, signature, .. } => Part::Ours {
+            body: Body::Text((**text).into()),
+            thought_signature: signature.as_deref(),
+        },
         Piece::Call(call) => {
             let id = call.memo.has_id.then_some(&*call.id);
             own_ids.extend(id);

@@ -9,7 +9,7 @@ use crate::reply::{Draft, Sink, TextPart, source};
 use crate::wire::Result;
 use crate::wire::read::{Field, parse};
 use crate::wire::text::Text;
-use crate::wire::write::{Object, raw, unless_empty};
+use crate::wire::write::{patch, raw, unless_empty};
 
 /// A block as it starts, or whole.
 #[derive(Default, Deserialize)]
@@ -52,6 +52,8 @@ pub(super) enum Kind {
 pub(super) struct Block {
     pub(super) kind: Kind,
     pub(super) index: Option<u64>,
+    /// A call's place among the reply's calls.
+    pub(super) call_index: Option<usize>,
     /// The JSON that it started as, unless it is text.
     start: Box<RawValue>,
     /// The text, the thinking or the input, as deltas have given it.
@@ -137,19 +139,19 @@ impl Block {
                 draft.reasoning(&thinking);
                 // The server refuses thinking that has no signature.
                 if !signature.is_empty() {
-                    let block = Object::parse(self.start.get()).with("type", "thinking");
-                    draft.block(Step::Reasoning(raw(block
-                        .with("thinking", thinking)
-                        .with("signature", signature))));
+                    let members = [
+                        ("type", raw("thinking")),
+                        ("thinking", raw(thinking)),
+                        ("signature", raw(signature)),
+                    ];
+                    draft.block(Step::Reasoning(patch(self.start.get(), members)));
                 }
             }
             Kind::Other if self.is_partial => {}
             Kind::Other if self.text.is_empty() => draft.block(Step::from_block(self.start)),
             Kind::Other => {
                 if let Ok(input) = RawValue::from_string(self.text.into_string()) {
-                    draft.block(Step::from_block(raw(
-                        Object::parse(self.start.get()).with("input", input)
-                    )));
+                    draft.block(Step::from_block(patch(self.start.get(), [("input", input)])));
                 }
             }
         }

@@ -166,7 +166,12 @@ impl MessagesDecoder {
     }
 
     fn start(&mut self, index: Option<u64>, json: Field<'_>, sink: &mut Sink) -> Result {
-        let block = Block::start(index, json, sink)?;
+        let mut block = Block::start(index, json, sink)?;
+        if block.kind == Kind::Call {
+            block.call_index = Some(self.calls);
+            let start = block.members();
+            sink.arguments.announce(self.calls, &start.id.string(), &start.name.string());
+        }
         self.citations += block.citations.len();
         sink.provider_calls.extend(self.provider_calls.read(&block, json, &self.blocks));
         self.add(block, sink)
@@ -215,7 +220,7 @@ impl MessagesDecoder {
         };
         match wanted {
             Kind::Text => sink.say(&mut block.text, delta.text),
-            Kind::Call => sink.add_arguments(&mut block.text, delta.partial_json),
+            Kind::Call => sink.add_arguments(block.call_index, &mut block.text, delta.partial_json),
             _ => {
                 sink.keep(block.signature.push(delta.signature).len())?;
                 sink.think(&mut block.text, delta.thinking)

@@ -5,18 +5,18 @@ use super::cache::{Mark, Marks};
 use super::turns::{self, Block};
 use crate::prompt::{Choice, Prompt};
 use crate::wire::is_blank;
-use crate::wire::write::{Object, Verbatim, raw, unless_empty};
+use crate::wire::write::{Body, Either, Object, Text, Verbatim, unless_empty};
 
 #[derive(Serialize)]
 struct Tool<'a> {
     name: &'a str,
-    description: &'a str,
+    description: Text<'a>,
     input_schema: Verbatim<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cache_control: Option<Mark>,
 }
 
-pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
+pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
     let (target, settings, marks) = (prompt.target, &prompt.settings, Marks::new(prompt));
     // The cached prefix is the tools and then the prompt, so one mark covers both.
     let (shared, appendix) = prompt.system_parts;
@@ -27,21 +27,23 @@ pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
     let own = prompt.tools.own.iter().enumerate().map(|(index, tool)| {
         let cache_control =
             marks.head.filter(|_| is_blank(shared) && index + 1 == prompt.tools.own.len());
-        raw(Tool {
+        Either::Left(Tool {
             name: &tool.name,
-            description: tool.description,
+            description: tool.description.into(),
             input_schema: Verbatim(&tool.schema),
             cache_control,
         })
     });
-    let built_in = prompt.tools.built_in.iter().map(|tool| raw(built_in::definition(tool)));
+    let built_in =
+        prompt.tools.built_in.iter().map(|tool| Either::Right(built_in::definition(tool)));
     let tools = Vec::from_iter(built_in.chain(own));
 
     let (thinking, effort) = settings.thinking(&target.dialect.reasoning);
     let format = prompt.format.as_ref().map(|format| {
         Object::new().with("type", "json_schema").with("schema", Verbatim(&format.schema))
     });
-    Object::new()
+    prompt
+        .body()
         .with("model", &target.model)
         .with("stream", target.streams.then_some(true))
         .with("max_tokens", settings.max_tokens_or_default())

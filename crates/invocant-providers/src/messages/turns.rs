@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::cache::{self, Mark};
 use crate::prompt::{Attachment, Data, Kind, Piece, Prompt, Returned, Said, Turn};
 use crate::wire::is_blank;
-use crate::wire::write::{TextOr, Verbatim};
+use crate::wire::write::{Text, TextOr, Verbatim};
 
 #[derive(Serialize)]
 pub(super) struct Message<'a> {
@@ -38,7 +38,7 @@ pub(super) enum Block<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum Body<'a> {
     Text {
-        text: &'a str,
+        text: Text<'a>,
         #[serde(skip_serializing_if = "Option::is_none")]
         citations: Option<&'a RawValue>,
     },
@@ -82,7 +82,7 @@ impl<'a> From<Body<'a>> for Block<'a> {
 
 impl<'a> Block<'a> {
     pub(super) fn text(text: &'a str) -> Self {
-        Body::Text { text, citations: None }.into()
+        Body::Text { text: text.into(), citations: None }.into()
     }
 
     pub(super) fn marked(mut self, mark: Option<Mark>) -> Self {
@@ -106,9 +106,9 @@ pub(super) fn messages<'a>(prompt: &'a Prompt<'_>, marks: usize) -> Vec<Message<
     let message = |(role, blocks): (Role, Vec<Block<'a>>)| {
         // A message that may get a mark keeps the same form once the mark has moved on.
         let may_be_marked = role == Role::User && marks > 0;
-        match blocks[..] {
+        match &blocks[..] {
             [Block::Ours { body: Body::Text { text, citations: None }, .. }] if !may_be_marked => {
-                Message { role, content: TextOr::Text(text.into()) }
+                Message { role, content: TextOr::Text(text.clone()) }
             }
             _ => Message { role, content: TextOr::Parts(blocks) },
         }
@@ -157,7 +157,7 @@ fn add<'a>(
 fn piece<'a>(piece: &'a Piece<'_>) -> Block<'a> {
     match piece {
         Piece::Text { text, citations, .. } => {
-            Body::Text { text, citations: citations.as_deref() }.into()
+            Body::Text { text: (**text).into(), citations: citations.as_deref() }.into()
         }
         Piece::Call(call) => {
             Body::ToolUse { id: &call.id, name: &call.name, input: Verbatim(&call.arguments) }

@@ -147,8 +147,15 @@ impl<'a, 'r> History<'a, 'r> {
         for (index, message) in
             messages.iter().enumerate().filter(|(_, message)| message.as_reply().is_none())
         {
+            let content = message.content();
+            if content.images().is_empty()
+                && content.documents().is_empty()
+                && content.audio().is_empty()
+            {
+                continue;
+            }
             let was_refused = refused[index].new_attachments || refused[index].all_attachments;
-            self.attachments.extend(Attachment::all_of(message.content()).map(|attachment| {
+            self.attachments.extend(Attachment::all_of(content).map(|attachment| {
                 let refusal =
                     attachment.refusal(rules).or(was_refused.then_some("the server refused it"));
                 Judged { index, attachment, refusal }

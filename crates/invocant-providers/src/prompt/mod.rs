@@ -29,9 +29,12 @@ use crate::reply::Receipt;
 use crate::reply::memo::{Origin, Refused};
 use crate::schema::strict;
 use crate::wire::Result;
-use crate::wire::write::{Object, Verbatim};
+use crate::wire::write::{Body, Object, Text, Verbatim};
 use history::History;
 use prefix::Prefix;
+
+/// About what a protocol writes around a tool or a message.
+const MEMBER_BYTES: usize = 128;
 
 /// What Google documents for a call that its model did not make, and so did not sign.
 pub(crate) const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -142,12 +145,24 @@ impl<'a> Prompt<'a> {
         })
     }
 
+    /// An empty body, with about the room that this request needs.
+    pub(crate) fn body(&self) -> Body<'a> {
+        let tools = self
+            .tools
+            .own
+            .iter()
+            .map(|tool| tool.description.len() + tool.schema.len() + MEMBER_BYTES);
+        let turns = self.turns.iter().map(|turn| turn.size() + MEMBER_BYTES);
+        let size = self.system.len() + tools.chain(turns).sum::<usize>();
+        Body::new(&self.target.body_fields, size + size / 8 + 4 * MEMBER_BYTES)
+    }
+
     /// The whole system prompt, if there is one.
-    pub(crate) fn system(&self) -> Option<Cow<'a, str>> {
+    pub(crate) fn system(&self) -> Option<Text<'a>> {
         match (self.preface.as_str(), self.system) {
             ("", "") => None,
             ("", system) => Some(system.into()),
-            (preface, system) => Some([preface, system].concat().into()),
+            (preface, system) => Some(Text([preface, system].concat().into())),
         }
     }
 

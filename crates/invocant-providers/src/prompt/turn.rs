@@ -17,6 +17,24 @@ pub(crate) enum Turn<'a> {
     Result(Returned<'a>),
 }
 
+impl Turn<'_> {
+    /// The bytes of its text, attachments, arguments and blocks.
+    pub(super) fn size(&self) -> usize {
+        let of_piece = |piece: &Piece<'_>| match piece {
+            Piece::Text { text, .. } => text.len(),
+            Piece::Call(call) => call.arguments.len(),
+            Piece::Block(block) => block.get().len(),
+        };
+        match self {
+            Self::User(said) | Self::Result(Returned { said, .. }) => {
+                said.text.len() + said.attachments.iter().map(Attachment::size).sum::<usize>()
+            }
+            Self::Note(text) => text.len(),
+            Self::Reply(reply) => reply.pieces.iter().map(of_piece).sum(),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Said<'a> {
     pub(crate) text: Cow<'a, str>,

@@ -1,6 +1,7 @@
 //! What the decoders share: how they report progress, and how their parts become a reply.
 
 pub(crate) mod annotations;
+mod arguments;
 mod draft;
 pub(crate) mod finish;
 pub(crate) mod memo;

@@ -2,6 +2,7 @@ use std::mem;
 
 use invocant_core::{ModelError, ModelErrorKind, ProviderToolCall, Usage};
 
+use super::arguments::Arguments;
 use crate::wire::read::Field;
 use crate::wire::text::Text;
 use crate::wire::{Result, too_large};
@@ -34,8 +35,7 @@ pub(crate) struct Sink {
     pub(crate) reasoning: String,
     /// The finished uses of the provider's own tools that the listener has yet to hear of.
     pub(crate) provider_calls: Vec<ProviderToolCall>,
-    /// The bytes of tool arguments that the loop has yet to hear of, for its estimate of tokens.
-    pub(crate) argument_bytes: usize,
+    pub(crate) arguments: Arguments,
     /// The server's latest count.
     pub(crate) usage: Option<Usage>,
     pub(crate) response_id: Option<String>,
@@ -97,10 +97,15 @@ impl Sink {
         self.keep(piece.len())
     }
 
-    /// Adds a piece of a call's arguments.
-    pub(crate) fn add_arguments(&mut self, into: &mut Text, piece: Field<'_>) -> Result {
+    /// Adds a piece of the arguments of the reply's call at `index`, or else of a provider's tool.
+    pub(crate) fn add_arguments(
+        &mut self,
+        index: Option<usize>,
+        into: &mut Text,
+        piece: Field<'_>,
+    ) -> Result {
         let bytes = into.push_arguments(piece);
-        self.argument_bytes += bytes;
+        self.arguments.push(index, &into.as_str()[into.as_str().len() - bytes..]);
         self.keep(bytes)
     }
 

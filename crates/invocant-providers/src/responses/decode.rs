@@ -79,7 +79,7 @@ impl Decoder for ResponsesDecoder {
             }
             "function_call_arguments.delta" => {
                 let call = self.open(Kind::Call, &event, sink)?;
-                sink.add_arguments(&mut call.text, event.delta)
+                sink.add_arguments(call.call_index, &mut call.text, event.delta)
             }
             "output_text.annotation.added" => {
                 let message = self.open(Kind::Message, &event, sink)?;
@@ -103,6 +103,10 @@ impl Decoder for ResponsesDecoder {
                 let mut item = Item::read(event.item, event.output_index.number(), false)?;
                 // Deltas give the text from its start, whatever the item was announced with.
                 item.text = Text::default();
+                if item.kind == Kind::Call {
+                    item.call_index = Some(self.calls);
+                    sink.arguments.announce(self.calls, &item.call_id, &item.name);
+                }
                 self.add(item, sink)
             }
             "output_item.done" => {

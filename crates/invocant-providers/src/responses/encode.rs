@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use super::built_in;
 use crate::dialect::Control;
 use crate::prompt::{Attachment, Choice, Data, Kind, Piece, Prompt, Said, Turn, Url};
-use crate::wire::write::{Object, TextOr, Verbatim, raw, unless_empty};
+use crate::wire::write::{Body, Either, Object, Text, TextOr, Verbatim, unless_empty};
 
 /// Messages and calls go without their item ids, which a server that stores nothing cannot find.
 #[derive(Serialize)]
@@ -20,7 +20,7 @@ enum Item<'a> {
     FunctionCall {
         call_id: &'a str,
         name: &'a str,
-        arguments: &'a str,
+        arguments: Text<'a>,
     },
     FunctionCallOutput {
         call_id: &'a str,
@@ -49,25 +49,26 @@ enum Part<'a> {
 #[serde(tag = "type", rename = "function")]
 struct Function<'a> {
     name: &'a str,
-    description: &'a str,
+    description: Text<'a>,
     parameters: Verbatim<'a>,
     strict: bool,
 }
 
-pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
+pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
     let (target, settings, dialect) = (prompt.target, &prompt.settings, &prompt.target.dialect);
     // Left to itself the server makes a schema strict, and so its optional fields required.
     let own = prompt.tools.own.iter().map(|tool| {
-        raw(Function {
+        Either::Left(Function {
             name: &tool.name,
-            description: tool.description,
+            description: tool.description.into(),
             parameters: Verbatim(&tool.schema),
             strict: false,
         })
     });
-    let tools = Vec::from_iter(
-        own.chain(prompt.tools.built_in.iter().map(|tool| raw(built_in::definition(tool)))),
-    );
+    let tools =
+        Vec::from_iter(own.chain(
+            prompt.tools.built_in.iter().map(|tool| Either::Right(built_in::definition(tool))),
+        ));
     let tool_choice = match prompt.tools.choice {
         Choice::Auto => None,
         Choice::None => Some(json!("none")),
@@ -83,7 +84,8 @@ pub(super) fn encode(prompt: &Prompt<'_>) -> Object {
         (dialect.reasoning.control != Control::None).then_some("reasoning.encrypted_content");
     let sources = prompt.tools.built_in.iter().filter_map(|tool| built_in::include(tool));
     let include = Vec::from_iter(reasoning.into_iter().chain(sources));
-    Object::new()
+    prompt
+        .body()
         .with("model", &target.model)
         .with("stream", target.streams.then_some(true))
         .with("store", false)
@@ -129,7 +131,7 @@ fn input<'a>(turns: &'a [Turn<'_>]) -> Vec<Item<'a>> {
                 Piece::Call(call) => Item::FunctionCall {
                     call_id: &call.id,
                     name: &call.name,
-                    arguments: &call.arguments,
+                    arguments: (*call.arguments).into(),
                 },
                 Piece::Block(item) => Item::Unchanged(item),
             })),

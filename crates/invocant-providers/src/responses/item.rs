@@ -52,6 +52,8 @@ pub(super) enum Kind {
 pub(super) struct Item {
     pub(super) kind: Kind,
     pub(super) index: Option<u64>,
+    /// A streaming call's place among the reply's calls.
+    pub(super) call_index: Option<usize>,
     pub(super) id: String,
     pub(super) call_id: String,
     pub(super) name: String,

@@ -1,79 +1,17 @@
 //! Puts a request's JSON together from parts that serde writes.
+//!
+//! Nearly all of a request is long text, and JSON that has been checked already. serde_json would
+//! look at each byte of both, which more than doubles the cost of a request. So [`Text`] and
+//! [`Verbatim`] hand it finished JSON, as bytes. They work only with the functions here.
 
 use std::borrow::Cow;
+use std::io;
 
 use indexmap::IndexMap;
-use serde::ser::Error;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
-
-/// A JSON object whose members stay in order, and keep their very text.
-#[derive(Default, Serialize)]
-#[serde(transparent)]
-pub(crate) struct Object(IndexMap<Cow<'static, str>, Box<RawValue>>);
-
-impl Object {
-    pub(crate) fn new() -> Self {
-        Self::default()
-    }
-
-    /// The members of `json`, or none if it is not an object.
-    pub(crate) fn parse(json: &str) -> Self {
-        Self(serde_json::from_str(json).unwrap_or_default())
-    }
-
-    /// Sets a member, unless its value is `None`.
-    pub(crate) fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
-        let value = raw(value);
-        if value.get() != "null" {
-            self.0.insert(name.into(), value);
-        }
-        self
-    }
-
-    pub(crate) fn unless_empty(self) -> Option<Self> {
-        Some(self).filter(|object| !object.0.is_empty())
-    }
-
-    /// Works in a user's own field. Where there is one of that name, null removes it, an object is
-    /// merged into it, an array is added to its end, and anything else replaces it.
-    pub(crate) fn merge(&mut self, name: &str, theirs: &Value) {
-        let ours = self.0.get(name).map_or("", |ours| ours.get());
-        let merged = match theirs {
-            Value::Null => {
-                self.0.shift_remove(name);
-                return;
-            }
-            Value::Array(added) if ours.starts_with('[') => {
-                let mut all: Vec<Box<RawValue>> = serde_json::from_str(ours).unwrap_or_default();
-                all.extend(added.iter().map(raw));
-                raw(all)
-            }
-            Value::Object(added) if ours.starts_with('{') => {
-                let mut all = Self::parse(ours);
-                all.0.extend(added.iter().map(|(name, value)| (name.clone().into(), raw(value))));
-                raw(all)
-            }
-            _ => raw(theirs),
-        };
-        self.0.insert(name.to_owned().into(), merged);
-    }
-
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        let size: usize =
-            self.0.iter().map(|(name, value)| name.len() + value.get().len() + 4).sum();
-        let mut bytes = Vec::with_capacity(size + 2);
-        // Neither a `Vec` nor text that is JSON already can fail.
-        _ = serde_json::to_writer(&mut bytes, self);
-        bytes
-    }
-}
-
-/// `value` as JSON. This crate's types have no map with keys other than text, so it cannot fail.
-pub(crate) fn raw(value: impl Serialize) -> Box<RawValue> {
-    to_raw_value(&value).unwrap_or_default()
-}
+use serde_json::ser::Formatter;
+use serde_json::value::RawValue;
 
 /// Text that is known to be JSON, and is written as that and not as a string.
 #[derive(Clone, Copy)]
@@ -81,7 +19,142 @@ pub(crate) struct Verbatim<'a>(pub(crate) &'a str);
 
 impl Serialize for Verbatim<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::from_str::<&RawValue>(self.0).map_err(S::Error::custom)?.serialize(serializer)
+        serializer.serialize_bytes(self.0.as_bytes())
+    }
+}
+
+/// A string that may be long.
+#[derive(Clone)]
+pub(crate) struct Text<'a>(pub(crate) Cow<'a, str>);
+
+impl<'a> From<&'a str> for Text<'a> {
+    fn from(text: &'a str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl Serialize for Text<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Verbatim(&json_escape_simd::escape(&self.0)).serialize(serializer)
+    }
+}
+
+/// Compact JSON, in which bytes stand for themselves.
+struct WithVerbatim;
+
+impl Formatter for WithVerbatim {
+    fn write_byte_array<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        json: &[u8],
+    ) -> io::Result<()> {
+        out.write_all(json)
+    }
+}
+
+fn write(out: &mut Vec<u8>, value: impl Serialize) {
+    // A `Vec` takes every write, and no map here has keys other than text.
+    _ = value.serialize(&mut serde_json::Serializer::with_formatter(out, WithVerbatim));
+}
+
+/// `value` as JSON that can be stored.
+pub(crate) fn raw(value: impl Serialize) -> Box<RawValue> {
+    let mut json = Vec::new();
+    write(&mut json, value);
+    serde_json::from_slice(&json).unwrap_or_default()
+}
+
+/// The JSON `object` with these members set. The values of its others keep their very text.
+pub(crate) fn patch<'a>(
+    object: &str,
+    changes: impl IntoIterator<Item = (&'a str, Box<RawValue>)>,
+) -> Box<RawValue> {
+    let mut members: IndexMap<String, Box<RawValue>> =
+        serde_json::from_str(object).unwrap_or_default();
+    members.extend(changes.into_iter().map(|(name, value)| (name.to_owned(), value)));
+    raw(members)
+}
+
+/// A JSON object, most of whose members may be absent.
+pub(crate) struct Object(Vec<u8>);
+
+impl Object {
+    pub(crate) fn new() -> Self {
+        Self(b"{}".into())
+    }
+
+    /// Adds a member, unless its value is `None`.
+    pub(crate) fn with(mut self, name: &str, value: impl Serialize) -> Self {
+        self.add(name, |out| write(out, value));
+        self
+    }
+
+    pub(crate) fn unless_empty(self) -> Option<Self> {
+        Some(self).filter(|object| object.0 != b"{}")
+    }
+
+    fn add(&mut self, name: &str, write_value: impl FnOnce(&mut Vec<u8>)) {
+        let json = &mut self.0;
+        json.pop();
+        let before = json.len();
+        json.extend((before > 1).then_some(b','));
+        write(json, name);
+        json.push(b':');
+        let value_at = json.len();
+        write_value(json);
+        if json[value_at..] == *b"null" {
+            json.truncate(before);
+        }
+        json.push(b'}');
+    }
+}
+
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0)
+    }
+}
+
+/// A request's top-level object, with the user's own fields worked in.
+pub(crate) struct Body<'a> {
+    object: Object,
+    /// Those that have not met a member of their name yet.
+    fields: Vec<&'a (String, Value)>,
+}
+
+impl<'a> Body<'a> {
+    pub(crate) fn new(fields: &'a [(String, Value)], expected_bytes: usize) -> Self {
+        let mut object = Object::new();
+        object.0.reserve(expected_bytes);
+        Self { object, fields: fields.iter().collect() }
+    }
+
+    /// Adds a member, unless its value is `None`.
+    pub(crate) fn with(mut self, name: &str, value: impl Serialize) -> Self {
+        self.object = match self.fields.iter().position(|(field, _)| field == name) {
+            Some(index) => self.object.with(name, merge(&raw(value), &self.fields.remove(index).1)),
+            None => self.object.with(name, value),
+        };
+        self
+    }
+
+    pub(crate) fn finish(self) -> Vec<u8> {
+        self.fields.iter().fold(self.object, |object, (name, value)| object.with(name, value)).0
+    }
+}
+
+/// A user's object is merged into ours, and an array is added to ours. Anything else replaces ours.
+fn merge(ours: &RawValue, theirs: &Value) -> Box<RawValue> {
+    match theirs {
+        Value::Array(added) => {
+            let mut all: Vec<Box<RawValue>> = serde_json::from_str(ours.get()).unwrap_or_default();
+            all.extend(added.iter().map(raw));
+            raw(all)
+        }
+        Value::Object(added) => {
+            patch(ours.get(), added.iter().map(|(name, value)| (name.as_str(), raw(value))))
+        }
+        _ => raw(theirs),
     }
 }
 
@@ -89,8 +162,16 @@ impl Serialize for Verbatim<'_> {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(crate) enum TextOr<'a, Part> {
-    Text(Cow<'a, str>),
+    Text(Text<'a>),
     Parts(Vec<Part>),
+}
+
+/// One of two kinds of value in a list.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(crate) enum Either<Left, Right> {
+    Left(Left),
+    Right(Right),
 }
 
 /// `list`, or `None` in place of an empty one, which many servers refuse.

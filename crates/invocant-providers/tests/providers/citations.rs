@@ -148,3 +148,30 @@ fn novas_search_is_not_run_here_and_its_pages_are_cited() {
     assert_eq!(provider_calls(&talk), json!([["web_search", {"query": "oslo"}, []]]));
     talk.say("More.");
 }
+
+#[test]
+fn a_calls_arguments_reach_a_listener_that_asks_for_them_as_they_come() {
+    for protocol in ALL {
+        let mut talk = Talk::new(protocol);
+        if PROTOCOLS.contains(&protocol) {
+            let pieces = [r#"{"n""#, ":3}"].map(|piece| streams::arguments(protocol, 4, piece));
+            talk.mock.push(Canned::ok(complete(
+                protocol,
+                [streams::call(protocol, 4, "a")].into_iter().chain(pieces),
+            )));
+        }
+        talk.call("Try 3.", |call| call.partial_events(true)).unwrap();
+        let pieces = Vec::from_iter(talk.events.iter().filter_map(|event| match event {
+            EventKind::ToolArguments { index: 0, name, text, .. } if name == "f" => {
+                Some(text.as_str())
+            }
+            _ => None,
+        }));
+        let expected: &[&str] = if PROTOCOLS.contains(&protocol) {
+            &["", r#"{"n""#, ":3}"]
+        } else {
+            &["", r#"{"n":3}"#]
+        };
+        assert_eq!(pieces, expected, "{protocol:?}");
+    }
+}
