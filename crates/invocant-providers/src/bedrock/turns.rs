@@ -1,7 +1,6 @@
 //! The conversation, as messages whose roles alternate.
 
-use std::borrow::Cow;
-
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -55,7 +54,7 @@ pub(super) enum Block<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum Source<'a> {
-    Bytes(Cow<'a, str>),
+    Bytes(Text<'a>),
     Text(&'a str),
     S3Location { uri: &'a str },
 }
@@ -147,9 +146,7 @@ impl Writer {
             Data::Url(uri) => Source::S3Location { uri },
             // The server takes a document as text only if it is to be cited.
             Data::Text(text) if self.cites => Source::Text(text),
-            Data::Text(text) => Source::Bytes(
-                base64::Engine::encode(&base64::prelude::BASE64_STANDARD, &**text).into(),
-            ),
+            Data::Text(text) => Source::Bytes(Text(BASE64_STANDARD.encode(&**text).into())),
         };
         let format = attachment.media_type_or_guess().rsplit('/').next().unwrap_or_default();
         match attachment.kind {

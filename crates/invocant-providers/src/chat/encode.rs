@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use crate::dialect::Dialect;
 use crate::prompt::{
-    Attachment, Choice, Kind, PLACEHOLDER_SIGNATURE, Piece, Prompt, Replayed, Said, Turn, Url,
+    Attachment, Choice, Kind, PLACEHOLDER_SIGNATURE, Piece, Prompt, Replayed, Said, Turn,
 };
 use crate::wire::is_blank;
 use crate::wire::write::{Body, Object, Text, TextOr, Verbatim, raw, unless_empty};
@@ -62,13 +62,13 @@ enum Part<'a> {
 
 #[derive(Serialize)]
 struct ImageUrl<'a> {
-    url: Url<'a>,
+    url: Text<'a>,
 }
 
 #[derive(Serialize)]
 struct File<'a> {
     filename: &'a str,
-    file_data: Url<'a>,
+    file_data: Text<'a>,
 }
 
 #[derive(Serialize)]

@@ -31,7 +31,10 @@ pub struct Dialect {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct History {
     pub(crate) call_ids: CallIds,
+    pub(crate) needs_user_first: bool,
     pub(crate) needs_reply_after_results: bool,
+    /// Whether a request may end in the model's own text, for it to go on from.
+    pub(crate) takes_prefill: bool,
     pub(crate) has_system_notes: bool,
     pub(crate) has_cache_marks: bool,
 }

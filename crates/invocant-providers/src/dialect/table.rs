@@ -98,7 +98,9 @@ const PROTOCOLS: Rows = &[
         d.attachments.image_types = Some(WEB_IMAGES);
         d.attachments.max_image_side = Some(8000);
     }),
+    (on(&[MESSAGES, GEMINI, CONVERSE]), |d| d.history.needs_user_first = true),
     (on(&[MESSAGES]), |d| {
+        d.history.takes_prefill = true;
         d.provider = "anthropic";
         d.history.has_cache_marks = true;
         d.tools.built_in = ALL_BUILT_IN;
@@ -156,6 +158,7 @@ const MODELS: Rows = &[
     // Anthropic
     (model(&["claude"]), |d| {
         d.history.has_system_notes = false;
+        d.history.takes_prefill = false;
         d.history.has_cache_marks = true;
         d.tools.needs_plain_properties = true;
         d.attachments.refuses_audio = true;

@@ -34,7 +34,7 @@ enum Body<'a> {
     Text(Text<'a>),
     InlineData {
         mime_type: &'a str,
-        data: &'a str,
+        data: Text<'a>,
     },
     FileData {
         mime_type: &'a str,
@@ -179,7 +179,7 @@ fn parts<'a>(said: &'a Said<'_>) -> Vec<Part<'a>> {
     let text = (!is_blank(&said.text)).then(|| Body::Text((*said.text).into()));
     let attachment = |each: &'a Attachment<'_>| match &each.data {
         Data::Url(file_uri) => Body::FileData { mime_type: each.media_type_or_guess(), file_uri },
-        data => Body::InlineData { mime_type: each.media_type, data: data.as_str() },
+        data => Body::InlineData { mime_type: each.media_type, data: data.as_str().into() },
     };
     text.into_iter().chain(said.attachments.iter().map(attachment)).map(Part::from).collect()
 }

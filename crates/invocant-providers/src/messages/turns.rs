@@ -69,8 +69,8 @@ pub(super) enum Body<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum Source<'a> {
-    Base64 { media_type: &'a str, data: &'a str },
-    Text { media_type: &'a str, data: &'a str },
+    Base64 { media_type: &'a str, data: Text<'a> },
+    Text { media_type: &'a str, data: Text<'a> },
     Url { url: &'a str },
 }
 
@@ -189,8 +189,8 @@ fn blocks<'a>(said: &'a Said<'_>, cites: bool) -> impl Iterator<Item = Block<'a>
 fn attachment<'a>(attachment: &'a Attachment<'_>, cites: bool) -> Block<'a> {
     let media_type = attachment.media_type;
     let source = match &attachment.data {
-        Data::Base64(data) => Source::Base64 { media_type, data },
-        Data::Text(data) => Source::Text { media_type, data },
+        Data::Base64(data) => Source::Base64 { media_type, data: (*data).into() },
+        Data::Text(data) => Source::Text { media_type, data: (**data).into() },
         Data::Url(url) => Source::Url { url },
     };
     if attachment.kind == Kind::Image {

@@ -1,14 +1,13 @@
 //! Images, documents and audio. Their bytes decide what they are, since labels are often wrong.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use imagesize::{Compression, ImageType};
 use invocant_core::{Audio, Content, Document, Image};
-use serde::{Serialize, Serializer};
 
 use crate::dialect::Attachments;
+use crate::wire::write::Text;
 
 const PDF: &str = "application/pdf";
 /// How much base64 is decoded to find an image's size. A JPEG may have much metadata before it.
@@ -183,8 +182,13 @@ impl<'a> Attachment<'a> {
     }
 
     /// Its own URL, or a `data:` URL of its bytes.
-    pub(crate) fn url(&self) -> Url<'_> {
-        Url(self)
+    pub(crate) fn url(&self) -> Text<'_> {
+        match &self.data {
+            Data::Base64(data) => {
+                Text(["data:", self.media_type, ";base64,", data].concat().into())
+            }
+            other => other.as_str().into(),
+        }
     }
 
     /// Its media type. An image at a URL has none, so the URL's extension stands in.
@@ -199,24 +203,6 @@ impl<'a> Attachment<'a> {
             "webp" => "image/webp",
             _ => "image/jpeg",
         }
-    }
-}
-
-/// Serializes as a string, without a copy of the data being made first.
-pub(crate) struct Url<'a>(&'a Attachment<'a>);
-
-impl fmt::Display for Url<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0.data {
-            Data::Base64(data) => write!(f, "data:{};base64,{data}", self.0.media_type),
-            other => f.write_str(other.as_str()),
-        }
-    }
-}
-
-impl Serialize for Url<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
     }
 }
 

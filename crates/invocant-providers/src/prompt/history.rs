@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use invocant_core::{Content, Message, Reply, ToolCall, ToolResult};
+use invocant_core::{Content, Finish, Message, Reply, ToolCall, ToolResult};
 
 use super::attachment::{Attachment, Kind};
 use super::ids::{self, Ids};
@@ -269,8 +269,18 @@ impl<'a, 'r> History<'a, 'r> {
             call: &mut call,
         };
         let pieces = replay.pieces(reply, layout);
-        if !pieces.is_empty() {
-            self.push(Turn::Reply(Replayed { pieces, reasoning: reply.reasoning(), memo }));
+        if pieces.is_empty() {
+            return;
+        }
+        let rules = &self.target.dialect.history;
+        if rules.needs_user_first && !self.turns.iter().any(|turn| matches!(turn, Turn::User(_))) {
+            self.push(Turn::User(Said::text("(The conversation starts.)")));
+        }
+        // A model can take up its own paused work. Another's is only text to it, and needs a prompt.
+        let is_text = pieces.iter().all(|piece| matches!(piece, Piece::Text { .. }));
+        self.push(Turn::Reply(Replayed { pieces, reasoning: reply.reasoning(), memo }));
+        if is_text && reply.finish() == &Finish::Paused && !rules.takes_prefill {
+            self.push(Turn::User(Said::text("Go on.")));
         }
     }
 }

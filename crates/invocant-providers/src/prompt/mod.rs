@@ -18,7 +18,7 @@ use std::borrow::Cow;
 use invocant_core::{InvokeContext, ModelRequest};
 use serde_json::Value;
 
-pub(crate) use attachment::{Attachment, Data, Kind, Url};
+pub(crate) use attachment::{Attachment, Data, Kind};
 pub(crate) use history::Carried;
 pub(crate) use settings::Settings;
 pub(crate) use tools::{Choice, Tools};

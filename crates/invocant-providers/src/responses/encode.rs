@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use super::built_in;
 use crate::dialect::Control;
-use crate::prompt::{Attachment, Choice, Data, Kind, Piece, Prompt, Said, Turn, Url};
+use crate::prompt::{Attachment, Choice, Data, Kind, Piece, Prompt, Said, Turn};
 use crate::wire::write::{Body, Either, Object, Text, TextOr, Verbatim, unless_empty};
 
 /// Messages and calls go without their item ids, which a server that stores nothing cannot find.
@@ -36,13 +36,13 @@ enum Part<'a> {
     #[serde(rename = "input_text")]
     Text { text: &'a str },
     #[serde(rename = "input_image")]
-    Image { detail: &'static str, image_url: Url<'a> },
+    Image { detail: &'static str, image_url: Text<'a> },
     #[serde(rename = "input_file")]
-    File { filename: &'a str, file_data: Url<'a> },
+    File { filename: &'a str, file_data: Text<'a> },
     #[serde(rename = "input_file")]
     LinkedFile { file_url: &'a str },
     #[serde(rename = "input_audio")]
-    Audio { audio_url: Url<'a> },
+    Audio { audio_url: Text<'a> },
 }
 
 #[derive(Serialize)]

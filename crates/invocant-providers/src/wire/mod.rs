@@ -1,5 +1,6 @@
 //! JSON, event streams and errors, as every protocol has them. Nothing here does I/O.
 
+mod escape;
 pub(crate) mod failure;
 pub(crate) mod read;
 pub(crate) mod sse;

@@ -13,6 +13,8 @@ use serde_json::Value;
 use serde_json::ser::Formatter;
 use serde_json::value::RawValue;
 
+use super::escape;
+
 /// Text that is known to be JSON, and is written as that and not as a string.
 #[derive(Clone, Copy)]
 pub(crate) struct Verbatim<'a>(pub(crate) &'a str);
@@ -35,7 +37,7 @@ impl<'a> From<&'a str> for Text<'a> {
 
 impl Serialize for Text<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Verbatim(&json_escape_simd::escape(&self.0)).serialize(serializer)
+        serializer.serialize_bytes(&escape::quoted(&self.0))
     }
 }
 

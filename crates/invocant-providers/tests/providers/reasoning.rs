@@ -234,3 +234,19 @@ fn a_server_tool_call_that_was_never_finished_is_left_out_once_a_user_speaks() {
     talk.say("Thanks.");
     assert_eq!((talk.sent_text().matches("\"s1\"").count(), talk.left_out().len()), (2, 0));
 }
+
+#[test]
+fn another_model_takes_over_a_paused_turn() {
+    let mut first = Talk::with(Messages, "claude-opus-5-6");
+    first
+        .mock
+        .push(whole(json!([{"type": "text", "text": "Looking."}, search("s1")]), "pause_turn"));
+    first.mock.push(refusal(503, "Busy."));
+    first.fail("Go.");
+    for protocol in ALL {
+        let mut talk = Talk::new(protocol).after(first.conversation.messages().to_vec());
+        talk.say("");
+        assert!(talk.sent_text().contains("Looking.") && !talk.sent_text().contains("s1"));
+        talk.assert_only_grew(0);
+    }
+}

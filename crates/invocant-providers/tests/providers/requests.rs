@@ -339,3 +339,13 @@ fn a_schema_that_strict_mode_cannot_hold_still_reaches_the_model() {
         assert!(!text.contains("json_schema") && text.contains("nickname"));
     }
 }
+
+#[test]
+fn a_conversation_that_opens_with_a_greeting_from_the_model_is_accepted() {
+    for protocol in ALL {
+        let mut talk = Talk::new(protocol).after([Reply::text("How can I help?").into()]);
+        talk.say("Go.");
+        assert!(talk.sent_text().contains("How can I help?"));
+        talk.assert_only_grew(0);
+    }
+}

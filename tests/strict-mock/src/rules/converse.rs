@@ -48,7 +48,7 @@ pub(super) fn check(request: &Request) -> Verdict {
 
 fn messages(body: &Value) -> Verdict {
     let mut calls = Calls::default();
-    require!(!list(&body["messages"]).is_empty());
+    require!(list(&body["messages"]).last().is_some_and(|last| last["role"] == "user"));
     for (message, role) in
         list(&body["messages"]).iter().zip(["user", "assistant"].into_iter().cycle())
     {

@@ -54,6 +54,7 @@ pub(super) fn check(request: &Request) -> Verdict {
 
 fn contents(request: &Request) -> Verdict {
     let contents = list(&request.body["contents"]);
+    require!(contents.last().is_some_and(|last| last["role"] == "user"));
     require!(contents.first().is_some_and(|first| first["role"] == "user"));
     // The name and the id of each call in the content before.
     let mut calls = Vec::new();

@@ -72,6 +72,8 @@ fn roles(request: &Request) -> Verdict {
         .ok_or("no messages")?;
     let text = word(list(end).last().map_or(end, |block| &block["text"]));
     require!(last != "assistant" || text == text.trim_end());
+    // Current models go on from their own tools' work, and from nothing else.
+    require!(last != "assistant" || end.is_array() || !request.is_for(&["sonnet-5", "opus-5"]));
     Ok(())
 }
 
