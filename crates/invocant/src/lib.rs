@@ -48,6 +48,7 @@
 //! | `mcp` | MCP servers as tools |
 //! | `mcp-oauth` | signing in to them by OAuth |
 //! | `jsonschema` | `JsonSchemaValidator`, which holds a model to its schemas' bounds |
+//! | `ui` | handlers for the AI SDK's `useChat` and for AG-UI |
 //! | `testing` | a scripted model, simulated time, recorded exchanges and conformance suites |
 //! | `reqwest-0-13` | `TokioTransport::from_client` |
 //! | `tokio-util-0-7` | a bridge to tokio-util's token, on `TokioExecutor` |
@@ -84,5 +85,8 @@ pub use invocant_mcp as mcp;
 #[cfg(any(feature = "openai", feature = "anthropic"))]
 #[doc(inline)]
 pub use invocant_providers as providers;
+#[cfg(feature = "ui")]
+#[doc(inline)]
+pub use invocant_ui as ui;
 #[cfg(feature = "testing")]
 pub mod testing;

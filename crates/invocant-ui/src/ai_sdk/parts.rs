@@ -1,0 +1,138 @@
+//! Messages and their parts, as the client holds them.
+
+use invocant_core::{Content, Source};
+use serde_json::{Value, json};
+
+use crate::attachment::File;
+use crate::body::without_nulls;
+use crate::turn::{Item, Step, ToolState, ToolUse, Turn};
+
+pub(crate) fn history(turns: &[Turn]) -> Vec<Value> {
+    let mut messages = Vec::new();
+    for turn in turns {
+        if let Some(message) = &turn.message {
+            messages.push(json!({ "id": turn.id, "role": "user", "parts": content(message) }));
+        }
+        let mut parts = Vec::new();
+        for (index, item) in turn.items.iter().enumerate() {
+            parts.push(json!({ "type": "step-start" }));
+            match item {
+                Item::Step(step) => add_step(&mut parts, turn, index, step),
+                Item::Steering(message) => parts.push(steering(&turn.item_id(index), message)),
+            }
+        }
+        if !parts.is_empty() {
+            messages.push(json!({ "id": reply_id(turn), "role": "assistant", "parts": parts }));
+        }
+    }
+    messages
+}
+
+pub(super) fn reply_id(turn: &Turn) -> String {
+    format!("{}-reply", turn.id)
+}
+
+fn add_step(parts: &mut Vec<Value>, turn: &Turn, index: usize, step: &Step) {
+    let id = turn.item_id(index);
+    let tool = |tool| tool_part(&turn.tool_id(index, tool), tool);
+    if !step.reasoning.is_empty() {
+        parts.push(
+            json!({ "type": "reasoning", "id": id, "text": step.reasoning, "state": "done" }),
+        );
+    }
+    parts.extend(step.provider_tools.iter().map(tool));
+    if !step.text.is_empty() {
+        parts.push(json!({ "type": "text", "text": step.text, "state": "done" }));
+    }
+    parts.extend(sources(&id, &step.sources));
+    parts.extend(step.tools.iter().map(tool));
+}
+
+fn tool_part(id: &str, tool: &ToolUse) -> Value {
+    let (state, member) = match &tool.state {
+        ToolState::Waiting(pending) if !pending.is_external() => {
+            let approval = json!({ "id": pending.id(), "requestReason": pending.reason() });
+            ("approval-requested", Some(("approval", without_nulls(approval))))
+        }
+        ToolState::Open | ToolState::Waiting(_) => ("input-available", None),
+        ToolState::Done { content, is_error: false } => {
+            ("output-available", Some(("output", output(content))))
+        }
+        ToolState::Done { content, .. } => match denial(content) {
+            Some(reason) => {
+                let approval = json!({ "id": id, "approved": false, "reason": reason });
+                ("output-denied", Some(("approval", approval)))
+            }
+            None => ("output-error", Some(("errorText", content.text().into()))),
+        },
+    };
+    let is_clients = matches!(&tool.state, ToolState::Waiting(pending) if pending.is_external());
+    let mut part = json!({
+        "type": format!("tool-{}", tool.name),
+        "toolCallId": id,
+        "state": state,
+        "input": input(tool),
+        "providerExecuted": !is_clients,
+    });
+    if let Some((name, value)) = member {
+        part[name] = value;
+    }
+    part
+}
+
+/// The arguments as a value, or as the text that the model wrote if that is no JSON object.
+pub(super) fn input(tool: &ToolUse) -> Value {
+    serde_json::from_str(&tool.arguments)
+        .map_or_else(|_| tool.arguments.as_str().into(), Value::Object)
+}
+
+/// A result that is a JSON object or array goes as that, so that a component can read its members.
+pub(super) fn output(result: &Content) -> Value {
+    let files = files(result);
+    match serde_json::from_str(result.text()) {
+        _ if !files.is_empty() => json!({ "text": result.text(), "files": files }),
+        Ok(value @ (Value::Object(_) | Value::Array(_))) => value,
+        _ => result.text().into(),
+    }
+}
+
+/// The approver's reason, if this error is what the loop tells the model of a denial.
+pub(super) fn denial(error: &Content) -> Option<&str> {
+    error.text().strip_prefix("denied: ")
+}
+
+/// These have the same form as a part and as a chunk of the stream.
+pub(super) fn sources(step_id: &str, sources: &[Source]) -> impl Iterator<Item = Value> {
+    sources.iter().enumerate().map(move |(index, source)| {
+        let id = format!("{step_id}-source{index}");
+        without_nulls(match source.url() {
+            Some(url) => {
+                json!({ "type": "source-url", "sourceId": id, "url": url, "title": source.title() })
+            }
+            None => json!({
+                "type": "source-document",
+                "sourceId": id,
+                "mediaType": "application/octet-stream",
+                "title": source.title().unwrap_or("Document"),
+            }),
+        })
+    })
+}
+
+/// This too is both a part and a chunk.
+pub(super) fn steering(id: &str, message: &Content) -> Value {
+    json!({ "type": "steering-message", "id": id, "parts": content(message) })
+}
+
+fn content(message: &Content) -> Vec<Value> {
+    let mut parts = files(message);
+    if !message.text().is_empty() {
+        parts.push(json!({ "type": "text", "text": message.text() }));
+    }
+    parts
+}
+
+fn files(content: &Content) -> Vec<Value> {
+    let part = |file: File| json!({ "type": "file", "url": file.url(), "mediaType": file.media_type, "filename": file.name });
+    File::all_of(content).into_iter().map(part).map(without_nulls).collect()
+}

@@ -1,0 +1,192 @@
+//! All that the readers of one turn are to be shown.
+
+use std::collections::VecDeque;
+
+use invocant_core::{EventKind, Finish, InvokeError, InvokeErrorKind, InvokeOutput, Pending};
+
+use super::{Activity, Item, Step, Stored, ToolState, Turn};
+use crate::error::Error;
+
+/// A reader that is further behind than this misses the oldest notices, and nothing else.
+const MAX_NOTICES: usize = 64;
+
+pub(crate) struct View {
+    pub(crate) earlier: Vec<Turn>,
+    pub(crate) turn: Turn,
+    /// The last notices, each with its number.
+    pub(crate) notices: VecDeque<(usize, Notice)>,
+    /// The steering messages that the call did not take.
+    pub(crate) undelivered: Vec<String>,
+    pub(crate) end: Option<End>,
+}
+
+/// A passing remark for the user, which is no part of the history.
+pub(crate) struct Notice {
+    pub(crate) kind: &'static str,
+    pub(crate) message: String,
+}
+
+pub(crate) enum End {
+    /// With an answer, or with requests that wait.
+    Finished,
+    Stopped,
+    Failed(Error),
+}
+
+impl View {
+    pub(crate) fn new(earlier: Vec<Turn>, turn: Turn) -> Self {
+        Self { earlier, turn, notices: VecDeque::new(), undelivered: Vec::new(), end: None }
+    }
+
+    /// The last turn of a session, which has ended unless a call is at work.
+    pub(crate) fn of(mut stored: Stored) -> Self {
+        let turn = stored.turns.pop().unwrap_or_else(|| Turn::new(String::new(), None));
+        let mut view = Self::new(stored.turns, turn);
+        view.end_as_stored(stored.activity, &stored.pending);
+        view
+    }
+
+    pub(crate) fn take_event(&mut self, event: &EventKind) {
+        match event {
+            EventKind::Text { text, .. } => self.stream(|step| step.text.push_str(text)),
+            EventKind::Reasoning { text, .. } => self.stream(|step| step.reasoning.push_str(text)),
+            EventKind::ToolArguments { index, id, name, text, .. } => {
+                self.stream(|step| step.add_arguments(*index, id, name, text));
+            }
+            EventKind::ProviderToolCall { call, .. } => {
+                self.stream(|step| step.add_provider_tool(call))
+            }
+            EventKind::Discard { .. } => self.stream(Step::discard),
+            EventKind::ModelReply {
+                text,
+                reasoning,
+                finish,
+                provider_tool_calls,
+                tool_calls,
+                citations,
+                ..
+            } => {
+                let mut whole = Step::whole(text, reasoning, finish);
+                whole.add_uses(provider_tool_calls, tool_calls, citations);
+                self.stream(|step| step.replace(whole));
+            }
+            EventKind::ToolProgress { id, progress, .. } => {
+                if let Some(tool) = self.turn.last_step_mut().and_then(|step| step.open_tool(id)) {
+                    tool.progress = Some(progress.clone());
+                }
+            }
+            EventKind::ToolResult { id, content, is_error, .. } => {
+                if let Some(tool) = self.turn.last_step_mut().and_then(|step| step.open_tool(id)) {
+                    tool.state = ToolState::Done { content: content.clone(), is_error: *is_error };
+                }
+            }
+            EventKind::Delivered { content, .. } => {
+                self.turn.items.push(Item::Steering(content.clone()))
+            }
+            EventKind::Refused { reason, .. } => self.notify("refused", reason),
+            EventKind::WaitingForSession { .. } => {
+                self.notify("waiting", "Waiting for another answer in this conversation to end.");
+            }
+            EventKind::Retry { .. } | EventKind::Fallback { .. } => {
+                self.notify("retry", "The model did not answer. Trying again.");
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends the turn as its call has ended. `stored` is the session after that, if it could be read.
+    pub(crate) fn end_call(
+        &mut self,
+        outcome: &Result<InvokeOutput, InvokeError>,
+        stored: Option<Stored>,
+    ) {
+        let is_saved = stored.is_some_and(|mut stored| self.catch_up(&mut stored));
+        let undelivered =
+            outcome.as_ref().map_or_else(InvokeError::undelivered, InvokeOutput::undelivered);
+        self.undelivered = undelivered.iter().map(|message| message.text().to_owned()).collect();
+        let Err(error) = outcome else { return self.finish() };
+        self.turn.suspend(error.pending());
+        if error.kind() == InvokeErrorKind::Refused && !is_saved {
+            self.turn.message = None;
+        }
+        self.end = Some(match error.kind() {
+            InvokeErrorKind::Suspended if error.unsaved().is_empty() => End::Finished,
+            InvokeErrorKind::Cancelled => End::Stopped,
+            _ => End::Failed(Error::of_call(error)),
+        });
+    }
+
+    /// Takes in what a call on another replica has saved since.
+    pub(crate) fn follow(&mut self, mut stored: Stored) {
+        let same = stored.turns.iter().rfind(|turn| turn.id == self.turn.id);
+        if same.is_none_or(|same| same.items.len() < self.turn.items.len()) {
+            self.end = Some(End::Failed(Error::stale()));
+            return;
+        }
+        self.catch_up(&mut stored);
+        match stored.turns.is_empty() {
+            true => self.end_as_stored(stored.activity, &stored.pending),
+            // The session has gone on to a later turn.
+            false => self.end_as_stored(Activity::Idle, &[]),
+        }
+    }
+
+    /// Takes this turn and the earlier ones out of `stored`, and says whether it had this one.
+    fn catch_up(&mut self, stored: &mut Stored) -> bool {
+        let Some(at) = stored.turns.iter().rposition(|turn| turn.id == self.turn.id) else {
+            return false;
+        };
+        self.earlier = stored.turns.drain(..at).collect();
+        self.turn.catch_up(stored.turns.remove(0));
+        true
+    }
+
+    fn end_as_stored(&mut self, activity: Activity, pending: &[Pending]) {
+        let has_reply = self.turn.last_step().is_some() || self.turn.message.is_none();
+        match activity {
+            Activity::Running => {}
+            Activity::Abandoned if pending.is_empty() => {
+                self.end = Some(End::Failed(Error::interrupted()))
+            }
+            // The log does not say whether a call was cancelled or failed.
+            _ if !has_reply => self.end = Some(End::Stopped),
+            _ => {
+                self.turn.suspend(pending);
+                self.finish();
+            }
+        }
+    }
+
+    fn finish(&mut self) {
+        match self.turn.last_step().and_then(|step| step.finish.as_ref()) {
+            Some(Finish::Length) => {
+                self.notify("cut", "The answer met the length limit. Ask for the rest.")
+            }
+            Some(Finish::Refused) => {
+                self.notify("declined", "The model declined. Ask in another way.")
+            }
+            _ => {}
+        }
+        self.end = Some(End::Finished);
+    }
+
+    /// Changes the step that is streaming, which starts now if there is none.
+    fn stream(&mut self, change: impl FnOnce(&mut Step)) {
+        if self.turn.last_step().is_none_or(|step| step.finish.is_some()) {
+            self.turn.items.push(Item::Step(Step::default()));
+        }
+        self.turn.last_step_mut().map(change);
+    }
+
+    fn notify(&mut self, kind: &'static str, message: &str) {
+        let number = self.notice_count();
+        if self.notices.len() == MAX_NOTICES {
+            self.notices.pop_front();
+        }
+        self.notices.push_back((number, Notice { kind, message: message.to_owned() }));
+    }
+
+    pub(crate) fn notice_count(&self) -> usize {
+        self.notices.back().map_or(0, |(number, _)| number + 1)
+    }
+}
