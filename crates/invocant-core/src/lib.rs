@@ -61,7 +61,7 @@ mod unwind;
 
 pub use agent::{Agent, AgentBuilder, AgentRef};
 pub use annotations::ToolAnnotations;
-pub use call::{InvokeError, InvokeOutput};
+pub use call::{InvokeError, InvokeOutput, Turn};
 pub use context::{
     Deadline, InContext, InvokeContext, InvokeContextBuilder, Task, TaskError, WithContext,
     appendix_text, spawn, spawn_blocking, with_context, without_context,

@@ -29,6 +29,8 @@ pub enum InvokeStatus {
     Failed,
     /// It has ended, and waits in its log for an [answer](crate::Invocation::answer).
     Suspended,
+    /// It was one [`Turn`](crate::Turn) of a call that has more to do.
+    Yielded,
 }
 
 /// A signal to stop, which flows from a token to its children and never back. Clones are the same
@@ -155,7 +157,8 @@ impl Node {
             1 => InvokeStatus::Completed,
             2 => InvokeStatus::Cancelled,
             3 => InvokeStatus::Failed,
-            _ => InvokeStatus::Suspended,
+            4 => InvokeStatus::Suspended,
+            _ => InvokeStatus::Yielded,
         }
     }
 

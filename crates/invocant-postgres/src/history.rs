@@ -24,6 +24,10 @@ impl HistoryStore for PostgresStore {
         Box::pin(read::log(&self.database, read))
     }
 
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
         Box::pin(find::list(&self.database, page))
     }

@@ -36,6 +36,10 @@ impl HistoryStore for SqliteStore {
         })
     }
 
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
         let (first, limit) =
             (page.after().map(|id| format!("{id}\0")).unwrap_or_default(), page.limit());

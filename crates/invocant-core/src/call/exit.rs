@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::agent::ActiveAgent;
+use super::by_turn;
 use super::dispatch::MAX_STARTS;
 use super::outcome::Report;
 use super::prepare::real_call;
@@ -18,7 +19,9 @@ use crate::token::InvokeStatus;
 /// Records how the tools and the call ended. Doing so twice does no harm.
 pub(super) fn close_log(agent: Option<&mut ActiveAgent>, run: &mut Run) {
     let Some(agent) = agent.filter(|_| run.is_admitted) else { return };
-    if run.journal.state().status != Status::Running {
+    let has_yielded =
+        run.context().token().is_some_and(|token| token.status() == InvokeStatus::Yielded);
+    if has_yielded || run.journal.state().status != Status::Running {
         return;
     }
     close_batch(agent, run);
@@ -26,6 +29,7 @@ pub(super) fn close_log(agent: Option<&mut ActiveAgent>, run: &mut Run) {
         // The call has its error already, and the next one reports an agent that is missing.
         let _ = agent.follow_handoff(call, &run.reporter);
     }
+    by_turn::record_usage(run);
     let last = if run.journal.state().batch.is_waiting() {
         Fact::Suspended { used: Arc::new(run.context().metrics()) }
     } else {
@@ -43,9 +47,11 @@ fn close_batch(agent: &ActiveAgent, run: &mut Run) {
             run.journal.record(Fact::ChildrenWait { index, children });
         }
     }
+    // A turn may be stopped only to be tried again elsewhere.
+    let is_turn = run.input.turn.is_some();
     let can_go_on = |slot: &Slot| match slot.progress {
         _ if !keeps_facts => false,
-        Progress::New => slot.approval.is_some(),
+        Progress::New => is_turn || slot.approval.is_some(),
         Progress::Started => {
             let tool = agent.tool(real_call(agent, &slot.call).name());
             slot.starts < MAX_STARTS && tool.is_some_and(|tool| tool.0.is_idempotent)
@@ -106,7 +112,8 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
         left_over.drain(..).for_each(|message| run.journal.push_after_batch(message));
     }
     left_over.extend(unchecked.map(Message::user));
-    run.reporter.context.steering().put_back(run.inbox.take_all());
+    let handed_back = [by_turn::refused(run), run.inbox.take_all()].concat();
+    run.reporter.context.steering().put_back(handed_back);
     let stored_end =
         if run.options.uses_history { &run.journal.messages[confirmed..] } else { &[] };
     let unsaved = [stored_end, &left_over].concat();
@@ -125,6 +132,7 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
         undelivered: Vec::new(),
         unsaved,
         pending,
+        steered: by_turn::steered(run),
         last_reply: run.last_reply,
         text,
         agent_id: agent.map(|agent| agent.agent.0.id.clone()),

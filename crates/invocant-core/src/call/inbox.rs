@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::agent::ActiveAgent;
+use super::by_turn;
 use super::run::Run;
 use crate::context::InvokeContext;
 use crate::error::{Failure, Refusal};
@@ -48,11 +49,25 @@ pub(super) async fn check_first(named: &ActiveAgent, run: &mut Run) -> Result<()
 
 /// Lets in all steering messages, and says whether any has entered.
 pub(super) async fn admit_steering(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
+    let has_any = run.input.turn.is_some() && Box::pin(admit_from_turn(agent, run)).await?;
     run.inbox.unchecked.extend(run.reporter.context.steering().drain());
     if let Some(supplied) = &run.options.supplied {
         run.inbox.unchecked.extend(supplied.steering().drain());
     }
-    if run.inbox.unchecked.is_empty() { Ok(false) } else { Box::pin(deliver(agent, run)).await }
+    Ok((!run.inbox.unchecked.is_empty() && Box::pin(deliver(agent, run)).await?) || has_any)
+}
+
+/// Lets in those of a turn's steering messages that the log has not counted. Each is saved together
+/// with its count.
+async fn admit_from_turn(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
+    let mut has_any = false;
+    while let Some(message) = by_turn::next_steer(run) {
+        let checked = check(agent, message).await;
+        by_turn::count_steer(run, checked.is_err());
+        has_any |= enter(run, checked).is_ok();
+        run.end_step().await?;
+    }
+    Ok(has_any)
 }
 
 /// Lets in the steering messages, or else one follow-up. With neither it closes the call's queues,
@@ -61,6 +76,9 @@ pub(super) async fn admit_next_or_close(
     agent: &ActiveAgent,
     run: &mut Run,
 ) -> Result<bool, Failure> {
+    if run.input.turn.is_some() && admit_steering(agent, run).await? {
+        return Ok(true);
+    }
     let is_empty =
         |context: &InvokeContext| context.steering().is_empty() && context.followup().is_empty();
     while !(run.options.supplied.as_ref().is_none_or(is_empty)
@@ -85,14 +103,9 @@ async fn deliver(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     while let Some(message) = run.inbox.unchecked.front() {
         let checked = check(agent, message.clone()).await;
         let message = run.inbox.unchecked.pop_front();
-        match checked {
-            Ok(content) => {
-                run.reporter.emit(|| EventKind::Delivered { content: content.clone() });
-                run.journal.push(Message::user(content));
-                has_any = true;
-            }
+        match enter(run, checked) {
+            Ok(()) => has_any = true,
             Err(refusal) => {
-                run.reporter.emit(|| EventKind::Refused { reason: refusal.to_string() });
                 run.inbox.refused.extend(message);
                 if run.inbox.refused.len() > MAX_REFUSED {
                     return Err(refusal.into());
@@ -101,6 +114,15 @@ async fn deliver(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
         }
     }
     Ok(has_any)
+}
+
+fn enter(run: &mut Run, checked: Result<Content, Refusal>) -> Result<(), Refusal> {
+    let content = checked.inspect_err(|refusal| {
+        run.reporter.emit(|| EventKind::Refused { reason: refusal.to_string() });
+    })?;
+    run.reporter.emit(|| EventKind::Delivered { content: content.clone() });
+    run.journal.push(Message::user(content));
+    Ok(())
 }
 
 async fn check(agent: &ActiveAgent, mut message: Content) -> Result<Content, Refusal> {

@@ -8,6 +8,7 @@
 //! | `start` | reads the log, and begins a new call or resumes the last one |
 //! | `turns` | the loop: asks the state what is next, does it, and records what happened |
 //! | `request`, `dispatch` | one request to the model; one batch of tools |
+//! | `by_turn` | stops the loop after one turn, for a workflow engine |
 //! | `exit` | closes the log, however the loop ended |
 //! | `journal`, `session` | the log in memory; its way to the store |
 //!
@@ -16,6 +17,7 @@
 
 mod agent;
 mod answers;
+mod by_turn;
 mod dispatch;
 mod exit;
 mod inbox;
@@ -41,6 +43,7 @@ use std::task::{Context, Poll};
 use tracing::Span;
 
 pub(crate) use agent::ActiveAgent;
+pub use by_turn::Turn;
 pub(crate) use outcome::claim;
 pub use outcome::{InvokeError, InvokeOutput};
 pub(crate) use output::OutputMode;
@@ -135,8 +138,9 @@ impl Call {
         let error = outcome.as_ref().err();
         if !self.span.is_disabled() {
             trace::record_metrics(&self.span, &self.run.context().metrics());
-            // A call that waits for an answer has done nothing wrong.
-            let fault = error.filter(|error| error.kind() != InvokeErrorKind::Suspended);
+            // A call that waits for an answer or for its next turn has done nothing wrong.
+            let waits = [InvokeErrorKind::Suspended, InvokeErrorKind::Yielded];
+            let fault = error.filter(|error| !waits.contains(&error.kind()));
             fault.inspect(|error| trace::record_error(&self.span, &error.kind().label()));
         }
         self.span = Span::none();
@@ -168,6 +172,9 @@ pub(crate) fn settle(
         Ok(()) => (InvokeStatus::Completed, "the call has ended"),
         Err(failure) if failure.kind == InvokeErrorKind::Suspended => {
             (InvokeStatus::Suspended, "the call is suspended")
+        }
+        Err(failure) if failure.kind == InvokeErrorKind::Yielded => {
+            (InvokeStatus::Yielded, "the turn is over")
         }
         Err(_) => (InvokeStatus::Failed, "the call has failed"),
     };

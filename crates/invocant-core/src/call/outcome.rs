@@ -24,6 +24,7 @@ pub(super) struct Report {
     pub(super) undelivered: Vec<Content>,
     pub(super) unsaved: Vec<Message>,
     pub(super) pending: Vec<Pending>,
+    pub(super) steered: Option<u64>,
     /// The index of the message that ends the answer.
     pub(super) last_reply: Option<usize>,
     /// The answer, if it is more than the text of that message.
@@ -116,6 +117,12 @@ impl<T> InvokeOutput<T> {
     /// steering first, then follow-ups.
     pub fn undelivered(&self) -> &[Content] {
         &self.report.undelivered
+    }
+
+    /// For a [`Turn`](crate::Turn): how many of the steering messages of all turns the call has
+    /// taken. `None` if the session's log does not have the call as its last.
+    pub fn steered(&self) -> Option<u64> {
+        self.report.steered
     }
 }
 
@@ -221,6 +228,12 @@ impl InvokeError {
     /// steering first, then follow-ups.
     pub fn undelivered(&self) -> &[Content] {
         &self.report.undelivered
+    }
+
+    /// For a [`Turn`](crate::Turn): how many of the steering messages of all turns the call has
+    /// taken. `None` if the session's log does not have the call as its last.
+    pub fn steered(&self) -> Option<u64> {
+        self.report.steered
     }
 }
 

@@ -78,6 +78,10 @@ impl Registry {
         }
     }
 
+    pub(crate) fn is_restricted(&self) -> bool {
+        self.local_shard().state.lock().admission > Admission::All
+    }
+
     pub(crate) fn running(&self) -> Vec<(CallId, CancellationToken)> {
         let of = |shard: &Arc<Shard>| {
             Vec::from_iter(shard.state.lock().calls.iter().map(|(_, call)| call.clone()))

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tracing::Span;
 
+use super::by_turn::Turn;
 use super::inbox::Inbox;
 use super::journal::Journal;
 use super::output::OutputMode;
@@ -56,6 +57,7 @@ pub(crate) struct Input {
     pub(crate) message_id: Option<Arc<str>>,
     pub(crate) notes: Vec<String>,
     pub(crate) answers: Vec<(String, Verdict)>,
+    pub(crate) turn: Option<Box<Turn>>,
 }
 
 /// What a tool call has in this process, beside its place in the log.

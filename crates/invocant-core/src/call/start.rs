@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::agent::ActiveAgent;
 use super::answers::{Answers, check_edits, new_answers};
+use super::by_turn;
 use super::dispatch::run_tools;
 use super::journal::Journal;
 use super::run::Run;
@@ -24,7 +25,9 @@ pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Fai
     if let (true, Some(store), Some(id)) =
         (run.options.uses_history, &shared.history, context.session())
     {
-        let open = OpenSession::open(&**store, id, shared.loads_whole_history, &run.reporter);
+        // A long call would otherwise read all of its earlier turns in each one.
+        let loads_all = shared.loads_whole_history && run.input.turn.is_none();
+        let open = OpenSession::open(&**store, id, loads_all, &run.reporter);
         let (session, conversation) = Box::pin(open).await?;
         run.journal = Journal::unread(conversation);
         run.journal.ledger.session = Some(session);
@@ -82,6 +85,7 @@ pub(super) async fn start(
     }
     let goes_on = match state.status {
         Status::None => false,
+        _ if by_turn::is_continuing(run) => true,
         Status::Running | Status::Suspended => true,
         Status::Stopped => state.is_unanswered(),
         Status::Completed => is_repeat && !state.is_unanswered(),
@@ -144,6 +148,7 @@ fn new_record(agent: &ActiveAgent, run: &Run) -> CallRecord {
         continuations: 0,
         has_replied: false,
         is_past_last_turn: false,
+        turn: by_turn::new_record(run),
     }
 }
 
@@ -160,7 +165,9 @@ fn plan_resume(
     answers: &Answers,
 ) -> Result<(ActiveAgent, CallRecord), Failure> {
     let (state, own) = (run.journal.state(), new_record(named, run));
-    let has_ended = state.status == Status::Stopped && !state.batch.is_open();
+    // A turn that was stopped or failed has not ended its call, which the next attempt goes on with.
+    let was_stopped = state.status == Status::Stopped && !by_turn::is_continuing(run);
+    let has_ended = was_stopped && !state.batch.is_open();
     if own.hooks < last.hooks && !has_ended {
         return Err(InvokeErrorKind::InvalidInput.because(
             "the call had hooks that this one lacks, and it never goes on with fewer checks: give \
@@ -189,7 +196,7 @@ fn plan_resume(
         call.output = own.output;
     }
     // A call that was cancelled or failed is tried afresh, or one that met a limit could not be.
-    if state.status == Status::Stopped {
+    if was_stopped {
         (call.used, call.budget, call.turns_left) = (None, own.budget, own.turns_left);
         (call.repairs, call.continuations) = (0, 0);
         (call.has_replied, call.is_past_last_turn) = (false, false);
@@ -216,6 +223,7 @@ fn resume(
     let meter = &run.context().parts().meter;
     meter.resume(call.used.as_deref().copied().unwrap_or_default(), call.budget);
     call.budget = meter.budget();
+    call.turn = by_turn::new_record(run).or(call.turn);
     let had_output =
         run.journal.state().call.as_ref().is_some_and(|last| last.output == call.output);
     run.output.resume(&call.output, had_output, agent.model());

@@ -7,7 +7,7 @@ use super::dispatch::run_tools;
 use super::output::Judgement;
 use super::request::{View, ask_model, compact};
 use super::run::{Run, check};
-use super::{inbox, start};
+use super::{by_turn, inbox, start};
 use crate::error::{Failure, InvokeErrorKind};
 use crate::log::{Fact, Next, Prompted};
 use crate::message::Message;
@@ -19,22 +19,40 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Fa
     if run.output.is_compaction() {
         return Box::pin(compact(agent, run)).await;
     }
+    by_turn::find_call(run).await?;
     inbox::check_first(agent, run).await?;
+    // A turn only saves its answers, so that whoever gave them soon hears whether they hold.
+    let only_answers = by_turn::is_continuing(run) && !run.input.answers.is_empty();
     start::start(agent, run, has_run).await?;
+    if only_answers {
+        run.end_step().await?;
+        return Err(by_turn::yielded());
+    }
     let mut view = View::default();
     loop {
         match run.journal.state().next() {
             Next::AskModel => {
                 add_loop_messages(agent, run);
+                let yields = by_turn::is_over(run);
+                if yields {
+                    by_turn::record_usage(run);
+                }
                 run.end_step().await?;
                 run.reporter.give_way().await;
                 if inbox::admit_steering(agent, run).await? {
                     run.end_step().await?;
                 }
                 check(run.context())?;
+                if yields {
+                    return Err(by_turn::yielded());
+                }
+                by_turn::note_work(run);
                 ask_model(agent, run, &mut view).await?;
             }
-            Next::RunTools => Box::pin(run_tools(agent, run)).await?,
+            Next::RunTools => {
+                by_turn::note_work(run);
+                Box::pin(run_tools(agent, run)).await?;
+            }
             Next::CheckAnswer => {
                 if accept_answer(agent, run)? {
                     run.end_step().await?;
@@ -74,7 +92,10 @@ fn accept_answer(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
         None => Judgement::Done,
     };
     match judgement {
-        Judgement::Done => run.journal.record(Fact::Ended { is_completed: true }),
+        Judgement::Done => {
+            by_turn::record_usage(run);
+            run.journal.record(Fact::Ended { is_completed: true });
+        }
         Judgement::Ask(reason, question) => {
             if let Some(answer) = answer.filter(|_| was_streamed && reason == Prompted::Repair) {
                 run.reporter.take_back(answer.text());

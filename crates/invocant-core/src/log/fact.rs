@@ -114,6 +114,19 @@ pub(crate) struct CallRecord {
     pub(crate) has_replied: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_past_last_turn: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) turn: Option<TurnRecord>,
+}
+
+/// What lets any turn of a call that runs turn by turn be tried again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TurnRecord {
+    pub(crate) key: String,
+    /// How many of the engine's steering messages the call has taken.
+    pub(crate) steered: u64,
+    /// The numbers of those that a guardrail refused, until the engine has heard of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) refused: Vec<u64>,
 }
 
 /// Enough to find an agent again. The agent itself, with its keys and hooks, is never stored.

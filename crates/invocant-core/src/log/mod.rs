@@ -13,6 +13,7 @@
 //!
 //! The serde form of all of this is a stored format, which `docs/format.md` describes.
 
+mod answer_form;
 mod batch;
 mod conversation;
 mod cut;
@@ -30,7 +31,7 @@ pub(crate) use entry::Kind;
 pub use entry::{Entry, Log, SessionStatus};
 pub(crate) use fact::{
     AgentRecord, BatchId, CallRecord, Checkpoint, ChildLog, Fact, HookSource, LoadedSkill,
-    OutputRecord, Prompted, Status,
+    OutputRecord, Prompted, Status, TurnRecord,
 };
 pub(crate) use pending::Verdict;
 pub use pending::{Answer, Pending};

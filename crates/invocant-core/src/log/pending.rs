@@ -66,6 +66,10 @@ impl fmt::Debug for Pending {
 }
 
 /// The answer to a [`Pending`] request, for [`Invocation::answer`](crate::Invocation::answer).
+///
+/// Its serde form is `{"approve":true}` with optional `arguments`, `{"approve":false}` with an
+/// optional `reason`, `{"result":..}` with any JSON, `{"content":..}` with a [`Content`], or
+/// `{"error":".."}`.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Answer(pub(crate) Verdict);
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::agent::AgentRef;
 use crate::agent::prompt::Variables;
-use crate::call::{Input, Overrides};
+use crate::call::{Input, Overrides, Turn};
 use crate::context::{Extensions, InvokeContext};
 use crate::event::{Chunk, Event};
 use crate::list::List;
@@ -143,6 +143,12 @@ impl Invocation {
     /// ```
     pub fn answer(mut self, id: impl Into<String>, answer: Answer) -> Self {
         self.0.input.answers.push((id.into(), answer.0));
+        self
+    }
+
+    /// Runs only one [`Turn`] of the call. That needs a session, and a store that keeps the log.
+    pub fn turn(mut self, turn: Turn) -> Self {
+        self.0.input.turn = Some(Box::new(turn));
         self
     }
 

@@ -38,6 +38,11 @@ impl ShutdownReport {
 }
 
 impl Runtime {
+    /// Whether [`shutdown`](Self::shutdown) has been called.
+    pub fn is_shutting_down(&self) -> bool {
+        self.0.registry.is_restricted()
+    }
+
     /// Refuses new calls from now on. The future waits up to `grace` for running calls, cancels the
     /// rest, and waits up to six seconds more.
     ///

@@ -42,6 +42,12 @@ pub trait HistoryStore: Send + Sync + 'static {
         unsupported("HistoryStore::read_log")
     }
 
+    /// Whether the store keeps the [log](Self::read_log) where it outlives this process and others
+    /// can read it. The default is `false`, so a wrapper around another store passes this on.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
     /// The ids of the sessions that have messages, in byte order.
     fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>>;
 
@@ -143,6 +149,10 @@ impl<S: HistoryStore + ?Sized> HistoryStore for Arc<S> {
 
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
         (**self).read_log(read)
+    }
+
+    fn is_shared(&self) -> bool {
+        (**self).is_shared()
     }
 
     fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {

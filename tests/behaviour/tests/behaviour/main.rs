@@ -2,6 +2,7 @@
 
 mod approvals;
 mod budgets;
+mod by_turn;
 mod cancellation;
 mod children;
 mod content;

@@ -1,0 +1,231 @@
+//! A call that an engine runs one turn at a time, and may run any turn of twice.
+
+use invocant::store::{HistoryStore, InMemoryStore, Session};
+
+use crate::prelude::*;
+
+everywhere!(
+    each_turn_makes_one_request_and_the_counts_go_on,
+    the_turn_limit_and_the_budget_hold_across_turns_and_retries,
+    a_turn_that_is_run_again_adds_nothing_twice_and_gets_the_same_answer,
+    a_steer_reopens_a_completed_call_only_while_it_has_turns,
+    a_refused_steer_comes_back_from_each_attempt_and_from_no_later_turn,
+    a_cancelled_turn_leaves_its_unstarted_tools_to_the_next_attempt,
+    a_turn_saves_an_answer_and_the_next_acts_on_it,
+    a_stopped_call_frees_its_session_of_what_waited,
+    a_turn_never_goes_on_with_another_call,
+    a_follow_up_from_a_tool_is_not_lost_between_turns,
+    a_turn_with_nowhere_to_keep_its_log_is_refused,
+);
+
+fn stored(host: &Host, agent: AgentBuilder) -> (Runtime, Arc<InMemoryStore>) {
+    let store = Arc::new(InMemoryStore::new());
+    let runtime = host.builder().agent(agent.build().unwrap()).history(store.clone());
+    (runtime.build().unwrap(), store)
+}
+
+fn first() -> Turn {
+    Turn::new("key")
+}
+
+fn next() -> Turn {
+    first().after(Some(0))
+}
+
+fn run(runtime: &Runtime, turn: Turn) -> InvokeFuture {
+    runtime.invoke(go().session_id("ada").turn(turn))
+}
+
+async fn kind_of(call: InvokeFuture) -> InvokeErrorKind {
+    call.await.unwrap_err().kind()
+}
+
+async fn each_turn_makes_one_request_and_the_counts_go_on(host: Host) {
+    let model = script![calls(&["a", "a"]), calls(&["a"]), done()];
+    let (runtime, store) = stored(&host, agent(model).tool(named("a")));
+    for (turn, counts) in [(first(), (1, 2)), (next(), (2, 3))] {
+        let call = run(&runtime, turn);
+        let (control, error) = (call.control(), call.await.unwrap_err());
+        assert_eq!(
+            (error.kind(), control.status()),
+            (InvokeErrorKind::Yielded, InvokeStatus::Yielded)
+        );
+        assert_eq!((error.metrics().llm_calls(), error.metrics().tool_calls()), counts);
+        assert_eq!(error.steered(), Some(0));
+    }
+    let output = run(&runtime, next()).await.unwrap();
+    assert_eq!((output.metrics().llm_calls(), output.metrics().tool_calls()), (3, 3));
+    let saved = store.read(Session::new("ada")).await.unwrap();
+    assert_eq!(texts(&saved), ["Go.", "", "a", "a", "", "a", "Done."]);
+}
+
+async fn the_turn_limit_and_the_budget_hold_across_turns_and_retries(host: Host) {
+    for (turns, requests, limit) in
+        [(2, 9, InvokeErrorKind::MaxTurns), (9, 2, InvokeErrorKind::Budget)]
+    {
+        let model = ScriptedModel::from_fn(|_| calls(&["a"])).recording();
+        let (runtime, _) = stored(&host, agent(model.clone()).tool(named("a")).max_turns(turns));
+        let mut kinds = Vec::new();
+        for _ in 0..5 {
+            let invocation = go().session_id("ada").budget(Budget::new().llm_calls(requests));
+            kinds.push(kind_of(runtime.invoke(invocation.turn(first()))).await);
+        }
+        assert_eq!((&kinds[2..], model.requests().len()), (&[limit; 3][..], 2));
+    }
+}
+
+async fn a_turn_that_is_run_again_adds_nothing_twice_and_gets_the_same_answer(host: Host) {
+    let steps =
+        std::sync::Mutex::new(vec![Step::from(done()), calls(&["a"]).into(), refusal().into()]);
+    let model = ScriptedModel::from_fn(move |_| steps.lock().unwrap().pop().unwrap());
+    let (runtime, _) = stored(&host, agent(model).tool(named("a")));
+    let attempt = |steering: &[&str]| {
+        let turn = first().steering(steering.iter().copied());
+        runtime.invoke(go().session_id("ada").note("Noon.").turn(turn))
+    };
+    assert_eq!(kind_of(attempt(&["Left."])).await, InvokeErrorKind::Model);
+    assert_eq!(kind_of(attempt(&["Left."])).await, InvokeErrorKind::Yielded);
+    for _ in 0..2 {
+        let output = attempt(&["Left.", "Right."]).await.unwrap();
+        assert_eq!(
+            texts(output.conversation()),
+            ["Go.", "Noon.", "Left.", "", "a", "Right.", "Done."]
+        );
+        assert_eq!((output.text(), output.steered()), ("Done.", Some(2)));
+        assert_eq!(output.metrics().llm_calls(), 3);
+    }
+}
+
+async fn a_steer_reopens_a_completed_call_only_while_it_has_turns(host: Host) {
+    let (runtime, _) = stored(&host, agent(script![done(), Reply::text("Again.")]).max_turns(2));
+    run(&runtime, first()).await.unwrap();
+    let output = run(&runtime, next().steering(["More."])).await.unwrap();
+    assert_eq!((output.text(), output.steered()), ("Again.", Some(1)));
+    let output = run(&runtime, first().after(Some(1)).steering(["Late."])).await.unwrap();
+    assert_eq!((output.text(), output.steered()), ("Again.", Some(1)));
+    assert_eq!(texts(output.conversation()), ["Go.", "Done.", "More.", "Again."]);
+}
+
+async fn a_refused_steer_comes_back_from_each_attempt_and_from_no_later_turn(host: Host) {
+    let polite = Guardrail::new(|message: Content| async move {
+        if message.text() == "Rude." { Err(Refusal::new("be polite")) } else { Ok(message) }
+    });
+    let (runtime, _) = stored(&host, agent(script![done()]).guardrail(polite));
+    for steering in [&["Rude.", "Kind."][..], &["Rude.", "Kind."], &["Rude.", "Kind.", "Rude."]] {
+        let output = run(&runtime, first().steering(steering.iter().copied())).await.unwrap();
+        assert_eq!(texts(output.conversation()), ["Go.", "Kind.", "Done."]);
+        assert_eq!(output.steered(), Some(steering.len() as u64));
+        assert_eq!(output.undelivered(), vec![Content::from("Rude."); steering.len() - 1]);
+    }
+    assert_eq!(run(&runtime, first().after(Some(3))).await.unwrap().undelivered(), []);
+}
+
+async fn a_cancelled_turn_leaves_its_unstarted_tools_to_the_next_attempt(host: Host) {
+    let started = Signal::default();
+    let agent =
+        agent(script![calls(&["stuck", "a"])]).tools([stuck(&started).sequential(), named("a")]);
+    let (runtime, _) = stored(&host, agent);
+    let mut call = run(&runtime, first());
+    started.drive(&mut call).await;
+    call.control().cancel();
+    assert_eq!(kind_of(call).await, InvokeErrorKind::Cancelled);
+    let error = run(&runtime, first()).await.unwrap_err();
+    assert_eq!(
+        (error.kind(), results(error.conversation())),
+        (InvokeErrorKind::Yielded, vec![INTERRUPTED, "a"])
+    );
+    assert_eq!(error.metrics().llm_calls(), 1);
+}
+
+async fn a_turn_saves_an_answer_and_the_next_acts_on_it(host: Host) {
+    let (runtime, _) = stored(&host, calling(named("a").needs_approval()));
+    run(&runtime, first()).await.unwrap_err();
+    let suspended = run(&runtime, first()).await.unwrap_err();
+    assert_eq!((suspended.kind(), suspended.steered()), (InvokeErrorKind::Suspended, Some(0)));
+    let answer = |answer| {
+        runtime
+            .invoke(go().session_id("ada").turn(next()).answer(suspended.pending()[0].id(), answer))
+    };
+    for _ in 0..2 {
+        let error = answer(Answer::approve()).await.unwrap_err();
+        assert_eq!(
+            (error.kind(), results(error.conversation())),
+            (InvokeErrorKind::Yielded, vec![NOT_RUN])
+        );
+    }
+    assert_eq!(kind_of(answer(Answer::deny("No."))).await, InvokeErrorKind::InvalidAnswer);
+    assert_eq!(kind_of(run(&runtime, next())).await, InvokeErrorKind::Yielded);
+    assert_eq!(
+        texts(run(&runtime, next()).await.unwrap().conversation()),
+        ["Go.", "", "a", "Done."]
+    );
+}
+
+async fn a_stopped_call_frees_its_session_of_what_waited(host: Host) {
+    let (runtime, _) = stored(&host, calling(named("a").needs_approval()));
+    let never_begun = run(&runtime, first().stop()).await.unwrap_err();
+    assert_eq!((never_begun.kind(), never_begun.steered()), (InvokeErrorKind::Cancelled, None));
+    assert_eq!(
+        kind_of(run(&runtime, first().steering(["Left."]))).await,
+        InvokeErrorKind::Suspended
+    );
+    let stopped = run(&runtime, first().stop()).await.unwrap_err();
+    assert_eq!((stopped.kind(), stopped.steered()), (InvokeErrorKind::Cancelled, Some(1)));
+    assert_eq!(stopped.metrics().llm_calls(), 1);
+    let output = runtime.invoke(go().session_id("ada")).await.unwrap();
+    assert_eq!(texts(output.conversation()), ["Go.", "Left.", "", NOT_RUN, "Go.", "Done."]);
+}
+
+async fn a_turn_never_goes_on_with_another_call(host: Host) {
+    let (runtime, store) = stored(&host, calling(named("a")));
+    assert_eq!(kind_of(run(&runtime, first())).await, InvokeErrorKind::Yielded);
+    runtime.invoke(Invocation::new("agent", "Other.").session_id("ada")).await.unwrap();
+    for turn in [first(), next(), next().stop()] {
+        assert_eq!(kind_of(run(&runtime, turn)).await, InvokeErrorKind::Superseded);
+    }
+    let saved = store.read(Session::new("ada")).await.unwrap();
+    assert_eq!(texts(&saved), ["Go.", "", "a", "Other.", "Done."]);
+}
+
+async fn a_follow_up_from_a_tool_is_not_lost_between_turns(host: Host) {
+    let remind = tool("remind", &(), |()| async {
+        InvokeContext::current().followup().push("Later.").unwrap();
+        Ok("noted".to_owned())
+    });
+    let (runtime, _) =
+        stored(&host, agent(script![calls(&["remind"]), done(), done()]).tool(remind));
+    assert_eq!(kind_of(run(&runtime, first())).await, InvokeErrorKind::Yielded);
+    let output = run(&runtime, next()).await.unwrap();
+    assert_eq!(texts(output.conversation()), ["Go.", "", "noted", "Done.", "Later.", "Done."]);
+}
+
+async fn a_turn_with_nowhere_to_keep_its_log_is_refused(host: Host) {
+    let ((with_store, _), without) =
+        (stored(&host, agent(script![done()])), host.runtime(agent(script![done()])));
+    assert!(!with_store.history().unwrap().is_shared());
+    for call in [with_store.invoke(go().turn(first())), run(&without, first())] {
+        let error = call.await.unwrap_err();
+        assert!(error.to_string().contains("needs a session id, and a history store"), "{error}");
+    }
+}
+
+#[test]
+fn an_answer_can_travel_as_json() {
+    let forms = [
+        (json!({"approve": true}), Answer::approve()),
+        (json!({"approve": true, "arguments": {"a": 1}}), Answer::approve_with(r#"{"a":1}"#)),
+        (json!({"approve": false, "reason": "No."}), Answer::deny("No.")),
+        (json!({"result": "Oslo"}), Answer::result("Oslo")),
+        (json!({"result": [1]}), Answer::result("[1]")),
+        (json!({"error": "Lost."}), Answer::error("Lost.")),
+    ];
+    for (form, answer) in forms {
+        assert_eq!(serde_json::from_value::<Answer>(form).unwrap(), answer);
+        assert_eq!(serde_json::from_value::<Answer>(json!(answer)).unwrap(), answer);
+    }
+    for form in
+        [json!({}), json!({"approve": true, "error": ""}), json!({"approve": true, "args": {}})]
+    {
+        assert!(serde_json::from_value::<Answer>(form).is_err());
+    }
+}
