@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prints the table of costs in docs/providers.md. Run it from the repository's root, with valgrind.
+# Prints what an exchange costs on three protocols. Run it from the repository's root, with valgrind.
 # Instructions are those of the exchange. Allocations and heap are those of the whole process.
 set -euo pipefail
 

@@ -42,7 +42,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `tokio`, `smol` | that [`executor`], and with a provider its HTTP transport |
-//! | `openai`, `anthropic` | those models, in `providers` |
+//! | `openai`, `anthropic`, `gemini`, `bedrock` | those models, in `providers` |
 //! | `fs` | a workspace with file tools, and `SKILL.md` folders |
 //! | `sqlite`, `postgres` | that [`store`] |
 //! | `mcp` | MCP servers as tools |
@@ -82,7 +82,7 @@ pub use invocant_jsonschema::JsonSchemaValidator;
 #[cfg(feature = "mcp")]
 #[doc(inline)]
 pub use invocant_mcp as mcp;
-#[cfg(any(feature = "openai", feature = "anthropic"))]
+#[cfg(any(feature = "openai", feature = "anthropic", feature = "gemini", feature = "bedrock"))]
 #[doc(inline)]
 pub use invocant_providers as providers;
 #[cfg(feature = "ui")]

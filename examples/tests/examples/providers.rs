@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use std::sync::mpsc::{Receiver, channel};
 use std::thread;
 
+use invocant_strict_mock::Loopback;
 use serde_json::{Value, json};
 
 use crate::process::{Process, example};
@@ -72,4 +73,59 @@ fn quickstart_ends_well_with_a_model_that_calls_no_tool() {
     let ended = Process::start(&mut command).finish();
     assert!(ended.output().starts_with("Using the model tiny.\nCould not steer"), "{ended:?}");
     assert_eq!(ended.output().matches("No idea.").count(), 2, "{ended:?}");
+}
+
+/// Each provider, a current model of its vendor, the variable for its URL, and that URL's path.
+pub const PROVIDERS: [(&str, &str, &str, &str); 5] = [
+    ("openai-chat", "gpt-5.5", "OPENAI_BASE_URL", "/v1"),
+    ("openai-responses", "gpt-6.2-sol", "OPENAI_BASE_URL", "/v1"),
+    ("anthropic", "claude-sonnet-5-6", "ANTHROPIC_BASE_URL", "/v1"),
+    ("gemini", "gemini-3.8-flash", "GOOGLE_GEMINI_BASE_URL", ""),
+    ("bedrock", "global.anthropic.claude-sonnet-5-6", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", ""),
+];
+
+#[test]
+fn chat_runs_a_tool_loop_on_every_protocol_against_the_strict_mock() {
+    let server = Loopback::start().unwrap();
+    for (provider, model, _, path) in PROVIDERS {
+        let (url, name) = (format!("{}{path}", server.origin), format!("{provider}/{model}"));
+        for flags in
+            [&["--provider", provider, "--model", model][..], &["--model", &name, "--no-stream"]]
+        {
+            let mut command =
+                example("chat", &["What is 17 plus 25?", "--json", "--base-url", &url]);
+            command.envs([
+                ("GEMINI_API_KEY", "secret-1"),
+                ("AWS_ACCESS_KEY_ID", "secret-2"),
+                ("AWS_SECRET_ACCESS_KEY", "s"),
+            ]);
+            let ended = Process::start(command.args(flags)).finish();
+            assert_eq!(ended.end(0, "completed")["text"], "The tool says 42.");
+            let [_, (head, request)] = &server.take_requests()[..] else { panic!("{ended:?}") };
+            assert_eq!((&*request.model, request.streams), (model, flags.len() == 4));
+            assert_eq!(head.contains("x-goog-api-key: secret-1"), provider == "gemini");
+            assert_eq!(
+                head.contains("AWS4-HMAC-SHA256 Credential=secret-2/"),
+                provider == "bedrock"
+            );
+        }
+    }
+}
+
+#[test]
+fn quickstart_runs_on_every_protocol_against_the_strict_mock() {
+    let server = Loopback::start().unwrap();
+    for (provider, model, variable, path) in PROVIDERS {
+        let mut command = example("quickstart", &[]);
+        command.env("INVOCANT_MODEL", format!("{provider}/{model}"));
+        let ended =
+            Process::start(command.env(variable, format!("{}{path}", server.origin))).finish();
+        let (alice, bob) = ended.output().split_once("Cancelled bob's call.").expect(&ended.stdout);
+        assert!(
+            alice.contains("order 7 of alice") && alice.contains("Please be brief."),
+            "{alice}"
+        );
+        assert!(bob.contains("interrupted") && !bob.contains("alice"), "{bob}");
+        assert!(server.take_requests().len() >= 4);
+    }
 }

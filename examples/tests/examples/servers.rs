@@ -6,6 +6,7 @@ use rustix::process::Signal;
 
 use crate::client::{ALICE, BOB, Service, command};
 use crate::process::{Process, chat, example};
+use crate::providers::PROVIDERS;
 
 fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("{name} is not set"))
@@ -30,13 +31,20 @@ fn a_real_model_calls_add_on_every_provider_streamed_and_not() {
 
 #[test]
 #[ignore = "needs the model server in MODEL_SERVER"]
-fn quickstart_runs_on_a_real_model() {
-    let mut command = example("quickstart", &[]);
-    command.env("OPENAI_BASE_URL", variable("MODEL_SERVER") + "/v1");
-    let ended = Process::start(command.env("OPENAI_MODEL", "smollm2-135m")).finish();
-    let (alice, bob) = ended.output().split_once("Cancelled bob's call.").expect(&ended.stdout);
-    assert!(alice.contains("order 7 of alice") && alice.contains("Please be brief."), "{alice}");
-    assert!(bob.contains("interrupted") && !bob.contains("alice"), "{bob}");
+fn quickstart_runs_on_a_real_model_on_three_protocols() {
+    for (provider, _, url_variable, path) in &PROVIDERS[..3] {
+        let mut command = example("quickstart", &[]);
+        command.env(url_variable, variable("MODEL_SERVER") + path);
+        let ended =
+            Process::start(command.env("INVOCANT_MODEL", format!("{provider}/smollm2-135m")))
+                .finish();
+        let (alice, bob) = ended.output().split_once("Cancelled bob's call.").expect(&ended.stdout);
+        assert!(
+            alice.contains("order 7 of alice") && alice.contains("Please be brief."),
+            "{alice}"
+        );
+        assert!(bob.contains("interrupted") && !bob.contains("alice"), "{bob}");
+    }
 }
 
 #[test]
