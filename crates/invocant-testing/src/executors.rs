@@ -105,7 +105,10 @@ async fn works_from_anywhere(executor: &Shared) -> bool {
             inner.spawn(Job::new(inner.sleep(SHORT).map(move |()| done.cancel())));
         }));
     };
-    if thread::scope(|scope| scope.spawn(spawn_twice).join()).is_err() {
+    if cfg!(all(target_family = "wasm", target_os = "unknown")) {
+        // There is no other thread.
+        spawn_twice();
+    } else if thread::scope(|scope| scope.spawn(spawn_twice).join()).is_err() {
         return false;
     }
     done.cancelled().await;

@@ -42,6 +42,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `tokio`, `smol` | that [`executor`], and with a provider its HTTP transport |
+//! | `wasm` | the executor for a browser or a worker, and with a provider `FetchTransport` |
 //! | `openai`, `anthropic`, `gemini`, `bedrock` | those models, in `providers` |
 //! | `fs` | a workspace with file tools, and `SKILL.md` folders |
 //! | `sqlite`, `postgres` | that [`store`] |
@@ -50,6 +51,7 @@
 //! | `jsonschema` | `JsonSchemaValidator`, which holds a model to its schemas' bounds |
 //! | `ui` | handlers for the AI SDK's `useChat` and for AG-UI |
 //! | `testing` | a scripted model, simulated time, recorded exchanges and conformance suites |
+//! | `anyhow` | `?` from a [`ToolError`] into `anyhow::Error` |
 //! | `reqwest-0-13` | `TokioTransport::from_client` |
 //! | `tokio-util-0-7` | a bridge to tokio-util's token, on `TokioExecutor` |
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -63,6 +65,8 @@ pub mod executor {
     pub use invocant_smol::SmolExecutor;
     #[cfg(feature = "tokio")]
     pub use invocant_tokio::TokioExecutor;
+    #[cfg(feature = "wasm")]
+    pub use invocant_wasm::WasmExecutor;
 }
 
 /// History and memory, kept by session.
@@ -82,11 +86,26 @@ pub use invocant_jsonschema::JsonSchemaValidator;
 #[cfg(feature = "mcp")]
 #[doc(inline)]
 pub use invocant_mcp as mcp;
-#[cfg(any(feature = "openai", feature = "anthropic", feature = "gemini", feature = "bedrock"))]
-#[doc(inline)]
-pub use invocant_providers as providers;
 #[cfg(feature = "ui")]
 #[doc(inline)]
 pub use invocant_ui as ui;
+
+/// Models that speak the providers' protocols, and the transports that carry them.
+///
+/// A model is a protocol over a [`Transport`](providers::Transport). You name both: nothing is
+/// guessed from features.
+#[cfg(any(feature = "openai", feature = "anthropic", feature = "gemini", feature = "bedrock"))]
+pub mod providers {
+    pub use invocant_providers::*;
+
+    #[cfg(feature = "wasm")]
+    pub use crate::fetch::FetchTransport;
+}
+
+#[cfg(all(
+    feature = "wasm",
+    any(feature = "openai", feature = "anthropic", feature = "gemini", feature = "bedrock")
+))]
+mod fetch;
 #[cfg(feature = "testing")]
 pub mod testing;

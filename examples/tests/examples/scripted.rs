@@ -42,3 +42,9 @@ fn thread_pool_passes_the_conformance_suite_in_under_40_lines() {
     assert!(run("thread_pool", "").ends_with("conformance suite.\nHello from the pool.\n"));
     assert!(include_str!("../../thread_pool.rs").lines().count() < 40);
 }
+
+#[test]
+fn frame_loop_moves_the_guard_over_several_frames_before_the_answer() {
+    let steps = "the guard is at 1\nthe guard is at 2\nthe guard is at 3\n";
+    assert_eq!(run("frame_loop", ""), format!("{steps}guard: All clear.\n"));
+}

@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures::future::{Either, LocalBoxFuture, select};
 use invocant::executor::{SmolExecutor, TokioExecutor};
 use invocant::testing::Simulation;
-use invocant::{AgentBuilder, Executor, Runtime, RuntimeBuilder};
+
+use crate::{Host, Test};
 
 /// Makes a test of each named `async fn(Host)` for each way of running it.
 #[macro_export]
@@ -21,52 +22,6 @@ macro_rules! tests_on {
         }
     };
 }
-
-/// For a behaviour that needs an executor.
-#[macro_export]
-macro_rules! on_executors {
-    ($($test:ident),+ $(,)?) => {
-        $crate::tests_on!([tokio_threads, tokio_one_thread, smol_global, smol_own, simulated]: $($test),+);
-    };
-}
-
-/// For a behaviour that holds with no executor too.
-#[macro_export]
-macro_rules! everywhere {
-    ($($test:ident),+ $(,)?) => {
-        $crate::tests_on!([tokio_threads, tokio_one_thread, smol_global, smol_own, simulated, bare]: $($test),+);
-    };
-}
-
-/// For a behaviour that is about exact times.
-#[macro_export]
-macro_rules! in_simulated_time {
-    ($($test:ident),+ $(,)?) => { $crate::tests_on!([tokio_paused, simulated]: $($test),+); };
-}
-
-/// The executor that a test runs on, if any.
-#[derive(Clone)]
-pub struct Host(Option<Arc<dyn Executor>>);
-
-impl Host {
-    pub fn on(executor: impl Executor) -> Self {
-        Self(Some(Arc::new(executor)))
-    }
-
-    pub fn executor(&self) -> Arc<dyn Executor> {
-        self.0.clone().expect("this test needs an executor")
-    }
-
-    pub fn builder(&self) -> RuntimeBuilder {
-        self.0.iter().cloned().fold(Runtime::builder(), RuntimeBuilder::executor)
-    }
-
-    pub fn runtime(&self, agent: AgentBuilder) -> Runtime {
-        self.builder().agent(agent.build().unwrap()).build().unwrap()
-    }
-}
-
-pub type Test = fn(Host) -> LocalBoxFuture<'static, ()>;
 
 async fn unless_it_hangs(test: LocalBoxFuture<'static, ()>) {
     let outcome = select(test, futures_timer::Delay::new(Duration::from_secs(120))).await;

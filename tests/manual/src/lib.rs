@@ -48,5 +48,6 @@ pages!(
     testing,
     tools,
     tracing,
+    wasm,
     workspace
 );

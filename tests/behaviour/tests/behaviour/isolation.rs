@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use futures::channel::oneshot;
-use invocant::executor::{Job, SmolExecutor};
+use invocant::executor::Job;
 
 use crate::prelude::*;
 
@@ -169,7 +169,7 @@ async fn only_the_call_that_can_go_on_is_polled(host: Host) {
 #[test]
 fn an_executor_ticked_inside_a_context_shows_it_to_no_job() {
     let executor = Arc::new(smol::Executor::new());
-    let host = Host::on(SmolExecutor::new(&executor));
+    let host = Host::on(executor::SmolExecutor::new(&executor));
     let (sender, job_saw) = oneshot::channel();
     host.executor().spawn(Job::new(async { _ = sender.send(session()) }));
     let handle = host.runtime(calling(whoami())).invoke_async(go().session_id("own"));

@@ -1,0 +1,23 @@
+//! Runs Invocant's calls on `wasm32-unknown-unknown`, in a browser, Cloudflare's workerd or Node.
+//!
+//! [`WasmExecutor`] takes tasks and timers from the host's event loop. [`fetch`] sends a request by
+//! the host's `fetch`; the crate `invocant` offers it to the providers as `FetchTransport`.
+//!
+//! ```no_run
+//! use invocant_core::Runtime;
+//! use invocant_wasm::WasmExecutor;
+//!
+//! let runtime = Runtime::builder().executor(WasmExecutor::new()).build()?;
+//! # Ok::<_, invocant_core::BuildError>(())
+//! ```
+//!
+//! The crate builds on every target, and works only where wasm-bindgen has a JavaScript host. Its
+//! futures are `Send` because the core asks for that, and panic if they do move to another thread.
+
+// Imports run down this list and never up it.
+mod executor;
+mod fetch;
+mod timer;
+
+pub use executor::WasmExecutor;
+pub use fetch::{FetchBody, fetch};
