@@ -29,7 +29,7 @@ macro_rules! in_simulated_time {
 
 /// The executor that a test runs on, if any.
 #[derive(Clone)]
-pub struct Host(Option<Arc<dyn Executor>>);
+pub struct Host(pub(crate) Option<Arc<dyn Executor>>);
 
 impl Host {
     pub fn on(executor: impl Executor) -> Self {

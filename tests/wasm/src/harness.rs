@@ -30,7 +30,9 @@ pub(crate) fn run(hosts: &'static [&str], test: Test) -> JsValue {
     std::panic::set_hook(Box::new(|panic| error(&panic.to_string())));
     // An executor with one thread and a real clock is what the event loop is.
     let (is_simulated, is_real) = (hosts.contains(&"simulated"), hosts.contains(&"smol_own"));
-    assert!(is_simulated || is_real, "none of {hosts:?} has a counterpart on WebAssembly");
+    // With no executor there is no clock, so only the tests that are about having none run so.
+    let is_bare = hosts == ["bare"];
+    assert!(is_simulated || is_real || is_bare, "none of {hosts:?} has a counterpart on WebAssembly");
     let both = async move {
         if is_simulated {
             let simulation = Simulation::new(0);
@@ -38,6 +40,9 @@ pub(crate) fn run(hosts: &'static [&str], test: Test) -> JsValue {
         }
         if is_real {
             test(Host::on(WasmExecutor::new())).await;
+        }
+        if is_bare {
+            test(Host(None)).await;
         }
         Ok(JsValue::UNDEFINED)
     };
