@@ -1,5 +1,6 @@
 //! One response that streams.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
@@ -27,7 +28,9 @@ pub(crate) struct Reader {
     backend: Backend,
     feed: Arc<Feed>,
     encoder: Box<dyn Encoder>,
-    cursor: Option<Cursor>,
+    cursor: Cursor,
+    /// The start of the response, until that has been read.
+    opening: Frames,
     has_ended: bool,
     /// Set if no task of this process keeps the feed up to date.
     follower: Option<Follower>,
@@ -40,9 +43,13 @@ struct Follower {
 }
 
 impl Reader {
-    pub(crate) fn new(backend: Backend, feed: Arc<Feed>, encoder: Box<dyn Encoder>) -> Self {
+    /// The reader gets every notice from now on, however late its response is first polled.
+    pub(crate) fn new(backend: Backend, feed: Arc<Feed>, mut encoder: Box<dyn Encoder>) -> Self {
         feed.readers.fetch_add(1, Ordering::Relaxed);
-        Self { backend, feed, encoder, cursor: None, has_ended: false, follower: None }
+        // Some servers send the headers only with the first bytes.
+        let mut opening = Frames(COMMENT.to_owned());
+        let cursor = encoder.begin(&feed.view(), &mut opening);
+        Self { backend, feed, encoder, cursor, opening, has_ended: false, follower: None }
     }
 
     pub(crate) fn following(mut self, session: &str) -> Self {
@@ -86,13 +93,8 @@ impl Reader {
     }
 
     fn catch_up(&mut self) -> String {
-        let (view, mut out) = (self.feed.view(), Frames::default());
-        let cursor = self.cursor.get_or_insert_with(|| {
-            // Some servers send the headers only with the first bytes.
-            out.0.push_str(COMMENT);
-            self.encoder.begin(&view, &mut out)
-        });
-        cursor.advance(&view, &mut *self.encoder, &mut out);
+        let (view, mut out) = (self.feed.view(), mem::take(&mut self.opening));
+        self.cursor.advance(&view, &mut *self.encoder, &mut out);
         self.has_ended = view.end.is_some();
         out.0
     }

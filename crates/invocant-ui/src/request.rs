@@ -52,8 +52,8 @@ pub(crate) enum Intent {
 #[derive(Default)]
 pub(crate) struct Client {
     pub(crate) run_id: Option<String>,
-    /// The ids of its user's messages.
-    pub(crate) turns: BTreeSet<String>,
+    /// The ids of its messages.
+    pub(crate) messages: BTreeSet<String>,
     /// How many items the reply has that it wants to go on with.
     pub(crate) items: usize,
 }

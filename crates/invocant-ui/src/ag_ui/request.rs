@@ -44,26 +44,21 @@ pub(crate) fn parse(body: &[u8]) -> Result<ChatRequest, Error> {
     let intent = if messages.is_empty() { Intent::Watch } else { Intent::Unstated };
     let mut request = ChatRequest::new(Protocol::AgUi, thread_id, intent)?;
     request.client.run_id = run_id;
+    request.client.messages = messages.iter().map(|message| message.id.clone()).collect();
     for entry in resume.into_iter().flatten() {
         let answer = answer(&entry)?;
         request.approvals.insert(entry.interrupt_id, answer);
     }
     if let Some(last) = messages.pop_if(|last| last.role == "user") {
-        request.client.turns.insert(last.id.clone());
         request.set_message(last.id, content(last.content)?)?;
     }
-    let last_reply = messages.iter().rposition(|message| message.role == "assistant");
-    for (index, message) in messages.into_iter().enumerate() {
-        match (message.role.as_str(), message.tool_call_id) {
-            ("user", _) => _ = request.client.turns.insert(message.id),
-            ("tool", Some(id)) if Some(index) > last_reply => {
-                let result = match message.error {
-                    Some(error) => Answer::error(error),
-                    None => Answer::result(result(message.content)?),
-                };
-                request.results.insert(id, result);
-            }
-            _ => {}
+    for message in messages.into_iter().rev().take_while(|message| message.role != "assistant") {
+        if let Some(id) = message.tool_call_id {
+            let result = match message.error {
+                Some(error) => Answer::error(error),
+                None => Answer::result(result(message.content)?),
+            };
+            request.results.insert(id, result);
         }
     }
     Ok(request)

@@ -21,7 +21,7 @@ pub(crate) struct Stream {
     run_id: String,
     /// Whether the turn starts with this response, so that the client has all there is of it.
     is_new_turn: bool,
-    /// The ids of the user's messages that the client has.
+    /// The ids of the user's and the assistant's messages that the client has.
     known: BTreeSet<String>,
     /// The steps whose reasoning the client has been sent.
     reasoned: BTreeSet<String>,
@@ -30,7 +30,7 @@ pub(crate) struct Stream {
 impl Stream {
     pub(crate) fn new(thread_id: String, client: Client, is_new_turn: bool) -> Self {
         let run_id = client.run_id.unwrap_or_else(|| thread_id.clone());
-        Self { thread_id, run_id, is_new_turn, known: client.turns, reasoned: BTreeSet::new() }
+        Self { thread_id, run_id, is_new_turn, known: client.messages, reasoned: BTreeSet::new() }
     }
 
     /// Leaves the client with the earlier turns and the first `items` of this one.
@@ -39,10 +39,11 @@ impl Stream {
         all.extend(messages::of_turn(&view.turn, items));
         let has_reasoning = all.iter().any(|message| message["role"] == "reasoning");
         // The client keeps its own order and adds the rest at the end, so it has to start afresh if
-        // it lacks a turn from before one that it has.
-        let turns = view.earlier.iter().chain([&view.turn]).filter(|turn| turn.message.is_some());
-        let known = mem::take(&mut self.known);
-        if !turns.is_sorted_by_key(|turn| !known.contains(&turn.id)) {
+        // it lacks a message from before one that it has.
+        let spoken = all.iter().filter(|it| it["role"] == "user" || it["role"] == "assistant");
+        let ids = Vec::from_iter(spoken.filter_map(|message| message["id"].as_str()));
+        let known = mem::replace(&mut self.known, ids.iter().map(|id| (*id).to_owned()).collect());
+        if !ids.is_sorted_by_key(|id| !known.contains(*id)) {
             write_snapshot(Vec::from_iter(has_reasoning.then(|| messages::reasoning("", ""))), out);
         }
         // It also keeps its reasoning unless the snapshot has some, so what is withdrawn is emptied.
