@@ -1,5 +1,6 @@
 //! One tenant's calls, each driven by a task that passes its events on.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -17,6 +18,8 @@ const MAX_KEPT: usize = 100;
 /// With this many events unread a call waits, and after `PATIENCE` it is cancelled.
 const MAX_UNREAD: usize = 1024;
 const PATIENCE: Duration = Duration::from_secs(30);
+/// An ended call keeps its steering messages in its events and its status, so they count in all.
+pub const MAX_STEERED_BYTES: usize = 512 << 10;
 
 #[derive(Default)]
 pub struct Calls(Mutex<Vec<Arc<Call>>>);
@@ -26,6 +29,7 @@ pub struct Call {
     events: Mutex<Option<Receiver<Value>>>,
     /// The `end` event. The task does not hold the `Call`, so forgetting one closes its `events`.
     end: Arc<OnceLock<Value>>,
+    steered_bytes: AtomicUsize,
 }
 
 pub enum Refusal {
@@ -52,7 +56,7 @@ impl Calls {
         }
         let (sender, receiver) = mpsc::channel(MAX_UNREAD);
         let (control, events) = (stream.control(), Mutex::new(Some(receiver)));
-        let call = Arc::new(Call { control, events, end: Arc::default() });
+        let call = Arc::new(Call { control, events, end: Arc::default(), steered_bytes: 0.into() });
         tokio::spawn(drive(stream, sender, call.end.clone()));
         calls.push(call.clone());
         Ok(call)
@@ -67,6 +71,13 @@ impl Call {
     /// All events from the first, for one reader. Dropping the receiver cancels the call.
     pub fn take_events(&self) -> Option<Receiver<Value>> {
         lock(&self.events).take()
+    }
+
+    /// Counts a steering message against the limit, unless it would pass that.
+    pub fn has_room_for(&self, message: &str) -> bool {
+        let add =
+            |bytes: usize| Some(bytes + message.len()).filter(|sum| *sum <= MAX_STEERED_BYTES);
+        self.steered_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
     }
 
     pub fn status(&self) -> Value {

@@ -1,6 +1,8 @@
 //! An axum service with many tenants. `cargo run --example service`, then open the page.
 
+mod agents;
 mod calls;
+mod chats;
 mod routes;
 mod tenants;
 
@@ -8,16 +10,18 @@ use std::env::{self, VarError};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
 use invocant::executor::TokioExecutor;
 use invocant::providers::TokioTransport;
-use invocant::store::{PostgresStore, SqliteStore};
-use invocant::{Agent, CancellationToken, Runtime};
-use invocant_examples::{Error, ModelFlags, add};
+use invocant::store::{HistoryStore, PostgresStore, SqliteStore};
+use invocant::{CancellationToken, Runtime};
+use invocant_examples::{Error, ModelFlags};
 use tokio::net::TcpListener;
 
+use routes::App;
 use tenants::Tenants;
 
 /// How long clients get to read their last events, once the calls have ended.
@@ -49,19 +53,24 @@ async fn main() -> ExitCode {
 }
 
 async fn serve(flags: Flags) -> Result<(), Error> {
-    let tenants = match variable("TENANTS")? {
-        Some(list) => Tenants::parse(&list)?,
+    let accounts = match variable("TENANTS")? {
+        Some(list) => tenants::parse(&list)?,
         // The demo's tokens are public, so they must guard nothing.
-        None if flags.listen.ip().is_loopback() && flags.model.is_scripted() => Tenants::demo(),
+        None if flags.listen.ip().is_loopback() && flags.model.is_scripted() => tenants::demo(),
         None => Err("another address or a real model needs TENANTS=NAME:TOKEN,NAME:TOKEN")?,
     };
-    let agent = Agent::builder("assistant", flags.model.build(TokioTransport::new)?).tool(add());
-    let runtime = Runtime::builder().executor(TokioExecutor::current()).agent(agent.build()?);
-    let runtime = match (flags.db, variable("POSTGRES_URL")?) {
-        (None, Some(url)) => runtime.history(PostgresStore::connect(url).await?),
-        (file, _) => runtime.history(SqliteStore::open(file.unwrap_or("service.db".into())).await?),
+    let model = flags.model.build(TokioTransport::new)?;
+    let store: Arc<dyn HistoryStore> = match (flags.db, variable("POSTGRES_URL")?) {
+        (None, Some(url)) => Arc::new(PostgresStore::connect(url).await?),
+        (file, _) => Arc::new(SqliteStore::open(file.unwrap_or("service.db".into())).await?),
     };
-    let runtime = runtime.build()?;
+    let runtime = Runtime::builder()
+        .executor(TokioExecutor::current())
+        .history(store.clone())
+        .agent(agents::assistant(model.clone())?)
+        .agent(agents::chat(model)?)
+        .build()?;
+    let app = App { tenants: Tenants::new(accounts, &runtime)?, runtime: runtime.clone(), store };
 
     let stop = stop_signal()?;
     let listener = TcpListener::bind(flags.listen)
@@ -69,7 +78,7 @@ async fn serve(flags: Flags) -> Result<(), Error> {
         .map_err(|error| format!("cannot listen on {}: {error}", flags.listen))?;
     eprintln!("listening on http://{}", listener.local_addr()?);
     let drained = CancellationToken::new();
-    let server = axum::serve(listener, routes::router(runtime.clone(), tenants));
+    let server = axum::serve(listener, routes::router(app, chats::router()));
     let server = tokio::spawn(server.with_graceful_shutdown(drained.cancelled()).into_future());
 
     // The routes stay up during the drain, so running calls can still be steered and cancelled.

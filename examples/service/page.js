@@ -1,162 +1,133 @@
-// All text reaches the page as `textContent` or a text node, so none of it can become markup.
+// Shows a thread. All text reaches the page as `textContent`, so none of it can become markup.
 
-/**
- * @typedef {object} CallEvent
- * @property {string} type
- * @property {string} [text]
- * @property {string} [name]
- * @property {string} [arguments]
- * @property {{text: string}} [content]
- * @property {boolean} [is_error]
- * @property {string} [status]
- * @property {?string} [error]
- * @property {string[]} [undelivered]
- */
+import { Thread, newId, request } from "./thread.js";
 
-class Panel {
-  /** @type {?string} The running call's path. */
-  call = null;
-  /** @type {?HTMLElement} The reply that is streaming. */
-  reply = null;
+/** @type {(id: string) => HTMLInputElement} */
+const part = (id) => document.getElementById(id);
+/** @type {(tag: string, properties: object) => HTMLElement} */
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
-  /** @param {string} token */
-  constructor(token) {
-    this.root = document.querySelector("template").content.firstElementChild.cloneNode(true);
-    document.querySelector("main").append(this.root);
-    /** @type {(action: () => Promise<unknown>) => Promise<unknown>} */
-    const attempt = (action) => action().catch((error) => this.add("error", error.message));
-    this.part("form").onsubmit = (event) => {
-      event.preventDefault();
-      attempt(() => (this.call ? this.post(`${this.call}/steer`) : this.send()));
-    };
-    this.part(".cancel").onclick = () => attempt(() => this.request(`${this.call}/cancel`, {}));
-    this.part(".token").onchange = () => {
-      this.part(".log").replaceChildren();
-      this.part("h2").textContent = "Enter a token";
-      attempt(() => this.count());
-    };
-    this.part(".token").value = token;
-    this.count().catch(() => (this.part("h2").textContent = "Enter a token"));
-  }
+/** @type {Thread} */
+let thread;
+/** @type {Map<string, HTMLElement>} What is in the log. A line that stays keeps its selection and focus. */
+let lines = new Map();
+/** Enough of the thread to tell when the list and the counts may have changed. */
+let listed = "";
 
-  /** @param {string} selector @returns {HTMLInputElement} */
-  part(selector) {
-    return this.root.querySelector(selector);
-  }
-
-  /** @param {string} path @param {object} [body] @returns {Promise<Response>} */
-  async request(path, body) {
-    const authorization = `Bearer ${this.part(".token").value}`;
-    const response = await fetch(path, {
-      method: body ? "POST" : "GET",
-      headers: { authorization, "content-type": "application/json" },
-      body: JSON.stringify(body),
-    });
-    if (!response.ok) throw new Error(await response.text());
-    return response;
-  }
-
-  /** Posts what is typed, and puts it back if that fails.
-   * @param {string} path @returns {Promise<string>} The call's id. */
-  async post(path) {
-    const message = this.part(".message").value;
-    this.part(".message").value = "";
-    this.part(".send").disabled = true;
-    // Before the request, since the events that answer it can overtake its response.
-    const line = this.add("user", message);
-    try {
-      const response = await this.request(path, { session: this.part(".session").value, message });
-      return (await response.json()).id;
-    } catch (error) {
-      line.remove();
-      this.giveBack([message]);
-      throw error;
-    } finally {
-      this.part(".send").disabled = false;
-    }
-  }
-
-  /** @param {string[]} messages */
-  giveBack(messages) {
-    this.part(".message").value = [...messages, this.part(".message").value].join(" ").trim();
-  }
-
-  async send() {
-    const id = await this.post("calls");
-    this.setCall(`calls/${id}`, "running");
-    let status = "disconnected";
-    try {
-      for await (const event of events(await this.request(`${this.call}/events`))) {
-        this.show(event);
-        status = event.status ?? status;
-      }
-    } finally {
-      this.setCall(null, status);
-    }
-  }
-
-  /** @param {?string} call @param {string} status */
-  setCall(call, status) {
-    [this.call, this.reply] = [call, null];
-    this.part(".status").textContent = status;
-    this.part(".send").textContent = call ? "Steer" : "Send";
-    this.part(".cancel").disabled = !call;
-    this.part(".token").disabled = this.part(".session").disabled = Boolean(call);
-  }
-
-  async count() {
-    const { name, metrics } = await (await this.request("tenant")).json();
-    this.part("h2").textContent = name;
-    this.part(".llm-calls").textContent = metrics.llm_calls;
-    this.part(".tool-calls").textContent = metrics.tool_calls;
-    this.part(".tokens").textContent = metrics.input_tokens + metrics.output_tokens;
-  }
-
-  /** @param {CallEvent} event */
-  show(event) {
-    // A counter that is late is no reason to drop the stream.
-    const isStep = ["model_reply", "tool_result", "end"].includes(event.type);
-    if (isStep || (event.type === "text" && !this.reply)) this.count().catch(() => {});
-    if (event.type === "text") {
-      this.reply ??= this.add("reply", "");
-      this.reply.append(event.text);
-      this.part(".log").scrollTop = this.part(".log").scrollHeight;
-    } else if (event.type === "discard" || event.type === "model_reply") {
-      this.reply?.classList.toggle("discarded", event.type === "discard");
-      this.reply = null;
-    } else if (event.type === "tool_call") {
-      this.add("tool", `${event.name} ${event.arguments}`);
-    } else if (event.type === "tool_result") {
-      this.add(event.is_error ? "error" : "tool", `${event.name} \u2192 ${event.content.text}`);
-    } else if (event.type === "delivered") {
-      this.add("note", "steered");
-    } else if (event.type === "end") {
-      if (event.status === "cancelled") this.add("note", "cancelled");
-      if (event.status === "failed") this.add("error", `failed: ${event.error}`);
-      this.giveBack(event.undelivered);
-    }
-  }
-
-  /** @param {string} kind @param {string} text @returns {HTMLElement} */
-  add(kind, text) {
-    const line = Object.assign(document.createElement("p"), { className: kind, textContent: text });
-    this.part(".log").append(line);
-    this.part(".log").scrollTop = this.part(".log").scrollHeight;
-    return line;
-  }
+/** Opens the conversation that the address names, so that a reload and the back button work. */
+function open() {
+  if (!new URLSearchParams(location.hash.slice(1)).get("chat")) history.replaceState(null, "", address(newId()));
+  thread?.close();
+  thread = new Thread(part("token").value.trim(), new URLSearchParams(location.hash.slice(1)).get("chat"), show);
+  part("menu").ariaExpanded = "false";
+  part("message").value = "";
+  show();
 }
 
-/** `EventSource` cannot send a token, so this reads the stream itself.
- * @param {Response} response @returns {AsyncGenerator<CallEvent>} */
-async function* events(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop();
-    yield* lines.filter((line) => line.startsWith("data:")).map((line) => JSON.parse(line.slice(5)));
-  }
+/** @param {string} chat @returns {string} */
+function address(chat) {
+  return `#${new URLSearchParams({ chat })}`;
 }
 
-new Panel("demo-alice");
-new Panel("demo-bob");
+function show() {
+  const scroll = part("scroll");
+  const isAtEnd = scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < 24;
+  const focused = document.activeElement;
+  showLog();
+  const { text, isError, code } = thread.status;
+  if (part("status").textContent !== text) part("status").textContent = text;
+  part("status").classList.toggle("error", Boolean(isError));
+  part("retry").hidden = thread.isRunning || !code || ["refused", "cut", "declined"].includes(code);
+  part("send").textContent = thread.isRunning ? "Steer" : "Send";
+  part("cancel").hidden = !thread.isRunning;
+  if (focused.hidden || !focused.isConnected) part("message").focus();
+  if (isAtEnd) scroll.scrollTop = scroll.scrollHeight;
+
+  const state = JSON.stringify([thread.token, thread.id, thread.isRunning, thread.messages.length, isError]);
+  // If this fails the thread's own request does too, and says why.
+  if (state !== listed) showTenant((listed = state)).catch(() => {});
+}
+
+function showLog() {
+  const shown = new Map();
+  /** @type {(key: string, className: string, text: string) => HTMLElement} */
+  const line = (key, className, text) => {
+    const node = Object.assign(lines.get(key) ?? element("p"), { className });
+    if (node.textContent !== text) node.textContent = text;
+    return shown.set(key, node).get(key);
+  };
+  for (const { id, role, content = "", toolCalls = [], error } of thread.messages) {
+    const text = Array.isArray(content) ? content.map((it) => it.text ?? `[${it.type}]`).join(" ") : content;
+    if (text) line(id, error ? "tool error" : role, role === "tool" ? `\u2192 ${text}` : text);
+    for (const call of toolCalls) {
+      const approval = thread.approvals.find((it) => it.toolCallId === call.id);
+      const words = `${call.function.name} ${call.function.arguments}`;
+      if (approval) shown.set(approval.id, lines.get(approval.id) ?? card(approval, words));
+      else line(call.id, "tool", words);
+    }
+  }
+  const note = thread.isRunning ? "Not delivered yet" : "Not delivered";
+  for (const [index, { text }] of thread.undelivered().entries()) {
+    line(`steer ${index}`, "steering", text).append(element("small", { textContent: note }));
+  }
+  lines.forEach((node, key) => shown.has(key) || node.remove());
+  const log = part("log");
+  [...shown.values()].forEach((node, at) => log.children[at] === node || log.insertBefore(node, log.children[at]));
+  lines = shown;
+}
+
+/** @param {import("./thread.js").Interrupt} approval @param {string} words @returns {HTMLElement} */
+function card(approval, words) {
+  const node = part("approval").content.firstElementChild.cloneNode(true);
+  node.querySelector("code").textContent = words;
+  for (const button of node.querySelectorAll("button")) {
+    button.onclick = () => thread.answer(approval, button.value === "yes");
+  }
+  return node;
+}
+
+/** @param {string} state */
+async function showTenant(state) {
+  const get = async (path) => (await request(thread.token, path)).json();
+  const [{ name, metrics }, chats] = await Promise.all([get("tenant"), get("chats")]);
+  if (state !== listed) return;
+  const tokens = metrics.input_tokens + metrics.output_tokens;
+  part("tenant").textContent = `${name} \u00b7 ${metrics.llm_calls} requests \u00b7 ${tokens} tokens`;
+  const focused = document.activeElement.hash;
+  const links = chats.map(({ id, title, waits }) => {
+    const ariaCurrent = id === thread.id ? "page" : null;
+    const link = element("a", { href: address(id), textContent: title || "Untitled", ariaCurrent });
+    if (waits) link.append(element("small", { textContent: "Waits for approval" }));
+    return link;
+  });
+  part("chats").replaceChildren(...links);
+  links.find((link) => link.hash === focused)?.focus();
+}
+
+document.querySelector("form").onsubmit = async (event) => {
+  event.preventDefault();
+  const [box, own] = [part("message"), thread];
+  const text = box.value;
+  if (!text.trim()) return;
+  box.value = "";
+  part("scroll").scrollTop = part("scroll").scrollHeight;
+  if (!(await own.send(text)) && own === thread) box.value = `${text} ${box.value}`.trim();
+};
+part("cancel").onclick = () => thread.cancel();
+part("retry").onclick = () => thread.retry();
+part("menu").onclick = () => (part("menu").ariaExpanded = String(part("menu").ariaExpanded !== "true"));
+part("new").onclick = () => {
+  location.hash = address(newId());
+  part("message").focus();
+};
+part("token").onchange = () => {
+  sessionStorage.setItem("token", part("token").value);
+  part("tenant").replaceChildren();
+  part("chats").replaceChildren();
+  history.replaceState(null, "", address(newId()));
+  open();
+};
+
+part("token").value = sessionStorage.getItem("token") ?? "demo-alice";
+addEventListener("hashchange", open);
+open();

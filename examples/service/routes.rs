@@ -1,4 +1,4 @@
-//! The HTTP interface.
+//! The page, who is calling, and the service's own routes for calls.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,41 +11,45 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, RequestPartsExt, Router};
 use futures::{StreamExt, stream};
+use invocant::store::HistoryStore;
 use invocant::{Invocation, QueueErrorKind, Runtime};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::calls::{Call, MAX_RUNNING, Refusal};
+use crate::calls::{Call, MAX_RUNNING, MAX_STEERED_BYTES, Refusal};
 use crate::tenants::{Tenant, Tenants};
 
 const MAX_BODY_BYTES: usize = 256 << 10;
 const MAX_SESSION_BYTES: usize = 200;
-const CALL_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; \
                       style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
 
 /// An error is a line of text, as axum's own are.
 type Problem = (StatusCode, String);
 
-struct App {
-    runtime: Runtime,
-    tenants: Tenants,
+pub struct App {
+    pub runtime: Runtime,
+    pub store: Arc<dyn HistoryStore>,
+    pub tenants: Tenants,
 }
 
-pub fn router(runtime: Runtime, tenants: Tenants) -> Router {
+pub fn router(app: App, chats: Router<Arc<App>>) -> Router {
     let page = ([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(include_str!("page.html")));
-    let script = ([(header::CONTENT_TYPE, "text/javascript")], include_str!("page.js"));
+    let script = |text: &'static str| ([(header::CONTENT_TYPE, "text/javascript")], text);
     Router::new()
         .route("/", get(page))
-        .route("/page.js", get(script))
+        .route("/page.js", get(script(include_str!("page.js"))))
+        .route("/thread.js", get(script(include_str!("thread.js"))))
         .route("/tenant", get(tenant))
         .route("/calls", post(start))
         .route("/calls/{id}", get(status))
         .route("/calls/{id}/events", get(events))
         .route("/calls/{id}/steer", post(steer))
         .route("/calls/{id}/cancel", post(cancel))
+        .merge(chats)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(Arc::new(App { runtime, tenants }))
+        .with_state(Arc::new(app))
 }
 
 async fn tenant(Caller(tenant): Caller) -> Json<Value> {
@@ -101,14 +105,18 @@ async fn events(OwnCall(call): OwnCall) -> Result<impl IntoResponse, Problem> {
 }
 
 #[derive(Deserialize)]
-struct Steer {
-    message: String,
+pub struct Steer {
+    pub message: String,
 }
 
 async fn steer(
     OwnCall(call): OwnCall,
     Json(Steer { message }): Json<Steer>,
 ) -> Result<impl IntoResponse, Problem> {
+    if !call.has_room_for(&message) {
+        let why = format!("a call can be steered with {MAX_STEERED_BYTES} bytes in all");
+        return Err((StatusCode::TOO_MANY_REQUESTS, why));
+    }
     call.control.steer(message).map_err(|error| {
         let status = match error.kind() {
             QueueErrorKind::Closed => StatusCode::CONFLICT,
@@ -126,7 +134,7 @@ async fn cancel(OwnCall(call): OwnCall) -> Json<Value> {
 }
 
 /// The tenant whose bearer token the request has.
-struct Caller(Arc<Tenant>);
+pub struct Caller(pub Arc<Tenant>);
 
 impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = Response;

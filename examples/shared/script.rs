@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use invocant::executor::sleep;
 use invocant::{
-    BoxFuture, InvokeContext, Message, Model, ModelError, ModelErrorKind, ModelRequest, Reply,
+    BoxFuture, Finish, InvokeContext, Message, Model, ModelError, ModelErrorKind, ModelRequest,
+    Reply, Usage,
 };
 
 const PACE: Duration = Duration::from_millis(30);
 const WAITING: &str = "Waiting to be steered or cancelled.";
-const HELP: &str = "I am a script. Give me two numbers to add, or try /count, /wait, /retry, \
-                    /fail, /history, /prompt or /tool NAME JSON.";
+const HELP: &str = "I am a script. Give me two numbers to add, or try /count, /wait, /stall, \
+                    /retry, /fail, /cut, /refuse, /history, /prompt or /tool NAME JSON.";
 
 pub(crate) struct Script {
     pub(crate) streams: bool,
@@ -29,7 +30,13 @@ impl Model for Script {
                     sleep(PACE).await;
                 }
             }
-            Ok(reply)
+            // It has no tokens, so it counts words.
+            let words = |text: &str| text.split_whitespace().count() as u64;
+            let read =
+                request.messages().iter().map(Message::text).chain([request.system_prompt()]);
+            let usage =
+                Usage::new(read.map(words).sum(), words(text) + reply.tool_calls().len() as u64);
+            Ok(reply.with_usage(usage))
         })
     }
 }
@@ -41,6 +48,7 @@ async fn choose(request: ModelRequest<'_>) -> Result<Reply, ModelError> {
     }
     let text = last.map_or("", Message::text).trim();
     let (command, rest) = text.split_once(' ').unwrap_or((text, ""));
+    let has_tool = |name: &str| request.tools().iter().any(|tool| tool.name() == name);
     Ok(match command {
         "/count" => Reply::text(String::from_iter((1..=150).map(|number| format!("{number} ")))),
         "/wait" => {
@@ -50,12 +58,18 @@ async fn choose(request: ModelRequest<'_>) -> Result<Reply, ModelError> {
             }
             Reply::text(WAITING)
         }
+        "/stall" => {
+            request.stream_text("Stalling until cancelled.").await;
+            std::future::pending().await
+        }
         "/retry" if request.retries() == 0 => {
             request.stream_text("This reply will be cut o").await;
             return Err(ModelError::new(ModelErrorKind::CutOff, "the script dropped its reply"));
         }
         "/retry" => Reply::text("This reply is whole."),
         "/fail" => return Err(ModelError::new(ModelErrorKind::Other, "the script was told to")),
+        "/cut" => Reply::text("This reply met the token lim").with_finish(Finish::Length),
+        "/refuse" => Reply::default().with_finish(Finish::Refused),
         "/history" => {
             let said = request.messages().iter().filter(|m| matches!(m, Message::User { .. }));
             Reply::text(format!(
@@ -70,6 +84,9 @@ async fn choose(request: ModelRequest<'_>) -> Result<Reply, ModelError> {
         }
         _ => match numbers(text)[..] {
             [a, b] => Reply::tool_call("add", &format!(r#"{{"a":{a},"b":{b}}}"#)),
+            [order] if command.eq_ignore_ascii_case("refund") && has_tool("refund") => {
+                Reply::tool_call("refund", &format!(r#"{{"order":{order}}}"#))
+            }
             _ => Reply::text(HELP),
         },
     })

@@ -20,7 +20,10 @@ fn json_has_the_fields_that_scripts_depend_on() {
     let (reply, result) = (&ended.events("model_reply")[0], &ended.events("tool_result")[0]);
     let call = json!({ "id": result["id"], "name": "add", "arguments": r#"{"a":1,"b":2}"# });
     assert_eq!(reply["tool_calls"], json!([call]));
-    assert_eq!((&reply["finish"], reply.get("usage")), (&json!("tool_calls"), Some(&json!(null))));
+    assert_eq!(
+        (&reply["finish"], &reply["usage"]["output_tokens"]),
+        (&json!("tool_calls"), &json!(1))
+    );
     assert_eq!((&result["name"], &result["is_error"]), (&json!("add"), &json!(false)));
     let end = ended.end(0, "completed");
     assert_eq!((&end["text"], end.get("error")), (&json!("add says: 3"), Some(&json!(null))));

@@ -54,6 +54,11 @@ impl Service {
         (status, values.next().and_then(Result::ok).unwrap_or_default())
     }
 
+    /// The whole body, whatever the status.
+    pub fn text(&self, token: &str, route: &str, body: Value) -> String {
+        std::io::read_to_string(self.open(token, route, &body).1).unwrap()
+    }
+
     /// Starts a call, and returns its path.
     pub fn call(&self, token: &str, session: &str, message: &str) -> String {
         let body = json!({ "session": session, "message": message });

@@ -56,6 +56,39 @@ fn a_cancelled_call_hands_back_its_steering_and_keeps_the_conversation() {
 }
 
 #[test]
+fn steering_has_a_limit_in_bytes() {
+    let service = service();
+    let (_first, _events) = service.waiting(ALICE, "s");
+    let queued = service.call(ALICE, "s", "queued");
+    let steer = || service.steer(ALICE, &queued, &"x".repeat(250_000));
+    assert_eq!([steer(), steer(), steer()], [202, 202, 429]);
+    assert_eq!(service.steer(ALICE, &queued, "short"), 202);
+}
+
+#[test]
+fn both_front_end_protocols_keep_each_tenant_to_its_own_chats() {
+    let service = service();
+    let message = json!({ "id": "m", "role": "user", "content": "1 + 2", "parts": [{ "type": "text", "text": "1 + 2" }] });
+    for protocol in ["ai-sdk", "ag-ui"] {
+        let body = json!({ "id": protocol, "threadId": protocol, "messages": [message] });
+        assert_eq!(service.request("", &format!("POST /{protocol}"), body.clone()).0, 401);
+        assert!(
+            service.text(ALICE, &format!("POST /{protocol}"), body).contains("TEXT_MESSAGE_END")
+                == (protocol == "ag-ui")
+        );
+        for route in ["messages", "stream"] {
+            let read = |token| {
+                service.text(token, &format!("GET /{protocol}/{protocol}/{route}"), Value::Null)
+            };
+            assert!(read(ALICE).contains("add says: 3") && !read(BOB).contains("add"));
+        }
+    }
+    let chats = |token| service.request(token, "GET /chats", Value::Null).1;
+    assert_eq!(chats(ALICE)[0], json!({ "id": "ag-ui", "title": "1 + 2", "waits": false }));
+    assert_eq!(chats(BOB), json!([]));
+}
+
+#[test]
 fn no_other_token_reaches_a_call() {
     let service = service();
     let (call, _events) = service.waiting(ALICE, "s");
