@@ -10,7 +10,7 @@ macro_rules! pages {
 
         #[test]
         fn every_page_is_tested_here_and_linked_from_the_readme() {
-            let pages = [$(concat!(stringify!($page), ".md")),+];
+            let pages = [$(concat!(stringify!($page), ".md"),)+ "front-ends.md"];
             for file in std::fs::read_dir("../../docs").unwrap() {
                 let name = file.unwrap().file_name().into_string().unwrap();
                 let is_linked = include_str!("../../../README.md").contains(&format!("(docs/{name})"));
@@ -24,6 +24,11 @@ macro_rules! pages {
 #[doc = include_str!("../../../README.md")]
 mod readme {}
 
+// Its file's name is no identifier.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/front-ends.md")]
+mod front_ends {}
+
 pages!(
     agents,
     architecture,
@@ -35,6 +40,7 @@ pages!(
     executors,
     format,
     guarantees,
+    guardrails,
     limits,
     mcp,
     models,
