@@ -175,7 +175,9 @@ impl View {
         if self.turn.last_step().is_none_or(|step| step.finish.is_some()) {
             self.turn.items.push(Item::Step(Step::default()));
         }
-        self.turn.last_step_mut().map(change);
+        if let Some(step) = self.turn.last_step_mut() {
+            change(step);
+        }
     }
 
     fn notify(&mut self, kind: &'static str, message: &str) {
