@@ -1,7 +1,7 @@
 //! Futures that run together inside one task.
 //!
-//! `FuturesUnordered` would not do. A future here is polled the moment it is added, which starts a
-//! reply's tools in the model's order, and a panic in one's destructor is contained.
+//! `FuturesUnordered` would not do. A future here can be polled the moment it is added, which starts a
+//! reply's tools in the model's order, and a panic in one or in its destructor is contained.
 
 use std::mem;
 use std::sync::Arc;
@@ -9,15 +9,20 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::AcqRel;
 use std::task::{Context, Poll, Wake, Waker};
 
-use slab::Slab;
-
 use crate::BoxFuture;
 use crate::sync::Mutex;
 use crate::unwind::catch;
 
+/// A fixed number of places, each of which runs one future at a time.
 pub(crate) struct FutureSet<'a, T> {
-    futures: Slab<(BoxFuture<'a, T>, Arc<Alarm>)>,
+    places: Vec<Place<'a, T>>,
+    running: usize,
     woken: Arc<Mutex<Woken>>,
+}
+
+struct Place<'a, T> {
+    future: Option<BoxFuture<'a, T>>,
+    alarm: Arc<Alarm>,
 }
 
 #[derive(Default)]
@@ -26,7 +31,7 @@ struct Woken {
     task: Option<Waker>,
 }
 
-/// One future's waker, so that a wake costs one poll however many futures there are.
+/// One place's waker, so that a wake costs one poll however many futures there are.
 struct Alarm {
     key: usize,
     is_listed: AtomicBool,
@@ -34,12 +39,19 @@ struct Alarm {
 }
 
 impl<'a, T> FutureSet<'a, T> {
+    pub(crate) fn new(places: usize) -> Self {
+        let woken = Arc::<Mutex<Woken>>::default();
+        let alarm = |key| Alarm { key, is_listed: AtomicBool::new(false), woken: woken.clone() };
+        let places = (0..places).map(|key| Place { future: None, alarm: Arc::new(alarm(key)) });
+        Self { places: places.collect(), running: 0, woken }
+    }
+
     pub(crate) fn len(&self) -> usize {
-        self.futures.len()
+        self.running
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.futures.is_empty()
+        self.running == 0
     }
 
     /// The keys of the futures that want a poll. The task is woken when there are more.
@@ -51,37 +63,36 @@ impl<'a, T> FutureSet<'a, T> {
         keys
     }
 
-    /// Adds `future` and polls it. If it is ready, it leaves at once.
-    pub(crate) fn start(&mut self, future: impl Future<Output = T> + Send + 'a) -> Option<T> {
-        let (key, woken) = (self.futures.vacant_key(), self.woken.clone());
-        let alarm = Arc::new(Alarm { key, is_listed: AtomicBool::new(false), woken });
-        self.futures.insert((Box::pin(future), alarm));
-        self.poll(key)
+    /// Puts `future` in the place `key`, which must be free. It has yet to be polled.
+    pub(crate) fn insert(&mut self, key: usize, future: BoxFuture<'a, T>) {
+        debug_assert!(self.places[key].future.is_none());
+        self.places[key].future = Some(future);
+        self.running += 1;
     }
 
-    pub(crate) fn poll(&mut self, key: usize) -> Option<T> {
-        let (future, alarm) = self.futures.get_mut(key)?;
+    /// Gives the future's output or the message of its panic. With either, its place is free again.
+    pub(crate) fn poll(&mut self, key: usize) -> Option<Result<T, String>> {
+        let Place { future, alarm } = &mut self.places[key];
         alarm.is_listed.swap(false, AcqRel);
-        let waker = Waker::from(alarm.clone());
-        let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) else {
-            return None;
+        let (running, waker) = (future.as_mut()?, Waker::from(alarm.clone()));
+        let output = match catch(|| running.as_mut().poll(&mut Context::from_waker(&waker))) {
+            Ok(Poll::Pending) => return None,
+            Ok(Poll::Ready(output)) => Ok(output),
+            Err(panic) => Err(panic),
         };
-        let finished = self.futures.remove(key);
+        let finished = future.take();
+        self.running -= 1;
         drop(catch(|| drop(finished)));
         Some(output)
-    }
-}
-
-impl<T> Default for FutureSet<'_, T> {
-    fn default() -> Self {
-        Self { futures: Slab::new(), woken: Arc::default() }
     }
 }
 
 impl<T> Drop for FutureSet<'_, T> {
     fn drop(&mut self) {
         // One at a time, since a second panic while the first unwinds would abort the process.
-        self.futures.drain().for_each(|future| drop(catch(|| drop(future))));
+        for future in self.places.iter_mut().filter_map(|place| place.future.take()) {
+            drop(catch(|| drop(future)));
+        }
         // A waker that outlives its future must not keep the task alive.
         let task = self.woken.lock().task.take();
         drop(task);

@@ -245,6 +245,10 @@ impl Future for Cancelled {
         if links.reason.is_some() {
             return Poll::Ready(());
         }
+        if links.below.capacity() == 0 {
+            // Most tokens are waited on only by their own call, and a slab would start with four.
+            links.below.reserve_exact(1);
+        }
         let key = *key.get_or_insert_with(|| links.below.insert(Entry::Waiter(None)));
         let earlier = match &mut links.below[key] {
             Entry::Waiter(Some(waker)) if waker.will_wake(cx.waker()) => None,

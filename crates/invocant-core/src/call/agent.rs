@@ -121,19 +121,22 @@ impl ActiveAgent {
     }
 
     /// The hooks of the call's agents. One that several share runs once, in the latest one's place.
-    pub(super) fn hooks(&self) -> impl Iterator<Item = &Hook> {
-        self.chain().enumerate().flat_map(move |(index, agent)| {
-            let later = self.chain().skip(index + 1).flat_map(|agent| &agent.0.hooks);
-            agent.0.hooks.iter().filter(move |hook| !later.clone().any(|other| other.is(hook)))
-        })
+    pub(super) fn hooks(&self) -> Vec<&Hook> {
+        self.gather(|agent| &agent.0.hooks, Hook::is)
     }
 
     /// The guardrails of the call's agents, in the same way as their hooks.
-    pub(super) fn guardrails(&self) -> impl Iterator<Item = &Guardrail> {
-        self.chain().enumerate().flat_map(move |(index, agent)| {
-            let later = self.chain().skip(index + 1).flat_map(|agent| &agent.0.guardrails);
-            agent.0.guardrails.iter().filter(move |own| !later.clone().any(|other| other.is(own)))
-        })
+    pub(super) fn guardrails(&self) -> Vec<&Guardrail> {
+        self.gather(|agent| &agent.0.guardrails, Guardrail::is)
+    }
+
+    fn gather<T>(&self, of: impl Fn(&Agent) -> &[T], is: impl Fn(&T, &T) -> bool) -> Vec<&T> {
+        let mut all: Vec<&T> = Vec::new();
+        for agent in self.chain() {
+            all.retain(|earlier| !of(agent).iter().any(|own| is(own, earlier)));
+            all.extend(of(agent));
+        }
+        all
     }
 
     /// The skills of the call's agents, and then the runtime's.

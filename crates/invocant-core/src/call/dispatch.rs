@@ -3,9 +3,8 @@
 //! A tool call takes three steps: its hooks run, its start is saved, and it runs. The first and the
 //! last are futures that know nothing of the log. Between them the dispatcher records what happened.
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::mem;
-use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -26,7 +25,6 @@ use crate::metrics::Count;
 use crate::middleware::NextTool;
 use crate::tool::{Effect, Tool};
 use crate::trace;
-use crate::unwind::catch_future;
 
 /// How often an idempotent tool is started in all. One that kills its process must not do so for ever.
 pub(super) const MAX_STARTS: u32 = 3;
@@ -35,16 +33,17 @@ pub(super) const MAX_STARTS: u32 = 3;
 pub(super) async fn run_tools(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     run.journal.deliver_results();
     run.end_step().await?;
+    let calls = run.journal.state().batch.slots.len();
     run.tools.clear();
-    run.tools.resize_with(run.journal.state().batch.slots.len(), || None);
+    run.tools.resize_with(calls, || None);
     let mut dispatch = Dispatch {
         agent,
         run,
-        futures: FutureSet::default(),
+        futures: FutureSet::new(calls),
         next: 0,
         last_runs_alone: false,
         first_waiting: None,
-        starting: Vec::new(),
+        starting: VecDeque::new(),
         failure: None,
     };
     poll_fn(|cx| dispatch.poll(cx)).await?;
@@ -63,30 +62,28 @@ pub(super) async fn run_tools(agent: &mut ActiveAgent, run: &mut Run) -> Result<
 struct Dispatch<'a, 'r> {
     agent: &'a ActiveAgent,
     run: &'r mut Run,
-    futures: FutureSet<'a, (usize, Step<'a>)>,
+    futures: FutureSet<'a, Result<Step<'a>, ToolError>>,
     /// The index of the next call to take up.
     next: usize,
     last_runs_alone: bool,
     /// The index of the first call that waits for an answer.
     first_waiting: Option<usize>,
     /// The calls whose start is recorded and not yet saved.
-    starting: Vec<(usize, &'a Tool)>,
+    starting: VecDeque<(usize, &'a Tool)>,
     /// After a failure nothing more starts, and what is running may finish.
     failure: Option<Failure>,
 }
 
-/// What one of a tool call's futures ends with.
+/// What one of a tool call's futures ends with, unless it fails.
 enum Step<'a> {
     Cleared(&'a Tool, Clearance),
-    Finished(Result<Content, ToolError>),
+    Finished(Content),
 }
 
 impl<'a> Dispatch<'a, '_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        for key in self.futures.take_woken(cx) {
-            if let Some((index, step)) = self.futures.poll(key) {
-                self.advance(index, step);
-            }
+        for index in self.futures.take_woken(cx) {
+            self.advance(index);
         }
         loop {
             self.start_saved();
@@ -129,8 +126,8 @@ impl<'a> Dispatch<'a, '_> {
             return true;
         }
         let call = prepare::real_call(self.agent, &slot.call);
-        let runs_alone = limits.tool_concurrency == 1
-            || self.agent.tool(call.name()).is_some_and(|tool| tool.0.sequential);
+        let tool = self.agent.tool(call.name());
+        let runs_alone = limits.tool_concurrency == 1 || tool.is_some_and(|tool| tool.0.sequential);
         // The order that such a tool is promised also holds across a wait for an answer.
         let busy = self.futures.len() + self.starting.len();
         let is_held_up = if runs_alone || self.last_runs_alone {
@@ -145,17 +142,17 @@ impl<'a> Dispatch<'a, '_> {
         if slot.is_waiting() {
             self.first_waiting.get_or_insert(index);
         } else {
-            self.take_up(index, call);
+            self.take_up(index, call, tool);
         }
         true
     }
 
-    fn take_up(&mut self, index: usize, call: ToolCall) {
+    fn take_up(&mut self, index: usize, call: ToolCall, tool: Option<&'a Tool>) {
         let (agent, journal) = (self.agent, &self.run.journal);
         let (slots, slot) = (&journal.state().batch.slots[..], self.slot(index));
         let reply = journal.state().answer.and_then(|at| journal.messages.get(at));
         let finish = reply.and_then(Message::as_reply).map_or(&Finish::Stop, Reply::finish);
-        let tool = prepare::admit(agent, &call, (slots, index), finish);
+        let tool = prepare::admit(agent, &call, tool, (slots, index), finish);
         let goes_on = match &slot.progress {
             Progress::Started => {
                 slot.starts < MAX_STARTS && tool.as_ref().is_ok_and(|tool| tool.0.is_idempotent)
@@ -182,21 +179,15 @@ impl<'a> Dispatch<'a, '_> {
             context: context.clone(),
             span,
             call: call.clone(),
+            tool: tool.as_ref().ok().copied().cloned(),
             is_starting: false,
             has_started: false,
         };
         self.run.tools[index] = Some(live);
         self.launch(index, async move {
             Reporter::of(&context).read().await;
-            let cleared = async {
-                let tool = tool?;
-                Ok(Step::Cleared(
-                    tool,
-                    prepare::clear(agent, &context, tool, call, approval).await?,
-                ))
-            };
-            let step = catch_future(pin!(cleared)).await.map_err(ToolError::panicked).flatten();
-            step.unwrap_or_else(|error| Step::Finished(Err(error)))
+            let tool = tool?;
+            Ok(Step::Cleared(tool, prepare::clear(agent, &context, tool, call, approval).await?))
         });
     }
 
@@ -233,19 +224,25 @@ impl<'a> Dispatch<'a, '_> {
     }
 
     /// Polls one of a tool call's futures for the first time, inside its context and span.
-    fn launch(&mut self, index: usize, step: impl Future<Output = Step<'a>> + Send + 'a) {
+    fn launch(
+        &mut self,
+        index: usize,
+        step: impl Future<Output = Result<Step<'a>, ToolError>> + Send + 'a,
+    ) {
         let Some(live) = &self.run.tools[index] else { return };
-        let step = async move { (index, step.await) }.instrument(live.span.clone());
-        if let Some((index, step)) = self.futures.start(with_context(live.context.clone(), step)) {
-            self.advance(index, step);
-        }
+        let (context, span) = (live.context.clone(), live.span.clone());
+        self.futures.insert(index, Box::pin(with_context(context, step.instrument(span))));
+        self.advance(index);
     }
 
-    fn advance(&mut self, index: usize, step: Step<'a>) {
-        match step {
-            Step::Finished(output) => self.finish(index, output),
-            Step::Cleared(..) if self.is_stopping() => {}
-            Step::Cleared(tool, clearance) => self.act_on(index, tool, clearance),
+    /// Polls a tool call's future, and acts on what it ends with.
+    fn advance(&mut self, index: usize) {
+        let Some(step) = self.futures.poll(index) else { return };
+        match step.map_err(ToolError::panicked).flatten() {
+            Ok(Step::Cleared(..)) if self.is_stopping() => {}
+            Ok(Step::Cleared(tool, clearance)) => self.act_on(index, tool, clearance),
+            Ok(Step::Finished(content)) => self.finish(index, Ok(content)),
+            Err(error) => self.finish(index, Err(error)),
         }
     }
 
@@ -261,7 +258,8 @@ impl<'a> Dispatch<'a, '_> {
             let (given, middleware) =
                 (tool.returning(content.clone()), &self.agent.agent.0.middleware);
             return self.launch(index, async move {
-                call_tool(NextTool { rest: middleware, tool: &given, timeout: None }, call).await
+                let next = NextTool { rest: middleware, tool: &given, timeout: None };
+                next.run(call).await.map(Step::Finished)
             });
         }
         if asks || tool.is_external() {
@@ -277,7 +275,7 @@ impl<'a> Dispatch<'a, '_> {
             (live.call, live.is_starting) = (call, true);
         }
         self.run.journal.record(Fact::ToolStarted { index });
-        self.starting.push((index, tool));
+        self.starting.push_back((index, tool));
     }
 
     fn ask(&mut self, index: usize, call: &ToolCall, reason: Option<String>, is_external: bool) {
@@ -314,7 +312,7 @@ impl<'a> Dispatch<'a, '_> {
             return;
         }
         let agent = &*self.agent.agent.0;
-        for (index, tool) in mem::take(&mut self.starting) {
+        while let Some((index, tool)) = self.starting.pop_front() {
             let is_stopping = self.is_stopping();
             let Some(live) = self.run.tools[index].as_mut().filter(|_| !is_stopping) else {
                 continue;
@@ -323,7 +321,7 @@ impl<'a> Dispatch<'a, '_> {
             let timeout = tool.0.timeout.as_ref().or(agent.limits.tool_timeout.as_ref());
             let next = NextTool { rest: &agent.middleware, tool, timeout };
             let call = live.call.clone();
-            self.launch(index, call_tool(next, call));
+            self.launch(index, async move { next.run(call).await.map(Step::Finished) });
         }
     }
 
@@ -356,7 +354,7 @@ impl<'a> Dispatch<'a, '_> {
 
     /// What a tool's success changes in the call itself.
     fn effect(&self, index: usize, live: &LiveTool) -> Option<Fact> {
-        let (agent, tool) = (self.agent, self.agent.tool(live.call.name())?);
+        let (agent, tool) = (self.agent, live.tool.as_ref()?);
         match tool.0.effect.filter(|_| live.has_started) {
             Some(Effect::Handoff(target)) => {
                 let to = agent.handoff_target(agent.agent.0.handoffs.get(target)?).ok()?;
@@ -372,11 +370,6 @@ impl<'a> Dispatch<'a, '_> {
             _ => tool.0.ends_call.then_some(Fact::FinalResult { index }),
         }
     }
-}
-
-async fn call_tool<'a>(next: NextTool<'_>, call: ToolCall) -> Step<'a> {
-    let output = catch_future(pin!(async { next.run(call).await })).await;
-    Step::Finished(output.map_err(ToolError::panicked).flatten())
 }
 
 fn cut(mut content: Content, limit: usize) -> Content {

@@ -116,12 +116,13 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
     run.reporter.context.steering().put_back(handed_back);
     let stored_end =
         if run.options.uses_history { &run.journal.messages[confirmed..] } else { &[] };
-    let unsaved = [stored_end, &left_over].concat();
+    let mut unsaved = stored_end.to_vec();
+    unsaved.append(&mut left_over);
 
     let mut conversation = run.journal.take_conversation();
-    let logged = conversation.messages.len();
-    conversation.messages.extend(run.journal.state().batch.results_so_far().map(Message::from));
-    if conversation.messages.len() > logged {
+    let (batch, logged) = (&run.journal.state().batch, conversation.messages.len());
+    if batch.is_open() {
+        conversation.messages.extend(batch.results_so_far().map(Message::from));
         conversation.stand_ins = logged..conversation.messages.len();
     }
     leave_with_parent(run, &conversation, &pending);

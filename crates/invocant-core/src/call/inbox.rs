@@ -33,7 +33,7 @@ pub(super) async fn check_first(named: &ActiveAgent, run: &mut Run) -> Result<()
     let last = run.journal.state().call.as_ref().filter(|_| run.options.resumes_agent);
     let restored = last.map(|last| named.restore(last).map(Box::new)).transpose()?;
     let agent = restored.as_deref().unwrap_or(named);
-    if agent.guardrails().next().is_none() {
+    if agent.guardrails().is_empty() {
         run.input.is_checked = true;
         return Ok(());
     }
@@ -126,7 +126,7 @@ fn enter(run: &mut Run, checked: Result<Content, Refusal>) -> Result<(), Refusal
 }
 
 async fn check(agent: &ActiveAgent, mut message: Content) -> Result<Content, Refusal> {
-    for guardrail in Vec::from_iter(agent.guardrails()) {
+    for guardrail in agent.guardrails() {
         message = guardrail.check(message).await?;
     }
     Ok(message)

@@ -40,6 +40,13 @@ impl Journal {
 
     /// Folds the entries so far. If they are damaged, they stay as they are.
     pub(super) fn read(&mut self) -> Result<(), Damage> {
+        if self.messages.is_empty() && self.ledger.facts.is_empty() {
+            // Many calls may wait at once, so a new log has room for one exchange and no more.
+            self.messages.reserve_exact(2);
+            self.ledger.facts.reserve_exact(2);
+            self.is_read = true;
+            return Ok(());
+        }
         let mut conversation = self.take_conversation();
         let state = conversation.repair();
         (self.messages, self.ledger.facts) = (conversation.messages, conversation.facts);
@@ -59,6 +66,14 @@ impl Journal {
     /// Whether facts outlast this call: they do unless its store keeps only messages.
     pub(super) fn keeps_facts(&self) -> bool {
         self.ledger.session.as_ref().is_none_or(|session| session.keeps_log)
+    }
+
+    /// Grows the log once for a reply with so many tool calls, their results and the next reply.
+    pub(super) fn make_room_for_step(&mut self, calls: usize) {
+        if calls > 0 {
+            self.messages.reserve(calls + 2);
+            self.ledger.facts.reserve(calls + 2);
+        }
     }
 
     pub(super) fn push(&mut self, message: Message) {
@@ -102,8 +117,10 @@ impl Journal {
 
     /// Gives each open call the result that it has as things stand.
     pub(super) fn give_up_batch(&mut self) {
-        for result in Vec::from_iter(self.state().batch.results_so_far()) {
-            self.push(result.into());
+        if self.state().batch.is_open() {
+            for result in Vec::from_iter(self.state().batch.results_so_far()) {
+                self.push(result.into());
+            }
         }
     }
 }

@@ -66,7 +66,8 @@ use crate::unwind::catch;
 pub(crate) type Outcome = Result<InvokeOutput, InvokeError>;
 
 pub(crate) struct Call {
-    pub(crate) run: Run,
+    /// In a box, since a call is moved several times on its way into its future.
+    pub(crate) run: Box<Run>,
     /// `None` if the call was refused at entry, and once it has ended.
     pub(crate) agent: Option<ActiveAgent>,
     pub(crate) failure: Option<Box<Failure>>,
@@ -82,12 +83,14 @@ pub(crate) struct Call {
 impl Call {
     pub(crate) async fn run(&mut self) -> Outcome {
         if let Some(agent) = &mut self.agent {
-            // `invoke(..).instrument(span)` enters its span only now. A task's poller is no parent.
-            let polling = if self.handle.is_none() { trace::current_span() } else { Span::none() };
-            let parent = if polling.is_none() { &self.span } else { &polling };
             let context = self.run.context().clone();
-            self.span = trace::call_span(parent, agent.id(), agent.model(), &context);
-            drop(polling);
+            self.span = {
+                // `invoke(..).instrument(span)` enters its span only now. A task's poller is no parent.
+                let polling =
+                    if self.handle.is_none() { trace::current_span() } else { Span::none() };
+                let parent = if polling.is_none() { &self.span } else { &polling };
+                trace::call_span(parent, agent.id(), agent.model(), &context)
+            };
 
             let mut work = pin!(Some(turns::run(agent, &mut self.run)));
             let mut race = Race { token: &self.token, fired: None, timer: None };

@@ -31,13 +31,14 @@ pub(super) fn real_call(agent: &ActiveAgent, call: &ToolCall) -> ToolCall {
 pub(super) fn admit<'a>(
     agent: &'a ActiveAgent,
     call: &ToolCall,
+    tool: Option<&'a Tool>,
     (slots, index): (&[Slot], usize),
     finish: &Finish,
 ) -> Result<&'a Tool, ToolError> {
     let is_handoff = |tool: &Tool| matches!(tool.0.effect, Some(Effect::Handoff(_)));
     let hands_off =
         |slot: &Slot| agent.tool(real_call(agent, &slot.call).name()).is_some_and(is_handoff);
-    let why = match (agent.tool(call.name()), finish) {
+    let why = match (tool, finish) {
         (_, Finish::Refused) => "not run: the reply was refused".to_owned(),
         // Even arguments that parse may be incomplete: some servers close the JSON themselves.
         (_, Finish::Length) if index + 1 == slots.len() => {
@@ -71,7 +72,7 @@ pub(super) async fn clear(
         call = call.with_arguments(edit);
     }
     let mut reason = None;
-    for hook in Vec::from_iter(context.hooks().iter().chain(agent.hooks())) {
+    for hook in context.hooks().iter().chain(agent.hooks()) {
         let asked;
         (call, asked) = Box::pin(hook.check(call)).await?;
         reason = reason.or(asked);

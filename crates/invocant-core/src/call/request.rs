@@ -27,18 +27,29 @@ pub(super) struct View {
     messages: Vec<Message>,
     /// How many of the log's messages it accounts for.
     covers: usize,
+    /// Whether any message that it has shown had a document or audio.
+    has_attachments: bool,
 }
 
 impl View {
-    fn project<'a>(&'a mut self, messages: &'a [Message], state: &State) -> &'a [Message] {
-        let Some((at, checkpoint)) = &state.cut else { return messages };
-        if self.checkpoint.as_ref().is_none_or(|seen| !Arc::ptr_eq(seen, checkpoint)) {
-            self.messages = checkpoint.cut.project(&messages[..*at]);
-            (self.checkpoint, self.covers) = (Some(checkpoint.clone()), *at);
+    /// Takes in the messages and the cut that are new since the last turn.
+    fn update(&mut self, messages: &[Message], state: &State) {
+        let new = &messages[self.covers..];
+        self.has_attachments |= new.iter().any(|message| message.content().has_attachments());
+        if let Some((at, checkpoint)) = &state.cut {
+            if self.checkpoint.as_ref().is_none_or(|seen| !Arc::ptr_eq(seen, checkpoint)) {
+                self.messages = checkpoint.cut.project(&messages[..*at]);
+                (self.checkpoint, self.covers) = (Some(checkpoint.clone()), *at);
+                let kept = &checkpoint.cut.request;
+                self.has_attachments |= kept.iter().any(|it| it.content().has_attachments());
+            }
+            self.messages.extend_from_slice(&messages[self.covers..]);
         }
-        self.messages.extend_from_slice(&messages[self.covers..]);
         self.covers = messages.len();
-        &self.messages
+    }
+
+    fn shown<'a>(&'a self, messages: &'a [Message]) -> &'a [Message] {
+        if self.checkpoint.is_some() { &self.messages } else { messages }
     }
 }
 
@@ -68,7 +79,8 @@ async fn send(
 ) -> Result<Reply, Failure> {
     let (definition, reporter) = (&*agent.agent.0, &run.reporter);
     let Journal { messages, ledger, .. } = &mut run.journal;
-    let shown = view.project(messages, &ledger.state);
+    view.update(messages, &ledger.state);
+    let shown = view.shown(messages);
     let history = History::new(shown, &ledger.state, run.output.is_compaction());
     let (system_prompt, appendix_at) = agent.prompt();
     let (output_schema, output_schema_json) = run.output.schema().unzip();
@@ -83,6 +95,7 @@ async fn send(
         output_schema_json,
         reporter: Some(reporter),
         history: Some(&history),
+        may_have_attachments: view.has_attachments,
         ..ModelRequest::new(shown)
     };
     let next =
@@ -134,6 +147,7 @@ fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
     complete_calls(&mut reply, batch);
     run.reporter.finish_reply(&reply);
     run.last_reply = Some(batch.reply);
+    run.journal.make_room_for_step(calls);
     run.journal.push(reply.into());
     if calls > 0 {
         run.journal.record(Fact::ToolsCalled { batch, used: Arc::new(run.context().metrics()) });

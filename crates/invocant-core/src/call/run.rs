@@ -14,6 +14,7 @@ use crate::error::{Failure, InvokeErrorKind, ToolError};
 use crate::event::EventKind;
 use crate::log::{Conversation, Fact, HookSource, Pending, Verdict};
 use crate::message::{Content, ToolCall, ToolResult};
+use crate::tool::Tool;
 
 pub(crate) struct Run {
     pub(crate) reporter: Reporter,
@@ -66,6 +67,8 @@ pub(super) struct LiveTool {
     pub(super) span: Span,
     /// The call to the real tool, with the hooks' rewrites once they have run.
     pub(super) call: ToolCall,
+    /// `None` if the call may not run at all.
+    pub(super) tool: Option<Tool>,
     /// Whether this call has recorded the tool's start. That comes before the start itself.
     pub(super) is_starting: bool,
     pub(super) has_started: bool,

@@ -27,7 +27,7 @@ pub(crate) struct ToolScope {
     has_result: Mutex<bool>,
     /// How long its reports of progress have waited for the reader, in all.
     waited: Mutex<Duration>,
-    children: Option<Children>,
+    children: Option<Box<Children>>,
 }
 
 impl ToolScope {
@@ -48,7 +48,7 @@ impl ToolScope {
             max_output_bytes,
             has_result,
             waited,
-            children,
+            children: children.map(Box::new),
         }
     }
 }
@@ -152,7 +152,7 @@ impl InvokeContext {
 
     /// Where the children of this tool call leave their logs, if the tool can resume them.
     pub(crate) fn children(&self) -> Option<&Children> {
-        self.tool()?.children.as_ref()
+        self.tool()?.children.as_deref()
     }
 
     /// In a child, the [`children`](Self::children) that it is one of.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::batch::{Batch, Progress};
 use super::{AgentRecord, CallRecord, Checkpoint, Cut, Fact, LoadedSkill, Prompted, Status};
-use crate::message::{Finish, Message};
+use crate::message::{Finish, Message, ToolCall};
 
 /// The fold of a log. Only [`take_message`](Self::take_message) and [`take_fact`](Self::take_fact)
 /// change it, so it is the same for whoever reads the same entries.
@@ -102,7 +102,7 @@ impl State {
             }
             Message::Assistant { reply } => {
                 self.close_batch();
-                self.take_reply(at, reply.finish(), Batch::new(reply.tool_calls()));
+                self.take_reply(at, reply.finish(), reply.tool_calls());
             }
         }
         self.messages += 1;
@@ -181,19 +181,20 @@ impl State {
         Some(())
     }
 
-    fn take_reply(&mut self, at: usize, finish: &Finish, batch: Batch) {
+    fn take_reply(&mut self, at: usize, finish: &Finish, calls: &[ToolCall]) {
         if self.last == Last::Paused {
             self.earlier_parts.extend(self.answer);
         }
         self.last = match finish {
-            _ if batch.is_open() => Last::Question,
+            _ if !calls.is_empty() => Last::Question,
             Finish::Paused => Last::Paused,
             _ => Last::Answer,
         };
-        if batch.is_open() {
+        if !calls.is_empty() {
             self.earlier_parts.clear();
+            self.batch = Batch::new(calls);
         }
-        (self.answer, self.batch) = (Some(at), batch);
+        self.answer = Some(at);
         if let Some(call) = &mut self.call {
             (call.turns_left, call.has_replied) = (call.turns_left.saturating_sub(1), true);
         }
@@ -220,6 +221,9 @@ impl State {
     /// Lets the batch's handoff, skills and final result take effect. They wait until now so that
     /// all calls of a batch meet the same agent, tools and hooks, also after a kill.
     fn close_batch(&mut self) {
+        if self.batch.slots.is_empty() {
+            return;
+        }
         let batch = mem::take(&mut self.batch);
         for skill in batch.skills {
             self.skills.retain(|loaded| loaded.id != skill.id);

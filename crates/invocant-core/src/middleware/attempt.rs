@@ -9,7 +9,7 @@ use crate::context::Reporter;
 use crate::error::ModelError;
 use crate::message::{Reply, Usage};
 use crate::metrics::{Count, Price};
-use crate::model::{Model, ModelRequest, Progress, estimate, stand_in};
+use crate::model::{Model, ModelRequest, NO_SETTINGS, Progress, estimate, stand_in};
 use crate::trace;
 
 /// Counts what is known of the request when it is dropped, so also when the call is cancelled.
@@ -74,7 +74,7 @@ impl<'a> Attempt<'a> {
     /// Sends the events that the model owes and did not send itself.
     fn report_the_rest(&self, reply: &Reply) {
         let seen = *self.progress.seen();
-        if !seen.has_read_settings {
+        if !seen.has_read_settings && *self.request.settings != NO_SETTINGS {
             for name in self.request.settings.names() {
                 self.progress.left_out(name, "the model does not read ModelRequest::settings");
             }

@@ -56,24 +56,32 @@ impl<'a> NextModel<'a> {
         Self { model, ..self }
     }
 
-    async fn send(self, mut request: ModelRequest<'a>) -> Result<Reply, ModelError> {
-        let context = &self.reporter.context;
-        request.settings.check()?;
-        loop {
-            // The attempt, and with it any place under a limit, is gone before the wait begins.
-            let delay = {
-                let pass = match self.gates {
-                    Some(gates) => Some(Box::new(Box::pin(gates.pass(&request, context)).await?)),
-                    None => None,
+    #[expect(clippy::manual_async_fn, reason = "an async fn would hold the request twice")]
+    fn send(
+        self,
+        mut request: ModelRequest<'a>,
+    ) -> impl Future<Output = Result<Reply, ModelError>> {
+        async move {
+            let context = &self.reporter.context;
+            request.settings.check()?;
+            loop {
+                // The attempt, and with it any place under a limit, is gone before the wait begins.
+                let delay = {
+                    let pass = match self.gates {
+                        Some(gates) => {
+                            Some(Box::new(Box::pin(gates.pass(&request, context)).await?))
+                        }
+                        None => None,
+                    };
+                    let mut attempt = Attempt::begin(self.model, &request, self.reporter, pass)?;
+                    match attempt.send().await {
+                        Ok(reply) => return Ok(reply),
+                        Err(error) => self.plan_retry(error, request.retries)?,
+                    }
                 };
-                let mut attempt = Attempt::begin(self.model, &request, self.reporter, pass)?;
-                match attempt.send().await {
-                    Ok(reply) => return Ok(reply),
-                    Err(error) => self.plan_retry(error, request.retries)?,
-                }
-            };
-            request.retries += 1;
-            sleep_on(context.executor(), delay).await;
+                request.retries += 1;
+                sleep_on(context.executor(), delay).await;
+            }
         }
     }
 

@@ -19,6 +19,7 @@ pub(crate) use history::History;
 pub(crate) use progress::Progress;
 pub use provider_tool::{ProviderTool, ProviderToolKind};
 pub use request::ModelRequest;
+pub(crate) use request::NO_SETTINGS;
 pub(crate) use rewriting::{Holds, Rewrite, Rewriting};
 pub use settings::{ModelSettings, ReasoningEffort};
 pub use tool_choice::ToolChoice;

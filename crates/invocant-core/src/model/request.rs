@@ -10,7 +10,7 @@ use crate::event::EventKind;
 use crate::message::{Message, ProviderToolCall, Usage};
 use crate::tool::{Tool, schema};
 
-static NO_SETTINGS: ModelSettings = ModelSettings::new();
+pub(crate) static NO_SETTINGS: ModelSettings = ModelSettings::new();
 
 /// One request to a [`Model`](crate::Model). It borrows everything, so copying it is free.
 #[derive(Clone, Copy)]
@@ -19,6 +19,8 @@ pub struct ModelRequest<'a> {
     /// Where the appendix starts, with the blank line before it.
     pub(crate) appendix_at: usize,
     pub(crate) messages: &'a [Message],
+    /// False if no message has a document or audio, which saves reading them all at each turn.
+    pub(crate) may_have_attachments: bool,
     pub(crate) tools: &'a [Tool],
     pub(crate) tool_choice: &'a ToolChoice,
     pub(crate) output_schema: Option<&'a Value>,
@@ -47,6 +49,7 @@ impl<'a> ModelRequest<'a> {
             system_prompt: "",
             appendix_at: 0,
             messages,
+            may_have_attachments: true,
             tools: &[],
             tool_choice: &ToolChoice::Auto,
             output_schema: None,
@@ -140,7 +143,7 @@ impl<'a> ModelRequest<'a> {
         // With fewer replies this is another request, or a part that says nothing of the whole.
         let replies = |messages: &[Message]| messages.iter().filter_map(Message::as_reply).count();
         let history = self.history.filter(|_| replies(messages) >= replies(self.messages));
-        Self { messages, history, ..self }
+        Self { messages, may_have_attachments: true, history, ..self }
     }
 
     /// Replaces the tools that the model is shown. What the loop will run does not change.

@@ -9,7 +9,8 @@ const WHY: &str = "the model does not read documents or audio";
 
 /// The request's messages with text for each attachment, or `None` if they have no attachments.
 pub(crate) fn messages_without_attachments(request: &ModelRequest<'_>) -> Option<Vec<Message>> {
-    if !request.messages.iter().any(|message| message.content().has_attachments()) {
+    let has_attachments = |message: &Message| message.content().has_attachments();
+    if !(request.may_have_attachments && request.messages.iter().any(has_attachments)) {
         return None;
     }
     let mut messages = request.messages.to_vec();

@@ -110,15 +110,15 @@ impl Runtime {
         });
 
         let registration = shard.admit(id, &token, callers.runs_here);
+        let named = self.0.catalog.agent(&options.agent);
+        let has_guardrails = named.as_ref().is_ok_and(|agent| !agent.0.guardrails.is_empty());
         let agent = admission(registration.is_some(), callers.depth, driver, environment)
-            .and_then(|()| self.0.catalog.agent(&options.agent).cloned());
+            .and(named.cloned());
         let (agent, failure) = match agent {
             Ok(agent) => (Some(agent), None),
             Err(refusal) => (None, settle(&token, Err(refusal))),
         };
         let overrides = options.overrides.take().map(Arc::from);
-        let named = self.0.catalog.agent(&options.agent);
-        let has_guardrails = named.is_ok_and(|agent| !agent.0.guardrails.is_empty());
         let Options { conversation, input, variables, handoff_enabled, resumes_agent, .. } =
             invocation.0;
         let options = CallOptions {
@@ -131,11 +131,12 @@ impl Runtime {
             has_guardrails,
         };
         let reporter = Reporter::new(context, listener);
+        let conversation = conversation.unwrap_or_default();
         Call {
             span: if agent.is_some() { trace::current_span() } else { Span::none() },
             registration: registration.filter(|_| agent.is_some()),
             agent: agent.map(|agent| ActiveAgent::new(self.0.clone(), agent, overrides)),
-            run: Run::new(reporter, conversation.unwrap_or_default(), input, output, options),
+            run: Box::new(Run::new(reporter, conversation, input, output, options)),
             failure,
             token,
             handle: None,
