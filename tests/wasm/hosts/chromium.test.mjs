@@ -28,14 +28,11 @@ after(() => browser.close());
 /** Runs `use` on the example's page, which must throw nothing meanwhile. */
 async function onPage(use) {
   const page = await browser.newPage();
-  const errors = [];
-  page.on("pageerror", (error) => errors.push(error));
+  const thrown = new Promise((_, reject) => page.on("pageerror", reject));
   page.setDefaultTimeout(120_000);
   await page.goto(`${site}/index.html`);
-  await page.locator("#ask:enabled").waitFor();
-  const result = await use(page);
+  const result = await Promise.race([thrown, page.locator("#ask:enabled").waitFor().then(() => use(page))]);
   await page.close();
-  assert.deepEqual(errors, []);
   return result;
 }
 

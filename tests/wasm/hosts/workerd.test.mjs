@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { request } from "node:http";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { createInterface } from "node:readline";
@@ -32,11 +33,13 @@ async function serve(directory) {
   const exited = once(child, "exit").then(() => ['{"port":0}']);
   const { port } = JSON.parse(await Promise.race([once(createInterface(child.stdio[3]), "line"), exited]));
   assert(port, "workerd did not start");
-  return async (body, signal) => {
-    const response = await fetch(`http://127.0.0.1:${port}`, { method: "POST", body: JSON.stringify(body), signal });
+  const origin = `http://127.0.0.1:${port}`;
+  const post = async (body) => {
+    const response = await fetch(origin, { method: "POST", body: JSON.stringify(body) });
     assert.equal(response.status, 200);
     return response.json();
   };
+  return Object.assign(post, { origin });
 }
 
 // The example's module and settings, with a script that runs a scenario inside one request.
@@ -65,9 +68,11 @@ test("a hundred requests at once share a runtime and nothing else", async () => 
 });
 
 test("a client that leaves closes the model's connection, and the worker goes on", async () => {
-  const leave = new AbortController();
-  fetch(`${mock.origin}/arrived/f`).then(() => leave.abort());
-  await assert.rejects(ask({ message: "stall f" }, leave.signal), { name: "AbortError" });
+  const client = request(ask.origin, { method: "POST" }).end(JSON.stringify({ message: "stall f" }));
+  await fetch(`${mock.origin}/arrived/f`);
+  // workerd takes a plain close for a client that has only finished sending.
+  client.socket.resetAndDestroy();
+  await once(client, "error");
   await fetch(`${mock.origin}/closed/f`);
   assert.equal((await ask({ message: "ping g" })).text, "Grüß dich.");
 });

@@ -9,5 +9,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [_, file, directory] = &Vec::from_iter(env::args())[..] else {
         return Err("usage: bindgen FILE DIRECTORY".into());
     };
-    Ok(wasm_bindgen_cli_support::Bindgen::new().input_path(file).web(true)?.generate(directory)?)
+    let mut bindgen = wasm_bindgen_cli_support::Bindgen::new();
+    bindgen.input_path(file).web(true)?.omit_default_module_path(false);
+    Ok(bindgen.generate(directory)?)
 }
