@@ -87,7 +87,10 @@ impl ActiveAgent {
         let registered = |record: &AgentRecord| {
             self.shared.catalog.agents.get(&*record.id).filter(|_| !record.is_unregistered)
         };
-        let found = if self.agent.id() == record.id {
+        // A registered agent that shares a value's id has other hooks, and may have another's key.
+        let is_stranger =
+            record.is_unregistered && !self.shared.catalog.record_of(&self.agent).is_unregistered;
+        let found = if self.agent.id() == record.id && !is_stranger {
             Some(&self.agent)
         } else if record.is_unregistered {
             let others = call.earlier_agents.iter().chain([&call.agent]).filter_map(registered);

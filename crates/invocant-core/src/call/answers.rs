@@ -15,11 +15,13 @@ pub(super) type Answers = Vec<(String, Verdict)>;
 pub(super) fn new_answers(journal: &Journal, given: Answers) -> Result<Answers, Failure> {
     let mut new = Answers::new();
     for (id, answer) in given {
+        let pending = journal.state().batch.pending().find(|pending| pending.id == id);
         let earlier = match new.iter().find(|(other, _)| *other == id) {
             Some((_, earlier)) => Some((earlier, true)),
+            // A child that could not take its answer asks again under the same id.
+            None if pending.is_some() => None,
             None => recorded(journal, &id),
         };
-        let pending = journal.state().batch.pending().find(|pending| pending.id == id);
         let why = match (earlier, pending, &answer) {
             (Some((earlier, true)), ..) if *earlier == answer => continue,
             (Some((earlier, _)), ..) if *earlier == answer => {

@@ -26,9 +26,6 @@ use crate::middleware::NextTool;
 use crate::tool::{Effect, Tool};
 use crate::trace;
 
-/// How often an idempotent tool is started in all. One that kills its process must not do so for ever.
-pub(super) const MAX_STARTS: u32 = 3;
-
 /// Takes the batch as far as it can go. If some of it has to wait, the call suspends.
 pub(super) async fn run_tools(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     run.journal.deliver_results();
@@ -155,7 +152,7 @@ impl<'a> Dispatch<'a, '_> {
         let tool = prepare::admit(agent, &call, tool, (slots, index), finish);
         let goes_on = match &slot.progress {
             Progress::Started => {
-                slot.starts < MAX_STARTS && tool.as_ref().is_ok_and(|tool| tool.0.is_idempotent)
+                slot.may_start_again() && tool.as_ref().is_ok_and(|tool| tool.0.is_idempotent)
             }
             Progress::Answered(answer) => matches!(**answer, Verdict::Result(_)),
             _ => true,
@@ -262,7 +259,11 @@ impl<'a> Dispatch<'a, '_> {
                 next.run(call).await.map(Step::Finished)
             });
         }
-        if asks || tool.is_external() {
+        // A tool whose children wait has long since started, so it is too late to ask about that.
+        let slot = self.slot(index);
+        let is_under_way =
+            matches!(slot.progress, Progress::ChildrenWait(_)) && slot.approval.is_none();
+        if asks && !is_under_way || tool.is_external() {
             return self.ask(index, &call, reason, !asks);
         }
         if tool.0.effect == Some(Effect::ReadSkillFile)

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::agent::ActiveAgent;
 use super::by_turn;
-use super::dispatch::MAX_STARTS;
 use super::outcome::Report;
 use super::prepare::real_call;
 use super::run::Run;
@@ -54,7 +53,7 @@ fn close_batch(agent: &ActiveAgent, run: &mut Run) {
         Progress::New => is_turn || slot.approval.is_some(),
         Progress::Started => {
             let tool = agent.tool(real_call(agent, &slot.call).name());
-            slot.starts < MAX_STARTS && tool.is_some_and(|tool| tool.0.is_idempotent)
+            slot.may_start_again() && tool.is_some_and(|tool| tool.0.is_idempotent)
         }
         _ => !slot.is_finished(),
     };
@@ -109,7 +108,7 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
     left_over.extend(run.input.message.take().map(Message::user));
     if pending.is_empty() && !left_over.is_empty() {
         run.journal.give_up_batch();
-        left_over.drain(..).for_each(|message| run.journal.push_after_batch(message));
+        left_over.drain(..).for_each(|message| run.journal.push_from_caller(message));
     }
     left_over.extend(unchecked.map(Message::user));
     let handed_back = [by_turn::refused(run), run.inbox.take_all()].concat();
@@ -171,6 +170,6 @@ fn leave_with_parent(run: &mut Run, conversation: &Conversation, pending: &[Pend
         conversation: conversation.clone(),
         pending: if has_failed { Vec::new() } else { pending.to_vec() },
         answers: Vec::new(),
-        is_ready: !has_failed && slots.iter().any(has_answer),
+        has_unused_answer: !has_failed && slots.iter().any(has_answer),
     });
 }

@@ -24,6 +24,7 @@ pub(super) struct Journal {
     pub(super) is_read: bool,
 }
 
+/// All of a journal but its messages.
 #[derive(Default)]
 pub(super) struct Ledger {
     pub(super) facts: Vec<PlacedFact>,
@@ -83,8 +84,10 @@ impl Journal {
         self.messages.push(message);
     }
 
-    /// Adds a message of the caller's, which may be of any kind, and keeps the conversation valid.
-    pub(super) fn push_after_batch(&mut self, message: Message) {
+    /// Adds a message of the caller's once no batch is open, and keeps the conversation valid: a
+    /// reply's tool calls are answered as interrupted, and a result, which could answer nothing, is
+    /// left out.
+    pub(super) fn push_from_caller(&mut self, message: Message) {
         if message.as_tool_result().is_none() {
             self.push(message);
             self.give_up_batch();

@@ -64,7 +64,8 @@ pub(super) async fn start(
     has_run: bool,
 ) -> Result<(), Failure> {
     // A repeated answer or child gets the recorded result, as it would have the first time.
-    let is_repeat = has_run || !run.input.answers.is_empty();
+    let brought_answers = !run.input.answers.is_empty();
+    let is_repeat = has_run || brought_answers;
     let answers = new_answers(&run.journal, mem::take(&mut run.input.answers))?;
     let has_message = run.input.message.is_some() || !run.journal.held_back.is_empty();
     let state = run.journal.state();
@@ -79,15 +80,19 @@ pub(super) async fn start(
     }
     if has_message {
         if state.batch.id.is_some() {
-            Box::pin(finish_last_batch(agent, run, answers)).await?;
+            Box::pin(finish_last_batch(agent, run, answers, brought_answers)).await?;
         }
         return begin(agent, run);
     }
+    let answer = state.answer.and_then(|index| run.journal.messages.get(index));
     let goes_on = match state.status {
         Status::None => false,
         _ if by_turn::is_continuing(run) => true,
         Status::Running | Status::Suspended => true,
-        Status::Stopped => state.is_unanswered(),
+        // A tool's final result may have come before a sibling was stopped.
+        Status::Stopped => {
+            state.is_unanswered() || answer.and_then(Message::as_tool_result).is_some()
+        }
         Status::Completed => is_repeat && !state.is_unanswered(),
     };
     match state.call.as_ref().filter(|_| goes_on) {
@@ -119,7 +124,7 @@ fn begin(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     run.journal.give_up_batch();
     let messages = mem::take(&mut run.journal.held_back).into_iter();
     for message in messages.chain(run.input.message.take().map(Message::user)) {
-        run.journal.push_after_batch(message);
+        run.journal.push_from_caller(message);
     }
     run.journal.record(Fact::Began(Arc::new(call)));
     Ok(())
@@ -167,14 +172,15 @@ fn plan_resume(
     let (state, own) = (run.journal.state(), new_record(named, run));
     // A turn that was stopped or failed has not ended its call, which the next attempt goes on with.
     let was_stopped = state.status == Status::Stopped && !by_turn::is_continuing(run);
-    let has_ended = was_stopped && !state.batch.is_open();
-    if own.hooks < last.hooks && !has_ended {
+    // With no tool left to run, trying a stopped call again is much like making a new one.
+    let is_retry = was_stopped && !state.batch.is_open();
+    if own.hooks < last.hooks && !is_retry {
         return Err(InvokeErrorKind::InvalidInput.because(
             "the call had hooks that this one lacks, and it never goes on with fewer checks: give \
              it a context with its hooks",
         ));
     }
-    if last.has_own_model && !own.has_own_model && !has_ended {
+    if last.has_own_model && !own.has_own_model && !is_retry {
         return Err(InvokeErrorKind::InvalidInput.because(
             "the call had a model of its own, and it never goes on with the agent's unasked: give \
              it one with Invocation::model",
@@ -204,14 +210,19 @@ fn plan_resume(
     // Naming an agent that had no part in the call hands the call to it, as to a fallback.
     let had_part =
         call.earlier_agents.iter().chain([&call.agent]).any(|was| was.id == own.agent.id);
-    if !had_part && !state.batch.is_open() && !run.options.resumes_agent && answers.is_empty() {
+    if is_retry && !had_part && !run.options.resumes_agent {
         call.hand_off(own.agent);
+    } else if is_retry && call.agent.id == own.agent.id && !call.agent.has_hooks {
+        call.agent = own.agent;
     }
 
     let mut agent = named.restore(&call)?;
     agent.configure(&call)?;
-    agent.refresh(run, call.output != OutputRecord::LongText)?;
-    check_edits(&agent, &run.journal, answers)?;
+    agent.refresh(run, state.batch.is_open() || call.output != OutputRecord::LongText)?;
+    // A child's answers are in its parent's log already, so there a bad edit is the tool's error.
+    if run.child_key.is_none() {
+        check_edits(&agent, &run.journal, answers)?;
+    }
     Ok((agent, call))
 }
 
@@ -250,10 +261,12 @@ async fn finish_last_batch(
     named: &ActiveAgent,
     run: &mut Run,
     answers: Answers,
+    brought_answers: bool,
 ) -> Result<(), Failure> {
     let state = run.journal.state();
     let Some(last) = state.call.clone() else { return Ok(()) };
-    let (was_killed, has_answers) = (state.status == Status::Running, !answers.is_empty());
+    let was_killed = state.status == Status::Running;
+    let goes_on_waiting = state.batch.pending().count() > answers.len();
     let needs_agent =
         answers.iter().any(|(_, answer)| !matches!(answer, Verdict::Deny(_) | Verdict::Error(_)));
     let (agent, call) = match plan_resume(named, run, last.clone(), &answers) {
@@ -261,15 +274,16 @@ async fn finish_last_batch(
         Err(refusal) if needs_agent => return Err(refusal),
         Err(_) => (None, last),
     };
-    if let Some(used) = call.used.as_deref().filter(|_| has_answers) {
+    // If the message is taken, its call starts with counts and a budget of its own.
+    if let Some(used) = call.used.as_deref().filter(|_| goes_on_waiting) {
         run.context().parts().meter.resume(*used, call.budget);
     }
     record_resume(run, call, answers);
 
     for (index, slot) in run.journal.state().batch.slots.clone().into_iter().enumerate() {
         let still_runs = match slot.progress {
-            Progress::New => has_answers && slot.approval.is_some(),
-            Progress::ChildrenWait(_) => has_answers,
+            Progress::New => goes_on_waiting || brought_answers && slot.approval.is_some(),
+            Progress::ChildrenWait(_) => brought_answers,
             Progress::Started => was_killed,
             _ => true,
         };

@@ -56,8 +56,9 @@ impl Children {
     /// When the tool was stopped: all the logs, if any child waits or has an answer to act on.
     pub(crate) fn take_if_unfinished(&self) -> Option<Vec<ChildLog>> {
         let all = self.logs.lock().take_all();
-        let is_open =
-            |log: &ChildLog| log.is_ready || !log.pending.is_empty() || !log.answers.is_empty();
+        let is_open = |log: &ChildLog| {
+            log.has_unused_answer || !log.pending.is_empty() || !log.answers.is_empty()
+        };
         all.iter().any(is_open).then_some(all)
     }
 }

@@ -6,6 +6,9 @@ use std::sync::Arc;
 use super::{AgentRecord, BatchId, ChildLog, LoadedSkill, Pending, Verdict};
 use crate::message::{ToolCall, ToolResult};
 
+/// How often an idempotent tool is started in all. One that kills its process must not do so for ever.
+const MAX_STARTS: u32 = 3;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Batch {
     /// `None` for a reply that the loop did not log, whose tools may all have started.
@@ -25,6 +28,7 @@ pub(crate) struct Slot {
     pub(crate) progress: Progress,
     pub(crate) approval: Option<Box<Approval>>,
     pub(crate) starts: u32,
+    pub(super) has_suspended_children: bool,
     pub(crate) waits: u32,
 }
 
@@ -57,6 +61,7 @@ impl Batch {
             progress: Progress::New,
             approval: None,
             starts: 0,
+            has_suspended_children: false,
             waits: 0,
         };
         Self { slots: calls.iter().map(slot).collect(), ..Self::default() }
@@ -133,12 +138,18 @@ impl Slot {
         matches!(self.progress, Progress::Finished(_) | Progress::Delivered(_))
     }
 
+    /// Whether an idempotent tool that has started and not finished may start again. It may not once
+    /// it has resumed children: their logs went with that run, so they would repeat their tools.
+    pub(crate) fn may_start_again(&self) -> bool {
+        self.starts < MAX_STARTS && !self.has_suspended_children
+    }
+
     /// Whether it can do nothing until an answer comes.
     pub(crate) fn is_waiting(&self) -> bool {
         match &self.progress {
             Progress::Waiting(_) => true,
             Progress::ChildrenWait(children) => {
-                children.iter().all(|child| child.answers.is_empty() && !child.is_ready)
+                children.iter().all(|child| child.answers.is_empty() && !child.has_unused_answer)
             }
             _ => false,
         }

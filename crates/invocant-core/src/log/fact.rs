@@ -207,7 +207,7 @@ pub(crate) struct ChildLog {
     pub(crate) answers: Vec<(String, Verdict)>,
     /// Whether it was stopped between taking an answer and acting on it.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) is_ready: bool,
+    pub(crate) has_unused_answer: bool,
 }
 
 /// A cut, with the whole state at that point, so that a reader can start there.
@@ -225,7 +225,7 @@ pub(crate) struct Checkpoint {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Status {
-    /// The log knows of no call.
+    /// There is no call to go on with.
     #[default]
     None,
     /// It has not ended. If nobody holds the session, it was killed or dropped.

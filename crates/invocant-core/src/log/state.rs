@@ -97,6 +97,10 @@ impl State {
                 self.close_batch();
                 if !is_from_loop {
                     self.forget_answer();
+                    // A new question is for a new call, and not for the one that was stopped.
+                    if self.status == Status::Stopped {
+                        self.status = Status::None;
+                    }
                 }
                 self.last = Last::Question;
             }
@@ -160,8 +164,8 @@ impl State {
             }
             Fact::ChildrenWait { index, children } => {
                 let slot = batch.unfinished(*index)?;
-                // A run that ends in a wait was not killed, so it does not use up the tool's starts.
-                (slot.progress, slot.starts) = (Progress::ChildrenWait(children.clone()), 1);
+                slot.progress = Progress::ChildrenWait(children.clone());
+                slot.has_suspended_children = true;
                 slot.waits = slot.waits.saturating_add(1);
             }
             Fact::Answered { id, answer } => batch.answer(id, answer)?,

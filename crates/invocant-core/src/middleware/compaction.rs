@@ -26,8 +26,10 @@ pub(super) struct Compaction<'a> {
     /// The request's messages, without those that stand in for an earlier cut.
     rest: &'a [Message],
     cut: Cut,
-    /// What the last announced cut kept and shortened, for the next event.
-    announced: (usize, usize),
+    /// How many messages the last committed cut kept.
+    committed_keeps: usize,
+    /// How many results have been shortened since that cut.
+    newly_shortened: u64,
     /// Whether `cut` is newer than the request's messages.
     is_changed: bool,
 }
@@ -48,7 +50,7 @@ impl<'a> Compaction<'a> {
         let head = messages.iter().take(history.head);
         let rest = &messages[head.take_while(|message| is_user(message)).count()..];
         cut.keeps = if is_changed { cut.keeps.min(rest.len()) } else { rest.len() };
-        Self { request, rest, announced: (cut.keeps, cut.shortened.len()), cut, is_changed }
+        Self { request, rest, committed_keeps: cut.keeps, newly_shortened: 0, cut, is_changed }
     }
 
     pub(super) fn is_forced(&self) -> bool {
@@ -144,7 +146,13 @@ impl<'a> Compaction<'a> {
         // What the model has yet to answer stays, with any note or request of the loop's after it.
         let newest =
             kept.iter().rposition(|message| is_from_user(message) || message.as_reply().is_some());
-        let edge = edge(kept, target, |message| tokens(std::slice::from_ref(message)));
+        let size = |message: &Message| tokens(std::slice::from_ref(message));
+        // What stays in place of the dropped steps takes room too, or the next turn would cut again.
+        let question =
+            kept.iter().rposition(is_from_user).filter(|at| *at < edge(kept, target, size));
+        let stays =
+            tokens(&shown[..self.cut.head_len()]) + question.map_or(0, |at| size(&kept[at]));
+        let edge = edge(kept, target.saturating_sub(stays).max(target / 4), size);
         let (older, newer) = kept.split_at(edge.min(newest.unwrap_or(0)));
         // The request that is being worked on would stay anyway, so dropping only that gains nothing.
         let is_only_the_request = older.iter().all(is_user) && !newer.iter().any(is_from_user);
@@ -161,16 +169,21 @@ impl<'a> Compaction<'a> {
             message.as_reply().is_some_and(|reply| reply.tool_calls().is_empty())
         };
         let mut request = std::mem::take(&mut self.cut.request);
+        // A reply that is continued or repaired looks like an answer, so a request is over only when
+        // the user says something after one.
+        let mut is_answered = false;
         for message in &kept[..edge] {
-            match message {
-                _ if is_answer(message) => request.clear(),
-                _ if is_user(message) => request.push(message.clone()),
-                _ => {}
+            if is_from_user(message) && std::mem::take(&mut is_answered) {
+                request.clear();
+            }
+            match is_user(message) {
+                true => request.push(message.clone()),
+                false => is_answered = is_answer(message),
             }
         }
         let next_question = kept[edge..].iter().position(is_from_user);
-        let is_old =
-            next_question.is_some_and(|next| kept[edge..edge + next].iter().any(is_answer));
+        let is_old = next_question
+            .is_some_and(|next| is_answered || kept[edge..edge + next].iter().any(is_answer));
         // Only the message that nothing has followed stays whatever its size.
         let last = request.iter().rposition(is_from_user).filter(|_| next_question.is_none());
         let (mut room, mut index) = (target / 2, 0..);
@@ -179,7 +192,7 @@ impl<'a> Compaction<'a> {
             room = left.unwrap_or(room);
             index.next() == last || left.is_some()
         });
-        if is_old && summary.is_some() {
+        if is_old && (summary.is_some() || next_question == Some(0)) {
             request.clear();
         }
         if summary.is_none() && self.cut.summary.is_none() && request.is_empty() && edge > 0 {
@@ -198,9 +211,8 @@ impl<'a> Compaction<'a> {
         (self.cut.request, self.cut.keeps) = (request, kept.len() - edge);
         self.cut.summary = summary.or(self.cut.summary.take());
         let results = self.kept().iter().filter_map(Message::as_tool_result).count();
-        self.announced.1 -=
-            self.cut.shortened.iter().filter(|it| it.back >= results).count().min(self.announced.1);
         self.cut.shortened.retain(|shortened| shortened.back < results);
+        self.newly_shortened = self.newly_shortened.min(self.cut.shortened.len() as u64);
         self.is_changed = true;
     }
 
@@ -242,20 +254,18 @@ impl<'a> Compaction<'a> {
 
     fn shorten(&mut self, shortened: Shortened) {
         match self.cut.shortened.iter_mut().find(|other| other.back == shortened.back) {
-            Some(other) => {
-                other.bytes = other.bytes.min(shortened.bytes);
-                self.announced.1 = self.announced.1.saturating_sub(1);
-            }
+            Some(other) => other.bytes = other.bytes.min(shortened.bytes),
             None => self.cut.shortened.push(shortened),
         }
+        self.newly_shortened += 1;
         self.is_changed = true;
     }
 
     /// Puts the cut into the log, if it differs from the last one there, and says whether it did.
     pub(super) fn commit(&mut self) -> bool {
-        let now = (self.cut.keeps, self.cut.shortened.len());
-        let (keeps, shortened) = std::mem::replace(&mut self.announced, now);
-        let (dropped, shortened) = ((keeps - now.0) as u64, (now.1 - shortened) as u64);
+        let dropped = (self.committed_keeps - self.cut.keeps) as u64;
+        let shortened = std::mem::take(&mut self.newly_shortened);
+        self.committed_keeps = self.cut.keeps;
         if let Some(history) = self.request.history.filter(|_| dropped + shortened > 0) {
             let summary = self.cut.summary.clone();
             history.add_cut(self.cut.clone(), EventKind::Compacted { dropped, shortened, summary });

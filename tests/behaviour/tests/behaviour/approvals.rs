@@ -21,6 +21,9 @@ everywhere!(
     a_stream_ends_with_what_is_pending,
     an_approval_outlasts_a_cancel_that_comes_before_its_tool,
     a_pending_id_differs_where_the_models_call_id_does_not,
+    an_answer_can_come_through_invoke_generate,
+    a_registered_agent_is_not_taken_for_a_value_with_its_id,
+    a_message_with_its_answers_starts_a_budget_of_its_own,
 );
 on_executors!(a_handle_suspends_and_hands_back_its_steering);
 
@@ -465,4 +468,42 @@ async fn a_pending_id_differs_where_the_models_call_id_does_not(host: Host) {
         runtime.invoke(again().conversation(second.conversation().clone())).await.unwrap_err();
     assert!(second.pending() != first.pending() && third.pending() == second.pending());
     assert_eq!(paid.take(), [1]);
+}
+
+async fn an_answer_can_come_through_invoke_generate(host: Host) {
+    let paid = Log::default();
+    let runtime = host.runtime(billing(asking([refund_of(80)]), &paid));
+    let error = runtime.invoke(go()).await.unwrap_err();
+    runtime
+        .invoke_generate(
+            approve(error.pending()[0].id()).conversation(error.conversation().clone()),
+        )
+        .await
+        .unwrap();
+    assert_eq!(paid.take(), [80]);
+}
+
+async fn a_registered_agent_is_not_taken_for_a_value_with_its_id(host: Host) {
+    for thread in Thread::both(&host) {
+        let paid = Log::default();
+        let [own, registered] =
+            [(); 2].map(|()| billing(asking([refund_of(80)]), &paid).build().unwrap());
+        let id = &waiting(thread.call(&[&registered], Invocation::new(&own, "Go.")).await)[0];
+        let error = thread.call(&[&registered], approve(id)).await.unwrap_err();
+        assert_eq!((error.kind(), paid.take()), (InvokeErrorKind::UnknownAgent, vec![]));
+        thread
+            .call(&[&registered], Invocation::new(&own, "").answer(id, Answer::approve()))
+            .await
+            .unwrap();
+        assert_eq!(paid.take(), [80]);
+    }
+}
+
+async fn a_message_with_its_answers_starts_a_budget_of_its_own(host: Host) {
+    for thread in Thread::both(&host) {
+        let agent = billing(asking([refund_of(80)]), &Log::default()).build().unwrap();
+        let id = &waiting(thread.call(&[&agent], go().budget(Budget::new().llm_calls(1))).await)[0];
+        let output = thread.call(&[&agent], go().answer(id, Answer::deny("no"))).await.unwrap();
+        assert_eq!(output.metrics().llm_calls(), 1);
+    }
 }

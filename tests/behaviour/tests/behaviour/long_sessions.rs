@@ -23,6 +23,8 @@ tests_on!([smol_own, simulated, bare]:
     middleware_further_out_also_applies_to_the_summarizer,
     a_conversation_is_rewound_with_its_log,
     a_cut_is_valid_though_middleware_further_out_adds_messages,
+    the_request_stays_through_the_parts_of_a_long_text,
+    a_large_request_does_not_cause_a_cut_at_every_turn,
 );
 in_simulated_time!(calls_that_time_out_catch_up_with_a_long_history);
 
@@ -477,5 +479,30 @@ async fn a_cut_is_valid_though_middleware_further_out_adds_messages(host: Host) 
                     .into_conversation();
             }
         }
+    }
+}
+
+async fn the_request_stays_through_the_parts_of_a_long_text(host: Host) {
+    for cutter in cutters(&answering("the gist"), 1000) {
+        let model = ScriptedModel::from_fn(|_| {
+            Reply::text("word ".repeat(200)).with_finish(Finish::Length)
+        })
+        .recording();
+        host.runtime(agent(model.clone()).middleware(cutter)).invoke_generate(go()).await.unwrap();
+        let has_it = |request: &RecordedRequest| {
+            request.messages().iter().any(|message| message.text() == "Go.")
+        };
+        assert!(breaks(&model.requests()) >= 2 && model.requests().iter().all(has_it));
+    }
+}
+
+async fn a_large_request_does_not_cause_a_cut_at_every_turn(host: Host) {
+    for cutter in cutters(&answering("the gist"), 4000) {
+        let model =
+            ScriptedModel::from_fn(|_| calls(&["a"]).with_text("step ".repeat(80))).recording();
+        let runtime =
+            host.runtime(agent(model.clone()).tool(named("a")).max_turns(50).middleware(cutter));
+        runtime.invoke(Invocation::new("agent", "x".repeat(9000))).await.unwrap_err();
+        assert!((1..=5).contains(&breaks(&model.requests())), "{}", breaks(&model.requests()));
     }
 }

@@ -23,6 +23,10 @@ everywhere!(
     a_store_of_messages_works_as_before_and_says_what_it_lacks,
     a_store_that_spawns_saves_and_releases_after_a_cancel,
     a_turn_with_one_tool_takes_three_writes,
+    a_question_that_is_pushed_after_a_failure_is_a_new_call,
+    a_killed_call_keeps_its_agent_whichever_is_named,
+    an_approval_with_a_message_still_runs_when_it_is_sent_again,
+    a_final_result_is_returned_though_a_sibling_was_stopped,
 );
 
 fn fails_once(then: Reply) -> ScriptedModel {
@@ -392,4 +396,58 @@ async fn a_turn_with_one_tool_takes_three_writes(host: Host) {
         stored(&host, store.clone(), &agent).invoke(go().session_id("s")).await.unwrap();
         assert_eq!(store.1.take().iter().filter(|what| **what == "write").count(), 2 + 3 * turns);
     }
+}
+
+async fn a_question_that_is_pushed_after_a_failure_is_a_new_call(host: Host) {
+    let runtime = host.runtime(agent(fails_once(done())));
+    let mut conversation =
+        runtime.invoke_structured::<u8>(go()).await.unwrap_err().into_conversation();
+    conversation.push(Message::user("Something else."));
+    assert_eq!(runtime.invoke(resume().conversation(conversation)).await.unwrap().text(), "Done.");
+}
+
+async fn a_killed_call_keeps_its_agent_whichever_is_named(host: Host) {
+    let (asked, store) = (Signal::default(), InMemoryStore::new());
+    kill_at(&asked, &stored(&host, store.clone(), &agent(stalling(&asked)).build().unwrap()), go())
+        .await;
+    let runtime = stored(&host, store, &agent(script![done()]).build().unwrap());
+    let other = Agent::builder("other", script![done()]).build().unwrap();
+    assert_eq!(
+        runtime.invoke(Invocation::new(other, "").session_id("s")).await.unwrap().agent_id(),
+        "agent"
+    );
+}
+
+async fn an_approval_with_a_message_still_runs_when_it_is_sent_again(host: Host) {
+    struct Dies;
+    let (paid, in_hook) = (Log::default(), Signal::default());
+    let signal = in_hook.clone();
+    let hook = Hook::new(move |_| {
+        let dies = InvokeContext::current().extension::<Dies>().inspect(|_| signal.set()).is_some();
+        async move { if dies { pending().await } else { Ok(Decision::allow()) } }
+    });
+    let agent = agent(script![asking([refund_of(80)]), done()])
+        .tool(refund(&paid).needs_approval())
+        .hook(hook);
+    let runtime = stored(&host, InMemoryStore::new(), &agent.build().unwrap());
+    let error = runtime.invoke(go().session_id("s")).await.unwrap_err();
+    let both = || go().session_id("s").answer(error.pending()[0].id(), Answer::approve());
+    kill_at(&in_hook, &runtime, both().extension(Dies)).await;
+    assert_eq!(
+        texts(runtime.invoke(both()).await.unwrap().conversation()),
+        ["Go.", "", "paid 80", "Go.", "Done."]
+    );
+}
+
+async fn a_final_result_is_returned_though_a_sibling_was_stopped(host: Host) {
+    let started = Signal::default();
+    let runtime = host.runtime(
+        agent(script![calls(&["final", "stuck"])])
+            .tools([named("final").ends_call(), stuck(&started)]),
+    );
+    let mut call = runtime.invoke(go());
+    started.drive(&mut call).await;
+    call.control().cancel();
+    let resumed = resume().conversation(call.await.unwrap_err().into_conversation());
+    assert_eq!(runtime.invoke(resumed).await.unwrap().text(), "final");
 }

@@ -9,6 +9,8 @@ everywhere!(
     only_an_idempotent_tool_runs_again_for_its_own_children,
     in_a_plain_nested_call_asking_blocks,
     a_cancel_keeps_what_a_child_has_done_and_what_it_waits_for,
+    an_edit_that_does_not_fit_a_childs_tool_is_that_tools_error,
+    a_resumed_child_is_never_started_afresh,
 );
 in_simulated_time!(a_child_that_a_timeout_drops_still_has_an_end);
 
@@ -149,4 +151,38 @@ async fn a_child_that_a_timeout_drops_still_has_an_end(host: Host) {
         Vec::from_iter(ends),
         [(true, InvokeStatus::Cancelled), (false, InvokeStatus::Completed)]
     );
+}
+
+async fn an_edit_that_does_not_fit_a_childs_tool_is_that_tools_error(host: Host) {
+    for thread in Thread::both(&host) {
+        let paid = Log::default();
+        let child = clerk(&[80], &paid).0.build().unwrap();
+        let top = agent(script![asking([delegate("clerk")]), done()])
+            .tool(child.as_tool())
+            .build()
+            .unwrap();
+        let id = &waiting(thread.call(&[&top], go()).await)[0];
+        let output = thread
+            .call(&[&top], resume().answer(id, Answer::approve_with(r#"{"euros":"x"}"#)))
+            .await
+            .unwrap();
+        assert_eq!((results(output.conversation()), paid.take()), (vec!["Paid."], vec![]));
+    }
+}
+
+async fn a_resumed_child_is_never_started_afresh(host: Host) {
+    for thread in Thread::both(&host) {
+        let (paid, started, token) = (Log::default(), Signal::default(), CancellationToken::new());
+        let child = Agent::builder("clerk", script![asking([refund_of(1)]), calls(&["stuck"])]);
+        let child = child.tools([refund(&paid), stuck(&started).needs_approval()]).build().unwrap();
+        let top = agent(script![asking([delegate("clerk")]), done()])
+            .tool(child.as_tool().idempotent())
+            .build()
+            .unwrap();
+        let id = &waiting(thread.call(&[&top], go()).await)[0];
+        let approved = thread.call(&[&top], approve(id).cancellation_token(token.clone()));
+        join(approved, started.wait().map(|()| token.cancel())).await.0.unwrap_err();
+        let output = thread.call(&[&top], resume()).await.unwrap();
+        assert_eq!((results(output.conversation()), paid.take()), (vec![INTERRUPTED], vec![1]));
+    }
 }
