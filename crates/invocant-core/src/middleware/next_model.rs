@@ -56,7 +56,7 @@ impl<'a> NextModel<'a> {
         Self { model, ..self }
     }
 
-    #[expect(clippy::manual_async_fn, reason = "an async fn would hold the request twice")]
+    #[allow(clippy::manual_async_fn, reason = "an async fn would hold the request twice")]
     fn send(
         self,
         mut request: ModelRequest<'a>,
