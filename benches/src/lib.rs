@@ -9,8 +9,10 @@ mod floor;
 pub mod ours;
 mod poll;
 
+pub mod bill;
 pub mod calls;
 pub mod script;
+pub mod stored;
 pub mod wire;
 
 /// One library's way of doing one piece of work, already set up.
@@ -48,7 +50,7 @@ impl Case {
     }
 }
 
-/// Every workload of Invocant and of the floor.
+/// Every workload of Invocant and of the floor that needs no store.
 pub fn cases() -> Vec<Case> {
     let mut cases = calls::cases::<ours::Invocant>("invocant");
     cases.extend(wire::cases::<ours::Chat>("invocant"));

@@ -41,15 +41,19 @@ fn event(choices: &str, usage: &str) -> Bytes {
 }
 
 /// The events of a streamed reply: one with the role, the deltas, the finish and the usage.
-pub fn events(deltas: impl IntoIterator<Item = Value>, finish: &str) -> Vec<Bytes> {
+pub fn events(
+    deltas: impl IntoIterator<Item = Value>,
+    finish: &str,
+    tokens: (u64, u64),
+) -> Vec<Bytes> {
     let chunk = |delta: Value, finish: Option<&str>| {
         let finish = json!(finish);
         let choice =
             format!(r#"{{"index":0,"delta":{delta},"logprobs":null,"finish_reason":{finish}}}"#);
         event(&choice, "null")
     };
-    let usage = json!({"prompt_tokens": USAGE.0, "completion_tokens": USAGE.1,
-        "total_tokens": USAGE.0 + USAGE.1});
+    let usage = json!({"prompt_tokens": tokens.0, "completion_tokens": tokens.1,
+        "total_tokens": tokens.0 + tokens.1});
     let mut events =
         vec![chunk(json!({"role": "assistant", "content": "", "refusal": null}), None)];
     events.extend(deltas.into_iter().map(|delta| chunk(delta, None)));
@@ -177,7 +181,7 @@ struct Exchange<C> {
 
 impl<C: Client> Exchange<C> {
     fn new(pieces: &[&str]) -> Self {
-        let events = events(pieces.iter().map(|piece| json!({"content": piece})), "stop");
+        let events = events(pieces.iter().map(|piece| json!({"content": piece})), "stop", USAGE);
         let server = &*Box::leak(Box::new(Server { events, request: Mutex::default() }));
         let tokio = current_thread();
         let client = tokio.block_on(async { C::build(server) });

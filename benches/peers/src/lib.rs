@@ -1,7 +1,10 @@
-//! Rig, yoagent and async-openai, doing the work that `invocant-benches` prescribes.
+//! Rig, yoagent, async-openai and LangGraph, doing the work that `invocant-benches` prescribes.
 
+pub mod bill;
 pub mod chart;
+pub mod durable;
 pub mod loopback;
+pub mod served;
 
 mod async_openai;
 mod rig;
@@ -22,10 +25,15 @@ pub fn cases() -> Vec<Case> {
     cases
 }
 
-/// A client for plain HTTP on loopback, so it reads no certificates and uses no proxy.
-fn http_client() -> reqwest::Client {
+/// reqwest builds no client without this, even for plain HTTP.
+fn install_tls() {
     // It fails only if an earlier client has done this.
     #[allow(deprecated, reason = "no connection here uses TLS")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// A client for plain HTTP on loopback, so it reads no certificates and uses no proxy.
+fn http_client() -> reqwest::Client {
+    install_tls();
     reqwest::Client::builder().tls_certs_only([]).no_proxy().build().unwrap()
 }

@@ -1,16 +1,18 @@
-//! `workload NAME TIMES` runs one workload, and `workload table [FILTER]` measures them all.
+//! `workload NAME TIMES` runs one workload. `bill`, `growth` and `cpu [FILTER]` each print a table.
 
-use invocant_benches::report::Report;
-use invocant_benches::{cases, cli};
+use invocant_benches::report::{Report, growth};
+use invocant_benches::{bill, cases, cli};
 
 fn main() {
-    let cases = cases();
     match &cli::arguments()[..] {
-        ["table", filter @ ..] => {
+        ["bill"] => print!("{}", bill::Table::of_invocant().markdown()),
+        ["growth"] => print!("{}", growth()),
+        ["cpu", filter @ ..] => {
+            let cases = cases();
             let mut report = Report::new(&cases, &["invocant", "floor"], &filter.join(" "));
             report.measure();
             print!("{report}");
         }
-        arguments => cli::run(&cases, arguments),
+        arguments => cli::run(&cases(), arguments),
     }
 }

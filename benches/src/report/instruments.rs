@@ -1,11 +1,13 @@
-//! The ways of measuring. Each but the clock runs the workload in a new process.
+//! The ways of measuring. Each but the clocks runs the workload in a new process.
 
 use std::collections::BTreeSet;
 use std::env::current_exe;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::time::Instant;
 use std::{fs, thread};
+
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::{Case, Workload};
 
@@ -45,11 +47,50 @@ pub struct Heap {
     pub held: i64,
 }
 
+/// The twin of this program that counts allocations.
+pub(super) fn heap_program() -> PathBuf {
+    let mut program = current_exe().unwrap().into_os_string();
+    program.push("-heap");
+    program.into()
+}
+
 /// Runs a workload in `program`, which counts with [`cli::count`](crate::cli::count).
 pub fn heap(program: &Path, name: &str, times: usize) -> Heap {
     let counts = output(Command::new(program).args([name, &times.to_string()]));
     let (allocations, held) = counts.trim().split_once(' ').unwrap();
     Heap { allocations: allocations.parse().unwrap(), held: held.parse().unwrap() }
+}
+
+/// The peak heap of a call to a long session, in bytes. `program` is `session-peak`.
+pub fn peak(program: &Path, name: &str) -> f64 {
+    output(Command::new(program).arg(name)).trim().parse().unwrap()
+}
+
+/// The time of all this process's threads, in the kernel too.
+pub fn cpu_seconds() -> f64 {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+/// The sample that has this share of the others below it.
+pub fn quantile(samples: &[f64], share: f64) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[((sorted.len() - 1) as f64 * share).round() as usize]
+}
+
+/// The CPU seconds of doing each case's work once: the median of five alternating runs of `times`.
+pub(super) fn cpu_each(cases: [&Case; 2], times: usize) -> [f64; 2] {
+    let mut workloads = cases.map(|case| (case.prepare(), Vec::new()));
+    workloads.iter_mut().for_each(|(workload, _)| workload.check());
+    for _ in 0..5 {
+        for (workload, samples) in &mut workloads {
+            let start = cpu_seconds();
+            workload.run(times);
+            samples.push((cpu_seconds() - start) / times as f64);
+        }
+    }
+    workloads.map(|(_, samples)| quantile(&samples, 0.5))
 }
 
 /// How many times as fast `second` is as `first`, each at its best of seven alternating runs.

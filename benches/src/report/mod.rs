@@ -1,9 +1,12 @@
 //! The table: what each side costs, and whether Invocant meets each target.
 
+mod growth;
 pub mod instruments;
 mod rows;
 
 use std::fmt;
+
+pub use growth::growth;
 
 use crate::Case;
 
@@ -12,7 +15,7 @@ use crate::Case;
 pub enum Unit {
     /// Three significant digits, with `k` or `M`.
     Count,
-    /// Kilobytes of 1,000.
+    /// Kilobytes of 1,000, or megabytes.
     Bytes,
     /// A ratio.
     Times,
@@ -34,8 +37,10 @@ impl Unit {
             Self::Count if figure >= 999.5 => format!("{}k", short(figure / 1e3)),
             Self::Count if (figure - figure.round()).abs() < 0.05 => format!("{:.0}", figure.abs()),
             Self::Count => format!("{figure:.1}"),
+            Self::Bytes if figure >= 999_500.0 => format!("{} MB", short(figure / 1e6)),
             Self::Bytes => format!("{} kB", short(figure / 1e3)),
-            Self::Times => format!("{figure:.2}×"),
+            Self::Times => format!("{}×", short(figure)),
+            Self::Microseconds if figure >= 999.5 => Self::Milliseconds.show(figure / 1e3),
             Self::Microseconds => format!("{} µs", short(figure)),
             Self::Milliseconds => format!("{} ms", short(figure)),
         }
@@ -47,12 +52,8 @@ impl Unit {
 pub enum Target {
     /// This or less.
     AtMost(f64),
-    /// This or more.
-    AtLeast(f64),
     /// A side's figure over this number, or less.
     PartOf(&'static str, f64),
-    /// The floor's figure times this number, or less.
-    TimesFloor(f64),
 }
 
 /// One measure of one piece of work.
@@ -72,23 +73,18 @@ impl Row {
     }
 
     /// The target in words and the verdict, unless the side that it names was not measured.
-    fn judge(&self, target: Target) -> Option<(String, String)> {
+    fn judge(&self, target: Target) -> Option<String> {
         let ours = self.of("invocant")?;
         let (words, is_met, reached) = match target {
             Target::AtMost(most) => (format!("≤ {}", self.unit.show(most)), ours <= most, None),
-            Target::AtLeast(least) => (format!("≥ {}", self.unit.show(least)), ours >= least, None),
             Target::PartOf(side, part) => {
                 let reached = self.of(side)? / ours;
                 let words = format!("≤ 1/{part} of {}", label(side));
                 (words, reached >= part, Some(format!("1/{reached:.1}")))
             }
-            Target::TimesFloor(times) => {
-                let reached = ours / self.of("floor")?;
-                (format!("≤ {times}× the floor"), reached <= times, Some(Unit::Times.show(reached)))
-            }
         };
         let reached = reached.map(|reached| format!(" ({reached})")).unwrap_or_default();
-        Some((words, format!("{}{reached}", if is_met { "yes" } else { "**no**" })))
+        Some(format!("{words}: {}{reached}", if is_met { "met" } else { "**missed**" }))
     }
 }
 
@@ -138,15 +134,13 @@ impl<'a> Report<'a> {
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let labels = Vec::from_iter(self.sides.iter().map(|side| label(side)));
-        writeln!(f, "| Work | {} | Target | Met |", labels.join(" | "))?;
-        writeln!(f, "|---|{}---|---|", "--:|".repeat(labels.len()))?;
+        writeln!(f, "| Work | {} | Target |", labels.join(" | "))?;
+        writeln!(f, "|---|{}---|", "--:|".repeat(labels.len()))?;
         for row in &self.rows {
             let cell = |side| row.of(side).map(|figure| row.unit.show(figure)).unwrap_or_default();
             let cells = Vec::from_iter(self.sides.iter().copied().map(cell)).join(" | ");
-            let (targets, verdicts): (Vec<_>, Vec<_>) =
-                row.targets.iter().filter_map(|&target| row.judge(target)).unzip();
-            let (targets, verdicts) = (targets.join("; "), verdicts.join("; "));
-            writeln!(f, "| {} | {cells} | {targets} | {verdicts} |", row.title)?;
+            let verdicts = row.targets.iter().filter_map(|&target| row.judge(target));
+            writeln!(f, "| {} | {cells} | {} |", row.title, Vec::from_iter(verdicts).join("; "))?;
         }
         Ok(())
     }

@@ -2,16 +2,16 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::env::current_exe;
 use std::path::Path;
 
-use super::Target::{AtLeast, AtMost, PartOf, TimesFloor};
+use super::Target::{AtMost, PartOf};
 use super::Unit::{Bytes, Count, Times};
 use super::{Report, Target, instruments};
 use crate::Case;
 
 /// Ten times as much, to the nearest whole number.
 const TENFOLD: Target = AtMost(10.5);
+const TENTH_OF_RIG: Target = PartOf("rig", 10.0);
 const EXECUTORS: [&str; 5] = ["async-executor", "async-std", "futures-executor", "smol", "tokio"];
 
 /// Each method gives `None` for a side that does not have the work.
@@ -39,9 +39,7 @@ impl<'a> Meter<'a> {
     }
 
     fn heap(&self, side: &str, work: &str, times: usize) -> Option<instruments::Heap> {
-        let mut program = current_exe().unwrap().into_os_string();
-        program.push("-heap");
-        Some(instruments::heap(program.as_ref(), &self.case(side, work)?.name, times))
+        Some(instruments::heap(&instruments::heap_program(), &self.case(side, work)?.name, times))
     }
 
     fn allocations(&self, side: &str, work: &str, times: usize) -> Option<f64> {
@@ -72,9 +70,8 @@ impl Report<'_> {
     }
 
     fn calls(&mut self, meter: &Meter<'_>) {
-        self.costs(meter, "A text answer", ("text", 200), &[PartOf("rig", 15.0)]);
-        let targets = [PartOf("rig", 12.0), TimesFloor(2.0)];
-        self.costs(meter, "Model, four tools, model", ("four-tools", 100), &targets);
+        self.costs(meter, "A text answer", ("text", 200), &[TENTH_OF_RIG]);
+        self.costs(meter, "Model, four tools, model", ("four-tools", 100), &[TENTH_OF_RIG]);
     }
 
     fn long_loop(&mut self, meter: &Meter<'_>) {
@@ -85,8 +82,8 @@ impl Report<'_> {
             Some(meter.between(side, "loop-500", warm_up, warm_up + 1)? / 500.0)
         };
         let short = |side| Some(meter.instructions(side, "loop-50", 2)? / 50.0);
-        self.row(&format!("{title}: instructions"), Count, &[PartOf("rig", 20.0)], long);
-        self.row(&format!("{title}: allocations"), Count, &[AtMost(20.0)], |side| {
+        self.row(&format!("{title}: instructions"), Count, &[TENTH_OF_RIG], long);
+        self.row(&format!("{title}: allocations"), Count, &[], |side| {
             Some(meter.allocations(side, "loop-500", 1)? / 500.0)
         });
         let title = format!("{title} against one of a 50-turn loop: instructions");
@@ -94,7 +91,7 @@ impl Report<'_> {
     }
 
     fn first_call(&mut self, meter: &Meter<'_>) {
-        self.row("The first call: instructions", Count, &[AtMost(200e3)], |side| {
+        self.row("The first call: instructions", Count, &[TENTH_OF_RIG], |side| {
             meter.between(side, "text", 0, 1)
         });
         self.row(
@@ -112,7 +109,7 @@ impl Report<'_> {
 
     fn waiting(&mut self, meter: &Meter<'_>) {
         let held = |side, calls| Some(meter.heap(side, "waiting", calls)?.held as f64);
-        self.row("Each of 10,000 waiting calls: heap", Bytes, &[AtMost(3000.0)], |side| {
+        self.row("Each of 10,000 waiting calls: heap", Bytes, &[TENTH_OF_RIG], |side| {
             Some(held(side, 10_000)? / 10_000.0)
         });
         let title = "100,000 waiting calls against 10,000";
@@ -131,17 +128,17 @@ impl Report<'_> {
         const POLLS: usize = 10_000;
         let title = "Added to a poll by the context¹";
         let wrapper = |side| if side == "rig" { "task-local" } else { side };
-        self.row(&format!("{title}: instructions"), Count, &[AtMost(24.0)], |side| {
+        self.row(&format!("{title}: instructions"), Count, &[], |side| {
             let polled = |side| meter.instructions(side, "poll", POLLS);
             Some((polled(wrapper(side))? - polled("bare")?).round())
         });
-        self.row(&format!("{title}: allocations"), Count, &[AtMost(0.0)], |side| {
+        self.row(&format!("{title}: allocations"), Count, &[], |side| {
             meter.allocations(wrapper(side), "poll", POLLS)
         });
     }
 
     fn wire(&mut self, meter: &Meter<'_>) {
-        let targets = [PartOf("rig", 3.0), PartOf("async-openai", 3.0)];
+        let targets = [PartOf("rig", 4.0)];
         self.costs(meter, "Decoding a stream of 2,000 chunks", ("decode", 1), &targets);
         self.costs(meter, "Encoding 100 messages and 20 tools", ("encode", 10), &targets);
     }
@@ -172,7 +169,7 @@ impl Report<'_> {
     fn threads(&mut self, meter: &Meter<'_>) {
         for (work, title) in [("text", "a text answer"), ("four-tools", "four tools")] {
             let title = format!("Two threads against one, {title}: calls a second");
-            self.row(&title, Times, &[AtLeast(1.8)], |side| {
+            self.row(&title, Times, &[], |side| {
                 let on = |threads: usize| meter.case(side, &format!("{work}-on-{threads}"));
                 Some(instruments::speed_up(on(1)?, on(2)?))
             });

@@ -1,54 +1,58 @@
-//! `peers table [FILTER]` measures every side, and `peers NAME TIMES` runs one workload.
+//! `peers TABLE` measures one table of `docs/performance.md`, and writes it there. `peers NAME TIMES`
+//! runs one workload.
 
 use std::error::Error;
-use std::fs;
-use std::path::Path;
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use invocant_benches::cli;
-use invocant_benches::report::{Report, instruments};
-use invocant_peers::{SIDES, cases, chart, loopback};
+use invocant_benches::report::{Report, growth};
+use invocant_peers::{SIDES, bill, cases, chart, durable, loopback, served};
 
-const START: &str = "<!-- benches/peers/measure writes from here -->\n";
-const END: &str = "<!-- to here -->";
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result {
     match &cli::arguments()[..] {
-        ["table", filter @ ..] => table(&filter.join(" "))?,
-        ["serve"] => loopback::server::serve()?,
-        ["exchange", client, origin] => loopback::client::exchange(client, origin),
+        ["bill"] => publish("bill", &bill::table()),
+        ["served"] => {
+            let origin = env::var("MODEL_SERVER").or(Err("run it through .ci/model"))?;
+            publish("served", &served::table(&origin))
+        }
+        ["durable", python] => publish("durable", &durable::table(python)),
+        ["growth"] => publish("growth", &growth()),
+        ["cpu", filter @ ..] => cpu(&filter.join(" ")),
+        ["serve"] => Ok(loopback::server::serve()?),
+        ["exchange", client, origin] => {
+            loopback::client::exchange(client, origin);
+            Ok(())
+        }
         arguments => cli::run(&cases(), arguments),
     }
-    Ok(())
 }
 
-fn machine() -> Result<String, Box<dyn Error>> {
-    let cpus = fs::read_to_string("/proc/cpuinfo")?;
-    let cpu = cpus.lines().find_map(|line| line.strip_prefix("model name\t: "));
-    let version = |program| instruments::output(Command::new(program).arg("--version"));
-    Ok(format!(
-        "Measured on {} cores of {}, under Linux, with rustc {} and {}.",
-        std::thread::available_parallelism()?,
-        cpu.unwrap_or(std::env::consts::ARCH),
-        version("rustc").split(' ').nth(1).unwrap_or_default(),
-        version("valgrind").trim().replace('-', " "),
-    ))
-}
-
-fn table(filter: &str) -> Result<(), Box<dyn Error>> {
+fn cpu(filter: &str) -> Result {
     let cases = cases();
     let mut report = Report::new(&cases, &SIDES, filter);
     report.measure();
     loopback::measure(&mut report);
-    let table = format!("{report}\n{}\n", machine()?);
-    print!("{table}");
-    if filter.is_empty() {
-        let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
-        fs::write(docs.join("performance.svg"), chart::draw(&report.rows)?)?;
-        let page = fs::read_to_string(docs.join("performance.md"))?;
-        let (before, rest) = page.split_once(START).ok_or("the page has lost its first marker")?;
-        let (_, after) = rest.split_once(END).ok_or("the page has lost its second marker")?;
-        fs::write(docs.join("performance.md"), format!("{before}{START}\n{table}\n{END}{after}"))?;
+    if !filter.is_empty() {
+        print!("{report}");
+        return Ok(());
     }
-    Ok(())
+    fs::write(in_docs("performance.svg"), chart::draw(&report.rows)?)?;
+    publish("cpu", &report.to_string())
+}
+
+fn in_docs(file: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs").join(file)
+}
+
+/// Prints a table, and puts it between its markers in the page.
+fn publish(name: &str, table: &str) -> Result {
+    println!("{table}");
+    let (start, end) = (format!("<!-- benches/peers/measure {name} -->"), "<!-- end -->");
+    let page = fs::read_to_string(in_docs("performance.md"))?;
+    let (before, rest) = page.split_once(&start).ok_or(format!("the page has lost {start}"))?;
+    let (_, after) = rest.split_once(end).ok_or(format!("the page has lost {end}"))?;
+    Ok(fs::write(in_docs("performance.md"), format!("{before}{start}\n\n{table}\n{end}{after}"))?)
 }

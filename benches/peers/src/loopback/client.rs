@@ -6,6 +6,7 @@ use std::time::Instant;
 use futures::StreamExt;
 use invocant_benches::calls::{Side, joined};
 use invocant_benches::ours::{self, Invocant};
+use invocant_benches::report::instruments::cpu_seconds;
 use invocant_benches::script::{ANSWER, Script};
 use invocant_benches::wire::{KEY, MODEL};
 use invocant_core::{EventKind, Executor, InvokeOutput, Runtime};
@@ -14,7 +15,6 @@ use invocant_smol::SmolExecutor;
 use invocant_tokio::TokioExecutor;
 use rig::agent::{MultiTurnStreamItem, PromptResponse};
 use rig::http_client::ReqwestClient;
-use rustix::time::{ClockId, clock_gettime};
 
 use super::Samples;
 use super::server::CHECKED;
@@ -68,12 +68,6 @@ fn invocant(
 ) -> Runtime {
     let model = OpenAiChat::new(transport, MODEL).api_key(KEY).base_url(base_url).unwrap();
     Runtime::builder().executor(executor).agent(ours::agent(model, script)).build().unwrap()
-}
-
-/// The time of all this process's threads, in the kernel too.
-fn cpu_seconds() -> f64 {
-    let time = clock_gettime(ClockId::ProcessCPUTime);
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
 async fn timed(client: &impl Streams, spawned: Instant) -> f64 {

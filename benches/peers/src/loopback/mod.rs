@@ -11,7 +11,8 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use invocant_benches::report::Unit::{Microseconds, Milliseconds};
-use invocant_benches::report::{Report, Target, instruments};
+use invocant_benches::report::instruments::{self, quantile};
+use invocant_benches::report::{Report, Target};
 use invocant_benches::script::Script;
 use serde::{Deserialize, Serialize};
 
@@ -30,12 +31,6 @@ struct Samples {
     cpu: Vec<f64>,
     /// For each exchange, the time from its spawn to its end.
     latencies: Vec<f64>,
-}
-
-fn quantile(samples: &[f64], quantile: f64) -> f64 {
-    let mut sorted = samples.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted[((sorted.len() - 1) as f64 * quantile).round() as usize]
 }
 
 fn sample() -> [Samples; 3] {

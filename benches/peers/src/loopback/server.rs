@@ -4,7 +4,7 @@ use std::io;
 
 use bytes::Bytes;
 use invocant_benches::script::{
-    ANSWER, ARGUMENTS, DESCRIPTION, SYSTEM_PROMPT, Said, Script, TOOLS, schema,
+    ANSWER, ARGUMENTS, DESCRIPTION, SYSTEM_PROMPT, Said, Script, TOOLS, USAGE, schema,
 };
 use invocant_benches::wire;
 use serde_json::json;
@@ -38,7 +38,8 @@ impl Replies {
         let pieces = pieces.map(|piece| json!({"index": 0, "function": {"arguments": piece}}));
         let call = [start].into_iter().chain(pieces).map(|call| json!({"tool_calls": [call]}));
         let answer = ANSWER.split_inclusive(' ').map(|word| json!({"content": word}));
-        let (call, answer) = (wire::events(call, "tool_calls"), wire::events(answer, "stop"));
+        let (call, answer) =
+            (wire::events(call, "tool_calls", USAGE), wire::events(answer, "stop", USAGE));
         Self { script, call: response(call), answer: response(answer) }
     }
 
