@@ -11,6 +11,8 @@ macro_rules! pages {
         #[test]
         fn every_page_is_tested_here_and_linked_from_the_readme() {
             let pages = [$(concat!(stringify!($page), ".md"),)+ "front-ends.md"];
+            // invocant-temporal tests its own page, so that this package need not build it.
+            let pages = [&pages[..], &["temporal.md"]].concat();
             for file in std::fs::read_dir("../../docs").unwrap() {
                 let name = file.unwrap().file_name().into_string().unwrap();
                 let is_linked = include_str!("../../../README.md").contains(&format!("(docs/{name})"));

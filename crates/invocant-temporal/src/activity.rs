@@ -1,0 +1,244 @@
+//! The activity: one turn of a call, on this worker's runtime.
+
+// The SDK's macro makes public items.
+#![allow(unreachable_pub)]
+
+use std::error::Error;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use invocant_core::store::{StoreError, StoreErrorKind};
+use invocant_core::{
+    BoxFuture, CallId, CancellationToken, Event, EventKind, Invocation, InvokeError,
+    InvokeErrorKind, InvokeOutput, InvokeStatus, ModelError, Runtime, Turn,
+};
+use serde_json::{Value, json};
+use temporalio_macros::activities;
+use temporalio_sdk::ApplicationFailure;
+use temporalio_sdk::activities::{ActivityContext, ActivityError};
+use tracing::Instrument;
+
+use crate::call::{Call, Message};
+use crate::error::BoxError;
+use crate::outcome::Outcome;
+use crate::trace;
+use crate::wire::{Then, TurnInput, TurnOutput, WORKER};
+
+/// Often, since a cancellation arrives only as the reply to a heartbeat.
+pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
+/// The longest that a provider can put off the next attempt.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
+
+pub(crate) type Build =
+    Box<dyn Fn(Call, Invocation) -> BoxFuture<'static, Result<Invocation, BoxError>> + Send + Sync>;
+pub(crate) type Sink = Box<dyn Fn(&Call, &Event) + Send + Sync>;
+
+pub(crate) struct Turns {
+    pub(crate) runtime: Runtime,
+    pub(crate) build: Option<Build>,
+    pub(crate) sink: Option<Sink>,
+}
+
+#[activities]
+impl Turns {
+    #[activity(name = "invocant.turn.v1")]
+    pub(crate) async fn turn(
+        self: Arc<Self>,
+        context: ActivityContext,
+        input: TurnInput,
+    ) -> Result<TurnOutput, ActivityError> {
+        let (info, parent) = (context.info(), input.call.traceparent.as_deref());
+        let span = trace::turn_span(info.workflow_id.as_deref(), info.attempt, parent);
+        let traceparent = trace::traceparent(&span).filter(|_| parent.is_none());
+
+        let cancellation = CancellationToken::new();
+        let mut work = pin!(self.run(&input, info.attempt, &cancellation).instrument(span));
+        loop {
+            tokio::select! {
+                output = &mut work => return Ok(TurnOutput { traceparent, ..output? }),
+                // The call goes on being polled, so that it saves its work and frees its session.
+                () = context.cancelled(), if !cancellation.is_cancelled() => cancellation.cancel(),
+                () = tokio::time::sleep(HEARTBEAT_INTERVAL) => context.record_heartbeat(()).await?,
+            }
+        }
+    }
+}
+
+impl Turns {
+    async fn run(
+        &self,
+        input: &TurnInput,
+        attempt: u32,
+        cancellation: &CancellationToken,
+    ) -> Result<TurnOutput, ActivityError> {
+        let built = tokio::select! {
+            built = self.invocation(input) => built,
+            () = cancellation.cancelled() => return Err(ActivityError::cancelled()),
+        };
+        let invocation = match built {
+            Ok(invocation) => invocation,
+            Err(error) => {
+                let why = format!("the worker could not build the invocation: {error}");
+                if !is_final(&*error) {
+                    return Err(try_again(WORKER, why, None));
+                }
+                self.announce_end(input, None);
+                return Ok(TurnOutput::new(Then::End(Outcome::failed(WORKER, why).into())));
+            }
+        };
+
+        let mut stream = self.runtime.invoke_stream(invocation);
+        let control = stream.control();
+        if attempt > 1 && input.stop.is_none() {
+            self.announce(input, Some(control.call_id()), json!({"type": "discard", "text": ""}));
+        }
+        let mut forward = pin!(async {
+            while let Some(event) = stream.next().await {
+                if !is_end_of_turn_only(&event) {
+                    self.send(input, &event);
+                }
+            }
+            stream.output().await
+        });
+        let result = tokio::select! {
+            result = &mut forward => result,
+            () = cancellation.cancelled() => {
+                control.cancel();
+                forward.await
+            }
+        };
+
+        if let Err(error) = &result {
+            if error.kind() == InvokeErrorKind::Cancelled && cancellation.is_cancelled() {
+                // To Temporal this is a failure to retry, unless the workflow asked for it.
+                return Err(ActivityError::cancelled());
+            }
+            if self.may_pass(error, input) {
+                let wait = error.model_error().and_then(ModelError::retry_after);
+                return Err(try_again(&kind_name(error), error.to_string(), wait));
+            }
+        }
+        self.announce_end(input, Some(control.call_id()));
+        Ok(result.map_or_else(|error| interrupted(&error), |output| completed(&output)))
+    }
+
+    async fn invocation(&self, input: &TurnInput) -> Result<Invocation, BoxError> {
+        let TurnInput { call, progress, answer, stop } = input;
+        let mut invocation =
+            Invocation::new(call.agent(), call.message.0.clone()).session_id(call.session());
+        if let Some(build) = &self.build {
+            invocation = build(call.clone(), invocation).await?;
+        }
+        if let Some(answer) = answer {
+            invocation = invocation.answer(&answer.id, answer.answer.clone());
+        }
+        let steering = progress.steering.iter().map(|message| message.0.clone());
+        let turn = Turn::new(&progress.key).after(progress.steered).steering(steering);
+        Ok(invocation.turn(if stop.is_some() { turn.stop() } else { turn }))
+    }
+
+    /// Whether a later attempt, or another worker, might do better.
+    fn may_pass(&self, error: &InvokeError, input: &TurnInput) -> bool {
+        match error.kind() {
+            InvokeErrorKind::Model => error.model_error().is_some_and(ModelError::is_retryable),
+            InvokeErrorKind::Store => {
+                let store = error.source().and_then(|source| source.downcast_ref::<StoreError>());
+                matches!(
+                    store.map(StoreError::kind),
+                    Some(
+                        StoreErrorKind::Unavailable
+                            | StoreErrorKind::Conflict
+                            | StoreErrorKind::Incompatible
+                    )
+                )
+            }
+            InvokeErrorKind::ShuttingDown | InvokeErrorKind::NoExecutor => true,
+            InvokeErrorKind::Cancelled => input.stop.is_none() && self.runtime.is_shutting_down(),
+            // Another worker has run this call. During a deploy, this one may only lack an agent,
+            // a skill or a hook that the other has.
+            InvokeErrorKind::UnknownAgent
+            | InvokeErrorKind::UnknownSkill
+            | InvokeErrorKind::InvalidInput => input.progress.steered.is_some(),
+            _ => false,
+        }
+    }
+
+    /// Only the workflow knows that a failure was the last, so its closing turn tells the sink.
+    fn announce_end(&self, input: &TurnInput, id: Option<CallId>) {
+        if let Some(outcome) = &input.stop {
+            let (status, error) = (outcome.status(), outcome.error());
+            self.announce(
+                input,
+                id,
+                json!({"type": "end", "status": status, "text": "", "error": error}),
+            );
+        }
+    }
+
+    /// Sends an event that the loop did not make, by way of its serde form.
+    fn announce(&self, input: &TurnInput, id: Option<CallId>, mut event: Value) {
+        event["call_id"] = id.map_or(json!("0"), |id| json!(id));
+        if let Ok(event) = serde_json::from_value(event) {
+            self.send(input, &event);
+        }
+    }
+
+    fn send(&self, input: &TurnInput, event: &Event) {
+        // A sink only watches, so its panic is no reason to lose the turn.
+        if let Some(sink) = &self.sink
+            && catch_unwind(AssertUnwindSafe(|| sink(&input.call, event))).is_err()
+        {
+            tracing::warn!("an event sink panicked; the call goes on");
+        }
+    }
+}
+
+fn is_end_of_turn_only(event: &Event) -> bool {
+    let EventKind::End { status, .. } = event.kind() else { return false };
+    event.parent_id().is_none()
+        && !matches!(status, InvokeStatus::Completed | InvokeStatus::Suspended)
+}
+
+/// Whether an error of the application's says that trying again is of no use.
+fn is_final(error: &(dyn Error + 'static)) -> bool {
+    error.is::<serde_json::Error>()
+        || error.downcast_ref().is_some_and(ApplicationFailure::is_non_retryable)
+}
+
+fn try_again(kind: &str, why: String, wait: Option<Duration>) -> ActivityError {
+    let wait = wait.map(|wait| wait.clamp(Duration::from_secs(1), LONGEST_RETRY_AFTER));
+    let failure = ApplicationFailure::builder(why).type_name(kind.to_owned());
+    ActivityError::application(failure.maybe_next_retry_delay(wait).build())
+}
+
+fn kind_name(error: &InvokeError) -> String {
+    format!("{:?}", error.kind())
+}
+
+fn completed(output: &InvokeOutput) -> TurnOutput {
+    let outcome = Outcome::completed(output.text(), output.metrics());
+    TurnOutput {
+        steered: output.steered(),
+        left_over: output.undelivered().iter().cloned().map(Message).collect(),
+        ..TurnOutput::new(Then::End(outcome.into()))
+    }
+}
+
+fn interrupted(error: &InvokeError) -> TurnOutput {
+    let then = match error.kind() {
+        InvokeErrorKind::Yielded => Then::GoOn,
+        InvokeErrorKind::Suspended => Then::Wait,
+        InvokeErrorKind::InvalidAnswer => Then::Refuse(error.to_string()),
+        InvokeErrorKind::Cancelled => Then::end(Outcome::cancelled(error), error.metrics()),
+        _ => Then::end(Outcome::failed(&kind_name(error), error), error.metrics()),
+    };
+    TurnOutput {
+        steered: error.steered(),
+        pending: error.pending().to_vec(),
+        left_over: error.undelivered().iter().cloned().map(Message).collect(),
+        ..TurnOutput::new(then)
+    }
+}

@@ -1,0 +1,107 @@
+//! The workflow's result.
+
+use std::fmt::{self, Display};
+
+use invocant_core::{Content, InvokeStatus, Metrics};
+use serde::{Deserialize, Serialize};
+
+use crate::call::Message;
+
+/// Temporal refuses a payload of 2 MB, and one byte of text can take six in JSON.
+const MAX_TEXT_BYTES: usize = 256 * 1024;
+
+/// How a call ended: the result of [`CallWorkflow`](crate::CallWorkflow).
+///
+/// The workflow completes with one also when the call fails or is cancelled, so that its usage and
+/// its undelivered messages are not lost. The conversation is in the store.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Outcome {
+    status: InvokeStatus,
+    text: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_cut: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error_kind: Option<String>,
+    #[serde(default)]
+    pub(crate) usage: Metrics,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) undelivered: Vec<Message>,
+}
+
+impl Outcome {
+    /// `Completed`, `Failed` or `Cancelled`.
+    pub fn status(&self) -> InvokeStatus {
+        self.status
+    }
+
+    /// The answer. It is empty unless the call completed.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether the text is only the first 256 KiB of the answer. The store has all of it.
+    pub fn is_cut(&self) -> bool {
+        self.is_cut
+    }
+
+    /// Why the call did not complete.
+    pub fn error(&self) -> Option<&str> {
+        self.error.as_deref()
+    }
+
+    /// The name of the error's [`InvokeErrorKind`](invocant_core::InvokeErrorKind), such as
+    /// `MaxTurns`. It is `Worker` if the last attempt was lost, or its invocation could not be built.
+    pub fn error_kind(&self) -> Option<&str> {
+        self.error_kind.as_deref()
+    }
+
+    /// What the call used on all workers, as far as its log knows.
+    pub fn usage(&self) -> Metrics {
+        self.usage
+    }
+
+    /// The messages that the workflow accepted and that are not in the conversation: the call's own
+    /// if it never began, and then steering messages.
+    pub fn undelivered(&self) -> impl ExactSizeIterator<Item = &Content> {
+        self.undelivered.iter().map(|message| &message.0)
+    }
+
+    pub(crate) fn completed(answer: &str, usage: Metrics) -> Self {
+        let text = answer[..answer.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
+        Self {
+            status: InvokeStatus::Completed,
+            is_cut: text.len() < answer.len(),
+            text,
+            error: None,
+            error_kind: None,
+            usage,
+            undelivered: Vec::new(),
+        }
+    }
+
+    pub(crate) fn failed(kind: &str, error: impl Display) -> Self {
+        Self {
+            status: InvokeStatus::Failed,
+            error: Some(error.to_string()),
+            error_kind: Some(kind.to_owned()),
+            ..Self::completed("", Metrics::default())
+        }
+    }
+
+    pub(crate) fn cancelled(error: impl Display) -> Self {
+        Self { status: InvokeStatus::Cancelled, ..Self::failed("Cancelled", error) }
+    }
+}
+
+/// Leaves out the messages, which do not belong in a log.
+impl fmt::Debug for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outcome")
+            .field("status", &self.status)
+            .field("error", &self.error)
+            .field("usage", &self.usage)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,179 @@
+//! Calls on a fleet in which nothing goes wrong.
+
+use invocant::store::InMemoryStore;
+use invocant::{Content, Runtime};
+use invocant_temporal::{CallWorkflow, Worker};
+use temporalio_client::WorkflowStartOptions;
+use temporalio_macros::{workflow, workflow_methods};
+use temporalio_sdk::{ChildWorkflowOptions, WorkflowContext, WorkflowResult};
+
+use crate::prelude::*;
+
+/// An application's own workflow, which makes two calls in one session.
+#[workflow]
+#[derive(Default)]
+pub struct Parent;
+
+#[workflow_methods]
+impl Parent {
+    #[run]
+    pub async fn run(
+        context: &mut WorkflowContext<Self>,
+        session: String,
+    ) -> WorkflowResult<String> {
+        let mut texts = String::new();
+        for steps in 1..=2 {
+            let (call, id) = (call(&session, json!({"steps": steps})), format!("child-{steps}"));
+            let child = context.start_child_workflow(
+                CallWorkflow::run,
+                call,
+                ChildWorkflowOptions::workflow_id(id),
+            );
+            texts += child.await?.result().await?.text();
+        }
+        Ok(texts)
+    }
+}
+
+#[test]
+fn a_worker_with_no_shared_store_refuses_to_start_and_says_why() {
+    for runtime in [Runtime::builder(), Runtime::builder().history(InMemoryStore::new())] {
+        let error = Worker::new(runtime.build().unwrap()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::NotDurable);
+        assert!(error.to_string().contains("no shared history store"), "{error}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn a_call_gives_its_answer_and_usage_and_its_events_go_to_the_sink_alone() {
+    let mut fleet = Fleet::new().await;
+    fleet.setup.has_defaults = true;
+    let call = fleet.start("watched", json!({"steps": 2})).await;
+    let second = fleet.client.start(crate::support::call("watched", json!({}))).await;
+    assert_eq!(second.unwrap_err().kind(), ErrorKind::Busy);
+    assert_eq!(
+        fleet.client.handle("nobody").result().await.unwrap_err().kind(),
+        ErrorKind::NotFound
+    );
+
+    let worker = fleet.worker();
+    let outcome = end(&call).await;
+    assert_eq!((outcome.status(), outcome.text()), (InvokeStatus::Completed, "Done."));
+    let usage = outcome.usage();
+    assert_eq!((usage.llm_calls(), usage.tool_calls(), usage.output_tokens()), (3, 2, 30));
+    assert_eq!(call.steer("Late.").await.unwrap_err().kind(), ErrorKind::NotFound);
+
+    let events = fleet.notes.read("events-watched");
+    let count = |what: &str| events.iter().filter(|event| event.contains(what)).count();
+    assert_eq!(
+        [r#""type":"text""#, r#""type":"tool_result""#, r#""type":"end""#].map(count),
+        [3, 2, 1]
+    );
+    let history = crate::histories::bytes(&fleet, "watched").await;
+    assert!(history.contains("Done."));
+    assert!(!history.contains("streamed-words") && !history.contains("tool-output"));
+    fleet.record("completed", "watched").await;
+    worker.stop().await;
+}
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn a_workflow_of_the_applications_runs_calls_as_its_children() {
+    let fleet = Fleet::new().await;
+    let (_worker, client) = (fleet.worker(), connect(&fleet.server.address).await);
+    let options = WorkflowStartOptions::new(QUEUE, "parent").build();
+    let parent = client.start_workflow(Parent::run, "ada".to_owned(), options).await.unwrap();
+    assert_eq!(parent.get_result(Default::default()).await.unwrap(), "Done.Done.");
+    assert_eq!((fleet.said("ada").await.len(), fleet.results("ada").await.len()), (2, 3));
+}
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn a_steer_is_delivered_once_or_comes_back() {
+    let fleet = Fleet::with(|server| server.max_events = Some(25)).await;
+    let _worker = fleet.worker();
+
+    // Each of these is steered during a request: its last answer, or its last turn.
+    let last_answer = fleet.start("answer", json!({"gate": 1})).await;
+    let brief = Call::new("brief", "turn", json!({"steps": 2, "gate": 3}).to_string());
+    let last_turn = fleet.client.start(brief).await.unwrap();
+    join(fleet.notes.wait("asked-answer", 1), fleet.notes.wait("asked-turn", 3)).await;
+    assert_eq!(last_answer.steer(" ").await.unwrap_err().kind(), ErrorKind::Rejected);
+    assert_eq!(
+        last_answer.steer("x".repeat(600_000)).await.unwrap_err().kind(),
+        ErrorKind::Rejected
+    );
+    for call in [&last_answer, &last_turn] {
+        call.steer("More.").await.unwrap();
+    }
+    fleet.notes.add("open", "");
+    assert_eq!(end(&last_answer).await.undelivered().len(), 0);
+    assert_eq!(fleet.said("answer").await[1..], ["More."]);
+    assert_eq!(Vec::from_iter(end(&last_turn).await.undelivered()), [&Content::from("More.")]);
+    assert_eq!(fleet.said("turn").await.len(), 1);
+
+    // This one is steered without a pause while it continues as new, and is then cancelled.
+    let endless = fleet.start("endless", json!({"steps": 1900})).await;
+    let (mut accepted, mut is_cancelled) = (Vec::new(), false);
+    for number in 0.. {
+        if !is_cancelled && fleet.notes.read("asked-endless").len() >= 12 {
+            endless.cancel().await.unwrap();
+            is_cancelled = true;
+        }
+        match endless.steer(format!("Steer {number}.")).await {
+            Ok(()) => accepted.push(format!("Steer {number}.")),
+            Err(error) if !is_cancelled => panic!("{error}"),
+            Err(_) => break,
+        }
+    }
+    let outcome = end(&endless).await;
+    let mut found = fleet.said("endless").await.split_off(1);
+    found.extend(outcome.undelivered().map(|message| message.text().to_owned()));
+    assert_eq!((outcome.status(), found), (InvokeStatus::Cancelled, accepted));
+    assert!(fleet.runs("endless").await.len() > 2);
+    fleet.record("steered-and-continued", "endless").await;
+}
+
+#[cfg(feature = "opentelemetry-0-33")]
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn one_trace_covers_a_call_across_workers() {
+    use std::collections::{BTreeMap, BTreeSet};
+
+    use tracing::Instrument;
+
+    let mut fleet = Fleet::new().await;
+    fleet.setup.traces = true;
+    let plan = json!({"steps": 2, "gate": 2});
+    let _subscriber = tracing::subscriber::set_default(otel(&fleet.notes));
+    let request = tracing::info_span!(target: "invocant", "request");
+    let calls = [
+        fleet.start("traced", plan.clone()).instrument(request).await,
+        fleet.start("plain", plan).await,
+    ];
+    let first = fleet.worker();
+    join(fleet.notes.wait("asked-traced", 2), fleet.notes.wait("asked-plain", 2)).await;
+    first.kill().await;
+    fleet.notes.add("open", "");
+    let second = fleet.worker();
+    join_all(calls.iter().map(end)).await;
+    second.stop().await;
+
+    let mut traces = BTreeMap::<String, BTreeSet<(String, u64)>>::new();
+    for span in fleet.notes.read("spans") {
+        let span: Value = serde_json::from_str(&span).unwrap();
+        let name = span["name"].as_str().unwrap().to_owned();
+        if name == "request" || name.starts_with("execute_tool") {
+            let spans = traces.entry(span["trace"].to_string()).or_default();
+            spans.insert((name, span["process"].as_u64().unwrap()));
+        }
+    }
+    // Each has a tool's span from both workers, and one has the span that it was started in.
+    assert_eq!(
+        BTreeSet::from_iter(traces.values().map(BTreeSet::len)),
+        [2, 3].into(),
+        "{traces:?}"
+    );
+    assert_eq!(traces.len(), 2);
+}
