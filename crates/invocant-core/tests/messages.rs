@@ -14,7 +14,8 @@ const PRELUDE: &str = "
     struct Shop;
     impl Shop {
         async fn open(&self, _: ()) -> bool { true }
-        fn is_open(&self) -> bool { true }
+        fn is_open(&self, _: ()) -> bool { true }
+        async fn close(&self) {}
         async fn order(&self, _: ()) -> Order { Order }
     }
 ";
@@ -66,6 +67,7 @@ fn each_mistake_in_a_tool_is_told_what_to_write() {
             r#"Tool::from_method("t", "", &Arc::new(Shop), Shop::is_open)"#,
             "write it as `async fn name(&self, arguments: Arguments)`",
         ),
+        (r#"Tool::from_method("t", "", &Arc::new(Shop), Shop::close)"#, "to take 2 arguments"),
     ];
     for (code, advice) in mistakes {
         let errors = errors_of(code);
