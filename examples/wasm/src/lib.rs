@@ -79,12 +79,12 @@ impl Assistant {
     ) -> Result<String, JsError> {
         // A scope for each call keeps the tool's I/O inside its own request, as workerd demands.
         let scope = LocalScope::new();
-        let tool =
-            scope.tool("get_weather", "Get the weather in a city", async |Place { city }| {
-                self.weather_in(&city).await.ok_or(ToolError::message("there is no forecast"))
-            });
+        let tool = scope.tool("get_weather", "Get weather", async |Place { city }| {
+            self.weather_in(&city).await.ok_or(ToolError::message("there is no forecast"))
+        });
         let tool = if question.needs_approval { tool.needs_approval() } else { tool };
-        let agent = Agent::builder("weather", self.model.clone()).tool(tool).build()?;
+        let agent = Agent::builder("weather", self.model.clone()).system_prompt("Use the tool.");
+        let agent = agent.list_tools(false).tool(tool).build()?;
 
         let conversation =
             question.conversation.as_deref().map(serde_json::from_str).transpose()?;
