@@ -32,7 +32,10 @@ pub(crate) fn run(hosts: &'static [&str], test: Test) -> JsValue {
     let (is_simulated, is_real) = (hosts.contains(&"simulated"), hosts.contains(&"smol_own"));
     // With no executor there is no clock, so only the tests that are about having none run so.
     let is_bare = hosts == ["bare"];
-    assert!(is_simulated || is_real || is_bare, "none of {hosts:?} has a counterpart on WebAssembly");
+    assert!(
+        is_simulated || is_real || is_bare,
+        "none of {hosts:?} has a counterpart on WebAssembly"
+    );
     let both = async move {
         if is_simulated {
             let simulation = Simulation::new(0);

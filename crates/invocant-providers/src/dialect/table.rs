@@ -221,7 +221,7 @@ const MODELS: Rows = &[
     }),
     (model(&["gemini-2-5-pro"]), |d| d.reasoning.is_always_on = true),
     // Others. The chat templates of most open models take a system message only at the start.
-    (model(&["qwen", "gemma", "llama", "deepseek", "stral", "ixtral"]), |d| d.history.has_system_notes = false),
+    (model(&["qwen", "gemma", "llama", "deepseek", "stral", "ixtral", "smollm"]), |d| d.history.has_system_notes = false),
     (model(&["stral", "ixtral"]).on(&[CHAT]), mistral),
     (model(&["deepseek", "kimi"]), |d| d.reasoning.needs_content_on_calls = true),
     (model(&["deepseek-chat", "deepseek-reasoner", "deepseek-r1", "deepseek-v3"]), |d| d.attachments.refuses_images = true),

@@ -5,5 +5,10 @@
 mod transports;
 
 pub use invocant_testing::*;
-#[cfg(any(feature = "openai", feature = "anthropic", feature = "gemini", feature = "bedrock"))]
+#[cfg(any(
+    feature = "openai",
+    feature = "anthropic",
+    feature = "gemini",
+    feature = "bedrock"
+))]
 pub use transports::{RecordingTransport, ReplayTransport};
