@@ -6,6 +6,7 @@ mod support;
 mod chat;
 mod conformance;
 mod cost;
+mod format_2;
 mod formats;
 mod kills;
 mod leases;
