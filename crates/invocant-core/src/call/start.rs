@@ -287,8 +287,8 @@ async fn finish_last_batch(
             Progress::Started => was_killed,
             _ => true,
         };
-        let stays = slot.is_finished() || slot.pending().next().is_some();
-        if !stays && !(still_runs && agent.is_some()) {
+        let is_left_alone = slot.is_finished() || slot.pending().next().is_some();
+        if !(is_left_alone || still_runs && agent.is_some()) {
             run.finish_tool(index, slot.result_so_far(), None);
         }
     }
