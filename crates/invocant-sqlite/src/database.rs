@@ -35,6 +35,8 @@ pub(crate) struct Database {
     last_ticket: AtomicI64,
 }
 
+type ReaderThreads = Vec<JoinHandle<()>>;
+
 impl Database {
     pub(crate) async fn open(
         path: PathBuf,
@@ -61,7 +63,7 @@ impl Database {
         path: PathBuf,
         lease: Duration,
         timeout: Duration,
-    ) -> Result<(Self, Writer, Receiver<Job>, Vec<JoinHandle<()>>)> {
+    ) -> Result<(Self, Writer, Receiver<Job>, ReaderThreads)> {
         let connection = open::writer(&path, timeout)?;
         let lock_files = LockFiles::beside(&path).map_err(Error::lock_file)?;
         connection.busy_timeout(timeout)?;

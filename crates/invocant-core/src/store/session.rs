@@ -83,7 +83,7 @@ impl<'a> ReadLog<'a> {
     }
 
     /// Lets the store skip what comes before the messages that the last cut
-    /// [keeps](Entry::kept_messages). It then says so with [`Log::with_skipped`].
+    /// [keeps](Entry::kept_messages). It then says so with [`Log::with_skipped`](super::Log::with_skipped).
     #[must_use]
     pub fn with_from_last_cut(self, from_last_cut: bool) -> Self {
         Self { from_last_cut, ..self }

@@ -180,7 +180,8 @@ async fn a_resumed_child_is_never_started_afresh(host: Host) {
             .build()
             .unwrap();
         let id = &waiting(thread.call(&[&top], go()).await)[0];
-        let approved = thread.call(&[&top], approve(id).cancellation_token(token.clone()));
+        let agents = [&top];
+        let approved = thread.call(&agents, approve(id).cancellation_token(token.clone()));
         join(approved, started.wait().map(|()| token.cancel())).await.0.unwrap_err();
         let output = thread.call(&[&top], resume()).await.unwrap();
         assert_eq!((results(output.conversation()), paid.take()), (vec![INTERRUPTED], vec![1]));
