@@ -108,7 +108,7 @@ fn a_summary_on_request_serves_the_next_process() {
 #[test]
 fn a_window_and_a_summary_cut_rarely_and_say_so() {
     for flag in ["--window", "--summarize"] {
-        let ended = Stored::new().chat(&[flag, "1000", "--json"], &"Hello.\n".repeat(60));
+        let ended = Stored::new().chat(&[flag, "1000", "--json"], &"Hello.\n".repeat(120));
         let cuts = ended.events("compacted");
         assert!((2..=6).contains(&cuts.len()), "{} cuts", cuts.len());
         assert_eq!(cuts[0]["summary"].is_string(), flag == "--summarize");
