@@ -112,7 +112,14 @@ impl<'a> Talk<'a> {
         let mut lines = typed.cloned();
         loop {
             let (status, left) = self.call(message, answers, typed).await?;
-            if status != InvokeStatus::Suspended || !io::stdin().is_terminal() {
+            if status != InvokeStatus::Suspended {
+                return Ok(status);
+            }
+            if !io::stdin().is_terminal() {
+                self.screen.note(match self.flags.is_stored() {
+                    true => "this session takes no message until --approve ID or --deny ID",
+                    false => "to answer in a later run, use --db and --session",
+                });
                 return Ok(status);
             }
             let Some(given) =
