@@ -177,7 +177,9 @@ impl<'a> Talk<'a> {
         let mut call = self.chat.runtime.invoke_stream(invocation);
         let control = call.control();
         let typed = stream::iter(typed.cloned()).flatten();
-        let mut typed = pin!(typed.take(MAX_WAITING.saturating_sub(self.waiting.len())).fuse());
+        // While earlier lines wait for their turn, a new one would overtake them by steering.
+        let room = if self.waiting.is_empty() { MAX_WAITING } else { 0 };
+        let mut typed = pin!(typed.take(room).fuse());
 
         let io = async {
             loop {
