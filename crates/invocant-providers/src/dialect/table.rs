@@ -222,6 +222,8 @@ const MODELS: Rows = &[
     (model(&["gemini-2-5-pro"]), |d| d.reasoning.is_always_on = true),
     // Others. The chat templates of most open models take a system message only at the start.
     (model(&["qwen", "gemma", "llama", "deepseek", "stral", "ixtral", "smollm"]), |d| d.history.has_system_notes = false),
+    // These are often served by llama.cpp, which ignores the tool choice "none" on this protocol.
+    (model(&["qwen", "gemma", "llama", "smollm"]).on(&[MESSAGES]), |d| d.tools.cannot_forbid = true),
     (model(&["stral", "ixtral"]).on(&[CHAT]), mistral),
     (model(&["deepseek", "kimi"]), |d| d.reasoning.needs_content_on_calls = true),
     (model(&["deepseek-chat", "deepseek-reasoner", "deepseek-r1", "deepseek-v3"]), |d| d.attachments.refuses_images = true),

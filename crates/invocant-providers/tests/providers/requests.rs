@@ -178,6 +178,20 @@ fn an_awkward_history_with_no_tools_is_made_valid_and_loses_no_words() {
 }
 
 #[test]
+fn an_open_model_on_messages_is_not_shown_the_tools_that_it_may_not_call() {
+    let messages = [&go()[..], &exchange("a", "f", "the result")].concat();
+    let (request, tools) = (ModelRequest::new(&messages), [tool()]);
+    for request in [request, request.with_tools(&tools).with_tool_choice(&ToolChoice::None)] {
+        let mock = Mock::new(Messages, []);
+        let model = model!(Messages, mock, "qwen3-8b", |model| model.base_url(URL).unwrap());
+        let body = body_of(&model, &mock, request);
+        assert_eq!((&body["tools"], &body["tool_choice"]), (&json!(null), &json!(null)));
+        let history = body["messages"].to_string();
+        assert!(history.contains("the result") && !history.contains("tool_use"), "{history}");
+    }
+}
+
+#[test]
 fn mistral_gets_its_own_kind_of_id_and_no_user_right_after_a_tool() {
     let mock = Mock::new(Chat, []);
     let model = model!(Chat, mock, "devstral-2", |model| model.base_url(URL).unwrap());
