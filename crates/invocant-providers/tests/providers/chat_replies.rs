@@ -29,7 +29,7 @@ fn a_new_id_starts_a_call_and_otherwise_the_open_one_goes_on() {
         let played = play(
             Chat,
             complete(
-                Chat,
+                Sse::Chat,
                 [
                     fragment(index, Some("a"), Some("f"), r#"{"n""#),
                     fragment(index, None, None, ":1}"),
@@ -50,7 +50,7 @@ fn interleaved_calls_are_told_apart_by_index_or_else_by_id() {
         let played = play(
             Chat,
             complete(
-                Chat,
+                Sse::Chat,
                 [
                     fragment(first, Some("a"), Some("f"), r#"{"n""#),
                     fragment(second, Some("b"), Some("g"), r#"{"n""#),
@@ -68,7 +68,7 @@ fn calls_with_no_ids_get_ids_that_are_unique_over_several_turns() {
     let turn = |id| {
         let calls =
             [r#"{"n":"}"}"#, r#"{"n":2}"#].map(|json| fragment(Some(0), id, Some("f"), json));
-        Canned::ok(complete(Chat, calls))
+        Canned::ok(complete(Sse::Chat, calls))
     };
     let played = Scene::new(Chat, [turn(None), turn(Some(""))]).play();
     let results =
@@ -85,7 +85,7 @@ fn an_empty_id_or_name_is_absent_and_either_may_come_late() {
     let played = play(
         Chat,
         complete(
-            Chat,
+            Sse::Chat,
             [
                 fragment(Some(0), Some(""), Some(""), r#"{"n""#),
                 fragment(Some(0), Some("a"), None, ":"),
@@ -103,7 +103,7 @@ fn nameless_fragments_with_a_fresh_id_or_index_belong_to_the_unfinished_call() {
     for (index, id) in [(Some(1), None), (Some(0), Some("b"))] {
         let fragments =
             [fragment(Some(0), Some("a"), Some("f"), ""), fragment(index, id, None, r#"{"n":1}"#)];
-        assert_eq!(play(Chat, complete(Chat, fragments)).ran(), json!([["f", {"n": 1}]]));
+        assert_eq!(play(Chat, complete(Sse::Chat, fragments)).ran(), json!([["f", {"n": 1}]]));
     }
 }
 
@@ -112,7 +112,7 @@ fn a_repeated_id_and_name_or_a_call_sent_again_whole_is_one_call() {
     let pieces = [r#"{"n":"#, "{}", "}", r#"{"n":{}}"#];
     let played = play(
         Chat,
-        complete(Chat, pieces.map(|piece| fragment(Some(0), Some("a"), Some("f"), piece))),
+        complete(Sse::Chat, pieces.map(|piece| fragment(Some(0), Some("a"), Some("f"), piece))),
     );
     assert_eq!(played.ran(), json!([["f", {"n": {}}]]));
 }
@@ -120,7 +120,7 @@ fn a_repeated_id_and_name_or_a_call_sent_again_whole_is_one_call() {
 #[test]
 fn arguments_given_as_an_object_are_read_and_go_back_as_a_string() {
     let message = calling(json!({"n": 1}));
-    for body in [whole(message.clone(), "tool_calls"), complete(Chat, [delta(message)])] {
+    for body in [whole(message.clone(), "tool_calls"), complete(Sse::Chat, [delta(message)])] {
         let played = play(Chat, body);
         assert_eq!(played.ran(), json!([["f", {"n": 1}]]));
         assert_eq!(
@@ -136,7 +136,7 @@ fn content_given_as_parts_is_read_without_its_thinking() {
         {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]},
         {"type": "text", "text": "Yes, "}, {"type": "reference", "reference_ids": [1]}, "and no.",
     ]});
-    for body in [whole(message.clone(), "stop"), complete(Chat, [delta(message)])] {
+    for body in [whole(message.clone(), "stop"), complete(Sse::Chat, [delta(message)])] {
         let played = play(Chat, body);
         assert_eq!((played.text(), played.reply().reasoning()), ("Yes, and no.", "Hm."));
     }
@@ -159,7 +159,7 @@ fn chunks_with_no_choices_are_passed_and_late_usage_is_read() {
         sse([
             json!({"choices": [], "prompt_filter_results": []}),
             json!({"choices": null, "error": null}),
-            text(Chat, "Hi."),
+            text(Sse::Chat, "Hi."),
             json!({"choices": [{"index": 1, "delta": {"content": "Another choice."}}]}),
             finish("stop"),
             json!({"usage": usage}),
@@ -178,13 +178,13 @@ fn chunks_with_no_choices_are_passed_and_late_usage_is_read() {
 fn a_last_chunk_that_repeats_the_whole_message_adds_nothing() {
     let last =
         json!({"choices": [{"delta": {}, "message": {"content": "Hi."}, "finish_reason": "stop"}]});
-    assert_eq!(play(Chat, sse([text(Chat, "Hi."), last.clone()])).text(), "Hi.");
+    assert_eq!(play(Chat, sse([text(Sse::Chat, "Hi."), last.clone()])).text(), "Hi.");
     assert_eq!(play(Chat, sse([last])).text(), "Hi.");
 }
 
 #[test]
 fn every_spelling_of_an_event_stream_reads_the_same() {
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         let clean = streams::answer(protocol, "Grüße 😀");
         let spellings = [
             clean.replace('\n', "\r\n"),
@@ -211,7 +211,7 @@ fn every_spelling_of_an_event_stream_reads_the_same() {
 
 #[test]
 fn a_surrogate_pair_split_over_two_events_is_one_character() {
-    let body = complete(Chat, ["a<", ">b", "<c"].map(|piece| text(Chat, piece)));
+    let body = complete(Sse::Chat, ["a<", ">b", "<c"].map(|piece| text(Sse::Chat, piece)));
     assert_eq!(
         play(Chat, body.replace('<', r"\ud83d").replace('>', r"\ude00")).text(),
         "a😀b\u{fffd}c"
@@ -242,7 +242,7 @@ fn no_arguments_in_a_finished_call_are_an_empty_object() {
 fn a_call_cut_by_the_token_limit_is_not_run_and_goes_back_as_valid_json() {
     for arguments in ["", r#"{"n":"#] {
         let call = fragment(Some(0), Some("a"), Some("f"), arguments);
-        let played = play(Chat, complete(Chat, [call, finish("length")]));
+        let played = play(Chat, complete(Sse::Chat, [call, finish("length")]));
         assert!(played.ran.is_empty());
         let sent = &played.requests[1]["messages"];
         assert_eq!(sent[2]["tool_calls"][0]["function"]["arguments"], "{}");
@@ -262,7 +262,7 @@ fn a_call_that_a_gateway_passes_off_as_finished_is_not_run() {
 
 #[test]
 fn a_refusal_or_a_filter_runs_no_tool_and_an_unknown_reason_is_kept() {
-    let played = play(Chat, complete(Chat, [delta(json!({"refusal": "No."}))]));
+    let played = play(Chat, complete(Sse::Chat, [delta(json!({"refusal": "No."}))]));
     assert_eq!((played.text(), played.reply().finish()), ("No.", &Finish::Refused));
     let played = play(Chat, whole(calling(json!("{}")), "content_filter"));
     assert_eq!((played.reply().finish(), played.ran.len()), (&Finish::Refused, 0));
@@ -277,7 +277,7 @@ fn a_refusal_or_a_filter_runs_no_tool_and_an_unknown_reason_is_kept() {
 fn reasoning_under_either_name_or_both_is_kept_once_and_apart() {
     let both = json!({"reasoning": "Hm.", "reasoning_content": "Hm."});
     for thought in [json!({"reasoning": "Hm."}), json!({"reasoning_content": "Hm."}), both] {
-        let played = play(Chat, complete(Chat, [delta(thought), text(Chat, "Hi.")]));
+        let played = play(Chat, complete(Sse::Chat, [delta(thought), text(Sse::Chat, "Hi.")]));
         assert_eq!((played.text(), played.reply().reasoning()), ("Hi.", "Hm."));
         assert_eq!(played.shown(), "Hi.");
     }
@@ -293,7 +293,7 @@ fn opaque_data_goes_back_whole_to_its_own_server_and_to_no_other() {
     let played = play(
         Chat,
         complete(
-            Chat,
+            Sse::Chat,
             [
                 delta(json!({"reasoning_content": "One. "})),
                 detail(json!({"type": "reasoning.text", "index": 0, "format": "v1", "text": "T"})),

@@ -55,17 +55,20 @@ fn a_reply_has_its_response_id_and_the_model_that_served_it() {
 fn openais_annotations_count_characters_and_become_ranges_of_bytes() {
     let place = json!({"url": PAGE, "title": "A", "start_index": 6, "end_index": 10});
     let chat = [
-        text(Chat, "Grüße Oslo."),
+        text(Sse::Chat, "Grüße Oslo."),
         delta(json!({"annotations": [{"type": "url_citation", "url_citation": place}]})),
     ];
-    assert_eq!(cited(&answered(Chat, complete(Chat, chat), "Go.")), json!([["Oslo", PAGE, "A"]]));
+    assert_eq!(
+        cited(&answered(Chat, complete(Sse::Chat, chat), "Go.")),
+        json!([["Oslo", PAGE, "A"]])
+    );
 
     let search = json!({"type": "web_search_call", "id": "ws_1", "status": "completed",
         "action": {"type": "search", "query": "oslo", "sources": [{"type": "url", "url": PAGE}]}});
     let parts = json!([{"type": "output_text", "text": "Né. "}, {"type": "output_text", "text": "Grüße Oslo.", "annotations": [place]}]);
     let output = [search, json!({"type": "message", "content": parts})];
     let done = output.iter().enumerate().map(|(index, item)| json!({"type": "response.output_item.done", "output_index": index, "item": item}));
-    for body in [json!({"output": output}).to_string(), complete(Responses, done)] {
+    for body in [json!({"output": output}).to_string(), complete(Sse::Responses, done)] {
         let talk = answered(Responses, body, "Go.");
         assert_eq!(cited(&talk), json!([["Oslo", PAGE, "A"]]));
         assert_eq!(provider_calls(&talk), json!([["web_search", {"query": "oslo"}, [PAGE]]]));
@@ -79,14 +82,14 @@ fn anthropics_search_is_announced_before_the_text_that_cites_it_and_goes_back_wh
         json!([{"type": "web_search_result", "url": PAGE, "title": "A", "encrypted_content": "e"}]);
     let events = [
         block(0, json!({"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}})),
-        streams::arguments(Messages, 0, r#"{"query":"oslo"}"#),
+        streams::arguments(Sse::Messages, 0, r#"{"query":"oslo"}"#),
         block(1, json!({"type": "web_search_tool_result", "tool_use_id": "s", "content": found})),
         block(2, json!({"type": "text", "text": "It is in "})),
         block(3, json!({"type": "text", "text": "", "citations": []})),
         block_delta(3, json!({"type": "citations_delta", "citation": citation})),
         block_delta(3, json!({"type": "text_delta", "text": "Oslo"})),
     ];
-    let mut talk = answered(Messages, complete(Messages, events), "Go.");
+    let mut talk = answered(Messages, complete(Sse::Messages, events), "Go.");
     assert_eq!(cited(&talk), json!([["Oslo", PAGE, "A"]]));
     assert_eq!(provider_calls(&talk), json!([["web_search", {"query": "oslo"}, [PAGE]]]));
     assert!(matches!(talk.events[0], EventKind::ProviderToolCall { .. }));
@@ -153,7 +156,8 @@ fn novas_search_is_not_run_here_and_its_pages_are_cited() {
 fn a_calls_arguments_reach_a_listener_that_asks_for_them_as_they_come() {
     for protocol in ALL {
         let mut talk = Talk::new(protocol);
-        if PROTOCOLS.contains(&protocol) {
+        let in_pieces = SSE.into_iter().find(|sse| Protocol::from(*sse) == protocol);
+        if let Some(protocol) = in_pieces {
             let pieces = [r#"{"n""#, ":3}"].map(|piece| streams::arguments(protocol, 4, piece));
             talk.mock.push(Canned::ok(complete(
                 protocol,
@@ -167,11 +171,8 @@ fn a_calls_arguments_reach_a_listener_that_asks_for_them_as_they_come() {
             }
             _ => None,
         }));
-        let expected: &[&str] = if PROTOCOLS.contains(&protocol) {
-            &["", r#"{"n""#, ":3}"]
-        } else {
-            &["", r#"{"n":3}"#]
-        };
+        let expected: &[&str] =
+            if in_pieces.is_some() { &["", r#"{"n""#, ":3}"] } else { &["", r#"{"n":3}"#] };
         assert_eq!(pieces, expected, "{protocol:?}");
     }
 }

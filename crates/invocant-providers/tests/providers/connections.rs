@@ -140,7 +140,7 @@ fn a_long_reply_after_a_few_interim_responses_is_read_whole(rig: &Rig) {
         for _ in 0..40 {
             chunk(out, &format!(":{}\n\n", " ".repeat(50_000)))?;
         }
-        chunk(out, &streams::answer(Messages, "Hello."))?;
+        chunk(out, &streams::answer(Sse::Messages, "Hello."))?;
         chunk(out, "")
     });
     let runtime = connect(rig, &trusting(), &server.origin);

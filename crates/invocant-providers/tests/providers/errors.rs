@@ -49,7 +49,7 @@ fn each_kind_of_refusal_has_its_type_its_status_and_its_request_id() {
         (404, json!({"detail": "Not Found"}), InvalidRequest),
         (422, json!({"detail": [{"msg": "Extra inputs"}]}), InvalidRequest),
     ];
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         for (status, body, kind) in &cases {
             let reply =
                 Canned::ok(body.to_string()).status(*status).header("x-request-id", "req_1");
@@ -79,7 +79,7 @@ fn a_request_id_in_the_body_is_given_once() {
 
 #[test]
 fn a_failure_after_a_tool_keeps_the_conversation_so_far() {
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         for (failure, kind) in
             [(Canned::ok("{}").status(401), Authentication), (Canned::ok("Hello"), InvalidReply)]
         {
@@ -117,7 +117,7 @@ fn an_error_inside_a_success_is_typed_and_is_no_answer() {
         ),
         (json!({"error": "Oh no."}), Other),
     ];
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         let (start, end) = (sse([text(protocol, "Hi")]), sse(streams::end(protocol)));
         for (error, kind) in &errors {
             let bodies = [
@@ -135,14 +135,16 @@ fn an_error_inside_a_success_is_typed_and_is_no_answer() {
         }
     }
     assert_eq!(
-        play(Chat, complete(Chat, [call(Chat, 0, "a"), streams::finish("error")])).error().kind(),
+        play(Chat, complete(Sse::Chat, [call(Sse::Chat, 0, "a"), streams::finish("error")]))
+            .error()
+            .kind(),
         Overloaded
     );
 }
 
 #[test]
 fn json_for_a_stream_and_a_stream_for_json_are_both_read() {
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         let padded = format!("\n \n{}", whole_answer(protocol, "Hi."));
         for (streaming, body) in [(true, padded), (false, answer(protocol, "Hi."))] {
             let mut scene = Scene::new(
@@ -159,7 +161,7 @@ fn json_for_a_stream_and_a_stream_for_json_are_both_read() {
 fn an_html_page_gives_its_status_and_a_short_excerpt() {
     let page =
         format!("<html>\n<title>Bad Gateway</title>\u{1b}{}</html>", "<p>é</p>\n".repeat(20_000));
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         for (status, kind) in [(502, Overloaded), (200, InvalidReply)] {
             let played = Scene::new(protocol, [Canned::ok(&page).status(status)]).play();
             let shown = played.error().to_string();
@@ -172,8 +174,8 @@ fn an_html_page_gives_its_status_and_a_short_excerpt() {
 
 #[test]
 fn a_reply_of_another_protocol_or_of_none_is_never_an_empty_answer() {
-    for protocol in PROTOCOLS {
-        let others = PROTOCOLS.into_iter().filter(|other| *other != protocol);
+    for protocol in SSE {
+        let others = SSE.into_iter().filter(|other| *other != protocol);
         let foreign = others.flat_map(|other| [answer(other, "Hi."), whole_answer(other, "Hi.")]);
         for body in
             foreign.chain(["", "{}", "[]", "null", "{no}", "data: [DONE]\n\n"].map(String::from))
@@ -186,7 +188,7 @@ fn a_reply_of_another_protocol_or_of_none_is_never_an_empty_answer() {
 
 #[test]
 fn an_event_that_cannot_be_read_fails_the_reply_and_is_not_skipped() {
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         let body = complete(protocol, [text(protocol, "Hi"), json!("{\"garbled\" 1}")]);
         assert_eq!(play(protocol, body).error().kind(), InvalidReply);
     }

@@ -10,7 +10,9 @@ use crate::support::*;
 #[test]
 fn a_reply_that_the_server_threw_away_runs_no_tool_and_is_tried_again() {
     let anthropic = |reason| {
-        sse([call(Messages, 0, "a"), arguments(Messages, 0, "{}")].into_iter().chain(stop(reason)))
+        sse([call(Sse::Messages, 0, "a"), arguments(Sse::Messages, 0, "{}")]
+            .into_iter()
+            .chain(stop(reason)))
     };
     let upstream = json!({"choices": [{"delta": {}, "finish_reason": "stop", "native_finish_reason": "MALFORMED_FUNCTION_CALL"}]});
     let call = json!({"toolUse": {"toolUseId": "a", "name": "f", "input": {}}});
@@ -52,7 +54,7 @@ fn reasoning_is_counted_as_output_however_it_is_reported() {
         (usage["prompt_tokens"], usage["completion_tokens"]) = (json!(10), json!(5));
         let expected = Some(Usage::new(10, output).with_reasoning_tokens(output - 5));
         assert_eq!(
-            play(Chat, sse([text(Chat, "Hi."), finish("stop"), json!({"usage": usage})]))
+            play(Chat, sse([text(Sse::Chat, "Hi."), finish("stop"), json!({"usage": usage})]))
                 .reply()
                 .usage(),
             expected
@@ -71,14 +73,19 @@ fn a_stream_that_is_cancelled_or_cut_counts_what_is_known_and_estimates_the_rest
     let start = json!({"type": "message_start", "message": {"usage": {"input_tokens": 5000, "output_tokens": 1}}});
     let gemini = json!({"candidates": [{"content": {"parts": [{"text": said}]}}], "usageMetadata": {"promptTokenCount": 5000}});
     let cases = [
-        (Messages, vec![start.clone(), text(Messages, &said)], true),
+        (Messages, vec![start.clone(), text(Sse::Messages, &said)], true),
         (
             Messages,
-            vec![start, call(Messages, 1, "a"), arguments(Messages, 1, &said), text(Messages, ".")],
+            vec![
+                start,
+                call(Sse::Messages, 1, "a"),
+                arguments(Sse::Messages, 1, &said),
+                text(Sse::Messages, "."),
+            ],
             true,
         ),
         (Gemini, vec![gemini], true),
-        (Chat, vec![text(Chat, &said)], false),
+        (Chat, vec![text(Sse::Chat, &said)], false),
     ];
     for (protocol, events, is_input_known) in cases {
         for is_cancelled in [true, false] {

@@ -75,7 +75,7 @@ fn a_blocked_prompt_or_answer_is_a_refusal_with_its_reason() {
 fn a_stream_with_no_finish_or_of_another_protocol_runs_no_tool() {
     for body in [
         sse([chunk(json!([call(None)]), None)]),
-        streams::answer(Chat, "Hi."),
+        streams::answer(Sse::Chat, "Hi."),
         "{}".into(),
         "[]".into(),
         "<html>".into(),

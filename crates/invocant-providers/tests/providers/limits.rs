@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::support::streams::{answer, arguments, call, complete, text};
 use crate::support::*;
 
-fn limited(protocol: Protocol, reply: Canned) -> Played {
+fn limited(protocol: Sse, reply: Canned) -> Played {
     let mut scene = Scene::new(protocol, [reply]);
     scene.model = model!(protocol, scene.mock, |model| model
         .max_event_bytes(2000)
@@ -29,7 +29,7 @@ fn assert_refused(played: &Played, setting: &str) {
 
 #[test]
 fn an_event_has_a_limit() {
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         for (start, piece) in [("data: ", "x"), (": ", "x"), ("", "data: x\n")] {
             assert_refused(&limited(protocol, endless(start, piece)), "max_event_bytes");
         }
@@ -42,7 +42,7 @@ fn an_event_has_a_limit() {
 
 #[test]
 fn a_reply_has_a_limit_on_what_it_holds_and_not_on_its_framing() {
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         let (start, more) = (sse([call(protocol, 0, "a")]), sse([arguments(protocol, 0, "x")]));
         assert_refused(&limited(protocol, endless(&start, &more)), "max_reply_bytes");
         assert_refused(
@@ -57,7 +57,7 @@ fn a_reply_has_a_limit_on_what_it_holds_and_not_on_its_framing() {
 
 #[test]
 fn tool_calls_have_a_limit() {
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         let calls = |count| {
             let each = |index| {
                 [call(protocol, index, &format!("c{index}")), arguments(protocol, index, "{}")]
@@ -72,9 +72,9 @@ fn tool_calls_have_a_limit() {
 #[test]
 fn empty_blocks_and_error_bodies_cannot_go_on_for_ever() {
     let empty = sse([streams::block(0, json!({"type": "text", "text": ""}))]);
-    assert_refused(&limited(Messages, endless("", &empty)), "parts");
+    assert_refused(&limited(Sse::Messages, endless("", &empty)), "parts");
     assert_eq!(
-        limited(Chat, endless("", "Down. ").status(503)).error().kind(),
+        limited(Sse::Chat, endless("", "Down. ").status(503)).error().kind(),
         ModelErrorKind::Overloaded
     );
 }

@@ -38,11 +38,11 @@ fn signed_and_redacted_thinking_goes_back_unchanged_and_in_order() {
         block(1, blocks[1].clone()),
         block(2, blocks[2].clone()),
     ]);
-    events.extend([call(Messages, 3, "a"), arguments(Messages, 3, r#"{"n":1}"#)]);
+    events.extend([call(Sse::Messages, 3, "a"), arguments(Sse::Messages, 3, r#"{"n":1}"#)]);
     events.extend(
         thinking(4, "").into_iter().chain([signature(4, "s2"), block(5, blocks[5].clone())]),
     );
-    for body in [whole(blocks.clone(), "tool_use"), complete(Messages, events)] {
+    for body in [whole(blocks.clone(), "tool_use"), complete(Sse::Messages, events)] {
         let played = play(Messages, body);
         assert_eq!((played.text(), played.reply().reasoning()), ("First.Second.", "Hm \"é\".\n"));
         assert_eq!(played.requests[1]["messages"][1]["content"], blocks);
@@ -53,7 +53,10 @@ fn signed_and_redacted_thinking_goes_back_unchanged_and_in_order() {
 fn thinking_that_was_never_signed_is_left_out() {
     let played = play(
         Messages,
-        complete(Messages, thinking(0, "Unsigned.").into_iter().chain([call(Messages, 1, "a")])),
+        complete(
+            Sse::Messages,
+            thinking(0, "Unsigned.").into_iter().chain([call(Sse::Messages, 1, "a")]),
+        ),
     );
     assert!(!played.requests[1].to_string().contains("Unsigned."));
 
@@ -95,9 +98,10 @@ fn empty_text_and_replies_that_say_nothing_are_not_sent() {
 fn a_call_stopped_by_a_limit_is_not_run_though_its_input_parses() {
     for reason in ["max_tokens", "model_context_window_exceeded"] {
         let content = json!([{"type": "tool_use", "id": "a", "name": "f", "input": {}}]);
-        for body in
-            [whole(content, reason), sse([call(Messages, 0, "a")].into_iter().chain(stop(reason)))]
-        {
+        for body in [
+            whole(content, reason),
+            sse([call(Sse::Messages, 0, "a")].into_iter().chain(stop(reason))),
+        ] {
             let played = play(Messages, body);
             assert_eq!((played.reply().finish(), played.ran.len()), (&Finish::Length, 0));
         }
@@ -109,21 +113,21 @@ fn overlapping_blocks_are_tracked_by_index_and_unknown_things_are_passed() {
     let played = play(
         Messages,
         complete(
-            Messages,
+            Sse::Messages,
             [
                 block(0, json!({"type": "text", "text": ""})),
-                call(Messages, 1, "a"),
-                call(Messages, 2, "b"),
+                call(Sse::Messages, 1, "a"),
+                call(Sse::Messages, 2, "b"),
                 block(3, json!({"type": "hologram"})),
                 json!({"type": "ping"}),
-                arguments(Messages, 1, r#"{"n":"#),
-                text(Messages, "Hi."),
+                arguments(Sse::Messages, 1, r#"{"n":"#),
+                text(Sse::Messages, "Hi."),
                 json!({"type": "content_block_stop", "index": 0}),
                 block_delta(3, json!({"type": "text_delta", "text": "Not the answer."})),
-                arguments(Messages, 2, r#"{"n":2}"#),
+                arguments(Sse::Messages, 2, r#"{"n":2}"#),
                 json!({"type": "novelty", "delta": "a string", "index": []}),
                 block_delta(0, json!({"type": "citations_delta", "citation": {}})),
-                arguments(Messages, 1, "1}"),
+                arguments(Sse::Messages, 1, "1}"),
             ],
         ),
     );
@@ -135,9 +139,9 @@ fn overlapping_blocks_are_tracked_by_index_and_unknown_things_are_passed() {
 fn a_paused_turn_goes_on_from_the_servers_own_tool_which_is_not_run_here() {
     let search = |input| json!({"type": "server_tool_use", "id": "s", "name": "f", "input": input});
     let events = [
-        text(Messages, "Looking. "),
+        text(Sse::Messages, "Looking. "),
         block(1, search(json!({}))),
-        arguments(Messages, 1, r#"{"q":"x"}"#),
+        arguments(Sse::Messages, 1, r#"{"q":"x"}"#),
     ];
     let played = play(Messages, sse(events.into_iter().chain(stop("pause_turn"))));
     assert!(played.ran.is_empty() && played.result.is_ok());
@@ -147,7 +151,8 @@ fn a_paused_turn_goes_on_from_the_servers_own_tool_which_is_not_run_here() {
 
 #[test]
 fn a_refusal_is_one_and_an_unknown_stop_reason_is_kept() {
-    let played = play(Messages, sse([call(Messages, 0, "a")].into_iter().chain(stop("refusal"))));
+    let played =
+        play(Messages, sse([call(Sse::Messages, 0, "a")].into_iter().chain(stop("refusal"))));
     assert_eq!((played.reply().finish(), played.ran.len()), (&Finish::Refused, 0));
     assert_eq!(play(Messages, whole(json!([]), "tired")).reply().finish().as_str(), "tired");
 }
@@ -183,7 +188,10 @@ fn another_providers_history_has_its_ids_mapped_and_its_reasoning_left_out() {
 fn arguments_for_a_call_that_never_began_are_an_error() {
     let played = play(
         Messages,
-        complete(Messages, [call(Messages, 0, "a"), arguments(Messages, 1, r#"{"n":1}"#)]),
+        complete(
+            Sse::Messages,
+            [call(Sse::Messages, 0, "a"), arguments(Sse::Messages, 1, r#"{"n":1}"#)],
+        ),
     );
     assert_eq!((played.error().kind(), played.ran.len()), (ModelErrorKind::InvalidReply, 0));
 }

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::support::streams::{arguments, block, block_delta, call, complete, delta, end, text};
 use crate::support::*;
 
-fn protocol() -> impl Strategy<Value = Protocol> {
-    select(&PROTOCOLS[..])
+fn protocol() -> impl Strategy<Value = Sse> {
+    select(&SSE[..])
 }
 
 fn any_text() -> impl Strategy<Value = String> {
@@ -22,27 +22,26 @@ fn any_text() -> impl Strategy<Value = String> {
 }
 
 /// The events of a reply that uses most of its protocol, without its end.
-fn events(protocol: Protocol, said: &str) -> Vec<Value> {
+fn events(protocol: Sse, said: &str) -> Vec<Value> {
     let json = json!({"said": said}).to_string();
     let (start, rest) = json.split_at(json.floor_char_boundary(json.len() / 2));
     let mut events = vec![text(protocol, said), call(protocol, 1, "a")];
     events.extend([arguments(protocol, 1, start), arguments(protocol, 1, rest)]);
     events.extend(match protocol {
-        Chat => [
+        Sse::Chat => [
             delta(json!({"reasoning": "Hm", "reasoning_details": [{"type": "reasoning.text", "text": "Hm"}]})),
             json!({"choices": [], "usage": {"prompt_tokens": 1, "prompt_tokens_details": {"cached_tokens": 1}}}),
         ],
-        Responses => [
+        Sse::Responses => [
             json!({"type": "response.output_item.done", "output_index": 1,
                 "item": {"type": "function_call", "call_id": "a", "name": "f", "arguments": json}}),
             json!({"type": "response.output_item.done", "output_index": 2,
                 "item": {"type": "reasoning", "encrypted_content": "x", "summary": [{"text": "Hm"}]}}),
         ],
-        Messages => [
+        Sse::Messages => [
             block(2, json!({"type": "thinking", "thinking": "Hm"})),
             block_delta(2, json!({"type": "signature_delta", "signature": "x"})),
         ],
-        Gemini | Converse => unreachable!(),
     });
     events
 }

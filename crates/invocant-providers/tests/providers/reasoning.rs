@@ -183,8 +183,8 @@ fn behind_one_gateway_each_model_gets_only_its_own_signed_reasoning() {
 #[test]
 fn vllms_reasoning_goes_back_on_a_tool_turn_and_not_on_an_answer() {
     let thought = || delta(json!({"reasoning": "Hm."}));
-    let replies = [streams::call(Chat, 0, "a"), streams::text(Chat, "Hi.")]
-        .map(|last| Canned::ok(complete(Chat, [thought(), last])));
+    let replies = [streams::call(Sse::Chat, 0, "a"), streams::text(Sse::Chat, "Hi.")]
+        .map(|last| Canned::ok(complete(Sse::Chat, [thought(), last])));
     let played = Scene::new(Chat, replies).play();
     let sent = Scene::new(Chat, []).after(played.conversation()).play().requests.remove(0);
     assert_eq!(

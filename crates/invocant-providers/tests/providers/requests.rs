@@ -284,7 +284,7 @@ fn the_cache_mark_goes_before_the_appendix() {
     assert!(!system("Be kind.", false).to_string().contains("cache_control"));
 }
 
-fn structured<T>(protocol: Protocol, has_schema_mode: bool, answer: &str) -> (T, Value)
+fn structured<T>(protocol: Sse, has_schema_mode: bool, answer: &str) -> (T, Value)
 where
     T: serde::de::DeserializeOwned + schemars::JsonSchema + Send + 'static,
 {
@@ -315,7 +315,7 @@ fn a_structured_call_uses_the_servers_strict_schema_mode() {
             },
         })
     };
-    let [chat, responses, messages] = PROTOCOLS.map(|protocol| {
+    let [chat, responses, messages] = SSE.map(|protocol| {
         let (person, body) = structured::<Person>(protocol, true, r#"{"age":7,"nickname":null}"#);
         assert_eq!(person, Person { age: 7, nickname: None });
         body
@@ -338,17 +338,18 @@ fn a_structured_call_uses_the_servers_strict_schema_mode() {
 #[test]
 fn a_schema_that_strict_mode_cannot_hold_still_reaches_the_model() {
     type Ages = BTreeMap<String, u32>;
-    let format = structured::<Ages>(Chat, true, "{}").1["response_format"]["json_schema"].take();
+    let format =
+        structured::<Ages>(Sse::Chat, true, "{}").1["response_format"]["json_schema"].take();
     assert_eq!(
         (&format["strict"], &format["schema"]["additionalProperties"]["type"]),
         (&json!(false), &json!("integer"))
     );
-    let body = structured::<Ages>(Messages, true, "{}").1;
+    let body = structured::<Ages>(Sse::Messages, true, "{}").1;
     assert!(
         body["output_config"].is_null()
             && body["system"].to_string().contains("additionalProperties")
     );
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         let text = structured::<Person>(protocol, false, r#"{"age":7}"#).1.to_string();
         assert!(!text.contains("json_schema") && text.contains("nickname"));
     }

@@ -77,11 +77,11 @@ fn reasoning_that_refers_to_stored_state_or_leads_to_nothing_is_not_sent() {
 #[test]
 fn deltas_find_their_item_by_index_or_else_by_id() {
     let events = [
-        call(Responses, 0, "a"),
-        call(Responses, 1, "b"),
-        arguments(Responses, 0, r#"{"n":"#),
-        arguments(Responses, 1, r#"{"n":2}"#),
-        arguments(Responses, 0, "1}"),
+        call(Sse::Responses, 0, "a"),
+        call(Sse::Responses, 1, "b"),
+        arguments(Sse::Responses, 0, r#"{"n":"#),
+        arguments(Sse::Responses, 1, r#"{"n":2}"#),
+        arguments(Sse::Responses, 0, "1}"),
     ];
     let by_id = events.clone().map(|mut event| {
         let index = event.as_object_mut().unwrap().remove("output_index").unwrap();
@@ -90,7 +90,7 @@ fn deltas_find_their_item_by_index_or_else_by_id() {
     });
     for events in [events, by_id] {
         assert_eq!(
-            play(Responses, complete(Responses, events)).ran(),
+            play(Responses, complete(Sse::Responses, events)).ran(),
             json!([["f", {"n": 1}], ["f", {"n": 2}]])
         );
     }
@@ -102,10 +102,10 @@ fn the_final_form_of_an_item_wins_and_is_counted_once() {
     let played = play(
         Responses,
         sse([
-            text(Responses, "Hi"),
+            text(Sse::Responses, "Hi"),
             done(0, &said),
-            call(Responses, 1, "a"),
-            arguments(Responses, 1, r#"{"n"#),
+            call(Sse::Responses, 1, "a"),
+            arguments(Sse::Responses, 1, r#"{"n"#),
             done(1, &whole),
             done(1, &whole),
             last("completed", json!({"output": [whole]})),
@@ -118,11 +118,11 @@ fn the_final_form_of_an_item_wins_and_is_counted_once() {
 #[test]
 fn a_call_that_ends_under_another_index_runs_once() {
     let events = [
-        call(Responses, 0, "a"),
-        arguments(Responses, 0, "{}"),
+        call(Sse::Responses, 0, "a"),
+        arguments(Sse::Responses, 0, "{}"),
         done(5, &function_call("a", "{}")),
     ];
-    assert_eq!(play(Responses, complete(Responses, events)).ran.len(), 1);
+    assert_eq!(play(Responses, complete(Sse::Responses, events)).ran.len(), 1);
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn a_failed_response_is_a_typed_error() {
 
 #[test]
 fn an_end_marker_completes_only_items_that_are_done() {
-    let played = play(Responses, sse([call(Responses, 0, "a"), json!("[DONE]")]));
+    let played = play(Responses, sse([call(Sse::Responses, 0, "a"), json!("[DONE]")]));
     assert_eq!((played.error().kind(), played.ran.len()), (ModelErrorKind::CutOff, 0));
     assert_eq!(
         play(Responses, sse([done(0, &function_call("a", "{}")), json!("[DONE]")])).ran.len(),

@@ -9,7 +9,7 @@ use crate::support::*;
 
 const SECOND: Duration = Duration::from_secs(1);
 
-fn retrying(protocol: Protocol, reply: Canned) -> Scene {
+fn retrying(protocol: Sse, reply: Canned) -> Scene {
     Scene { retries: 2, ..Scene::new(protocol, [reply]) }
 }
 
@@ -28,7 +28,7 @@ fn retry_after_is_waited_for_under_a_cap_and_an_event_says_so() {
         (dated, 9000),
         (busy("86400"), 60_000),
     ];
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         for (reply, wait) in cases.clone() {
             let played = retrying(protocol, reply).play();
             let EventKind::Retry { attempt: 1, delay_ms, .. } = played.events[0] else {
@@ -50,14 +50,14 @@ fn retry_after_is_waited_for_under_a_cap_and_an_event_says_so() {
 #[test]
 fn a_retry_after_that_makes_no_sense_leaves_the_usual_backoff() {
     for nonsense in ["-1", "NaN", "1e999", "soon"] {
-        let played = retrying(Chat, busy(nonsense)).play();
+        let played = retrying(Sse::Chat, busy(nonsense)).play();
         assert!(played.text() == "Done." && (SECOND / 4..=SECOND / 2).contains(&played.took));
     }
 }
 
 #[test]
 fn the_wait_for_a_retry_ends_at_a_cancel_and_does_not_pass_the_deadline() {
-    let mut scene = retrying(Chat, busy("30"));
+    let mut scene = retrying(Sse::Chat, busy("30"));
     scene.cancels_on = |event| matches!(event, EventKind::Retry { .. });
     let played = scene.play();
     assert_eq!(
@@ -65,7 +65,7 @@ fn the_wait_for_a_retry_ends_at_a_cancel_and_does_not_pass_the_deadline() {
         (InvokeErrorKind::Cancelled, Duration::ZERO)
     );
 
-    let scene = retrying(Chat, busy("30"));
+    let scene = retrying(Sse::Chat, busy("30"));
     let played = Scene { call: scene.call.timeout(10 * SECOND), ..scene }.play();
     assert_eq!((played.error().retry_after(), played.took), (Some(30 * SECOND), Duration::ZERO));
 }
@@ -74,7 +74,7 @@ fn the_wait_for_a_retry_ends_at_a_cancel_and_does_not_pass_the_deadline() {
 fn what_another_try_cannot_mend_fails_at_once() {
     let quota = Canned::ok(r#"{"error":{"code":"insufficient_quota"}}"#).status(429);
     let told_not_to = Canned::ok("{}").status(500).header("x-should-retry", "false");
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         for reply in [
             quota.clone(),
             told_not_to.clone(),
@@ -89,7 +89,7 @@ fn what_another_try_cannot_mend_fails_at_once() {
 
 #[test]
 fn text_from_before_a_dropped_connection_is_discarded_and_not_shown_twice() {
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         let dropped = Canned::steps([Step::send(sse([text(protocol, "Do")])), Step::Break]);
         let played = retrying(protocol, dropped).play();
         assert!(
@@ -103,7 +103,7 @@ fn text_from_before_a_dropped_connection_is_discarded_and_not_shown_twice() {
     }
 }
 
-fn timed(protocol: Protocol, streaming: bool, reply: Canned) -> Played {
+fn timed(protocol: Sse, streaming: bool, reply: Canned) -> Played {
     let mut scene = Scene::new(protocol, [reply]);
     scene.model = model!(protocol, scene.mock, |model| {
         model.streaming(streaming).idle_timeout(10 * SECOND).content_timeout(60 * SECOND)
@@ -119,7 +119,7 @@ fn assert_timed_out(played: &Played, seconds: u64, setting: &str) {
 
 #[test]
 fn silence_meets_the_short_timer() {
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         assert_timed_out(&timed(protocol, true, Canned::silent()), 10, "idle_timeout");
         let stalls = [Step::Wait(7 * SECOND), Step::send(sse([text(protocol, "Hi")])), Step::Hang];
         assert_timed_out(&timed(protocol, true, Canned::steps(stalls)), 17, "idle_timeout");
@@ -128,7 +128,7 @@ fn silence_meets_the_short_timer() {
 
 #[test]
 fn keep_alives_for_ever_meet_the_long_timer() {
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         for nothing in [
             ": wait\n\n".into(),
             "\n".into(),
@@ -144,7 +144,7 @@ fn keep_alives_for_ever_meet_the_long_timer() {
 
 #[test]
 fn keep_alives_and_slow_content_keep_a_stream_going() {
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         let wait = || (0..8).flat_map(|_| [Step::Wait(7 * SECOND), Step::send(": wait\n\n")]);
         let steps = wait().chain([Step::send(sse([text(protocol, "Hi")]))]).chain(wait());
         let played =
@@ -155,14 +155,14 @@ fn keep_alives_and_slow_content_keep_a_stream_going() {
 
 #[test]
 fn without_streaming_only_the_long_timer_runs() {
-    let slow = Canned::steps([Step::Wait(50 * SECOND), Step::send(whole_answer(Chat, "Hi."))]);
-    assert_eq!(timed(Chat, false, slow).text(), "Hi.");
-    assert_timed_out(&timed(Chat, false, Canned::silent()), 60, "content_timeout");
+    let slow = Canned::steps([Step::Wait(50 * SECOND), Step::send(whole_answer(Sse::Chat, "Hi."))]);
+    assert_eq!(timed(Sse::Chat, false, slow).text(), "Hi.");
+    assert_timed_out(&timed(Sse::Chat, false, Canned::silent()), 60, "content_timeout");
 }
 
 #[test]
 fn a_server_that_holds_the_connection_open_delays_neither_an_answer_nor_an_error_for_long() {
-    for protocol in PROTOCOLS {
+    for protocol in SSE {
         let played =
             timed(protocol, true, Canned::steps([Step::send(answer(protocol, "Hi.")), Step::Hang]));
         assert!(played.text() == "Hi." && played.took < SECOND);

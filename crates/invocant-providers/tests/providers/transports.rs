@@ -43,12 +43,12 @@ pub(crate) fn ask(runtime: &Runtime) -> Result<InvokeOutput, InvokeError> {
 
 pub(crate) fn hello(out: &mut dyn Write) -> io::Result<()> {
     start_stream(out)?;
-    chunk(out, &streams::answer(Messages, "Hello."))?;
+    chunk(out, &streams::answer(Sse::Messages, "Hello."))?;
     chunk(out, "")
 }
 
 fn piece() -> String {
-    streams::sse([streams::text(Messages, "More. ")])
+    streams::sse([streams::text(Sse::Messages, "More. ")])
 }
 
 /// Starts a call, and gives a channel that hears when its text begins.
@@ -68,7 +68,7 @@ fn a_reply_streams_over_tls(rig: &Rig) {
         start_stream(out)?;
         chunk(out, &piece())?;
         told.lock().unwrap().recv().unwrap();
-        chunk(out, &streams::answer(Messages, "End."))?;
+        chunk(out, &streams::answer(Sse::Messages, "End."))?;
         chunk(out, "")
     });
     let (call, heard) = start(&connect(rig, &trusting(), &server.origin));

@@ -79,9 +79,12 @@ pub(crate) struct Mock {
 }
 
 impl Mock {
-    pub(crate) fn new(protocol: Protocol, replies: impl IntoIterator<Item = Canned>) -> Self {
+    pub(crate) fn new(
+        protocol: impl Into<Protocol>,
+        replies: impl IntoIterator<Item = Canned>,
+    ) -> Self {
         let replies = Arc::new(Mutex::new(replies.into_iter().collect()));
-        Self { protocol, is_scripted: false, replies, requests: Arc::default() }
+        Self { protocol: protocol.into(), is_scripted: false, replies, requests: Arc::default() }
     }
 
     pub(crate) fn scripted(protocol: Protocol) -> Self {

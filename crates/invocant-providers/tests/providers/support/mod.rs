@@ -13,13 +13,13 @@ use invocant_tokio::TokioExecutor;
 use serde_json::{Value, json};
 
 pub(crate) use mock::{Canned, Mock, Step};
-pub(crate) use streams::sse;
+pub(crate) use streams::{SSE, Sse, sse};
 
 pub(crate) use invocant_strict_mock::Protocol::{self, *};
 pub(crate) use talk::*;
 
 pub(crate) const ALL: [Protocol; 5] = [Chat, Responses, Messages, Gemini, Converse];
-/// Those whose events [`streams`] makes one by one.
+/// The protocols of OpenAI and Anthropic, which llama.cpp serves too.
 pub(crate) const PROTOCOLS: [Protocol; 3] = [Chat, Responses, Messages];
 pub(crate) const URL: &str = "http://mock.invalid/v1";
 
@@ -27,28 +27,29 @@ pub(crate) const URL: &str = "http://mock.invalid/v1";
 macro_rules! model {
     ($protocol:expr, $transport:expr, $name:expr, |$model:ident| $settings:expr) => {{
         use invocant_providers::{Anthropic, OpenAiChat, OpenAiResponses};
-        let made: std::sync::Arc<dyn invocant_core::Model> = match $protocol {
-            $crate::support::Chat => {
-                let $model = OpenAiChat::new($transport.clone(), $name);
-                std::sync::Arc::new($settings)
-            }
-            $crate::support::Responses => {
-                let $model = OpenAiResponses::new($transport.clone(), $name);
-                std::sync::Arc::new($settings)
-            }
-            $crate::support::Messages => {
-                let $model = Anthropic::new($transport.clone(), $name);
-                std::sync::Arc::new($settings)
-            }
-            $crate::support::Gemini => {
-                let $model = invocant_providers::Gemini::new($transport.clone(), $name);
-                std::sync::Arc::new($settings)
-            }
-            $crate::support::Converse => {
-                let $model = invocant_providers::Bedrock::new($transport.clone(), $name);
-                std::sync::Arc::new($settings)
-            }
-        };
+        let made: std::sync::Arc<dyn invocant_core::Model> =
+            match $crate::support::Protocol::from($protocol) {
+                $crate::support::Chat => {
+                    let $model = OpenAiChat::new($transport.clone(), $name);
+                    std::sync::Arc::new($settings)
+                }
+                $crate::support::Responses => {
+                    let $model = OpenAiResponses::new($transport.clone(), $name);
+                    std::sync::Arc::new($settings)
+                }
+                $crate::support::Messages => {
+                    let $model = Anthropic::new($transport.clone(), $name);
+                    std::sync::Arc::new($settings)
+                }
+                $crate::support::Gemini => {
+                    let $model = invocant_providers::Gemini::new($transport.clone(), $name);
+                    std::sync::Arc::new($settings)
+                }
+                $crate::support::Converse => {
+                    let $model = invocant_providers::Bedrock::new($transport.clone(), $name);
+                    std::sync::Arc::new($settings)
+                }
+            };
         made
     }};
     ($protocol:expr, $mock:expr, |$model:ident| $settings:expr) => {
@@ -81,7 +82,11 @@ pub(crate) struct Played {
 
 impl Scene {
     /// After `replies`, the server answers "Done." to everything.
-    pub(crate) fn new(protocol: Protocol, replies: impl IntoIterator<Item = Canned>) -> Self {
+    pub(crate) fn new(
+        protocol: impl Into<Protocol>,
+        replies: impl IntoIterator<Item = Canned>,
+    ) -> Self {
+        let protocol = protocol.into();
         let mock = Mock::new(protocol, replies);
         let model = model!(protocol, mock, |model| model);
         let (tools, call) = (vec!["f".into(), "g".into()], Invocation::new("a", "Go."));
@@ -127,7 +132,7 @@ impl Scene {
     }
 }
 
-pub(crate) fn play(protocol: Protocol, body: impl AsRef<[u8]>) -> Played {
+pub(crate) fn play(protocol: impl Into<Protocol>, body: impl AsRef<[u8]>) -> Played {
     Scene::new(protocol, [Canned::ok(body)]).play()
 }
 

@@ -2,7 +2,28 @@
 
 use serde_json::{Value, json};
 
-use super::{Chat, Converse, Gemini, Messages, Protocol, Responses};
+use super::Protocol;
+
+/// A protocol that streams text and arguments in pieces, as server-sent events. Gemini sends each
+/// call whole and Converse has binary frames, so their tests write their own events.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Sse {
+    Chat,
+    Responses,
+    Messages,
+}
+
+pub(crate) const SSE: [Sse; 3] = [Sse::Chat, Sse::Responses, Sse::Messages];
+
+impl From<Sse> for Protocol {
+    fn from(protocol: Sse) -> Self {
+        match protocol {
+            Sse::Chat => Self::Chat,
+            Sse::Responses => Self::Responses,
+            Sse::Messages => Self::Messages,
+        }
+    }
+}
 
 /// An event stream. A string stands for itself, as `"[DONE]"` does.
 pub(crate) fn sse(events: impl IntoIterator<Item = Value>) -> String {
@@ -31,50 +52,52 @@ pub(crate) fn block_delta(index: usize, delta: Value) -> Value {
 }
 
 /// A piece of the answer.
-pub(crate) fn text(protocol: Protocol, text: &str) -> Value {
+pub(crate) fn text(protocol: Sse, text: &str) -> Value {
     match protocol {
-        Chat => delta(json!({"content": text})),
-        Responses => {
+        Sse::Chat => delta(json!({"content": text})),
+        Sse::Responses => {
             json!({"type": "response.output_text.delta", "output_index": 0, "delta": text})
         }
-        Messages => block_delta(0, json!({"type": "text_delta", "text": text})),
-        Gemini | Converse => unimplemented!("their tests write their own events"),
+        Sse::Messages => block_delta(0, json!({"type": "text_delta", "text": text})),
     }
 }
 
 /// The start of a call to `f`.
-pub(crate) fn call(protocol: Protocol, index: usize, id: &str) -> Value {
+pub(crate) fn call(protocol: Sse, index: usize, id: &str) -> Value {
     match protocol {
-        Chat => {
+        Sse::Chat => {
             delta(json!({"tool_calls": [{"index": index, "id": id, "function": {"name": "f"}}]}))
         }
-        Responses => json!({"type": "response.output_item.added", "output_index": index,
+        Sse::Responses => json!({"type": "response.output_item.added", "output_index": index,
             "item": {"type": "function_call", "call_id": id, "name": "f", "arguments": ""}}),
-        Messages => block(index, json!({"type": "tool_use", "id": id, "name": "f", "input": {}})),
-        Gemini | Converse => unimplemented!("their tests write their own events"),
+        Sse::Messages => {
+            block(index, json!({"type": "tool_use", "id": id, "name": "f", "input": {}}))
+        }
     }
 }
 
-pub(crate) fn arguments(protocol: Protocol, index: usize, piece: &str) -> Value {
+pub(crate) fn arguments(protocol: Sse, index: usize, piece: &str) -> Value {
     match protocol {
-        Chat => delta(json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})),
-        Responses => {
+        Sse::Chat => {
+            delta(json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]}))
+        }
+        Sse::Responses => {
             json!({"type": "response.function_call_arguments.delta", "output_index": index, "delta": piece})
         }
-        Messages => block_delta(index, json!({"type": "input_json_delta", "partial_json": piece})),
-        Gemini | Converse => unimplemented!("their tests write their own events"),
+        Sse::Messages => {
+            block_delta(index, json!({"type": "input_json_delta", "partial_json": piece}))
+        }
     }
 }
 
 /// The finish reason, and then the end marker if that is another event.
-pub(crate) fn end(protocol: Protocol) -> Vec<Value> {
+pub(crate) fn end(protocol: Sse) -> Vec<Value> {
     match protocol {
-        Chat => vec![finish("stop"), json!("[DONE]")],
-        Responses => vec![
+        Sse::Chat => vec![finish("stop"), json!("[DONE]")],
+        Sse::Responses => vec![
             json!({"type": "response.completed", "response": {"status": "completed", "output": []}}),
         ],
-        Messages => stop("end_turn"),
-        Gemini | Converse => unimplemented!("their tests write their own events"),
+        Sse::Messages => stop("end_turn"),
     }
 }
 
@@ -85,20 +108,19 @@ pub(crate) fn stop(reason: &str) -> Vec<Value> {
     ]
 }
 
-pub(crate) fn complete(protocol: Protocol, events: impl IntoIterator<Item = Value>) -> String {
+pub(crate) fn complete(protocol: Sse, events: impl IntoIterator<Item = Value>) -> String {
     sse(events.into_iter().chain(end(protocol)))
 }
 
-pub(crate) fn answer(protocol: Protocol, answer: &str) -> String {
+pub(crate) fn answer(protocol: Sse, answer: &str) -> String {
     complete(protocol, [text(protocol, answer)])
 }
 
-pub(crate) fn whole_answer(protocol: Protocol, text: &str) -> String {
+pub(crate) fn whole_answer(protocol: Sse, text: &str) -> String {
     match protocol {
-        Chat => json!({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}),
-        Responses => json!({"output": [{"type": "message", "content": [{"type": "output_text", "text": text}]}]}),
-        Messages => json!({"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"}),
-        Gemini | Converse => unimplemented!("their tests write their own events"),
+        Sse::Chat => json!({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}),
+        Sse::Responses => json!({"output": [{"type": "message", "content": [{"type": "output_text", "text": text}]}]}),
+        Sse::Messages => json!({"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"}),
     }
     .to_string()
 }
