@@ -59,7 +59,8 @@ pub(crate) struct Tools {
     pub(crate) needs_letter_first: bool,
     /// Whether calls in the history are refused unless the request defines tools.
     pub(crate) needs_definitions: bool,
-    /// Whether the server has no way to define tools and forbid them.
+    /// Whether the server lacks or may ignore the tool choice "none". A request that allows no call
+    /// then defines no tools, and tells of past calls in text.
     pub(crate) cannot_forbid: bool,
     pub(crate) output_schemas: OutputSchemas,
     pub(crate) refuses_schema_beside_tools: bool,

@@ -15,6 +15,9 @@ const ALL_BUILT_IN: &[&str] = &["web_search", "web_fetch", "code_execution"];
 const OPENAI: &[&str] = &[CHAT, RESPONSES];
 const OPENAI_HOSTS: &[&str] =
     &["api.openai.com", "openai.azure.com", "cognitiveservices.azure.com"];
+/// Anthropic's own API, and the clouds that serve Claude on the same protocol.
+const CLAUDE_HOSTS: &[&str] =
+    &["api.anthropic.com", "api.aws", "aiplatform.googleapis.com", "services.ai.azure.com"];
 
 /// A row holds if each of its lists is empty or has a match.
 #[derive(Clone, Copy)]
@@ -94,6 +97,9 @@ const PROTOCOLS: Rows = &[
     (on(&[MESSAGES, CONVERSE]), |d| {
         d.tools.needs_plain_properties = true;
         d.tools.needs_definitions = true;
+        // Converse has no tool choice "none", and llama.cpp ignores it on Messages. Since llama.cpp
+        // answers to any model's name, only a host's row can say that the choice is obeyed.
+        d.tools.cannot_forbid = true;
         d.tools.output_schemas = OutputSchemas::Anthropic;
         d.attachments.image_types = Some(WEB_IMAGES);
         d.attachments.max_image_side = Some(8000);
@@ -124,7 +130,6 @@ const PROTOCOLS: Rows = &[
     }),
     (on(&[CONVERSE]), |d| {
         d.provider = "aws.bedrock";
-        d.tools.cannot_forbid = true;
         d.attachments.url_prefix = "s3://";
         d.attachments.audio_types =
             Some(&["audio/wav", "audio/mpeg", "audio/aac", "audio/flac", "audio/ogg", "audio/mp4", "audio/webm"]);
@@ -222,8 +227,6 @@ const MODELS: Rows = &[
     (model(&["gemini-2-5-pro"]), |d| d.reasoning.is_always_on = true),
     // Others. The chat templates of most open models take a system message only at the start.
     (model(&["qwen", "gemma", "llama", "deepseek", "stral", "ixtral", "smollm"]), |d| d.history.has_system_notes = false),
-    // These are often served by llama.cpp, which ignores the tool choice "none" on this protocol.
-    (model(&["qwen", "gemma", "llama", "smollm"]).on(&[MESSAGES]), |d| d.tools.cannot_forbid = true),
     (model(&["stral", "ixtral"]).on(&[CHAT]), mistral),
     (model(&["deepseek", "kimi"]), |d| d.reasoning.needs_content_on_calls = true),
     (model(&["deepseek-chat", "deepseek-reasoner", "deepseek-r1", "deepseek-v3"]), |d| d.attachments.refuses_images = true),
@@ -251,6 +254,7 @@ const HOSTS: Rows = &[
     }),
     // A gateway may turn such a request into one for Responses, so this holds only at the source.
     (model(&["^gpt-5-4", "^gpt-5-6", "^gpt-6"]).on(&[CHAT]).at(OPENAI_HOSTS), |d| d.tools.needs_reasoning_off = true),
+    (host(CLAUDE_HOSTS).on(&[MESSAGES]), |d| d.tools.cannot_forbid = false),
     (host(&["openai.azure.com", "cognitiveservices.azure.com"]), |d| d.provider = "azure.ai.openai"),
     (host(&["services.ai.azure.com"]), |d| d.provider = "azure.ai.inference"),
     (host(&["generativelanguage.googleapis.com"]), |d| {

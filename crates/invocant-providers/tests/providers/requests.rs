@@ -23,6 +23,11 @@ fn sent(protocol: Protocol, request: ModelRequest<'_>) -> Value {
     body_of(&model!(protocol, mock, |model| model), &mock, request)
 }
 
+fn sent_to_vendor(protocol: Protocol, request: ModelRequest<'_>) -> Value {
+    let mock = Mock::new(protocol, []);
+    body_of(&at_vendor(protocol, &mock, "m"), &mock, request)
+}
+
 fn go() -> [Message; 1] {
     [Message::user("Go.")]
 }
@@ -92,11 +97,9 @@ fn each_tool_choice_has_its_form_and_needs_tools() {
     for (choice, forms) in cases {
         let request = ModelRequest::new(&messages).with_tool_choice(&choice);
         assert_eq!(
-            json!(
-                PROTOCOLS.map(
-                    |protocol| sent(protocol, request.with_tools(&tools))["tool_choice"].take()
-                )
-            ),
+            json!(PROTOCOLS.map(|protocol| {
+                sent_to_vendor(protocol, request.with_tools(&tools))["tool_choice"].take()
+            })),
             forms
         );
         assert!(PROTOCOLS.iter().all(|protocol| sent(*protocol, request)["tool_choice"].is_null()));
@@ -162,7 +165,7 @@ fn an_awkward_history_with_no_tools_is_made_valid_and_loses_no_words() {
     ]
     .concat();
     for protocol in PROTOCOLS {
-        let body = sent(protocol, ModelRequest::new(&messages));
+        let body = sent_to_vendor(protocol, ModelRequest::new(&messages));
         let text = body.to_string();
         assert!(
             ["one", "two", "three", "four", "five", "six", "seven"]
@@ -178,16 +181,26 @@ fn an_awkward_history_with_no_tools_is_made_valid_and_loses_no_words() {
 }
 
 #[test]
-fn an_open_model_on_messages_is_not_shown_the_tools_that_it_may_not_call() {
+fn on_messages_only_a_host_that_is_known_to_obey_is_shown_tools_that_may_not_be_called() {
     let messages = [&go()[..], &exchange("a", "f", "the result")].concat();
     let (request, tools) = (ModelRequest::new(&messages), [tool()]);
+    let cases = [
+        ("http://localhost:8080", "phi-4", false),
+        ("http://192.168.1.9:8080", "local.gguf", false),
+        ("https://llm.example.com", CLAUDE, false),
+        ("https://api.anthropic.com", CLAUDE, true),
+        ("https://mine.services.ai.azure.com/anthropic", "our-deployment", true),
+    ];
     for request in [request, request.with_tools(&tools).with_tool_choice(&ToolChoice::None)] {
-        let mock = Mock::new(Messages, []);
-        let model = model!(Messages, mock, "qwen3-8b", |model| model.base_url(URL).unwrap());
-        let body = body_of(&model, &mock, request);
-        assert_eq!((&body["tools"], &body["tool_choice"]), (&json!(null), &json!(null)));
-        let history = body["messages"].to_string();
-        assert!(history.contains("the result") && !history.contains("tool_use"), "{history}");
+        for (url, name, obeys) in cases {
+            let talk = Talk::with(Messages, name).at(url);
+            let body = body_of(&talk.model, &talk.mock, request);
+            let choice = if obeys { json!({"type": "none"}) } else { json!(null) };
+            assert_eq!((body["tools"].is_array(), &body["tool_choice"]), (obeys, &choice), "{url}");
+            let history = body["messages"].to_string();
+            assert!(history.contains("the result"), "{history}");
+            assert_eq!(history.contains("tool_use"), obeys, "{history}");
+        }
     }
 }
 
