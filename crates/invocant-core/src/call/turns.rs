@@ -121,9 +121,12 @@ async fn take_next_message(agent: &ActiveAgent, run: &mut Run) -> Result<bool, F
 fn allow_last_turn(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     let is_past = run.journal.state().call.as_ref().is_some_and(|call| call.is_past_last_turn);
     if is_past || !agent.agent.0.limits.answers_at_turn_limit {
+        let way_out = match is_past {
+            true => ", nor when it was asked for a last one without tools: raise max_turns",
+            false => ": raise max_turns, or set answer_at_turn_limit",
+        };
         return Err(InvokeErrorKind::MaxTurns.because(format_args!(
-            "the agent {:?} had no answer at the turn limit: raise max_turns, or set \
-             answer_at_turn_limit",
+            "the agent {:?} had no answer at the turn limit{way_out}",
             agent.id()
         )));
     }

@@ -10,6 +10,7 @@ everywhere!(
     the_turn_limit_fails_the_call_with_every_call_answered,
     an_agent_can_ask_for_a_last_answer_without_tools,
     a_tool_call_in_the_last_answer_is_not_run,
+    the_turn_limit_advises_a_last_answer_only_if_none_was_asked_for,
     a_paused_turn_goes_on_and_its_text_is_joined,
     a_refusal_is_an_answer_that_says_so,
     an_unknown_agent_is_named_and_the_conversation_comes_back,
@@ -77,6 +78,16 @@ async fn a_tool_call_in_the_last_answer_is_not_run(host: Host) {
         (error.kind(), results(error.conversation())),
         (InvokeErrorKind::MaxTurns, vec!["a", NOT_RUN])
     );
+}
+
+async fn the_turn_limit_advises_a_last_answer_only_if_none_was_asked_for(host: Host) {
+    for is_on in [false, true] {
+        let endless = agent(ScriptedModel::from_fn(|_| calls(&["a"]))).tool(named("a"));
+        let runtime = host.runtime(endless.max_turns(1).answer_at_turn_limit(is_on));
+        let shown = runtime.invoke(go()).await.unwrap_err().to_string();
+        assert!(shown.contains("raise max_turns"), "{shown}");
+        assert_eq!(shown.contains("answer_at_turn_limit"), !is_on, "{shown}");
+    }
 }
 
 async fn a_paused_turn_goes_on_and_its_text_is_joined(host: Host) {
