@@ -69,7 +69,7 @@ impl Session {
     }
 }
 
-/// Talks to the llama.cpp server at `origin`, with the sessions taking turns. Gives a Markdown table.
+/// Talks to the llama.cpp server at `origin`, one session after another. Gives a Markdown table.
 pub fn table(origin: &str) -> String {
     let sessions = invocant_benches::current_thread().block_on(async {
         let mut sessions = [
@@ -84,8 +84,9 @@ pub fn table(origin: &str) -> String {
                 agent.middleware(Window::new(LIMIT_TOKENS))
             }),
         ];
-        for turn in 0..TURNS {
-            for session in &mut sessions {
+        // The server has one slot, and would time its swapping of caches if the sessions took turns.
+        for session in &mut sessions {
+            for turn in 0..TURNS {
                 session.restart_and_ask(turn).await;
             }
         }
