@@ -19,6 +19,8 @@ mod timers;
 /// All but `crowd`, `executors`, `local_threads` and `scope`, which need files or threads.
 #[path = "../../behaviour/tests/behaviour"]
 mod suite {
+    pub(crate) mod after_a_wait;
+    pub(crate) mod answers;
     pub(crate) mod approvals;
     pub(crate) mod budgets;
     pub(crate) mod by_turn;
@@ -34,7 +36,9 @@ mod suite {
     pub(crate) mod handoff;
     pub(crate) mod hooks;
     pub(crate) mod isolation;
+    pub(crate) mod kills;
     pub(crate) mod limits;
+    pub(crate) mod loaded_skills;
     pub(crate) mod local;
     pub(crate) mod long_sessions;
     pub(crate) mod middleware;
@@ -43,11 +47,15 @@ mod suite {
     pub(crate) mod partial;
     pub(crate) mod prompts;
     pub(crate) mod queues;
+    pub(crate) mod refunds;
     pub(crate) mod resuming;
     pub(crate) mod retries;
+    pub(crate) mod rewinding;
     pub(crate) mod shutdown;
     pub(crate) mod skills;
+    pub(crate) mod stores;
     pub(crate) mod structured;
+    pub(crate) mod summaries;
     pub(crate) mod tasks;
     pub(crate) mod timeouts;
     pub(crate) mod token;

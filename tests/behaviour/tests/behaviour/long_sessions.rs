@@ -1,11 +1,9 @@
 //! Requests that only grow, and the cuts that interrupt them.
 
 use invocant::middleware::{Middleware, NextModel, Summarize, Window};
-use invocant::store::InMemoryStore;
 use invocant::testing::RecordedRequest;
 
 use crate::prelude::*;
-use crate::resuming::Wrapper;
 
 tests_on!([smol_own, simulated, bare]:
     between_cuts_each_request_extends_the_last_in_any_process,
@@ -15,18 +13,10 @@ tests_on!([smol_own, simulated, bare]:
     the_users_request_stays_word_for_word_while_it_is_worked_on,
     results_that_do_not_fit_keep_both_ends,
     reported_usage_decides_when_to_cut,
-    a_loaded_skill_lasts_through_calls_and_cuts,
-    the_runtimes_skills_are_offered_and_their_files_read_once_loaded,
-    each_part_is_summarized_once_wherever_the_conversation_is_kept,
-    a_summary_that_was_cut_off_is_not_accepted,
-    an_application_can_ask_for_a_summary_now,
-    middleware_further_out_also_applies_to_the_summarizer,
-    a_conversation_is_rewound_with_its_log,
     a_cut_is_valid_though_middleware_further_out_adds_messages,
     the_request_stays_through_the_parts_of_a_long_text,
     a_large_request_does_not_cause_a_cut_at_every_turn,
 );
-in_simulated_time!(calls_that_time_out_catch_up_with_a_long_history);
 
 fn bytes(messages: &[Message]) -> usize {
     let reasoning =
@@ -34,16 +24,16 @@ fn bytes(messages: &[Message]) -> usize {
     messages.iter().map(|message| message.text().len() + reasoning(message)).sum()
 }
 
-fn answering(text: &'static str) -> ScriptedModel {
+pub fn answering(text: &'static str) -> ScriptedModel {
     ScriptedModel::from_fn(move |_| Reply::text(text)).recording()
 }
 
 /// A message of about 100 tokens.
-fn say(number: usize) -> Invocation {
+pub fn say(number: usize) -> Invocation {
     Invocation::new("agent", format!("message {number}. {}", "x".repeat(380)))
 }
 
-fn cutters(summarizer: &ScriptedModel, tokens: usize) -> [Arc<dyn Middleware>; 2] {
+pub fn cutters(summarizer: &ScriptedModel, tokens: usize) -> [Arc<dyn Middleware>; 2] {
     [
         Arc::new(Window::new(tokens).trim_to(tokens / 2)),
         Arc::new(Summarize::new(summarizer.clone(), tokens)),
@@ -51,16 +41,12 @@ fn cutters(summarizer: &ScriptedModel, tokens: usize) -> [Arc<dyn Middleware>; 2
 }
 
 /// How many requests do not start with all of the one before.
-fn breaks(requests: &[RecordedRequest]) -> usize {
+pub fn breaks(requests: &[RecordedRequest]) -> usize {
     let extends = |[last, next]: &[RecordedRequest; 2]| {
         (last.system_prompt(), last.tools()) == (next.system_prompt(), next.tools())
             && next.messages().starts_with(last.messages())
     };
     requests.array_windows().filter(|pair| !extends(pair)).count()
-}
-
-fn transcript(summarizer: &ScriptedModel) -> String {
-    summarizer.requests().iter().map(|request| request.messages()[0].text().to_owned()).collect()
 }
 
 async fn between_cuts_each_request_extends_the_last_in_any_process(host: Host) {
@@ -243,205 +229,6 @@ async fn reported_usage_decides_when_to_cut(host: Host) {
             assert!(refusals.take().is_empty() && breaks(&model.requests()) >= 1);
         }
     }
-}
-
-fn load(id: &str) -> Reply {
-    Reply::tool_call("load_skill", &json!({ "id": id }).to_string())
-}
-
-async fn a_loaded_skill_lasts_through_calls_and_cuts(host: Host) {
-    let sliding: Arc<dyn Middleware> = Arc::new(Window::new(1000));
-    for cutter in cutters(&answering("the gist"), 1000).into_iter().chain([sliding]) {
-        for thread in Thread::both(&host) {
-            let model =
-                ScriptedModel::from_fn(|request| match request.messages().last().unwrap().text() {
-                    "Go." => load("review"),
-                    _ => done(),
-                });
-            let (model, body) = (model.recording(), "Find faults. ".repeat(60));
-            let review = Skill::new("review", "", &body)
-                .allow_tools(["read"])
-                .with_directory("skills/review");
-            let agent = agent(model.clone()).tools(["read", "write"].map(named)).skills([review]);
-            let agent = agent.offer_skills(true).middleware(cutter.clone()).build().unwrap();
-            thread.call(&[&agent], go()).await.unwrap();
-            for number in 0..20 {
-                thread.call(&[&agent], say(number)).await.unwrap();
-            }
-            for request in &model.requests()[1..] {
-                let has_it = |message: &&Message| {
-                    message.text().contains(&body) && message.text().contains("skills/review")
-                };
-                assert_eq!(request.messages().iter().filter(has_it).count(), 1);
-                assert_eq!(request.tools(), ["read", "load_skill"]);
-            }
-        }
-    }
-}
-
-async fn the_runtimes_skills_are_offered_and_their_files_read_once_loaded(host: Host) {
-    let reader =
-        Tool::with_schema("reader", "", json!({}), |arguments: Value| ready(Ok(arguments)));
-    let read = || Reply::tool_call("read_skill_file", r#"{"id":"forms","path":"a.md"}"#);
-    let model = script![read(), load("forms"), read(), done()];
-    let runtime =
-        host.builder().skills([Skill::new("forms", "", "Read a.md.").with_file_reader(reader)]);
-    let runtime =
-        runtime.agent(agent(model.clone()).offer_skills(true).build().unwrap()).build().unwrap();
-    let output = runtime.invoke(go()).await.unwrap();
-    let [early, loaded, file] = results(output.conversation())[..] else { panic!() };
-    assert!(
-        early.contains("not loaded")
-            && loaded.starts_with("Read a.md.")
-            && loaded.contains("read_skill_file")
-    );
-    assert_eq!((file, breaks(&model.requests())), (r#"{"path":"a.md"}"#, 0));
-}
-
-#[track_caller]
-fn assert_each_once(summarizer: &ScriptedModel, messages: usize) {
-    let transcript = transcript(summarizer);
-    assert!(
-        (0..messages).all(|number| transcript.matches(&format!("message {number}.")).count() == 1)
-    );
-}
-
-async fn each_part_is_summarized_once_wherever_the_conversation_is_kept(host: Host) {
-    let summarizing = |by: &ScriptedModel| {
-        agent(answering("ok")).middleware(Summarize::new(by.clone(), 1000)).build().unwrap()
-    };
-    for thread in Thread::both(&host) {
-        let summarizer = answering("the gist");
-        for number in 0..40 {
-            thread.call(&[&summarizing(&summarizer)], say(number)).await.unwrap();
-        }
-        assert_each_once(&summarizer, 30);
-    }
-    // Where only messages are kept, the runtime remembers the summary.
-    for is_stored in [true, false] {
-        let (summarizer, mut messages) = (answering("the gist"), Vec::new());
-        let store = Wrapper(InMemoryStore::new(), Log::default(), false);
-        let runtime =
-            host.builder().history(store).agent(summarizing(&summarizer)).build().unwrap();
-        for number in 0..40 {
-            let call = say(number).session_id("s");
-            let call = if is_stored { call } else { call.conversation(messages.into()) };
-            messages = runtime.invoke(call).await.unwrap().into_conversation().into_messages();
-        }
-        assert_each_once(&summarizer, 30);
-    }
-}
-
-fn history(exchanges: usize) -> Conversation {
-    let exchange =
-        |number| [Message::user(format!("message {number}. {}", "x".repeat(380))), done().into()];
-    (0..exchanges).flat_map(exchange).collect()
-}
-
-async fn calls_that_time_out_catch_up_with_a_long_history(host: Host) {
-    let summarizer =
-        ScriptedModel::from_fn(|_| Step::from(Reply::text("gist")).after(SECOND * 3 / 4))
-            .recording();
-    let runtime =
-        host.runtime(agent(answering("ok")).middleware(Summarize::new(summarizer.clone(), 10_000)));
-    let mut outcome = runtime.invoke(go().conversation(history(1000)).timeout(2 * SECOND)).await;
-    let mut timeouts = 0;
-    while let Err(error) = outcome {
-        timeouts += 1;
-        assert!(error.kind() == InvokeErrorKind::Timeout && timeouts < 10);
-        let again = Invocation::new("agent", "").conversation(error.into_conversation());
-        outcome = runtime.invoke(again.timeout(2 * SECOND)).await;
-    }
-    // Each timeout loses only the part that was under way.
-    assert!(timeouts >= 4 && summarizer.requests().len() <= 11 + timeouts);
-}
-
-async fn a_summary_that_was_cut_off_is_not_accepted(host: Host) {
-    let cut_off = script![Reply::text("The user wan").with_finish(Finish::Length)];
-    let runtime = host.runtime(agent(answering("ok")).middleware(Summarize::new(cut_off, 1000)));
-    let error = runtime.invoke(go().conversation(history(20))).await.unwrap_err();
-    assert!(
-        error.to_string().contains("cut off")
-            && !json!(error.conversation()).to_string().contains("The user wan")
-    );
-}
-
-async fn an_application_can_ask_for_a_summary_now(host: Host) {
-    for thread in Thread::both(&host) {
-        let (model, summarizer) = (answering("ok"), answering("the gist"));
-        let plain = agent(model.clone()).build().unwrap();
-        let able = agent(model.clone())
-            .middleware(Summarize::new(summarizer.clone(), 100_000).prompt("Be brief."));
-        for number in 0..3 {
-            thread.call(&[&plain], say(number)).await.unwrap();
-        }
-        let compact = |agent: &Agent| {
-            thread.runtime(&[agent]).compact(thread.join(Invocation::new("agent", "")))
-        };
-        assert!(compact(&plain).await.unwrap_err().to_string().contains("give it Summarize"));
-        let output = thread.keep(compact(&able.build().unwrap()).await).unwrap();
-        assert_eq!((output.text(), output.conversation().messages().len()), ("the gist", 6));
-        assert_eq!(
-            (summarizer.requests()[0].system_prompt(), model.requests().len()),
-            ("Be brief.", 3)
-        );
-
-        thread.call(&[&plain], go()).await.unwrap();
-        let sent = model.requests()[3].messages().to_vec();
-        assert!(
-            sent.len() == 4
-                && sent[0].text().ends_with("the gist")
-                && sent[1].text().starts_with("message 2.")
-        );
-    }
-}
-
-struct Redact;
-
-impl Middleware for Redact {
-    fn model<'a>(
-        &'a self,
-        request: ModelRequest<'a>,
-        next: NextModel<'a>,
-    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        let redact = |message: &Message| match message {
-            Message::User { content, .. } => Message::user(content.text().replace('x', "*")),
-            other => other.clone(),
-        };
-        let messages = Vec::from_iter(request.messages().iter().map(redact));
-        Box::pin(async move { next.run(request.with_messages(&messages)).await })
-    }
-}
-
-async fn middleware_further_out_also_applies_to_the_summarizer(host: Host) {
-    let ([thread, _], summarizer) = (Thread::both(&host), answering("the gist"));
-    let agent = agent(answering("ok"))
-        .middleware(Redact)
-        .middleware(Summarize::new(summarizer.clone(), 1000));
-    let agent = agent.build().unwrap();
-    for number in 0..30 {
-        thread.call(&[&agent], say(number)).await.unwrap();
-    }
-    assert_each_once(&summarizer, 20);
-    assert!(!transcript(&summarizer).contains("xx"));
-}
-
-async fn a_conversation_is_rewound_with_its_log(host: Host) {
-    let model = script![load("review"), done(), calls(&["read"])];
-    let skill = Skill::new("review", "", "").allow_tools(["read"]);
-    let tools = [named("read").needs_approval(), named("write")];
-    let runtime =
-        host.runtime(agent(model.clone()).tools(tools).skills([skill]).offer_skills(true));
-    let first = runtime.invoke(go()).await.unwrap().into_conversation();
-    let mut conversation =
-        runtime.invoke(go().conversation(first.clone())).await.unwrap_err().into_conversation();
-    conversation.rewind(6);
-    assert_eq!((conversation.messages().len(), conversation.pending().len()), (5, 0));
-    conversation.rewind(4);
-    assert_eq!(json!(conversation), json!(first));
-    conversation.rewind(1);
-    runtime.invoke(Invocation::new("agent", "").conversation(conversation)).await.unwrap();
-    assert_eq!(model.requests()[3].tools(), ["read", "write", "load_skill"]);
 }
 
 struct Remind(usize);

@@ -1,5 +1,7 @@
 //! Each promise of the manual, as a test that is written once and run on every executor.
 
+mod after_a_wait;
+mod answers;
 mod approvals;
 mod budgets;
 mod by_turn;
@@ -17,7 +19,9 @@ mod guardrails;
 mod handoff;
 mod hooks;
 mod isolation;
+mod kills;
 mod limits;
+mod loaded_skills;
 mod local;
 mod local_threads;
 mod long_sessions;
@@ -27,12 +31,16 @@ mod overrides;
 mod partial;
 mod prompts;
 mod queues;
+mod refunds;
 mod resuming;
 mod retries;
+mod rewinding;
 mod scope;
 mod shutdown;
 mod skills;
+mod stores;
 mod structured;
+mod summaries;
 mod tasks;
 mod timeouts;
 mod token;

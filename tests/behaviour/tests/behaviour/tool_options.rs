@@ -1,7 +1,7 @@
 //! Tools that end the call, leave partial output, report progress or are deferred.
 
-use crate::approvals::{approve, refund};
 use crate::prelude::*;
+use crate::refunds::{approve, refund};
 
 everywhere!(
     a_tool_ends_the_call_once_its_siblings_have_finished,

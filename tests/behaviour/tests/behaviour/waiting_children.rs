@@ -1,7 +1,7 @@
 //! Children that suspend their parents.
 
-use crate::approvals::{approve, asking, refund, refund_of, resume, waiting};
 use crate::prelude::*;
+use crate::refunds::{approve, asking, refund, refund_of, resume, waiting};
 
 everywhere!(
     a_childs_request_suspends_its_parents_and_resumes_inside_it,

@@ -1,0 +1,142 @@
+//! What a call writes to its store, and what it makes of a store that is damaged or has no log.
+
+use invocant::store::{
+    Append, AppendLog, Entry, HistoryStore, InMemoryStore, ListSessions, ReadLog, Session,
+    SessionHold, StoreError, StoreErrorKind, StoreFuture,
+};
+
+use crate::prelude::*;
+use crate::refunds::{asking, refund, refund_of, resume};
+
+everywhere!(
+    a_damaged_log_is_named_and_left_alone,
+    a_store_of_messages_works_as_before_and_says_what_it_lacks,
+    a_store_that_spawns_saves_and_releases_after_a_cancel,
+    a_turn_with_one_tool_takes_three_writes,
+);
+
+pub fn stored(host: &Host, store: impl HistoryStore, agent: &Agent) -> Runtime {
+    host.builder().history(store).agent(agent.clone()).build().unwrap()
+}
+
+async fn a_damaged_log_is_named_and_left_alone(host: Host) {
+    let agent = calling(named("a")).build().unwrap();
+    let store = InMemoryStore::new();
+    let runtime = stored(&host, store.clone(), &agent);
+    let mut json = json!(runtime.invoke(go().session_id("s")).await.unwrap().conversation());
+    json["facts"][2]["index"] = json!(7);
+    let error =
+        runtime.invoke(go().conversation(serde_json::from_value(json).unwrap())).await.unwrap_err();
+    assert!(
+        error.kind() == InvokeErrorKind::InvalidInput && error.to_string().contains("fact 2"),
+        "{error}"
+    );
+
+    let read =
+        async || store.read_log(ReadLog::new(Session::new("s"))).await.unwrap().next_position();
+    let (end, stray) =
+        (read().await, Entry::decode(0, 2, br#"{"fact":"tool_started","index":0}"#).unwrap());
+    store
+        .hold(Session::new("s"))
+        .await
+        .unwrap()
+        .append_log(AppendLog::new(end, &[stray]))
+        .await
+        .unwrap();
+    let error = runtime.invoke(go().session_id("s")).await.unwrap_err();
+    assert!(
+        error.kind() == InvokeErrorKind::Store && error.to_string().contains("none is open"),
+        "{error}"
+    );
+    assert_eq!((read().await, error.unsaved()), (end + 1, &[Message::user("Go.")][..]));
+}
+
+/// Logs its writes, each from a blocking task of the call's. It may hide the store's log.
+#[derive(Clone)]
+pub struct Wrapper<S>(pub S, pub Log<&'static str>, pub bool);
+
+impl HistoryStore for Wrapper<InMemoryStore> {
+    fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
+        Box::pin(async move {
+            Ok(Box::new(Wrapper(self.0.hold(session).await?, self.1.clone(), self.2)) as _)
+        })
+    }
+
+    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
+        self.0.read(session)
+    }
+
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, store::Log> {
+        let lacking = StoreError::new(StoreErrorKind::Unsupported, "");
+        if self.2 { self.0.read_log(read) } else { Box::pin(ready(Err(lacking))) }
+    }
+
+    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
+        self.0.list(page)
+    }
+
+    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
+        self.0.delete(session)
+    }
+}
+
+impl Wrapper<Box<dyn SessionHold>> {
+    async fn note(&self, what: &'static str) {
+        let log = self.1.clone();
+        spawn_blocking(move || log.push(what)).await.unwrap();
+    }
+}
+
+impl SessionHold for Wrapper<Box<dyn SessionHold>> {
+    fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()> {
+        Box::pin(self.note("write").then(move |()| self.0.append(append)))
+    }
+
+    fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
+        Box::pin(self.note("write").then(move |()| self.0.append_log(append)))
+    }
+
+    fn release(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.note("release"))
+    }
+}
+
+async fn a_store_of_messages_works_as_before_and_says_what_it_lacks(host: Host) {
+    let (paid, store) = (Log::default(), Wrapper(InMemoryStore::new(), Log::default(), false));
+    let model = script![calls(&["a", "a"]), asking([refund_of(80)]), done()];
+    let agent = agent(model).tools([named("a"), refund(&paid).needs_approval()]).build().unwrap();
+    let runtime = stored(&host, store.clone(), &agent);
+    let error = runtime.invoke(go().session_id("s")).await.unwrap_err();
+    assert!(
+        error.kind() == InvokeErrorKind::Store && error.to_string().contains("read_log"),
+        "{error}"
+    );
+    assert_eq!((store.1.take().len(), error.pending().len()), (6, 0));
+    assert_eq!(
+        results(runtime.invoke(resume().session_id("s")).await.unwrap().conversation()),
+        ["a", "a", NOT_RUN]
+    );
+    assert!(paid.take().is_empty());
+}
+
+async fn a_store_that_spawns_saves_and_releases_after_a_cancel(host: Host) {
+    let (started, store) = (Signal::default(), Wrapper(InMemoryStore::new(), Log::default(), true));
+    let mut call = stored(&host, store.clone(), &calling(stuck(&started)).build().unwrap())
+        .invoke(go().session_id("s"));
+    started.drive(&mut call).await;
+    store.1.take();
+    call.control().cancel();
+    assert!(call.await.unwrap_err().unsaved().is_empty());
+    assert_eq!(store.1.take(), ["write", "release"]);
+}
+
+async fn a_turn_with_one_tool_takes_three_writes(host: Host) {
+    for turns in [0, 1, 5] {
+        let store = Wrapper(InMemoryStore::new(), Log::default(), true);
+        let model = ScriptedModel::new(vec![calls(&["a"]); turns].into_iter().chain([done()]));
+        let agent =
+            agent(model).tool(named("a")).hook(logging_hook(&Log::default(), "")).build().unwrap();
+        stored(&host, store.clone(), &agent).invoke(go().session_id("s")).await.unwrap();
+        assert_eq!(store.1.take().iter().filter(|what| **what == "write").count(), 2 + 3 * turns);
+    }
+}
