@@ -20,6 +20,8 @@ pub struct Tally {
     pub wrong_contexts: AtomicU64,
     pub lost_messages: AtomicU64,
     pub bad_outcomes: AtomicU64,
+    /// Tools that ran without an approval, ran twice on one, or were approved and never ran.
+    pub wrong_runs: AtomicU64,
     pub sum: Mutex<Metrics>,
 }
 
@@ -35,26 +37,63 @@ impl Tally {
 pub struct Order {
     pub session: String,
     pub act: Act,
+    /// Tells the two tool calls of a reply apart.
+    pub place: u8,
 }
 
-#[derive(Clone, Copy, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub enum Act {
     Work,
     Panic,
     Spawn,
     Nest,
     Child,
+    /// A hook asks for an approval.
+    Ask,
+    /// A child asks for one, which suspends its parent too.
+    AskInChild,
+    /// The call waits for the result of an external tool.
+    External,
     Stall,
 }
 
+impl Act {
+    pub fn suspends(self) -> bool {
+        matches!(self, Self::Ask | Self::AskInChild | Self::External)
+    }
+
+    fn tool(self) -> &'static str {
+        match self {
+            Self::AskInChild => "act_idempotently",
+            Self::External => "act_elsewhere",
+            _ => "act",
+        }
+    }
+}
+
 impl Order {
+    pub fn new(session: String, act: Act) -> Self {
+        Self { session, act, place: 0 }
+    }
+
     pub fn invocation(&self) -> Invocation {
-        Invocation::new("soak", serde_json::to_string(self).unwrap()).session_id(&self.session)
+        Invocation::new("soak", self.json()).session_id(&self.session)
+    }
+
+    fn json(&self) -> String {
+        serde_json::to_string(self).unwrap()
+    }
+
+    fn parse(json: &str) -> Self {
+        serde_json::from_str(json).unwrap()
     }
 }
 
 /// The tasks of a call, which its lane awaits so that their counts are in.
 pub type Tasks = Log<Task<()>>;
+
+/// The arguments of each run of a tool that needs an approval.
+pub type Runs = Log<String>;
 
 pub fn check(session: &str) {
     TALLY.checks.fetch_add(1, Relaxed);
@@ -70,45 +109,56 @@ fn guard(session: String) -> impl Send + Sync {
 }
 
 fn session_in(order: &str) -> String {
-    serde_json::from_str::<Order>(order).unwrap().session
+    Order::parse(order).session
 }
 
 pub fn agent() -> Agent {
     let model = ScriptedModel::from_fn(|request| {
-        let order = request.messages()[0].text();
-        check(&session_in(order));
+        let Order { session, act, .. } = Order::parse(request.messages()[0].text());
+        check(&session);
+        let call = |place| {
+            ToolCall::new("", act.tool(), &Order { session: session.clone(), act, place }.json())
+        };
         let reply = match request.messages().iter().any(|message| message.as_reply().is_some()) {
-            false => Reply::tool_call("act", order).with_tool_call(ToolCall::new("", "act", order)),
+            false => Reply::default().with_tool_calls([0, 1].map(call)),
             true => Reply::text("All done."),
         };
         reply.with_usage(Usage::new(7, 2))
     });
     let hook = Hook::new(|call| async move {
-        let _guard = guard(session_in(call.arguments()));
+        let Order { session, act, .. } = Order::parse(call.arguments());
+        let _guard = guard(session);
         yield_now().await;
-        Ok(Decision::allow())
+        Ok(if act == Act::Ask { Decision::ask("it is the order") } else { Decision::allow() })
     });
     Agent::builder("soak", model)
-        .tool(Tool::new("act", "", act))
+        .tool(Tool::new(Act::Work.tool(), "", act))
+        .tool(Tool::new(Act::AskInChild.tool(), "", act).idempotent())
+        .tool(Tool::external::<Order>(Act::External.tool(), ""))
         .hook(hook)
         .middleware(Checks)
         .build()
         .unwrap()
 }
 
-async fn act(Order { session, act }: Order) -> Result<String, ToolError> {
-    let _guard = guard(session.clone());
-    yield_now().await;
+async fn act(order: Order) -> Result<String, ToolError> {
+    let _guard = guard(order.session.clone());
     let (context, runtime) =
         (InvokeContext::current(), Runtime::try_current().ok_or("no runtime")?);
-    let inner = Order { session: format!("{session}/inner"), act: Act::Work };
+    if order.act == Act::Ask {
+        context.extension::<Runs>().ok_or("no runs")?.push(order.json());
+    }
+    yield_now().await;
+    let Order { session, act, place } = order;
+    let inner = |act| Order::new(format!("{session}/{place}"), act).invocation();
     match act {
-        Act::Work => {}
+        Act::Work | Act::Ask | Act::External => {}
         Act::Panic => std::panic::resume_unwind(Box::new("on purpose")),
         Act::Stall => pending().await,
-        Act::Child => drop(runtime.invoke(inner.invocation().child_of(&context)).await?),
+        Act::Child => drop(runtime.invoke(inner(Act::Work).child_of(&context)).await?),
+        Act::AskInChild => drop(runtime.invoke(inner(Act::Ask).child_of(&context)).await?),
         Act::Nest => {
-            let call = runtime.invoke(inner.invocation());
+            let call = runtime.invoke(inner(Act::Work).conversation(Conversation::new()));
             let control = call.control();
             let _counted = OnDrop(|| TALLY.add(control.metrics()));
             call.await?;

@@ -1,9 +1,12 @@
-//! Runs a great many calls with random cancels, panics, timeouts and nested calls, on each executor.
+//! Runs a great many calls with random cancels, panics, timeouts, nested calls and suspensions, on
+//! each executor.
 //!
-//! `soak [CALLS]`: 1,000,000 on each by default, a hundredth of them at a time. It exits with 1 if
-//! any promise is broken.
+//! `soak [CALLS]`: 1,000,000 on each by default, a hundredth of them at a time. The calls that
+//! resume them come on top of that. It exits with 1 if any promise is broken.
 
 mod agent;
+mod approver;
+mod dice;
 mod lane;
 
 use std::alloc::System;
@@ -17,8 +20,8 @@ use futures::channel::oneshot;
 use futures::executor::block_on;
 use futures::future::join_all;
 use futures::stream::{FuturesUnordered, StreamExt};
+use invocant::Executor;
 use invocant::executor::{Job, SmolExecutor, TokioExecutor};
-use invocant::{Executor, Runtime};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
 use crate::agent::TALLY;
@@ -56,28 +59,33 @@ fn main() -> ExitCode {
 }
 
 fn soak(name: &str, executor: Option<Arc<dyn Executor>>, calls: u64) -> bool {
-    let builder =
-        executor.iter().cloned().fold(Runtime::builder(), invocant::RuntimeBuilder::executor);
-    let soak = Soak::new(builder.agent(agent::agent()).build().unwrap(), executor.is_some());
+    let soak = Soak::new(executor.clone());
     let lanes = calls.div_ceil(100) as usize;
     run(&soak, executor.as_deref(), lanes, calls / 20);
     let (warm, start) = (live_heap(), Instant::now());
     run(&soak, executor.as_deref(), lanes, calls);
     let (seconds, growth) = (start.elapsed().as_secs_f64(), live_heap() - warm);
 
-    let [checks, wrong, lost, bad] =
-        [&TALLY.checks, &TALLY.wrong_contexts, &TALLY.lost_messages, &TALLY.bad_outcomes]
-            .map(|n| n.swap(0, Relaxed));
+    let [checks, wrong, lost, bad, runs] = [
+        &TALLY.checks,
+        &TALLY.wrong_contexts,
+        &TALLY.lost_messages,
+        &TALLY.bad_outcomes,
+        &TALLY.wrong_runs,
+    ]
+    .map(|n| n.swap(0, Relaxed));
     let totals_agree = soak.runtime.metrics() == std::mem::take(&mut *TALLY.sum.lock().unwrap());
     println!("{name}: {calls} calls after the warm-up, {lanes} at a time, in {seconds:.0} s");
     println!("  ends, with the warm-up: {:?}", soak.ends.lock().unwrap());
+    println!("  answers, with the warm-up: {:?}", soak.answers.lock().unwrap());
+    println!("  {runs} tool runs that differ from what was approved");
     println!(
         "  {wrong} wrong contexts in {checks} checks, {lost} lost messages, {bad} bad outcomes, no hang"
     );
     println!(
         "  totals equal the sum of the calls: {totals_agree}; live heap since the warm-up: {growth:+} bytes"
     );
-    (wrong, lost, bad) == (0, 0, 0) && totals_agree && growth.abs() <= HEAP_LIMIT
+    [wrong, lost, bad, runs] == [0; 4] && totals_agree && growth.abs() <= HEAP_LIMIT
 }
 
 fn run(soak: &Arc<Soak>, executor: Option<&dyn Executor>, lanes: usize, calls: u64) {
