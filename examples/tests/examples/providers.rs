@@ -73,6 +73,7 @@ fn quickstart_ends_well_with_a_model_that_calls_no_tool() {
     let ended = Process::start(&mut command).finish();
     assert!(ended.output().starts_with("Using the model tiny.\nCould not steer"), "{ended:?}");
     assert_eq!(ended.output().matches("No idea.").count(), 2, "{ended:?}");
+    assert!(ended.output().ends_with("carol's call did not suspend.\n"), "{ended:?}");
 }
 
 /// Each provider, a current model of its vendor, the variable for its URL, and that URL's path.
@@ -126,6 +127,8 @@ fn quickstart_runs_on_every_protocol_against_the_strict_mock() {
             "{alice}"
         );
         assert!(bob.contains("interrupted") && !bob.contains("alice"), "{bob}");
-        assert!(server.take_requests().len() >= 4);
+        let (_, carol) = bob.split_once("Suspended carol's call").expect(bob);
+        assert!(carol.contains("The tool says order 7 is refunded."), "{carol}");
+        assert!(server.take_requests().len() >= 6);
     }
 }

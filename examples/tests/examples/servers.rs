@@ -44,6 +44,8 @@ fn quickstart_runs_on_a_real_model_on_three_protocols() {
             "{alice}"
         );
         assert!(bob.contains("interrupted") && !bob.contains("alice"), "{bob}");
+        let (_, carol) = bob.split_once("Suspended carol's call").expect(bob);
+        assert!(carol.contains("order 7 is refunded"), "{carol}");
     }
 }
 

@@ -56,6 +56,7 @@ pages!(
     testing,
     tools,
     tracing,
+    tutorial,
     wasm,
     workspace
 );

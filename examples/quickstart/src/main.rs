@@ -1,6 +1,7 @@
-//! Two users' calls at once on one runtime. One is steered, and the other cancelled and resumed.
+//! Three users' calls on one runtime. One is steered, one is cancelled and resumed, and one suspends
+//! until its refund is approved.
 //!
-//! `cargo run --example quickstart`. Set `INVOCANT_MODEL` to `PROVIDER/NAME` for a real model.
+//! `cargo run -p quickstart`. Set `INVOCANT_MODEL` to `PROVIDER/NAME` for a real model.
 
 use std::env;
 use std::error::Error;
@@ -10,8 +11,8 @@ use invocant::executor::TokioExecutor;
 use invocant::providers::{self, OpenAiChat, TokioTransport};
 use invocant::testing::ScriptedModel;
 use invocant::{
-    Agent, Invocation, InvokeContext, InvokeErrorKind, InvokeHandle, InvokeOutput, Message, Model,
-    Reply, Runtime, Tool,
+    Agent, Answer, Invocation, InvokeContext, InvokeErrorKind, InvokeHandle, InvokeOutput, Message,
+    Model, Reply, Runtime, Tool,
 };
 use tokio::sync::{Notify, RwLock};
 
@@ -31,17 +32,33 @@ async fn main() -> Result<(), Box<dyn Error>> {
         let user = InvokeContext::current().session_id().to_owned();
         Ok(format!("order {id} of {user} has shipped"))
     });
-    let agent = Agent::builder("support", model()?)
-        .system_prompt("You help customers.")
-        .tool(lookup)
-        // A small model can call a tool over and over. After two turns it has to answer.
-        .max_turns(2)
-        .answer_at_turn_limit(true);
-    let runtime =
-        Runtime::builder().executor(TokioExecutor::current()).agent(agent.build()?).build()?;
+    let refund = Tool::new("refund", "Refund an order", |Order { id }| async move {
+        Ok(format!("order {id} is refunded"))
+    });
+    let model = model()?;
+    let agent = |name, tool| {
+        Agent::builder(name, model.clone())
+            .system_prompt("You help customers.")
+            .tool(tool)
+            // A small model can call a tool over and over. After two turns it has to answer.
+            .max_turns(2)
+            .answer_at_turn_limit(true)
+            .build()
+    };
+    let runtime = Runtime::builder()
+        .executor(TokioExecutor::current())
+        .agent(agent("support", lookup)?)
+        .agent(agent("billing", refund.needs_approval())?)
+        .build()?;
 
+    steer_and_cancel(&runtime).await?;
+    suspend_and_resume(&runtime).await
+}
+
+/// Runs two calls at once, and interrupts each while its tool runs.
+async fn steer_and_cancel(runtime: &Runtime) -> Result<(), Box<dyn Error>> {
     let closed = WAREHOUSE.write().await;
-    let (alice, bob) = tokio::join!(start(&runtime, "alice"), start(&runtime, "bob"));
+    let (alice, bob) = tokio::join!(start(runtime, "alice"), start(runtime, "bob"));
     match alice.steer("Please be brief.") {
         Ok(()) => println!("Steered alice's call."),
         Err(error) => println!("Could not steer alice's call: {error}"),
@@ -60,6 +77,30 @@ async fn main() -> Result<(), Box<dyn Error>> {
         ended => ended?,
     };
     show("bob", &bob);
+    Ok(())
+}
+
+/// Runs a call that ends before its tool runs, and a second call that brings the approval.
+async fn suspend_and_resume(runtime: &Runtime) -> Result<(), Box<dyn Error>> {
+    let invocation = Invocation::new("billing", "Refund order 7.").session_id("carol");
+    let mut result = runtime.invoke(invocation).await;
+    if result.is_ok() {
+        println!("\nThe model asked for no refund, so carol's call did not suspend.");
+        return Ok(());
+    }
+    while let Err(error) = &result
+        && error.kind() == InvokeErrorKind::Suspended
+    {
+        // Nothing runs now. With a store, the answer could come days later, in another process.
+        let mut resume = Invocation::new("billing", "").conversation(error.conversation().clone());
+        for request in error.pending() {
+            let asked = one_line(request.tool(), request.arguments());
+            println!("\nSuspended carol's call before {asked}. Approving that, and resuming.");
+            resume = resume.answer(request.id(), Answer::approve());
+        }
+        result = runtime.invoke(resume.session_id("carol")).await;
+    }
+    show("carol", &result?);
     Ok(())
 }
 
@@ -89,10 +130,14 @@ fn show(user: &str, output: &InvokeOutput) {
             _ => {}
         }
         for call in message.tool_calls() {
-            let line = format!("{} {}", call.name(), call.arguments());
-            println!("  model  calls {}", line.replace(char::is_control, " "));
+            println!("  model  calls {}", one_line(call.name(), call.arguments()));
         }
     }
+}
+
+/// A model wrote this text, so it may hold characters that a terminal would obey.
+fn one_line(tool: &str, arguments: &str) -> String {
+    format!("{tool} {arguments}").replace(char::is_control, " ")
 }
 
 fn model() -> Result<Arc<dyn Model>, Box<dyn Error>> {
@@ -112,7 +157,7 @@ fn model() -> Result<Arc<dyn Model>, Box<dyn Error>> {
         let mut results = request.messages().iter().filter_map(Message::as_tool_result);
         let is_steered = request.messages().last().is_some_and(|m| m.text().contains("brief"));
         match results.find(|result| !result.is_error()) {
-            None => Reply::tool_call("lookup", r#"{"id":7}"#),
+            None => Reply::tool_call(request.tools()[0].name(), r#"{"id":7}"#),
             Some(_) if is_steered => Reply::text("Shipped."),
             Some(result) => Reply::text(format!("Good news: {}.", result.content().text())),
         }
