@@ -9,7 +9,8 @@ use std::thread;
 use std::time::Duration;
 
 use invocant::testing::ScriptedModel;
-use invocant::{Agent, Invocation, LocalScope, Reply, Runtime};
+use invocant::executor::LocalScope;
+use invocant::{Agent, Invocation, Reply, Runtime};
 
 #[derive(Default)]
 struct World {

@@ -5,7 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use infer::MatcherType;
-use invocant::{Audio, Content, Document, Image};
+use invocant::message::{Audio, Document};
+use invocant::{Content, Image};
 use invocant_examples::Error;
 
 /// No provider takes a larger request.

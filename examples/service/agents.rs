@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use invocant::{Agent, BuildError, Guardrail, Model, Refusal, Tool, ToolError};
+use invocant::guardrail::{Guardrail, Refusal};
+use invocant::{Agent, BuildError, Model, Tool, ToolError};
 use invocant_examples::add;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]

@@ -59,7 +59,7 @@ async fn resume(
     Caller(tenant): Caller,
     Path(chat): Path<String>,
 ) -> Response {
-    respond(tenant.chats.resume(protocol, &tenant.session_id(&chat), &chat).await)
+    respond(tenant.chats.resume_stream(protocol, &tenant.session_id(&chat), &chat).await)
 }
 
 async fn history(

@@ -11,7 +11,8 @@ use invocant_benches::report::instruments::quantile;
 use invocant_core::middleware::{Summarize, Window};
 use invocant_core::store::InMemoryStore;
 use invocant_core::{Agent, AgentBuilder, BoxFuture, Invocation, Runtime};
-use invocant_core::{Model, ModelError, ModelRequest, ModelSettings, Reply};
+use invocant_core::model::ModelSettings;
+use invocant_core::{Model, ModelError, ModelRequest, Reply};
 use invocant_providers::{OpenAiChat, TokioTransport, TransportOptions};
 use invocant_tokio::TokioExecutor;
 

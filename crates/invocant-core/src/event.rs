@@ -186,7 +186,7 @@ pub enum EventKind {
         /// The message.
         content: Content,
     },
-    /// A [guardrail](crate::Guardrail) has refused a steering or follow-up message. The call goes
+    /// A [guardrail](crate::guardrail::Guardrail) has refused a steering or follow-up message. The call goes
     /// on without it.
     #[non_exhaustive]
     Refused {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::BoxFuture;
-use crate::error::Refusal;
+pub use crate::error::Refusal;
 use crate::message::Content;
 
 type Check = dyn Fn(Content) -> BoxFuture<'static, Result<Content, Refusal>> + Send + Sync;
@@ -20,7 +20,7 @@ type Check = dyn Fn(Content) -> BoxFuture<'static, Result<Content, Refusal>> + S
 /// the call fails and the message stays out.
 ///
 /// ```
-/// # use invocant_core::{Guardrail, Refusal};
+/// # use invocant_core::guardrail::{Guardrail, Refusal};
 /// let no_keys = Guardrail::new(|message| async move {
 ///     match message.text().contains("BEGIN PRIVATE KEY") {
 ///         true => Err(Refusal::new("Please do not send private keys.")),

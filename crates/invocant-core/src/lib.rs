@@ -22,6 +22,10 @@
 //! ```
 
 // Imports run down this list and never up it.
+pub mod cost;
+pub mod engine;
+pub mod executor;
+
 mod runtime;
 
 mod call;
@@ -29,19 +33,17 @@ mod call;
 mod agent;
 mod local;
 pub mod middleware;
-mod model;
+pub mod model;
 mod skill;
 pub mod store;
-mod tool;
+pub mod tool;
 mod trace;
-
-pub mod executor;
 
 mod context;
 
 mod annotations;
 mod event;
-mod guardrail;
+pub mod guardrail;
 mod hook;
 mod listener;
 mod log;
@@ -54,37 +56,31 @@ mod error;
 mod future_set;
 mod id;
 mod list;
-mod message;
+pub mod message;
 mod oneshot;
 mod sync;
 mod unwind;
 
 pub use agent::{Agent, AgentBuilder, AgentRef};
-pub use annotations::ToolAnnotations;
-pub use call::{InvokeError, InvokeOutput, Turn};
+pub use call::{InvokeError, InvokeOutput};
 pub use context::{
     Deadline, InContext, InvokeContext, InvokeContextBuilder, Task, TaskError, WithContext,
     appendix_text, spawn, spawn_blocking, with_context, without_context,
 };
 pub use error::{
-    BuildError, BuildErrorKind, InvokeErrorKind, ModelError, ModelErrorKind, Refusal, ToolError,
+    BuildError, BuildErrorKind, InvokeErrorKind, ModelError, ModelErrorKind, ToolError,
 };
 pub use event::{Chunk, Event, EventKind};
 #[doc(no_inline)]
 pub use executor::Executor;
-pub use guardrail::Guardrail;
 pub use hook::{Decision, Hook};
 pub use id::CallId;
-pub use local::{LocalModel, LocalScope};
 pub use log::{Answer, Conversation, Pending};
-pub use message::{
-    Audio, Citation, Content, Document, Finish, Image, Message, Opaque, ProviderToolCall, Reply,
-    Source, ToolCall, ToolResult, Usage,
-};
-pub use metrics::{Budget, Metrics, Price, Prices};
-pub use model::{
-    Model, ModelRequest, ModelSettings, ProviderTool, ProviderToolKind, ReasoningEffort, ToolChoice,
-};
+#[doc(inline)]
+pub use message::{Content, Finish, Image, Message, Opaque, Reply, ToolCall, ToolResult, Usage};
+pub use metrics::{Budget, Metrics};
+#[doc(inline)]
+pub use model::{Model, ModelRequest, ToolChoice};
 pub use queue::{MessageQueue, QueueError, QueueErrorKind};
 pub use runtime::{
     Invocation, InvokeControl, InvokeFuture, InvokeHandle, InvokeStream, Runtime, RuntimeBuilder,
@@ -92,7 +88,8 @@ pub use runtime::{
 };
 pub use skill::Skill;
 pub use token::{CancellationToken, InvokeStatus};
-pub use tool::{Candidate, IntoToolOutput, Json, Tool, ToolOutput, Toolset, Validator};
+#[doc(inline)]
+pub use tool::{Json, Tool, ToolOutput, Toolset};
 
 /// What the traits' methods return: `Box::pin(async move { .. })`.
 pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;

@@ -29,7 +29,7 @@ pub enum InvokeStatus {
     Failed,
     /// It has ended, and waits in its log for an [answer](crate::Invocation::answer).
     Suspended,
-    /// It was one [`Turn`](crate::Turn) of a call that has more to do.
+    /// It was one [`Turn`](crate::engine::Turn) of a call that has more to do.
     Yielded,
 }
 

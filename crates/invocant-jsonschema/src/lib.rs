@@ -15,7 +15,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use invocant_core::{Candidate, Validator};
+use invocant_core::tool::{Candidate, Validator};
 use jsonschema::ValidationError;
 
 const MAX_COMPILED: usize = 4096;

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use invocant_core::{Content, Tool, ToolAnnotations, ToolError};
+use invocant_core::tool::ToolAnnotations;
+use invocant_core::{Content, Tool, ToolError};
 use rmcp::model::{
     ContentBlock, ListResourceTemplatesRequest, ListResourcesRequest, ReadResourceRequest,
     ReadResourceRequestParams, ResourceContents as Sent, ServerResult,

@@ -81,7 +81,7 @@ impl McpServer {
         self
     }
 
-    /// Gets the bearer token of an HTTP server from `token`, in place of an earlier one or of OAuth.
+    /// Gets the bearer token of an HTTP server from `fetch`, in place of an earlier one or of OAuth.
     ///
     /// It is called when a session opens, and again when the server answers 401. The refused request
     /// is then sent once more, and requests that are refused together share one call. It runs on
@@ -91,19 +91,20 @@ impl McpServer {
     /// ```no_run
     /// # async fn fresh_token() -> std::io::Result<String> { unimplemented!() }
     /// let server = invocant_mcp::McpServer::http("https://example.com/mcp")
-    ///     .token(|_| async { Ok(fresh_token().await?) });
+    ///     .fetch_token(|_| async { Ok(fresh_token().await?) });
     /// ```
-    pub fn token<F, Fut>(mut self, token: F) -> Self
+    pub fn fetch_token<F, Fut>(mut self, fetch: F) -> Self
     where
         F: Fn(TokenRequest) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<String, BoxError>> + Send + 'static,
     {
-        let function = TokenFunction(Box::new(move |request| Box::pin(token(request))));
+        let function = TokenFunction(Box::new(move |request| Box::pin(fetch(request))));
         self.credentials = Some(Arc::new(function));
         self
     }
 
-    /// Gets the bearer tokens of an HTTP server by OAuth, in place of [`token`](Self::token).
+    /// Gets the bearer tokens of an HTTP server by OAuth, in place of
+    /// [`fetch_token`](Self::fetch_token).
     #[cfg(feature = "oauth")]
     pub fn oauth(mut self, oauth: crate::OAuth) -> Self {
         self.credentials = Some(Arc::new(oauth));
@@ -122,7 +123,7 @@ impl McpServer {
     ///
     /// let server = invocant_mcp::McpServer::http("https://example.com/mcp")
     ///     .per_tenant(|context| Some(context.extension::<User>()?.0.clone()))
-    ///     .token(|request| async move { Ok(token_of(request.tenant()).await?) });
+    ///     .fetch_token(|request| async move { Ok(token_of(request.tenant()).await?) });
     /// ```
     pub fn per_tenant(
         mut self,

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join;
-use invocant_core::{Content, InvokeContext, Tool, ToolAnnotations, ToolError, Toolset};
+use invocant_core::tool::ToolAnnotations;
+use invocant_core::{Content, InvokeContext, Tool, ToolError, Toolset};
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, CallToolResult, JsonObject, ProgressNotificationParam,
     ServerResult, Tool as Listed,

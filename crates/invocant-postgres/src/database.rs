@@ -193,7 +193,7 @@ impl Database {
                 Ok(Err(PoolError::Backend(Failure::Driver(error)))) => (error, false),
                 Ok(Err(PoolError::Backend(Failure::Password(cause)))) => {
                     let server = &self.server;
-                    return Err(unavailable(format!("{server}: password_fn failed: {cause}")));
+                    return Err(unavailable(format!("{server}: fetch_password failed: {cause}")));
                 }
                 // The pool has no time limits or hooks of its own, and is never closed.
                 Ok(Err(error)) => return Err(stopped(error)),

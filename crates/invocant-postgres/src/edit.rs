@@ -123,11 +123,11 @@ pub(crate) async fn rewind(database: &Arc<Database>, rewind: Rewind<'_>) -> Resu
 }
 
 pub(crate) async fn fork(database: &Arc<Database>, fork: Fork<'_>) -> Result {
-    check_key(fork.to().id())?;
+    check_key(fork.target().id())?;
     for _ in 0..MAX_ATTEMPTS {
         let mut values =
-            Vec::from(look_up(database, fork.from(), fork.before()).await?.map(integer));
-        values.push(bytes(fork.to().id()));
+            Vec::from(look_up(database, fork.source(), fork.before()).await?.map(integer));
+        values.push(bytes(fork.target().id()));
         if let Some(row) = database.ask(Retry::UnlessSent, FORK, values).await?.pop() {
             let taken = || conflict("the session to fork to has messages: choose a new id");
             return get::<bool>(&row, 0)?.then_some(()).ok_or_else(taken);

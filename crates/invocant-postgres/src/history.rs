@@ -60,8 +60,8 @@ impl HistoryStore for PostgresStore {
         Box::pin(edit::fork(&self.database, fork))
     }
 
-    fn delete_all<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
-        Box::pin(async move { edit::delete(&self.database, delete.ids()?, delete.scopes()).await })
+    fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+        Box::pin(async move { edit::delete(&self.database, delete.id_range()?, delete.scope_range()).await })
     }
 }
 

@@ -71,11 +71,11 @@ pub(crate) async fn page(
             WHERE session = number AND position = $2 AND rewinds = $3 AND is_message))
         ORDER BY position"
     );
-    let (position, rewinds) = page.from().map(split_message_id).unzip();
+    let (position, rewinds) = page.anchor().map(split_message_id).unzip();
     let values =
         vec![bytes(page.session().id()), integer(position), integer(rewinds), limit(page.limit())];
     let rows = database.ask(Retry::Always, sql, values).await?;
-    if let Some(id) = page.from().filter(|_| rows.is_empty()) {
+    if let Some(id) = page.anchor().filter(|_| rows.is_empty()) {
         return Err(no_message(id));
     }
     let mut messages = Vec::with_capacity(rows.len());

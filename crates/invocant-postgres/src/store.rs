@@ -86,7 +86,7 @@ impl PostgresStoreBuilder {
     ///
     /// The function runs on the store's thread, inside a tokio runtime, and must not block. If it
     /// fails, so does the operation that needed the connection, and the error's text is shown.
-    pub fn password_fn<F, E>(self, password: impl Fn() -> F + Send + Sync + 'static) -> Self
+    pub fn fetch_password<F, E>(self, password: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<String, E>> + Send + 'static,
         E: Into<Box<dyn Error + Send + Sync>>,

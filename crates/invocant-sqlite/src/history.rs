@@ -58,7 +58,7 @@ impl HistoryStore for SqliteStore {
 
     fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
         let part =
-            Part::Page { from: page.from(), is_forward: page.is_forward(), limit: page.limit() };
+            Part::Page { from: page.anchor(), is_forward: page.is_forward(), limit: page.limit() };
         Box::pin(async move { Ok(self.read_part(page.session(), part).await?.into_messages()) })
     }
 
@@ -80,14 +80,14 @@ impl HistoryStore for SqliteStore {
 
     fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
         let (from, to, before) =
-            (fork.from().id().to_owned(), fork.to().id().to_owned(), fork.before());
+            (fork.source().id().to_owned(), fork.target().id().to_owned(), fork.before());
         Box::pin(self.database.write(move |connection| edit::fork(connection, &from, &to, before)))
     }
 
-    fn delete_all<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+    fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
         Box::pin(async move {
-            let (ids, scopes) = (delete.ids()?, delete.scopes());
-            self.database.write(move |connection| edit::delete_all(connection, &ids, &scopes)).await
+            let (ids, scopes) = (delete.id_range()?, delete.scope_range());
+            self.database.write(move |connection| edit::delete_many(connection, &ids, &scopes)).await
         })
     }
 }

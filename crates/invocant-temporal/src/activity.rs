@@ -11,10 +11,8 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use invocant_core::store::{StoreError, StoreErrorKind};
-use invocant_core::{
-    BoxFuture, CallId, CancellationToken, Event, EventKind, Invocation, InvokeError,
-    InvokeErrorKind, InvokeOutput, InvokeStatus, ModelError, Runtime, Turn,
-};
+use invocant_core::engine::Turn;
+use invocant_core::{BoxFuture, CallId, CancellationToken, Event, EventKind, Invocation, InvokeError, InvokeErrorKind, InvokeOutput, InvokeStatus, ModelError, Runtime};
 use serde_json::{Value, json};
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;
@@ -221,7 +219,7 @@ fn kind_name(error: &InvokeError) -> String {
 fn completed(output: &InvokeOutput) -> TurnOutput {
     let outcome = Outcome::completed(output.text(), output.metrics());
     TurnOutput {
-        steered: output.steered(),
+        steered: output.steering_taken(),
         left_over: output.undelivered().iter().cloned().map(Message).collect(),
         ..TurnOutput::new(Then::End(outcome.into()))
     }
@@ -236,7 +234,7 @@ fn interrupted(error: &InvokeError) -> TurnOutput {
         _ => Then::end(Outcome::failed(&kind_name(error), error), error.metrics()),
     };
     TurnOutput {
-        steered: error.steered(),
+        steered: error.steering_taken(),
         pending: error.pending().to_vec(),
         left_over: error.undelivered().iter().cloned().map(Message).collect(),
         ..TurnOutput::new(then)

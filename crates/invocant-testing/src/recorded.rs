@@ -1,6 +1,5 @@
-use invocant_core::{
-    CallId, InvokeContext, Message, ModelRequest, ModelSettings, ProviderTool, ToolChoice,
-};
+use invocant_core::model::{ModelSettings, ProviderTool};
+use invocant_core::{CallId, InvokeContext, Message, ModelRequest, ToolChoice};
 use serde_json::Value;
 
 /// A copy of a request that a [recording](crate::ScriptedModel::recording) model received.

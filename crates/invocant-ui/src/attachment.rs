@@ -1,7 +1,8 @@
 //! The files of a message, from a client and back to it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use invocant_core::{Audio, Content, Document, Image};
+use invocant_core::message::{Audio, Document};
+use invocant_core::{Content, Image};
 
 use crate::error::Error;
 

@@ -110,7 +110,7 @@ impl Follower {
     async fn poll(&mut self, backend: &Backend, feed: &Feed) -> Result<(), Error> {
         let info = Stored::info(backend.store(), &self.session).await;
         let state =
-            |it: SessionInfo| (it.messages(), it.updated_at(), it.status(), it.is_abandoned());
+            |it: SessionInfo| (it.message_count(), it.updated_at(), it.status(), it.is_abandoned());
         let now = info.map_err(|error| backend.hide(&error))?.map(state);
         if now.is_none() || now != self.seen {
             let stored = backend.read(&self.session).await?;

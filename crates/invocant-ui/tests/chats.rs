@@ -85,7 +85,7 @@ fn a_silent_stream_is_kept_alive_here_and_on_another_replica() {
     simulation.block_on(async {
         let live = post(&here, "s", message("m", "slow")).await;
         simulation.executor().sleep(Duration::from_secs(1)).await;
-        let followed = other.resume(Protocol::AiSdk, "s", "chat").await;
+        let followed = other.resume_stream(Protocol::AiSdk, "s", "chat").await;
         let (live, followed) = futures_util::future::join(text(live), text(followed)).await;
         for stream in [live, followed] {
             assert!(

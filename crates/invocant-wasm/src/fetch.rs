@@ -35,7 +35,7 @@ extern "C" {
 /// browser does not say which. In a browser a redirect is an error too, since it cannot be read.
 pub fn fetch(
     request: Request<Bytes>,
-) -> impl Future<Output = Result<Response<FetchBody>, ModelError>> + Send {
+) -> impl Future<Output = Result<Response<impl Stream<Item = Result<Bytes, ModelError>> + Send>, ModelError>> + Send {
     SendWrapper::new(async move {
         let uri = request.uri();
         let refused = |_| {
@@ -118,7 +118,7 @@ fn describe(error: &JsValue, uri: &Uri) -> String {
 type Pieces = Pin<Box<dyn Stream<Item = Result<Bytes, ModelError>>>>;
 
 /// The bytes of a [`fetch`]'s response as they arrive. Dropping it aborts the request.
-pub struct FetchBody {
+struct FetchBody {
     pieces: SendWrapper<Pieces>,
     _abort: SendWrapper<AbortOnDrop>,
 }
@@ -149,11 +149,5 @@ impl Stream for FetchBody {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.pieces.as_mut().poll_next(cx)
-    }
-}
-
-impl fmt::Debug for FetchBody {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FetchBody").finish_non_exhaustive()
     }
 }

@@ -20,4 +20,4 @@ mod fetch;
 mod timer;
 
 pub use executor::WasmExecutor;
-pub use fetch::{FetchBody, fetch};
+pub use fetch::fetch;

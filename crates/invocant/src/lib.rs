@@ -81,8 +81,6 @@ pub mod store {
 #[cfg(feature = "fs")]
 #[doc(inline)]
 pub use invocant_fs as fs;
-#[cfg(feature = "jsonschema")]
-pub use invocant_jsonschema::JsonSchemaValidator;
 #[cfg(feature = "mcp")]
 #[doc(inline)]
 pub use invocant_mcp as mcp;

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use invocant::executor::WasmExecutor;
 use invocant::providers::{FetchTransport, OpenAiChat};
-use invocant::{
-    Agent, Answer, Conversation, Invocation, InvokeContext, LocalScope, Pending, Runtime, ToolError,
-};
+use invocant::executor::LocalScope;
+use invocant::{Agent, Answer, Conversation, Invocation, InvokeContext, Pending, Runtime, ToolError};
 use js_sys::{Function, JSON, Promise};
 use send_wrapper::SendWrapper;
 use wasm_bindgen::prelude::*;

@@ -54,7 +54,7 @@ async fn send(State(chats): State<Chats>, Path(name): Path<String>, body: Bytes)
 }
 
 async fn resume(State(chats): State<Chats>, Path((name, chat)): Chat) -> Response {
-    respond(chats.resume(protocol(&name), &chat, &chat).await)
+    respond(chats.resume_stream(protocol(&name), &chat, &chat).await)
 }
 
 async fn history(State(chats): State<Chats>, Path((name, chat)): Chat) -> Response {

@@ -25,7 +25,8 @@ use crate::message::{Content, ToolResult};
 /// and a call that has completed gives its answer again. A turn with answers only saves them.
 ///
 /// ```
-/// # use invocant_core::{Agent, Invocation, InvokeErrorKind, Reply, Runtime, Tool, ToolError, Turn};
+/// # use invocant_core::engine::Turn;
+/// # use invocant_core::{Agent, Invocation, InvokeErrorKind, Reply, Runtime, Tool, ToolError};
 /// # futures::executor::block_on(async {
 /// # let model = invocant_testing::ScriptedModel::new([Reply::tool_call("find", "{}"), Reply::text("Here.")]);
 /// # let find = Tool::new("find", "Find it", |(): ()| async { Ok::<_, ToolError>("found") });
@@ -36,7 +37,7 @@ use crate::message::{Content, ToolResult};
 ///     let turn = Turn::new("job-7").after(steered);
 ///     let invocation = Invocation::new("support", "Where is order 7?").session_id("ada").turn(turn);
 ///     match runtime.invoke(invocation).await {
-///         Err(error) if error.kind() == InvokeErrorKind::Yielded => steered = error.steered(),
+///         Err(error) if error.kind() == InvokeErrorKind::Yielded => steered = error.steering_taken(),
 ///         result => break result?,
 ///     }
 /// };
@@ -69,11 +70,12 @@ impl Turn {
         }
     }
 
-    /// Goes on from the [`steered`](crate::InvokeError::steered) of an earlier turn. Once that is
-    /// `Some` the message is no longer needed, and the turn fails as
-    /// [`Superseded`](InvokeErrorKind::Superseded) if the session's last call is another.
-    pub fn after(self, steered: Option<u64>) -> Self {
-        Self { steered, ..self }
+    /// Goes on after an earlier turn, given its [`steering_taken`](crate::InvokeError::steering_taken).
+    ///
+    /// `Some` says that the log has the call. The invocation then no longer needs its message, and
+    /// it fails as [`Superseded`](InvokeErrorKind::Superseded) if the session's last call is another.
+    pub fn after(self, steering_taken: Option<u64>) -> Self {
+        Self { steered: steering_taken, ..self }
     }
 
     /// Gives the steering messages that follow those which [`after`](Self::after) counts. They enter

@@ -119,9 +119,9 @@ impl<T> InvokeOutput<T> {
         &self.report.undelivered
     }
 
-    /// For a [`Turn`](crate::Turn): how many of the steering messages of all turns the call has
+    /// For a [`Turn`](crate::engine::Turn): how many of the steering messages of all turns the call has
     /// taken. `None` if the session's log does not have the call as its last.
-    pub fn steered(&self) -> Option<u64> {
+    pub fn steering_taken(&self) -> Option<u64> {
         self.report.steered
     }
 }
@@ -230,9 +230,9 @@ impl InvokeError {
         &self.report.undelivered
     }
 
-    /// For a [`Turn`](crate::Turn): how many of the steering messages of all turns the call has
+    /// For a [`Turn`](crate::engine::Turn): how many of the steering messages of all turns the call has
     /// taken. `None` if the session's log does not have the call as its last.
-    pub fn steered(&self) -> Option<u64> {
+    pub fn steering_taken(&self) -> Option<u64> {
         self.report.steered
     }
 }

@@ -98,7 +98,7 @@ impl OutputMode {
         }
         if let Self::Structured(structured) = self {
             structured.is_described =
-                is_unchanged && !model.accepts_output_schema(&structured.schema);
+                is_unchanged && !model.supports_output_schema();
         }
     }
 
@@ -125,7 +125,7 @@ impl OutputMode {
     /// What to tell a model that cannot take the schema, the first time that one is asked.
     pub(super) fn instructions(&mut self, model: &dyn Model) -> Option<String> {
         let Self::Structured(structured) = self else { return None };
-        if structured.is_described || model.accepts_output_schema(&structured.schema) {
+        if structured.is_described || model.supports_output_schema() {
             return None;
         }
         structured.is_described = true;

@@ -44,10 +44,10 @@ pub enum InvokeErrorKind {
     InvalidAnswer,
     /// A guardrail or a middleware has refused. The source is a [`Refusal`].
     Refused,
-    /// A [`Turn`](crate::Turn) is over, and its call goes on in the next one. This kind alone goes
+    /// A [`Turn`](crate::engine::Turn) is over, and its call goes on in the next one. This kind alone goes
     /// with the status `Yielded`.
     Yielded,
-    /// A [`Turn`](crate::Turn) is for a call that is no longer its session's last. Nothing has changed.
+    /// A [`Turn`](crate::engine::Turn) is for a call that is no longer its session's last. Nothing has changed.
     Superseded,
 }
 

@@ -52,7 +52,7 @@ pub enum ModelErrorKind {
     Budget,
     /// Anything else.
     Other,
-    /// A middleware has [refused](crate::Refusal) the request or the reply. The call fails with
+    /// A middleware has [refused](crate::guardrail::Refusal) the request or the reply. The call fails with
     /// [`InvokeErrorKind::Refused`](crate::InvokeErrorKind::Refused).
     Refused,
 }

@@ -5,7 +5,7 @@ use super::{ModelError, ModelErrorKind};
 
 /// The application's decision not to take a message, or not to give a reply.
 ///
-/// A [`Guardrail`](crate::Guardrail) returns one. A middleware returns `Err(refusal.into())`, and
+/// A [`Guardrail`](crate::guardrail::Guardrail) returns one. A middleware returns `Err(refusal.into())`, and
 /// the listener is then told to discard what has streamed. Either way the call fails as
 /// [`Refused`](crate::InvokeErrorKind::Refused), with no retry and no fallback.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -21,12 +21,12 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use mailbox::{Id, Mailbox, Payload};
-pub use model::LocalModel;
+use model::LocalModel;
 use port::{Port, Request};
 
 use crate::error::{ModelError, ToolError};
 use crate::message::Reply;
-use crate::model::ModelRequest;
+use crate::model::{Model, ModelRequest};
 use crate::tool::{IntoToolOutput, Tool};
 use crate::unwind::catch;
 
@@ -36,13 +36,14 @@ type Function<'a> = Rc<dyn Fn(Payload) -> Option<Run<'a>> + 'a>;
 /// Runs tools and models that are not `Send`, or that borrow, on the thread that made it.
 ///
 /// Use it for the state of a game, a GUI or a web page. What it hands out is an ordinary [`Tool`]
-/// or [`Model`](crate::Model), for calls on any thread. Their functions run inside
+/// or [`Model`], for calls on any thread. Their functions run inside
 /// [`run_until`](Self::run_until), each in the context of its own call.
 ///
 /// ```
 /// use std::cell::Cell;
 ///
-/// use invocant_core::{Agent, Invocation, LocalScope, Reply, Runtime};
+/// use invocant_core::executor::LocalScope;
+/// use invocant_core::{Agent, Invocation, Reply, Runtime};
 /// # let model = invocant_testing::ScriptedModel::new([Reply::tool_call("open", "{}"), Reply::text("Done.")]);
 ///
 /// let is_open = Cell::new(false);
@@ -99,7 +100,8 @@ impl<'a> LocalScope<'a> {
     /// [tool](Self::tool) is. Each request is copied once.
     ///
     /// ```
-    /// # use invocant_core::{LocalScope, Reply};
+    /// # use invocant_core::executor::LocalScope;
+    /// # use invocant_core::Reply;
     /// let lines = std::rc::Rc::new(["Halt!"]);
     /// let scope = LocalScope::new();
     /// let model = scope.model("lines", async |request| {
@@ -111,9 +113,9 @@ impl<'a> LocalScope<'a> {
         &self,
         name: impl Into<String>,
         reply: impl AsyncFn(ModelRequest<'_>) -> Result<Reply, ModelError> + 'a,
-    ) -> LocalModel {
+    ) -> Arc<dyn Model> {
         let port = self.add(async move |asked: model::Asked| reply(asked.request()).await);
-        LocalModel::new(name.into(), port)
+        Arc::new(LocalModel::new(name.into(), port))
     }
 
     /// Runs the scope's functions until `future` is ready.

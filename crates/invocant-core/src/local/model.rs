@@ -1,6 +1,5 @@
 //! A model that runs in a scope.
 
-use std::fmt;
 use std::sync::Arc;
 
 use super::port::Port;
@@ -10,16 +9,15 @@ use crate::message::Reply;
 use crate::model::relay::{OwnedRequest, Relay};
 use crate::model::{Model, ModelRequest};
 
-/// The [`Model`] that [`LocalScope::model`](crate::LocalScope::model) gives. Cloning it is cheap.
-#[derive(Clone)]
-pub struct LocalModel {
-    name: Arc<str>,
-    port: Arc<Port<Asked, Result<Reply, ModelError>>>,
+/// The [`Model`] that [`LocalScope::model`](crate::executor::LocalScope::model) gives.
+pub(super) struct LocalModel {
+    name: String,
+    port: Port<Asked, Result<Reply, ModelError>>,
 }
 
 impl LocalModel {
     pub(super) fn new(name: String, port: Port<Asked, Result<Reply, ModelError>>) -> Self {
-        Self { name: name.into(), port: Arc::new(port) }
+        Self { name, port }
     }
 }
 
@@ -40,12 +38,6 @@ impl Model for LocalModel {
 
     fn name(&self) -> &str {
         &self.name
-    }
-}
-
-impl fmt::Debug for LocalModel {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("LocalModel").field(&self.name).finish()
     }
 }
 

@@ -39,10 +39,10 @@ impl Entry {
         }
     }
 
-    /// If this entry says that a call has begun: the [id](crate::Invocation::message_id) of the
+    /// If this entry says that a call has begun: the [id](crate::Invocation::client_message_id) of the
     /// user's message before it, or the call's own if it was given none. No such entry follows a
     /// steering or follow-up message.
-    pub fn message_id(&self) -> Option<String> {
+    pub fn client_message_id(&self) -> Option<String> {
         let Kind::Fact(Fact::Began(call)) = &self.0 else { return None };
         Some(call.message_id.as_deref().map_or_else(|| call.id.to_string(), str::to_owned))
     }

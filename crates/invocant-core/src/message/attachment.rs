@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 /// A PDF or a text file for the model to read, from a user or a tool. Cloning it copies no data.
 ///
 /// ```
-/// # use invocant_core::{Content, Document};
+/// # use invocant_core::message::Document;
+/// # use invocant_core::Content;
 /// let terms = Document::from_text("Refunds take five days.").with_name("terms.txt");
 /// let message = Content::from("How long do refunds take?").with_document(terms);
 /// assert_eq!(message.documents()[0].media_type(), "text/plain");

@@ -58,7 +58,8 @@ impl Source {
 /// Ties a part of a reply's text to its [`Source`].
 ///
 /// ```
-/// # use invocant_core::{Citation, Reply, Source};
+/// # use invocant_core::message::{Citation, Source};
+/// # use invocant_core::Reply;
 /// let source = Source::new().with_url("https://example.com/terms");
 /// let reply = Reply::text("It takes five days.").with_citation(Citation::new(source).with_range(9..18));
 /// let range = reply.citations()[0].range().unwrap();
@@ -108,7 +109,7 @@ impl Citation {
     }
 }
 
-/// One use of a [`ProviderTool`](crate::ProviderTool), which the provider has run and the model
+/// One use of a [`ProviderTool`](crate::model::ProviderTool), which the provider has run and the model
 /// has read. The loop has nothing to do for it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProviderToolCall {
@@ -145,7 +146,7 @@ impl ProviderToolCall {
         &self.id
     }
 
-    /// The tool's [name](crate::ProviderTool::name), or the provider's own for any other tool.
+    /// The tool's [name](crate::model::ProviderTool::name), or the provider's own for any other tool.
     pub fn name(&self) -> &str {
         &self.name
     }

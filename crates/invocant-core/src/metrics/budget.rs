@@ -44,7 +44,7 @@ impl Budget {
     }
 
     /// Limits the [cost](crate::Metrics::cost), in the unit of the runtime's
-    /// [`Prices`](crate::Prices). A request to a model that has no price then fails unsent.
+    /// [`Prices`](crate::cost::Prices). A request to a model that has no price then fails unsent.
     pub fn cost(self, cost: u64) -> Self {
         Self { cost, ..self }
     }

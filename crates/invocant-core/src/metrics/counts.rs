@@ -74,7 +74,7 @@ impl Metrics {
         self.estimated_tokens
     }
 
-    /// What the requests cost, in the unit of the runtime's [`Prices`](crate::Prices). Retries,
+    /// What the requests cost, in the unit of the runtime's [`Prices`](crate::cost::Prices). Retries,
     /// fallbacks, summaries and requests that were cancelled or cut off are part of it.
     pub fn cost(&self) -> u64 {
         self.cost

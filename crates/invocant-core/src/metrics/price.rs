@@ -11,7 +11,7 @@ use crate::message::Usage;
 /// unit, so choose a small one, such as a millionth of a dollar.
 ///
 /// ```
-/// use invocant_core::{Price, Prices};
+/// use invocant_core::cost::{Price, Prices};
 ///
 /// let large = Price::per_million_tokens(3_000_000, 15_000_000).with_cache_read(300_000);
 /// let prices = Prices::new().model("large", large).model("local", Price::per_million_tokens(0, 0));
@@ -77,13 +77,13 @@ impl Price {
         Self { cache_write: per_million, ..self }
     }
 
-    /// Sets the price of one [web search](crate::ProviderTool::web_search).
+    /// Sets the price of one [web search](crate::model::ProviderTool::web_search).
     pub fn with_web_search(self, each: u64) -> Self {
         Self { web_search: each, ..self }
     }
 
     /// Charges all tokens of a request at `price` if it has more than `input_tokens`.
-    pub fn with_input_above(self, input_tokens: u64, price: Self) -> Self {
+    pub fn with_tier_above(self, input_tokens: u64, price: Self) -> Self {
         Self { long_input: Some((input_tokens, Box::new(price))), ..self }
     }
 

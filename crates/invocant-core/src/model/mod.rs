@@ -13,8 +13,6 @@ mod tool_choice;
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 pub(crate) use history::History;
 pub(crate) use progress::Progress;
 pub use provider_tool::{ProviderTool, ProviderToolKind};
@@ -81,13 +79,6 @@ pub trait Model: Send + Sync + 'static {
         false
     }
 
-    /// Whether it can act on this output schema, for a model that takes only some. If not, a
-    /// structured call puts the schema in a user message.
-    fn accepts_output_schema(&self, schema: &Value) -> bool {
-        let _ = schema;
-        self.supports_output_schema()
-    }
-
     /// Whether it deals with the documents and audio in a message. If not, it gets text in their
     /// place: a text document's own, and for any other a line that says what is missing.
     fn supports_attachments(&self) -> bool {
@@ -135,10 +126,6 @@ macro_rules! forward_to_inner {
 
         fn streams(&self) -> bool {
             (**self).streams()
-        }
-
-        fn accepts_output_schema(&self, schema: &Value) -> bool {
-            (**self).accepts_output_schema(schema)
         }
 
         fn supports_attachments(&self) -> bool {

@@ -5,7 +5,7 @@
 /// the [`Reply`](crate::Reply::provider_tool_calls).
 ///
 /// ```
-/// let search = invocant_core::ProviderTool::web_search().with_allowed_domains(["docs.rs"]);
+/// let search = invocant_core::model::ProviderTool::web_search().with_allowed_domains(["docs.rs"]);
 /// assert_eq!(search.name(), "web_search");
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]

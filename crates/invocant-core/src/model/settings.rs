@@ -9,7 +9,7 @@ use crate::error::{ModelError, ModelErrorKind};
 /// is left out with an [`EventKind::LeftOut`](crate::EventKind::LeftOut) that names it.
 ///
 /// ```
-/// use invocant_core::{ModelSettings, ReasoningEffort};
+/// use invocant_core::model::{ModelSettings, ReasoningEffort};
 ///
 /// let settings = ModelSettings::new().with_max_output_tokens(800).with_reasoning(ReasoningEffort::Low);
 /// assert_eq!((settings.max_output_tokens(), settings.temperature()), (Some(800), None));

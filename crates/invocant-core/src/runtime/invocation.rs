@@ -94,10 +94,13 @@ impl Invocation {
         self
     }
 
-    /// Keeps your own id for the message in the log, where
-    /// [`Entry::message_id`](crate::store::Entry::message_id) gives it back. A front end names a
-    /// message by this to edit it. The model does not see it, and nothing checks that it is new.
-    pub fn message_id(mut self, id: impl AsRef<str>) -> Self {
+    /// Saves the id that a front end has given the message, so that you can find the message again
+    /// with [`Entry::client_message_id`](crate::store::Entry::client_message_id).
+    ///
+    /// It is only a label: the model does not see it, and a second call with the same id runs like
+    /// any other. To rewind or fork a session, use the [id that the store
+    /// gives](crate::store::StoredMessage::id).
+    pub fn client_message_id(mut self, id: impl AsRef<str>) -> Self {
         self.0.input.message_id = Some(id.as_ref().into());
         self
     }

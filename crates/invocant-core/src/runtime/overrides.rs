@@ -20,7 +20,8 @@ impl Invocation {
     /// They are not stored, so give them again to a call that resumes this one.
     ///
     /// ```
-    /// # use invocant_core::{Invocation, ModelSettings};
+    /// # use invocant_core::model::ModelSettings;
+    /// # use invocant_core::Invocation;
     /// let exact = Invocation::new("support", "Sum this up.").settings(ModelSettings::new().with_temperature(0.0));
     /// ```
     pub fn settings(mut self, settings: ModelSettings) -> Self {

@@ -109,16 +109,16 @@ impl<'a> Rewind<'a> {
 /// The argument of [`HistoryStore::fork`](super::HistoryStore::fork).
 #[derive(Clone, Copy, Debug)]
 pub struct Fork<'a> {
-    from: Session<'a>,
-    to: Session<'a>,
+    source: Session<'a>,
+    target: Session<'a>,
     before: Option<u64>,
 }
 
 impl<'a> Fork<'a> {
-    /// Copies `from` as it was when it was last idle. A call that is running or waiting is left
+    /// Copies `source` as it was when it was last idle. A call that is running or waiting is left
     /// out with its message, so that no tool of it can run in both sessions.
-    pub fn new(from: Session<'a>, to: Session<'a>) -> Self {
-        Self { from, to, before: None }
+    pub fn new(source: Session<'a>, target: Session<'a>) -> Self {
+        Self { source, target, before: None }
     }
 
     /// Copies what comes before the message with this [id](super::StoredMessage::id) instead.
@@ -128,13 +128,13 @@ impl<'a> Fork<'a> {
     }
 
     /// The session to copy.
-    pub fn from(&self) -> Session<'a> {
-        self.from
+    pub fn source(&self) -> Session<'a> {
+        self.source
     }
 
     /// The copy.
-    pub fn to(&self) -> Session<'a> {
-        self.to
+    pub fn target(&self) -> Session<'a> {
+        self.target
     }
 
     /// The id of the first message to leave out.
@@ -143,7 +143,7 @@ impl<'a> Fork<'a> {
     }
 }
 
-/// The argument of [`HistoryStore::delete_all`](super::HistoryStore::delete_all).
+/// The argument of [`HistoryStore::delete_many`](super::HistoryStore::delete_many).
 #[derive(Clone, Copy, Debug)]
 pub struct DeleteSessions<'a> {
     prefix: &'a str,
@@ -161,7 +161,7 @@ impl<'a> DeleteSessions<'a> {
     /// # Errors
     ///
     /// `InvalidInput` for an empty prefix, which is more likely a mistake than a wish to delete all.
-    pub fn ids(&self) -> Result<Range<Vec<u8>>, StoreError> {
+    pub fn id_range(&self) -> Result<Range<Vec<u8>>, StoreError> {
         match self.prefix {
             "" => Err(invalid("the prefix is empty, and so would delete every session")),
             prefix => Ok(starting_with(prefix)),
@@ -169,7 +169,7 @@ impl<'a> DeleteSessions<'a> {
     }
 
     /// The range that the [names](super::MemoryScope::as_str) of their memory scopes are in.
-    pub fn scopes(&self) -> Range<Vec<u8>> {
+    pub fn scope_range(&self) -> Range<Vec<u8>> {
         starting_with(super::memory::MemoryScope::session(self.prefix).as_str())
     }
 }

@@ -83,7 +83,7 @@ impl<'a> FindSessions<'a> {
     }
 
     /// The range that an id's bytes must be in. Its end need not be UTF-8.
-    pub fn ids(&self) -> Range<Vec<u8>> {
+    pub fn id_range(&self) -> Range<Vec<u8>> {
         match self.is_exact {
             true => self.prefix.into()..[self.prefix.as_bytes(), &[0]].concat(),
             false => starting_with(self.prefix),
@@ -166,7 +166,7 @@ impl SessionInfo {
     }
 
     /// How many messages it has.
-    pub fn messages(&self) -> u64 {
+    pub fn message_count(&self) -> u64 {
         self.messages
     }
 

@@ -102,9 +102,9 @@ pub trait HistoryStore: Send + Sync + 'static {
     }
 
     /// [Deletes](Self::delete) every session whose id has a prefix, and says how many there were.
-    fn delete_all<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+    fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
         let _ = delete;
-        unsupported("HistoryStore::delete_all")
+        unsupported("HistoryStore::delete_many")
     }
 }
 
@@ -183,7 +183,7 @@ impl<S: HistoryStore + ?Sized> HistoryStore for Arc<S> {
         (**self).fork(fork)
     }
 
-    fn delete_all<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
-        (**self).delete_all(delete)
+    fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+        (**self).delete_many(delete)
     }
 }

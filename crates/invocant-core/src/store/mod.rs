@@ -25,7 +25,7 @@
 //! runtime.invoke(Invocation::new("support", "Hi.").session_id("ada/1")).await?;
 //!
 //! let chats = store.find(FindSessions::new(20).with_prefix("ada/").newest_first()).await?;
-//! assert_eq!((chats[0].id(), chats[0].messages()), ("ada/1", 2));
+//! assert_eq!((chats[0].id(), chats[0].message_count()), ("ada/1", 2));
 //! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
 //! ```
 

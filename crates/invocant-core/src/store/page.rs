@@ -11,30 +11,30 @@ pub struct ReadMessages<'a> {
     session: Session<'a>,
     limit: usize,
     is_forward: bool,
-    from: Option<u64>,
+    anchor: Option<u64>,
 }
 
 impl<'a> ReadMessages<'a> {
     /// The newest `limit` messages of `session`.
     pub fn last(session: Session<'a>, limit: usize) -> Self {
-        Self { session, limit, is_forward: false, from: None }
+        Self { session, limit, is_forward: false, anchor: None }
     }
 
     /// The oldest `limit` messages of `session`.
     pub fn first(session: Session<'a>, limit: usize) -> Self {
-        Self { session, limit, is_forward: true, from: None }
+        Self { session, limit, is_forward: true, anchor: None }
     }
 
     /// Takes the messages just before the one with this [id](StoredMessage::id).
     #[must_use]
     pub fn with_before(self, id: u64) -> Self {
-        Self { is_forward: false, from: Some(id), ..self }
+        Self { is_forward: false, anchor: Some(id), ..self }
     }
 
     /// Takes the messages just after the one with this [id](StoredMessage::id).
     #[must_use]
     pub fn with_after(self, id: u64) -> Self {
-        Self { is_forward: true, from: Some(id), ..self }
+        Self { is_forward: true, anchor: Some(id), ..self }
     }
 
     /// The session.
@@ -54,8 +54,8 @@ impl<'a> ReadMessages<'a> {
 
     /// The id of the message to count from, which is not on the page. With none, the count starts
     /// at an end of the session.
-    pub fn from(&self) -> Option<u64> {
-        self.from
+    pub fn anchor(&self) -> Option<u64> {
+        self.anchor
     }
 }
 

@@ -19,7 +19,9 @@ impl<'a> Session<'a> {
         Self { id, on_wait: None }
     }
 
-    /// Sets a function that [`hold`](super::HistoryStore::hold) calls if it has to wait.
+    /// Sets the function behind [`report_wait`](Self::report_wait). Outside this crate only the
+    /// conformance suite in `invocant-testing` needs it.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_on_wait(self, on_wait: &'a (dyn Fn() + Sync + RefUnwindSafe)) -> Self {
         Self { on_wait: Some(on_wait), ..self }

@@ -27,7 +27,7 @@ pub(crate) use validator::validate;
 pub use validator::{Candidate, Validator};
 
 use crate::BoxFuture;
-use crate::annotations::ToolAnnotations;
+pub use crate::annotations::ToolAnnotations;
 use crate::error::{BuildError, BuildErrorKind, ToolError};
 use crate::message::Content;
 use crate::unwind::Contained;

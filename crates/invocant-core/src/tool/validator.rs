@@ -8,7 +8,7 @@ use serde_json::Value;
 /// Checks tool arguments and structured answers against their JSON Schema.
 ///
 /// Without one they are only parsed as their Rust type, which knows nothing of `minimum`,
-/// `maxLength` or `pattern`. `invocant::JsonSchemaValidator`, behind the feature `jsonschema`, is
+/// `maxLength` or `pattern`. `invocant::tool::JsonSchemaValidator`, behind the feature `jsonschema`, is
 /// the usual one. Give it to [`RuntimeBuilder::validator`](crate::RuntimeBuilder::validator).
 pub trait Validator: Send + Sync + 'static {
     /// Checks one value. It runs inside the call's context and poll, so it should not block.

@@ -12,7 +12,8 @@ mod image;
 
 mod page;
 
-use invocant_core::{Tool, ToolAnnotations, ToolError};
+use invocant_core::tool::ToolAnnotations;
+use invocant_core::{Tool, ToolError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -9,7 +9,7 @@ use reqwest::Url;
 use super::bearer::{Credentials, Refusal, Source};
 use crate::error::BoxError;
 
-/// What the function of [`McpServer::token`](crate::McpServer::token) is asked for.
+/// What the function of [`McpServer::fetch_token`](crate::McpServer::fetch_token) is asked for.
 #[derive(Clone)]
 pub struct TokenRequest {
     tenant: Option<String>,

@@ -92,7 +92,7 @@ fn a_bad_setting_is_refused_without_being_quoted() {
         McpServer::http(&http.url).header("accept", "sk-123456"),
         McpServer::http(&http.url)
             .header("Authorization", "sk-123456")
-            .token(|_| async { Ok("sk-123456".to_owned()) }),
+            .fetch_token(|_| async { Ok("sk-123456".to_owned()) }),
         McpServer::stdio(crate::serve::command(json!({}))).per_tenant(|_| None),
         McpServer::stdio(crate::serve::command(json!({}))).header("authorization", "sk-123456"),
     ] {

@@ -18,7 +18,7 @@ fn a_server_that_keeps_its_thread_busy_delays_no_other() {
     let released = Mutex::new(released);
     let mut stuck = Box::pin(
         McpServer::http(&http.url)
-            .token(move |_| {
+            .fetch_token(move |_| {
                 busy.send(()).unwrap();
                 let waited = released.lock().unwrap().recv();
                 async move { Ok(format!("{:?}", waited?)) }

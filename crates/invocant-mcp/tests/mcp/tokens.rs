@@ -17,7 +17,7 @@ type Refused = Arc<Mutex<Vec<Option<String>>>>;
 fn counting(http: &Http) -> (McpServer, Refused) {
     let asked = Refused::default();
     let record = asked.clone();
-    let server = McpServer::http(&http.url).token(move |request| {
+    let server = McpServer::http(&http.url).fetch_token(move |request| {
         assert!(!format!("{request:?}").contains("token-"));
         let mut record = record.lock().unwrap();
         record.push(request.refused().map(str::to_owned));
@@ -63,7 +63,7 @@ async fn each_tenant_has_its_own_token_and_session(host: Host) {
     for modern in [false, true] {
         let tokens = ["of-lister", "of-ada", "of-bob"];
         let http = Http::start(json!({"tokens": tokens, "names": ["echo"], "modern": modern}));
-        let server = per_tenant(McpServer::http(&http.url)).token(|request| async move {
+        let server = per_tenant(McpServer::http(&http.url)).fetch_token(|request| async move {
             Ok(format!("of-{}", request.tenant().unwrap_or("lister")))
         });
         let (mcp, runtime) = (server.connect().await.unwrap(), host.runtime());
@@ -91,7 +91,7 @@ async fn each_tenant_has_its_own_token_and_session(host: Host) {
 fn a_tenant_whose_token_hangs_fails_or_panics_affects_no_other() {
     let (http, mended) = (Http::start(json!({})), CancellationToken::new());
     let is_mended = mended.clone();
-    let server = per_tenant(McpServer::http(&http.url)).token(move |request| {
+    let server = per_tenant(McpServer::http(&http.url)).fetch_token(move |request| {
         let mended = is_mended.clone();
         async move {
             match request.tenant().filter(|_| !mended.is_cancelled()) {

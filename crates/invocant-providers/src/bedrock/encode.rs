@@ -1,4 +1,4 @@
-use invocant_core::ProviderToolKind;
+use invocant_core::model::ProviderToolKind;
 use serde_json::json;
 
 use super::turns::{self, Block};

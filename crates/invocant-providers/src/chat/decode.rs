@@ -1,4 +1,5 @@
-use invocant_core::{Citation, Finish, ModelError, ModelErrorKind, Source};
+use invocant_core::message::{Citation, Source};
+use invocant_core::{Finish, ModelError, ModelErrorKind};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;

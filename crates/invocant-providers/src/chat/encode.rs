@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use invocant_core::ReasoningEffort;
+use invocant_core::model::ReasoningEffort;
 use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;

@@ -64,7 +64,7 @@ pub(crate) struct Tools {
     pub(crate) cannot_forbid: bool,
     pub(crate) output_schemas: OutputSchemas,
     pub(crate) refuses_schema_beside_tools: bool,
-    /// The provider's own tools, by [`invocant_core::ProviderTool::name`].
+    /// The provider's own tools, by [`invocant_core::model::ProviderTool::name`].
     pub(crate) built_in: &'static [&'static str],
     /// Whether those work beside the request's own tools only if a flag says so.
     pub(crate) needs_flag_to_mix: bool,

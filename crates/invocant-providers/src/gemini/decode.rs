@@ -1,6 +1,7 @@
 use std::mem;
 
-use invocant_core::{Finish, ModelError, ModelErrorKind, ProviderToolCall, ToolCall, Usage};
+use invocant_core::message::ProviderToolCall;
+use invocant_core::{Finish, ModelError, ModelErrorKind, ToolCall, Usage};
 use serde::Deserialize;
 
 use super::grounding::Grounding;

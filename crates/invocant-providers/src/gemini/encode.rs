@@ -1,4 +1,4 @@
-use invocant_core::{ProviderToolKind, ReasoningEffort};
+use invocant_core::model::{ProviderToolKind, ReasoningEffort};
 use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;

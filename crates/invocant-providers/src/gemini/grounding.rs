@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use invocant_core::{Citation, ProviderToolCall, Source};
+use invocant_core::message::{Citation, ProviderToolCall, Source};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

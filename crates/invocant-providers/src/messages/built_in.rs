@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use invocant_core::{ProviderTool, ProviderToolCall, ProviderToolKind, Source};
+use invocant_core::message::{ProviderToolCall, Source};
+use invocant_core::model::{ProviderTool, ProviderToolKind};
 use serde::Deserialize;
 
 use super::block::{Block, Kind};

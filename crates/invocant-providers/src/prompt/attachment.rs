@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use imagesize::{Compression, ImageType};
-use invocant_core::{Audio, Content, Document, Image};
+use invocant_core::message::{Audio, Document};
+use invocant_core::{Content, Image};
 
 use crate::dialect::Attachments;
 use crate::wire::write::Text;

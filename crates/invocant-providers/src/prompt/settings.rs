@@ -1,6 +1,7 @@
 //! The [`ModelSettings`] that a model takes. Each of the others is reported.
 
-use invocant_core::{ModelError, ModelErrorKind, ModelSettings, ReasoningEffort};
+use invocant_core::model::{ModelSettings, ReasoningEffort};
+use invocant_core::{ModelError, ModelErrorKind};
 use serde_json::{Value, json};
 
 use super::tools::{Choice, Tools};

@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use invocant_core::{
-    Message, ModelError, ModelErrorKind, ModelRequest, ProviderTool, ProviderToolKind, ToolChoice,
-};
+use invocant_core::model::{ProviderTool, ProviderToolKind};
+use invocant_core::{Message, ModelError, ModelErrorKind, ModelRequest, ToolChoice};
 
 use super::{LeftOut, Target, ids};
 use crate::schema::{self, Aliases};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use invocant_core::{Citation, Source};
+use invocant_core::message::{Citation, Source};
 use serde::Deserialize;
 
 use super::draft::{Draft, source};

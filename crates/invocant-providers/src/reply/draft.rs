@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use invocant_core::{Citation, Finish, Opaque, ProviderToolCall, Reply, Source, ToolCall};
+use invocant_core::message::{Citation, ProviderToolCall, Source};
+use invocant_core::{Finish, Opaque, Reply, ToolCall};
 use serde_json::value::RawValue;
 
 use super::Sink;

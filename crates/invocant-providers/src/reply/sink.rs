@@ -1,6 +1,7 @@
 use std::mem;
 
-use invocant_core::{ModelError, ModelErrorKind, ProviderToolCall, Usage};
+use invocant_core::message::ProviderToolCall;
+use invocant_core::{ModelError, ModelErrorKind, Usage};
 
 use super::arguments::Arguments;
 use crate::wire::read::Field;

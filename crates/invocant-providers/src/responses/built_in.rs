@@ -1,6 +1,7 @@
 //! The tools that the server runs itself.
 
-use invocant_core::{ProviderTool, ProviderToolCall, ProviderToolKind, Source};
+use invocant_core::message::{ProviderToolCall, Source};
+use invocant_core::model::{ProviderTool, ProviderToolKind};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -1,6 +1,7 @@
 //! One item of a response's output.
 
-use invocant_core::{ProviderToolCall, ToolCall};
+use invocant_core::message::ProviderToolCall;
+use invocant_core::ToolCall;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

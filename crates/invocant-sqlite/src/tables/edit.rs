@@ -98,7 +98,7 @@ pub(crate) fn delete(connection: &Connection, id: &str) -> Result {
 }
 
 /// [`delete`] for a range of ids, and the range of their memory scopes.
-pub(crate) fn delete_all(
+pub(crate) fn delete_many(
     connection: &Connection,
     ids: &Range<Vec<u8>>,
     scopes: &Range<Vec<u8>>,

@@ -30,7 +30,7 @@ pub(crate) struct Search {
 
 impl Search {
     pub(crate) fn new(find: FindSessions<'_>) -> Self {
-        let (mut ids, mut newer) = (find.ids(), (i64::MAX, String::new()));
+        let (mut ids, mut newer) = (find.id_range(), (i64::MAX, String::new()));
         match find.after() {
             Some(after) if find.is_newest_first() => {
                 newer = (microseconds(after.updated_at()), after.id().to_owned());

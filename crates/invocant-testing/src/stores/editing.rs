@@ -45,7 +45,7 @@ pub(super) async fn rewinds(store: &dyn HistoryStore) -> Check {
     promise!("the cut that is left counts", length_from_last_cut(store, "undo").await?, 3);
     let after = info(store, "undo").await?;
     promise!("a rewind is an update", after.updated_at() > before.updated_at(), true);
-    promise!("the session is idle", (after.status(), after.messages()), (SessionStatus::Idle, 2));
+    promise!("the session is idle", (after.status(), after.message_count()), (SessionStatus::Idle, 2));
 
     add(store, "undo", &exchange("edited", "answer")).await?;
     let stale = refusal(store.rewind(Rewind::new(session, old[2].id())).await);
@@ -56,7 +56,7 @@ pub(super) async fn rewinds(store: &dyn HistoryStore) -> Check {
     let empty = info(store, "undo").await?;
     promise!(
         "metadata outlasts every message",
-        (empty.messages(), empty.metadata()),
+        (empty.message_count(), empty.metadata()),
         (0, &json!("title"))
     );
     add(store, "undo", &kept[..4]).await?;
@@ -85,7 +85,7 @@ pub(super) async fn forks(store: &dyn HistoryStore) -> Check {
         let copy = info(store, id).await?;
         promise!(
             "a copy is idle",
-            (copy.status(), copy.messages()),
+            (copy.status(), copy.message_count()),
             (SessionStatus::Idle, messages)
         );
         promise!("a copy has its own metadata, or else the source's", copy.metadata(), &metadata);
@@ -116,7 +116,7 @@ pub(super) async fn deletes_by_prefix(store: &dyn HistoryStore) -> Check {
     for id in &left {
         add(store, id, &[user("secret")]).await?;
     }
-    let everything = refusal(store.delete_all(DeleteSessions::with_prefix("")).await);
+    let everything = refusal(store.delete_many(DeleteSessions::with_prefix("")).await);
     promise!("an empty prefix is refused", everything, Some(InvalidInput));
     let holds = [
         store.hold(Session::new("erase/a")).await?,
@@ -124,7 +124,7 @@ pub(super) async fn deletes_by_prefix(store: &dyn HistoryStore) -> Check {
     ];
     for prefix in ["erase/%", "erase/a_", "erase/a\0", "erase/none", "erase/a", "erase/"] {
         let expected = left.extract_if(.., |id| id.starts_with(prefix)).count() as u64;
-        let deleted = store.delete_all(DeleteSessions::with_prefix(prefix)).await?;
+        let deleted = store.delete_many(DeleteSessions::with_prefix(prefix)).await?;
         promise!("the deleted sessions are counted", deleted, expected);
         let found = ids(store, FindSessions::new(99).with_prefix("erase/")).await?;
         promise!("only sessions with the prefix go", found, left);

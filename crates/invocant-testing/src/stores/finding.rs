@@ -36,7 +36,7 @@ pub(super) async fn finds_by_prefix_and_recency(store: &dyn HistoryStore) -> Che
     promise!("an append is an update", after.updated_at() > before.updated_at(), true);
     promise!("the time of creation stays", after.created_at(), before.created_at());
     promise!("a new session has that time", after.created_at().is_some(), true);
-    promise!("messages are counted", after.messages(), 2);
+    promise!("messages are counted", after.message_count(), 2);
 
     let updated = all.remove(3);
     all.push(updated);

@@ -167,7 +167,7 @@ async fn deletes_memories(store: &(impl HistoryStore + MemoryStore)) -> Check {
 }
 
 async fn edits_only_what_it_deletes(store: &(impl HistoryStore + MemoryStore)) -> Check {
-    let probe = store.delete_all(DeleteSessions::with_prefix("edited/")).await;
+    let probe = store.delete_many(DeleteSessions::with_prefix("edited/")).await;
     if entries::refusal(probe) == Some(StoreErrorKind::Unsupported) {
         return Ok(());
     }
@@ -194,7 +194,7 @@ async fn edits_only_what_it_deletes(store: &(impl HistoryStore + MemoryStore)) -
     let first = entries::messages(store, session.id()).await?.first().map_or(0, |first| first.id());
     store.rewind(Rewind::new(session, first)).await?;
     promise!("a fork and a rewind leave memories alone", counts().await?, [0, 1, 1, 1, 1]);
-    store.delete_all(DeleteSessions::with_prefix("edited/")).await?;
+    store.delete_many(DeleteSessions::with_prefix("edited/")).await?;
     promise!("only the sessions' memories go with them", counts().await?, [0, 0, 0, 1, 1]);
     Ok(())
 }

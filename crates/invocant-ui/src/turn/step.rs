@@ -2,9 +2,8 @@
 
 use std::mem;
 
-use invocant_core::{
-    Citation, Content, Finish, Pending, ProviderToolCall, Reply, Source, ToolCall,
-};
+use invocant_core::message::{Citation, ProviderToolCall, Source};
+use invocant_core::{Content, Finish, Pending, Reply, ToolCall};
 use serde_json::{Value, json};
 
 #[derive(Clone, Default)]

@@ -142,10 +142,10 @@ fn turn_id(after: &[Entry], is_in_call: bool, index: usize) -> Option<String> {
     let resumes = || {
         let next = after.iter().find(|entry| !is_users(entry));
         next.is_some_and(|next| {
-            next.status() == Some(SessionStatus::Running) && next.message_id().is_none()
+            next.status() == Some(SessionStatus::Running) && next.client_message_id().is_none()
         })
     };
-    match after.first().and_then(Entry::message_id) {
+    match after.first().and_then(Entry::client_message_id) {
         None if is_in_call || resumes() => None,
         // The message is from stored format 1, or the application appended it.
         None => Some(format!("message{index}")),

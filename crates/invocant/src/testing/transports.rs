@@ -11,7 +11,11 @@ use invocant_providers::{ResponseBody, Transport};
 use invocant_testing::{Recorder, Replay};
 
 /// Sends requests through another transport, and writes each exchange to a file for a
-/// [`ReplayTransport`]. [`Recorder`] says what the file holds: no keys, but every message.
+/// [`ReplayTransport`].
+///
+/// The file has the whole of each request's and response's body, so every prompt and message. It
+/// has no request header, and a key that the server repeats is hidden. Writing blocks the thread,
+/// which is fit for tests and not for a service.
 #[derive(Clone, Debug)]
 pub struct RecordingTransport<T> {
     transport: T,

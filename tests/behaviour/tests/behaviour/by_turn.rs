@@ -51,7 +51,7 @@ async fn each_turn_makes_one_request_and_the_counts_go_on(host: Host) {
             (InvokeErrorKind::Yielded, InvokeStatus::Yielded)
         );
         assert_eq!((error.metrics().llm_calls(), error.metrics().tool_calls()), counts);
-        assert_eq!(error.steered(), Some(0));
+        assert_eq!(error.steering_taken(), Some(0));
     }
     let output = run(&runtime, next()).await.unwrap();
     assert_eq!((output.metrics().llm_calls(), output.metrics().tool_calls()), (3, 3));
@@ -91,7 +91,7 @@ async fn a_turn_that_is_run_again_adds_nothing_twice_and_gets_the_same_answer(ho
             texts(output.conversation()),
             ["Go.", "Noon.", "Left.", "", "a", "Right.", "Done."]
         );
-        assert_eq!((output.text(), output.steered()), ("Done.", Some(2)));
+        assert_eq!((output.text(), output.steering_taken()), ("Done.", Some(2)));
         assert_eq!(output.metrics().llm_calls(), 3);
     }
 }
@@ -100,9 +100,9 @@ async fn a_steer_reopens_a_completed_call_only_while_it_has_turns(host: Host) {
     let (runtime, _) = stored(&host, agent(script![done(), Reply::text("Again.")]).max_turns(2));
     run(&runtime, first()).await.unwrap();
     let output = run(&runtime, next().steering(["More."])).await.unwrap();
-    assert_eq!((output.text(), output.steered()), ("Again.", Some(1)));
+    assert_eq!((output.text(), output.steering_taken()), ("Again.", Some(1)));
     let output = run(&runtime, first().after(Some(1)).steering(["Late."])).await.unwrap();
-    assert_eq!((output.text(), output.steered()), ("Again.", Some(1)));
+    assert_eq!((output.text(), output.steering_taken()), ("Again.", Some(1)));
     assert_eq!(texts(output.conversation()), ["Go.", "Done.", "More.", "Again."]);
 }
 
@@ -114,7 +114,7 @@ async fn a_refused_steer_comes_back_from_each_attempt_and_from_no_later_turn(hos
     for steering in [&["Rude.", "Kind."][..], &["Rude.", "Kind."], &["Rude.", "Kind.", "Rude."]] {
         let output = run(&runtime, first().steering(steering.iter().copied())).await.unwrap();
         assert_eq!(texts(output.conversation()), ["Go.", "Kind.", "Done."]);
-        assert_eq!(output.steered(), Some(steering.len() as u64));
+        assert_eq!(output.steering_taken(), Some(steering.len() as u64));
         assert_eq!(output.undelivered(), vec![Content::from("Rude."); steering.len() - 1]);
     }
     assert_eq!(run(&runtime, first().after(Some(3))).await.unwrap().undelivered(), []);
@@ -141,7 +141,7 @@ async fn a_turn_saves_an_answer_and_the_next_acts_on_it(host: Host) {
     let (runtime, _) = stored(&host, calling(named("a").needs_approval()));
     run(&runtime, first()).await.unwrap_err();
     let suspended = run(&runtime, first()).await.unwrap_err();
-    assert_eq!((suspended.kind(), suspended.steered()), (InvokeErrorKind::Suspended, Some(0)));
+    assert_eq!((suspended.kind(), suspended.steering_taken()), (InvokeErrorKind::Suspended, Some(0)));
     let answer = |answer| {
         runtime
             .invoke(go().session_id("ada").turn(next()).answer(suspended.pending()[0].id(), answer))
@@ -164,13 +164,13 @@ async fn a_turn_saves_an_answer_and_the_next_acts_on_it(host: Host) {
 async fn a_stopped_call_frees_its_session_of_what_waited(host: Host) {
     let (runtime, _) = stored(&host, calling(named("a").needs_approval()));
     let never_begun = run(&runtime, first().stop()).await.unwrap_err();
-    assert_eq!((never_begun.kind(), never_begun.steered()), (InvokeErrorKind::Cancelled, None));
+    assert_eq!((never_begun.kind(), never_begun.steering_taken()), (InvokeErrorKind::Cancelled, None));
     assert_eq!(
         kind_of(run(&runtime, first().steering(["Left."]))).await,
         InvokeErrorKind::Suspended
     );
     let stopped = run(&runtime, first().stop()).await.unwrap_err();
-    assert_eq!((stopped.kind(), stopped.steered()), (InvokeErrorKind::Cancelled, Some(1)));
+    assert_eq!((stopped.kind(), stopped.steering_taken()), (InvokeErrorKind::Cancelled, Some(1)));
     assert_eq!(stopped.metrics().llm_calls(), 1);
     let output = runtime.invoke(go().session_id("ada")).await.unwrap();
     assert_eq!(texts(output.conversation()), ["Go.", "Left.", "", NOT_RUN, "Go.", "Done."]);

@@ -99,7 +99,7 @@ async fn each_kind_of_token_has_its_own_price(host: Host) {
 }
 
 async fn a_long_input_and_a_web_search_have_their_own_prices(host: Host) {
-    let price = flat(1).with_input_above(100, flat(2)).with_web_search(5000);
+    let price = flat(1).with_tier_above(100, flat(2)).with_web_search(5000);
     let search = ProviderToolCall::new("", "web_search", "{}");
     let uses =
         [search.clone(), search.with_error("busy"), ProviderToolCall::new("", "web_fetch", "{}")];

@@ -38,7 +38,7 @@ pub(crate) async fn take_orders(store: Arc<dyn Store>, id: &str) -> Result {
                 say("").answer(request.id(), answer)
             }
             _ => {
-                let messages = found.first().map_or(0, |session| session.messages());
+                let messages = found.first().map_or(0, |session| session.message_count());
                 say(&format!("{id}/{messages}{}", if number % 3 == 0 { '-' } else { '+' }))
             }
         };

@@ -38,7 +38,7 @@ async fn every_call_that_the_report_does_not_name_is_saved(setting: Setting) {
     assert_eq!((report.cancelled().len(), sessions.len()), (ids.len(), ids.len()));
     for (session, call) in sessions.iter().zip(join_all(calls).await) {
         let error = call.unwrap_err();
-        let is_saved = (session.messages(), session.status()) == (3, SessionStatus::Idle);
+        let is_saved = (session.message_count(), session.status()) == (3, SessionStatus::Idle);
         assert!(named.contains(&error.call_id()) || is_saved && error.unsaved().is_empty());
     }
 }

@@ -39,7 +39,7 @@ fn fill(database: &Database) {
 async fn assert_whole(database: &Database) {
     let store = database.open().await;
     let old = store.find(FindSessions::new(9999).with_prefix("old/")).await.unwrap();
-    assert_eq!(old.iter().map(|session| session.messages()).sum::<u64>(), 2000);
+    assert_eq!(old.iter().map(|session| session.message_count()).sum::<u64>(), 2000);
     assert_eq!(read(&*store, "old/2009").await, [Message::user("old")]);
     assert_eq!(read(&*store, "alice").await.len(), 9);
     if database.is_sqlite() {
@@ -55,7 +55,7 @@ async fn old_sessions_can_be_found_rewound_and_forked(database: &Database) {
     );
     let (store, alice) = (database.open().await, Session::new("alice"));
     let found = store.find(FindSessions::one(alice)).await.unwrap().remove(0);
-    assert_eq!((found.messages(), found.created_at(), found.is_abandoned()), (9, None, false));
+    assert_eq!((found.message_count(), found.created_at(), found.is_abandoned()), (9, None, false));
     assert_eq!(found.updated_at().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64, updated_at);
     let page = store.read_messages(ReadMessages::last(alice, 5)).await.unwrap();
     assert_eq!((page[0].message().text(), page[0].time()), ("A cat.", None));

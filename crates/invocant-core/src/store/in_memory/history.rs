@@ -54,7 +54,7 @@ impl HistoryStore for InMemoryStore {
     fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
         Box::pin(async move {
             match self.0.lock().session(page.session()) {
-                Err(_) if page.from().is_none() => Ok(Vec::new()),
+                Err(_) if page.anchor().is_none() => Ok(Vec::new()),
                 record => record?.page(page),
             }
         })
@@ -84,24 +84,24 @@ impl HistoryStore for InMemoryStore {
     fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
             let mut data = self.0.lock();
-            let (now, source) = (data.now(), data.session(fork.from())?);
+            let (now, source) = (data.now(), data.session(fork.source())?);
             let end = fork.before().map_or(Ok(source.settled), |id| source.end_before(id))?;
             let mut copy = source.fork(end, now);
-            if let Ok(target) = data.session(fork.to()) {
+            if let Ok(target) = data.session(fork.target()) {
                 if !target.entries.is_empty() {
                     let message = "the session to fork to has messages: choose a new id";
                     return Err(StoreError::new(StoreErrorKind::Conflict, message));
                 }
                 copy.metadata = target.metadata.take().or(copy.metadata);
             }
-            data.sessions.insert(fork.to().id().into(), copy);
+            data.sessions.insert(fork.target().id().into(), copy);
             Ok(())
         })
     }
 
-    fn delete_all<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+    fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
         Box::pin(async move {
-            let (ids, scopes, mut data) = (delete.ids()?, delete.scopes(), self.0.lock());
+            let (ids, scopes, mut data) = (delete.id_range()?, delete.scope_range(), self.0.lock());
             let is_meant = |id: &String| id.as_bytes().starts_with(&ids.start);
             let deleted = data.sessions.extract_if(.., |id, _| is_meant(id)).count();
             data.memories.retain(|scope, _| !scope.as_str().as_bytes().starts_with(&scopes.start));
@@ -121,7 +121,7 @@ impl Data {
     }
 
     fn find(&self, find: FindSessions<'_>) -> Vec<SessionInfo> {
-        let ids = find.ids();
+        let ids = find.id_range();
         let is_after_cursor = |id: &str, record: &Record| match find.after() {
             Some(after) if find.is_newest_first() => {
                 (record.updated_at, id) < (after.updated_at(), after.id())

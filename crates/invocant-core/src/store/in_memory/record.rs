@@ -70,7 +70,7 @@ impl Record {
     }
 
     pub(super) fn page(&self, page: ReadMessages<'_>) -> Result<Vec<StoredMessage>, StoreError> {
-        let from = page.from().map(|id| self.index_of(id)).transpose()?;
+        let from = page.anchor().map(|id| self.index_of(id)).transpose()?;
         let stamps = if page.is_forward() {
             let later = &self.messages[from.map_or(0, |index| index + 1)..];
             &later[..later.len().min(page.limit())]

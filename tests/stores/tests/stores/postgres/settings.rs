@@ -53,7 +53,7 @@ fn each_new_connection_asks_for_the_password() {
     let url = format!("postgres://{role}@{}", database.location.split_once('@').unwrap().1);
     let vault = Arc::new(Mutex::new(Some(Ok("first"))));
     let secrets = vault.clone();
-    let store = connect(PostgresStore::builder(url).password_fn(move || {
+    let store = connect(PostgresStore::builder(url).fetch_password(move || {
         let password = *secrets.lock().unwrap();
         async move { password.expect("a bug in the function").map(str::to_owned) }
     }))
@@ -64,8 +64,8 @@ fn each_new_connection_asks_for_the_password() {
     ));
     for (password, words) in [
         (Some(Ok("first")), "password authentication failed"),
-        (Some(Err("the vault is sealed")), "password_fn failed: the vault is sealed"),
-        (None, "password_fn failed: it panicked"),
+        (Some(Err("the vault is sealed")), "fetch_password failed: the vault is sealed"),
+        (None, "fetch_password failed: it panicked"),
     ] {
         *vault.lock().unwrap() = password;
         let error = block_on(store.read(Session::new("s"))).unwrap_err().to_string();

@@ -1,0 +1,2 @@
+
+pub use crate::metrics::{Price, Prices};
