@@ -1,4 +1,34 @@
 //! Checks on the messages that enter a call.
+//!
+//! Some of what users type, such as a card number or a key, must reach neither the provider nor your
+//! database. A check before the call would miss the messages that arrive while it runs. A
+//! [`Guardrail`] sees each of the user's messages before it is saved or sent, and passes it,
+//! rewrites it or returns a [`Refusal`].
+//!
+//! ```
+//! use invocant_core::guardrail::{Guardrail, Refusal};
+//! use invocant_core::{Agent, Invocation, InvokeErrorKind, Reply, Runtime};
+//! use invocant_testing::ScriptedModel;
+//!
+//! # futures::executor::block_on(async {
+//! let no_keys = Guardrail::new(|message| async move {
+//!     if message.text().contains("sk-") {
+//!         return Err(Refusal::new("Please do not send keys."));
+//!     }
+//!     Ok(message)
+//! });
+//! let model = ScriptedModel::new([Reply::text("Hello.")]);
+//! let agent = Agent::builder("support", model).guardrail(no_keys).build()?;
+//! let runtime = Runtime::builder().agent(agent).build()?;
+//!
+//! let error = runtime.invoke(Invocation::new("support", "My key is sk-123.")).await.unwrap_err();
+//! assert_eq!(error.kind(), InvokeErrorKind::Refused);
+//! assert!(error.conversation().messages().is_empty());
+//! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
+//! ```
+//!
+//! To check what the model writes, use a [middleware](crate::middleware). To check its tool calls,
+//! use a [`Hook`](crate::Hook).
 
 use std::fmt;
 use std::sync::Arc;

@@ -20,6 +20,22 @@
 //! assert_eq!(output.conversation().messages()[2].text(), "alice");
 //! # Ok(()) }
 //! ```
+//!
+//! # Where things are
+//!
+//! The types that most programs need are at the root. The modules have the rest.
+//!
+//! | To | See |
+//! |---|---|
+//! | define an agent and call it | [`Agent`], [`Runtime`], [`Invocation`] |
+//! | steer or cancel a call, or read its context | [`InvokeControl`], [`InvokeContext`] |
+//! | give the model things to call | [`tool`], [`Skill`] |
+//! | check input, or ask a person before a tool runs | [`guardrail`], [`Hook`], [`Answer`] |
+//! | set how a model answers, or implement one | [`model`] |
+//! | trim, limit or rewrite requests | [`middleware`] |
+//! | read a conversation, or keep it | [`message`], [`store`] |
+//! | count and limit spending | [`Metrics`], [`Budget`], [`cost`] |
+//! | run on an executor, or from a workflow engine | [`executor`], [`engine`] |
 
 // Imports run down this list and never up it.
 pub mod cost;

@@ -1,5 +1,9 @@
-//! Files for Invocant's calls: a [`Workspace`] with its [`tools`] and [`search_tools`], and
-//! [`load_skills`].
+//! Files for Invocant's calls.
+//!
+//! An agent that works with files must not reach every file that your process can. A [`Workspace`] is
+//! one directory that the file tools cannot leave, and each call can have its own. [`tools`] lets the
+//! model read, write, edit and list the files there, and [`search_tools`] lets it search them.
+//! [`load_skills`] reads skills from folders that have a `SKILL.md`.
 //!
 //! ```
 //! use invocant_core::{Agent, Invocation, Reply, Runtime};

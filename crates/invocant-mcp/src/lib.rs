@@ -1,5 +1,9 @@
 //! The tools of a Model Context Protocol server, as ordinary Invocant tools.
 //!
+//! Many services already offer their tools through an MCP server, so you need not write them again.
+//! Connect to the server and give its toolset to an agent. Hooks and middleware then apply to those
+//! tools as they do to your own.
+//!
 //! ```no_run
 //! use std::process::Command;
 //!

@@ -1,5 +1,9 @@
 //! Keeps Invocant's conversations and memories in PostgreSQL, for many replicas, on any executor.
 //!
+//! Behind a load balancer, a user's next message may reach any replica. With a [`PostgresStore`] each
+//! replica can continue any session, and only one call at a time holds it. If a replica dies, its
+//! sessions become free when its lease runs out.
+//!
 //! ```no_run
 //! use invocant_core::Runtime;
 //! use invocant_postgres::PostgresStore;

@@ -1,5 +1,8 @@
 //! Runs Invocant's calls on smol's global executor, or on your own `async_executor::Executor`.
 //!
+//! Invocant's core has no executor, so by itself it cannot run a call in the background or spawn a
+//! task. Give the runtime a [`SmolExecutor`], and it uses smol's tasks, timers and blocking pool.
+//!
 //! ```
 //! use invocant_core::Runtime;
 //! use invocant_smol::SmolExecutor;

@@ -1,5 +1,9 @@
 //! Keeps Invocant's conversations and memories in a SQLite file, on any executor.
 //!
+//! Conversations should survive a restart, but a program on one machine should not need a database
+//! server for that. A [`SqliteStore`] keeps them in a file, which the processes of that machine can
+//! share. For several machines, use `invocant-postgres`.
+//!
 //! ```no_run
 //! use invocant_core::Runtime;
 //! use invocant_sqlite::SqliteStore;

@@ -1,5 +1,8 @@
 //! Runs Invocant's calls on tokio, multi-thread or current-thread.
 //!
+//! Invocant's core has no executor, so by itself it cannot run a call in the background or spawn a
+//! task. Give the runtime a [`TokioExecutor`], and it uses tokio's tasks, timers and blocking pool.
+//!
 //! ```
 //! use invocant_core::Runtime;
 //! use invocant_tokio::TokioExecutor;

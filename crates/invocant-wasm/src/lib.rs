@@ -1,5 +1,6 @@
 //! Runs Invocant's calls on `wasm32-unknown-unknown`, in a browser, Cloudflare's workerd or Node.
 //!
+//! That target has no threads, clock or sockets of its own, so a call needs its JavaScript host.
 //! [`WasmExecutor`] takes tasks and timers from the host's event loop. [`fetch`] sends a request by
 //! the host's `fetch`; the crate `invocant` offers it to the providers as `FetchTransport`.
 //!

@@ -35,6 +35,22 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
 //! ```
 //!
+//! # Where things are
+//!
+//! The types that most programs need are at the root. The modules have the rest.
+//!
+//! | To | See |
+//! |---|---|
+//! | define an agent and call it | [`Agent`], [`Runtime`], [`Invocation`] |
+//! | steer or cancel a call, or read its context | [`InvokeControl`], [`InvokeContext`] |
+//! | give the model things to call | [`tool`], [`Skill`] |
+//! | check input, or ask a person before a tool runs | [`guardrail`], [`Hook`], [`Answer`] |
+//! | connect to a model, and set how it answers | `providers`, [`model`] |
+//! | trim, limit or rewrite requests | [`middleware`] |
+//! | read a conversation, or keep it | [`message`], [`store`] |
+//! | count and limit spending | [`Metrics`], [`Budget`], [`cost`] |
+//! | run on an executor, or from a workflow engine | [`executor`], [`engine`] |
+//!
 //! # Features
 //!
 //! None is on by default. Libraries can depend on `invocant-core` alone.
@@ -59,6 +75,21 @@
 pub use invocant_core::*;
 
 /// The executor trait, its adapters, and the clock that the current call runs on.
+///
+/// A program may run on tokio, on smol, in a browser or on no async runtime at all. To work on each,
+/// Invocant takes its tasks and timers from an [`Executor`] that you give to the runtime. The features
+/// `tokio`, `smol` and `wasm` each add one. Your own tools stay just as portable if they wait with
+/// [`sleep`](executor::sleep), which follows the executor of the current call.
+///
+/// ```
+/// # #[cfg(feature = "smol")] {
+/// use invocant::Runtime;
+/// use invocant::executor::SmolExecutor;
+///
+/// let runtime = Runtime::builder().executor(SmolExecutor::global()).build()?;
+/// # }
+/// # Ok::<_, invocant::BuildError>(())
+/// ```
 pub mod executor {
     pub use invocant_core::executor::*;
     #[cfg(feature = "smol")]
@@ -70,6 +101,28 @@ pub mod executor {
 }
 
 /// History and memory, kept by session.
+///
+/// A model remembers nothing between requests. Give the runtime a [`HistoryStore`](store::HistoryStore),
+/// and calls with the same session id continue one conversation. A
+/// [`MemoryStore`](store::MemoryStore) keeps facts that the model chooses to remember.
+///
+/// Each store here is both. [`InMemoryStore`](store::InMemoryStore) lasts as long as the process. The
+/// feature `sqlite` adds a store for one machine, and `postgres` adds one for many replicas.
+///
+/// ```
+/// use invocant::store::InMemoryStore;
+/// use invocant::{Agent, Invocation, Model, Runtime};
+///
+/// async fn chat(model: impl Model) -> Result<(), Box<dyn std::error::Error>> {
+///     let agent = Agent::builder("support", model).build()?;
+///     let runtime = Runtime::builder().agent(agent).history(InMemoryStore::new()).build()?;
+///
+///     runtime.invoke(Invocation::new("support", "I am Ada.").session_id("ada")).await?;
+///     let output = runtime.invoke(Invocation::new("support", "Who am I?").session_id("ada")).await?;
+///     println!("{}", output.text());
+///     Ok(())
+/// }
+/// ```
 pub mod store {
     pub use invocant_core::store::*;
     #[cfg(feature = "postgres")]
@@ -90,8 +143,20 @@ pub use invocant_ui as ui;
 
 /// Models that speak the providers' protocols, and the transports that carry them.
 ///
-/// A model is a protocol over a [`Transport`](providers::Transport). You name both: nothing is
-/// guessed from features.
+/// To reach a provider, a model needs that provider's protocol and an HTTP client that works on your
+/// executor, which is its [`Transport`](providers::Transport). You name both. Neither is guessed from
+/// features, because another crate in your program can turn a feature on.
+///
+/// ```no_run
+/// # #[cfg(all(feature = "smol", feature = "openai"))]
+/// # fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// use invocant::Agent;
+/// use invocant::providers::{self, SmolTransport};
+///
+/// let model = providers::model(SmolTransport::new()?, "openai/gpt-6.2-sol")?;
+/// let agent = Agent::builder("support", model).build()?;
+/// # Ok(()) }
+/// ```
 #[cfg(any(feature = "openai", feature = "anthropic", feature = "gemini", feature = "bedrock"))]
 pub mod providers {
     pub use invocant_providers::*;

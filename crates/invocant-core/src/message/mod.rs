@@ -1,4 +1,27 @@
-//! What is said in a conversation. The serde form of these types is a stored format.
+//! What is said in a conversation.
+//!
+//! Each provider has its own format for messages. These types belong to none of them, so you can
+//! store a conversation and continue it with another model. A [`Message`] is one of three things:
+//!
+//! - The user's [`Content`], which is text with any [`Image`], [`Document`] or [`Audio`].
+//! - The model's [`Reply`], which may have a [`ToolCall`] or several.
+//! - A [`ToolResult`], which answers one of those calls.
+//!
+//! ```
+//! use invocant_core::message::{Content, Image, Message, Reply, ToolCall, ToolResult};
+//!
+//! let photo = Image::from_url("https://example.com/parcel.jpg");
+//! let call = ToolCall::new("call_1", "lookup", r#"{"id":7}"#);
+//! let messages = [
+//!     Message::user(Content::from("Is this order 7?").with_image(photo)),
+//!     Message::from(Reply::text("Let me look.").with_tool_call(call.clone())),
+//!     Message::from(ToolResult::new(&call, "order 7 has shipped")),
+//! ];
+//! assert_eq!(messages[1].tool_calls()[0].name(), "lookup");
+//! assert_eq!(messages[2].text(), "order 7 has shipped");
+//! ```
+//!
+//! Stores keep these types in their serde form, so every later release can read that form.
 
 mod attachment;
 mod citation;

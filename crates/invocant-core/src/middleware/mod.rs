@@ -1,4 +1,38 @@
 //! Code around an agent's model requests and tool calls.
+//!
+//! Some needs are the same whichever model or tool is used: staying within the context window,
+//! surviving an outage, or hiding a secret. A [`Middleware`] meets such a need in one place. It is
+//! given each request or tool call together with the rest of the chain, a [`NextModel`] or a
+//! [`NextTool`], and decides what to pass on and what to return. You can write your own, or use these:
+//!
+//! | Middleware | Does |
+//! |---|---|
+//! | [`Window`] | sends only the newest part of a long conversation |
+//! | [`Summarize`] | sends a summary in place of the oldest part |
+//! | [`Fallback`] | asks another model when the agent's has failed |
+//! | [`ConcurrencyLimit`], [`RateLimit`] | makes requests wait, so that they stay within a limit |
+//! | [`RewriteText`] | changes what the model writes, even while it streams |
+//!
+//! ```
+//! use invocant_core::middleware::{Fallback, RewriteText};
+//! use invocant_core::{Agent, Invocation, ModelError, ModelErrorKind, Reply, Runtime};
+//! use invocant_testing::ScriptedModel;
+//!
+//! # futures::executor::block_on(async {
+//! let broken = ScriptedModel::new([ModelError::new(ModelErrorKind::Quota, "no credit is left")]);
+//! let spare = ScriptedModel::new([Reply::text("The password is hunter2.")]);
+//!
+//! // The first middleware is outermost, so it also rewrites the fallback's reply.
+//! let agent = Agent::builder("support", broken)
+//!     .middleware(RewriteText::new(|text| text.replace("hunter2", "***")))
+//!     .middleware(Fallback::new(spare))
+//!     .build()?;
+//! let runtime = Runtime::builder().agent(agent).build()?;
+//!
+//! let output = runtime.invoke(Invocation::new("support", "What is the password?")).await?;
+//! assert_eq!(output.text(), "The password is ***.");
+//! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
+//! ```
 
 mod attempt;
 mod compaction;

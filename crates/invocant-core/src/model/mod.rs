@@ -1,4 +1,32 @@
 //! What the loop asks of a model.
+//!
+//! Each provider has its own protocol, and an agent should not depend on which one serves it. So the
+//! loop knows only the [`Model`] trait, which takes a [`ModelRequest`] and gives a [`Reply`].
+//! `invocant-providers` implements it for the common protocols, and you can implement it for another.
+//!
+//! A request also says how the model is to answer, in the same terms for every provider.
+//! [`ModelSettings`] has the temperature, the token limit and the like. [`ToolChoice`] says whether
+//! the model must call a tool. A [`ProviderTool`], such as a web search, is one that the provider runs.
+//!
+//! ```
+//! use invocant_core::model::ModelSettings;
+//! use invocant_core::{Agent, Invocation, Reply, Runtime};
+//! use invocant_testing::ScriptedModel;
+//!
+//! # futures::executor::block_on(async {
+//! let model = ScriptedModel::new([Reply::text("Hello.")]).recording();
+//! let brief = ModelSettings::new().with_max_output_tokens(200);
+//! let agent = Agent::builder("support", model.clone()).settings(brief).build()?;
+//! let runtime = Runtime::builder().agent(agent).build()?;
+//!
+//! // A call's own settings are merged with its agent's.
+//! let exact = ModelSettings::new().with_temperature(0.0);
+//! runtime.invoke(Invocation::new("support", "Hi.").settings(exact)).await?;
+//!
+//! let sent = model.requests()[0].settings().clone();
+//! assert_eq!((sent.max_output_tokens(), sent.temperature()), (Some(200), Some(0.0)));
+//! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
+//! ```
 
 pub(crate) mod estimate;
 mod history;

@@ -10,8 +10,8 @@
 //!
 //! An application uses the same store to [find](HistoryStore::find) sessions, to
 //! [show](HistoryStore::read_messages) them, and to [rewind](HistoryStore::rewind),
-//! [fork](HistoryStore::fork) or [delete](HistoryStore::delete) them. A [`MemoryStore`] is apart
-//! from all that: it keeps short texts that a model saves and finds with the [`memory_tools`].
+//! [fork](HistoryStore::fork) or [delete](HistoryStore::delete) them. A [`MemoryStore`] is
+//! separate: it keeps short texts that a model saves and finds with the [`memory_tools`].
 //!
 //! ```
 //! use invocant_core::store::{FindSessions, HistoryStore, InMemoryStore};

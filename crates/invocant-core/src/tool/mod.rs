@@ -1,4 +1,33 @@
 //! Tools: what a model can call.
+//!
+//! A model can only write. To let it look something up or act, give its agent a [`Tool`], which is an
+//! async function with a name and a description. The model is shown the JSON Schema of the function's
+//! argument. When it calls the tool, the loop parses the arguments, runs the function and sends the
+//! result back. If the arguments are wrong or the function fails, the model is told and can try again.
+//!
+//! ```
+//! use invocant_core::{Agent, Invocation, Reply, Runtime, Tool, ToolError};
+//! use invocant_testing::ScriptedModel;
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Order { id: u32 }
+//!
+//! # futures::executor::block_on(async {
+//! let lookup = Tool::new("lookup", "Look up an order", |order: Order| async move {
+//!     Ok::<_, ToolError>(format!("order {} has shipped", order.id))
+//! });
+//! let script = [Reply::tool_call("lookup", r#"{"id":7}"#), Reply::text("On its way.")];
+//! let agent = Agent::builder("support", ScriptedModel::new(script)).tool(lookup).build()?;
+//! let runtime = Runtime::builder().agent(agent).build()?;
+//!
+//! let output = runtime.invoke(Invocation::new("support", "Where is order 7?")).await?;
+//! assert_eq!(output.conversation().messages()[2].text(), "order 7 has shipped");
+//! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
+//! ```
+//!
+//! A tool can return text, [`Json`] or anything else that is [`IntoToolOutput`]. A [`Toolset`] holds
+//! tools that change while agents use them. A [`Validator`] checks the parts of a schema that a Rust
+//! type cannot express, such as a minimum.
 
 mod arguments;
 mod function;
