@@ -73,7 +73,8 @@ impl Listener {
         }
     }
 
-    /// Takes `last`, and nothing after it, not even from a child on another thread.
+    /// Delivers `last` as the final event. Later events are dropped, even those that a child sends
+    /// from another thread.
     pub(crate) fn close(&self, last: Option<Event>) {
         let for_callback =
             self.on_event.as_ref().and_then(|callback| Some((callback, last.clone()?)));

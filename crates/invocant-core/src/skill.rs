@@ -127,7 +127,7 @@ impl Skill {
         self.0.reader.as_ref()
     }
 
-    /// The overlay, and how to get at the files.
+    /// The text that the model reads for this skill: its overlay, and how to reach its files.
     pub(crate) fn instructions(&self) -> String {
         let mut text = self.overlay().to_owned();
         if let Some(directory) = self.directory() {

@@ -140,7 +140,8 @@ impl fmt::Debug for Job {
 /// A closure for an [`Executor`] to run where it may block.
 #[must_use = "a job does nothing until an executor runs it"]
 pub struct BlockingJob(
-    /// It is given whether it has a thread, and runs only if so.
+    /// Called with `Ok` to run the job, or with the error that kept a thread from starting, which
+    /// it reports without running the job.
     pub(crate) Box<dyn FnOnce(io::Result<()>) + Send>,
 );
 

@@ -13,7 +13,7 @@ use crate::message::{Content, Message, Reply, ToolCall, Usage};
 use crate::metrics::Metrics;
 use crate::model::{Model, ModelRequest, ReasoningEffort};
 
-/// `Span::current`, which is dear, only if a subscriber could have one.
+/// The current span. Looking it up is costly, so that is skipped when tracing is off.
 pub(crate) fn current_span() -> Span {
     if LevelFilter::current() == LevelFilter::OFF { Span::none() } else { Span::current() }
 }
@@ -177,7 +177,7 @@ pub(crate) fn record_tool(
     }
 }
 
-/// OpenTelemetry has no unsigned attribute, and would get a string.
+/// OpenTelemetry has no unsigned attributes, so a `u64` would be exported as a string.
 fn signed(count: u64) -> i64 {
     count.try_into().unwrap_or(i64::MAX)
 }

@@ -70,7 +70,8 @@ impl Group {
 pub(crate) struct Process {
     child: Child,
     group: Group,
-    /// Keeps its output open once nobody reads it, or a last write would break its shutdown.
+    /// Keeps the child's stdout open after we stop reading it. Otherwise a last write would hit a
+    /// closed pipe, and could kill the child before it has shut down.
     #[cfg(unix)]
     _output: Option<std::os::fd::OwnedFd>,
 }

@@ -163,7 +163,8 @@ async fn handshake(
             handler.serve_with_lifecycle(transport, lifecycle).await
         }
         Target::Stdio(command) => {
-            // The earlier child goes first, since the two would share the link's group.
+            // Kill any earlier child before starting the new one. Both use `link.group`, so
+            // dropping the old one later would kill the new one.
             *process = None;
             let (started, pipes) = Process::start(command, &link.group).map_err(|error| {
                 let why =
@@ -201,7 +202,8 @@ async fn watch(process: Option<Process>, link: &Link) {
         let status = status.map(tracing::field::display);
         tracing::warn!(server = link.label, status, "the MCP server has stopped");
     }
-    // Its last answers are still to be read. The pipe then ends, unless a stray process holds it.
+    // The server's last answers may still be in the pipe, so wait for the pipe to end. The wait is
+    // limited, because a process that the server left behind can hold the pipe open.
     drop(timeout(GRACE, link.stopping.cancelled()).await);
     link.stopping.cancel();
 }

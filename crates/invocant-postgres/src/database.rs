@@ -197,7 +197,8 @@ impl Database {
                 }
                 // The pool has no time limits or hooks of its own, and is never closed.
                 Ok(Err(error)) => return Err(stopped(error)),
-                // Otherwise a backlog would cost a sound connection for each late operation.
+                // Do not start a statement that is already late. It would time out at once, and a
+                // healthy connection would be thrown away for each operation in a backlog.
                 Ok(Ok(_)) if Instant::now() >= deadline => {
                     return Err(self.late("had no free connection"));
                 }
@@ -208,7 +209,8 @@ impl Database {
                         Ok(Ok(value)) => return Ok(value),
                         Ok(Err(error)) if is_undone(&error) => (error, false),
                         Ok(Err(error)) => {
-                            // After a failover it may lead to a server that is now read-only.
+                            // Take the connection out of the pool, because after a failover its
+                            // server may be read-only.
                             drop(Arc::into_inner(client).map(Object::take));
                             (error, true)
                         }

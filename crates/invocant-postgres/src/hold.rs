@@ -50,7 +50,7 @@ enum News {
     Taken(Result),
 }
 
-/// It carries two pieces of news at most.
+/// The channel to the caller. It can be unbounded, because at most two messages are ever sent.
 type Caller = mpsc::UnboundedSender<News>;
 
 impl Holder {
@@ -89,7 +89,8 @@ impl Holder {
         if has_queued {
             lease.leave_queue().await;
         }
-        // After an error too: the session may have been taken, and only the answer lost.
+        // Free the session even after an error, because the server may have granted it and only its
+        // reply was lost.
         lease.free(&self.frees).await;
         drop((front, release));
     }

@@ -101,7 +101,8 @@ macro_rules! free {
 const FREE: &str = free!("");
 const FREE_TOGETHER: &str = free!("SKIP LOCKED");
 
-/// A row that is locked is being appended to, which renews it, or is being freed.
+/// Renews this store's leases. It can skip a locked row, because that row is either being freed or
+/// being appended to, and an append renews the lease itself.
 const RENEW: &str = "
     WITH waiters AS (
         UPDATE SCHEMA.invocant_waiters
@@ -233,12 +234,12 @@ impl Lease {
         Ok(if is_taken { Turn::Now } else { Turn::NotYet })
     }
 
-    /// If this fails, the lease runs out.
+    /// A failure is ignored, because the lease then expires by itself.
     pub(crate) async fn leave_queue(&self) {
         drop(self.run(LEAVE).await);
     }
 
-    /// If this fails, the lease runs out.
+    /// A failure is ignored, because the lease then expires by itself.
     pub(crate) async fn free(self: Arc<Self>, frees: &Shared<Self>) {
         let (leases, deadline) = (&self.leases, self.leases.database.deadline());
         if matches!(

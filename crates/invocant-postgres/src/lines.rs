@@ -37,7 +37,7 @@ impl Lines {
 impl Drop for InLine {
     fn drop(&mut self) {
         let mut lines = self.lines.lock();
-        // The map's and this one.
+        // If only the map and this guard refer to the line, no other call is in it.
         if Arc::strong_count(&self.line) == 2 {
             lines.remove(&self.session);
         }

@@ -25,7 +25,8 @@ pub(crate) fn entry(row: &Row) -> Result<Option<(u64, Entry)>> {
     Ok(Some((position, Entry::decode(position, format.into(), json.as_bytes())?)))
 }
 
-/// A rewind frees positions for later entries, but never an id.
+/// Positions are used again after a rewind, but ids must never be. So an id also includes the
+/// number of rewinds that came before its message.
 pub(crate) fn message_id(position: u64, rewinds: i64) -> u64 {
     rewinds.cast_unsigned() << 32 | position
 }

@@ -60,11 +60,13 @@ impl<T: Send + Sync + 'static> Shared<T> {
         Self(sender)
     }
 
-    /// It fails if the statement did, and no time is left to try alone.
+    /// Runs `operation` in a statement that it shares with others. It returns an error only if that
+    /// statement failed and there is no time left to retry the operation by itself.
     pub(crate) async fn send(&self, operation: Arc<T>, deadline: Instant) -> Result<Outcome> {
         let (answer, outcome) = oneshot::channel();
         drop(self.0.send(Waiting { operation, deadline, answer }));
-        // Those ahead have earlier deadlines, so this wait needs no timer.
+        // This wait needs no timer, because the operations ahead in the queue have earlier
+        // deadlines and so end first.
         outcome.await.unwrap_or(Ok(Outcome::Unknown))
     }
 }

@@ -69,7 +69,8 @@ impl Database {
         connection.busy_timeout(timeout)?;
         let queues = Queues::open(&connection, lock_files.clone(), lease)?;
         connection.busy_timeout(Duration::ZERO)?;
-        // No two stores may give out the same number.
+        // Ticket numbers start at a random value, so that two stores on one file do not give out
+        // the same number.
         let last_ticket = connection.query_row("SELECT random()", [], |row| row.get(0))?;
         let (writes, jobs) = crossbeam_channel::unbounded();
         let (reads, read_jobs) = crossbeam_channel::unbounded::<Read>();

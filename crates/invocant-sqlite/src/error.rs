@@ -76,7 +76,8 @@ impl Error {
             Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => {
                 (Unavailable, ": check that its folder exists, and that both can be written to")
             }
-            // With no code, a column held something that this crate never writes.
+            // An error without an SQLite code means that a column held a value which this crate
+            // never writes.
             Some(ErrorCode::DatabaseCorrupt) | None => (Damaged, ": restore it from a backup"),
             Some(_) => (Unavailable, ""),
         };

@@ -71,7 +71,8 @@ fn attempt(path: &Path) -> Result<Connection> {
     }
     let mut connection =
         connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
-    // Closing a file that is refused must not move its log into it.
+    // Closing a connection normally copies the write-ahead log into the database. That is turned
+    // off while the format is checked, so that a file which is refused stays unchanged.
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has("-wal"))?;
     let found = version(&connection)?;
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;

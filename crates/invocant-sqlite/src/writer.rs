@@ -21,7 +21,8 @@ const LOCK_PAUSE: Duration = Duration::from_millis(1);
 /// Whether a write must be on the disk before it is confirmed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Durability {
-    /// For tickets: no holder outlives a power cut.
+    /// Not synced. This is enough for tickets, because a power cut also ends the calls that own
+    /// them.
     Volatile,
     Synced,
 }

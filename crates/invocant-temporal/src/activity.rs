@@ -111,7 +111,8 @@ impl Turns {
 
         if let Err(error) = &result {
             if error.kind() == InvokeErrorKind::Cancelled && cancellation.is_cancelled() {
-                // To Temporal this is a failure to retry, unless the workflow asked for it.
+                // Temporal retries a cancelled activity, unless the workflow itself asked to cancel
+                // it.
                 return Err(ActivityError::cancelled());
             }
             if self.may_pass(error, input) {
@@ -164,7 +165,8 @@ impl Turns {
         }
     }
 
-    /// Only the workflow knows that a failure was the last, so its closing turn tells the sink.
+    /// Sends the sink the `end` event of a call that did not complete. A failed turn cannot do so,
+    /// because only the workflow knows whether that turn will be retried.
     fn announce_end(&self, input: &TurnInput, id: Option<CallId>) {
         if let Some(outcome) = &input.stop {
             let (status, error) = (outcome.status(), outcome.error());

@@ -126,7 +126,8 @@ impl State {
         self.pending.is_empty() && self.answers.is_empty()
     }
 
-    /// A turn gets one answer, so that a refusal is about that one.
+    /// The input of the next turn. It has at most one answer, so that if the turn refuses it, the
+    /// workflow knows which answer was refused.
     pub(crate) fn next_turn(&self) -> TurnInput {
         TurnInput {
             call: self.call.clone(),
@@ -147,7 +148,8 @@ impl State {
         self.is_suspended = matches!(output.then, Then::Wait);
         let has_new_steering = self.progress.steering.len() > given.steering;
         let (receipt, outcome) = match output.then {
-            // What a failed turn says of the steering may not have been saved. The last will know.
+            // A failed turn may not have saved the steering messages that it took, so its count is
+            // ignored. The closing turn reads the true count from the log.
             Then::End(outcome) if outcome.status() != InvokeStatus::Completed => {
                 output.left_over.retain(|message| !self.progress.steering.contains(message));
                 self.advance(None, output.left_over);

@@ -69,7 +69,8 @@ async fn timers_follow_the_clock(executor: &Shared) -> bool {
     executor.sleep(Duration::ZERO).await;
     executor.sleep(SHORT * 2).await;
     let has_waited = executor.now() >= start + SHORT * 2;
-    // Had it begun only at its first poll, it would end after this one.
+    // A timer must start when it is made. If `earlier` started only now, at its first poll, the
+    // shorter timer would finish first.
     let has_begun = matches!(select(earlier, executor.sleep(SHORT / 2)).await, Either::Left(_));
     has_waited && has_begun
 }

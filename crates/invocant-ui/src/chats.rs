@@ -140,7 +140,8 @@ impl Chats {
                 }
             };
         let response = self.reader(request, &registration.run.feed, entry, None);
-        // A client's "stop" only closes its connection, so a new message is the first sure sign of it.
+        // A client's "stop" button only closes its connection, which looks the same as a network
+        // failure. So a call that nobody reads is cancelled only when a new message arrives.
         let is_superseded =
             |run: &&Arc<Run>| cut.is_some() || (entry == Entry::Start && run.is_unread());
         others.iter().filter(is_superseded).for_each(|run| run.control.cancel());

@@ -86,7 +86,7 @@ type Emit<'e> = dyn FnMut(Change<'_>) + 'e;
 impl Cursor {
     /// For a client that has nothing of the turn.
     pub(crate) fn at_start(view: &View) -> Self {
-        // A notice from before a step that has come since is no longer true.
+        // Once the turn has a step, earlier notices may be out of date, so a new reader skips them.
         let notices = if view.turn.items.is_empty() { 0 } else { view.notice_count() };
         Self { notices, ..Self::default() }
     }
@@ -110,7 +110,8 @@ impl Cursor {
     /// Writes all that the reader lacks.
     pub(crate) fn advance(&mut self, view: &View, encoder: &mut dyn Encoder, out: &mut Frames) {
         let notices = view.notices.iter().filter(|(number, _)| *number >= self.notices);
-        // A notice comes before what followed it, unless it is about how the turn ended.
+        // While the turn runs, notices are sent before the changes that followed them. Once it has
+        // ended they are sent last, because they then say how it ended.
         let (mut notices, is_last) = (Vec::from_iter(notices), view.end.is_some());
         self.notices = view.notice_count();
         if !is_last {

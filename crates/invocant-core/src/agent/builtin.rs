@@ -26,7 +26,7 @@ pub(crate) fn handoff(index: usize, id: &str, description: &str) -> Tool {
         .with_effect(Effect::Handoff(index))
 }
 
-/// What the arguments of both tools for skills have.
+/// The argument that names a skill, which both of the tools for skills take.
 #[derive(Deserialize)]
 pub(crate) struct SkillId {
     pub(crate) id: String,

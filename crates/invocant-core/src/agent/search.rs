@@ -85,7 +85,7 @@ fn search(tools: &[Tool], query: &str) -> String {
             2 * usize::from(name.contains(word)) + usize::from(description.contains(word))
         });
         let hits = Vec::from_iter(hits);
-        // A word that most tools have says little.
+        // A word that most tools have does not tell them apart, so rare words count for more.
         let weight = tools.len() / hits.iter().filter(|hit| **hit > 0).count().max(1);
         let weight = 1 + weight.max(1).ilog2() as usize;
         scores.iter_mut().zip(hits).for_each(|(score, hit)| *score += hit * weight);

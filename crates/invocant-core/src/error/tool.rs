@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::BoxError;
 
-/// An error can name itself as its cause.
+/// An error can give itself as its own source, so following the sources needs a limit.
 const MAX_CAUSES: usize = 32;
 
 /// Why a tool or a hook failed. Any error converts to it by `?`, so it is not an `Error` itself.

@@ -37,7 +37,7 @@ impl fmt::Display for Lost {
 /// The inner error is the message of a panic.
 type Outcome<O> = Result<Result<O, String>, Lost>;
 
-/// Has the scope drop a function or a run, when nothing else needs it.
+/// A guard for a function or a run in the scope. Dropping it tells the scope to drop that too.
 struct Claim {
     mailbox: Arc<Mailbox>,
     id: Id,

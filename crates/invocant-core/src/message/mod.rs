@@ -96,7 +96,8 @@ impl Message {
         matches!(self, Self::User { is_note: true, .. })
     }
 
-    /// Whether a reader of format 1 would drop a part of it unawares.
+    /// Whether the message has a part that format 1 lacks. An older release would silently drop
+    /// that part, so the message has to be stored as format 2.
     pub(crate) fn needs_format_2(&self) -> bool {
         self.is_note()
             || self.content().has_attachments()

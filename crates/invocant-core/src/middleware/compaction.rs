@@ -90,7 +90,8 @@ impl<'a> Compaction<'a> {
             }
             None => (estimated, 1.0),
         };
-        // A prompt that takes most of the room must not cause a cut at every turn.
+        // The messages get at least a quarter of the room. Otherwise a large system prompt would
+        // leave so little that every turn needed another cut.
         let for_messages = |tokens: usize| {
             let tokens = (tokens as f64 / ratio) as usize;
             tokens.saturating_sub(fixed).max(tokens / 4)
@@ -123,7 +124,7 @@ impl<'a> Compaction<'a> {
     pub(super) fn drop_old_output(&mut self, target: usize, only_if_enough: bool) -> bool {
         let shown = self.cut.project(self.rest);
         let mut total = tokens(&shown);
-        // The model has not seen the results after its last reply.
+        // The model has not yet read the results that follow its last reply, so they must stay.
         let seen = shown.iter().rposition(|message| message.as_reply().is_some()).unwrap_or(0);
         let mut dropped = Vec::new();
         for (index, back) in results(&shown).into_iter().rev() {
@@ -143,11 +144,13 @@ impl<'a> Compaction<'a> {
     pub(super) fn edge(&self, target: usize) -> usize {
         let shown = self.cut.project(self.rest);
         let kept = &shown[self.cut.head_len()..];
-        // What the model has yet to answer stays, with any note or request of the loop's after it.
+        // The newest user message or reply is never dropped, nor is anything after it, because the
+        // model has yet to respond to that part.
         let newest =
             kept.iter().rposition(|message| is_from_user(message) || message.as_reply().is_some());
         let size = |message: &Message| tokens(std::slice::from_ref(message));
-        // What stays in place of the dropped steps takes room too, or the next turn would cut again.
+        // The summary and the user's question are still sent after a cut, so they count against the
+        // target. Otherwise the cut would be too small, and the next turn would cut again.
         let question =
             kept.iter().rposition(is_from_user).filter(|at| *at < edge(kept, target, size));
         let stays =
@@ -184,7 +187,8 @@ impl<'a> Compaction<'a> {
         let next_question = kept[edge..].iter().position(is_from_user);
         let is_old = next_question
             .is_some_and(|next| is_answered || kept[edge..edge + next].iter().any(is_answer));
-        // Only the message that nothing has followed stays whatever its size.
+        // The user's newest message is kept whatever its size. Earlier ones are kept only if they
+        // fit.
         let last = request.iter().rposition(is_from_user).filter(|_| next_question.is_none());
         let (mut room, mut index) = (target / 2, 0..);
         request.retain(|message| {

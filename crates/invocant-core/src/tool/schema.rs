@@ -16,7 +16,8 @@ pub(crate) fn of<T: JsonSchema>() -> Value {
 
 /// The schema of `T` as JSON text, with each object's properties as `T` declares them.
 pub(crate) fn text_of<T: DeserializeOwned + JsonSchema>(schema: &Value) -> String {
-    // What is written always has its optional fields, so this schema lists them as required.
+    // The list `required` keeps the order in which fields were declared. The schema for serializing
+    // lists the optional fields there too, so it serves as the guide to the order.
     let guide = &generate::<T>(SchemaSettings::draft2020_12().for_serialize());
     write(&InOrder { schema, guide, fields: order::fields_of::<T>() })
 }

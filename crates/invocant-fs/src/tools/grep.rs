@@ -66,7 +66,7 @@ fn search(grep: &Grep, root: &Root, path: &Path, caller: &Caller) -> Result<Stri
         match open_file(entry.dir, Path::new(entry.name)) {
             Ok((file, _)) => search.file(caller.watch(file), entry.path),
             Err(Fault::Io(error)) => Err(error),
-            // Something else has taken the file's place.
+            // The entry is no longer a regular file, so there is nothing to search.
             Err(_) => Ok(ControlFlow::Continue(())),
         }
     })?;
@@ -135,7 +135,7 @@ impl Search {
         };
         if lines.shown_up_to < u64::MAX {
             match self.searcher.search_reader(&self.matcher, file, &mut lines) {
-                // That is how the searcher reports a line that is over its limit.
+                // The searcher reports a line that is too long for its buffer as `Other`.
                 Err(error) if error.kind() == ErrorKind::Other => Err(ErrorKind::FileTooLarge)?,
                 searched => searched?,
             }

@@ -14,7 +14,7 @@ pub(super) const PAGE_PATHS: usize = 1000;
 pub(super) struct Page {
     text: String,
     room: usize,
-    /// The `after` that goes on from the last line.
+    /// The value of `after` with which the model can ask for the next page.
     last: String,
     has_more: bool,
 }
@@ -24,7 +24,8 @@ impl Page {
         Self { text: String::new(), room: lines, last: String::new(), has_more: false }
     }
 
-    /// Adds a line, or says to stop if the page is full. `place` is the `after` that follows it.
+    /// Adds a line, or says to stop if the page is full. `place` is the value of `after` that would
+    /// continue the listing after this line.
     pub(super) fn push(&mut self, line: &str, place: &str) -> ControlFlow<()> {
         self.has_more = self.room == 0 || self.text.len() > PAGE_BYTES;
         if self.has_more {

@@ -10,7 +10,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use crate::workspace::open_file;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
-/// The parser of patterns recurses, so their length is what limits its depth.
+/// The pattern parser is recursive, so this limit keeps a pattern from overflowing the stack.
 pub(crate) const MAX_PATTERN_BYTES: usize = 1024;
 
 /// One directory's rules.

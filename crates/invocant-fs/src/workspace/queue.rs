@@ -12,7 +12,7 @@ use super::fault::Fault;
 
 const MAX_WAITING: usize = 65_536;
 
-/// It must not panic, or its file would stay taken.
+/// Work on one file. It must not panic, or later jobs for that file would wait for ever.
 pub(super) type Job = Box<dyn FnOnce() + Send>;
 
 /// A file has an entry for as long as a job runs on it.

@@ -37,7 +37,8 @@ pub(super) fn replace(
     let name = format!(".invocant-{:016x}.tmp", RandomState::new().hash_one(file));
     let temporary = file.with_file_name(name);
     let mut options = OpenOptions::new();
-    // Whoever opened it before it had the old file's permissions could go on reading it.
+    // The temporary file is private until it gets the old file's permissions. Otherwise someone
+    // could open it in between, and go on to read contents that they may not see.
     #[cfg(unix)]
     if old.is_some() {
         cap_std::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -67,9 +68,10 @@ fn keep_access(new: &File, old: &Metadata) -> io::Result<()> {
 
     use cap_std::fs::{MetadataExt, Permissions, PermissionsExt};
 
-    // Only root may give a file away, and only a member may set the group.
+    // Only root may change a file's owner, and only a member of a group may give a file to that
+    // group. Either change can therefore fail, and the write goes on without it.
     drop(fchown(new, None, Some(old.gid())));
-    // The set-id bits go, as they do on a write in place.
+    // The setuid and setgid bits are cleared, as they would be by writing to the file itself.
     new.set_permissions(Permissions::from_mode(old.mode() & 0o777))?;
     drop(fchown(new, Some(old.uid()), None));
     Ok(())

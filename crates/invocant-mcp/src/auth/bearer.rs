@@ -35,14 +35,16 @@ pub(crate) struct Refusal {
     pub(crate) challenge: Option<String>,
     /// How often the same request was refused before.
     pub(crate) earlier: u32,
-    /// Whether a caller waits for the request. No other is worth asking a person to sign in.
+    /// Whether a caller waits for the request. A person is never asked to sign in for a request
+    /// that runs in the background.
     pub(crate) is_awaited: bool,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Token {
     pub(crate) value: Option<String>,
-    /// How many renewals came before, so that requests which were refused together share one.
+    /// How often the token has been renewed. Requests that were refused with the same token compare
+    /// this, so that only one of them renews it.
     renewals: u64,
     failure: Option<McpError>,
 }

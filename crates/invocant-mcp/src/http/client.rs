@@ -99,8 +99,8 @@ impl StreamableHttpClient for Client {
         let mut request = self.request(Method::GET, &uri, session.as_deref(), headers);
         match last_event_id {
             Some(id) => request = request.header("last-event-id", id),
-            // A standing stream brings only changes of the list, which no tenant's session follows.
-            // Without one, an idle tenant holds no socket.
+            // The long-lived stream only announces changes to the list of tools, which a tenant's
+            // session ignores. Not opening it means that an idle tenant holds no socket.
             None if self.link.tenant.is_some() => return Err(Error::ServerDoesNotSupportSse),
             None => {}
         }

@@ -12,7 +12,7 @@ pub(super) fn keep_readable(result: &mut Value, server: &str) {
         mend_block(block);
     }
     for tool in items(result, "tools").filter_map(Value::as_object_mut) {
-        // That is how some servers say that a tool has no arguments.
+        // Some servers leave out the schema of a tool that takes no arguments, or make it null.
         if tool.get("inputSchema").is_none_or(Value::is_null) {
             tool.insert("inputSchema".to_owned(), json!({"type": "object"}));
         }

@@ -25,7 +25,8 @@ pub(crate) fn set_metadata(
     Ok(())
 }
 
-/// A holder needs no notice: the log is now shorter than it expects, and only it can lengthen that.
+/// A call that holds the session need not be told. Its next append fails, because the log is now
+/// shorter than it expects and no other call can add to it.
 pub(crate) fn rewind(connection: &Connection, id: &str, before: u64) -> Result {
     let session = SessionRow::get(connection, id)?;
     let end = end_before(connection, session, before)?;

@@ -72,7 +72,8 @@ impl Search {
             self.status.map(SessionStatus::as_str),
             self.newer.0,
             self.newer.1,
-            // Only the lock files can tell which of the rows count.
+            // Whether a session is abandoned depends on the lock files, which SQL cannot see. So
+            // the limit is applied afterwards.
             if self.is_abandoned_only { i64::MAX } else { limit(self.limit) },
         ])?;
         let mut found = Vec::new();

@@ -19,7 +19,8 @@ pub(super) fn time(microseconds: i64) -> SystemTime {
     UNIX_EPOCH.checked_add(since_1970).unwrap_or(UNIX_EPOCH)
 }
 
-/// A rewind frees positions for later entries, but never an id.
+/// Positions are used again after a rewind, but ids must never be. So an id also includes the
+/// number of rewinds that came before its message.
 pub(super) fn message_id(position: i64, rewinds: i64) -> u64 {
     (rewinds << 32 | position).cast_unsigned()
 }

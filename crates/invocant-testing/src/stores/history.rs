@@ -21,7 +21,8 @@ async fn append(store: &dyn HistoryStore, id: &str, messages: &[Message]) -> Che
     Ok(())
 }
 
-/// Takes as long as several holds do, which stands in for a clock.
+/// Lets some time pass by holding another session `rounds` times. These checks have no clock, since
+/// they must run on any executor.
 async fn pass_time(store: &dyn HistoryStore, rounds: usize) -> Check {
     for _ in 0..rounds {
         append(store, "another", &[]).await?;

@@ -85,7 +85,7 @@ pub(super) async fn serves_waiters_in_order(store: &dyn HistoryStore) -> Check {
     }
     drop((waits.remove(4), waits.remove(0)));
     let order = Vec::from_iter(waits.iter().map(|(name, _)| user(name)));
-    // One that comes just as the session is freed must not overtake them.
+    // A call that arrives just as the session is freed must not overtake those that are waiting.
     drop(first);
     waits.push(("late".to_owned(), store.hold(session)));
     try_join_all(waits.into_iter().rev().map(async |(name, wait)| -> Check {

@@ -80,7 +80,7 @@ impl Encoder for Stream {
             End::Finished => out.push(json!({ "type": "finish", "finishReason": reason })),
             End::Stopped => {
                 out.push(json!({ "type": "abort" }));
-                // This keeps the client from sending anything by itself.
+                // This finish reason keeps the client from sending another request automatically.
                 out.push(json!({ "type": "finish", "finishReason": "interrupted" }));
             }
             End::Failed(error) => {

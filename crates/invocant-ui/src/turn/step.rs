@@ -107,7 +107,7 @@ impl Step {
             && extends(&whole.provider_tools, &self.provider_tools)
             && extends(&whole.tools, &self.tools);
         whole.revision = self.revision.wrapping_add(u32::from(!extends));
-        // A result that could not be saved is still true.
+        // Keep the tool results that `whole` lacks. They did happen, even if saving them failed.
         for (new, old) in whole.tools.iter_mut().zip(mem::take(&mut self.tools)) {
             if extends && !new.is_done() {
                 (new.state, new.progress) = (old.state, old.progress);

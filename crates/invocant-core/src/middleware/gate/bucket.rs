@@ -14,7 +14,7 @@ use crate::error::{ModelError, ModelErrorKind};
 use crate::sync::Mutex;
 
 const MINUTE: Duration = Duration::from_secs(60);
-/// Full buckets are not looked for while there are fewer than this.
+/// With fewer buckets than this, it is not worth searching for full ones to remove.
 const FEW_KEYS: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +34,7 @@ pub(in crate::middleware) struct Buckets {
 #[derive(Default)]
 struct Keys {
     buckets: HashMap<String, Bucket>,
-    /// How many were left when the full ones were last forgotten.
+    /// How many buckets remained after the full ones were last removed.
     kept: usize,
 }
 
@@ -140,7 +140,8 @@ impl Draw<'_> {
     fn update<T>(&self, change: impl FnOnce(&mut Bucket, Duration) -> T) -> T {
         let now = self.context.executor().now();
         let mut keys = self.buckets.keys.lock();
-        // A full bucket is the same as none. Looking each time their number doubles is linear.
+        // A full bucket behaves like a new one, so it can be removed. Searching only when the
+        // number of buckets has doubled keeps the average cost of an update constant.
         if keys.buckets.len() >= FEW_KEYS.max(2 * keys.kept) {
             keys.buckets.retain(|_, bucket| bucket.full_at > now || !bucket.awaited.is_zero());
             keys.kept = keys.buckets.len();

@@ -46,7 +46,8 @@ impl Hold {
             return Poll::Ready(Ok(()));
         }
         let old = queue.insert(self.ticket, Some(context.waker().clone()));
-        // Dropping a waker can drop its task, and with that another hold.
+        // Release the lock before dropping the old waker. That can drop its task and so another
+        // hold, whose destructor takes the same lock.
         drop((data, old));
         Poll::Pending
     }

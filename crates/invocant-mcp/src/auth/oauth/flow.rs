@@ -50,7 +50,8 @@ impl Source for Flow {
                 Some(refusal) => self.widen(&refusal).await?,
             };
             let Some(manager) = self.manager.as_ref().filter(|_| renewed) else { return Ok(None) };
-            // This refreshes a token that has run out, so it comes before the saving.
+            // Getting the token refreshes it if it has expired. Save afterwards, so that the
+            // refreshed token is the one that is stored.
             let token = manager.get_access_token().await.ok();
             self.save().await;
             Ok(token)
