@@ -8,8 +8,8 @@ use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
-use invocant::testing::ScriptedModel;
 use invocant::executor::LocalScope;
+use invocant::testing::ScriptedModel;
 use invocant::{Agent, Invocation, Reply, Runtime};
 
 #[derive(Default)]

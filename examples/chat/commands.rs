@@ -88,7 +88,8 @@ async fn sessions(store: &SqliteStore) -> Result<String, Error> {
     let found = store.find(FindSessions::new(PAGE).newest_first()).await?;
     let lines = found.iter().map(|session| {
         let minutes = session.updated_at().elapsed().unwrap_or_default().as_secs() / 60;
-        let (id, messages, status) = (session.id(), session.message_count(), session.status().as_str());
+        let (id, messages, status) =
+            (session.id(), session.message_count(), session.status().as_str());
         format!("{id}\t{messages} messages\t{status}\t{minutes} min ago")
     });
     Ok(if found.is_empty() {

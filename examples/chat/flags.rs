@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use invocant::model::{ModelSettings, ReasoningEffort};
 use invocant::Answer;
+use invocant::model::{ModelSettings, ReasoningEffort};
 use invocant_examples::ModelFlags;
 
 /// Talks to an agent. Keys come from OPENAI_API_KEY and ANTHROPIC_API_KEY.

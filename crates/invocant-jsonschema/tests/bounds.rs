@@ -3,6 +3,8 @@
 use std::future::ready;
 
 use futures::executor::block_on;
+use invocant_core::tool::Candidate;
+use invocant_core::tool::Validator;
 use invocant_core::*;
 use invocant_jsonschema::JsonSchemaValidator;
 use invocant_testing::ScriptedModel;

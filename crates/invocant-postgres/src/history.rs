@@ -61,7 +61,9 @@ impl HistoryStore for PostgresStore {
     }
 
     fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
-        Box::pin(async move { edit::delete(&self.database, delete.id_range()?, delete.scope_range()).await })
+        Box::pin(async move {
+            edit::delete(&self.database, delete.id_range()?, delete.scope_range()).await
+        })
     }
 }
 

@@ -87,7 +87,9 @@ impl HistoryStore for SqliteStore {
     fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
         Box::pin(async move {
             let (ids, scopes) = (delete.id_range()?, delete.scope_range());
-            self.database.write(move |connection| edit::delete_many(connection, &ids, &scopes)).await
+            self.database
+                .write(move |connection| edit::delete_many(connection, &ids, &scopes))
+                .await
         })
     }
 }

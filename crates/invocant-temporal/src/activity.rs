@@ -10,9 +10,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use invocant_core::store::{StoreError, StoreErrorKind};
 use invocant_core::engine::Turn;
-use invocant_core::{BoxFuture, CallId, CancellationToken, Event, EventKind, Invocation, InvokeError, InvokeErrorKind, InvokeOutput, InvokeStatus, ModelError, Runtime};
+use invocant_core::store::{StoreError, StoreErrorKind};
+use invocant_core::{
+    BoxFuture, CallId, CancellationToken, Event, EventKind, Invocation, InvokeError,
+    InvokeErrorKind, InvokeOutput, InvokeStatus, ModelError, Runtime,
+};
 use serde_json::{Value, json};
 use temporalio_macros::activities;
 use temporalio_sdk::ApplicationFailure;

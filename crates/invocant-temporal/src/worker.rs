@@ -42,9 +42,10 @@ impl Worker {
     /// Adds to the [`Invocation`] of each turn what cannot be stored: extensions, a context with
     /// hooks, a budget. `build` gets one that has the call's agent, session and message.
     ///
-    /// If it fails the turn is tried again, unless the error is that of [`Call::data`] or a
-    /// non-retryable [`ApplicationFailure`](temporalio_sdk::ApplicationFailure). The error's text
-    /// enters Temporal's history.
+    /// If it fails the turn is tried again, unless the error is a `serde_json::Error`, as that of
+    /// [`Call::data`] is, or a non-retryable
+    /// [`ApplicationFailure`](temporalio_sdk::ApplicationFailure). The error's text enters Temporal's
+    /// history.
     pub fn invocation<F>(
         mut self,
         build: impl Fn(Call, Invocation) -> F + Send + Sync + 'static,

@@ -116,7 +116,8 @@ impl Chats {
         let invocation = configure(Invocation::new(agent, message));
         let invocation =
             answers.into_iter().fold(invocation, |it, (id, answer)| it.answer(id, answer));
-        let invocation = invocation.session_id(session).client_message_id(&turn_id).partial_events(true);
+        let invocation =
+            invocation.session_id(session).client_message_id(&turn_id).partial_events(true);
         // The call does nothing until it is polled, but one that is refused says so at once. So all
         // that can refuse an edit is known before any history is taken back.
         let call = self.backend.runtime.invoke_stream(invocation);

@@ -2,8 +2,8 @@
 
 use std::mem;
 
-use invocant_core::message::Source;
 use invocant_core::Content;
+use invocant_core::message::Source;
 use serde_json::Value;
 
 use crate::body::Frames;

@@ -1,6 +1,5 @@
 //! HTTP by the host's `fetch`.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -35,7 +34,9 @@ extern "C" {
 /// browser does not say which. In a browser a redirect is an error too, since it cannot be read.
 pub fn fetch(
     request: Request<Bytes>,
-) -> impl Future<Output = Result<Response<impl Stream<Item = Result<Bytes, ModelError>> + Send>, ModelError>> + Send {
+) -> impl Future<
+    Output = Result<Response<impl Stream<Item = Result<Bytes, ModelError>> + Send>, ModelError>,
+> + Send {
     SendWrapper::new(async move {
         let uri = request.uri();
         let refused = |_| {

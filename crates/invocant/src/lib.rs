@@ -131,6 +131,31 @@ pub mod store {
     pub use invocant_sqlite::{SqliteStore, SqliteStoreBuilder};
 }
 
+/// Tools: what a model can call.
+///
+/// A model can only write. To let it look something up or act, give its agent a [`Tool`], which is an
+/// async function with a name and a description. The model is shown the JSON Schema of the function's
+/// argument. If its arguments are wrong or the function fails, it is told and can try again.
+///
+/// ```
+/// use invocant::{Tool, ToolError};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Order { id: u32 }
+///
+/// let lookup = Tool::new("lookup", "Look up an order", |order: Order| async move {
+///     Ok::<_, ToolError>(format!("order {} has shipped", order.id))
+/// });
+/// ```
+///
+/// A [`Validator`](tool::Validator) checks the parts of a schema that a Rust type cannot express, such
+/// as a minimum. The feature `jsonschema` adds one.
+pub mod tool {
+    pub use invocant_core::tool::*;
+    #[cfg(feature = "jsonschema")]
+    pub use invocant_jsonschema::JsonSchemaValidator;
+}
+
 #[cfg(feature = "fs")]
 #[doc(inline)]
 pub use invocant_fs as fs;

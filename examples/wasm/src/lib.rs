@@ -3,10 +3,12 @@
 
 use std::sync::Arc;
 
+use invocant::executor::LocalScope;
 use invocant::executor::WasmExecutor;
 use invocant::providers::{FetchTransport, OpenAiChat};
-use invocant::executor::LocalScope;
-use invocant::{Agent, Answer, Conversation, Invocation, InvokeContext, Pending, Runtime, ToolError};
+use invocant::{
+    Agent, Answer, Conversation, Invocation, InvokeContext, Pending, Runtime, ToolError,
+};
 use js_sys::{Function, JSON, Promise};
 use send_wrapper::SendWrapper;
 use wasm_bindgen::prelude::*;

@@ -97,8 +97,7 @@ impl OutputMode {
             _ => {}
         }
         if let Self::Structured(structured) = self {
-            structured.is_described =
-                is_unchanged && !model.supports_output_schema();
+            structured.is_described = is_unchanged && !model.supports_output_schema();
         }
     }
 

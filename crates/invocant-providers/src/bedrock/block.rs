@@ -1,7 +1,7 @@
 //! One block of a reply's content. A stream's deltas have the members that a whole block has.
 
-use invocant_core::message::{Citation, ProviderToolCall};
 use invocant_core::ToolCall;
+use invocant_core::message::{Citation, ProviderToolCall};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;

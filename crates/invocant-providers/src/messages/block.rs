@@ -1,7 +1,7 @@
 //! One block of a reply's content.
 
-use invocant_core::message::Citation;
 use invocant_core::ToolCall;
+use invocant_core::message::Citation;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

@@ -1,7 +1,7 @@
 //! One item of a response's output.
 
-use invocant_core::message::ProviderToolCall;
 use invocant_core::ToolCall;
+use invocant_core::message::ProviderToolCall;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

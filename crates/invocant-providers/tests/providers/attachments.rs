@@ -1,5 +1,6 @@
 //! Images, documents and audio reach the model, or become a line of text. None ruins a session.
 
+use invocant_core::message::{Audio, Document};
 use invocant_core::*;
 use serde_json::json;
 

@@ -1,5 +1,6 @@
 //! What a reply says of itself: its id, its model, its sources and the provider's own tools.
 
+use invocant_core::message::{Document, Source};
 use invocant_core::*;
 use serde_json::{Value, json};
 

@@ -13,7 +13,7 @@ use invocant_providers::*;
 
 use crate::support::rig::{Rig, on_both_transports};
 use crate::support::server::*;
-use crate::support::{Messages, streams};
+use crate::support::streams::{self, Sse};
 use crate::transports::{ask, connect, hello};
 
 on_both_transports![

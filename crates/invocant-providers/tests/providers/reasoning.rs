@@ -1,6 +1,7 @@
 //! Signed reasoning goes back only to the model, and after the prefix, that it is valid for.
 
 use futures::executor::block_on;
+use invocant_core::model::ProviderTool;
 use invocant_core::*;
 use serde_json::{Value, json};
 

@@ -1,6 +1,7 @@
 //! Each setting is sent in its protocol's words, or an event says that it is not.
 
 use invocant_core::model::ReasoningEffort::{High, Low, Max, Off};
+use invocant_core::model::{ModelSettings, ProviderTool};
 use invocant_core::*;
 use serde_json::{Value, json};
 

@@ -11,7 +11,7 @@ use invocant_providers::*;
 
 use crate::support::rig::{Rig, is_child_with, on_both_transports};
 use crate::support::server::*;
-use crate::support::{Messages, streams};
+use crate::support::streams::{self, Sse};
 
 on_both_transports![
     a_reply_streams_over_tls,

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use futures::executor::block_on;
+use invocant_core::message::{Audio, Document};
+use invocant_core::model::{ProviderTool, ReasoningEffort};
 use invocant_core::*;
 use invocant_providers::{AwsCredentials, Bedrock};
 use serde_json::json;

@@ -45,7 +45,11 @@ pub(super) async fn rewinds(store: &dyn HistoryStore) -> Check {
     promise!("the cut that is left counts", length_from_last_cut(store, "undo").await?, 3);
     let after = info(store, "undo").await?;
     promise!("a rewind is an update", after.updated_at() > before.updated_at(), true);
-    promise!("the session is idle", (after.status(), after.message_count()), (SessionStatus::Idle, 2));
+    promise!(
+        "the session is idle",
+        (after.status(), after.message_count()),
+        (SessionStatus::Idle, 2)
+    );
 
     add(store, "undo", &exchange("edited", "answer")).await?;
     let stale = refusal(store.rewind(Rewind::new(session, old[2].id())).await);

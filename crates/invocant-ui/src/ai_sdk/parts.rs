@@ -1,7 +1,7 @@
 //! Messages and their parts, as the client holds them.
 
-use invocant_core::message::Source;
 use invocant_core::Content;
+use invocant_core::message::Source;
 use serde_json::{Value, json};
 
 use crate::attachment::File;

@@ -51,7 +51,7 @@ impl Stored {
         let log = store.read_log(ReadLog::new(Session::new(session))).await?;
         let activity = match info {
             // A call has written between the two reads.
-            _ if info.as_ref().map_or(0, SessionInfo::messages) != log.version() => {
+            _ if info.as_ref().map_or(0, SessionInfo::message_count) != log.version() => {
                 Activity::Running
             }
             Some(info) if info.is_abandoned() => Activity::Abandoned,

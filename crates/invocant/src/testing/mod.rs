@@ -28,7 +28,10 @@
 mod transports;
 
 // Not `Recorder` and `Replay`, since the transports below take their place.
-pub use invocant_testing::{RecordedRequest, ScriptedModel, Simulation, Step, check_chat_store, check_conversation, check_executor, check_history_store, check_log_store, check_memory_store, check_store};
+pub use invocant_testing::{
+    RecordedRequest, ScriptedModel, Simulation, Step, check_chat_store, check_conversation,
+    check_executor, check_history_store, check_log_store, check_memory_store, check_store,
+};
 #[cfg(any(
     feature = "openai",
     feature = "anthropic",

@@ -141,7 +141,10 @@ async fn a_turn_saves_an_answer_and_the_next_acts_on_it(host: Host) {
     let (runtime, _) = stored(&host, calling(named("a").needs_approval()));
     run(&runtime, first()).await.unwrap_err();
     let suspended = run(&runtime, first()).await.unwrap_err();
-    assert_eq!((suspended.kind(), suspended.steering_taken()), (InvokeErrorKind::Suspended, Some(0)));
+    assert_eq!(
+        (suspended.kind(), suspended.steering_taken()),
+        (InvokeErrorKind::Suspended, Some(0))
+    );
     let answer = |answer| {
         runtime
             .invoke(go().session_id("ada").turn(next()).answer(suspended.pending()[0].id(), answer))
@@ -164,7 +167,10 @@ async fn a_turn_saves_an_answer_and_the_next_acts_on_it(host: Host) {
 async fn a_stopped_call_frees_its_session_of_what_waited(host: Host) {
     let (runtime, _) = stored(&host, calling(named("a").needs_approval()));
     let never_begun = run(&runtime, first().stop()).await.unwrap_err();
-    assert_eq!((never_begun.kind(), never_begun.steering_taken()), (InvokeErrorKind::Cancelled, None));
+    assert_eq!(
+        (never_begun.kind(), never_begun.steering_taken()),
+        (InvokeErrorKind::Cancelled, None)
+    );
     assert_eq!(
         kind_of(run(&runtime, first().steering(["Left."]))).await,
         InvokeErrorKind::Suspended

@@ -38,7 +38,8 @@ async fn a_version_2_database_opens_whole(database: &Database) {
     database.load_fixture(2);
     let store = database.open().await;
     let found = store.find(FindSessions::new(9).newest_first()).await.unwrap();
-    let summary = found.iter().map(|session| (session.id(), session.message_count(), session.status()));
+    let summary =
+        found.iter().map(|session| (session.id(), session.message_count(), session.status()));
     assert_eq!(
         Vec::from_iter(summary),
         [

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::executor::block_on;
 use invocant_core::middleware::{Middleware, NextModel};
+use invocant_core::model::{ModelSettings, ProviderTool};
 use invocant_core::*;
 use invocant_providers::{Anthropic, Bedrock, HttpModel, OpenAiChat, OpenAiResponses};
 use serde_json::{Value, json};
