@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use invocant::guardrail::{Guardrail, Refusal};
+use invocant::message::{Citation, ProviderToolCall, Source};
 use invocant::*;
 use serde_json::{Map, Value, json};
 use tokio::sync::Notify;

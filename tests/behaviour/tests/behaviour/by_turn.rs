@@ -1,5 +1,7 @@
 //! A call that an engine runs one turn at a time, and may run any turn of twice.
 
+use invocant::engine::Turn;
+use invocant::guardrail::{Guardrail, Refusal};
 use invocant::store::{HistoryStore, InMemoryStore, Session};
 
 use crate::prelude::*;

@@ -1,6 +1,7 @@
 //! Documents, audio, citations and arguments, on their way to a model and back.
 
 use crate::prelude::*;
+use invocant::message::{Audio, Citation, Document, ProviderToolCall, Source};
 
 everywhere!(
     a_model_that_knows_no_attachments_gets_text_and_the_conversation_keeps_them,

@@ -1,5 +1,7 @@
 //! What requests use and cost, also those that never finish.
 
+use invocant::cost::{Price, Prices};
+use invocant::message::ProviderToolCall;
 use invocant::middleware::{Fallback, Summarize};
 
 use crate::prelude::*;

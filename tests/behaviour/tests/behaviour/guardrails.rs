@@ -1,5 +1,6 @@
 //! Checks on what enters a call, and on what the model writes.
 
+use invocant::guardrail::{Guardrail, Refusal};
 use invocant::middleware::{Fallback, Middleware, NextModel, RewriteText};
 use invocant::store::{HistoryStore, InMemoryStore, Session};
 

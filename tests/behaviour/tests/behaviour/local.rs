@@ -1,5 +1,6 @@
 //! Tools and models that stay on one thread.
 
+use invocant::executor::LocalScope;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 

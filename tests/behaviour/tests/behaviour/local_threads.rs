@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::thread::{self, ThreadId};
 
+use invocant::executor::LocalScope;
 use invocant::executor::{SmolExecutor, TokioExecutor};
 
 use crate::prelude::*;

@@ -1,6 +1,7 @@
 //! Requests that only grow, and the cuts that interrupt them.
 
 use invocant::middleware::{Middleware, NextModel, Summarize, Window};
+use invocant::store::InMemoryStore;
 use invocant::testing::RecordedRequest;
 
 use crate::prelude::*;

@@ -2,6 +2,7 @@
 
 use crate::content::{Plain, left_out};
 use crate::prelude::*;
+use invocant::model::{ModelSettings, ProviderTool, ReasoningEffort};
 
 everywhere!(
     a_calls_settings_win_over_each_agents_and_leave_other_calls_alone,

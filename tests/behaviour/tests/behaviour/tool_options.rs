@@ -2,6 +2,7 @@
 
 use crate::prelude::*;
 use crate::refunds::{approve, refund};
+use invocant::tool::ToolAnnotations;
 
 everywhere!(
     a_tool_ends_the_call_once_its_siblings_have_finished,
