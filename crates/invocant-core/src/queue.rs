@@ -4,6 +4,8 @@ use std::error::Error;
 use std::sync::Arc;
 use std::{fmt, mem};
 
+use thin_vec::ThinVec;
+
 use crate::message::Content;
 use crate::sync::Mutex;
 
@@ -21,7 +23,7 @@ pub struct MessageQueue {
 
 /// A call's two queues share a lock, so that "both are empty, so close" is one step.
 struct Inbox {
-    lanes: [Vec<Content>; 2],
+    lanes: [ThinVec<Content>; 2],
     capacity: usize,
     closed: bool,
     /// Whether nobody is left to take the call's result.
@@ -63,7 +65,7 @@ impl MessageQueue {
 
     /// Takes out all waiting messages, oldest first.
     pub fn drain(&self) -> Vec<Content> {
-        mem::take(&mut self.inbox.lock().lanes[self.lane])
+        self.take_all().into()
     }
 
     /// How many messages wait.
@@ -79,8 +81,17 @@ impl MessageQueue {
     /// A steering and a follow-up queue that close together.
     pub(crate) fn pair() -> (Self, Self) {
         let steering = Self::new();
-        let followup = Self { inbox: steering.inbox.clone(), lane: 1 };
+        let followup = steering.followup();
         (steering, followup)
+    }
+
+    /// The follow-up queue that is paired with this steering queue.
+    pub(crate) fn followup(&self) -> Self {
+        Self { inbox: self.inbox.clone(), lane: 1 }
+    }
+
+    pub(crate) fn take_all(&self) -> ThinVec<Content> {
+        mem::take(&mut self.inbox.lock().lanes[self.lane])
     }
 
     pub(crate) fn pop(&self) -> Option<Content> {
@@ -98,7 +109,7 @@ impl MessageQueue {
     /// Closes the pair unless either queue holds a message, and says whether it did.
     pub(crate) fn close_if_empty(&self) -> bool {
         let mut inbox = self.inbox.lock();
-        inbox.closed = inbox.lanes.iter().all(Vec::is_empty);
+        inbox.closed = inbox.lanes.iter().all(ThinVec::is_empty);
         inbox.closed
     }
 
@@ -118,7 +129,7 @@ impl MessageQueue {
     }
 
     /// Takes all of the pair's messages, steering first.
-    pub(crate) fn take_undelivered(&self) -> Vec<Content> {
+    pub(crate) fn take_undelivered(&self) -> ThinVec<Content> {
         let [steering, followup] = &mut self.inbox.lock().lanes;
         if !followup.is_empty() {
             steering.append(followup);

@@ -9,6 +9,7 @@ use std::{fmt, mem};
 
 use serde::{Deserialize, Serialize};
 use slab::Slab;
+use thin_vec::ThinVec;
 
 use crate::sync::{AtomicU8, Mutex, MutexGuard};
 
@@ -61,7 +62,7 @@ struct Links {
     reason: Option<Reason>,
     below: Slab<Entry>,
     /// Each parent, and this node's key in its `below`.
-    above: Vec<(Arc<Node>, usize)>,
+    above: ThinVec<(Arc<Node>, usize)>,
 }
 
 enum Entry {
@@ -171,7 +172,7 @@ impl Node {
         links
     }
 
-    fn leave(mut above: Vec<(Arc<Self>, usize)>) {
+    fn leave(mut above: ThinVec<(Arc<Self>, usize)>) {
         // A loop, since dropping a long chain of tokens by recursion would overflow the stack.
         while let Some((parent, key)) = above.pop() {
             parent.remove(key);

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
+use thin_vec::ThinVec;
+
 use super::overrides::Overrides;
 use super::render::{RenderedPrompt, Wanted};
 use super::run::Run;
@@ -14,24 +16,24 @@ use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
 use crate::guardrail::Guardrail;
 use crate::hook::Hook;
-use crate::log::{AgentRecord, CallRecord, ToolFilter};
+use crate::log::{AgentRecord, CallSetup, ToolFilter};
 use crate::model::{Model, ModelSettings, ProviderTool};
 use crate::skill::Skill;
 use crate::tool::{Tool, Validator};
 
-/// The live side of a [`CallRecord`]: the agents and skills that its ids stand for.
+/// The live side of a [`CallSetup`]: the agents and skills that its ids stand for.
 pub(crate) struct ActiveAgent {
     pub(super) shared: Arc<Shared>,
     pub(super) agent: Agent,
     /// The agents that handed off, oldest first.
-    earlier: Vec<Agent>,
+    earlier: ThinVec<Agent>,
     /// How many of the log's handoffs have been followed.
     handoffs: u32,
     pub(super) handoff_enabled: bool,
     pub(super) overrides: Option<Arc<Overrides>>,
     pub(super) tool_filter: Option<Arc<ToolFilter>>,
     /// The skills that the application switched on.
-    pub(super) skills: Vec<Skill>,
+    pub(super) skills: ThinVec<Skill>,
     /// `None` while the call changes nothing of the prompt and tools that the agent was built with.
     rendered: Option<Box<RenderedPrompt>>,
 }
@@ -57,7 +59,7 @@ impl ActiveAgent {
     }
 
     /// Finds the agents of `call` again. `self` is the agent that the invocation names.
-    pub(super) fn restore(&self, call: &CallRecord) -> Result<Self, Failure> {
+    pub(super) fn restore(&self, call: &CallSetup) -> Result<Self, Failure> {
         let missing = |record: &AgentRecord| {
             InvokeErrorKind::UnknownAgent.because(format_args!(
                 "the call cannot go on without its agent {:?}: register that, or name the call's \
@@ -83,7 +85,7 @@ impl ActiveAgent {
         Ok(restored)
     }
 
-    fn find(&self, record: &AgentRecord, call: &CallRecord) -> Option<Agent> {
+    fn find(&self, record: &AgentRecord, call: &CallSetup) -> Option<Agent> {
         let registered = |record: &AgentRecord| {
             self.shared.catalog.agents.get(&*record.id).filter(|_| !record.is_unregistered)
         };
@@ -133,6 +135,10 @@ impl ActiveAgent {
         self.gather(|agent| &agent.0.guardrails, Guardrail::is)
     }
 
+    pub(super) fn has_guardrails(&self) -> bool {
+        self.chain().any(|agent| !agent.0.guardrails.is_empty())
+    }
+
     fn gather<T>(&self, of: impl Fn(&Agent) -> &[T], is: impl Fn(&T, &T) -> bool) -> Vec<&T> {
         let mut all: Vec<&T> = Vec::new();
         for agent in self.chain() {
@@ -156,23 +162,28 @@ impl ActiveAgent {
     }
 
     /// Takes the options that `call` has for its agents.
-    pub(super) fn configure(&mut self, call: &CallRecord) -> Result<(), Failure> {
-        let (mut skills, mut known) = (Vec::new(), BTreeMap::new());
-        for skill in self.known_skills().take_while(|_| !call.skills.is_empty()) {
+    pub(super) fn configure(&mut self, call: &CallSetup) -> Result<(), Failure> {
+        let skills =
+            if call.skills.is_empty() { ThinVec::new() } else { self.find_skills(&call.skills)? };
+        (self.skills, self.handoff_enabled, self.rendered) = (skills, call.handoff_enabled, None);
+        self.tool_filter = call.tools.clone();
+        Ok(())
+    }
+
+    fn find_skills(&self, ids: &[String]) -> Result<ThinVec<Skill>, Failure> {
+        let mut known = BTreeMap::new();
+        for skill in self.known_skills() {
             known.entry(skill.id()).or_insert(skill);
         }
-        for id in &call.skills {
-            let skill = known.get(id.as_str()).copied().ok_or_else(|| {
+        let find = |id: &String| {
+            known.get(id.as_str()).copied().cloned().ok_or_else(|| {
                 let known = Vec::from_iter(self.known_skills().map(Skill::id));
                 InvokeErrorKind::UnknownSkill.because(format_args!(
                     "there is no skill {id:?}: add it to the agent or the runtime, or use one of {known:?}"
                 ))
-            })?;
-            skills.push(skill.clone());
-        }
-        (self.skills, self.handoff_enabled, self.rendered) = (skills, call.handoff_enabled, None);
-        self.tool_filter = call.tools.clone();
-        Ok(())
+            })
+        };
+        ids.iter().map(find).collect()
     }
 
     /// The agent behind a handoff. An id names one of this call's own agents before the runtime's,
@@ -187,7 +198,7 @@ impl ActiveAgent {
     /// Switches to the agent that the log has handed off to, if it has.
     pub(super) fn follow_handoff(
         &mut self,
-        call: &CallRecord,
+        call: &CallSetup,
         reporter: &Reporter,
     ) -> Result<(), Failure> {
         if call.handoffs == self.handoffs {

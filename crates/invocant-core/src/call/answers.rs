@@ -1,5 +1,7 @@
 //! Checks an invocation's answers against the log, before any of them is recorded.
 
+use thin_vec::ThinVec;
+
 use super::agent::ActiveAgent;
 use super::journal::Journal;
 use crate::error::{Failure, InvokeErrorKind};
@@ -7,7 +9,7 @@ use crate::log::{Fact, Progress, Verdict};
 use crate::message::strict_json;
 use crate::tool::validate;
 
-pub(super) type Answers = Vec<(String, Verdict)>;
+pub(crate) type Answers = ThinVec<(String, Verdict)>;
 
 /// The answers that are new. One that this call has already had is left out.
 ///

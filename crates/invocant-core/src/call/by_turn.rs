@@ -144,7 +144,7 @@ async fn stop(run: &mut Run) -> Result<(), Failure> {
     let state = run.journal.state();
     if let Some(call) = state.call.as_ref().filter(|_| is_continuing(run)) {
         let used = call.used.as_deref().copied().unwrap_or_default();
-        run.context().parts().meter.resume(used, call.budget);
+        run.context().parts().meter.resume(used, call.setup.budget);
         if state.batch.is_open() || matches!(state.status, Status::Running | Status::Suspended) {
             give_up_tools(run);
             run.journal.record(Fact::Ended { is_completed: false });
@@ -174,9 +174,9 @@ pub(super) fn is_continuing(run: &Run) -> bool {
 }
 
 /// What the log keeps of a turn whose call it does not have yet.
-pub(super) fn new_record(run: &Run) -> Option<TurnRecord> {
+pub(super) fn new_record(run: &Run) -> Option<Box<TurnRecord>> {
     let turn = run.input.turn.as_ref().filter(|turn| !turn.is_continuing)?;
-    Some(TurnRecord { key: turn.key.clone(), steered: 0, refused: Vec::new() })
+    Some(Box::new(TurnRecord { key: turn.key.clone(), steered: 0, refused: Vec::new() }))
 }
 
 /// How many steering messages the turn's call has taken, if it is the log's last.
@@ -186,7 +186,7 @@ pub(super) fn steered(run: &Run) -> Option<u64> {
 
 fn logged(run: &Run) -> Option<(&Turn, &TurnRecord)> {
     let (turn, call) = run.input.turn.as_deref().zip(run.journal.state().call.as_ref())?;
-    Some((turn, call.turn.as_ref().filter(|_| turn.is_of(call))?))
+    Some((turn, call.turn.as_deref().filter(|_| turn.is_of(call))?))
 }
 
 /// The first of the turn's steering messages that the log has not counted.
@@ -227,7 +227,7 @@ fn record(run: &mut Run, change: impl FnOnce(&mut TurnRecord)) {
     if let Some(turn) = &mut call.turn {
         change(turn);
     }
-    run.journal.record(Fact::Resumed(Arc::new(call)));
+    run.journal.record(Fact::Resumed(call));
 }
 
 pub(super) fn note_work(run: &mut Run) {

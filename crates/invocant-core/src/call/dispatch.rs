@@ -31,8 +31,7 @@ pub(super) async fn run_tools(agent: &mut ActiveAgent, run: &mut Run) -> Result<
     run.journal.deliver_results();
     run.end_step().await?;
     let calls = run.journal.state().batch.slots.len();
-    run.tools.clear();
-    run.tools.resize_with(calls, || None);
+    run.tools = (0..calls).map(|_| None).collect();
     let mut dispatch = Dispatch {
         agent,
         run,
@@ -53,7 +52,7 @@ pub(super) async fn run_tools(agent: &mut ActiveAgent, run: &mut Run) -> Result<
         .state()
         .call
         .as_ref()
-        .map_or(Ok(()), |call| agent.follow_handoff(call, &run.reporter))
+        .map_or(Ok(()), |call| agent.follow_handoff(&call.setup, &run.reporter))
 }
 
 struct Dispatch<'a, 'r> {
@@ -256,7 +255,7 @@ impl<'a> Dispatch<'a, '_> {
                 (tool.returning(content.clone()), &self.agent.agent.0.middleware);
             return self.launch(index, async move {
                 let next = NextTool { rest: middleware, tool: &given, timeout: None };
-                next.run(call).await.map(Step::Finished)
+                next.call(call).await.map(Step::Finished)
             });
         }
         // A tool whose children wait has long since started, so it is too late to ask about that.
@@ -322,7 +321,7 @@ impl<'a> Dispatch<'a, '_> {
             let timeout = tool.0.timeout.as_ref().or(agent.limits.tool_timeout.as_ref());
             let next = NextTool { rest: &agent.middleware, tool, timeout };
             let call = live.call.clone();
-            self.launch(index, async move { next.run(call).await.map(Step::Finished) });
+            self.launch(index, async move { next.call(call).await.map(Step::Finished) });
         }
     }
 

@@ -1,7 +1,8 @@
 //! What every call does last, however its loop ended: close the log, and report what is in it.
 
-use std::mem;
 use std::sync::Arc;
+
+use thin_vec::ThinVec;
 
 use super::agent::ActiveAgent;
 use super::by_turn;
@@ -26,7 +27,7 @@ pub(super) fn close_log(agent: Option<&mut ActiveAgent>, run: &mut Run) {
     close_batch(agent, run);
     if let Some(call) = &run.journal.state().call {
         // The call has its error already, and the next one reports an agent that is missing.
-        let _ = agent.follow_handoff(call, &run.reporter);
+        let _ = agent.follow_handoff(&call.setup, &run.reporter);
     }
     by_turn::record_usage(run);
     let last = if run.journal.state().batch.is_waiting() {
@@ -98,25 +99,24 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
         );
     }
 
-    // A message that never entered the log is not lost. It goes at the end, if nothing waits there.
-    let pending = Vec::from_iter(run.journal.state().batch.pending().cloned());
-    let mut left_over = mem::take(&mut run.journal.held_back);
-    // One that no guardrail has seen stays out, or calling again with this conversation would get
-    // it past them.
-    let is_guarded = run.options.resumes_agent || run.options.has_guardrails;
-    let unchecked = run.input.message.take_if(|_| is_guarded && !run.input.is_checked);
-    left_over.extend(run.input.message.take().map(Message::user));
-    if pending.is_empty() && !left_over.is_empty() {
-        run.journal.give_up_batch();
-        left_over.drain(..).for_each(|message| run.journal.push_from_caller(message));
+    let is_open = run.journal.state().batch.is_open();
+    let pending = match is_open {
+        true => run.journal.state().batch.pending().cloned().collect(),
+        false => ThinVec::new(),
+    };
+    let has_left_over = run.input.message.is_some() || !run.journal.held_back.is_empty();
+    let left_over = has_left_over.then(|| place_left_over(run, !pending.is_empty()));
+    let mut unsaved = match run.options.uses_history {
+        true => ThinVec::from(&run.journal.messages[confirmed..]),
+        false => ThinVec::new(),
+    };
+    if let Some(left_over) = left_over {
+        unsaved.extend(left_over);
     }
-    left_over.extend(unchecked.map(Message::user));
-    let handed_back = [by_turn::refused(run), run.inbox.take_all()].concat();
-    run.reporter.context.steering().put_back(handed_back);
-    let stored_end =
-        if run.options.uses_history { &run.journal.messages[confirmed..] } else { &[] };
-    let mut unsaved = stored_end.to_vec();
-    unsaved.append(&mut left_over);
+    if run.input.turn.is_some() || !run.inbox.is_empty() {
+        let handed_back = [by_turn::refused(run), run.inbox.take_all()].concat();
+        run.reporter.context.steering().put_back(handed_back);
+    }
 
     let mut conversation = run.journal.take_conversation();
     let (batch, logged) = (&run.journal.state().batch, conversation.messages.len());
@@ -129,7 +129,7 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
         call_id: run.context().call_id().unwrap_or(CallId(0)),
         conversation,
         metrics: run.context().metrics(),
-        undelivered: Vec::new(),
+        undelivered: ThinVec::new(),
         unsaved,
         pending,
         steered: by_turn::steered(run),
@@ -140,11 +140,29 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
     })
 }
 
+/// A message that never entered the log is not lost. It goes at the end, unless the call waits there.
+/// Gives back the messages that stay out.
+fn place_left_over(run: &mut Run, is_waiting: bool) -> ThinVec<Message> {
+    // One that no guardrail has seen stays out, or calling again with this conversation would get
+    // it past them.
+    let is_guarded = run.options.resumes_agent || run.options.has_guardrails;
+    let unchecked = run.input.message.take_if(|_| is_guarded && !run.input.is_checked);
+    run.journal.held_back.extend(run.input.message.take().map(Message::user));
+    if !is_waiting && !run.journal.held_back.is_empty() {
+        run.journal.give_up_batch();
+        run.journal.push_held_back();
+    }
+    run.journal.held_back.drain(..).chain(unchecked.map(Message::user)).collect()
+}
+
 /// The answer so far, unless that is just the text of the last reply.
 fn answer_text(run: &Run) -> Option<String> {
     let state = run.journal.state();
     if run.output.is_compaction() {
         return state.last_cut()?.summary.clone();
+    }
+    if run.last_reply.is_some() && !state.has_answer_parts() {
+        return None;
     }
     let earlier = state.answer_parts().filter(|at| run.is_admitted && Some(*at) != run.last_reply);
     let mut text = String::from_iter(earlier.map(|at| run.journal.messages[at].text()));

@@ -1,6 +1,6 @@
 //! Lets a user's messages into the conversation, past the guardrails.
 
-use std::collections::VecDeque;
+use thin_vec::ThinVec;
 
 use super::agent::ActiveAgent;
 use super::by_turn;
@@ -17,13 +17,24 @@ const MAX_REFUSED: usize = 1024;
 /// loop, so that they can be handed back if it is dropped while a guardrail runs.
 #[derive(Default)]
 pub(super) struct Inbox {
-    refused: Vec<Content>,
-    unchecked: VecDeque<Content>,
+    refused: ThinVec<Content>,
+    /// The next one is last.
+    unchecked: ThinVec<Content>,
 }
 
 impl Inbox {
+    pub(super) fn is_empty(&self) -> bool {
+        self.refused.is_empty() && self.unchecked.is_empty()
+    }
+
     pub(super) fn take_all(&mut self) -> Vec<Content> {
-        self.refused.drain(..).chain(self.unchecked.drain(..)).collect()
+        self.refused.drain(..).chain(self.unchecked.drain(..).rev()).collect()
+    }
+
+    fn add(&mut self, messages: ThinVec<Content>) {
+        if !messages.is_empty() {
+            self.unchecked.splice(..0, messages.into_iter().rev());
+        }
     }
 }
 
@@ -31,9 +42,9 @@ impl Inbox {
 pub(super) async fn check_first(named: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     let Some(message) = &run.input.message else { return Ok(()) };
     let last = run.journal.state().call.as_ref().filter(|_| run.options.resumes_agent);
-    let restored = last.map(|last| named.restore(last).map(Box::new)).transpose()?;
+    let restored = last.map(|last| named.restore(&last.setup).map(Box::new)).transpose()?;
     let agent = restored.as_deref().unwrap_or(named);
-    if agent.guardrails().is_empty() {
+    if !agent.has_guardrails() {
         run.input.is_checked = true;
         return Ok(());
     }
@@ -50,9 +61,9 @@ pub(super) async fn check_first(named: &ActiveAgent, run: &mut Run) -> Result<()
 /// Lets in all steering messages, and says whether any has entered.
 pub(super) async fn admit_steering(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     let has_any = run.input.turn.is_some() && Box::pin(admit_from_turn(agent, run)).await?;
-    run.inbox.unchecked.extend(run.reporter.context.steering().drain());
+    run.inbox.add(run.reporter.context.steering().take_all());
     if let Some(supplied) = &run.options.supplied {
-        run.inbox.unchecked.extend(supplied.steering().drain());
+        run.inbox.add(supplied.steering().take_all());
     }
     Ok((!run.inbox.unchecked.is_empty() && Box::pin(deliver(agent, run)).await?) || has_any)
 }
@@ -89,7 +100,7 @@ pub(super) async fn admit_next_or_close(
         }
         let supplied = || run.options.supplied.as_ref()?.followup().pop();
         let followup = run.context().followup().pop().or_else(supplied);
-        run.inbox.unchecked.extend(followup);
+        run.inbox.add(ThinVec::from_iter(followup));
         if Box::pin(deliver(agent, run)).await? {
             return Ok(true);
         }
@@ -100,9 +111,9 @@ pub(super) async fn admit_next_or_close(
 /// Checks the inbox's messages in order, and says whether any has entered.
 async fn deliver(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     let mut has_any = false;
-    while let Some(message) = run.inbox.unchecked.front() {
+    while let Some(message) = run.inbox.unchecked.last() {
         let checked = check(agent, message.clone()).await;
-        let message = run.inbox.unchecked.pop_front();
+        let message = run.inbox.unchecked.pop();
         match enter(run, checked) {
             Ok(()) => has_any = true,
             Err(refusal) => {

@@ -7,6 +7,8 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use thin_vec::ThinVec;
+
 use super::session::OpenSession;
 use crate::context::Reporter;
 use crate::error::Failure;
@@ -19,7 +21,7 @@ pub(super) struct Journal {
     pub(super) messages: Vec<Message>,
     pub(super) ledger: Ledger,
     /// The user's messages that were pushed onto a conversation while its batch was open.
-    pub(super) held_back: Vec<Message>,
+    pub(super) held_back: ThinVec<Message>,
     /// Whether the state has taken the entries that the call started with.
     pub(super) is_read: bool,
 }
@@ -43,8 +45,7 @@ impl Journal {
     pub(super) fn read(&mut self) -> Result<(), Damage> {
         if self.messages.is_empty() && self.ledger.facts.is_empty() {
             // Many calls may wait at once, so a new log has room for one exchange and no more.
-            self.messages.reserve_exact(2);
-            self.ledger.facts.reserve_exact(2);
+            (self.messages, self.ledger.facts) = (Vec::with_capacity(2), Vec::with_capacity(2));
             self.is_read = true;
             return Ok(());
         }
@@ -71,10 +72,8 @@ impl Journal {
 
     /// Grows the log once for a reply with so many tool calls, their results and the next reply.
     pub(super) fn make_room_for_step(&mut self, calls: usize) {
-        if calls > 0 {
-            self.messages.reserve(calls + 2);
-            self.ledger.facts.reserve(calls + 2);
-        }
+        self.messages.reserve(calls + 2);
+        self.ledger.facts.reserve(calls + 2);
     }
 
     pub(super) fn push(&mut self, message: Message) {
@@ -84,13 +83,15 @@ impl Journal {
         self.messages.push(message);
     }
 
-    /// Adds a message of the caller's once no batch is open, and keeps the conversation valid: a
-    /// reply's tool calls are answered as interrupted, and a result, which could answer nothing, is
-    /// left out.
-    pub(super) fn push_from_caller(&mut self, message: Message) {
-        if message.as_tool_result().is_none() {
-            self.push(message);
-            self.give_up_batch();
+    /// Adds the messages that were held back, once no batch is open, and keeps the conversation
+    /// valid: a reply's tool calls are answered as interrupted, and a result, which could answer
+    /// nothing, is left out.
+    pub(super) fn push_held_back(&mut self) {
+        for message in mem::take(&mut self.held_back) {
+            if message.as_tool_result().is_none() {
+                self.push(message);
+                self.give_up_batch();
+            }
         }
     }
 

@@ -65,9 +65,10 @@ use crate::unwind::catch;
 
 pub(crate) type Outcome = Result<InvokeOutput, InvokeError>;
 
+/// It lives in a box, since it is moved several times on its way into its future. That also keeps the
+/// future under 1 kB, above which glibc's allocator is several times slower.
 pub(crate) struct Call {
-    /// In a box, since a call is moved several times on its way into its future.
-    pub(crate) run: Box<Run>,
+    pub(crate) run: Run,
     /// `None` if the call was refused at entry, and once it has ended.
     pub(crate) agent: Option<ActiveAgent>,
     pub(crate) failure: Option<Box<Failure>>,

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::fmt;
 
 use smol_str::SmolStr;
+use thin_vec::ThinVec;
 
 use super::output::AnyValue;
 use crate::error::{Failure, InvokeErrorKind, ModelError, Refusal};
@@ -21,9 +22,9 @@ pub(super) struct Report {
     pub(super) call_id: CallId,
     pub(super) conversation: Conversation,
     pub(super) metrics: Metrics,
-    pub(super) undelivered: Vec<Content>,
-    pub(super) unsaved: Vec<Message>,
-    pub(super) pending: Vec<Pending>,
+    pub(super) undelivered: ThinVec<Content>,
+    pub(super) unsaved: ThinVec<Message>,
+    pub(super) pending: ThinVec<Pending>,
     pub(super) steered: Option<u64>,
     /// The index of the message that ends the answer.
     pub(super) last_reply: Option<usize>,

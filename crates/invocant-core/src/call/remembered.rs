@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use thin_vec::ThinVec;
+
 use crate::log::{Checkpoint, Cut, Fact, PlacedFact, Status};
 use crate::message::Message;
 use crate::sync::Mutex;
@@ -39,7 +41,7 @@ impl RememberedCuts {
     pub(super) fn recall(&self, session: &Arc<str>, messages: &[Message]) -> Option<PlacedFact> {
         let found = self.0.lock().iter().rfind(|other| other.session == *session)?.clone();
         let checkpoint =
-            Checkpoint { cut: found.cut, status: Status::None, call: None, skills: Vec::new() };
+            Checkpoint { cut: found.cut, status: Status::None, call: None, skills: ThinVec::new() };
         (hash(messages.get(..found.at)?) == found.hash)
             .then(|| PlacedFact { at: found.at, fact: Fact::Cut(Arc::new(checkpoint)) })
     }

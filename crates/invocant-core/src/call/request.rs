@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
+
+use thin_vec::ThinVec;
 
 use super::agent::ActiveAgent;
 use super::journal::Journal;
@@ -24,7 +27,7 @@ const MAX_TOOL_CALLS: usize = 1024;
 #[derive(Default)]
 pub(super) struct View {
     checkpoint: Option<Arc<Checkpoint>>,
-    messages: Vec<Message>,
+    messages: ThinVec<Message>,
     /// How many of the log's messages it accounts for.
     covers: usize,
     /// Whether any message that it has shown had a document or audio.
@@ -38,7 +41,7 @@ impl View {
         self.has_attachments |= new.iter().any(|message| message.content().has_attachments());
         if let Some((at, checkpoint)) = &state.cut {
             if self.checkpoint.as_ref().is_none_or(|seen| !Arc::ptr_eq(seen, checkpoint)) {
-                self.messages = checkpoint.cut.project(&messages[..*at]);
+                self.messages = checkpoint.cut.project(&messages[..*at]).into();
                 (self.checkpoint, self.covers) = (Some(checkpoint.clone()), *at);
                 let kept = &checkpoint.cut.request;
                 self.has_attachments |= kept.iter().any(|it| it.content().has_attachments());
@@ -100,7 +103,7 @@ async fn send(
     };
     let next =
         NextModel::new(&definition.middleware, model, definition.limits.max_retries, reporter);
-    let mut reply = next.run(request);
+    let mut reply = pin!(next.send(request));
     poll_fn(|cx| {
         let reply = reply.as_mut().poll(cx);
         for (cut, event) in history.take_new_cuts() {
@@ -144,10 +147,12 @@ fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
     }
     let call = run.context().call_id().unwrap_or(CallId(0));
     let batch = BatchId { call, reply: run.journal.messages.len() };
-    complete_calls(&mut reply, batch);
+    if calls > 0 {
+        complete_calls(&mut reply, batch);
+        run.journal.make_room_for_step(calls);
+    }
     run.reporter.finish_reply(&reply);
     run.last_reply = Some(batch.reply);
-    run.journal.make_room_for_step(calls);
     run.journal.push(reply.into());
     if calls > 0 {
         run.journal.record(Fact::ToolsCalled { batch, used: Arc::new(run.context().metrics()) });

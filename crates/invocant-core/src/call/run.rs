@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use thin_vec::ThinVec;
 use tracing::Span;
 
+use super::answers::Answers;
 use super::by_turn::Turn;
 use super::inbox::Inbox;
 use super::journal::Journal;
@@ -12,7 +14,7 @@ use crate::agent::prompt::Variables;
 use crate::context::{InvokeContext, Reporter};
 use crate::error::{Failure, InvokeErrorKind, ToolError};
 use crate::event::EventKind;
-use crate::log::{Conversation, Fact, HookSource, Pending, Verdict};
+use crate::log::{Conversation, Fact, HookSource, Pending};
 use crate::message::{Content, ToolCall, ToolResult};
 use crate::tool::Tool;
 
@@ -24,7 +26,7 @@ pub(crate) struct Run {
     pub(super) output: OutputMode,
     pub(super) journal: Journal,
     /// The tool calls of the open batch that have been taken up, by index.
-    pub(super) tools: Vec<Option<LiveTool>>,
+    pub(super) tools: ThinVec<Option<LiveTool>>,
     /// The index of the message that has this call's latest text, unless a request has followed it.
     pub(super) last_reply: Option<usize>,
     /// Whether this call has written to the log. One that is refused first changes nothing.
@@ -56,8 +58,8 @@ pub(crate) struct Input {
     /// Whether the guardrails have passed the message.
     pub(crate) is_checked: bool,
     pub(crate) message_id: Option<Arc<str>>,
-    pub(crate) notes: Vec<String>,
-    pub(crate) answers: Vec<(String, Verdict)>,
+    pub(crate) notes: ThinVec<String>,
+    pub(crate) answers: Answers,
     pub(crate) turn: Option<Box<Turn>>,
 }
 
@@ -89,7 +91,7 @@ impl Run {
             inbox: Inbox::default(),
             output,
             journal: Journal::unread(conversation),
-            tools: Vec::new(),
+            tools: ThinVec::new(),
             last_reply: None,
             is_admitted: false,
             remembers_cut: false,

@@ -2,8 +2,11 @@
 //!
 //! Everything that can refuse a call is checked before its first entry is recorded.
 
+use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
+
+use thin_vec::ThinVec;
 
 use super::agent::ActiveAgent;
 use super::answers::{Answers, check_edits, new_answers};
@@ -14,7 +17,9 @@ use super::run::Run;
 use super::session::OpenSession;
 use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
 use crate::id::CallId;
-use crate::log::{CallRecord, Fact, OutputRecord, Progress, Slot, Status, ToolFilter, Verdict};
+use crate::log::{
+    CallRecord, CallSetup, Fact, OutputRecord, Progress, Slot, Status, ToolFilter, Verdict,
+};
 use crate::message::Message;
 
 /// Finds the call's log, in the store or in its parent's, and folds it. Says whether it is that of
@@ -35,7 +40,8 @@ pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Fai
         let key = (agent.agent.0.id.clone(), run.input.message.clone().unwrap_or_default());
         if let Some(log) = siblings.take(&key.0, &key.1) {
             (run.journal, has_run) = (Journal::unread(log.conversation), true);
-            (run.input.message, run.input.notes, run.input.answers) = (None, vec![], log.answers);
+            (run.input.message, run.input.notes, run.input.answers) =
+                (None, ThinVec::new(), log.answers.into());
         }
         run.child_key = Some(Box::new(key));
     }
@@ -108,45 +114,51 @@ pub(super) async fn start(
 }
 
 fn begin(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
-    let mut call = new_record(agent, run);
-    if let Some(last) = run.journal.state().call.as_ref().filter(|_| run.options.resumes_agent) {
-        *agent = agent.restore(last)?;
-        call = CallRecord {
-            earlier_agents: last.earlier_agents.clone(),
-            handoffs: last.handoffs,
-            ..new_record(agent, run)
-        };
+    let last = run.journal.state().call.as_ref().filter(|_| run.options.resumes_agent);
+    if let Some(last) = last {
+        *agent = agent.restore(&last.setup)?;
     }
-    agent.configure(&call)?;
+    let mut setup = new_setup(agent, run);
+    if let Some(CallRecord { setup: last, .. }) = last {
+        (setup.earlier_agents, setup.handoffs) = (last.earlier_agents.clone(), last.handoffs);
+    }
+    agent.configure(&setup)?;
     agent.refresh(run, run.output.has_tools())?;
 
     run.is_admitted = true;
     run.journal.give_up_batch();
-    let messages = mem::take(&mut run.journal.held_back).into_iter();
-    for message in messages.chain(run.input.message.take().map(Message::user)) {
-        run.journal.push_from_caller(message);
+    run.journal.push_held_back();
+    if let Some(message) = run.input.message.take() {
+        run.journal.push(Message::user(message));
     }
-    run.journal.record(Fact::Began(Arc::new(call)));
+    run.journal.record(Fact::Began(new_record(Arc::new(setup), agent, run)));
     Ok(())
 }
 
-/// The record of a call that starts now, with `agent`.
-fn new_record(agent: &ActiveAgent, run: &Run) -> CallRecord {
+/// The set-up of a call that starts now, with `agent`.
+fn new_setup(agent: &ActiveAgent, run: &Run) -> CallSetup {
     let context = run.context();
     let tools = agent.overrides.as_ref().map(|overrides| &overrides.tools);
-    CallRecord {
+    CallSetup {
         id: context.call_id().unwrap_or(CallId(0)),
         agent: agent.shared.catalog.record_of(&agent.agent),
         message_id: run.input.message_id.clone(),
-        earlier_agents: Vec::new(),
+        earlier_agents: ThinVec::new(),
         handoffs: 0,
         hooks: run.options.hooks,
         handoff_enabled: run.options.handoff_enabled,
         tools: tools.filter(|tools| **tools != ToolFilter::default()).cloned().map(Arc::new),
         has_own_model: agent.own_model().is_some(),
-        skills: distinct(context.skills().iter()),
+        skills: distinct(context.skills()),
         output: run.output.record(),
         budget: context.parts().meter.budget(),
+    }
+}
+
+/// The record of a call that has used nothing yet.
+fn new_record(setup: Arc<CallSetup>, agent: &ActiveAgent, run: &Run) -> CallRecord {
+    CallRecord {
+        setup,
         used: None,
         turns_left: agent.agent.0.limits.max_turns,
         repairs: 0,
@@ -157,19 +169,22 @@ fn new_record(agent: &ActiveAgent, run: &Run) -> CallRecord {
     }
 }
 
-fn distinct<'a>(ids: impl Iterator<Item = &'a String>) -> Vec<String> {
-    let mut seen = std::collections::BTreeSet::new();
-    ids.filter(|id| seen.insert(*id)).cloned().collect()
+fn distinct(ids: &[String]) -> ThinVec<String> {
+    if ids.is_empty() {
+        return ThinVec::new();
+    }
+    let mut seen = BTreeSet::new();
+    ids.iter().filter(|id| seen.insert(*id)).cloned().collect()
 }
 
-/// The agents and the record with which `last` would go on, or why it may not.
+/// The agents and the record with which the last call would go on, or why it may not.
 fn plan_resume(
     named: &ActiveAgent,
     run: &Run,
-    last: CallRecord,
+    mut call: CallRecord,
     answers: &Answers,
 ) -> Result<(ActiveAgent, CallRecord), Failure> {
-    let (state, own) = (run.journal.state(), new_record(named, run));
+    let (state, own, last) = (run.journal.state(), new_setup(named, run), &*call.setup);
     // A turn that was stopped or failed has not ended its call, which the next attempt goes on with.
     let was_stopped = state.status == Status::Stopped && !by_turn::is_continuing(run);
     // With no tool left to run, trying a stopped call again is much like making a new one.
@@ -186,7 +201,7 @@ fn plan_resume(
              it one with Invocation::model",
         ));
     }
-    let mut call = CallRecord {
+    let mut setup = CallSetup {
         id: own.id,
         has_own_model: own.has_own_model,
         tools: match (&last.tools, &own.tools) {
@@ -195,30 +210,31 @@ fn plan_resume(
         },
         hooks: own.hooks,
         handoff_enabled: last.handoff_enabled || own.handoff_enabled,
-        skills: distinct(last.skills.iter().chain(&own.skills)),
-        ..last
+        skills: distinct(&[&last.skills[..], &own.skills].concat()),
+        ..last.clone()
     };
     if own.output != OutputRecord::Text {
-        call.output = own.output;
+        setup.output = own.output;
     }
     // A call that was cancelled or failed is tried afresh, or one that met a limit could not be.
     if was_stopped {
-        (call.used, call.budget, call.turns_left) = (None, own.budget, own.turns_left);
-        (call.repairs, call.continuations) = (0, 0);
-        (call.has_replied, call.is_past_last_turn) = (false, false);
+        setup.budget = own.budget;
+        call = CallRecord { turn: call.turn, ..new_record(call.setup, named, run) };
     }
-    // Naming an agent that had no part in the call hands the call to it, as to a fallback.
+    if is_retry && setup.agent.id == own.agent.id && !setup.agent.has_hooks {
+        setup.agent = own.agent.clone();
+    }
     let had_part =
-        call.earlier_agents.iter().chain([&call.agent]).any(|was| was.id == own.agent.id);
+        setup.earlier_agents.iter().chain([&setup.agent]).any(|was| was.id == own.agent.id);
+    call.setup = Arc::new(setup);
+    // Naming an agent that had no part in the call hands the call to it, as to a fallback.
     if is_retry && !had_part && !run.options.resumes_agent {
         call.hand_off(own.agent);
-    } else if is_retry && call.agent.id == own.agent.id && !call.agent.has_hooks {
-        call.agent = own.agent;
     }
 
-    let mut agent = named.restore(&call)?;
-    agent.configure(&call)?;
-    agent.refresh(run, state.batch.is_open() || call.output != OutputRecord::LongText)?;
+    let mut agent = named.restore(&call.setup)?;
+    agent.configure(&call.setup)?;
+    agent.refresh(run, state.batch.is_open() || call.setup.output != OutputRecord::LongText)?;
     // A child's answers are in its parent's log already, so there a bad edit is the tool's error.
     if run.child_key.is_none() {
         check_edits(&agent, &run.journal, answers)?;
@@ -232,12 +248,13 @@ fn resume(
     answers: Answers,
 ) -> ActiveAgent {
     let meter = &run.context().parts().meter;
-    meter.resume(call.used.as_deref().copied().unwrap_or_default(), call.budget);
-    call.budget = meter.budget();
+    meter.resume(call.used.as_deref().copied().unwrap_or_default(), call.setup.budget);
+    Arc::make_mut(&mut call.setup).budget = meter.budget();
     call.turn = by_turn::new_record(run).or(call.turn);
+    let output = &call.setup.output;
     let had_output =
-        run.journal.state().call.as_ref().is_some_and(|last| last.output == call.output);
-    run.output.resume(&call.output, had_output, agent.model());
+        run.journal.state().call.as_ref().is_some_and(|last| last.setup.output == *output);
+    run.output.resume(output, had_output, agent.model());
     record_resume(run, call, answers);
     agent
 }
@@ -247,7 +264,7 @@ fn record_resume(run: &mut Run, call: CallRecord, answers: Answers) {
     if run.journal.state().batch.id.is_none() {
         run.journal.give_up_batch();
     }
-    run.journal.record(Fact::Resumed(Arc::new(call)));
+    run.journal.record(Fact::Resumed(call));
     for (id, answer) in answers {
         run.journal.record(Fact::Answered { id, answer: Arc::new(answer) });
     }
@@ -270,13 +287,16 @@ async fn finish_last_batch(
     let needs_agent =
         answers.iter().any(|(_, answer)| !matches!(answer, Verdict::Deny(_) | Verdict::Error(_)));
     let (agent, call) = match plan_resume(named, run, last.clone(), &answers) {
-        Ok((agent, call)) => (Some(agent), CallRecord { output: last.output, ..call }),
+        Ok((agent, mut call)) => {
+            Arc::make_mut(&mut call.setup).output = last.setup.output.clone();
+            (Some(agent), call)
+        }
         Err(refusal) if needs_agent => return Err(refusal),
         Err(_) => (None, last),
     };
     // If the message is taken, its call starts with counts and a budget of its own.
     if let Some(used) = call.used.as_deref().filter(|_| goes_on_waiting) {
-        run.context().parts().meter.resume(*used, call.budget);
+        run.context().parts().meter.resume(*used, call.setup.budget);
     }
     record_resume(run, call, answers);
 

@@ -113,7 +113,7 @@ async fn take_next_message(agent: &ActiveAgent, run: &mut Run) -> Result<bool, F
     let goes_on = has_turns && inbox::admit_next_or_close(agent, run).await?;
     if let Some(mut call) = run.journal.state().call.as_ref().filter(|_| goes_on).cloned() {
         call.used = Some(Arc::new(run.context().metrics()));
-        run.journal.record(Fact::Resumed(Arc::new(call)));
+        run.journal.record(Fact::Resumed(call));
     }
     Ok(goes_on)
 }

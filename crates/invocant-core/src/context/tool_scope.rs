@@ -19,7 +19,7 @@ pub(crate) struct ToolScope {
     call: ToolCall,
     /// The call's batch and its index there, which make its idempotency key.
     place: Option<(BatchId, usize)>,
-    key: OnceLock<String>,
+    key: OnceLock<Box<str>>,
     annotations: ToolAnnotations,
     partial_output: Mutex<String>,
     max_output_bytes: usize,
@@ -81,7 +81,7 @@ impl InvokeContext {
     pub fn idempotency_key(&self) -> Option<&str> {
         let tool = self.tool()?;
         let (batch, index) = tool.place?;
-        Some(tool.key.get_or_init(|| format!("{batch}-{index}")))
+        Some(tool.key.get_or_init(|| format!("{batch}-{index}").into()))
     }
 
     /// What the tool says of its own effects. Outside a tool call these are the defaults.

@@ -3,6 +3,8 @@
 use std::mem;
 use std::sync::Arc;
 
+use thin_vec::ThinVec;
+
 use super::{AgentRecord, BatchId, ChildLog, LoadedSkill, Pending, Verdict};
 use crate::message::{ToolCall, ToolResult};
 
@@ -13,11 +15,11 @@ const MAX_STARTS: u32 = 3;
 pub(crate) struct Batch {
     /// `None` for a reply that the loop did not log, whose tools may all have started.
     pub(crate) id: Option<BatchId>,
-    pub(crate) slots: Vec<Slot>,
+    pub(crate) slots: ThinVec<Slot>,
     /// The first slot whose result is not yet a message.
     pub(crate) first_open: usize,
-    pub(super) handoff: Option<AgentRecord>,
-    pub(super) skills: Vec<Arc<LoadedSkill>>,
+    pub(super) handoff: Option<Box<AgentRecord>>,
+    pub(super) skills: ThinVec<Arc<LoadedSkill>>,
     pub(super) final_result: Option<usize>,
 }
 

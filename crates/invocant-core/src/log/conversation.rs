@@ -3,6 +3,7 @@ use std::ops::Range;
 
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use thin_vec::ThinVec;
 
 use super::{Fact, Pending, State};
 use crate::message::Message;
@@ -98,10 +99,10 @@ impl Conversation {
     }
 
     /// Takes away the stand-ins, and gives the messages that were pushed after them.
-    pub(crate) fn remove_stand_ins(&mut self) -> Vec<Message> {
+    pub(crate) fn remove_stand_ins(&mut self) -> ThinVec<Message> {
         let stand_ins = std::mem::take(&mut self.stand_ins);
         if stand_ins.is_empty() {
-            return Vec::new();
+            return ThinVec::new();
         }
         self.messages.drain(stand_ins.start..).skip(stand_ins.len()).collect()
     }

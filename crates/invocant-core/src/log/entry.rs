@@ -44,7 +44,12 @@ impl Entry {
     /// steering or follow-up message.
     pub fn client_message_id(&self) -> Option<String> {
         let Kind::Fact(Fact::Began(call)) = &self.0 else { return None };
-        Some(call.message_id.as_deref().map_or_else(|| call.id.to_string(), str::to_owned))
+        Some(
+            call.setup
+                .message_id
+                .as_deref()
+                .map_or_else(|| call.setup.id.to_string(), str::to_owned),
+        )
     }
 
     /// The tool result that this entry has. One that is ready before those of earlier tool calls is

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
+use thin_vec::ThinVec;
 
 use super::{Conversation, Cut, Pending, ToolFilter, Verdict};
 use crate::id::CallId;
@@ -19,9 +20,9 @@ use crate::metrics::{Budget, Metrics};
 pub(crate) enum Fact {
     /// A new call took up the messages before this. It comes after them, so that a log that is
     /// rewound to a user's message keeps nothing of the call that answered it.
-    Began(Arc<CallRecord>),
+    Began(CallRecord),
     /// The last call goes on, with these agents, limits and counts.
-    Resumed(Arc<CallRecord>),
+    Resumed(CallRecord),
     /// The reply before this opened a batch. From here on, a tool that has no `ToolStarted` has
     /// not started, which nobody can know of a reply from anywhere else.
     ToolsCalled {
@@ -72,35 +73,12 @@ pub(crate) enum Fact {
     },
 }
 
-/// All that the log knows of a call, apart from its open batch.
+/// All that the log knows of a call, apart from its open batch: how it is set up, and how far it
+/// has come.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CallRecord {
-    pub(crate) id: CallId,
-    pub(crate) agent: AgentRecord,
-    /// The application's id for the message that began the call.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) message_id: Option<Arc<str>>,
-    /// The agents that handed off, whose hooks still run.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) earlier_agents: Vec<AgentRecord>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) handoffs: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) hooks: HookSource,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) handoff_enabled: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) tools: Option<Arc<ToolFilter>>,
-    /// Whether the invocation gave a model in place of the agents' own.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) has_own_model: bool,
-    /// The skills that the application switched on.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) skills: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) output: OutputRecord,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) budget: Budget,
+    #[serde(flatten)]
+    pub(crate) setup: Arc<CallSetup>,
     /// `None` until the call has used anything.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) used: Option<Arc<Metrics>>,
@@ -115,7 +93,38 @@ pub(crate) struct CallRecord {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_past_last_turn: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) turn: Option<TurnRecord>,
+    pub(crate) turn: Option<Box<TurnRecord>>,
+}
+
+/// The part of a call's record that its turns leave alone, so that the log and the state share it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CallSetup {
+    pub(crate) id: CallId,
+    pub(crate) agent: AgentRecord,
+    /// The application's id for the message that began the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) message_id: Option<Arc<str>>,
+    /// The agents that handed off, whose hooks still run.
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub(crate) earlier_agents: ThinVec<AgentRecord>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) handoffs: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) hooks: HookSource,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) handoff_enabled: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tools: Option<Arc<ToolFilter>>,
+    /// Whether the invocation gave a model in place of the agents' own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_own_model: bool,
+    /// The skills that the application switched on.
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub(crate) skills: ThinVec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) output: OutputRecord,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) budget: Budget,
 }
 
 /// What lets any turn of a call that runs turn by turn be tried again.
@@ -217,8 +226,8 @@ pub(crate) struct Checkpoint {
     pub(crate) status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) call: Option<CallRecord>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) skills: Vec<Arc<LoadedSkill>>,
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub(crate) skills: ThinVec<Arc<LoadedSkill>>,
 }
 
 /// Where the last call stands.

@@ -30,8 +30,8 @@ pub(crate) use cut::{Cut, Shortened};
 pub(crate) use entry::Kind;
 pub use entry::{Entry, Log, SessionStatus};
 pub(crate) use fact::{
-    AgentRecord, BatchId, CallRecord, Checkpoint, ChildLog, Fact, HookSource, LoadedSkill,
-    OutputRecord, Prompted, Status, TurnRecord,
+    AgentRecord, BatchId, CallRecord, CallSetup, Checkpoint, ChildLog, Fact, HookSource,
+    LoadedSkill, OutputRecord, Prompted, Status, TurnRecord,
 };
 pub(crate) use pending::Verdict;
 pub use pending::{Answer, Pending};

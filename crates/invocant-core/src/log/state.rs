@@ -3,6 +3,8 @@
 use std::mem;
 use std::sync::Arc;
 
+use thin_vec::ThinVec;
+
 use super::batch::{Batch, Progress};
 use super::{AgentRecord, CallRecord, Checkpoint, Cut, Fact, LoadedSkill, Prompted, Status};
 use crate::message::{Finish, Message, ToolCall};
@@ -17,14 +19,14 @@ pub(crate) struct State {
     /// The tool calls of the last reply.
     pub(crate) batch: Batch,
     /// The skills that the model has loaded, in any call.
-    pub(crate) skills: Vec<Arc<LoadedSkill>>,
+    pub(crate) skills: ThinVec<Arc<LoadedSkill>>,
     /// The last cut, and how many messages came before it.
     pub(crate) cut: Option<(usize, Arc<Checkpoint>)>,
     /// The index of the last message of the answer so far: a reply, or a tool's final result.
     pub(crate) answer: Option<usize>,
     /// The replies before that one whose text is part of the answer, since they were paused or cut
     /// off.
-    earlier_parts: Vec<usize>,
+    earlier_parts: ThinVec<usize>,
     last: Last,
     /// How many messages there are.
     pub(crate) messages: usize,
@@ -73,6 +75,10 @@ impl State {
         self.earlier_parts.iter().copied().chain(self.answer.filter(|_| self.last == Last::Paused))
     }
 
+    pub(crate) fn has_answer_parts(&self) -> bool {
+        !self.earlier_parts.is_empty() || self.last == Last::Paused
+    }
+
     pub(crate) fn last_cut(&self) -> Option<&Cut> {
         self.cut.as_ref().map(|(_, checkpoint)| &checkpoint.cut)
     }
@@ -117,11 +123,12 @@ impl State {
     pub(crate) fn take_fact(&mut self, fact: &Fact) -> Result<(), &'static str> {
         match fact {
             Fact::Began(call) => {
-                (self.call, self.status) = (Some(CallRecord::clone(call)), Status::Running);
-                (self.answer, self.earlier_parts) = (None, Vec::new());
+                (self.call, self.status) = (Some(call.clone()), Status::Running);
+                self.answer = None;
+                self.earlier_parts.clear();
             }
             Fact::Resumed(call) => {
-                (self.call, self.status) = (Some(CallRecord::clone(call)), Status::Running);
+                (self.call, self.status) = (Some(call.clone()), Status::Running);
             }
             Fact::Prompted { reason } => self.take_prompt(*reason)?,
             Fact::Cut(checkpoint) => {
@@ -173,7 +180,7 @@ impl State {
                 let slot = batch.unfinished(*index).filter(|slot| slot.call.id() == result.id())?;
                 slot.progress = Progress::Finished(result.clone());
             }
-            Fact::Handoff { to } => batch.handoff = Some(to.clone()),
+            Fact::Handoff { to } => batch.handoff = Some(Box::new(to.clone())),
             Fact::SkillLoaded(skill) => batch.skills.push(skill.clone()),
             // Of two, the first in the model's order counts, whichever finished first.
             Fact::FinalResult { index } => {
@@ -234,7 +241,7 @@ impl State {
             self.skills.push(skill);
         }
         if let (Some(to), Some(call)) = (batch.handoff, &mut self.call) {
-            call.hand_off(to);
+            call.hand_off(*to);
         }
         if let Some(slot) = batch.final_result.and_then(|index| batch.slots.get(index))
             && let Progress::Delivered(at) = slot.progress
@@ -258,8 +265,9 @@ impl State {
 impl CallRecord {
     /// Makes `to` the active agent. Each agent is listed once, also when they hand back and forth.
     pub(crate) fn hand_off(&mut self, to: AgentRecord) {
-        self.earlier_agents.push(mem::replace(&mut self.agent, to));
-        self.earlier_agents.retain(|earlier| earlier.id != self.agent.id);
-        (self.handoffs, self.has_replied) = (self.handoffs.wrapping_add(1), false);
+        let setup = Arc::make_mut(&mut self.setup);
+        setup.earlier_agents.push(mem::replace(&mut setup.agent, to));
+        setup.earlier_agents.retain(|earlier| earlier.id != setup.agent.id);
+        (setup.handoffs, self.has_replied) = (setup.handoffs.wrapping_add(1), false);
     }
 }

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use super::{Audio, Document};
 
@@ -17,8 +18,8 @@ use super::{Audio, Document};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Content {
     pub(crate) text: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    images: Vec<Image>,
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    images: ThinVec<Image>,
     // In a box, since few messages have any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     attachments: Option<Box<Attachments>>,
@@ -98,7 +99,7 @@ impl Content {
 
 impl From<String> for Content {
     fn from(text: String) -> Self {
-        Self { text, images: Vec::new(), attachments: None }
+        Self { text, images: ThinVec::new(), attachments: None }
     }
 }
 

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 use super::{Content, Opaque, is_default, strict_json};
 
@@ -8,7 +9,7 @@ use super::{Content, Opaque, is_default, strict_json};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ToolCall {
     pub(crate) id: Arc<str>,
-    pub(crate) name: Arc<str>,
+    pub(crate) name: SmolStr,
     arguments: Arc<str>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     opaque: Option<Arc<Opaque>>,
@@ -66,7 +67,7 @@ impl ToolCall {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ToolResult {
     id: Arc<str>,
-    name: Arc<str>,
+    name: SmolStr,
     pub(crate) content: Content,
     #[serde(default, skip_serializing_if = "is_default")]
     is_error: bool,

@@ -56,12 +56,16 @@ impl<'a> NextModel<'a> {
         Self { model, ..self }
     }
 
+    /// [`run`](Self::run) without the box, for the loop.
     #[allow(clippy::manual_async_fn, reason = "an async fn would hold the request twice")]
-    fn send(
+    pub(crate) fn send(
         self,
         mut request: ModelRequest<'a>,
     ) -> impl Future<Output = Result<Reply, ModelError>> {
         async move {
+            if !self.rest.is_empty() {
+                return self.run(request).await;
+            }
             let context = &self.reporter.context;
             request.settings.check()?;
             loop {

@@ -29,7 +29,11 @@ impl<'a> NextTool<'a> {
         }
     }
 
-    async fn call(self, call: ToolCall) -> Result<Content, ToolError> {
+    /// [`run`](Self::run) without the box, for the loop.
+    pub(crate) async fn call(self, call: ToolCall) -> Result<Content, ToolError> {
+        if !self.rest.is_empty() {
+            return self.run(call).await;
+        }
         let running = Contained::new(self.tool.start(call.arguments()));
         let Some(&limit) = self.timeout else { return running.await };
         // The tool is dropped first, so that its destructors can add to the partial output.

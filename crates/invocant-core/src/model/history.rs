@@ -3,6 +3,8 @@
 use std::mem;
 use std::sync::Arc;
 
+use thin_vec::ThinVec;
+
 use crate::event::EventKind;
 use crate::log::{Checkpoint, Cut, Shortened, State};
 use crate::message::Message;
@@ -27,7 +29,7 @@ struct Cuts {
     last: Option<(Arc<Checkpoint>, Since)>,
     /// The last cut that was made during this request.
     latest: Option<Box<Cut>>,
-    unrecorded: Vec<(Cut, EventKind)>,
+    unrecorded: ThinVec<(Cut, EventKind)>,
 }
 
 #[derive(Clone, Copy)]
@@ -73,7 +75,7 @@ impl History {
         cuts.unrecorded.push((cut, event));
     }
 
-    pub(crate) fn take_new_cuts(&self) -> Vec<(Cut, EventKind)> {
+    pub(crate) fn take_new_cuts(&self) -> ThinVec<(Cut, EventKind)> {
         mem::take(&mut self.cuts.lock().unrecorded)
     }
 }

@@ -44,7 +44,7 @@ impl Runtime {
         mut invocation: Invocation,
         output: OutputMode,
         driver: Driver,
-    ) -> Call {
+    ) -> Box<Call> {
         let options = &mut invocation.0;
         let shard = self.0.registry.local_shard();
         let environment = &shard.environment;
@@ -132,16 +132,16 @@ impl Runtime {
         };
         let reporter = Reporter::new(context, listener);
         let conversation = conversation.unwrap_or_default();
-        Call {
+        Box::new(Call {
             span: if agent.is_some() { trace::current_span() } else { Span::none() },
             registration: registration.filter(|_| agent.is_some()),
             agent: agent.map(|agent| ActiveAgent::new(self.0.clone(), agent, overrides)),
-            run: Box::new(Run::new(reporter, conversation, input, output, options)),
+            run: Run::new(reporter, conversation, input, output, options),
             failure,
             token,
             handle: None,
             ended: false,
-        }
+        })
     }
 
     fn hook_source(&self, settings: &Settings, origin: &Origin) -> HookSource {

@@ -23,7 +23,6 @@ pub struct InvokeControl {
     id: CallId,
     token: CancellationToken,
     steering: MessageQueue,
-    followup: MessageQueue,
     meter: Arc<Meter>,
 }
 
@@ -86,7 +85,11 @@ impl InvokeControl {
     /// Takes the waiting messages of a call that has stopped and whose future, stream or handle was
     /// *dropped*. Any other call returns them with its result, and this is empty.
     pub fn take_undelivered(&self) -> Vec<Content> {
-        if self.steering.is_abandoned() { self.steering.take_undelivered() } else { Vec::new() }
+        if self.steering.is_abandoned() {
+            self.steering.take_undelivered().into()
+        } else {
+            Vec::new()
+        }
     }
 
     fn of(context: &InvokeContext) -> Self {
@@ -94,7 +97,6 @@ impl InvokeControl {
             id: context.call_id().unwrap_or(CallId(0)),
             token: context.token().cloned().unwrap_or_default(),
             steering: context.steering().clone(),
-            followup: context.followup().clone(),
             meter: context.parts().meter.clone(),
         }
     }
@@ -115,7 +117,11 @@ impl InvokeControl {
         if self.status() != InvokeStatus::Running {
             return Err(QueueError { kind: QueueErrorKind::Closed, message });
         }
-        if is_followup { &self.followup } else { &self.steering }.push(message)
+        if is_followup {
+            self.steering.followup().push(message)
+        } else {
+            self.steering.push(message)
+        }
     }
 }
 
@@ -140,7 +146,7 @@ pub struct InvokeFuture<T = ()> {
 }
 
 impl<T> InvokeFuture<T> {
-    pub(super) fn new(mut call: Call) -> Self {
+    pub(super) fn new(mut call: Box<Call>) -> Self {
         let context = call.run.context().clone();
         let call: BoxFuture<'static, Outcome> = Box::pin(async move { call.run().await });
         Self { call: with_context(context, call), has_returned: false, value: PhantomData }
@@ -201,7 +207,7 @@ pub struct InvokeHandle {
 }
 
 impl InvokeHandle {
-    pub(super) fn spawn(mut call: Call) -> Self {
+    pub(super) fn spawn(mut call: Box<Call>) -> Self {
         let (control, context) =
             (InvokeControl::of(call.run.context()), call.run.context().clone());
         let (sender, outcome) = oneshot::channel();
