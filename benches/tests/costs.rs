@@ -21,27 +21,27 @@ fn every_workload_does_the_prescribed_work() {
 
 #[test]
 fn a_text_answer_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("text", 14);
+    assert_allocates_at_most("text", 13);
 }
 
 #[test]
 fn a_call_with_four_tools_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("four-tools", 67);
+    assert_allocates_at_most("four-tools", 57);
 }
 
 #[test]
 fn a_loop_of_500_turns_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("loop-500", 9515);
+    assert_allocates_at_most("loop-500", 8515);
 }
 
 #[test]
 fn decoding_2000_chunks_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("decode", 78);
+    assert_allocates_at_most("decode", 76);
 }
 
 #[test]
 fn encoding_100_messages_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("encode", 236);
+    assert_allocates_at_most("encode", 137);
 }
 
 #[test]
@@ -49,11 +49,11 @@ fn polling_in_a_context_never_allocates() {
     assert_eq!(heap("poll", 1000).allocations, 0);
 }
 
-/// This is what it holds now. The target, a tenth of Rig's, is 3.2 kB and is missed.
+/// That is a tenth of what Rig's holds.
 #[test]
-fn a_waiting_call_holds_no_more_than_4_kb() {
+fn a_waiting_call_holds_no_more_than_3200_bytes() {
     let held = heap("waiting", 10_000).held / 10_000;
-    assert!((1..=4000).contains(&held), "a waiting call holds {held} bytes");
+    assert!((1..=3200).contains(&held), "a waiting call holds {held} bytes");
 }
 
 #[test]

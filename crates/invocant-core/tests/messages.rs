@@ -9,6 +9,7 @@ use std::{env, fs};
 
 const PRELUDE: &str = "
     use std::sync::{Arc, Mutex};
+    use invocant_core::executor::LocalScope;
     use invocant_core::*;
     struct Order;
     struct Shop;

@@ -18,7 +18,7 @@ enum Message<'a> {
     System { content: Text<'a> },
     User { content: TextOr<'a, Part<'a>> },
     Assistant(Assistant<'a>),
-    Tool { tool_call_id: &'a str, content: Text<'a> },
+    Tool { tool_call_id: Text<'a>, content: Text<'a> },
 }
 
 #[derive(Default, Serialize)]
@@ -39,7 +39,7 @@ struct Assistant<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct ToolCall<'a> {
-    id: &'a str,
+    id: Text<'a>,
     function: Called<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     extra_content: Option<Box<RawValue>>,
@@ -166,9 +166,10 @@ fn messages<'a>(prompt: &'a Prompt<'_>) -> Vec<Message<'a>> {
             }
             (Turn::Note(text), _) => Message::System { content: (*text).into() },
             (Turn::Reply(reply), _) => Message::Assistant(assistant(reply, dialect)),
-            (Turn::Result(result), _) => {
-                Message::Tool { tool_call_id: &result.id, content: (*result.said.text).into() }
-            }
+            (Turn::Result(result), _) => Message::Tool {
+                tool_call_id: (*result.id).into(),
+                content: (*result.said.text).into(),
+            },
         };
         messages.push(message);
     }
@@ -213,7 +214,7 @@ fn assistant<'a>(reply: &'a Replayed<'_>, dialect: &Dialect) -> Assistant<'a> {
         match piece {
             Piece::Text { text, .. } => message.content = Some((**text).into()),
             Piece::Call(call) => message.tool_calls.push(ToolCall {
-                id: &call.id,
+                id: (*call.id).into(),
                 function: Called { name: &call.name, arguments: (*call.arguments).into() },
                 extra_content: call.memo.extra_content.clone(),
             }),

@@ -45,7 +45,7 @@ pub(super) struct History<'a, 'r> {
     /// Those of the messages that are still to come.
     attachments: VecDeque<Judged<'a>>,
     /// Attachments that a result cannot carry. They follow the last result of their batch.
-    displaced: Vec<Said<'a>>,
+    displaced: VecDeque<Said<'a>>,
     turns: Vec<Turn<'a>>,
     carried: Carried,
     documents_seen: usize,
@@ -67,7 +67,7 @@ impl<'a, 'r> History<'a, 'r> {
             ids: Ids::new(target.dialect.history.call_ids),
             server_calls: ServerCalls::default(),
             attachments: VecDeque::new(),
-            displaced: Vec::new(),
+            displaced: VecDeque::new(),
             turns: Vec::new(),
             carried: Carried::default(),
             documents_seen: 0,
@@ -208,7 +208,7 @@ impl<'a, 'r> History<'a, 'r> {
         };
         if !said.attachments.iter().all(stays) {
             let text = format!("From the result of the tool {name}:").into();
-            self.displaced.push(Said { text, attachments: mem::take(&mut said.attachments) });
+            self.displaced.push_back(Said { text, attachments: mem::take(&mut said.attachments) });
             if is_blank(&said.text) {
                 said.text = "The result is in the message that follows.".into();
             }
@@ -218,7 +218,7 @@ impl<'a, 'r> History<'a, 'r> {
     }
 
     fn place_displaced(&mut self) {
-        for said in mem::take(&mut self.displaced) {
+        while let Some(said) = self.displaced.pop_front() {
             self.push(Turn::User(said));
         }
     }

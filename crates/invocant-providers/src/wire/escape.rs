@@ -1,30 +1,25 @@
 //! Writes long text as a JSON string. Nearly all of a request is such text, and serde_json takes
 //! ten instructions for each byte of it. The crates that do better read past the end of their input.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 const BLOCK: usize = 16;
 
-pub(super) fn quoted(text: &str) -> Vec<u8> {
-    let mut json = Vec::with_capacity(text.len() + text.len() / 8 + 8);
-    json.push(b'"');
-    let mut rest = text.as_bytes();
+pub(super) fn write_quoted(out: &mut (impl Write + ?Sized), mut text: &[u8]) -> io::Result<()> {
+    out.write_all(b"\"")?;
     loop {
-        let (plain, special) = rest.split_at(plain_len(rest));
-        json.extend_from_slice(plain);
-        let Some((&byte, after)) = special.split_first() else { break };
+        let (plain, special) = text.split_at(plain_len(text));
+        out.write_all(plain)?;
+        let Some((&byte, after)) = special.split_first() else { return out.write_all(b"\"") };
         match byte {
-            b'"' | b'\\' => json.extend_from_slice(&[b'\\', byte]),
-            b'\n' => json.extend_from_slice(b"\\n"),
-            b'\t' => json.extend_from_slice(b"\\t"),
-            b'\r' => json.extend_from_slice(b"\\r"),
-            // A `Vec` takes every write.
-            _ => _ = write!(json, "\\u{byte:04x}"),
+            b'"' | b'\\' => out.write_all(&[b'\\', byte])?,
+            b'\n' => out.write_all(b"\\n")?,
+            b'\t' => out.write_all(b"\\t")?,
+            b'\r' => out.write_all(b"\\r")?,
+            _ => write!(out, "\\u{byte:04x}")?,
         }
-        rest = after;
+        text = after;
     }
-    json.push(b'"');
-    json
 }
 
 /// How many bytes at the start are neither a quote, a backslash nor a control character.

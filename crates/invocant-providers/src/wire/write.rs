@@ -2,7 +2,8 @@
 //!
 //! Nearly all of a request is long text, and JSON that has been checked already. serde_json would
 //! look at each byte of both, which more than doubles the cost of a request. So [`Text`] and
-//! [`Verbatim`] hand it finished JSON, as bytes. They work only with the functions here.
+//! [`Verbatim`] pass through it as bytes, which [`Bypass`] writes. They work only with the functions
+//! here.
 
 use std::borrow::Cow;
 use std::io;
@@ -15,13 +16,20 @@ use serde_json::value::RawValue;
 
 use super::escape;
 
+/// Starts bytes that are JSON already. No UTF-8 has this byte, so no text can pass for JSON.
+const IS_JSON: u8 = 0xFF;
+
+fn serialize_json<S: Serializer>(json: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bytes(&[&[IS_JSON], json].concat())
+}
+
 /// Text that is known to be JSON, and is written as that and not as a string.
 #[derive(Clone, Copy)]
 pub(crate) struct Verbatim<'a>(pub(crate) &'a str);
 
 impl Serialize for Verbatim<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0.as_bytes())
+        serialize_json(self.0.as_bytes(), serializer)
     }
 }
 
@@ -37,26 +45,29 @@ impl<'a> From<&'a str> for Text<'a> {
 
 impl Serialize for Text<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(&escape::quoted(&self.0))
+        serializer.serialize_bytes(self.0.as_bytes())
     }
 }
 
-/// Compact JSON, in which bytes stand for themselves.
-struct WithVerbatim;
+/// Writes compact JSON, and takes bytes for a [`Text`] or a [`Verbatim`].
+struct Bypass;
 
-impl Formatter for WithVerbatim {
+impl Formatter for Bypass {
     fn write_byte_array<W: ?Sized + io::Write>(
         &mut self,
         out: &mut W,
-        json: &[u8],
+        bytes: &[u8],
     ) -> io::Result<()> {
-        out.write_all(json)
+        match bytes {
+            [IS_JSON, json @ ..] => out.write_all(json),
+            text => escape::write_quoted(out, text),
+        }
     }
 }
 
 fn write(out: &mut Vec<u8>, value: impl Serialize) {
     // A `Vec` takes every write, and no map here has keys other than text.
-    _ = value.serialize(&mut serde_json::Serializer::with_formatter(out, WithVerbatim));
+    _ = value.serialize(&mut serde_json::Serializer::with_formatter(out, Bypass));
 }
 
 /// `value` as JSON that can be stored.
@@ -113,7 +124,7 @@ impl Object {
 
 impl Serialize for Object {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(&self.0)
+        serialize_json(&self.0, serializer)
     }
 }
 

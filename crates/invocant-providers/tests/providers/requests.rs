@@ -134,7 +134,7 @@ fn images_from_users_and_tools_reach_the_model() {
         json!([{"type": "input_image", "detail": "auto", "image_url": png.url()}])
     );
 
-    let turns = sent(Messages, request)["messages"].take();
+    let turns = sent_to_vendor(Messages, request)["messages"].take();
     assert_eq!(
         turns[0]["content"][1],
         json!({"type": "image", "source": {"type": "url", "url": linked.url()}})
