@@ -1,7 +1,7 @@
 //! Makes the ids and names of past tool calls acceptable to the server that is being asked.
 
 use std::borrow::Cow;
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
 use crate::dialect::CallIds;
 use crate::wire::is_word;
@@ -15,7 +15,7 @@ const MAX_NAME_LEN: usize = 64;
 #[derive(Default)]
 pub(super) struct Ids<'a> {
     accepted: CallIds,
-    seen: HashSet<&'a str>,
+    seen: BTreeSet<&'a str>,
     unanswered: VecDeque<(&'a str, Cow<'a, str>)>,
     stand_ins: u32,
 }

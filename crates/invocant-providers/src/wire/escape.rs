@@ -23,19 +23,33 @@ pub(super) fn write_quoted(out: &mut (impl Write + ?Sized), mut text: &[u8]) -> 
 }
 
 /// How many bytes at the start are neither a quote, a backslash nor a control character.
+#[inline]
 fn plain_len(bytes: &[u8]) -> usize {
-    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    let Some(last) = bytes.last_chunk() else {
+        return bytes.iter().take_while(|&&byte| !is_special(byte)).count();
+    };
     let mut len = 0;
-    for block in bytes.as_chunks::<BLOCK>().0 {
-        // In this form the compiler checks a block with vector instructions. With `map` it does not.
-        let mut marks = [0; BLOCK];
-        for index in 0..BLOCK {
-            marks[index] = if is_special(block[index]) { u8::MAX } else { 0 };
-        }
-        match u128::from_le_bytes(marks) {
+    for block in bytes.as_chunks().0 {
+        match marks(block) {
             0 => len += BLOCK,
             marks => return len + marks.trailing_zeros() as usize / 8,
         }
     }
-    len + bytes[len..].iter().take_while(|&&byte| !is_special(byte)).count()
+    // The last block overlaps bytes that are known to be plain.
+    bytes.len() - BLOCK + marks(last).trailing_zeros() as usize / 8
+}
+
+/// Sets the bits of each special byte, with the first byte lowest.
+#[inline]
+fn marks(block: &[u8; BLOCK]) -> u128 {
+    // In this form the compiler checks a block with vector instructions. With `map` it does not.
+    let mut marks = [0; BLOCK];
+    for index in 0..BLOCK {
+        marks[index] = if is_special(block[index]) { u8::MAX } else { 0 };
+    }
+    u128::from_le_bytes(marks)
+}
+
+fn is_special(byte: u8) -> bool {
+    (byte < b' ') | (byte == b'"') | (byte == b'\\')
 }
