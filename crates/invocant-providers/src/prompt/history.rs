@@ -14,7 +14,7 @@ use super::prefix::Prefix;
 use super::replay::{Place, Replay, ServerCalls};
 use super::tools::Tools;
 use super::turn::{Call, Piece, Replayed, Returned, Said, Turn};
-use super::{LeftOut, Target, window};
+use super::{LeftOut, Target, refusals, window};
 use crate::reply::Receipt;
 use crate::reply::memo::{CallMemo, Memo, Refused, Step};
 use crate::wire::is_blank;
@@ -26,6 +26,8 @@ pub(crate) struct Carried {
     pub(crate) new_attachments: bool,
     pub(crate) opaque_data: bool,
     pub(crate) system_notes: bool,
+    /// How much of it, from 0 to 1, is messages that got no reply before the user wrote again.
+    pub(crate) unanswered_share: f64,
 }
 
 /// An attachment, with its message's index, and why it is not sent if it is not.
@@ -79,7 +81,8 @@ impl<'a, 'r> History<'a, 'r> {
         let memo =
             |message: &Message| Memo::of(message.as_reply()?, &self.target.origin).map(Box::new);
         let mut memos = Vec::from_iter(messages.iter().map(memo));
-        let refused = refusals(messages, &memos, refused_now);
+        let refused = refusals::by_message(messages, &memos, refused_now);
+        self.carried.unanswered_share = refusals::unanswered_share(messages);
         for (memo, refused) in memos.iter_mut().zip(&refused) {
             if memo.take_if(|_| refused.opaque_data).is_some() {
                 self.left_out.add("signed reasoning", "the server refused it");
@@ -113,14 +116,14 @@ impl<'a, 'r> History<'a, 'r> {
                     };
                     self.add_reply(reply, memo, place, refused[index].opaque_data);
                 }
-                Message::Tool { result, .. } => self.add_result(index, result),
+                Message::Tool { result, .. } => self.add_result(index, result, refused[index]),
                 _ if message.content().is_blank() => {}
                 _ if takes_notes && message.is_note() => {
                     self.carried.system_notes = true;
                     self.push(Turn::Note(message.text()));
                 }
                 _ => {
-                    let said = self.said(index, message.content());
+                    let said = self.said(index, message.content(), refused[index]);
                     self.push(Turn::User(said));
                 }
             }
@@ -154,7 +157,8 @@ impl<'a, 'r> History<'a, 'r> {
             {
                 continue;
             }
-            let was_refused = refused[index].new_attachments || refused[index].all_attachments;
+            let Refused { new_attachments, all_attachments, unanswered, .. } = refused[index];
+            let was_refused = new_attachments || all_attachments || unanswered;
             self.attachments.extend(Attachment::all_of(content).map(|attachment| {
                 let refusal =
                     attachment.refusal(rules).or(was_refused.then_some("the server refused it"));
@@ -171,7 +175,14 @@ impl<'a, 'r> History<'a, 'r> {
     }
 
     /// The content of the message at `index`, with a line of text for each attachment that is not sent.
-    fn said(&mut self, index: usize, content: &'a Content) -> Said<'a> {
+    fn said(&mut self, index: usize, content: &'a Content, refused: Refused) -> Said<'a> {
+        if refused.unanswered {
+            while let Some(judged) = self.attachments.pop_front_if(|next| next.index == index) {
+                self.documents_seen += usize::from(judged.attachment.is_document);
+            }
+            self.left_out.add("an earlier message", "the server refused it");
+            return Said::text("[A message is left out: the server refused it.]");
+        }
         let mut said = Said::text(content.text());
         while let Some(Judged { attachment, refusal, .. }) =
             self.attachments.pop_front_if(|next| next.index == index)
@@ -196,8 +207,9 @@ impl<'a, 'r> History<'a, 'r> {
         said
     }
 
-    fn add_result(&mut self, index: usize, result: &'a ToolResult) {
-        let (mut said, name) = (self.said(index, result.content()), ids::name(result.name()));
+    fn add_result(&mut self, index: usize, result: &'a ToolResult, refused: Refused) {
+        let mut said = self.said(index, result.content(), refused);
+        let name = ids::name(result.name());
         if self.tools.are_told_as_text {
             let outcome = if result.is_error() { "failed" } else { "gave" };
             said.text = format!("[The tool {name} {outcome}:]\n{}", said.text).into();
@@ -283,22 +295,4 @@ impl<'a, 'r> History<'a, 'r> {
             self.push(Turn::User(Said::text("Go on.")));
         }
     }
-}
-
-/// For each message, what the server has refused of it: now, or on the way to some later reply.
-fn refusals(messages: &[Message], memos: &[Option<Box<Memo>>], now: Refused) -> Vec<Refused> {
-    let (mut all, mut later) = (vec![now; messages.len()], now);
-    for (index, message) in messages.iter().enumerate().rev() {
-        all[index] = later;
-        if message.as_reply().is_some() {
-            let own = memos[index].as_ref().map(|memo| memo.refused).unwrap_or_default();
-            later = Refused {
-                new_attachments: own.new_attachments,
-                all_attachments: later.all_attachments || own.all_attachments,
-                opaque_data: later.opaque_data || own.opaque_data,
-                system_notes: later.system_notes || own.system_notes,
-            };
-        }
-    }
-    all
 }

@@ -7,6 +7,7 @@ mod attachment;
 mod history;
 mod ids;
 mod prefix;
+mod refusals;
 mod replay;
 mod settings;
 mod tools;

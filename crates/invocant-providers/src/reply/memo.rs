@@ -83,6 +83,8 @@ pub(crate) struct Refused {
     /// The opaque data of all earlier replies.
     pub(crate) opaque_data: bool,
     pub(crate) system_notes: bool,
+    /// The messages since the reply before that the user has written past, as after a failed call.
+    pub(crate) unanswered: bool,
 }
 
 /// That a call has one at all says that its id is this server's own.

@@ -21,6 +21,7 @@ mod messages_replies;
 mod names;
 mod properties;
 mod reasoning;
+mod refused_messages;
 mod requests;
 mod responses_replies;
 mod retries;
