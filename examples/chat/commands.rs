@@ -1,6 +1,6 @@
 //! The lines that are not messages: `/compact`, `/undo` and `/sessions`.
 
-use invocant::store::{FindSessions, HistoryStore, ReadMessages, Rewind, Session, SqliteStore};
+use invocant::store::{FindSessions, HistoryStore, Session, SqliteStore};
 use invocant::{Conversation, Invocation, Message};
 use invocant_examples::Error;
 
@@ -51,7 +51,7 @@ impl Command {
             }
             Self::Undo => {
                 let undone = match chat.store.as_ref().zip(session) {
-                    Some((store, session)) => undo_stored(store, Session::new(session)).await?,
+                    Some((store, session)) => store.undo(Session::new(session)).await?,
                     None => conversation.messages().iter().rposition(is_from_user).map(|index| {
                         let undone = conversation.messages()[index].clone();
                         conversation.rewind(index);
@@ -67,20 +67,6 @@ impl Command {
 
 fn is_from_user(message: &Message) -> bool {
     matches!(message, Message::User { is_from_loop: false, .. })
-}
-
-/// Rewinds to before the user's last message, and gives that.
-async fn undo_stored(store: &SqliteStore, session: Session<'_>) -> Result<Option<Message>, Error> {
-    let mut page = ReadMessages::last(session, PAGE);
-    loop {
-        let messages = store.read_messages(page).await?;
-        let Some(oldest) = messages.first() else { return Ok(None) };
-        if let Some(last) = messages.iter().rfind(|stored| is_from_user(stored.message())) {
-            store.rewind(Rewind::new(session, last.id())).await?;
-            return Ok(Some(last.message().clone()));
-        }
-        page = page.with_before(oldest.id());
-    }
 }
 
 /// The newest sessions, a line each.

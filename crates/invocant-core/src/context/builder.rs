@@ -4,7 +4,7 @@ use std::sync::Arc;
 use super::{Extensions, InvokeContext, Parts, UNKNOWN_SESSION};
 use crate::hook::Hook;
 use crate::list::List;
-use crate::metrics::{Meter, Metrics};
+use crate::metrics::{Budget, Meter, Metrics};
 use crate::queue::MessageQueue;
 
 /// The parts of a context that never change, and that one context can take from another.
@@ -35,13 +35,15 @@ impl Settings {
 pub struct InvokeContextBuilder {
     settings: Settings,
     metrics: Metrics,
+    budget: Budget,
     steering: Option<MessageQueue>,
     followup: Option<MessageQueue>,
 }
 
 impl InvokeContextBuilder {
     pub(crate) fn from_settings(settings: Settings) -> Self {
-        Self { settings, metrics: Metrics::default(), steering: None, followup: None }
+        let (metrics, budget) = (Metrics::default(), Budget::new());
+        Self { settings, metrics, budget, steering: None, followup: None }
     }
 
     /// Sets the scope of history and memory. `""` and `"unknown"` mean no session.
@@ -53,6 +55,13 @@ impl InvokeContextBuilder {
     /// Sets the figures that the context starts from, such as a tenant's usage so far.
     pub fn metrics(mut self, metrics: Metrics) -> Self {
         self.metrics = metrics;
+        self
+    }
+
+    /// Limits all calls that are given this context together, as for a tenant's spending cap. The
+    /// starting [`metrics`](Self::metrics) count towards it.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.budget = budget;
         self
     }
 
@@ -96,7 +105,7 @@ impl InvokeContextBuilder {
     pub fn build(self) -> InvokeContext {
         InvokeContext::from_parts(Parts {
             settings: self.settings,
-            meter: Meter::starting_at(self.metrics),
+            meter: Meter::starting_at(self.metrics, self.budget),
             steering: self.steering.unwrap_or_default(),
             followup: self.followup.unwrap_or_default(),
             call: None,

@@ -44,9 +44,9 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub(crate) fn starting_at(metrics: Metrics) -> Arc<Self> {
+    pub(crate) fn starting_at(metrics: Metrics, budget: Budget) -> Arc<Self> {
         let counters = Counters(metrics.to_array().map(AtomicU64::new));
-        Arc::new(Self { counters, budget: OnceLock::new(), above: None, totals: None })
+        Arc::new(Self { counters, budget: budget.into(), above: None, totals: None })
     }
 
     pub(crate) fn for_call(

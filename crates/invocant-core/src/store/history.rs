@@ -8,6 +8,10 @@ use super::session::{Append, AppendLog, ListSessions, ReadLog, Session};
 use crate::BoxFuture;
 use crate::error::{StoreError, StoreErrorKind};
 use crate::log::{Conversation, Log};
+use crate::message::Message;
+
+/// How many messages [`HistoryStore::undo`] reads at a time.
+const UNDO_PAGE: usize = 50;
 
 /// Keeps each session's messages. Give one to [`RuntimeBuilder::history`](crate::RuntimeBuilder::history).
 ///
@@ -88,6 +92,29 @@ pub trait HistoryStore: Send + Sync + 'static {
     fn rewind<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
         let _ = rewind;
         unsupported("HistoryStore::rewind")
+    }
+
+    /// [Rewinds](Self::rewind) to before the last message that the user wrote, and gives that message.
+    /// With no such message it changes nothing and gives `None`.
+    ///
+    /// It is made of [`read_messages`](Self::read_messages) and `rewind`, so a store need not
+    /// implement it.
+    fn undo<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Option<Message>> {
+        let is_from_user = |stored: &&StoredMessage| {
+            matches!(stored.message(), Message::User { is_from_loop: false, .. })
+        };
+        Box::pin(async move {
+            let mut page = ReadMessages::last(session, UNDO_PAGE);
+            loop {
+                let messages = self.read_messages(page).await?;
+                let Some(oldest) = messages.first() else { return Ok(None) };
+                if let Some(last) = messages.iter().rfind(is_from_user) {
+                    self.rewind(Rewind::new(session, last.id())).await?;
+                    return Ok(Some(last.message().clone()));
+                }
+                page = page.with_before(oldest.id());
+            }
+        })
     }
 
     /// Copies the start of a session to another, with its ids and times, and with its metadata if
@@ -177,6 +204,10 @@ impl<S: HistoryStore + ?Sized> HistoryStore for Arc<S> {
 
     fn rewind<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
         (**self).rewind(rewind)
+    }
+
+    fn undo<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Option<Message>> {
+        (**self).undo(session)
     }
 
     fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {

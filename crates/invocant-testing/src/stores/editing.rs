@@ -18,7 +18,20 @@ async fn length_from_last_cut(store: &dyn HistoryStore, id: &str) -> Check<usize
     Ok(store.read_log(read).await?.entries().len())
 }
 
+async fn undoes(store: &dyn HistoryStore) -> Check {
+    let (id, kept) = ("undo far back", exchange("1", "2"));
+    let replies = (0..120).map(|number| reply(&number.to_string()));
+    let all = Vec::from_iter(kept.iter().cloned().chain([user("3")]).chain(replies));
+    add(store, id, &all).await?;
+    let undone = store.undo(Session::new(id)).await?.map(|message| message.text().to_owned());
+    promise!("an undo gives the user's last message", undone.as_deref(), Some("3"));
+    promise!("all before that message stays", entries(store, id).await?, kept);
+    promise!("there may be nothing to undo", store.undo(Session::new("no undo")).await?, None);
+    Ok(store.delete(Session::new(id)).await?)
+}
+
 pub(super) async fn rewinds(store: &dyn HistoryStore) -> Check {
+    undoes(store).await?;
     let session = Session::new("undo");
     let kept = [exchange("1", "2"), vec![cut(1)]].concat();
     let undone = [vec![user("3"), began(), cut(1)], tool_turn(), vec![suspended()]].concat();

@@ -15,6 +15,7 @@ everywhere!(
     the_model_that_served_a_reply_decides_its_price,
     retries_fallbacks_summaries_and_children_are_all_in_the_cost,
     a_budget_of_cost_stops_the_call_and_cannot_wrap_around,
+    a_contexts_budget_caps_its_calls_together_from_where_its_metrics_start,
     a_model_with_no_price_is_refused_under_a_budget_of_cost_and_else_counted,
     a_priced_reply_with_no_usage_is_estimated,
 );
@@ -155,6 +156,22 @@ async fn a_budget_of_cost_stops_the_call_and_cannot_wrap_around(host: Host) {
     let runtime = priced(&host, dear, endless(Usage::new(1_000_000, 0)));
     let error = runtime.invoke(go().budget(Budget::new().cost(u64::MAX - 1))).await.unwrap_err();
     assert_eq!((error.metrics().llm_calls(), error.metrics().cost()), (2, u64::MAX));
+}
+
+async fn a_contexts_budget_caps_its_calls_together_from_where_its_metrics_start(host: Host) {
+    let script = ScriptedModel::from_fn(|_| Reply::text("Hi.").with_usage(Usage::new(7, 3)));
+    let runtime = priced(&host, Prices::new().model("m", flat(10)), agent(model("m", script)));
+    let tenant = |so_far| runtime.context().metrics(so_far).budget(Budget::new().cost(250)).build();
+    let before_restart = tenant(Metrics::default());
+    for _ in 0..2 {
+        runtime.invoke(go().context(before_restart.clone())).await.unwrap();
+    }
+    let after_restart = tenant(before_restart.metrics());
+    runtime.invoke(go().context(after_restart.clone())).await.unwrap();
+    let error = runtime.invoke(go().context(after_restart.clone())).await.unwrap_err();
+    assert_eq!((error.kind(), error.metrics().llm_calls()), (InvokeErrorKind::Budget, 0));
+    assert_eq!(after_restart.metrics().cost(), 300);
+    runtime.invoke(go().context(tenant(Metrics::default()))).await.unwrap();
 }
 
 async fn a_model_with_no_price_is_refused_under_a_budget_of_cost_and_else_counted(host: Host) {
