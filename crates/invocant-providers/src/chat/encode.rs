@@ -209,7 +209,8 @@ fn part<'a>(attachment: &'a Attachment<'_>) -> Part<'a> {
 }
 
 fn assistant<'a>(reply: &'a Replayed<'_>, dialect: &Dialect) -> Assistant<'a> {
-    let mut message = Assistant::default();
+    let calls = reply.pieces.iter().filter(|piece| matches!(piece, Piece::Call(_))).count();
+    let mut message = Assistant { tool_calls: Vec::with_capacity(calls), ..Assistant::default() };
     for piece in &reply.pieces {
         match piece {
             Piece::Text { text, .. } => message.content = Some((**text).into()),

@@ -20,7 +20,10 @@ use super::escape;
 const IS_JSON: u8 = 0xFF;
 
 fn serialize_json<S: Serializer>(json: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bytes(&[&[IS_JSON], json].concat())
+    let mut marked = Vec::with_capacity(json.len() + 1);
+    marked.push(IS_JSON);
+    marked.extend_from_slice(json);
+    serializer.serialize_bytes(&marked)
 }
 
 /// Text that is known to be JSON, and is written as that and not as a string.
