@@ -24,6 +24,7 @@ mod limits;
 mod loaded_skills;
 mod local;
 mod local_threads;
+mod logs;
 mod long_sessions;
 mod middleware;
 mod origins;
