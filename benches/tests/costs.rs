@@ -1,4 +1,4 @@
-//! Allocations repeat exactly, in debug and release builds alike, so they can be held to a count.
+//! Allocations repeat exactly, so they can be held to a count. A release build may make fewer.
 
 use invocant_benches::report::instruments::{self, Heap};
 
