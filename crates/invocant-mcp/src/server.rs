@@ -89,7 +89,7 @@ impl McpServer {
     /// becomes that of an [`McpError`], and no model reads it.
     ///
     /// ```no_run
-    /// # async fn fresh_token() -> std::io::Result<String> { unimplemented!() }
+    /// # async fn fresh_token() -> std::io::Result<String> { Ok(String::new()) }
     /// let server = invocant_mcp::McpServer::http("https://example.com/mcp")
     ///     .fetch_token(|_| async { Ok(fresh_token().await?) });
     /// ```
@@ -118,7 +118,7 @@ impl McpServer {
     /// through the connection's own session, whose token is asked for with no tenant.
     ///
     /// ```no_run
-    /// # async fn token_of(_: Option<&str>) -> std::io::Result<String> { unimplemented!() }
+    /// # async fn token_of(_: Option<&str>) -> std::io::Result<String> { Ok(String::new()) }
     /// struct User(String);
     ///
     /// let server = invocant_mcp::McpServer::http("https://example.com/mcp")

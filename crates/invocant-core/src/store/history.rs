@@ -98,7 +98,8 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// With no such message it changes nothing and gives `None`.
     ///
     /// It is made of [`read_messages`](Self::read_messages) and `rewind`, so a store need not
-    /// implement it.
+    /// implement it. A message that a call adds between the two is removed as well. If the future is
+    /// dropped, the rewind may have happened, and a second undo would then remove one more turn.
     fn undo<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Option<Message>> {
         let is_from_user = |stored: &&StoredMessage| {
             matches!(stored.message(), Message::User { is_from_loop: false, .. })

@@ -15,7 +15,7 @@ type Callback<A, T> = Box<dyn Fn(A) -> BoxFuture<'static, Result<T, BoxError>> +
 ///
 /// ```no_run
 /// # use invocant_mcp::{McpServer, OAuth};
-/// # async fn wait_for_redirect() -> std::io::Result<String> { unimplemented!() }
+/// # async fn wait_for_redirect() -> std::io::Result<String> { Ok(String::new()) }
 /// # async fn example() -> Result<(), invocant_mcp::McpError> {
 /// let oauth = OAuth::sign_in("http://127.0.0.1:8976/callback", |sign_in| async move {
 ///     println!("Open {}", sign_in.url());
