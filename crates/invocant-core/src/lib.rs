@@ -44,6 +44,7 @@ pub mod executor;
 
 mod runtime;
 
+mod boxed;
 mod call;
 
 mod agent;

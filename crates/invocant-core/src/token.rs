@@ -126,6 +126,7 @@ impl CancellationToken {
     }
 
     /// Moves from `Running` to `status`, cancels all below, and returns the status that won.
+    #[inline]
     pub(crate) fn settle(&self, status: InvokeStatus, reason: Reason) -> InvokeStatus {
         let links = self.0.settle(status, reason);
         // The loser of a race walks the tree too: it may not return before the winner has.

@@ -121,8 +121,11 @@ pub(crate) fn record_reply(
     }
 }
 
+#[inline]
 pub(crate) fn record_first_chunk(span: &Span, waited: Option<Duration>) {
-    span.record("gen_ai.response.time_to_first_chunk", waited.as_ref().map(Duration::as_secs_f64));
+    if let Some(waited) = waited {
+        span.record("gen_ai.response.time_to_first_chunk", waited.as_secs_f64());
+    }
 }
 
 pub(crate) fn record_usage(span: &Span, usage: Usage, estimated: u64, cost: Option<u64>) {

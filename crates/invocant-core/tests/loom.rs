@@ -102,6 +102,33 @@ fn a_steer_against_the_end_of_a_call_is_answered_or_handed_back() {
 }
 
 #[test]
+fn the_first_use_of_a_queue_against_the_end_of_a_call_loses_no_message() {
+    explore(&["in another turn", "handed back"], || {
+        let steerer = Arc::new(Mutex::new(None));
+        let slot = steerer.clone();
+        // Unlike a control, a context has not made the queues yet.
+        let model = ScriptedModel::from_fn(move |request| {
+            if request.messages().len() == 1 {
+                let context = InvokeContext::current();
+                let steerer = thread(move || context.steering().push("Steer.").is_ok());
+                *slot.lock().unwrap() = Some(steerer);
+            }
+            Reply::text("Done.")
+        });
+        let agent = Agent::builder("agent", model).build().unwrap();
+        let runtime = Runtime::builder().executor(Frozen).agent(agent).build().unwrap();
+        let output = block_on(runtime.invoke(go())).unwrap();
+        let steerer = steerer.lock().unwrap().take().unwrap();
+        let accepted = steerer.join().unwrap();
+        assert_eq!(
+            (count("Steer.", output.conversation(), &[]), output.undelivered()),
+            (accepted.into(), &[][..])
+        );
+        if accepted { "in another turn" } else { "handed back" }
+    });
+}
+
+#[test]
 fn a_steer_against_a_failure_is_in_exactly_one_place() {
     explore(&["delivered", "undelivered", "handed back"], || {
         let call = runtime(ModelError::new(ModelErrorKind::Quota, "spent")).invoke(go());

@@ -25,6 +25,8 @@ use crate::tool::{Tool, Validator};
 pub(crate) struct ActiveAgent {
     pub(super) shared: Arc<Shared>,
     pub(super) agent: Agent,
+    /// Whether `agent` is known to be the runtime's, which saves looking it up again.
+    is_found_by_id: bool,
     /// The agents that handed off, oldest first.
     earlier: ThinVec<Agent>,
     /// How many of the log's handoffs have been followed.
@@ -48,6 +50,7 @@ impl ActiveAgent {
         Self {
             shared,
             agent,
+            is_found_by_id: false,
             earlier,
             handoffs: 0,
             handoff_enabled: false,
@@ -56,6 +59,15 @@ impl ActiveAgent {
             skills,
             rendered: None,
         }
+    }
+
+    pub(crate) fn found_by_id(self, is_found_by_id: bool) -> Self {
+        Self { is_found_by_id, ..self }
+    }
+
+    /// How the log names the active agent.
+    pub(super) fn record(&self) -> AgentRecord {
+        record_of(&self.agent, self.is_found_by_id || self.shared.catalog.has(&self.agent))
     }
 
     /// Finds the agents of `call` again. `self` is the agent that the invocation names.
@@ -90,8 +102,7 @@ impl ActiveAgent {
             self.shared.catalog.agents.get(&*record.id).filter(|_| !record.is_unregistered)
         };
         // A registered agent that shares a value's id has other hooks, and may have another's key.
-        let is_stranger =
-            record.is_unregistered && !self.shared.catalog.record_of(&self.agent).is_unregistered;
+        let is_stranger = record.is_unregistered && self.shared.catalog.has(&self.agent);
         let found = if self.agent.id() == record.id && !is_stranger {
             Some(&self.agent)
         } else if record.is_unregistered {
@@ -162,6 +173,7 @@ impl ActiveAgent {
     }
 
     /// Takes the options that `call` has for its agents.
+    #[inline]
     pub(super) fn configure(&mut self, call: &CallSetup) -> Result<(), Failure> {
         let skills =
             if call.skills.is_empty() { ThinVec::new() } else { self.find_skills(&call.skills)? };
@@ -215,6 +227,7 @@ impl ActiveAgent {
     pub(super) fn switch_to(&mut self, to: Agent) {
         self.earlier.push(mem::replace(&mut self.agent, to));
         self.earlier.retain(|earlier| !Arc::ptr_eq(&earlier.0, &self.agent.0));
+        self.is_found_by_id = false;
         (self.handoffs, self.rendered) = (self.handoffs.wrapping_add(1), None);
     }
 
@@ -264,6 +277,15 @@ impl ActiveAgent {
             Some(rendered) => rendered.tool(name),
             None => self.agent.0.tools_by_name.find(&self.agent.0.tools, name),
         }
+    }
+}
+
+/// How the log names `agent`.
+pub(super) fn record_of(agent: &Agent, is_registered: bool) -> AgentRecord {
+    AgentRecord {
+        id: agent.0.id.clone(),
+        is_unregistered: !is_registered,
+        has_hooks: !agent.0.hooks.is_empty() || !agent.0.guardrails.is_empty(),
     }
 }
 

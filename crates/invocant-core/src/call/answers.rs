@@ -14,6 +14,7 @@ pub(crate) type Answers = ThinVec<(String, Verdict)>;
 /// The answers that are new. One that this call has already had is left out.
 ///
 /// It fails if any answer is for nothing that waits, since the others may rest on the same mistake.
+#[inline]
 pub(super) fn new_answers(journal: &Journal, given: Answers) -> Result<Answers, Failure> {
     let mut new = Answers::new();
     for (id, answer) in given {

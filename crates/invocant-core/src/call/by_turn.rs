@@ -174,6 +174,7 @@ pub(super) fn is_continuing(run: &Run) -> bool {
 }
 
 /// What the log keeps of a turn whose call it does not have yet.
+#[inline]
 pub(super) fn new_record(run: &Run) -> Option<Box<TurnRecord>> {
     let turn = run.input.turn.as_ref().filter(|turn| !turn.is_continuing)?;
     Some(Box::new(TurnRecord { key: turn.key.clone(), steered: 0, refused: Vec::new() }))
@@ -215,6 +216,7 @@ pub(super) fn count_steer(run: &mut Run, is_refused: bool) {
 }
 
 /// Records what the call has used, since the next turn has only the log to count on from.
+#[inline]
 pub(super) fn record_usage(run: &mut Run) {
     if logged(run).is_some() {
         record(run, |_| {});

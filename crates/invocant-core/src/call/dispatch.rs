@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 
 use tracing::Instrument;
 
-use super::agent::ActiveAgent;
+use super::agent::{ActiveAgent, record_of};
 use super::prepare::{self, Clearance};
 use super::run::{LiveTool, Run, check};
 use super::session::cannot_suspend;
@@ -358,7 +358,7 @@ impl<'a> Dispatch<'a, '_> {
         match tool.0.effect.filter(|_| live.has_started) {
             Some(Effect::Handoff(target)) => {
                 let to = agent.handoff_target(agent.agent.0.handoffs.get(target)?).ok()?;
-                Some(Fact::Handoff { to: agent.shared.catalog.record_of(to) })
+                Some(Fact::Handoff { to: record_of(to, agent.shared.catalog.has(to)) })
             }
             Some(Effect::LoadSkill) => {
                 let SkillId { id } = serde_json::from_str(live.call.arguments()).ok()?;

@@ -9,6 +9,7 @@ use super::by_turn;
 use super::outcome::Report;
 use super::prepare::real_call;
 use super::run::Run;
+use crate::boxed::boxed;
 use crate::context::Children;
 use crate::id::CallId;
 use crate::log::{ChildLog, Conversation, Fact, Pending, Progress, Slot, Status};
@@ -17,6 +18,7 @@ use crate::sync::Mutex;
 use crate::token::InvokeStatus;
 
 /// Records how the tools and the call ended. Doing so twice does no harm.
+#[inline]
 pub(super) fn close_log(agent: Option<&mut ActiveAgent>, run: &mut Run) {
     let Some(agent) = agent.filter(|_| run.is_admitted) else { return };
     let has_yielded =
@@ -125,18 +127,21 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
         conversation.stand_ins = logged..conversation.messages.len();
     }
     leave_with_parent(run, &conversation, &pending);
-    Box::new(Report {
-        call_id: run.context().call_id().unwrap_or(CallId(0)),
+    let (call_id, steered) = (run.context().call_id().unwrap_or(CallId(0)), by_turn::steered(run));
+    let agent_id = agent.map(|agent| agent.agent.0.id.clone());
+    let value = Mutex::new(run.output.take_value());
+    boxed(|| Report {
+        call_id,
         conversation,
         metrics: run.context().metrics(),
         undelivered: ThinVec::new(),
         unsaved,
         pending,
-        steered: by_turn::steered(run),
+        steered,
         last_reply: run.last_reply,
         text,
-        agent_id: agent.map(|agent| agent.agent.0.id.clone()),
-        value: Mutex::new(run.output.take_value()),
+        agent_id,
+        value,
     })
 }
 

@@ -31,6 +31,7 @@ impl Inbox {
         self.refused.drain(..).chain(self.unchecked.drain(..).rev()).collect()
     }
 
+    #[inline]
     fn add(&mut self, messages: ThinVec<Content>) {
         if !messages.is_empty() {
             self.unchecked.splice(..0, messages.into_iter().rev());
@@ -61,9 +62,9 @@ pub(super) async fn check_first(named: &ActiveAgent, run: &mut Run) -> Result<()
 /// Lets in all steering messages, and says whether any has entered.
 pub(super) async fn admit_steering(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     let has_any = run.input.turn.is_some() && Box::pin(admit_from_turn(agent, run)).await?;
-    run.inbox.add(run.reporter.context.steering().take_all());
+    run.inbox.add(run.reporter.context.queues().take_steering());
     if let Some(supplied) = &run.options.supplied {
-        run.inbox.add(supplied.steering().take_all());
+        run.inbox.add(supplied.queues().take_steering());
     }
     Ok((!run.inbox.unchecked.is_empty() && Box::pin(deliver(agent, run)).await?) || has_any)
 }
@@ -93,7 +94,7 @@ pub(super) async fn admit_next_or_close(
     let is_empty =
         |context: &InvokeContext| context.steering().is_empty() && context.followup().is_empty();
     while !(run.options.supplied.as_ref().is_none_or(is_empty)
-        && run.context().steering().close_if_empty())
+        && run.context().queues().close_if_empty())
     {
         if admit_steering(agent, run).await? {
             return Ok(true);

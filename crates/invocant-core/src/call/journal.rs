@@ -76,6 +76,7 @@ impl Journal {
         self.ledger.facts.reserve(calls + 2);
     }
 
+    #[inline]
     pub(super) fn push(&mut self, message: Message) {
         let taken = self.ledger.state.take_message(&message);
         debug_assert_eq!(taken, Ok(()));
@@ -86,6 +87,7 @@ impl Journal {
     /// Adds the messages that were held back, once no batch is open, and keeps the conversation
     /// valid: a reply's tool calls are answered as interrupted, and a result, which could answer
     /// nothing, is left out.
+    #[inline]
     pub(super) fn push_held_back(&mut self) {
         for message in mem::take(&mut self.held_back) {
             if message.as_tool_result().is_none() {
@@ -95,6 +97,7 @@ impl Journal {
         }
     }
 
+    #[inline]
     pub(super) fn record(&mut self, fact: Fact) {
         self.ledger.record(fact);
     }
@@ -120,6 +123,7 @@ impl Journal {
     }
 
     /// Gives each open call the result that it has as things stand.
+    #[inline]
     pub(super) fn give_up_batch(&mut self) {
         if self.state().batch.is_open() {
             for result in Vec::from_iter(self.state().batch.results_so_far()) {
@@ -137,6 +141,7 @@ impl Ledger {
         self.facts.push(PlacedFact { at: self.state.messages, fact });
     }
 
+    #[inline]
     fn queue(&mut self, entry: impl FnOnce() -> Kind) {
         let Some(session) = &mut self.session else { return };
         session.queue(Entry(entry()));

@@ -71,17 +71,24 @@ pub(crate) struct Call {
     pub(crate) run: Run,
     /// `None` if the call was refused at entry, and once it has ended.
     pub(crate) agent: Option<ActiveAgent>,
-    pub(crate) failure: Option<Box<Failure>>,
+    pub(crate) failure: Option<Failure>,
     pub(crate) token: CancellationToken,
     pub(crate) registration: Option<Registration>,
     /// The caller's span until the first poll, and then the call's own.
     pub(crate) span: Span,
     /// Where the result goes, for a call that runs as a task.
     pub(crate) handle: Option<Sender<Outcome>>,
-    pub(crate) ended: bool,
+    ended: bool,
 }
 
 impl Call {
+    /// A call that has not been admitted yet.
+    #[inline]
+    pub(crate) fn new(run: Run, token: CancellationToken) -> Self {
+        let (agent, failure, registration, handle) = (None, None, None, None);
+        Self { run, agent, failure, token, registration, span: Span::none(), handle, ended: false }
+    }
+
     pub(crate) async fn run(&mut self) -> Outcome {
         if let Some(agent) = &mut self.agent {
             let context = self.run.context().clone();
@@ -134,7 +141,7 @@ impl Call {
 
     fn exit(&mut self) -> Outcome {
         self.ended = true;
-        self.run.context().steering().close();
+        self.run.context().queues().close();
         let report = exit::report(self.agent.as_ref(), &mut self.run);
         drop(catch(|| self.agent = None));
         let outcome = report.into_outcome(self.failure.take());
@@ -168,10 +175,8 @@ impl Drop for Call {
 }
 
 /// Decides how the call ended: as `result` says, unless that has been decided.
-pub(crate) fn settle(
-    token: &CancellationToken,
-    result: Result<(), Failure>,
-) -> Option<Box<Failure>> {
+#[inline]
+pub(crate) fn settle(token: &CancellationToken, result: Result<(), Failure>) -> Option<Failure> {
     let (status, reason) = match &result {
         Ok(()) => (InvokeStatus::Completed, "the call has ended"),
         Err(failure) if failure.kind == InvokeErrorKind::Suspended => {
@@ -182,7 +187,7 @@ pub(crate) fn settle(
         }
         Err(_) => (InvokeStatus::Failed, "the call has failed"),
     };
-    let failure = match token.settle(status, reason.into()) {
+    match token.settle(status, reason.into()) {
         InvokeStatus::Completed => None,
         InvokeStatus::Cancelled => {
             let reason = token.reason().unwrap_or_default();
@@ -192,8 +197,7 @@ pub(crate) fn settle(
             )
         }
         _ => result.err(),
-    };
-    failure.map(Box::new)
+    }
 }
 
 /// What can end the loop from outside. Neither is waited on until the loop is pending.

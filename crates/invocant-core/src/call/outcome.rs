@@ -12,7 +12,6 @@ use crate::id::CallId;
 use crate::log::{Conversation, Pending};
 use crate::message::{Content, Finish, Message, Reply};
 use crate::metrics::Metrics;
-use crate::queue::MessageQueue;
 use crate::sync::Mutex;
 
 type Outcome = Result<InvokeOutput, InvokeError>;
@@ -36,7 +35,7 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub(super) fn into_outcome(self: Box<Self>, failure: Option<Box<Failure>>) -> Outcome {
+    pub(super) fn into_outcome(self: Box<Self>, failure: Option<Failure>) -> Outcome {
         match failure {
             None => Ok(InvokeOutput { report: self, value: () }),
             Some(failure) => Err(InvokeError { report: self, failure }),
@@ -54,9 +53,10 @@ impl Report {
 
 /// Moves the waiting messages into a result that is being handed over. Until then they stay in the
 /// queues, where a control finds them if the result is never taken.
-pub(crate) fn claim(mut outcome: Outcome, queues: &MessageQueue) -> Outcome {
+#[inline]
+pub(crate) fn claim(mut outcome: Outcome, waiting: ThinVec<Content>) -> Outcome {
     let (Ok(InvokeOutput { report, .. }) | Err(InvokeError { report, .. })) = &mut outcome;
-    report.undelivered = queues.take_undelivered();
+    report.undelivered = waiting;
     outcome
 }
 
@@ -156,7 +156,7 @@ impl<T> fmt::Debug for InvokeOutput<T> {
 /// [`Invocation::conversation`](crate::Invocation::conversation).
 pub struct InvokeError {
     report: Box<Report>,
-    failure: Box<Failure>,
+    failure: Failure,
 }
 
 impl InvokeError {

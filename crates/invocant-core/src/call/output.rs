@@ -139,6 +139,7 @@ impl OutputMode {
     }
 
     /// Whether `answer`, a reply or a tool's final result, is what the caller asked for.
+    #[inline]
     pub(super) fn judge(
         &mut self,
         answer: &Message,

@@ -36,6 +36,7 @@ pub(super) struct View {
 
 impl View {
     /// Takes in the messages and the cut that are new since the last turn.
+    #[inline]
     fn update(&mut self, messages: &[Message], state: &State) {
         let new = &messages[self.covers..];
         self.has_attachments |= new.iter().any(|message| message.content().has_attachments());
@@ -120,6 +121,7 @@ async fn send(
 }
 
 /// A choice that forces a tool binds only an agent's first turn, or it could never answer.
+#[inline]
 fn tool_choice<'a>(agent: &'a ActiveAgent, state: &State, reporter: &Reporter) -> &'a ToolChoice {
     let is_first_turn = state.call.as_ref().is_none_or(|call| !call.has_replied);
     let own = agent.overrides.as_ref().and_then(|overrides| overrides.tool_choice.as_ref());
@@ -138,6 +140,7 @@ fn tool_choice<'a>(agent: &'a ActiveAgent, state: &State, reporter: &Reporter) -
     if applies { choice } else { &ToolChoice::Auto }
 }
 
+#[inline]
 fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
     let calls = reply.tool_calls().len();
     if calls > MAX_TOOL_CALLS {

@@ -77,9 +77,9 @@ pub(super) struct LiveTool {
 }
 
 impl Run {
+    #[inline]
     pub(crate) fn new(
         reporter: Reporter,
-        conversation: Conversation,
         input: Input,
         output: OutputMode,
         options: CallOptions,
@@ -90,13 +90,17 @@ impl Run {
             input,
             inbox: Inbox::default(),
             output,
-            journal: Journal::unread(conversation),
+            journal: Journal::default(),
             tools: ThinVec::new(),
             last_reply: None,
             is_admitted: false,
             remembers_cut: false,
             child_key: None,
         }
+    }
+
+    pub(crate) fn go_on_from(&mut self, conversation: Conversation) {
+        self.journal = Journal::unread(conversation);
     }
 
     pub(crate) fn context(&self) -> &InvokeContext {
@@ -147,6 +151,7 @@ impl Run {
 }
 
 /// Fails if the call should go no further.
+#[inline]
 pub(super) fn check(context: &InvokeContext) -> Result<(), Failure> {
     if context.is_cancelled() {
         return Err(InvokeErrorKind::Cancelled.because(""));

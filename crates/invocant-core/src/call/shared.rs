@@ -10,7 +10,6 @@ use super::remembered::RememberedCuts;
 use crate::agent::{Agent, AgentRef, Target};
 use crate::context::{Extensions, Settings};
 use crate::error::{Failure, InvokeErrorKind};
-use crate::log::AgentRecord;
 use crate::skill::Skill;
 use crate::store::HistoryStore;
 use crate::tool::Validator;
@@ -38,6 +37,7 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
+    #[inline]
     pub(crate) fn agent<'a>(&'a self, agent: &'a AgentRef) -> Result<&'a Agent, Failure> {
         match &agent.0 {
             Target::Value(agent) => Ok(agent),
@@ -50,13 +50,8 @@ impl Catalog {
         }
     }
 
-    /// How the log names `agent`.
-    pub(super) fn record_of(&self, agent: &Agent) -> AgentRecord {
-        let registered = self.agents.get(agent.id());
-        AgentRecord {
-            id: agent.0.id.clone(),
-            is_unregistered: registered.is_none_or(|other| !Arc::ptr_eq(&other.0, &agent.0)),
-            has_hooks: !agent.0.hooks.is_empty() || !agent.0.guardrails.is_empty(),
-        }
+    /// Whether this very agent is registered, and not just one with its id.
+    pub(super) fn has(&self, agent: &Agent) -> bool {
+        self.agents.get(agent.id()).is_some_and(|other| Arc::ptr_eq(&other.0, &agent.0))
     }
 }

@@ -118,8 +118,9 @@ fn begin(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     if let Some(last) = last {
         *agent = agent.restore(&last.setup)?;
     }
-    let mut setup = new_setup(agent, run);
+    let mut setup = Arc::new(new_setup(agent, run));
     if let Some(CallRecord { setup: last, .. }) = last {
+        let setup = Arc::make_mut(&mut setup);
         (setup.earlier_agents, setup.handoffs) = (last.earlier_agents.clone(), last.handoffs);
     }
     agent.configure(&setup)?;
@@ -131,17 +132,18 @@ fn begin(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     if let Some(message) = run.input.message.take() {
         run.journal.push(Message::user(message));
     }
-    run.journal.record(Fact::Began(new_record(Arc::new(setup), agent, run)));
+    run.journal.record(Fact::Began(new_record(setup, agent, run)));
     Ok(())
 }
 
 /// The set-up of a call that starts now, with `agent`.
+#[inline]
 fn new_setup(agent: &ActiveAgent, run: &Run) -> CallSetup {
     let context = run.context();
     let tools = agent.overrides.as_ref().map(|overrides| &overrides.tools);
     CallSetup {
         id: context.call_id().unwrap_or(CallId(0)),
-        agent: agent.shared.catalog.record_of(&agent.agent),
+        agent: agent.record(),
         message_id: run.input.message_id.clone(),
         earlier_agents: ThinVec::new(),
         handoffs: 0,
@@ -156,6 +158,7 @@ fn new_setup(agent: &ActiveAgent, run: &Run) -> CallSetup {
 }
 
 /// The record of a call that has used nothing yet.
+#[inline]
 fn new_record(setup: Arc<CallSetup>, agent: &ActiveAgent, run: &Run) -> CallRecord {
     CallRecord {
         setup,
@@ -169,6 +172,7 @@ fn new_record(setup: Arc<CallSetup>, agent: &ActiveAgent, run: &Run) -> CallReco
     }
 }
 
+#[inline]
 fn distinct(ids: &[String]) -> ThinVec<String> {
     if ids.is_empty() {
         return ThinVec::new();

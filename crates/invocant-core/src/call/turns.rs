@@ -67,6 +67,7 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Fa
 }
 
 /// Adds what the model must be told beside the user's message.
+#[inline]
 fn add_loop_messages(agent: &ActiveAgent, run: &mut Run) {
     for note in std::mem::take(&mut run.input.notes) {
         run.journal.push(Message::note(note));

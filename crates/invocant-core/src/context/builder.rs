@@ -5,7 +5,7 @@ use super::{Extensions, InvokeContext, Parts, UNKNOWN_SESSION};
 use crate::hook::Hook;
 use crate::list::List;
 use crate::metrics::{Budget, Meter, Metrics};
-use crate::queue::MessageQueue;
+use crate::queue::{MessageQueue, Queues};
 
 /// The parts of a context that never change, and that one context can take from another.
 #[derive(Clone, Default)]
@@ -106,8 +106,10 @@ impl InvokeContextBuilder {
         InvokeContext::from_parts(Parts {
             settings: self.settings,
             meter: Meter::starting_at(self.metrics, self.budget),
-            steering: self.steering.unwrap_or_default(),
-            followup: self.followup.unwrap_or_default(),
+            queues: Queues::given(
+                self.steering.unwrap_or_default(),
+                self.followup.unwrap_or_default(),
+            ),
             call: None,
         })
     }

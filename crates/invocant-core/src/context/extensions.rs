@@ -24,6 +24,7 @@ impl Extensions {
     }
 
     /// These values, and those of `base` whose types are not among them.
+    #[inline]
     pub(crate) fn over(self, base: &Self) -> Self {
         if base.0.is_empty() { self } else { self.merged_with(base) }
     }

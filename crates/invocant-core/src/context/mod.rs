@@ -30,7 +30,7 @@ use crate::id::CallId;
 use crate::list::List;
 use crate::listener::Listener;
 use crate::metrics::{Meter, Metrics, Prices};
-use crate::queue::MessageQueue;
+use crate::queue::{MessageQueue, Queues};
 use crate::spawner::{Executor, NoExecutor};
 use crate::token::CancellationToken;
 
@@ -44,6 +44,8 @@ const UNKNOWN_SESSION: &str = "unknown";
 #[derive(Clone)]
 pub struct InvokeContext(Arc<Frame>);
 
+/// It has a tag of its own, which is quicker to test than one that is hidden in a field.
+#[repr(u8)]
 enum Frame {
     Whole(Parts),
     Tool {
@@ -59,8 +61,7 @@ enum Frame {
 pub(crate) struct Parts {
     pub(crate) settings: Settings,
     pub(crate) meter: Arc<Meter>,
-    pub(crate) steering: MessageQueue,
-    pub(crate) followup: MessageQueue,
+    pub(crate) queues: Queues,
     pub(crate) call: Option<CallParts>,
 }
 
@@ -153,12 +154,12 @@ impl InvokeContext {
 
     /// Messages that enter before the next model request. Inside a call this is the call's own queue.
     pub fn steering(&self) -> &MessageQueue {
-        &self.parts().steering
+        self.queues().steering()
     }
 
     /// Messages that enter, one at a time, when the agent would otherwise stop.
     pub fn followup(&self) -> &MessageQueue {
-        &self.parts().followup
+        self.queues().followup()
     }
 
     /// The text for the end of the system prompt.
@@ -212,6 +213,10 @@ impl InvokeContext {
                 Frame::Tool { call, .. } | Frame::Store { call } => context = call,
             }
         }
+    }
+
+    pub(crate) fn queues(&self) -> &Queues {
+        &self.parts().queues
     }
 
     pub(crate) fn call(&self) -> Option<&CallParts> {

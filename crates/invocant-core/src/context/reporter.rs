@@ -41,6 +41,7 @@ struct Streamed {
 }
 
 impl Reporter {
+    #[inline]
     pub(crate) fn new(context: InvokeContext, listener: Option<Arc<Listener>>) -> Self {
         let forwards = listeners_above(&context).next().is_some();
         let wants_partial = listener.as_ref().is_some_and(|listener| listener.wants_partial)
@@ -77,6 +78,7 @@ impl Reporter {
     }
 
     /// Sends the last event, and lets nothing follow it.
+    #[inline]
     pub(crate) fn close(&self, last: impl FnOnce() -> EventKind) {
         let last = self.wants(false).then(last).and_then(|kind| self.event(kind));
         if let Some(event) = &last {
@@ -170,6 +172,7 @@ impl Reporter {
         self.emit(|| EventKind::Discard { text: text.to_owned() });
     }
 
+    #[inline]
     pub(crate) fn finish_reply(&mut self, reply: &Reply) {
         if self.is_heard() {
             self.announce(reply);

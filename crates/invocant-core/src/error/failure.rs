@@ -1,4 +1,5 @@
 use std::fmt::Display;
+use std::ops::{Deref, DerefMut};
 
 use super::{BoxError, ModelError, ModelErrorKind, Refusal, StoreError};
 
@@ -58,16 +59,35 @@ impl InvokeErrorKind {
     }
 
     pub(crate) fn because(self, message: impl Display) -> Failure {
-        Failure { kind: self, message: message.to_string(), source: None }
+        Failure(Box::new(Cause { kind: self, message: message.to_string(), source: None }))
     }
 }
 
 /// Why a call stops, before the exit adds the conversation to it.
+///
+/// Nearly every step of the loop returns one or nothing, and the box keeps that result to one word.
 #[derive(Debug)]
-pub(crate) struct Failure {
+pub(crate) struct Failure(Box<Cause>);
+
+#[derive(Debug)]
+pub(crate) struct Cause {
     pub(crate) kind: InvokeErrorKind,
     pub(crate) message: String,
     pub(crate) source: Option<BoxError>,
+}
+
+impl Deref for Failure {
+    type Target = Cause;
+
+    fn deref(&self) -> &Cause {
+        &self.0
+    }
+}
+
+impl DerefMut for Failure {
+    fn deref_mut(&mut self) -> &mut Cause {
+        &mut self.0
+    }
 }
 
 impl From<ModelError> for Failure {

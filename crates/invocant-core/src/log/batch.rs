@@ -73,6 +73,7 @@ impl Batch {
         self.first_open < self.slots.len()
     }
 
+    #[inline]
     pub(crate) fn is_waiting(&self) -> bool {
         self.pending().next().is_some()
     }

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use super::{Citation, Content, ProviderToolCall, ToolCall, Usage};
 
@@ -18,8 +19,8 @@ pub struct Reply {
     content: Content,
     #[serde(default, skip_serializing_if = "str::is_empty")]
     reasoning: Box<str>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) tool_calls: Vec<ToolCall>,
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub(crate) tool_calls: ThinVec<ToolCall>,
     finish: Finish,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     usage: Option<Usage>,

@@ -24,6 +24,7 @@ impl Counters {
 }
 
 /// Saturates, since a cost that wrapped around would reopen a spent budget.
+#[inline]
 fn add(counter: &AtomicU64, amount: u64) {
     _ = counter.fetch_update(Relaxed, Relaxed, |sum| Some(sum.saturating_add(amount)));
 }
@@ -38,7 +39,7 @@ pub(crate) struct Totals(pub(crate) Counters);
 pub(crate) struct Meter {
     counters: Counters,
     /// Empty for a call with no limits of its own, which can then take up those that it resumes.
-    budget: OnceLock<Budget>,
+    budget: OnceLock<Box<Budget>>,
     above: Option<Arc<Meter>>,
     totals: Option<Arc<Totals>>,
 }
@@ -46,15 +47,17 @@ pub(crate) struct Meter {
 impl Meter {
     pub(crate) fn starting_at(metrics: Metrics, budget: Budget) -> Arc<Self> {
         let counters = Counters(metrics.to_array().map(AtomicU64::new));
-        Arc::new(Self { counters, budget: budget.into(), above: None, totals: None })
+        Arc::new(Self { counters, budget: Box::new(budget).into(), above: None, totals: None })
     }
 
+    #[inline]
     pub(crate) fn for_call(
         budget: Budget,
         above: Option<Arc<Self>>,
         totals: Arc<Totals>,
     ) -> Arc<Self> {
-        let budget = if budget == Budget::new() { OnceLock::new() } else { budget.into() };
+        let budget =
+            if budget == Budget::new() { OnceLock::new() } else { Box::new(budget).into() };
         Arc::new(Self { counters: Counters::default(), budget, above, totals: Some(totals) })
     }
 
@@ -64,11 +67,11 @@ impl Meter {
         for (counter, amount) in self.counters.0.iter().zip(used.to_array()) {
             add(counter, amount);
         }
-        self.budget.get_or_init(|| budget);
+        self.budget.get_or_init(|| Box::new(budget));
     }
 
     pub(crate) fn budget(&self) -> Budget {
-        self.budget.get().copied().unwrap_or_default()
+        self.budget.get().map_or(Budget::new(), |budget| **budget)
     }
 
     pub(crate) fn read(&self) -> Metrics {
@@ -94,6 +97,7 @@ impl Meter {
     }
 
     /// Fails if a budget here or above limits the cost, which a model with no price would evade.
+    #[inline]
     pub(crate) fn allow_unpriced(&self, model: &str) -> Result<(), ModelError> {
         if self.chain().all(|meter| meter.budget().cost == UNLIMITED) {
             return Ok(());

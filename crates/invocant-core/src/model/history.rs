@@ -40,6 +40,7 @@ struct Since {
 
 impl History {
     /// For a request that starts out with the messages `shown`.
+    #[inline]
     pub(crate) fn new(shown: &[Message], state: &State, is_forced: bool) -> Self {
         let Some((at, checkpoint)) = &state.cut else {
             return Self { fresh: shown.len(), is_forced, ..Self::default() };

@@ -57,6 +57,11 @@ impl<'a> Progress<'a> {
         self.seen.lock()
     }
 
+    /// What was seen of a request that the model no longer has.
+    pub(crate) fn seen_in_all(&mut self) -> Seen {
+        *self.seen.get_mut()
+    }
+
     pub(crate) fn left_out(&self, what: &str, why: &str) {
         tracing::warn!(what, why, "a part of a model request is left out");
         self.reporter.emit(|| EventKind::LeftOut { what: what.into(), why: why.into() });

@@ -10,6 +10,7 @@ use crate::message::{Content, Message};
 const WHY: &str = "the model does not read documents or audio";
 
 /// The request's messages with text for each attachment, or `None` if they have no attachments.
+#[inline]
 pub(crate) fn messages_without_attachments(request: &ModelRequest<'_>) -> Option<ThinVec<Message>> {
     let has_attachments = |message: &Message| message.content().has_attachments();
     if !(request.may_have_attachments && request.messages.iter().any(has_attachments)) {

@@ -3,10 +3,10 @@
 use std::mem;
 use std::sync::{Arc, Weak};
 
-use tracing::Span;
-
 use super::Runtime;
 use super::invocation::{Invocation, Options, Origin};
+use crate::agent::Target;
+use crate::boxed::boxed;
 use crate::call::{ActiveAgent, Call, CallOptions, OutputMode, Run, Shared, settle};
 use crate::context::{CallParts, Deadline, Environment, InvokeContext, Parts, Reporter, Settings};
 use crate::error::{Failure, InvokeErrorKind};
@@ -15,7 +15,7 @@ use crate::id::CallId;
 use crate::list::List;
 use crate::log::HookSource;
 use crate::metrics::Meter;
-use crate::queue::MessageQueue;
+use crate::queue::Queues;
 use crate::token::CancellationToken;
 use crate::trace;
 
@@ -55,7 +55,11 @@ impl Runtime {
         };
         let settings = self.settings(options);
         let hooks = self.hook_source(&settings, &options.origin);
-        let mut callers = Callers::of(given.as_ref(), &self.0);
+        let ambient = InvokeContext::try_current();
+        let mut callers = Callers::default();
+        for caller in [&ambient, &given].into_iter().flatten() {
+            callers.add(caller, &self.0);
+        }
         let stored = settings.session().filter(|session| {
             let is_own = options.conversation.is_none()
                 && parent.is_none()
@@ -68,7 +72,7 @@ impl Runtime {
         }
 
         let token = CancellationToken::new();
-        options.token.take().inspect(|given| token.attach_to(given));
+        options.token.as_ref().inspect(|given| token.attach_to(given));
         let mut timeout = options.timeout;
         if let Some(parent) = parent.as_ref().and_then(InvokeContext::call) {
             token.attach_to(&parent.token);
@@ -80,20 +84,18 @@ impl Runtime {
         if driver == Driver::Stream {
             options.listener.get_or_insert_default().streams = true;
         }
-        let listener = options.listener.take().map(Arc::from);
+        let listener = invocation.0.listener.map(Arc::from);
         // The queues in a call's context are that call's own.
         let supplied = given.clone().filter(|given| parent.is_none() && given.call().is_none());
         let id = CallId(environment.executor().random());
-        let caller = InvokeContext::try_current().filter(|_| parent.is_none());
         // Its first step is the one that is counted here.
+        let caller = ambient.filter(|_| parent.is_none());
         let steps = caller.map_or(0, |caller| caller.count_step().wrapping_sub(1));
-        let (steering, followup) = MessageQueue::pair();
         let above = given.map(|context| context.parts().meter.clone());
         let context = InvokeContext::from_parts(Parts {
             settings,
-            meter: Meter::for_call(options.budget, above, shard.totals.clone()),
-            steering,
-            followup,
+            meter: Meter::for_call(invocation.0.budget, above, shard.totals.clone()),
+            queues: Queues::for_call(),
             call: Some(CallParts {
                 id,
                 token: token.clone(),
@@ -101,7 +103,7 @@ impl Runtime {
                     .map(|timeout| Box::new(Deadline::after(timeout, environment.clone()))),
                 parent,
                 listener: listener.as_ref().map(Arc::downgrade),
-                hears_children: options.hears_children,
+                hears_children: invocation.0.hears_children,
                 depth: callers.depth,
                 steps: steps.into(),
                 held: callers.held,
@@ -110,38 +112,32 @@ impl Runtime {
         });
 
         let registration = shard.admit(id, &token, callers.runs_here);
-        let named = self.0.catalog.agent(&options.agent);
-        let has_guardrails = named.as_ref().is_ok_and(|agent| !agent.0.guardrails.is_empty());
-        let agent = admission(registration.is_some(), callers.depth, driver, environment)
-            .and(named.cloned());
-        let (agent, failure) = match agent {
-            Ok(agent) => (Some(agent), None),
-            Err(refusal) => (None, settle(&token, Err(refusal))),
-        };
-        let overrides = options.overrides.take().map(Arc::from);
-        let Options { conversation, input, variables, handoff_enabled, resumes_agent, .. } =
-            invocation.0;
+        let Options { agent, overrides, conversation, input, variables, .. } = invocation.0;
+        let named = self.0.catalog.agent(&agent);
         let options = CallOptions {
             supplied,
             variables,
             hooks,
-            handoff_enabled,
-            resumes_agent,
+            handoff_enabled: invocation.0.handoff_enabled,
+            resumes_agent: invocation.0.resumes_agent,
             uses_history,
-            has_guardrails,
+            has_guardrails: named.as_ref().is_ok_and(|agent| !agent.0.guardrails.is_empty()),
         };
         let reporter = Reporter::new(context, listener);
-        let conversation = conversation.unwrap_or_default();
-        Box::new(Call {
-            span: if agent.is_some() { trace::current_span() } else { Span::none() },
-            registration: registration.filter(|_| agent.is_some()),
-            agent: agent.map(|agent| ActiveAgent::new(self.0.clone(), agent, overrides)),
-            run: Run::new(reporter, conversation, input, output, options),
-            failure,
-            token,
-            handle: None,
-            ended: false,
-        })
+        let mut call = boxed(|| Call::new(Run::new(reporter, input, output, options), token));
+        if let Some(conversation) = conversation {
+            call.run.go_on_from(conversation);
+        }
+        match admission(registration.is_some(), callers.depth, driver, environment).and(named) {
+            Ok(named) => {
+                let active =
+                    ActiveAgent::new(self.0.clone(), named.clone(), overrides.map(Arc::from));
+                call.agent = Some(active.found_by_id(matches!(agent.0, Target::Id(_))));
+                (call.registration, call.span) = (registration, trace::current_span());
+            }
+            Err(refusal) => call.failure = settle(&call.token, Err(refusal)),
+        }
+        call
     }
 
     fn hook_source(&self, settings: &Settings, origin: &Origin) -> HookSource {
@@ -179,21 +175,16 @@ impl Runtime {
 }
 
 impl Callers {
-    fn of(given: Option<&InvokeContext>, runtime: &Arc<Shared>) -> Self {
-        let mut callers = Self::default();
-        let ambient = InvokeContext::try_current();
-        for caller in ambient.iter().chain(given).filter_map(InvokeContext::call) {
-            callers.depth = callers.depth.max(caller.depth.saturating_add(1));
-            // A caller that has ended holds nothing, and waits for nobody.
-            if !caller.token.is_cancelled() {
-                let new = caller.held.iter().filter(|session| !callers.held.contains(session));
-                callers.held = callers.held.iter().chain(new).cloned().collect();
-                let theirs = caller.environment.private.get::<Weak<Shared>>();
-                callers.runs_here |=
-                    theirs.is_some_and(|theirs| theirs.as_ptr() == Arc::as_ptr(runtime));
-            }
+    fn add(&mut self, context: &InvokeContext, runtime: &Arc<Shared>) {
+        let Some(caller) = context.call() else { return };
+        self.depth = self.depth.max(caller.depth.saturating_add(1));
+        // A caller that has ended holds nothing, and waits for nobody.
+        if !caller.token.is_cancelled() {
+            let new = caller.held.iter().filter(|session| !self.held.contains(session));
+            self.held = self.held.iter().chain(new).cloned().collect();
+            let theirs = caller.environment.private.get::<Weak<Shared>>();
+            self.runs_here |= theirs.is_some_and(|theirs| theirs.as_ptr() == Arc::as_ptr(runtime));
         }
-        callers
     }
 }
 

@@ -6,6 +6,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use crate::boxed::boxed;
+
 use crate::BoxFuture;
 use crate::call::{Call, InvokeError, InvokeOutput, Outcome, claim};
 use crate::context::{InvokeContext, WithContext, with_context};
@@ -148,7 +150,8 @@ pub struct InvokeFuture<T = ()> {
 impl<T> InvokeFuture<T> {
     pub(super) fn new(mut call: Box<Call>) -> Self {
         let context = call.run.context().clone();
-        let call: BoxFuture<'static, Outcome> = Box::pin(async move { call.run().await });
+        let call: BoxFuture<'static, Outcome> =
+            Box::into_pin(boxed(|| async move { call.run().await }) as Box<_>);
         Self { call: with_context(context, call), has_returned: false, value: PhantomData }
     }
 
@@ -173,7 +176,9 @@ impl<T: 'static> Future for InvokeFuture<T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let outcome = ready!(self.poll_unclaimed(cx));
         self.has_returned = true;
-        Poll::Ready(claim(outcome, self.context().steering()).map(InvokeOutput::typed))
+        Poll::Ready(
+            claim(outcome, self.context().queues().take_undelivered()).map(InvokeOutput::typed),
+        )
     }
 }
 
@@ -245,7 +250,9 @@ impl Future for InvokeHandle {
     type Output = Result<InvokeOutput, InvokeError>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.outcome.poll(cx).map(|outcome| claim(outcome, &self.control.steering))
+        self.outcome
+            .poll(cx)
+            .map(|outcome| claim(outcome, self.control.steering.take_undelivered()))
     }
 }
 

@@ -49,7 +49,7 @@ impl InvokeStream {
     /// The call's result. If the call has not ended, this runs it to its end and drops the events.
     pub async fn output(mut self) -> Result<InvokeOutput, InvokeError> {
         if let Some(outcome) = self.outcome.take() {
-            return claim(outcome, self.call.context().steering());
+            return claim(outcome, self.call.context().queues().take_undelivered());
         }
         self.listener.stop_streaming();
         (&mut self.call).await

@@ -15,6 +15,7 @@ everywhere!(
     a_supplied_queue_feeds_one_call_with_each_message_and_never_closes,
     a_steer_reaches_its_own_call_only,
     a_message_stays_in_a_supplied_queue_when_the_call_fails,
+    a_queue_that_is_first_asked_for_after_the_end_is_closed,
 );
 
 /// Answers "Re" and the last message.
@@ -189,4 +190,20 @@ async fn a_failed_calls_own_queue_takes_nothing_more(host: Host) {
     });
     host.runtime(agent(model)).invoke(go()).await.unwrap_err();
     assert_eq!(kept.take()[0].push("Late.").unwrap_err().kind(), QueueErrorKind::Closed);
+}
+
+async fn a_queue_that_is_first_asked_for_after_the_end_is_closed(host: Host) {
+    for step in [Step::from(done()), refusal().into()] {
+        let contexts = Log::<InvokeContext>::default();
+        let kept = contexts.clone();
+        let model = ScriptedModel::from_fn(move |_| {
+            kept.push(InvokeContext::current());
+            step.clone()
+        });
+        let _ = host.runtime(agent(model)).invoke(go()).await;
+        let context = &contexts.take()[0];
+        for queue in [context.steering(), context.followup()] {
+            assert_eq!(queue.push("Late.").unwrap_err().kind(), QueueErrorKind::Closed);
+        }
+    }
 }

@@ -1,11 +1,14 @@
 //! The queues that carry steering and follow-up messages into a running call.
 
+mod pair;
+
 use std::error::Error;
 use std::sync::Arc;
 use std::{fmt, mem};
 
 use thin_vec::ThinVec;
 
+pub(crate) use self::pair::Queues;
 use crate::message::Content;
 use crate::sync::Mutex;
 
@@ -38,8 +41,7 @@ impl MessageQueue {
 
     /// An empty queue for up to `capacity` messages.
     pub fn with_capacity(capacity: usize) -> Self {
-        let inbox = Inbox { lanes: Default::default(), capacity, closed: false, abandoned: false };
-        Self { inbox: Arc::new(Mutex::new(inbox)), lane: 0 }
+        Self::empty(capacity, false)
     }
 
     /// Adds a message at the back.
@@ -78,11 +80,16 @@ impl MessageQueue {
         self.len() == 0
     }
 
+    fn empty(capacity: usize, closed: bool) -> Self {
+        let inbox = Inbox { lanes: Default::default(), capacity, closed, abandoned: false };
+        Self { inbox: Arc::new(Mutex::new(inbox)), lane: 0 }
+    }
+
     /// A steering and a follow-up queue that close together.
-    pub(crate) fn pair() -> (Self, Self) {
-        let steering = Self::new();
+    fn pair(closed: bool) -> [Self; 2] {
+        let steering = Self::empty(DEFAULT_CAPACITY, closed);
         let followup = steering.followup();
-        (steering, followup)
+        [steering, followup]
     }
 
     /// The follow-up queue that is paired with this steering queue.
@@ -90,7 +97,7 @@ impl MessageQueue {
         Self { inbox: self.inbox.clone(), lane: 1 }
     }
 
-    pub(crate) fn take_all(&self) -> ThinVec<Content> {
+    fn take_all(&self) -> ThinVec<Content> {
         mem::take(&mut self.inbox.lock().lanes[self.lane])
     }
 
@@ -107,14 +114,14 @@ impl MessageQueue {
     }
 
     /// Closes the pair unless either queue holds a message, and says whether it did.
-    pub(crate) fn close_if_empty(&self) -> bool {
+    fn close_if_empty(&self) -> bool {
         let mut inbox = self.inbox.lock();
         inbox.closed = inbox.lanes.iter().all(ThinVec::is_empty);
         inbox.closed
     }
 
     /// Closes the pair. Waiting messages stay.
-    pub(crate) fn close(&self) {
+    fn close(&self) {
         self.inbox.lock().closed = true;
     }
 
