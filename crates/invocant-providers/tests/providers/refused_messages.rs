@@ -66,6 +66,26 @@ fn a_document_that_is_too_long_for_the_model_is_left_out_of_the_next_call() {
 }
 
 #[test]
+fn a_result_that_overflows_is_left_out_only_once_the_user_has_written_past_it() {
+    let call = ToolCall::new("call12345", "f", "{}");
+    let history = [
+        Message::user("Read it."),
+        Reply::default().with_tool_call(call.clone()).into(),
+        ToolResult::new(&call, "Long. ".repeat(1000)).into(),
+    ];
+    for protocol in ALL {
+        let mut talk = Talk::new(protocol).after(history.clone());
+        talk.mock.push(refusal(400, TOO_LONG));
+        assert_eq!(talk.fail("").kind(), ModelErrorKind::ContextOverflow);
+
+        talk.mock.push(refusal(400, TOO_LONG));
+        talk.say("Be brief.");
+        let sent = talk.sent_text();
+        assert!(!sent.contains("Long.") && sent.contains(STAND_IN), "{sent}");
+    }
+}
+
+#[test]
 fn a_short_unanswered_message_is_not_blamed_for_an_overflow_or_another_refusal() {
     for why in [TOO_LONG, "No such model."] {
         let mut talk = Talk::new(Chat);

@@ -11,6 +11,9 @@ everywhere!(
     an_approval_is_for_the_arguments_that_were_shown,
     an_approver_can_change_the_arguments,
     an_approval_outlasts_a_cancel_that_comes_before_its_tool,
+    an_unknown_id_is_not_taken_for_a_repeat_of_another_answer,
+    resuming_with_no_answer_writes_nothing,
+    an_approval_holds_when_a_hook_spells_the_same_arguments_differently,
 );
 
 async fn the_first_answer_wins_and_the_same_again_runs_nothing(host: Host) {
@@ -159,4 +162,36 @@ async fn an_approval_outlasts_a_cancel_that_comes_before_its_tool(host: Host) {
         thread.call(&[&agent], approve(&ids[1])).await.unwrap();
         assert_eq!(paid.take(), [1, 2]);
     }
+}
+
+async fn an_unknown_id_is_not_taken_for_a_repeat_of_another_answer(host: Host) {
+    for thread in Thread::both(&host) {
+        let agent = billing(asking([refund_of(80)]), &Log::default()).build().unwrap();
+        let id = &waiting(thread.call(&[&agent], go()).await)[0];
+        thread.call(&[&agent], approve(id)).await.unwrap();
+        let error = thread.call(&[&agent], approve("other")).await.unwrap_err();
+        assert!(error.to_string().contains("nothing in this conversation waits"), "{error}");
+    }
+}
+
+async fn resuming_with_no_answer_writes_nothing(host: Host) {
+    for thread in Thread::both(&host) {
+        let first = asking([refund_of(80), ToolCall::new("", "a", "{}")]);
+        let agent = billing(first, &Log::default()).build().unwrap();
+        let ids = waiting(thread.call(&[&agent], go()).await);
+        let before = thread.kept().await;
+        assert_eq!(waiting(thread.call(&[&agent], resume()).await), ids);
+        assert_eq!(thread.kept().await, before);
+    }
+}
+
+async fn an_approval_holds_when_a_hook_spells_the_same_arguments_differently(host: Host) {
+    let paid = Log::default();
+    let runtime = host.runtime(billing(asking([refund_of(80)]), &paid));
+    let error = runtime.invoke(go()).await.unwrap_err();
+    let spaced = Hook::new(|_| ready(Ok(Decision::rewrite(r#"{ "euros": 80 }"#))));
+    runtime.set_hooks([spaced]);
+    let call = approve(error.pending()[0].id()).conversation(error.into_conversation());
+    runtime.invoke(call).await.unwrap();
+    assert_eq!(paid.take(), [80]);
 }

@@ -18,6 +18,7 @@ everywhere!(
     a_turn_never_goes_on_with_another_call,
     a_follow_up_from_a_tool_is_not_lost_between_turns,
     a_turn_with_nowhere_to_keep_its_log_is_refused,
+    a_stop_keeps_finished_results_and_says_that_a_waiting_child_had_started,
 );
 
 fn stored(host: &Host, agent: AgentBuilder) -> (Runtime, Arc<InMemoryStore>) {
@@ -236,4 +237,15 @@ fn an_answer_can_travel_as_json() {
     {
         assert!(serde_json::from_value::<Answer>(form).is_err());
     }
+}
+
+async fn a_stop_keeps_finished_results_and_says_that_a_waiting_child_had_started(host: Host) {
+    let child = Agent::builder("clerk", script![calls(&["b"])]).tool(named("b").needs_approval());
+    let both = [ToolCall::new("", "clerk", r#"{"input":"Go."}"#), ToolCall::new("", "a", "{}")];
+    let model = script![Reply::default().with_tool_calls(both)];
+    let tools = [child.build().unwrap().as_tool(), named("a")];
+    let (runtime, _) = stored(&host, agent(model).tools(tools));
+    assert_eq!(kind_of(run(&runtime, first())).await, InvokeErrorKind::Suspended);
+    let stopped = run(&runtime, next().stop()).await.unwrap_err();
+    assert_eq!(results(stopped.conversation()), [INTERRUPTED, "a"]);
 }

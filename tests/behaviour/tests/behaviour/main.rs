@@ -3,6 +3,7 @@
 mod after_a_wait;
 mod answers;
 mod approvals;
+mod between_steps;
 mod budgets;
 mod by_turn;
 mod cancellation;
@@ -27,6 +28,7 @@ mod local_threads;
 mod logs;
 mod long_sessions;
 mod middleware;
+mod moving_on;
 mod origins;
 mod overrides;
 mod partial;

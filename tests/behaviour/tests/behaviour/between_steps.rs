@@ -1,0 +1,74 @@
+//! Calls that are stopped after a step has been recorded, and before it has been taken.
+
+use invocant::store::InMemoryStore;
+
+use crate::prelude::*;
+use crate::refunds::{approve, asking, refund, refund_of, resume, waiting};
+use crate::stores::{Wrapper, stored};
+
+tests_on!([simulated]:
+    a_tool_that_is_cancelled_while_its_start_is_saved_has_not_run,
+    a_child_that_is_cancelled_before_it_acts_on_an_approval_keeps_it,
+    a_killed_tool_that_a_hook_then_blocks_may_still_have_run,
+);
+
+/// A call with this extension hangs in the hook of [`hanging_hook`].
+struct Hangs;
+
+fn hanging_hook(in_hook: &Signal) -> Hook {
+    let in_hook = in_hook.clone();
+    Hook::new(move |_| {
+        let hangs = InvokeContext::current().extension::<Hangs>().is_some();
+        hangs.then(|| in_hook.set());
+        async move { if hangs { pending().await } else { Ok(Decision::allow()) } }
+    })
+}
+
+async fn a_tool_that_is_cancelled_while_its_start_is_saved_has_not_run(host: Host) {
+    let (paid, cleared) = (Log::default(), Signal::default());
+    let signal = cleared.clone();
+    let hook = Hook::new(move |_| {
+        signal.set();
+        ready(Ok(Decision::allow()))
+    });
+    let agent = agent(script![asking([refund_of(80)]), done()]).tool(refund(&paid)).hook(hook);
+    // Each write of this store waits for a task, which the simulation runs only after this poll.
+    let store = Wrapper(InMemoryStore::new(), Log::default(), true);
+    let mut call = stored(&host, store, &agent.build().unwrap()).invoke(go().session_id("s"));
+    cleared.drive(&mut call).await;
+    call.control().cancel();
+    let conversation = call.await.unwrap_err().into_conversation();
+    assert!(json!(conversation).to_string().contains("tool_started"));
+    assert_eq!((results(&conversation), paid.take()), (vec![NOT_RUN], vec![]));
+}
+
+async fn a_child_that_is_cancelled_before_it_acts_on_an_approval_keeps_it(host: Host) {
+    for thread in Thread::both(&host) {
+        let (paid, in_hook, token) = (Log::default(), Signal::default(), CancellationToken::new());
+        let model = script![asking([refund_of(80)]), Reply::text("Paid.")];
+        let child = Agent::builder("clerk", model.clone()).hook(hanging_hook(&in_hook));
+        let child = child.tool(refund(&paid).needs_approval()).build().unwrap();
+        let delegate = ToolCall::new("", "clerk", r#"{"input":"Go."}"#);
+        let top = agent(script![asking([delegate]), done()]).tool(child.as_tool()).build().unwrap();
+        let id = &waiting(thread.call(&[&top], go()).await)[0];
+
+        let approved = approve(id).extension(Hangs).cancellation_token(token.clone());
+        let (outcome, ()) =
+            join(thread.call(&[&top], approved), in_hook.wait().map(|()| token.cancel())).await;
+        assert_eq!((outcome.unwrap_err().pending().len(), paid.take()), (0, vec![]));
+
+        let output = thread.call(&[&top], resume()).await.unwrap();
+        assert_eq!((results(output.conversation()), paid.take()), (vec!["Paid."], vec![80]));
+        assert_eq!(model.requests().len(), 2);
+    }
+}
+
+async fn a_killed_tool_that_a_hook_then_blocks_may_still_have_run(host: Host) {
+    let started = Signal::default();
+    let agent = calling(stuck(&started).idempotent()).build().unwrap();
+    let runtime = stored(&host, InMemoryStore::new(), &agent);
+    started.drive(&mut runtime.invoke(go().session_id("s"))).await;
+    runtime.set_hooks([Hook::new(|_| ready(Ok(Decision::block("not now"))))]);
+    let output = runtime.invoke(resume().session_id("s")).await.unwrap();
+    assert_eq!(results(output.conversation()), [INTERRUPTED]);
+}
