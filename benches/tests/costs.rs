@@ -21,22 +21,22 @@ fn every_workload_does_the_prescribed_work() {
 
 #[test]
 fn a_text_answer_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("text", 13);
+    assert_allocates_at_most("text", 12);
 }
 
 #[test]
 fn a_call_with_four_tools_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("four-tools", 57);
+    assert_allocates_at_most("four-tools", 56);
 }
 
 #[test]
 fn a_loop_of_500_turns_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("loop-500", 8515);
+    assert_allocates_at_most("loop-500", 8514);
 }
 
 #[test]
 fn decoding_2000_chunks_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("decode", 76);
+    assert_allocates_at_most("decode", 75);
 }
 
 #[test]
