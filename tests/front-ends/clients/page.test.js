@@ -154,6 +154,8 @@ test("a second tab says that it waits, and undelivered steering is marked", asyn
   await see(tab, "#status", "Waiting for another answer");
   await ask(page, "/history", "You said");
   await see(tab, "#log", "add says: 4");
+  // The other tab's turns arrive with the end of this one's run.
+  await idle(tab);
   assert.deepEqual((await lines(tab)).slice(0, -4), await lines(page));
 
   await say(page, "/stall");
