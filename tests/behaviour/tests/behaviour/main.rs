@@ -35,6 +35,7 @@ mod partial;
 mod prompts;
 mod queues;
 mod refunds;
+mod resumed_setup;
 mod resuming;
 mod retries;
 mod rewinding;
