@@ -19,6 +19,7 @@ everywhere!(
     a_follow_up_from_a_tool_is_not_lost_between_turns,
     a_turn_with_nowhere_to_keep_its_log_is_refused,
     a_stop_keeps_finished_results_and_says_that_a_waiting_child_had_started,
+    a_turn_finds_its_call_after_a_plain_call_has_retried_it,
 );
 
 fn stored(host: &Host, agent: AgentBuilder) -> (Runtime, Arc<InMemoryStore>) {
@@ -248,4 +249,13 @@ async fn a_stop_keeps_finished_results_and_says_that_a_waiting_child_had_started
     assert_eq!(kind_of(run(&runtime, first())).await, InvokeErrorKind::Suspended);
     let stopped = run(&runtime, next().stop()).await.unwrap_err();
     assert_eq!(results(stopped.conversation()), [INTERRUPTED, "a"]);
+}
+
+async fn a_turn_finds_its_call_after_a_plain_call_has_retried_it(host: Host) {
+    let (runtime, _) = stored(&host, agent(script![refusal()]));
+    assert_eq!(kind_of(run(&runtime, first())).await, InvokeErrorKind::Model);
+    let retry = Invocation::new("agent", "").session_id("ada").model(script![done()]);
+    runtime.invoke(retry).await.unwrap();
+    let turn = go().session_id("ada").turn(next()).model(script![refusal()]);
+    assert_eq!(texts(runtime.invoke(turn).await.unwrap().conversation()), ["Go.", "Done."]);
 }

@@ -13,6 +13,8 @@ tests_on!([simulated, bare]:
     a_long_text_goes_on_as_one_through_invoke,
     a_text_call_can_be_resumed_for_a_typed_answer,
     a_model_with_no_schema_mode_is_told_each_schema_once,
+    hooks_and_a_model_that_came_with_one_resume_are_needed_at_the_next,
+    skills_of_both_invocations_are_active,
 );
 
 const EIGHT: &str = r#"{"euros":8}"#;
@@ -159,5 +161,37 @@ async fn a_model_with_no_schema_mode_is_told_each_schema_once(host: Host) {
             let told = texts(&conversation).into_iter().filter(|text| text.contains("this schema"));
             assert_eq!(told.count(), 1, "{was_typed}");
         }
+    }
+}
+
+async fn hooks_and_a_model_that_came_with_one_resume_are_needed_at_the_next(host: Host) {
+    let endless = || ScriptedModel::from_fn(|_| asking([refund_of(1)]));
+    let guarded = || InvokeContext::builder().hooks([logging_hook(&Log::default(), "")]).build();
+    for (with_hooks, cause) in [(true, "hooks that this one lacks"), (false, "Invocation::model")] {
+        for thread in Thread::both(&host) {
+            let paid = Log::default();
+            let agent = agent(endless()).tool(refund(&paid).needs_approval()).build().unwrap();
+            let call = approve(&waiting(thread.call(&[&agent], go()).await)[0]);
+            let call = if with_hooks { call.context(guarded()) } else { call.model(endless()) };
+            let id = &waiting(thread.call(&[&agent], call).await)[0];
+            let error = thread.call(&[&agent], approve(id)).await.unwrap_err();
+            assert!(error.to_string().contains(cause), "{error}");
+            assert_eq!(paid.take(), [1]);
+        }
+    }
+}
+
+async fn skills_of_both_invocations_are_active(host: Host) {
+    for thread in Thread::both(&host) {
+        let model = script![asking([refund_of(80)]), done()];
+        let agent = agent(model.clone())
+            .tool(refund(&Log::default()).needs_approval())
+            .skills([Skill::new("x", "", "X."), Skill::new("y", "", "Y.")])
+            .list_tools(false)
+            .build()
+            .unwrap();
+        let id = &waiting(thread.call(&[&agent], go().skills(["x"])).await)[0];
+        thread.call(&[&agent], approve(id).skills(["y"])).await.unwrap();
+        assert_eq!(model.requests()[1].system_prompt(), "X.\n\nY.");
     }
 }

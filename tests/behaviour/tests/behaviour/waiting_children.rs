@@ -11,6 +11,7 @@ everywhere!(
     a_cancel_keeps_what_a_child_has_done_and_what_it_waits_for,
     an_edit_that_does_not_fit_a_childs_tool_is_that_tools_error,
     a_resumed_child_is_never_started_afresh,
+    resuming_a_waiting_child_with_no_answer_writes_nothing,
 );
 in_simulated_time!(a_child_that_a_timeout_drops_still_has_an_end);
 
@@ -185,5 +186,18 @@ async fn a_resumed_child_is_never_started_afresh(host: Host) {
         join(approved, started.wait().map(|()| token.cancel())).await.0.unwrap_err();
         let output = thread.call(&[&top], resume()).await.unwrap();
         assert_eq!((results(output.conversation()), paid.take()), (vec![INTERRUPTED], vec![1]));
+    }
+}
+
+async fn resuming_a_waiting_child_with_no_answer_writes_nothing(host: Host) {
+    for thread in Thread::both(&host) {
+        let child = Agent::builder("clerk", script![asking([refund_of(80)])]);
+        let child = child.tool(refund(&Log::default()).needs_approval()).build().unwrap();
+        let top =
+            agent(script![asking([delegate("clerk")])]).tool(child.as_tool()).build().unwrap();
+        let ids = waiting(thread.call(&[&top], go()).await);
+        let before = thread.kept().await;
+        assert_eq!(waiting(thread.call(&[&top], resume()).await), ids);
+        assert_eq!(thread.kept().await, before);
     }
 }
