@@ -11,6 +11,7 @@ everywhere!(
     a_handoff_beside_a_cancelled_tool_has_happened,
     an_id_hands_back_to_the_calls_own_agent,
     a_paused_reply_is_resumed,
+    an_error_has_the_text_of_a_paused_reply_but_not_that_before_a_tool_call,
     a_question_that_is_pushed_after_a_failure_is_a_new_call,
     a_final_result_is_returned_though_a_sibling_was_stopped,
 );
@@ -159,6 +160,18 @@ async fn a_paused_reply_is_resumed(host: Host) {
         let output =
             thread.call(&[&agent(script![paused(), done()]).build().unwrap()], resume()).await;
         assert_eq!(output.unwrap().text(), "Searching. Done.");
+    }
+}
+
+async fn an_error_has_the_text_of_a_paused_reply_but_not_that_before_a_tool_call(host: Host) {
+    let searching = || Reply::text("Searching. ");
+    for (first, text) in [
+        (searching().with_finish(Finish::Paused), "Searching. Found"),
+        (searching().with_tool_call(ToolCall::new("", "a", "{}")), "Found"),
+    ] {
+        let model = script![first, Step::from(refusal()).after_text("Found")];
+        let error = host.runtime(agent(model).tool(named("a"))).invoke(go()).await.unwrap_err();
+        assert_eq!(error.text(), text);
     }
 }
 
