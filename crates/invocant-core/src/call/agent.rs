@@ -25,7 +25,7 @@ use crate::tool::{Tool, Validator};
 pub(crate) struct ActiveAgent {
     pub(super) shared: Arc<Shared>,
     pub(super) agent: Agent,
-    /// Whether `agent` is known to be the runtime's, which saves looking it up again.
+    /// Whether `agent` was looked up by its id. It is then known to be registered.
     is_found_by_id: bool,
     /// The agents that handed off, oldest first.
     earlier: ThinVec<Agent>,

@@ -51,8 +51,8 @@ impl Report {
     }
 }
 
-/// Moves the waiting messages into a result that is being handed over. Until then they stay in the
-/// queues, where a control finds them if the result is never taken.
+/// Puts the undelivered messages into a result. Take them from the queues only as the result is
+/// handed over, so that a control still finds them there if it never is.
 #[inline]
 pub(crate) fn claim(mut outcome: Outcome, waiting: ThinVec<Content>) -> Outcome {
     let (Ok(InvokeOutput { report, .. }) | Err(InvokeError { report, .. })) = &mut outcome;

@@ -44,7 +44,7 @@ const UNKNOWN_SESSION: &str = "unknown";
 #[derive(Clone)]
 pub struct InvokeContext(Arc<Frame>);
 
-/// It has a tag of its own, which is quicker to test than one that is hidden in a field.
+// Without `repr`, the compiler packs the variant into spare bits of a field, which is slower to match.
 #[repr(u8)]
 enum Frame {
     Whole(Parts),

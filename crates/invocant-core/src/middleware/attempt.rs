@@ -75,7 +75,7 @@ impl<'a> Attempt<'a> {
     /// Sends the events that the model owes and did not send itself.
     #[inline]
     fn report_the_rest(&mut self, reply: &Reply) {
-        let seen = self.progress.seen_in_all();
+        let seen = self.progress.seen_at_end();
         if !seen.has_read_settings && *self.request.settings != NO_SETTINGS {
             for name in self.request.settings.names() {
                 self.progress.left_out(name, "the model does not read ModelRequest::settings");
@@ -100,7 +100,7 @@ impl<'a> Attempt<'a> {
             let known = usage.map(|(usage, _)| usage.input_tokens() + usage.output_tokens());
             pass.note_sent(known.or_else(|| reply.map(guess)).unwrap_or(0));
         }
-        trace::record_first_chunk(&self.span, self.progress.seen_in_all().first_output_after);
+        trace::record_first_chunk(&self.span, self.progress.seen_at_end().first_output_after);
         let Some((usage, estimated)) = usage else { return };
         let cost = self.cost(usage, reply);
         let meter = &self.reporter.context.parts().meter;

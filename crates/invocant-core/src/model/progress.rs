@@ -57,8 +57,8 @@ impl<'a> Progress<'a> {
         self.seen.lock()
     }
 
-    /// What was seen of a request that the model no longer has.
-    pub(crate) fn seen_in_all(&mut self) -> Seen {
+    /// What was seen, once the request is over. Nothing else can add to it then, so it takes no lock.
+    pub(crate) fn seen_at_end(&mut self) -> Seen {
         *self.seen.get_mut()
     }
 

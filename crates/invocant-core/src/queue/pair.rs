@@ -15,7 +15,7 @@ const CLOSED_UNUSED: u8 = 2;
 
 /// Most calls are never steered, so a call's queues are made when somebody first asks for one.
 pub(crate) struct Queues {
-    /// Says which came first, that question or the call's end. It changes once.
+    /// Says which came first, the first use of a queue or the call's end. It changes only once.
     state: AtomicU8,
     pair: OnceLock<[MessageQueue; 2]>,
 }

@@ -88,8 +88,8 @@ impl Runtime {
         // The queues in a call's context are that call's own.
         let supplied = given.clone().filter(|given| parent.is_none() && given.call().is_none());
         let id = CallId(environment.executor().random());
-        // Its first step is the one that is counted here.
         let caller = ambient.filter(|_| parent.is_none());
+        // The new call's first step is the one that is counted here.
         let steps = caller.map_or(0, |caller| caller.count_step().wrapping_sub(1));
         let above = given.map(|context| context.parts().meter.clone());
         let context = InvokeContext::from_parts(Parts {

@@ -6,9 +6,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use crate::boxed::boxed;
-
 use crate::BoxFuture;
+use crate::boxed::boxed;
 use crate::call::{Call, InvokeError, InvokeOutput, Outcome, claim};
 use crate::context::{InvokeContext, WithContext, with_context};
 use crate::id::CallId;
@@ -150,6 +149,7 @@ pub struct InvokeFuture<T = ()> {
 impl<T> InvokeFuture<T> {
     pub(super) fn new(mut call: Box<Call>) -> Self {
         let context = call.run.context().clone();
+        // This is `Box::pin`, but without a copy of the large future.
         let call: BoxFuture<'static, Outcome> =
             Box::into_pin(boxed(|| async move { call.run().await }) as Box<_>);
         Self { call: with_context(context, call), has_returned: false, value: PhantomData }
