@@ -1,6 +1,7 @@
 //! The routes for chat front ends: the AI SDK's `useChat`, AG-UI, and this service's own page.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, Path, State};
@@ -14,11 +15,12 @@ use invocant::store::{
 use invocant::ui::{self, ChatRequest, Protocol};
 use serde_json::{Value, json};
 
-use crate::routes::{App, CALL_TIMEOUT, Caller, Steer};
+use crate::routes::{App, Caller};
 use crate::tenants::Tenant;
 
 /// A client posts its whole history each time, with the files in it.
 const MAX_POSTED_BYTES: usize = 16 << 20;
+const CALL_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const MAX_LISTED: usize = 50;
 const TITLE_CHARACTERS: usize = 80;
 
@@ -68,6 +70,11 @@ async fn history(
     Path(chat): Path<String>,
 ) -> Response {
     respond(tenant.chats.history(protocol, &tenant.session_id(&chat)).await)
+}
+
+#[derive(serde::Deserialize)]
+struct Steer {
+    message: String,
 }
 
 async fn steer(

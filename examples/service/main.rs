@@ -1,7 +1,6 @@
 //! An axum service with many tenants. `cargo run --example service`, then open the page.
 
-mod agents;
-mod calls;
+mod agent;
 mod chats;
 mod routes;
 mod tenants;
@@ -67,10 +66,9 @@ async fn serve(flags: Flags) -> Result<(), Error> {
     let runtime = Runtime::builder()
         .executor(TokioExecutor::current())
         .history(store.clone())
-        .agent(agents::assistant(model.clone())?)
-        .agent(agents::chat(model)?)
+        .agent(agent::chat(model)?)
         .build()?;
-    let app = App { tenants: Tenants::new(accounts, &runtime)?, runtime: runtime.clone(), store };
+    let app = App { tenants: Tenants::new(accounts, &runtime)?, store };
 
     let stop = stop_signal()?;
     let listener = TcpListener::bind(flags.listen)

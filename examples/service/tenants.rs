@@ -7,8 +7,7 @@ use invocant::{InvokeContext, Runtime};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use crate::calls::{Calls, MAX_RUNNING};
-
+const MAX_RUNNING: usize = 8;
 const MIN_TOKEN_BYTES: usize = 16;
 
 pub struct Tenants(Vec<Arc<Tenant>>);
@@ -19,8 +18,6 @@ pub struct Tenant {
     token_digest: [u8; 32],
     /// Every call of the tenant uses this, so its metrics are the tenant's totals.
     pub context: InvokeContext,
-    /// The only way to a call is through its tenant.
-    pub calls: Calls,
     /// Each tenant has its own, and so its own limit.
     pub chats: Chats,
 }
@@ -63,7 +60,6 @@ impl Tenants {
                 name,
                 token_digest: Sha256::digest(token).into(),
                 context: InvokeContext::builder().build(),
-                calls: Calls::default(),
                 chats: chats.max_running(MAX_RUNNING).on_error(|error| eprintln!("{error:?}")),
             }))
         };

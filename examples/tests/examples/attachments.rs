@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::mock::mock;
 use crate::process::{Process, chat, example};
-use crate::providers::mock;
 
 fn answer() -> Value {
     let choice = json!({ "message": { "content": "Read." }, "finish_reason": "stop" });

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
@@ -59,52 +60,71 @@ impl Service {
         std::io::read_to_string(self.open(token, route, &body).1).unwrap()
     }
 
-    /// Starts a call, and returns its path.
-    pub fn call(&self, token: &str, session: &str, message: &str) -> String {
-        let body = json!({ "session": session, "message": message });
-        let (status, call) = self.request(token, "POST /calls", body);
-        assert_eq!(status, 201);
-        format!("/calls/{}", call["id"].as_str().unwrap())
-    }
-
-    pub fn events(&self, token: &str, call: &str) -> impl Iterator<Item = Value> + use<> {
-        let (status, socket) = self.open(token, &format!("GET {call}/events"), &Value::Null);
+    /// The chunks of one of the AI SDK's streams.
+    pub fn chunks(
+        &self,
+        token: &str,
+        route: &str,
+        body: Value,
+    ) -> impl Iterator<Item = Value> + use<> {
+        let (status, socket) = self.open(token, route, &body);
         assert_eq!(status, 200);
         // Keep-alives would hold off the read timeout for ever. There is one every 15 s.
         let mut keep_alives = 0;
         socket.lines().map(Result::unwrap).filter_map(move |line| {
             keep_alives += u64::from(line.starts_with(':'));
             assert!(keep_alives * 15 < PATIENCE.as_secs(), "the call hangs");
-            Some(serde_json::from_str(line.strip_prefix("data: ")?).unwrap())
+            let data = line.strip_prefix("data: ").filter(|data| *data != "[DONE]")?;
+            Some(serde_json::from_str(data).unwrap())
         })
     }
 
-    /// Starts a call that waits, and returns its path and the rest of its events.
-    pub fn waiting(
+    pub fn send(&self, token: &str, chat: &str, text: &str) -> impl Iterator<Item = Value> + use<> {
+        self.chunks(token, "POST /ai-sdk", posted(chat, text))
+    }
+
+    /// Sends `/wait` or `/stall`, and returns the rest of the chunks once the model has begun.
+    pub fn begun(
         &self,
         token: &str,
-        session: &str,
-    ) -> (String, impl Iterator<Item = Value> + use<>) {
-        let call = self.call(token, session, "/wait");
-        let mut events = self.events(token, &call);
-        events.find(|event| event["type"] == "text").unwrap();
-        (call, events)
+        chat: &str,
+        text: &str,
+    ) -> impl Iterator<Item = Value> + use<> {
+        let mut chunks = self.send(token, chat, text);
+        chunks.find(|chunk| chunk["type"] == "text-delta").unwrap();
+        chunks
     }
 
-    /// Runs a call, and returns its last event.
-    pub fn ask(&self, token: &str, session: &str, message: &str) -> Value {
-        self.events(token, &self.call(token, session, message)).last().unwrap()
+    pub fn ask(&self, token: &str, chat: &str, text: &str) -> String {
+        answer(self.send(token, chat, text))
     }
 
-    pub fn status(&self, token: &str, call: &str) -> Value {
-        self.request(token, &format!("GET {call}"), Value::Null).1["status"].take()
+    pub fn steer(&self, token: &str, chat: &str, message: &str) -> u16 {
+        self.request(token, &format!("POST /chats/{chat}/steer"), json!({ "message": message })).0
     }
 
-    pub fn steer(&self, token: &str, call: &str, message: &str) -> u16 {
-        self.request(token, &format!("POST {call}/steer"), json!({ "message": message })).0
+    pub fn cancel(&self, token: &str, chat: &str) -> u16 {
+        self.request(token, &format!("POST /chats/{chat}/cancel"), Value::Null).0
     }
+}
 
-    pub fn cancel(&self, token: &str, call: &str) -> u16 {
-        self.request(token, &format!("POST {call}/cancel"), Value::Null).0
-    }
+/// What the AI SDK posts for a new message.
+pub fn posted(chat: &str, text: &str) -> Value {
+    static SENT: AtomicUsize = AtomicUsize::new(0);
+    let id = format!("m{}", SENT.fetch_add(1, Ordering::Relaxed));
+    let parts = [json!({ "type": "text", "text": text })];
+    json!({ "id": chat, "messages": [{ "id": id, "role": "user", "parts": parts }] })
+}
+
+/// The text of the stream's last step.
+pub fn answer(chunks: impl IntoIterator<Item = Value>) -> String {
+    chunks.into_iter().fold(String::new(), |text, chunk| match chunk["type"].as_str() {
+        Some("start-step") => String::new(),
+        Some("text-delta") => text + chunk["delta"].as_str().unwrap(),
+        _ => text,
+    })
+}
+
+pub fn is_cancelled(chunks: impl IntoIterator<Item = Value>) -> bool {
+    chunks.into_iter().filter(|chunk| chunk["type"] == "abort").count() == 1
 }

@@ -6,6 +6,7 @@ mod chat;
 mod client;
 mod interactive;
 mod lasting;
+mod mock;
 mod process;
 mod providers;
 mod scripted;

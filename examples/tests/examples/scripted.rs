@@ -5,28 +5,6 @@ fn run(name: &str, input: &str) -> String {
 }
 
 #[test]
-fn quickstart_steers_one_user_and_resumes_the_other_alike_each_time() {
-    let output = run("quickstart", "");
-    assert!(output.starts_with("Using a scripted model."), "{output}");
-    let (alice, bob) = output.split_once("Cancelled bob's call.").unwrap();
-    assert!(alice.contains("order 7 of alice") && alice.contains("Please be brief."), "{alice}");
-    assert!(bob.contains("interrupted") && bob.contains("order 7 of bob"), "{bob}");
-    assert!(!alice.contains("bob") && !bob.contains("alice") && !bob.contains("brief"), "{output}");
-    for _ in 0..10 {
-        assert_eq!(run("quickstart", ""), output);
-    }
-}
-
-#[test]
-fn quickstart_suspends_a_refund_and_pays_it_once_it_is_approved() {
-    let output = run("quickstart", "");
-    let suspension = r#"Suspended carol's call before refund {"id":7}."#;
-    let (before, after) = output.split_once(suspension).expect(&output);
-    assert!(!before.contains("refunded") && !after.contains("Suspended"), "{output}");
-    assert!(after.ends_with("\"Good news: order 7 is refunded.\"\n"), "{output}");
-}
-
-#[test]
 fn handoff_is_answered_by_the_second_agent_for_the_same_user() {
     assert_eq!(run("handoff", ""), "billing answered: I have refunded alice.\n");
 }

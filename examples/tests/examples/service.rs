@@ -1,28 +1,18 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::client::{ALICE, BOB, Service, command};
+use crate::client::{ALICE, BOB, Service, answer, command, is_cancelled, posted};
+use crate::mock::mock;
 use crate::process::Process;
-use crate::providers::mock;
 
 fn service() -> Service {
     Service::start(&mut command(&[]))
 }
 
 #[test]
-fn a_call_streams_its_events_once_and_counts_for_its_tenant_alone() {
+fn a_call_streams_its_answer_and_counts_for_its_tenant_alone() {
     let service = service();
-    let call = service.call(ALICE, "s", "What is 17 plus 25?");
-    let events = Vec::from_iter(service.events(ALICE, &call));
-    assert!(events.iter().any(|event| event["content"]["text"] == "42"), "{events:?}");
-    let text = String::from_iter(
-        events.iter().filter(|e| e["type"] == "text").flat_map(|e| e["text"].as_str()),
-    );
-    assert_eq!(text, "add says: 42");
-
-    let (_, status) = service.request(ALICE, &format!("GET {call}"), Value::Null);
-    assert_eq!((&status["status"], Some(&status["end"])), (&json!("completed"), events.last()));
-    assert_eq!(service.request(ALICE, &format!("GET {call}/events"), Value::Null).0, 409);
+    assert_eq!(service.ask(ALICE, "s", "What is 17 plus 25?"), "add says: 42");
     for (token, name, llm_calls) in [(ALICE, "alice", 2), (BOB, "bob", 0)] {
         let (_, tenant) = service.request(token, "GET /tenant", Value::Null);
         assert_eq!(
@@ -35,34 +25,32 @@ fn a_call_streams_its_events_once_and_counts_for_its_tenant_alone() {
 #[test]
 fn a_running_call_can_be_steered_and_an_ended_one_cannot() {
     let service = service();
-    let (call, events) = service.waiting(ALICE, "s");
-    assert_eq!(service.steer(ALICE, &call, " "), 400);
-    assert_eq!(service.steer(ALICE, &call, "/history"), 202);
-    assert_eq!(events.last().unwrap()["text"], "You said: /wait | /history");
-    assert_eq!(service.steer(ALICE, &call, "more"), 409);
+    let chunks = service.begun(ALICE, "s", "/wait");
+    assert_eq!(service.steer(ALICE, "s", " "), 400);
+    assert_eq!(service.steer(ALICE, "s", "/history"), 202);
+    assert_eq!(answer(chunks), "You said: /wait | /history");
+    assert_eq!((service.steer(ALICE, "s", "more"), service.cancel(ALICE, "s")), (409, 409));
 }
 
 #[test]
 fn a_cancelled_call_hands_back_its_steering_and_keeps_the_conversation() {
     let service = service();
-    let (first, events) = service.waiting(ALICE, "s");
-    // This one waits for the session, so it cannot take the message.
-    let second = service.call(ALICE, "s", "queued");
-    assert_eq!(service.steer(ALICE, &second, "unheard"), 202);
-    assert_eq!((service.cancel(ALICE, &second), service.cancel(ALICE, &first)), (200, 200));
-    assert_eq!(service.events(ALICE, &second).last().unwrap()["undelivered"], json!(["unheard"]));
-    assert_eq!(events.last().unwrap()["status"], "cancelled");
-    assert_eq!(service.ask(ALICE, "s", "/history")["text"], "You said: /wait | /history");
+    let chunks = service.begun(ALICE, "s", "/stall");
+    assert_eq!((service.steer(ALICE, "s", "unheard"), service.cancel(ALICE, "s")), (202, 202));
+    let chunks = Vec::from_iter(chunks);
+    let notice = json!({ "kind": "undelivered", "message": "unheard" });
+    assert!(chunks.iter().any(|chunk| chunk["data"] == notice), "{chunks:?}");
+    assert!(is_cancelled(chunks));
+    assert_eq!(service.ask(ALICE, "s", "/history"), "You said: /stall | /history");
 }
 
 #[test]
 fn steering_has_a_limit_in_bytes() {
     let service = service();
-    let (_first, _events) = service.waiting(ALICE, "s");
-    let queued = service.call(ALICE, "s", "queued");
-    let steer = || service.steer(ALICE, &queued, &"x".repeat(250_000));
-    assert_eq!([steer(), steer(), steer()], [202, 202, 429]);
-    assert_eq!(service.steer(ALICE, &queued, "short"), 202);
+    let _chunks = service.begun(ALICE, "s", "/stall");
+    let statuses = [250_000; 5].map(|bytes| service.steer(ALICE, "s", &"x".repeat(bytes)));
+    assert_eq!(statuses, [202, 202, 202, 202, 429]);
+    assert_eq!(service.steer(ALICE, "s", "short"), 202);
 }
 
 #[test]
@@ -91,96 +79,85 @@ fn both_front_end_protocols_keep_each_tenant_to_its_own_chats() {
 #[test]
 fn no_other_token_reaches_a_call() {
     let service = service();
-    let (call, _events) = service.waiting(ALICE, "s");
-    for (token, refusal) in [(BOB, 404), ("", 401), (&ALICE[1..], 401), ("demo-alice", 401)] {
-        assert_eq!(service.request(token, &format!("GET {call}"), Value::Null).0, refusal);
-        assert_eq!(service.request(token, &format!("GET {call}/events"), Value::Null).0, refusal);
-        assert_eq!(service.steer(token, &call, "hi"), refusal);
-        assert_eq!(service.cancel(token, &call), refusal);
+    let chunks = service.begun(ALICE, "s", "/wait");
+    for (token, refusal) in [(BOB, 409), ("", 401), (&ALICE[1..], 401), ("demo-alice", 401)] {
+        for chat in ["s", "alice%2Fs"] {
+            assert_eq!(service.steer(token, chat, "hi"), refusal);
+            assert_eq!(service.cancel(token, chat), refusal);
+            let seen = service.text(token, &format!("GET /ai-sdk/{chat}/stream"), Value::Null);
+            assert!(!seen.contains("Waiting"), "{seen}");
+        }
     }
-    assert_eq!(
-        service.request("", "POST /calls", json!({ "session": "s", "message": "m" })).0,
-        401
-    );
-    assert_eq!(service.status(ALICE, &call), "running");
+    assert_eq!(service.steer(ALICE, "s", "/history"), 202);
+    assert_eq!(answer(chunks), "You said: /wait | /history");
 }
 
 #[test]
-fn no_session_name_reaches_the_conversation_of_another_tenant() {
+fn no_chat_id_reaches_the_conversation_of_another_tenant() {
     let service = service();
     service.ask(ALICE, "s", "1 + 2");
-    for session in ["s", "alice/s", "../alice/s", "unknown"] {
-        assert_eq!(service.ask(BOB, session, "/history")["text"], "You said: /history");
+    for chat in ["s", "alice/s", "../alice/s", "unknown"] {
+        assert_eq!(service.ask(BOB, chat, "/history"), "You said: /history");
     }
-    assert_eq!(service.ask(ALICE, "s", "/history")["text"], "You said: 1 + 2 | /history");
+    assert_eq!(service.ask(ALICE, "s", "/history"), "You said: 1 + 2 | /history");
 }
 
 #[test]
-fn a_client_that_leaves_cancels_its_call() {
+fn a_client_that_leaves_can_come_back_for_the_answer() {
     let service = service();
-    let (call, events) = service.waiting(ALICE, "s");
-    drop(events);
-    // The session is free only once the first call has ended.
-    assert_eq!(service.ask(ALICE, "s", "/history")["text"], "You said: /wait | /history");
-    assert_eq!(service.status(ALICE, &call), "cancelled");
+    drop(service.begun(ALICE, "s", "/wait"));
+    assert_eq!(service.steer(ALICE, "s", "1 + 2"), 202);
+    assert_eq!(answer(service.chunks(ALICE, "GET /ai-sdk/s/stream", Value::Null)), "add says: 3");
 }
 
 #[test]
-fn a_tenant_has_at_most_8_running_calls_and_100_records() {
-    let service = Service::start(&mut command(&["--no-stream"]));
-    let running = Vec::from_iter((0..8).map(|n| service.call(ALICE, &n.to_string(), "/wait")));
-    let start = json!({ "session": "s", "message": "hi" });
-    assert_eq!(service.request(ALICE, "POST /calls", start).0, 429);
-    assert_eq!(service.ask(BOB, "s", "hi")["status"], "completed");
+fn a_tenant_has_at_most_8_running_calls() {
+    let service = service();
+    let mut running =
+        Vec::from_iter((0..8).map(|n| service.begun(ALICE, &n.to_string(), "/stall")));
+    assert_eq!(service.request(ALICE, "POST /ai-sdk", posted("s", "1 + 2")).0, 429);
+    assert_eq!(service.ask(BOB, "s", "1 + 2"), "add says: 3");
 
-    service.cancel(ALICE, &running[7]);
-    for _ in 0..92 {
-        service.cancel(ALICE, &service.call(ALICE, "0", "hi"));
-    }
-    assert_eq!(service.status(ALICE, &running[7]), "cancelled");
-    service.call(ALICE, "s", "hi");
-    assert_eq!(service.status(ALICE, &running[7]), Value::Null);
-    assert_eq!(service.status(ALICE, &running[0]), "running");
+    assert_eq!(service.cancel(ALICE, "7"), 202);
+    assert!(is_cancelled(running.remove(7)));
+    assert_eq!(service.ask(ALICE, "s", "1 + 2"), "add says: 3");
 }
 
 #[test]
 fn bad_requests_are_refused() {
     let service = service();
-    for (body, status) in [
-        (json!({ "session": "", "message": "hi" }), 400),
-        (json!({ "session": "s".repeat(201), "message": "hi" }), 400),
-        (json!({ "session": "s", "message": " " }), 400),
-        (json!({ "session": "s" }), 422),
-        (Value::Null, 400),
-        (json!("x".repeat((256 << 10) - 1)), 413),
-    ] {
-        assert_eq!(service.request(ALICE, "POST /calls", body).0, status);
+    let too_long = "s".repeat(201);
+    for body in
+        [posted("", "hi"), posted(&too_long, "hi"), posted("s", " "), json!({}), Value::Null]
+    {
+        assert_eq!(service.request(ALICE, "POST /ai-sdk", body).0, 400);
     }
-    assert_eq!(service.request(ALICE, "GET /calls/not-an-id", Value::Null).0, 404);
+    for (body, status) in [(json!({}), 422), (json!("x".repeat((256 << 10) - 1)), 413)] {
+        assert_eq!(service.request(ALICE, "POST /chats/s/steer", body).0, status);
+    }
 }
 
 #[test]
-fn the_cause_of_a_failure_goes_to_the_log_and_only_its_kind_to_the_tenant() {
+fn the_cause_of_a_failure_goes_to_the_log_and_not_to_the_tenant() {
     let (url, _requests) = mock(503, json!({ "error": { "message": "rack 12 is down" } }));
     let flags = ["--provider", "openai-chat", "--base-url", &url, "--model", "tiny"];
     let mut service = Service::start(&mut command(&flags));
-    let events = Vec::from_iter(service.events(ALICE, &service.call(ALICE, "s", "hi")));
-    assert!(events.iter().any(|event| event["type"] == "retry"));
-    assert_eq!(events.last().unwrap()["error"], "Model");
-    assert!(!json!(events).to_string().contains("rack 12"), "{events:?}");
+    let chunks = Vec::from_iter(service.send(ALICE, "s", "hi"));
+    assert!(chunks.iter().any(|chunk| chunk["data"]["kind"] == "retry"), "{chunks:?}");
+    assert_eq!(chunks.last().unwrap()["type"], "error");
+    assert!(!json!(chunks).to_string().contains("rack 12"), "{chunks:?}");
     service.process.stderr.wait_for("rack 12");
 }
 
 #[test]
 fn sigterm_refuses_new_calls_and_lets_running_ones_finish() {
     let mut service = Service::start(&mut command(&["--grace", "600"]));
-    let (call, events) = service.waiting(ALICE, "s");
+    let chunks = service.begun(ALICE, "s", "/wait");
     service.process.signal(Signal::TERM);
     service.process.stderr.wait_for("draining");
-    let start = json!({ "session": "s", "message": "hi" });
-    assert_eq!(service.request(BOB, "POST /calls", start).0, 503);
-    assert_eq!(service.steer(ALICE, &call, "1 + 2"), 202);
-    assert_eq!(events.last().unwrap()["text"], "add says: 3");
+    assert_eq!(service.request(BOB, "POST /ai-sdk", posted("s", "hi")).0, 503);
+    assert_eq!(service.steer(ALICE, "s", "1 + 2"), 202);
+    assert_eq!(answer(chunks), "add says: 3");
     let ended = service.process.finish();
     assert!(ended.code == 0 && ended.stderr.ends_with("0 cancelled, 0 left\n"), "{ended:?}");
     assert!(!format!("{ended:?}").contains("token-of"), "{ended:?}");
@@ -191,12 +168,12 @@ fn calls_that_outlast_the_grace_are_cancelled_and_a_restart_continues_them() {
     let directory = tempfile::tempdir().unwrap();
     let mut command = command(&["--grace", "0", "--db"]);
     let service = Service::start(command.arg(directory.path().join("kept.db")));
-    let (_, events) = service.waiting(ALICE, "s");
+    let chunks = service.begun(ALICE, "s", "/wait");
     service.process.signal(Signal::TERM);
-    assert_eq!(events.last().unwrap()["status"], "cancelled");
+    assert!(is_cancelled(chunks));
     assert_eq!(service.process.finish().code, 0);
     let service = Service::start(&mut command);
-    assert_eq!(service.ask(ALICE, "s", "/history")["text"], "You said: /wait | /history");
+    assert_eq!(service.ask(ALICE, "s", "/history"), "You said: /wait | /history");
 }
 
 #[test]
@@ -218,7 +195,7 @@ fn a_bad_list_of_tenants_is_refused_without_showing_it() {
 #[test]
 fn the_demo_tenants_serve_only_the_scripted_model() {
     let service = Service::start(command(&[]).env_remove("TENANTS"));
-    assert_eq!(service.ask("demo-bob", "s", "1 + 2")["text"], "add says: 3");
+    assert_eq!(service.ask("demo-bob", "s", "1 + 2"), "add says: 3");
 
     let (url, _requests) = mock(200, Value::Null);
     let mut real = command(&["--provider", "openai-chat", "--base-url", &url, "--model", "tiny"]);

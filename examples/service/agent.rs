@@ -11,12 +11,7 @@ struct Refund {
     order: u32,
 }
 
-/// The agent of `/calls`, which has no way to answer a request for approval.
-pub fn assistant(model: Arc<dyn Model>) -> Result<Agent, BuildError> {
-    Agent::builder("assistant", model).tool(add()).build()
-}
-
-/// The agent of the front ends.
+/// An agent whose refunds wait for approval, and which refuses private keys.
 pub fn chat(model: Arc<dyn Model>) -> Result<Agent, BuildError> {
     let refund = Tool::new("refund", "Refund an order", |Refund { order }| async move {
         Ok::<_, ToolError>(format!("order {order} is refunded"))
