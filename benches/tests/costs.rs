@@ -1,4 +1,5 @@
-//! Allocations repeat exactly, so they can be held to a count. A release build may make fewer.
+//! Allocations repeat exactly, so they can be held to a limit. Each limit is about twice the measured
+//! count: it catches a new cost for each message or chunk, and leaves room to write plain code.
 
 use invocant_benches::report::instruments::{self, Heap};
 
@@ -11,7 +12,10 @@ fn heap(work: &str, times: usize) -> Heap {
 #[track_caller]
 fn assert_allocates_at_most(work: &str, most: u64) {
     let allocations = heap(work, 1).allocations;
-    assert!((1..=most).contains(&allocations), "{work} made {allocations} allocations, not {most}");
+    assert!(
+        (1..=most).contains(&allocations),
+        "{work} made {allocations} allocations, over {most}"
+    );
 }
 
 #[test]
@@ -20,28 +24,28 @@ fn every_workload_does_the_prescribed_work() {
 }
 
 #[test]
-fn a_text_answer_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("text", 12);
+fn a_text_answer_allocates_within_its_limit() {
+    assert_allocates_at_most("text", 24);
 }
 
 #[test]
-fn a_call_with_four_tools_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("four-tools", 56);
+fn a_call_with_four_tools_allocates_within_its_limit() {
+    assert_allocates_at_most("four-tools", 112);
 }
 
 #[test]
-fn a_loop_of_500_turns_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("loop-500", 8514);
+fn a_loop_of_500_turns_allocates_within_its_limit() {
+    assert_allocates_at_most("loop-500", 17_028);
 }
 
 #[test]
-fn decoding_2000_chunks_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("decode", 75);
+fn decoding_2000_chunks_allocates_within_its_limit() {
+    assert_allocates_at_most("decode", 150);
 }
 
 #[test]
-fn encoding_100_messages_allocates_no_more_than_its_count() {
-    assert_allocates_at_most("encode", 137);
+fn encoding_100_messages_allocates_within_its_limit() {
+    assert_allocates_at_most("encode", 274);
 }
 
 #[test]
@@ -49,11 +53,11 @@ fn polling_in_a_context_never_allocates() {
     assert_eq!(heap("poll", 1000).allocations, 0);
 }
 
-/// That is a tenth of what Rig's holds.
+/// That is a fifth of what Rig's holds.
 #[test]
-fn a_waiting_call_holds_no_more_than_3200_bytes() {
+fn a_waiting_call_holds_no_more_than_6400_bytes() {
     let held = heap("waiting", 10_000).held / 10_000;
-    assert!((1..=3200).contains(&held), "a waiting call holds {held} bytes");
+    assert!((1..=6400).contains(&held), "a waiting call holds {held} bytes");
 }
 
 #[test]

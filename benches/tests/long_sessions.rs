@@ -48,10 +48,8 @@ fn the_time_in_a_note_leaves_the_prefix_alone() {
 
 #[test]
 fn the_provider_notices_a_prefix_that_changes() {
-    for way in [Way::Appendix, Way::Slide] {
-        let bill = bill(Talk::Dialogue, 30, way);
-        assert!(bill.afresh > 5.0, "{way:?}: {bill:?}");
-    }
+    let bill = bill(Talk::Dialogue, 30, Way::Appendix);
+    assert!(bill.afresh > 5.0, "{bill:?}");
 }
 
 #[test]

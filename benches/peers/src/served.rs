@@ -81,9 +81,6 @@ pub fn table(origin: &str) -> String {
             Session::new(origin, "`Summarize`", |agent| {
                 agent.middleware(Summarize::new(Summarizer, LIMIT_TOKENS))
             }),
-            Session::new(origin, "`Window`, sliding", |agent| {
-                agent.middleware(Window::new(LIMIT_TOKENS))
-            }),
         ];
         // The server has one slot, and would time its swapping of caches if the sessions took turns.
         for session in &mut sessions {

@@ -77,7 +77,6 @@ impl Table {
             ("No limit, with the time in the appendix", Way::Appendix, None),
             ("`Window`, trimmed to a half", Way::Trim(LIMIT_TOKENS / 2), limited),
             ("`Window`, trimmed to a quarter", Way::Trim(LIMIT_TOKENS / 4), limited),
-            ("`Window`, sliding", Way::Slide, None),
             ("`Summarize`", Way::Summarize, limited),
         ] {
             table.add(title, target, |provider| Ours::new(provider, way));

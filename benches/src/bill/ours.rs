@@ -25,8 +25,6 @@ pub enum Way {
     Appendix,
     /// A window that is trimmed to so many tokens.
     Trim(usize),
-    /// A window that slides.
-    Slide,
     /// Summaries.
     Summarize,
 }
@@ -69,7 +67,6 @@ impl Ours {
         let agent = match self.way {
             Way::Note | Way::Appendix => agent,
             Way::Trim(tokens) => agent.middleware(Window::new(LIMIT_TOKENS).trim_to(tokens)),
-            Way::Slide => agent.middleware(Window::new(LIMIT_TOKENS)),
             Way::Summarize => agent.middleware(Summarize::new(model(), LIMIT_TOKENS)),
         };
         agent.build().unwrap()

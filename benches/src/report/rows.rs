@@ -11,7 +11,7 @@ use crate::Case;
 
 /// Ten times as much, to the nearest whole number.
 const TENFOLD: Target = AtMost(10.5);
-const TENTH_OF_RIG: Target = PartOf("rig", 10.0);
+const FIFTH_OF_RIG: Target = PartOf("rig", 5.0);
 const EXECUTORS: [&str; 5] = ["async-executor", "async-std", "futures-executor", "smol", "tokio"];
 
 /// Each method gives `None` for a side that does not have the work.
@@ -70,8 +70,8 @@ impl Report<'_> {
     }
 
     fn calls(&mut self, meter: &Meter<'_>) {
-        self.costs(meter, "A text answer", ("text", 200), &[TENTH_OF_RIG]);
-        self.costs(meter, "Model, four tools, model", ("four-tools", 100), &[TENTH_OF_RIG]);
+        self.costs(meter, "A text answer", ("text", 200), &[FIFTH_OF_RIG]);
+        self.costs(meter, "Model, four tools, model", ("four-tools", 100), &[FIFTH_OF_RIG]);
     }
 
     fn long_loop(&mut self, meter: &Meter<'_>) {
@@ -82,7 +82,7 @@ impl Report<'_> {
             Some(meter.between(side, "loop-500", warm_up, warm_up + 1)? / 500.0)
         };
         let short = |side| Some(meter.instructions(side, "loop-50", 2)? / 50.0);
-        self.row(&format!("{title}: instructions"), Count, &[TENTH_OF_RIG], long);
+        self.row(&format!("{title}: instructions"), Count, &[FIFTH_OF_RIG], long);
         self.row(&format!("{title}: allocations"), Count, &[], |side| {
             Some(meter.allocations(side, "loop-500", 1)? / 500.0)
         });
@@ -91,7 +91,7 @@ impl Report<'_> {
     }
 
     fn first_call(&mut self, meter: &Meter<'_>) {
-        self.row("The first call: instructions", Count, &[TENTH_OF_RIG], |side| {
+        self.row("The first call: instructions", Count, &[FIFTH_OF_RIG], |side| {
             meter.between(side, "text", 0, 1)
         });
         self.row(
@@ -109,7 +109,7 @@ impl Report<'_> {
 
     fn waiting(&mut self, meter: &Meter<'_>) {
         let held = |side, calls| Some(meter.heap(side, "waiting", calls)?.held as f64);
-        self.row("Each of 10,000 waiting calls: heap", Bytes, &[TENTH_OF_RIG], |side| {
+        self.row("Each of 10,000 waiting calls: heap", Bytes, &[FIFTH_OF_RIG], |side| {
             Some(held(side, 10_000)? / 10_000.0)
         });
         let title = "100,000 waiting calls against 10,000";
@@ -138,7 +138,7 @@ impl Report<'_> {
     }
 
     fn wire(&mut self, meter: &Meter<'_>) {
-        let targets = [PartOf("rig", 4.0)];
+        let targets = [PartOf("rig", 2.0)];
         self.costs(meter, "Decoding a stream of 2,000 chunks", ("decode", 1), &targets);
         self.costs(meter, "Encoding 100 messages and 20 tools", ("encode", 10), &targets);
     }

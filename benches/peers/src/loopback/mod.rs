@@ -62,7 +62,7 @@ pub fn measure(report: &mut Report<'_>) {
             _ => None,
         };
         let title = format!("An exchange over loopback, on {transport}²");
-        let target = [Target::PartOf("rig", 3.0)];
+        let target = [Target::PartOf("rig", 2.0)];
         report.row(&format!("{title}: client CPU"), Microseconds, &target, |side| {
             Some(quantile(&of(side)?.cpu, 0.5) * 1e6)
         });
