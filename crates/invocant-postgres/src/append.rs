@@ -16,18 +16,17 @@ use crate::shared::{Outcome, Shared};
 /// A larger step goes alone, so that it holds up no other session.
 const MAX_SHARED_BYTES: usize = 64 * 1024;
 
-/// `$1` to `$3` are the store's, `$4` to `$11` have an element for each step, and the rest have one
+/// `$1` to `$3` are the store's, `$4` to `$10` have an element for each step, and the rest have one
 /// for each entry. It gives the holds whose steps were stored.
 macro_rules! append {
     ($when_locked:literal) => {
         concat!(
             "WITH step AS (
                 SELECT number, step.*, session.messages + session.facts AS start, session.rewinds
-                FROM unnest($4, $5, $6, $7, $8, $9, $10, $11)
-                    AS step (id, hold, expected, counts_facts, messages, facts, status, cut)
+                FROM unnest($4, $5, $6, $7, $8, $9, $10)
+                    AS step (id, hold, expected, messages, facts, status, cut)
                 JOIN SCHEMA.invocant_sessions AS session USING (id, hold)
-                WHERE holder = $1 AND expected
-                    = session.messages + CASE WHEN counts_facts THEN session.facts ELSE 0 END
+                WHERE holder = $1 AND expected = session.messages + session.facts
                 FOR NO KEY UPDATE OF session ",
             $when_locked,
             "), grown AS (
@@ -44,7 +43,7 @@ macro_rules! append {
                 INSERT INTO SCHEMA.invocant_entries
                     (session, position, format, entry, is_message, keeps, rewinds, stored_at)
                 SELECT number, start + place, $3, entry, is_message, keeps, rewinds, now()
-                FROM unnest($12, $13, $14, $15, $16) AS new (hold, place, entry, is_message, keeps)
+                FROM unnest($11, $12, $13, $14, $15) AS new (hold, place, entry, is_message, keeps)
                 JOIN step USING (hold)
             )
             SELECT hold FROM step"
@@ -59,20 +58,13 @@ const APPEND_TOGETHER: &str = append!("SKIP LOCKED");
 /// Whether the log has the entries `$2` where a step that expected `$3` would have put them.
 const IS_APPENDED: &str = "
     SELECT 1 FROM SCHEMA.invocant_sessions WHERE id = $1 AND cardinality($2) > 0 AND $2 = ARRAY(
-        SELECT entry FROM SCHEMA.invocant_entries WHERE session = number AND (is_message OR $4)
+        SELECT entry FROM SCHEMA.invocant_entries WHERE session = number
         ORDER BY position OFFSET $3 LIMIT cardinality($2))";
-
-/// Where the caller believes that the log ends.
-#[derive(Clone, Copy)]
-pub(crate) enum Expected {
-    Messages(u64),
-    Entries(u64),
-}
 
 /// Entries that are ready to be stored.
 pub(crate) struct Step {
+    /// How many entries the caller believes that the log has.
     expected: i64,
-    counts_facts: bool,
     rows: Vec<Row>,
     status: Option<SessionStatus>,
     deadline: Instant,
@@ -85,16 +77,14 @@ struct Row {
 }
 
 impl Step {
-    pub(crate) fn new(expected: Expected, entries: &[Entry], deadline: Instant) -> Self {
-        let (Expected::Messages(count) | Expected::Entries(count)) = expected;
+    pub(crate) fn new(expected: u64, entries: &[Entry], deadline: Instant) -> Self {
         let row = |entry: &Entry| Row {
             json: entry.encode(),
             is_message: entry.as_message().is_some(),
             keeps: entry.kept_messages().map(|kept| kept.try_into().unwrap_or(i64::MAX)),
         };
         Self {
-            expected: count.try_into().unwrap_or(i64::MAX),
-            counts_facts: matches!(expected, Expected::Entries(_)),
+            expected: expected.try_into().unwrap_or(i64::MAX),
             rows: entries.iter().map(row).collect(),
             status: entries.iter().rev().find_map(Entry::status),
             deadline,
@@ -141,9 +131,8 @@ impl Appender {
         {
             return Ok(());
         }
-        let name = if append.step.counts_facts { "position" } else { "version" };
         Err(conflict(format!(
-            "the session is not at {name} {}, or was deleted, or its lease ran out and another \
+            "the session is not at position {}, or was deleted, or its lease ran out and another \
              call took it: call again",
             append.step.expected
         )))
@@ -160,7 +149,6 @@ impl Appender {
             (&append.session, Type::BYTEA),
             (&entries, Type::TEXT_ARRAY),
             (&step.expected, Type::INT8),
-            (&step.counts_facts, Type::BOOL),
         ];
         let attempt = |client: Client| async move {
             let is_repeat = was_sent.swap(true, Ordering::Relaxed);
@@ -201,7 +189,6 @@ async fn send(
         (&Vec::from_iter(appends.iter().map(|append| &append.session)), Type::BYTEA_ARRAY),
         (&Vec::from_iter(appends.iter().map(|append| append.hold)), Type::INT8_ARRAY),
         (&Vec::from_iter(steps().map(|step| step.expected)), Type::INT8_ARRAY),
-        (&Vec::from_iter(steps().map(|step| step.counts_facts)), Type::BOOL_ARRAY),
         (&Vec::from_iter(steps().map(|step| step.count(true))), Type::INT8_ARRAY),
         (&Vec::from_iter(steps().map(|step| step.count(false))), Type::INT8_ARRAY),
         (

@@ -1,6 +1,5 @@
 use std::ops::Range;
 
-use invocant_core::Conversation;
 use invocant_core::store::{
     DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, Log, MemoryScope, ReadLog,
     ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreFuture,
@@ -14,10 +13,6 @@ use crate::{edit, find, read};
 impl HistoryStore for PostgresStore {
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
         Box::pin(async move { Ok(Box::new(self.holder.hold(session).await?) as _) })
-    }
-
-    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
-        Box::pin(async move { Ok(self.read_log(ReadLog::new(session)).await?.into_conversation()) })
     }
 
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {

@@ -10,11 +10,11 @@ use std::task::Poll;
 use std::time::Duration;
 
 use invocant_core::BoxFuture;
-use invocant_core::store::{Append, AppendLog, Entry, Session, SessionHold, StoreFuture};
+use invocant_core::store::{AppendLog, Session, SessionHold, StoreFuture};
 use tokio::sync::{MutexGuard, mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
-use crate::append::{Appender, Expected, Step};
+use crate::append::{Appender, Step};
 use crate::error::{Result, check_key, conflict, stopped};
 use crate::leases::{Lease, Leases, Turn};
 use crate::lines::{Line, Lines};
@@ -156,8 +156,8 @@ async fn unless_gone<T>(caller: &Caller, wait: impl Future<Output = T>) -> Optio
 }
 
 impl Hold {
-    async fn write(&self, expected: Expected, entries: &[Entry]) -> Result {
-        let step = Step::new(expected, entries, self.leases.database.deadline());
+    async fn write(&self, append: AppendLog<'_>) -> Result {
+        let step = Step::new(append.position(), append.entries(), self.leases.database.deadline());
         let (sender, answer) = oneshot::channel();
         drop(self.commands.send(Command::Append(step, sender)).await);
         answer.await.unwrap_or_else(|_| Err(conflict("the session was released: hold it again")))
@@ -165,15 +165,8 @@ impl Hold {
 }
 
 impl SessionHold for Hold {
-    fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()> {
-        let entries = Vec::from_iter(append.messages().iter().cloned().map(Entry::from));
-        Box::pin(async move {
-            self.write(Expected::Messages(append.expected_version()), &entries).await
-        })
-    }
-
     fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
-        Box::pin(self.write(Expected::Entries(append.position()), append.entries()))
+        Box::pin(self.write(append))
     }
 
     fn release(&self) -> BoxFuture<'_, ()> {

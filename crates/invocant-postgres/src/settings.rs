@@ -1,6 +1,5 @@
 //! What a store is made from.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,19 +38,19 @@ impl Settings {
 
 type PasswordFn = Box<dyn Fn() -> BoxFuture<'static, Result<String, String>> + Send + Sync>;
 
-/// The application's function for a password. It is unwind safe since its panic is an error.
+/// The application's function for a password.
 #[derive(Clone)]
-pub(crate) struct Password(Arc<AssertUnwindSafe<PasswordFn>>);
+pub(crate) struct Password(Arc<PasswordFn>);
 
 impl Password {
     pub(crate) fn new(function: PasswordFn) -> Self {
-        Self(Arc::new(AssertUnwindSafe(function)))
+        Self(Arc::new(function))
     }
 
     /// Runs the function in a task of its own, which ends if this future is dropped.
     pub(crate) async fn get(self) -> Result<String, String> {
         let mut task = JoinSet::new();
-        task.spawn(async move { (self.0.0)().await });
+        task.spawn(async move { (self.0)().await });
         match task.join_next().await {
             Some(Ok(password)) => password,
             _ => Err("it panicked".to_owned()),

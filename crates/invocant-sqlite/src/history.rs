@@ -1,4 +1,3 @@
-use invocant_core::Conversation;
 use invocant_core::store::{
     DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, Log, ReadLog, ReadMessages,
     Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreError, StoreFuture, StoredMessage,
@@ -22,10 +21,6 @@ impl SqliteStore {
 impl HistoryStore for SqliteStore {
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
         Box::pin(async move { Ok(Box::new(Hold::wait(&self.database, session).await?) as _) })
-    }
-
-    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
-        Box::pin(async move { Ok(self.read_log(ReadLog::new(session)).await?.into_conversation()) })
     }
 
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {

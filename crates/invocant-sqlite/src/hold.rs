@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use invocant_core::BoxFuture;
 use invocant_core::store::{
-    Append, AppendLog, Entry, Session, SessionHold, StoreError, StoreErrorKind, StoreFuture,
+    AppendLog, Session, SessionHold, StoreError, StoreErrorKind, StoreFuture,
 };
 
 use crate::database::Database;
 use crate::error::Error;
 use crate::queues::Ticket;
-use crate::tables::append::{Expected, Step};
+use crate::tables::append::Step;
 
 pub(crate) struct Hold {
     database: Arc<Database>,
@@ -30,8 +30,11 @@ impl Hold {
         database.wait_for_turn(hold.ticket.clone(), || session.report_wait()).await?;
         Ok(hold)
     }
+}
 
-    fn write(&self, step: Step) -> StoreFuture<'_, ()> {
+impl SessionHold for Hold {
+    fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
+        let step = Step::new(append.position(), append.entries());
         let ticket = self.ticket.clone();
         Box::pin(self.database.write(move |connection| {
             if !ticket.exists(connection)? {
@@ -41,17 +44,6 @@ impl Hold {
             }
             step.append_to(connection, &ticket.session)
         }))
-    }
-}
-
-impl SessionHold for Hold {
-    fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()> {
-        let entries = Vec::from_iter(append.messages().iter().cloned().map(Entry::from));
-        self.write(Step::new(Expected::Messages(append.expected_version()), &entries))
-    }
-
-    fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
-        self.write(Step::new(Expected::Entries(append.position()), append.entries()))
     }
 
     fn release(&self) -> BoxFuture<'_, ()> {

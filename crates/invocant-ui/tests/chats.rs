@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use http::Response;
-use invocant_core::store::{Append, HistoryStore, InMemoryStore, Session};
+use invocant_core::store::{AppendLog, HistoryStore, InMemoryStore, Session};
 use invocant_core::{Agent, Executor, Finish, Message, Reply, Runtime};
 use invocant_testing::{ScriptedModel, Simulation, Step};
 use invocant_ui::{Body, ChatRequest, Chats, Error, Protocol};
@@ -130,8 +130,14 @@ fn messages_that_no_call_has_logged_can_be_shown_and_edited() {
     let (simulation, store) = (Simulation::new(1), Arc::<InMemoryStore>::default());
     let chats = chats(&simulation, &store);
     simulation.block_on(async {
-        let old = [Message::user("a"), Reply::text("A").into(), Message::user("b")];
-        store.hold(Session::new("s")).await.unwrap().append(Append::new(0, &old)).await.unwrap();
+        let old = [Message::user("a"), Reply::text("A").into(), Message::user("b")].map(Into::into);
+        store
+            .hold(Session::new("s"))
+            .await
+            .unwrap()
+            .append_log(AppendLog::new(0, &old))
+            .await
+            .unwrap();
         assert_eq!(history(&chats).await, ["message0 a", "message0-0 A", "message2 b"]);
         text(post(&chats, "s", edit("message0", "c")).await).await;
         assert_eq!(history(&chats).await, ["message0 c", "message0-0 c"]);

@@ -15,7 +15,7 @@ use futures::future::join;
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt};
 use invocant_core::executor::sleep;
-use invocant_core::store::{Append, Session};
+use invocant_core::store::{AppendLog, Session};
 use invocant_core::{Content, Image, Invocation, Message, Runtime};
 use invocant_store_tests::{Store, agent, open};
 
@@ -84,9 +84,9 @@ fn neighbour(store: Arc<dyn Store>) -> Result {
     let (runtime, large, is_over) =
         (runtime(store.clone())?, Session::new("large"), AtomicBool::new(false));
     let image = Image::from_bytes("image/png", vec![7; 2_000_000]);
-    let step = [Message::user(Content::from("Look.").with_image(image))];
+    let step = [Message::user(Content::from("Look.").with_image(image)).into()];
     let hold = block_on(store.hold(large))?;
-    (0..50).try_for_each(|version| block_on(hold.append(Append::new(version, &step))))?;
+    (0..50).try_for_each(|version| block_on(hold.append_log(AppendLog::new(version, &step))))?;
     let median = |sessions: std::ops::Range<usize>| -> Result<f64> {
         let mut times = Vec::new();
         for session in sessions {

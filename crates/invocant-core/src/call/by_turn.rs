@@ -116,10 +116,9 @@ impl fmt::Debug for Turn {
 pub(super) async fn find_call(run: &mut Run) -> Result<(), Failure> {
     let (input, ledger) = (&mut run.input, &run.journal.ledger);
     let Some(turn) = &mut input.turn else { return Ok(()) };
-    if !ledger.session.as_ref().is_some_and(|session| session.keeps_log) {
-        return Err(InvokeErrorKind::InvalidInput.because(
-            "a call that runs turn by turn needs a session id, and a history store that keeps the log",
-        ));
+    if ledger.session.is_none() {
+        return Err(InvokeErrorKind::InvalidInput
+            .because("a call that runs turn by turn needs a session id, and a history store"));
     }
     turn.is_continuing = ledger.state.call.as_ref().is_some_and(|call| turn.is_of(call));
     let was_here =

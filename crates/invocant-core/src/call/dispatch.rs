@@ -13,7 +13,6 @@ use tracing::Instrument;
 use super::agent::{ActiveAgent, record_of};
 use super::prepare::{self, Clearance};
 use super::run::{LiveTool, Run, check};
-use super::session::cannot_suspend;
 use crate::agent::builtin::SkillId;
 use crate::context::{Children, InvokeContext, Reporter, ToolScope, with_context};
 use crate::error::{Failure, ToolError};
@@ -99,10 +98,9 @@ impl<'a> Dispatch<'a, '_> {
         }
     }
 
-    /// A store that keeps only messages gets the batch's results together, and nothing before.
     fn is_saved(&self) -> bool {
         let session = self.run.journal.ledger.session.as_ref();
-        session.is_none_or(|session| !session.keeps_log || session.is_saved())
+        session.is_none_or(|session| session.is_saved())
     }
 
     fn is_stopping(&self) -> bool {
@@ -297,10 +295,6 @@ impl<'a> Dispatch<'a, '_> {
     }
 
     fn wait(&mut self, index: usize, fact: Fact) {
-        if !self.run.journal.keeps_facts() {
-            self.failure = Some(cannot_suspend());
-            return;
-        }
         self.run.journal.record(fact);
         self.run.tools[index] = None;
         self.first_waiting.get_or_insert(index);

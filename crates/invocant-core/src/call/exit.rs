@@ -42,8 +42,7 @@ pub(super) fn close_log(agent: Option<&mut ActiveAgent>, run: &mut Run) {
 
 /// Answers the open tool calls, unless a later call can still do something with one of them.
 fn close_batch(agent: &ActiveAgent, run: &mut Run) {
-    let keeps_facts = run.journal.keeps_facts();
-    for index in (0..run.tools.len()).filter(|_| keeps_facts) {
+    for index in 0..run.tools.len() {
         let children = run.tools[index].as_ref().and_then(|live| live.context.children());
         if let Some(children) = children.and_then(Children::take_if_unfinished) {
             run.journal.record(Fact::ChildrenWait { index, children });
@@ -52,7 +51,6 @@ fn close_batch(agent: &ActiveAgent, run: &mut Run) {
     // A turn may be stopped only to be tried again elsewhere.
     let is_turn = run.input.turn.is_some();
     let can_go_on = |slot: &Slot| match slot.progress {
-        _ if !keeps_facts => false,
         Progress::New => is_turn || slot.approval.is_some(),
         Progress::Started => {
             let tool = agent.tool(real_call(agent, &slot.call).name());
@@ -91,15 +89,6 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
         let _ = run.journal.read();
     }
     let text = answer_text(run);
-    if let (true, Some(agent), Some(session), Some((at, checkpoint))) =
-        (run.remembers_cut, agent, run.context().session(), &run.journal.state().cut)
-    {
-        agent.shared.remembered_cuts.remember(
-            session,
-            &run.journal.messages[..*at],
-            &checkpoint.cut,
-        );
-    }
 
     let is_open = run.journal.state().batch.is_open();
     let pending = match is_open {

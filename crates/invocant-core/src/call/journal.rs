@@ -65,11 +65,6 @@ impl Journal {
         &self.ledger.state
     }
 
-    /// Whether facts outlast this call: they do unless its store keeps only messages.
-    pub(super) fn keeps_facts(&self) -> bool {
-        self.ledger.session.as_ref().is_none_or(|session| session.keeps_log)
-    }
-
     /// Grows the log once for a reply with so many tool calls, their results and the next reply.
     pub(super) fn make_room_for_step(&mut self, calls: usize) {
         self.messages.reserve(calls + 2);

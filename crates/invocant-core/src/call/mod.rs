@@ -27,7 +27,6 @@ mod output;
 mod overrides;
 mod prepare;
 mod registry;
-mod remembered;
 mod render;
 mod request;
 mod run;

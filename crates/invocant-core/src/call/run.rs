@@ -31,8 +31,6 @@ pub(crate) struct Run {
     pub(super) last_reply: Option<usize>,
     /// Whether this call has written to the log. One that is refused first changes nothing.
     pub(super) is_admitted: bool,
-    /// Whether the runtime has to keep this conversation's cut, since its log will not.
-    pub(super) remembers_cut: bool,
     /// For a child that can suspend, the id of its agent and its message. Its parent keeps its log
     /// under these.
     pub(super) child_key: Option<Box<(smol_str::SmolStr, Content)>>,
@@ -94,7 +92,6 @@ impl Run {
             tools: ThinVec::new(),
             last_reply: None,
             is_admitted: false,
-            remembers_cut: false,
             child_key: None,
         }
     }

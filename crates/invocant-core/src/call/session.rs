@@ -2,7 +2,6 @@
 
 use std::future::poll_fn;
 use std::mem;
-use std::panic::AssertUnwindSafe;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -12,8 +11,8 @@ use crate::context::time::{sleep_on, within};
 use crate::context::{InvokeContext, Reporter, WithContext, with_context};
 use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
 use crate::event::EventKind;
-use crate::log::{Conversation, Entry, Kind};
-use crate::store::{Append, AppendLog, HistoryStore, ReadLog, Session, SessionHold, StoreFuture};
+use crate::log::{Conversation, Entry};
+use crate::store::{AppendLog, HistoryStore, ReadLog, Session, SessionHold, StoreFuture};
 use crate::unwind::{catch, catch_future};
 
 /// How long an ended call waits to save its last step and free the session.
@@ -24,8 +23,6 @@ pub(super) struct OpenSession {
     hold: Option<Arc<dyn SessionHold>>,
     /// The call's context, with tasks that its end does not cancel: the last save comes after that.
     context: InvokeContext,
-    /// False for a store that keeps only messages.
-    pub(super) keeps_log: bool,
     /// The entries that the store has not been given.
     pub(super) queued: Vec<Entry>,
     /// An append under way, and the number of its messages. It lives here so that a cancellation
@@ -48,15 +45,12 @@ impl OpenSession {
         loads_whole_history: bool,
         reporter: &Reporter,
     ) -> Result<(Box<Self>, Conversation), Failure> {
-        // A listener contains its callbacks' panics, so none can leave it half changed.
-        let listening = AssertUnwindSafe(reporter);
-        let announce = move || listening.emit(|| EventKind::WaitingForSession {});
+        let announce = || reporter.emit(|| EventKind::WaitingForSession {});
         let session = Session::new(id);
         let read = ReadLog::new(session).with_from_last_cut(!loads_whole_history);
         let mut open = Box::new(Self {
             hold: Some(store.hold(session.with_on_wait(&announce)).await?.into()),
             context: reporter.context.for_store(),
-            keeps_log: true,
             queued: Vec::new(),
             appending: None,
             position: 0,
@@ -64,31 +58,14 @@ impl OpenSession {
             unconfirmed: 0,
             is_writable: true,
         });
-        let conversation = match store.read_log(read).await {
-            Ok(log) => {
-                (open.position, open.version) = (log.next_position(), log.version());
-                log.into_conversation()
-            }
-            Err(error) if error.kind() == StoreErrorKind::Unsupported => {
-                // A wrapper around another store may pass on facts that it cannot keep up to date.
-                let conversation = store.read(session).await?;
-                if !conversation.pending().is_empty() {
-                    return Err(cannot_suspend());
-                }
-                (open.keeps_log, open.version) = (false, conversation.messages().len() as u64);
-                conversation.into_messages().into()
-            }
-            Err(error) => return Err(error.into()),
-        };
-        Ok((open, conversation))
+        let log = store.read_log(read).await?;
+        (open.position, open.version) = (log.next_position(), log.version());
+        Ok((open, log.into_conversation()))
     }
 
     pub(super) fn queue(&mut self, entry: Entry) {
-        let is_message = entry.as_message().is_some();
-        self.unconfirmed += usize::from(is_message);
-        if is_message || self.keeps_log {
-            self.queued.push(entry);
-        }
+        self.unconfirmed += usize::from(entry.as_message().is_some());
+        self.queued.push(entry);
     }
 
     pub(super) fn is_saved(&self) -> bool {
@@ -127,19 +104,10 @@ impl OpenSession {
             return;
         };
         let messages = entries.iter().filter_map(Entry::as_message).count();
-        let (position, version, keeps_log) = (self.position, self.version, self.keeps_log);
+        let position = self.position;
         self.position += entries.len() as u64;
         self.version += messages as u64;
-        let append = async move {
-            if keeps_log {
-                return hold.append_log(AppendLog::new(position, &entries)).await;
-            }
-            let messages = Vec::from_iter(entries.into_iter().filter_map(|entry| match entry.0 {
-                Kind::Message(message) => Some(message),
-                Kind::Fact(_) => None,
-            }));
-            hold.append(Append::new(version, &messages)).await
-        };
+        let append = async move { hold.append_log(AppendLog::new(position, &entries)).await };
         self.appending = Some((with_context(self.context.clone(), Box::pin(append)), messages));
     }
 
@@ -168,12 +136,6 @@ impl Drop for OpenSession {
         let held = (self.appending.take(), self.hold.take());
         drop(catch(|| self.context.in_scope(|| drop(held))));
     }
-}
-
-pub(super) fn cannot_suspend() -> Failure {
-    let message = "a tool call has to wait for an answer, and this store keeps only messages: \
-                   implement HistoryStore::read_log and SessionHold::append_log for it";
-    StoreError::new(StoreErrorKind::Unsupported, message).into()
 }
 
 fn panicked(panic: String) -> Failure {

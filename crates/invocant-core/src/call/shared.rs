@@ -6,7 +6,6 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use super::registry::Registry;
-use super::remembered::RememberedCuts;
 use crate::agent::{Agent, AgentRef, Target};
 use crate::context::{Extensions, Settings};
 use crate::error::{Failure, InvokeErrorKind};
@@ -21,7 +20,6 @@ pub(crate) struct Shared {
     pub(crate) history: Option<Box<dyn HistoryStore>>,
     pub(crate) loads_whole_history: bool,
     pub(crate) validator: Option<Box<dyn Validator>>,
-    pub(crate) remembered_cuts: RememberedCuts,
     /// What a new context starts from.
     pub(crate) defaults: ArcSwap<Settings>,
     /// What every context falls back to.

@@ -47,17 +47,7 @@ pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Fai
     }
 
     let journal = &mut run.journal;
-    let has_only_messages = journal.ledger.facts.is_empty() && !journal.messages.is_empty();
-    let mut read = journal.read();
-    run.remembers_cut =
-        context.parent_id().is_none() && (has_only_messages || !journal.keeps_facts());
-    if let Some(session) = context.session().filter(|_| run.remembers_cut && read.is_ok())
-        && let Some(cut) = shared.remembered_cuts.recall(session, &journal.messages)
-    {
-        journal.ledger.facts.push(cut);
-        read = journal.read();
-    }
-    read.map(|()| has_run).map_err(|damage| match journal.ledger.session {
+    journal.read().map(|()| has_run).map_err(|damage| match journal.ledger.session {
         Some(_) => StoreError::new(StoreErrorKind::Damaged, format!("stored {damage}")).into(),
         None => InvokeErrorKind::InvalidInput.because(format_args!("{damage}: remove it")),
     })

@@ -15,7 +15,7 @@ pub struct StoreError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum StoreErrorKind {
-    /// The hold on the session was lost, or its history is not at the expected version.
+    /// The hold on the session was lost, or its log does not end at the expected position.
     Conflict,
     /// The data was written by a newer release or by another program. It is left untouched.
     Incompatible,

@@ -16,8 +16,8 @@ use crate::message::Message;
 ///
 /// The log says what was approved, so keep a conversation where your users cannot change it.
 ///
-/// The serde form is `{"version":2,"messages":[..],"facts":[..]}`, or version 1 if that can hold
-/// it. Every later release reads both, and this one refuses a newer version by name.
+/// The serde form is `{"version":2,"messages":[..],"facts":[..]}`. Every later release reads that.
+/// This one also reads version 1, and refuses a newer version by name.
 #[derive(Clone, Default)]
 pub struct Conversation {
     pub(crate) messages: Vec<Message>,
@@ -184,16 +184,12 @@ impl FromIterator<Message> for Conversation {
 
 impl Serialize for Conversation {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let is_version_1 =
-            self.facts.is_empty() && !self.messages.iter().any(Message::needs_format_2);
         let has_stand_ins = !self.stand_ins.is_empty();
-        let fields = 2 + usize::from(!is_version_1) + usize::from(has_stand_ins);
+        let fields = 3 + usize::from(has_stand_ins);
         let mut form = serializer.serialize_struct("Conversation", fields)?;
-        form.serialize_field("version", if is_version_1 { &1 } else { &Self::VERSION })?;
+        form.serialize_field("version", &Self::VERSION)?;
         form.serialize_field("messages", &self.messages)?;
-        if !is_version_1 {
-            form.serialize_field("facts", &self.facts)?;
-        }
+        form.serialize_field("facts", &self.facts)?;
         if has_stand_ins {
             form.serialize_field("stand_ins", &self.stand_ins)?;
         }

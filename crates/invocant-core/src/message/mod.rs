@@ -96,16 +96,6 @@ impl Message {
         matches!(self, Self::User { is_note: true, .. })
     }
 
-    /// Whether the message has a part that format 1 lacks. An older release would silently drop
-    /// that part, so the message has to be stored as format 2.
-    pub(crate) fn needs_format_2(&self) -> bool {
-        self.is_note()
-            || self.content().has_attachments()
-            || self.as_reply().is_some_and(|reply| {
-                !reply.citations().is_empty() || !reply.provider_tool_calls().is_empty()
-            })
-    }
-
     /// The text and images, whoever they are from.
     pub fn content(&self) -> &Content {
         match self {

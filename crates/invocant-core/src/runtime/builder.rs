@@ -122,7 +122,6 @@ impl RuntimeBuilder {
             history: self.history,
             loads_whole_history: !self.skips_cut_history,
             validator: self.validator,
-            remembered_cuts: Default::default(),
             defaults: ArcSwap::from_pointee(defaults),
             extensions: self.extensions,
             registry: Registry::new(|| {

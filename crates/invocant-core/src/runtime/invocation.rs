@@ -149,7 +149,7 @@ impl Invocation {
         self
     }
 
-    /// Runs only one [`Turn`] of the call. That needs a session, and a store that keeps the log.
+    /// Runs only one [`Turn`] of the call. That needs a session and a store.
     pub fn turn(mut self, turn: Turn) -> Self {
         self.0.input.turn = Some(Box::new(turn));
         self

@@ -4,7 +4,7 @@ use super::StoreFuture;
 use super::edit::{DeleteSessions, Fork, Rewind, SetMetadata};
 use super::find::{FindSessions, SessionInfo};
 use super::page::{ReadMessages, StoredMessage};
-use super::session::{Append, AppendLog, ListSessions, ReadLog, Session};
+use super::session::{AppendLog, ListSessions, ReadLog, Session};
 use crate::BoxFuture;
 use crate::error::{StoreError, StoreErrorKind};
 use crate::log::{Conversation, Log};
@@ -13,37 +13,31 @@ use crate::message::Message;
 /// How many messages [`HistoryStore::undo`] reads at a time.
 const UNDO_PAGE: usize = 50;
 
-/// Keeps each session's messages. Give one to [`RuntimeBuilder::history`](crate::RuntimeBuilder::history).
+/// Keeps each session's [`Log`]. Give one to [`RuntimeBuilder::history`](crate::RuntimeBuilder::history).
 ///
 /// A session id is any text, and two ids name one session only if they are equal. The futures may
 /// be polled on any executor, inside a call that is already cancelled, and dropped at any point.
 ///
-/// A store that has only the required methods keeps messages. To let calls suspend, survive a kill
-/// and keep their summaries, it keeps the whole log: see [`read_log`](Self::read_log). The methods
-/// from [`find`](Self::find) on are for applications, and no call uses them. Each method with a
-/// default fails with [`Unsupported`](StoreErrorKind::Unsupported) until it is implemented.
+/// Calls use [`hold`](Self::hold) and [`read_log`](Self::read_log). The methods from
+/// [`find`](Self::find) on are for applications. Each of those fails with
+/// [`Unsupported`](StoreErrorKind::Unsupported) until it is implemented.
 ///
 /// Each method takes effect whole or not at all, and only `hold` waits for a running call.
 pub trait HistoryStore: Send + Sync + 'static {
     /// Waits until nobody holds the session, in any process, and takes it. A wait that is dropped
     /// leaves the session free.
     ///
-    /// The shipped stores serve waiters in the order in which they came, tell them that they have
-    /// to wait with [`Session::report_wait`], and fail them with a
+    /// Waiters are served in the order in which they came. The store tells them that they have to
+    /// wait with [`Session::report_wait`], and fails them with a
     /// [`Conflict`](StoreErrorKind::Conflict) if the session is deleted meanwhile.
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>>;
 
-    /// The session's messages as they were appended, or none. It does not wait for a holder.
-    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation>;
-
     /// The session's log as it was appended, or an empty one. It does not wait for a holder.
-    ///
-    /// A store that implements this also implements [`SessionHold::append_log`], and calls then use
-    /// these two in place of [`read`](Self::read) and [`SessionHold::append`]. Those remain views
-    /// of the same log. The default fails with [`Unsupported`](StoreErrorKind::Unsupported).
-    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
-        let _ = read;
-        unsupported("HistoryStore::read_log")
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log>;
+
+    /// The session's whole [log](Self::read_log) as a conversation. A store need not implement it.
+    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
+        Box::pin(async move { Ok(self.read_log(ReadLog::new(session)).await?.into_conversation()) })
     }
 
     /// Whether the store keeps the [log](Self::read_log) where it outlives this process and others
@@ -138,19 +132,12 @@ pub trait HistoryStore: Send + Sync + 'static {
 
 /// The right to append to one session. Dropping it frees the session without blocking.
 pub trait SessionHold: Send + Sync + 'static {
-    /// Stores all of the messages or none, durably, at a cost that does not grow with the history.
+    /// Stores all of the entries or none, durably, at a cost that does not grow with the history.
+    /// To import messages, make an entry of each with [`Entry::from`](super::Entry).
     ///
-    /// It fails with [`Conflict`](super::StoreErrorKind::Conflict) if the hold was lost or the
-    /// session is not at the expected version.
-    fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()>;
-
-    /// Like [`append`](Self::append), for entries of any kind. It fails with a conflict unless the
-    /// log has as many entries as expected. The default fails with
-    /// [`Unsupported`](StoreErrorKind::Unsupported).
-    fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
-        let _ = append;
-        unsupported("SessionHold::append_log")
-    }
+    /// It fails with [`Conflict`](StoreErrorKind::Conflict) if the hold was lost, or the log does
+    /// not have as many entries as expected.
+    fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()>;
 
     /// Frees the session and waits for that, so that the process can exit right after a call. The
     /// hold is dropped next.

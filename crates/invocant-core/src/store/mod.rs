@@ -45,7 +45,7 @@ pub use history::{HistoryStore, SessionHold};
 pub use in_memory::InMemoryStore;
 pub use memory::{Forget, Memory, MemoryScope, MemoryStore, Recall, Remember};
 pub use page::{ReadMessages, StoredMessage};
-pub use session::{Append, AppendLog, ListSessions, ReadLog, Session};
+pub use session::{AppendLog, ListSessions, ReadLog, Session};
 pub use tools::memory_tools;
 
 pub use crate::error::{StoreError, StoreErrorKind};

@@ -1,16 +1,14 @@
 //! The arguments of the methods that a call uses.
 
 use std::fmt;
-use std::panic::RefUnwindSafe;
 
 use crate::log::Entry;
-use crate::message::Message;
 
 /// Names a session to a [`HistoryStore`](super::HistoryStore).
 #[derive(Clone, Copy)]
 pub struct Session<'a> {
     id: &'a str,
-    on_wait: Option<&'a (dyn Fn() + Sync + RefUnwindSafe)>,
+    on_wait: Option<&'a (dyn Fn() + Sync)>,
 }
 
 impl<'a> Session<'a> {
@@ -19,11 +17,10 @@ impl<'a> Session<'a> {
         Self { id, on_wait: None }
     }
 
-    /// Sets the function behind [`report_wait`](Self::report_wait). Outside this crate only the
-    /// conformance suite in `invocant-testing` needs it.
-    #[doc(hidden)]
+    /// Sets the function that [`report_wait`](Self::report_wait) calls, for a caller of
+    /// [`hold`](super::HistoryStore::hold) that wants to know when it has to wait.
     #[must_use]
-    pub fn with_on_wait(self, on_wait: &'a (dyn Fn() + Sync + RefUnwindSafe)) -> Self {
+    pub fn with_on_wait(self, on_wait: &'a (dyn Fn() + Sync)) -> Self {
         Self { on_wait: Some(on_wait), ..self }
     }
 
@@ -44,30 +41,6 @@ impl<'a> Session<'a> {
 impl fmt::Debug for Session<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session").field("id", &self.id).finish_non_exhaustive()
-    }
-}
-
-/// One step to add to a session.
-#[derive(Clone, Copy, Debug)]
-pub struct Append<'a> {
-    expected_version: u64,
-    messages: &'a [Message],
-}
-
-impl<'a> Append<'a> {
-    /// Adds `messages` to a session that is at `expected_version`.
-    pub fn new(expected_version: u64, messages: &'a [Message]) -> Self {
-        Self { expected_version, messages }
-    }
-
-    /// A session's version is the number of its messages.
-    pub fn expected_version(&self) -> u64 {
-        self.expected_version
-    }
-
-    /// The messages to add.
-    pub fn messages(&self) -> &'a [Message] {
-        self.messages
     }
 }
 

@@ -8,17 +8,11 @@ use super::session::SessionRow;
 use super::values::now;
 use crate::error::{Error, Result};
 
-/// Where the caller believes that the log ends.
-#[derive(Clone, Copy)]
-pub(crate) enum Expected {
-    Messages(u64),
-    Entries(u64),
-}
-
 /// Entries that are ready to be stored. They are encoded by the caller, since the one thread that
 /// writes is everybody's.
 pub(crate) struct Step {
-    expected: Expected,
+    /// How many entries the caller believes that the log has.
+    expected: u64,
     rows: Vec<Row>,
     status: Option<SessionStatus>,
 }
@@ -30,7 +24,7 @@ struct Row {
 }
 
 impl Step {
-    pub(crate) fn new(expected: Expected, entries: &[Entry]) -> Self {
+    pub(crate) fn new(expected: u64, entries: &[Entry]) -> Self {
         let row = |entry: &Entry| Row {
             json: entry.encode(),
             is_message: entry.as_message().is_some(),
@@ -80,14 +74,11 @@ impl Step {
     }
 
     fn check(&self, session: SessionRow) -> Result {
-        let (name, actual, expected) = match self.expected {
-            Expected::Messages(expected) => ("version", session.messages, expected),
-            Expected::Entries(expected) => ("position", session.entries, expected),
-        };
+        let (actual, expected) = (session.entries, self.expected);
         if i64::try_from(expected) == Ok(actual) {
             return Ok(());
         }
-        let cause = format!("the session is at {name} {actual}, not {expected}: read it again");
+        let cause = format!("the session is at position {actual}, not {expected}: read it again");
         Err(Error::new(StoreErrorKind::Conflict, cause))
     }
 }

@@ -2,9 +2,10 @@ use std::pin::pin;
 
 use futures_util::FutureExt;
 use futures_util::future::{Either, select, try_join_all};
-use invocant_core::store::{Append, HistoryStore, ListSessions, Session, StoreErrorKind};
+use invocant_core::store::{AppendLog, Entry, HistoryStore, ListSessions, Session, StoreErrorKind};
 use invocant_core::{Content, Finish, Image, Message, Opaque, Reply, ToolCall, ToolResult, Usage};
 
+use super::entries::{add, entries, user};
 use super::{AWKWARD, Check};
 
 const CONFLICT: Result<(), StoreErrorKind> = Err(StoreErrorKind::Conflict);
@@ -15,8 +16,9 @@ async fn read(store: &dyn HistoryStore, id: &str) -> Check<Vec<Message>> {
 
 async fn append(store: &dyn HistoryStore, id: &str, messages: &[Message]) -> Check {
     let hold = store.hold(Session::new(id)).await?;
-    let version = read(store, id).await?.len() as u64;
-    hold.append(Append::new(version, messages)).await?;
+    let position = read(store, id).await?.len() as u64;
+    let entries = Vec::from_iter(messages.iter().cloned().map(Entry::from));
+    hold.append_log(AppendLog::new(position, &entries)).await?;
     hold.release().await;
     Ok(())
 }
@@ -36,7 +38,7 @@ pub(super) async fn lists_in_byte_order(store: &dyn HistoryStore) -> Check {
         append(store, id, &[Message::user(id)]).await?;
     }
     let empty = store.hold(Session::new("no messages")).await?;
-    empty.append(Append::new(0, &[])).await?;
+    empty.append_log(AppendLog::new(0, &[])).await?;
     let mut ids = AWKWARD.to_vec();
     ids.sort_unstable();
     let all = store.list(ListSessions::new(usize::MAX)).await?;
@@ -57,7 +59,7 @@ pub(super) async fn lists_in_byte_order(store: &dyn HistoryStore) -> Check {
 pub(super) async fn keeps_ids_apart(store: &dyn HistoryStore) -> Check {
     let holds = try_join_all(AWKWARD.map(|id| store.hold(Session::new(id)))).await?;
     for (id, hold) in AWKWARD.into_iter().zip(holds) {
-        hold.append(Append::new(0, &[Message::user(id)])).await?;
+        hold.append_log(AppendLog::new(0, &[user(id)])).await?;
     }
     for id in AWKWARD {
         promise!("a session has its own messages", read(store, id).await?, [Message::user(id)]);
@@ -77,7 +79,7 @@ pub(super) async fn keeps_or_refuses_long_ids(store: &dyn HistoryStore) -> Check
                 Err(error) if length > 250 && error.kind() == StoreErrorKind::InvalidInput => {
                     continue;
                 }
-                hold => hold?.append(Append::new(0, &[Message::user(end)])).await?,
+                hold => hold?.append_log(AppendLog::new(0, &[user(end)])).await?,
             }
             promise!("a long id is not cut", read(store, &id).await?, [Message::user(end)]);
         }
@@ -110,24 +112,24 @@ pub(super) async fn returns_what_was_appended(store: &dyn HistoryStore) -> Check
     Ok(())
 }
 
-pub(super) async fn refuses_another_version(store: &dyn HistoryStore) -> Check {
-    let hold = store.hold(Session::new("versions")).await?;
-    let step = [Message::user("one"), Message::user("two")];
-    let early = hold.append(Append::new(1, &step)).await.map_err(|error| error.kind());
-    promise!("a new session is at version 0", early, CONFLICT);
-    hold.append(Append::new(0, &step)).await?;
-    for (version, messages) in [(0, &step[..]), (1, &step), (3, &step), (u64::MAX, &step), (0, &[])]
+pub(super) async fn refuses_another_position(store: &dyn HistoryStore) -> Check {
+    let hold = store.hold(Session::new("positions")).await?;
+    let step = [user("one"), user("two")];
+    let early = hold.append_log(AppendLog::new(1, &step)).await.map_err(|error| error.kind());
+    promise!("a new session is at position 0", early, CONFLICT);
+    hold.append_log(AppendLog::new(0, &step)).await?;
+    for (position, entries) in [(0, &step[..]), (1, &step), (3, &step), (u64::MAX, &step), (0, &[])]
     {
-        let result = hold.append(Append::new(version, messages)).await;
-        promise!("another version is a conflict", result.map_err(|error| error.kind()), CONFLICT);
+        let result = hold.append_log(AppendLog::new(position, entries)).await;
+        promise!("another position is a conflict", result.map_err(|error| error.kind()), CONFLICT);
     }
-    promise!("a refused append stores nothing", read(store, "versions").await?, step);
+    promise!("a refused append stores nothing", entries(store, "positions").await?, step);
     Ok(())
 }
 
 pub(super) async fn has_one_holder(store: &dyn HistoryStore) -> Check {
     let mut hold = store.hold(Session::new("held")).await?;
-    for (version, is_released) in [(0, true), (1, false), (2, true)] {
+    for (position, is_released) in [(0, true), (1, false), (2, true)] {
         let mut next = store.hold(Session::new("held"));
         match select(&mut next, pin!(pass_time(store, 5))).await {
             Either::Left((second, _)) => {
@@ -135,9 +137,9 @@ pub(super) async fn has_one_holder(store: &dyn HistoryStore) -> Check {
             }
             Either::Right((passed, _)) => passed?,
         }
-        hold.append(Append::new(version, &[Message::user("mine")])).await?;
+        hold.append_log(AppendLog::new(position, &[user("mine")])).await?;
         let seen = read(store, "held").await?.len() as u64;
-        promise!("a reader does not wait for the holder", seen, version + 1);
+        promise!("a reader does not wait for the holder", seen, position + 1);
         if is_released {
             hold.release().await;
         }
@@ -169,9 +171,9 @@ pub(super) async fn frees_a_dropped_wait(store: &dyn HistoryStore) -> Check {
 pub(super) async fn serves_holders_in_turn(store: &dyn HistoryStore) -> Check {
     let exchange = async |holder: usize| -> Check {
         let hold = store.hold(Session::new("busy")).await?;
-        let version = read(store, "busy").await?.len() as u64;
-        for version in version..version + 2 {
-            hold.append(Append::new(version, &[Message::user(holder.to_string())])).await?;
+        let position = read(store, "busy").await?.len() as u64;
+        for position in position..position + 2 {
+            hold.append_log(AppendLog::new(position, &[user(&holder.to_string())])).await?;
         }
         Ok(())
     };
@@ -183,19 +185,19 @@ pub(super) async fn serves_holders_in_turn(store: &dyn HistoryStore) -> Check {
 }
 
 pub(super) async fn deletes_under_a_holder(store: &dyn HistoryStore) -> Check {
-    let (session, step) = (Session::new("deleted"), [Message::user("secret")]);
+    let (session, step) = (Session::new("deleted"), [user("secret")]);
     store.delete(session).await?;
     for stored in [&step[..], &[]] {
         let hold = store.hold(session).await?;
-        hold.append(Append::new(0, stored)).await?;
+        hold.append_log(AppendLog::new(0, stored)).await?;
         store.delete(session).await?;
-        for version in [0, 1] {
-            let result = hold.append(Append::new(version, &step)).await;
+        for position in [0, 1] {
+            let result = hold.append_log(AppendLog::new(position, &step)).await;
             promise!("a delete ends the hold", result.map_err(|error| error.kind()), CONFLICT);
         }
         promise!("a deleted session has no messages", read(store, "deleted").await?.len(), 0);
     }
-    append(store, "deleted", &step).await?;
-    promise!("a deleted session starts again", read(store, "deleted").await?, step);
+    add(store, "deleted", &step).await?;
+    promise!("a deleted session starts again", entries(store, "deleted").await?, step);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! What calls need of a store that keeps the whole log.
+//! Facts and cuts in a log, and the queue for a session.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
@@ -6,9 +6,7 @@ use std::task::Poll;
 use futures_util::future::{poll_fn, try_join_all};
 use invocant_core::Message;
 use invocant_core::store::StoreErrorKind::Conflict;
-use invocant_core::store::{
-    Append, AppendLog, HistoryStore, ReadLog, Session, SessionHold, StoreFuture,
-};
+use invocant_core::store::{AppendLog, HistoryStore, ReadLog, Session, SessionHold, StoreFuture};
 
 use super::Check;
 use super::entries::{add, began, cut, ended, entries, exchange, refusal, reply, user};
@@ -18,7 +16,7 @@ pub(super) async fn keeps_facts_among_messages(store: &dyn HistoryStore) -> Chec
     promise!("a new session's log is empty", entries(store, "log").await?.len(), 0);
     let hold = store.hold(session).await?;
     hold.append_log(AppendLog::new(0, &[user("q"), began()])).await?;
-    hold.append(Append::new(1, &[Message::user("more")])).await?;
+    hold.append_log(AppendLog::new(2, &[user("more")])).await?;
     hold.append_log(AppendLog::new(3, &[ended()])).await?;
     hold.append_log(AppendLog::new(4, &[])).await?;
     for position in [0, 2, 3, 5, u64::MAX] {

@@ -21,10 +21,9 @@ mod memory;
 
 use std::error::Error;
 
-use invocant_core::Message;
 use invocant_core::store::{
-    Append, DeleteSessions, Fork, HistoryStore, MemoryScope, MemoryStore, Remember, Rewind,
-    Session, StoreErrorKind,
+    DeleteSessions, Fork, HistoryStore, MemoryScope, MemoryStore, Remember, Rewind, Session,
+    StoreErrorKind,
 };
 
 type Check<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
@@ -72,7 +71,7 @@ pub async fn check_history_store(store: &dyn HistoryStore) -> Result<(), String>
     named("awkward ids", history::keeps_ids_apart(store).await)?;
     named("long ids", history::keeps_or_refuses_long_ids(store).await)?;
     named("messages", history::returns_what_was_appended(store).await)?;
-    named("versions", history::refuses_another_version(store).await)?;
+    named("positions", history::refuses_another_position(store).await)?;
     named("holding", history::has_one_holder(store).await)?;
     named("dropped waits", history::frees_a_dropped_wait(store).await)?;
     named("contention", history::serves_holders_in_turn(store).await)?;
@@ -142,9 +141,7 @@ pub async fn check_store(store: &(impl HistoryStore + MemoryStore)) -> Result<()
 }
 
 async fn deletes_memories(store: &(impl HistoryStore + MemoryStore)) -> Check {
-    let hold = store.hold(Session::new("talked")).await?;
-    hold.append(Append::new(0, &[Message::user("hello")])).await?;
-    hold.release().await;
+    entries::add(store, "talked", &[entries::user("hello")]).await?;
     for id in ["talked", "silent"] {
         let scopes = [
             MemoryScope::session(id),

@@ -35,7 +35,7 @@ async fn a_tool_that_is_cancelled_while_its_start_is_saved_has_not_run(host: Hos
     });
     let agent = agent(script![asking([refund_of(80)]), done()]).tool(refund(&paid)).hook(hook);
     // Each write of this store waits for a task, which the simulation runs only after this poll.
-    let store = Wrapper(InMemoryStore::new(), Log::default(), true);
+    let store = Wrapper(InMemoryStore::new(), Log::default());
     let mut call = stored(&host, store, &agent.build().unwrap()).invoke(go().session_id("s"));
     cleared.drive(&mut call).await;
     call.control().cancel();

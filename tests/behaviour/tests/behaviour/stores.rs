@@ -1,16 +1,14 @@
-//! What a call writes to its store, and what it makes of a store that is damaged or has no log.
+//! What a call writes to its store, and what it makes of a store that is damaged.
 
 use invocant::store::{
-    Append, AppendLog, Entry, HistoryStore, InMemoryStore, ListSessions, ReadLog, Session,
-    SessionHold, StoreError, StoreErrorKind, StoreFuture,
+    AppendLog, Entry, HistoryStore, InMemoryStore, ListSessions, ReadLog, Session, SessionHold,
+    StoreFuture,
 };
 
 use crate::prelude::*;
-use crate::refunds::{asking, refund, refund_of, resume};
 
 everywhere!(
     a_damaged_log_is_named_and_left_alone,
-    a_store_of_messages_works_as_before_and_says_what_it_lacks,
     a_store_that_spawns_saves_and_releases_after_a_cancel,
     a_turn_with_one_tool_takes_three_writes,
 );
@@ -51,24 +49,19 @@ async fn a_damaged_log_is_named_and_left_alone(host: Host) {
     assert_eq!((read().await, error.unsaved()), (end + 1, &[Message::user("Go.")][..]));
 }
 
-/// Logs its writes, each from a blocking task of the call's. It may hide the store's log.
+/// Logs its writes, each from a blocking task of the call's.
 #[derive(Clone)]
-pub struct Wrapper<S>(pub S, pub Log<&'static str>, pub bool);
+pub struct Wrapper<S>(pub S, pub Log<&'static str>);
 
 impl HistoryStore for Wrapper<InMemoryStore> {
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
-        Box::pin(async move {
-            Ok(Box::new(Wrapper(self.0.hold(session).await?, self.1.clone(), self.2)) as _)
-        })
-    }
-
-    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
-        self.0.read(session)
+        Box::pin(
+            async move { Ok(Box::new(Wrapper(self.0.hold(session).await?, self.1.clone())) as _) },
+        )
     }
 
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, store::Log> {
-        let lacking = StoreError::new(StoreErrorKind::Unsupported, "");
-        if self.2 { self.0.read_log(read) } else { Box::pin(ready(Err(lacking))) }
+        self.0.read_log(read)
     }
 
     fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
@@ -88,10 +81,6 @@ impl Wrapper<Box<dyn SessionHold>> {
 }
 
 impl SessionHold for Wrapper<Box<dyn SessionHold>> {
-    fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()> {
-        Box::pin(self.note("write").then(move |()| self.0.append(append)))
-    }
-
     fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
         Box::pin(self.note("write").then(move |()| self.0.append_log(append)))
     }
@@ -101,26 +90,8 @@ impl SessionHold for Wrapper<Box<dyn SessionHold>> {
     }
 }
 
-async fn a_store_of_messages_works_as_before_and_says_what_it_lacks(host: Host) {
-    let (paid, store) = (Log::default(), Wrapper(InMemoryStore::new(), Log::default(), false));
-    let model = script![calls(&["a", "a"]), asking([refund_of(80)]), done()];
-    let agent = agent(model).tools([named("a"), refund(&paid).needs_approval()]).build().unwrap();
-    let runtime = stored(&host, store.clone(), &agent);
-    let error = runtime.invoke(go().session_id("s")).await.unwrap_err();
-    assert!(
-        error.kind() == InvokeErrorKind::Store && error.to_string().contains("read_log"),
-        "{error}"
-    );
-    assert_eq!((store.1.take().len(), error.pending().len()), (6, 0));
-    assert_eq!(
-        results(runtime.invoke(resume().session_id("s")).await.unwrap().conversation()),
-        ["a", "a", NOT_RUN]
-    );
-    assert!(paid.take().is_empty());
-}
-
 async fn a_store_that_spawns_saves_and_releases_after_a_cancel(host: Host) {
-    let (started, store) = (Signal::default(), Wrapper(InMemoryStore::new(), Log::default(), true));
+    let (started, store) = (Signal::default(), Wrapper(InMemoryStore::new(), Log::default()));
     let mut call = stored(&host, store.clone(), &calling(stuck(&started)).build().unwrap())
         .invoke(go().session_id("s"));
     started.drive(&mut call).await;
@@ -132,7 +103,7 @@ async fn a_store_that_spawns_saves_and_releases_after_a_cancel(host: Host) {
 
 async fn a_turn_with_one_tool_takes_three_writes(host: Host) {
     for turns in [0, 1, 5] {
-        let store = Wrapper(InMemoryStore::new(), Log::default(), true);
+        let store = Wrapper(InMemoryStore::new(), Log::default());
         let model = ScriptedModel::new(vec![calls(&["a"]); turns].into_iter().chain([done()]));
         let agent =
             agent(model).tool(named("a")).hook(logging_hook(&Log::default(), "")).build().unwrap();

@@ -1,11 +1,9 @@
 //! What the summarizer is asked, and which of its answers are kept.
 
 use invocant::middleware::{Middleware, NextModel, Summarize};
-use invocant::store::InMemoryStore;
 
 use crate::long_sessions::{answering, say};
 use crate::prelude::*;
-use crate::stores::Wrapper;
 
 tests_on!([smol_own, simulated, bare]:
     each_part_is_summarized_once_wherever_the_conversation_is_kept,
@@ -35,19 +33,6 @@ async fn each_part_is_summarized_once_wherever_the_conversation_is_kept(host: Ho
         let summarizer = answering("the gist");
         for number in 0..40 {
             thread.call(&[&summarizing(&summarizer)], say(number)).await.unwrap();
-        }
-        assert_each_once(&summarizer, 30);
-    }
-    // Where only messages are kept, the runtime remembers the summary.
-    for is_stored in [true, false] {
-        let (summarizer, mut messages) = (answering("the gist"), Vec::new());
-        let store = Wrapper(InMemoryStore::new(), Log::default(), false);
-        let runtime =
-            host.builder().history(store).agent(summarizing(&summarizer)).build().unwrap();
-        for number in 0..40 {
-            let call = say(number).session_id("s");
-            let call = if is_stored { call } else { call.conversation(messages.into()) };
-            messages = runtime.invoke(call).await.unwrap().into_conversation().into_messages();
         }
         assert_each_once(&summarizer, 30);
     }

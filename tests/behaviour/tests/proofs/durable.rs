@@ -13,8 +13,8 @@ use std::time::Duration;
 use futures::FutureExt;
 use invocant::executor::sleep;
 use invocant::store::{
-    Append, AppendLog, HistoryStore, InMemoryStore, ListSessions, Log, ReadLog, Session,
-    SessionHold, StoreFuture,
+    AppendLog, HistoryStore, InMemoryStore, ListSessions, Log, ReadLog, Session, SessionHold,
+    StoreFuture,
 };
 use invocant::testing::{ScriptedModel, Simulation, check_conversation};
 use invocant::*;
@@ -302,10 +302,6 @@ impl HistoryStore for Mortal<()> {
         })
     }
 
-    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
-        self.0.store.read(session)
-    }
-
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
         self.0.store.read_log(read)
     }
@@ -320,10 +316,6 @@ impl HistoryStore for Mortal<()> {
 }
 
 impl SessionHold for Mortal<Box<dyn SessionHold>> {
-    fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()> {
-        self.1.append(append)
-    }
-
     fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
             yield_now().await;

@@ -1,7 +1,7 @@
 //! A store that gives way before and after each change, as one behind a network does.
 
+use invocant::BoxFuture;
 use invocant::store::*;
-use invocant::{BoxFuture, Conversation};
 use invocant_tests::yield_now;
 
 pub struct Slow<S>(pub S);
@@ -24,8 +24,8 @@ impl HistoryStore for Slow<InMemoryStore> {
         })
     }
 
-    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
-        slowly(move || self.0.read(session))
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
+        slowly(move || self.0.read_log(read))
     }
 
     fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
@@ -38,8 +38,8 @@ impl HistoryStore for Slow<InMemoryStore> {
 }
 
 impl SessionHold for Slow<Box<dyn SessionHold>> {
-    fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()> {
-        slowly(move || self.0.append(append))
+    fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
+        slowly(move || self.0.append_log(append))
     }
 
     fn release(&self) -> BoxFuture<'_, ()> {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{env, fs, future, io, process};
 
 use futures::StreamExt;
-use invocant_core::store::{Append, Session};
+use invocant_core::store::{AppendLog, Session};
 use invocant_core::{EventKind, Invocation, Message, Runtime};
 use invocant_store_tests::{Store, agent, open};
 
@@ -75,7 +75,7 @@ async fn cost(store: &dyn Store, session: &str) -> Result {
     };
     let before = bytes()?;
     let hold = store.hold(Session::new(session)).await?;
-    hold.append(Append::new(session.parse()?, &[Message::user("one more")])).await?;
+    hold.append_log(AppendLog::new(session.parse()?, &[Message::user("one more").into()])).await?;
     hold.release().await;
     println!("{}", bytes()? - before);
     Ok(())

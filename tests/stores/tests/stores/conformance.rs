@@ -2,7 +2,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::executor::block_on;
-use invocant_core::Conversation;
 use invocant_core::store::{
     HistoryStore, InMemoryStore, ListSessions, Log, ReadLog, Rewind, Session, SessionHold,
     StoreErrorKind, StoreFuture,
@@ -35,7 +34,7 @@ fn a_store_with_only_the_required_methods_conforms_and_says_what_it_lacks() {
         let error = store.rewind(Rewind::new(Session::new("s"), 0)).await.unwrap_err();
         assert_eq!(error.kind(), StoreErrorKind::Unsupported);
         assert_eq!(error.to_string(), "this store does not implement HistoryStore::rewind");
-        assert!(check_log_store(&store).await.unwrap_err().contains("read_log"));
+        check_log_store(&store).await.unwrap();
         assert!(check_chat_store(&store).await.unwrap_err().contains("does not implement"));
     });
 }
@@ -63,10 +62,6 @@ impl HistoryStore for InTurn {
                 None => store.hold(Session::new("some other session")).await,
             }
         })
-    }
-
-    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
-        self.0[0].read(session)
     }
 
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {

@@ -3,7 +3,7 @@
 
 use futures::executor::block_on;
 use invocant_core::Message;
-use invocant_core::store::{Append, Session};
+use invocant_core::store::{AppendLog, Session};
 
 use crate::support::{Database, seed, until};
 
@@ -55,7 +55,9 @@ fn a_postgres_append_touches_no_more_rows_after_a_long_history() {
         let before = rows();
         block_on(async {
             let hold = database.open().await.hold(Session::new(&length.to_string())).await.unwrap();
-            hold.append(Append::new(length as u64, &[Message::user("one more")])).await.unwrap();
+            hold.append_log(AppendLog::new(length as u64, &[Message::user("one more").into()]))
+                .await
+                .unwrap();
         });
         rows() - before
     });

@@ -45,10 +45,11 @@ fn conversation() -> Vec<Message> {
 }
 
 #[test]
-fn a_version_1_conversation_is_read_and_written_as_it_was() {
+fn a_version_1_conversation_is_read_whole_and_written_as_version_2() {
     let read: Conversation = serde_json::from_str(CONVERSATION).unwrap();
     assert_eq!(read.messages(), conversation());
-    let json: serde_json::Value = serde_json::from_str(CONVERSATION).unwrap();
+    let mut json: serde_json::Value = serde_json::from_str(CONVERSATION).unwrap();
+    (json["version"], json["facts"]) = (2.into(), serde_json::json!([]));
     assert_eq!(serde_json::to_value(read).unwrap(), json);
 }
 

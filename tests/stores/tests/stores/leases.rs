@@ -6,7 +6,7 @@ use futures::FutureExt;
 use futures::executor::block_on;
 use futures::future::try_join_all;
 use invocant_core::Message;
-use invocant_core::store::{Append, HistoryStore, Session, StoreErrorKind};
+use invocant_core::store::{AppendLog, HistoryStore, ReadLog, Session, StoreErrorKind};
 use invocant_postgres::PostgresStore;
 use invocant_sqlite::SqliteStore;
 use invocant_store_tests::open;
@@ -78,10 +78,11 @@ async fn a_holder_that_lost_its_lease_can_neither_write_nor_free(database: &Data
     let lost = first.hold(Session::new("s")).await.unwrap();
     expire(database);
     let taken = second.hold(Session::new("s")).await.unwrap();
-    let error = lost.append(Append::new(0, &[Message::user("lost")])).await.unwrap_err();
+    let error =
+        lost.append_log(AppendLog::new(0, &[Message::user("lost").into()])).await.unwrap_err();
     assert_eq!(error.kind(), StoreErrorKind::Conflict);
     lost.release().await;
-    taken.append(Append::new(0, &[Message::user("taken")])).await.unwrap();
+    taken.append_log(AppendLog::new(0, &[Message::user("taken").into()])).await.unwrap();
     assert_eq!(texts(&read(&*first, "s").await), ["taken"]);
 }
 
@@ -89,11 +90,11 @@ async fn a_lease_that_ran_out_is_kept_if_nobody_took_it(database: &Database) {
     let (first, second) = (database.open().await, database.open().await);
     let hold = first.hold(Session::new("s")).await.unwrap();
     expire(database);
-    hold.append(Append::new(0, &[Message::user("one")])).await.unwrap();
+    hold.append_log(AppendLog::new(0, &[Message::user("one").into()])).await.unwrap();
     let mut wait = second.hold(Session::new("s"));
     for version in 1..10 {
         assert!((&mut wait).now_or_never().is_none());
-        hold.append(Append::new(version, &[Message::user("more")])).await.unwrap();
+        hold.append_log(AppendLog::new(version, &[Message::user("more").into()])).await.unwrap();
     }
 }
 
@@ -107,7 +108,11 @@ async fn a_stopped_process_loses_its_session_after_its_lease(database: &Database
         worker.signal("STOP");
     }
     let hold = store.hold(Session::new("s")).await.unwrap();
-    hold.append(Append::new(2, &[Message::user("taken")])).await.unwrap();
+    let log = store.read_log(ReadLog::new(Session::new("s"))).await.unwrap();
+    assert_eq!(log.version(), 2);
+    hold.append_log(AppendLog::new(log.next_position(), &[Message::user("taken").into()]))
+        .await
+        .unwrap();
 }
 
 async fn a_waiter_that_died_is_passed_over(database: &Database) {
@@ -162,7 +167,7 @@ fn a_sqlite_session_whose_release_failed_is_freed_later() {
 
 async fn a_hold_outlives_its_store_and_leaves_nothing_behind(database: &Database) {
     let hold = database.open().await.hold(Session::new("s")).await.unwrap();
-    hold.append(Append::new(0, &[])).await.unwrap();
+    hold.append_log(AppendLog::new(0, &[])).await.unwrap();
     let rows = || {
         database.number("SELECT count(*) FROM tickets", "SELECT count(*) FROM invocant_sessions")
     };

@@ -93,7 +93,9 @@ async fn each_step_is_saved_before_the_next_begins(setting: Setting) {
     });
     assert_eq!(Vec::from_iter(saved), [101, 102, 103, 104]);
     assert_eq!(texts(&read(&*setting.store, "s").await[100..]), ["new", "", "102", "new"]);
-    assert_eq!(spy.log(), ["hold", "read", "append 1", "append 1", "append 1", "append 1"]);
+    // The append with no message says that the tool has started.
+    let appends = ["append 1", "append 1", "append 0", "append 1", "append 1"];
+    assert_eq!(spy.log(), [&["hold", "read"][..], &appends].concat());
 }
 
 async fn a_call_with_no_session_of_its_own_touches_nothing(setting: Setting) {
@@ -132,16 +134,18 @@ async fn a_nested_call_does_not_wait_for_its_caller(setting: Setting) {
 }
 
 async fn a_store_failure_carries_the_conversation(setting: Setting) {
-    // The hold, the read and the four appends fail in turn.
-    let carried: [&[&str]; 6] = [
-        &["q"],
-        &["q"],
-        &["q"],
-        &["q", "", "not run"],
-        &["q", "", "done"],
-        &["q", "", "done", "q"],
+    // The hold, the read and the five appends fail in turn.
+    // Each case has what the error carries, and how many of those messages are stored.
+    let cases: [(&[&str], usize); 7] = [
+        (&["q"], 0),
+        (&["q"], 0),
+        (&["q"], 0),
+        (&["q", "", "not run"], 1),
+        (&["q", "", "not run"], 2),
+        (&["q", "", "done"], 2),
+        (&["q", "", "done", "q"], 3),
     ];
-    for (operation, carried) in carried.into_iter().enumerate() {
+    for (operation, (carried, stored)) in cases.into_iter().enumerate() {
         let session = operation.to_string();
         let spy = Spy::new(setting.store.clone()).failing_at(operation);
         let call = setting.runtime_with(agent(done), spy).invoke(say(&session, "q"));
@@ -150,7 +154,7 @@ async fn a_store_failure_carries_the_conversation(setting: Setting) {
         let cause = error.source().unwrap().downcast_ref::<StoreError>().unwrap();
         assert_eq!((cause.kind(), &*cause.to_string()), (StoreErrorKind::Unavailable, "disk full"));
         assert_eq!(texts(error.conversation().messages()), carried);
-        assert_eq!(read(&*setting.store, &session).await.len(), operation.saturating_sub(2));
+        assert_eq!(read(&*setting.store, &session).await.len(), stored);
         let output = setting.runtime(agent(done)).invoke(say(&session, "again")).await.unwrap();
         assert_eq!(output.conversation().messages(), read(&*setting.store, &session).await);
     }

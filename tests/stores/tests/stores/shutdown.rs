@@ -45,8 +45,8 @@ async fn every_call_that_the_report_does_not_name_is_saved(setting: Setting) {
 
 async fn the_report_names_a_call_whose_last_save_fails(setting: Setting) {
     let (agent, mut starts) = hanging();
-    // Each call holds, reads and appends twice before its tool runs. Then one last append fails.
-    let runtime = setting.runtime_with(agent, Spy::new(setting.store.clone()).failing_at(8));
+    // Each call holds, reads and appends three times before its tool runs. Then one last append fails.
+    let runtime = setting.runtime_with(agent, Spy::new(setting.store.clone()).failing_at(10));
     let calls = ["a", "b"].map(|session| runtime.invoke_async(say(session, "q")));
     assert_eq!(starts.by_ref().take(2).count().await, 2);
     let report = runtime.shutdown(Duration::ZERO).await;

@@ -6,7 +6,7 @@ use super::hold::Hold;
 use super::record::Record;
 use super::store::{Data, InMemoryStore, done};
 use crate::error::{StoreError, StoreErrorKind};
-use crate::log::{Conversation, Log};
+use crate::log::Log;
 use crate::store::{
     DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, MemoryScope, ReadLog,
     ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreFuture,
@@ -16,11 +16,6 @@ use crate::store::{
 impl HistoryStore for InMemoryStore {
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
         Box::pin(async move { Ok(Box::new(Hold::wait(self, session).await?) as _) })
-    }
-
-    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
-        let log = self.read_log(ReadLog::new(session));
-        Box::pin(async move { Ok(log.await?.into_conversation()) })
     }
 
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {

@@ -7,7 +7,7 @@ use super::record::Record;
 use super::store::InMemoryStore;
 use crate::error::{StoreError, StoreErrorKind};
 use crate::log::Entry;
-use crate::store::{Append, AppendLog, Session, SessionHold, StoreFuture};
+use crate::store::{AppendLog, Session, SessionHold, StoreFuture};
 
 /// A ticket, which is a hold once it is the first. Deleting a session takes its tickets away.
 pub(super) struct Hold {
@@ -52,21 +52,15 @@ impl Hold {
         Poll::Pending
     }
 
-    /// Adds `entries` if the session's `measure` is as expected.
-    fn add(
-        &self,
-        entries: Vec<Entry>,
-        name: &str,
-        measure: fn(&Record) -> usize,
-        expected: u64,
-    ) -> Result<(), StoreError> {
+    fn add(&self, entries: Vec<Entry>, expected: u64) -> Result<(), StoreError> {
         let mut data = self.store.0.lock();
         if !data.queues.get(&self.session).is_some_and(|queue| queue.contains_key(&self.ticket)) {
             return conflict("the session was deleted while it was held");
         }
-        let actual = data.sessions.get(&self.session).map_or(0, measure) as u64;
+        let actual =
+            data.sessions.get(&self.session).map_or(0, |record| record.entries.len()) as u64;
         if actual != expected {
-            return conflict(format!("the session is at {name} {actual}, not {expected}"));
+            return conflict(format!("the session is at position {actual}, not {expected}"));
         }
         if !entries.is_empty() {
             let now = data.now();
@@ -78,15 +72,8 @@ impl Hold {
 }
 
 impl SessionHold for Hold {
-    fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()> {
-        let entries = Vec::from_iter(append.messages().iter().cloned().map(Entry::from));
-        let version = |record: &Record| record.messages.len();
-        Box::pin(ready(self.add(entries, "version", version, append.expected_version())))
-    }
-
     fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
-        let (entries, position) = (append.entries().to_vec(), append.position());
-        Box::pin(ready(self.add(entries, "position", |record| record.entries.len(), position)))
+        Box::pin(ready(self.add(append.entries().to_vec(), append.position())))
     }
 }
 

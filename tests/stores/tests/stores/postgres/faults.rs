@@ -7,7 +7,7 @@ use std::{env, thread};
 use futures::executor::block_on;
 use futures::future::{join_all, join4};
 use invocant_core::store::{
-    Append, HistoryStore, MemoryScope, MemoryStore, Recall, Remember, Session, StoreErrorKind,
+    AppendLog, HistoryStore, MemoryScope, MemoryStore, Recall, Remember, Session, StoreErrorKind,
 };
 use invocant_core::{InvokeErrorKind, Message, Runtime};
 use invocant_postgres::PostgresStore;
@@ -48,9 +48,15 @@ fn a_write_whose_answer_is_lost_is_stored_once() {
         lose("INSERT INTO invocant_sessions");
         let hold = store.hold(Session::new("s")).await.unwrap();
         lose("INSERT INTO invocant_entries");
-        hold.append(Append::new(0, &[Message::user("one"), Message::user("two")])).await.unwrap();
+        hold.append_log(AppendLog::new(
+            0,
+            &[Message::user("one").into(), Message::user("two").into()],
+        ))
+        .await
+        .unwrap();
         lose("INSERT INTO invocant_entries");
-        let stale = hold.append(Append::new(1, &[Message::user("stale")])).await.unwrap_err();
+        let stale =
+            hold.append_log(AppendLog::new(1, &[Message::user("stale").into()])).await.unwrap_err();
         assert_eq!(stale.kind(), StoreErrorKind::Conflict);
         assert_eq!(texts(&read(&*store, "s").await), ["one", "two"]);
 
@@ -95,7 +101,7 @@ fn a_silent_network_is_an_error_and_the_store_recovers() {
     let hold = block_on(store.hold(Session::new("s"))).unwrap();
     faults.is_silent.store(true, SeqCst);
     let (append, reads, wait, connect) = block_on(join4(
-        hold.append(Append::new(0, &[Message::user("lost")])),
+        hold.append_log(AppendLog::new(0, &[Message::user("lost").into()])),
         join_all((0..2000).map(|_| store.read(Session::new("s")))),
         store.hold(Session::new("other")),
         PostgresStore::builder(&url).timeout(Duration::from_millis(100)).connect(),

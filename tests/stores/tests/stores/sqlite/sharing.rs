@@ -9,7 +9,7 @@ use futures::future::{join, join_all, try_join_all};
 use futures::poll;
 use invocant_core::Message;
 use invocant_core::store::{
-    Append, HistoryStore, MemoryScope, MemoryStore, ReadMessages, Recall, Remember, Rewind,
+    AppendLog, HistoryStore, MemoryScope, MemoryStore, ReadMessages, Recall, Remember, Rewind,
     Session, StoreErrorKind,
 };
 use invocant_sqlite::SqliteStore;
@@ -31,7 +31,7 @@ fn a_locked_file_is_an_error_for_each_write_and_the_store_goes_on() {
             assert!(error.to_string().contains("locked"), "{error}");
             assert_eq!(error.kind(), StoreErrorKind::Unavailable);
         }
-        hold.append(Append::new(0, &[Message::user("refused")])).await.unwrap_err();
+        hold.append_log(AppendLog::new(0, &[Message::user("refused").into()])).await.unwrap_err();
         hold.release().await;
         drop((hold, other));
         seed(&store, "s", &[Message::user("stored")]).await;
@@ -42,7 +42,7 @@ fn a_locked_file_is_an_error_for_each_write_and_the_store_goes_on() {
 #[test]
 fn one_commit_serves_many_appends_and_reads_go_on_beside_it() {
     block_on(async {
-        let (database, step) = (Database::sqlite(), [Message::user("stored")]);
+        let (database, step) = (Database::sqlite(), [Message::user("stored").into()]);
         let store = database.open().await;
         let ids = Vec::from_iter((0..2000).map(|number| number.to_string()));
         let holds = try_join_all(ids.iter().map(|id| store.hold(Session::new(id)))).await.unwrap();
@@ -50,7 +50,7 @@ fn one_commit_serves_many_appends_and_reads_go_on_beside_it() {
         let commits = || database.number("SELECT heartbeats FROM slots", "");
         let (before, other) = (commits(), database.lock());
         let mut appends =
-            Vec::from_iter(holds.iter().map(|hold| hold.append(Append::new(0, &step))));
+            Vec::from_iter(holds.iter().map(|hold| hold.append_log(AppendLog::new(0, &step))));
         for append in &mut appends {
             assert!(poll!(append).is_pending());
         }
@@ -72,13 +72,16 @@ fn a_write_that_fails_halfway_is_undone_and_spoils_no_other() {
                 "CREATE TRIGGER {session} BEFORE INSERT ON entries WHEN NEW.entry LIKE '%{how}%'
                  BEGIN SELECT RAISE({how}, 'no room'); END"
             ));
-            let steps = ["fine", how, "fine"].map(|text| ["first", text].map(Message::user));
+            let steps = ["fine", how, "fine"]
+                .map(|text| ["first", text].map(|text| Message::user(text).into()));
             let ids = [0, 1, 2].map(|number| format!("{session}{number}"));
             let holds =
                 try_join_all(ids.iter().map(|id| store.hold(Session::new(id)))).await.unwrap();
             let other = database.lock();
-            let appends =
-                holds.iter().zip(&steps).map(|(hold, step)| hold.append(Append::new(0, step)));
+            let appends = holds
+                .iter()
+                .zip(&steps)
+                .map(|(hold, step)| hold.append_log(AppendLog::new(0, step)));
             let (results, ()) = join(join_all(appends), async { drop(other) }).await;
             assert_eq!(Vec::from_iter(results.iter().map(Result::is_ok)), [true, false, true]);
             assert!(results[1].as_ref().unwrap_err().to_string().contains("no room"));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 pub(crate) use database::{Database, postgres_sql, postgres_url};
 use invocant_core::executor::Executor;
-use invocant_core::store::{Append, HistoryStore, InMemoryStore, Session};
+use invocant_core::store::{AppendLog, HistoryStore, InMemoryStore, Session};
 use invocant_core::{AgentBuilder, Invocation, Message, Runtime};
 use invocant_smol::SmolExecutor;
 use invocant_store_tests::{PATIENT, Store};
@@ -133,7 +133,8 @@ pub(crate) async fn read(store: &dyn HistoryStore, session: &str) -> Vec<Message
 /// Starts a session with `messages`.
 pub(crate) async fn seed(store: &dyn HistoryStore, session: &str, messages: &[Message]) {
     let hold = store.hold(Session::new(session)).await.unwrap();
-    hold.append(Append::new(0, messages)).await.unwrap();
+    let entries = Vec::from_iter(messages.iter().cloned().map(Into::into));
+    hold.append_log(AppendLog::new(0, &entries)).await.unwrap();
     hold.release().await;
 }
 

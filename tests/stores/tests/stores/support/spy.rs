@@ -1,10 +1,10 @@
 use std::sync::{Arc, Mutex};
 
+use invocant_core::BoxFuture;
 use invocant_core::store::{
-    Append, HistoryStore, ListSessions, Session, SessionHold, StoreError, StoreErrorKind,
-    StoreFuture,
+    AppendLog, Entry, HistoryStore, ListSessions, Log, ReadLog, Session, SessionHold, StoreError,
+    StoreErrorKind, StoreFuture,
 };
-use invocant_core::{BoxFuture, Conversation};
 
 /// Notes what is asked of a store, and fails one of those operations.
 #[derive(Clone)]
@@ -48,8 +48,8 @@ impl HistoryStore for Spy {
         self.note("hold".into(), Box::pin(hold))
     }
 
-    fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
-        self.note("read".into(), self.store.read(session))
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
+        self.note("read".into(), self.store.read_log(read))
     }
 
     fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
@@ -62,9 +62,10 @@ impl HistoryStore for Spy {
 }
 
 impl SessionHold for Hold {
-    fn append<'a>(&'a self, append: Append<'a>) -> StoreFuture<'a, ()> {
-        let entry = format!("append {}", append.messages().len());
-        self.0.note(entry, Box::pin(async move { self.1.append(append).await }))
+    fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
+        let messages = append.entries().iter().filter_map(Entry::as_message).count();
+        let entry = format!("append {messages}");
+        self.0.note(entry, Box::pin(async move { self.1.append_log(append).await }))
     }
 
     fn release(&self) -> BoxFuture<'_, ()> {
