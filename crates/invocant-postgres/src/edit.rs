@@ -107,6 +107,9 @@ const MAX_ATTEMPTS: usize = 100;
 
 pub(crate) async fn set_metadata(database: &Arc<Database>, set: SetMetadata<'_>) -> Result {
     check_key(set.session().id())?;
+    if set.may_create() {
+        set.session().check_id()?;
+    }
     let sql = if set.may_create() { SET_METADATA_OR_CREATE } else { SET_METADATA };
     let values = vec![bytes(set.session().id()), (Box::new(set.json()?) as _, Type::TEXT)];
     database.ask(Retry::UnlessSent, sql, values).await?.pop().map(drop).ok_or_else(no_session)
@@ -123,6 +126,7 @@ pub(crate) async fn rewind(database: &Arc<Database>, rewind: Rewind<'_>) -> Resu
 }
 
 pub(crate) async fn fork(database: &Arc<Database>, fork: Fork<'_>) -> Result {
+    fork.target().check_id()?;
     check_key(fork.target().id())?;
     for _ in 0..MAX_ATTEMPTS {
         let mut values =

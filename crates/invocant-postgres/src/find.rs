@@ -37,7 +37,7 @@ pub(crate) async fn find(
             AND ($5 IS NULL OR {after})
         ORDER BY {order} LIMIT $7"
     );
-    let (ids, after) = (find.id_range(), find.after());
+    let (ids, after) = (find.id_range()?, find.after());
     let values: Vec<Value> = vec![
         bytes(ids.start),
         bytes(ids.end),

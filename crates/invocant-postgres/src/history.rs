@@ -12,7 +12,10 @@ use crate::{edit, find, read};
 
 impl HistoryStore for PostgresStore {
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
-        Box::pin(async move { Ok(Box::new(self.holder.hold(session).await?) as _) })
+        Box::pin(async move {
+            session.check_id()?;
+            Ok(Box::new(self.holder.hold(session).await?) as _)
+        })
     }
 
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {

@@ -36,6 +36,7 @@ const FORGET: &str = "
 impl MemoryStore for PostgresStore {
     fn remember<'a>(&'a self, remember: Remember<'a>) -> StoreFuture<'a, Memory> {
         Box::pin(async move {
+            remember.scope().check_name()?;
             let length = remember.text().len();
             if length > MAX_TEXT_BYTES {
                 return Err(invalid(format!(

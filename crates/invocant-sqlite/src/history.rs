@@ -47,8 +47,10 @@ impl HistoryStore for SqliteStore {
     }
 
     fn find<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
-        let (search, locks) = (find::Search::new(find), self.database.lock_files().clone());
-        Box::pin(self.database.read(move |connection| search.run(connection, &locks)))
+        Box::pin(async move {
+            let (search, locks) = (find::Search::new(find)?, self.database.lock_files().clone());
+            self.database.read(move |connection| search.run(connection, &locks)).await
+        })
     }
 
     fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
@@ -59,6 +61,9 @@ impl HistoryStore for SqliteStore {
 
     fn set_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
+            if set.may_create() {
+                set.session().check_id()?;
+            }
             let (id, json, may_create) =
                 (set.session().id().to_owned(), set.json()?, set.may_create());
             let set = move |connection: &_| {
@@ -76,7 +81,10 @@ impl HistoryStore for SqliteStore {
     fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
         let (from, to, before) =
             (fork.source().id().to_owned(), fork.target().id().to_owned(), fork.before());
-        Box::pin(self.database.write(move |connection| edit::fork(connection, &from, &to, before)))
+        Box::pin(async move {
+            fork.target().check_id()?;
+            self.database.write(move |connection| edit::fork(connection, &from, &to, before)).await
+        })
     }
 
     fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {

@@ -24,6 +24,7 @@ impl Hold {
         database: &Arc<Database>,
         session: Session<'_>,
     ) -> Result<Self, StoreError> {
+        session.check_id()?;
         // The hold is made first, so that its drop also ends a wait that is given up.
         let ticket = database.new_ticket(session.id());
         let hold = Self { database: database.clone(), ticket, is_released: false.into() };

@@ -6,11 +6,12 @@ use crate::tables::memories;
 impl MemoryStore for SqliteStore {
     fn remember<'a>(&'a self, remember: Remember<'a>) -> StoreFuture<'a, Memory> {
         let (scope, text) = (remember.scope().clone(), remember.text().to_owned());
-        Box::pin(
-            self.database.write(move |connection| {
-                memories::insert(connection, Remember::new(&scope, &text))
-            }),
-        )
+        Box::pin(async move {
+            scope.check_name()?;
+            let insert =
+                move |connection: &_| memories::insert(connection, Remember::new(&scope, &text));
+            self.database.write(insert).await
+        })
     }
 
     fn recall<'a>(&'a self, recall: Recall<'a>) -> StoreFuture<'a, Vec<Memory>> {

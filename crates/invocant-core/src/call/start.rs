@@ -21,6 +21,7 @@ use crate::log::{
     CallRecord, CallSetup, Fact, OutputRecord, Progress, Slot, Status, ToolFilter, Verdict,
 };
 use crate::message::Message;
+use crate::store::Session;
 
 /// Finds the call's log, in the store or in its parent's, and folds it. Says whether it is that of
 /// a child which has run before.
@@ -28,8 +29,11 @@ pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Fai
     let (shared, context) = (&agent.shared, &run.reporter.context);
     let mut has_run = false;
     if let (true, Some(store), Some(id)) =
-        (run.options.uses_history, &shared.history, context.session())
+        (run.options.uses_history, &shared.history, &context.parts().settings.session_id)
     {
+        Session::new(id)
+            .check_id()
+            .map_err(|error| InvokeErrorKind::InvalidInput.because(error))?;
         // A long call would otherwise read all of its earlier turns in each one.
         let loads_all = shared.loads_whole_history && run.input.turn.is_none();
         let open = OpenSession::open(&**store, id, loads_all, &run.reporter);

@@ -19,7 +19,13 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(crate) fn session(&self) -> Option<&Arc<str>> {
-        self.session_id.as_ref().filter(|id| !matches!(&***id, "" | UNKNOWN_SESSION))
+        self.session_id.as_ref().filter(|id| !Self::is_placeholder(id))
+    }
+
+    /// Whether `id` is what code passes on when it has no session: an empty text, or what
+    /// [`InvokeContext::session_id`] gives then.
+    pub(crate) fn is_placeholder(id: &str) -> bool {
+        matches!(id, "" | UNKNOWN_SESSION)
     }
 }
 
@@ -46,7 +52,8 @@ impl InvokeContextBuilder {
         Self { settings, metrics, budget, steering: None, followup: None }
     }
 
-    /// Sets the scope of history and memory. `""` and `"unknown"` mean no session.
+    /// Sets the scope of history and memory. A call that would be stored under `""` or `"unknown"`
+    /// fails with [`InvalidInput`](crate::InvokeErrorKind::InvalidInput).
     pub fn session_id(mut self, id: impl AsRef<str>) -> Self {
         self.settings.session_id = Some(id.as_ref().into());
         self

@@ -60,7 +60,7 @@ impl Runtime {
         for caller in [&ambient, &given].into_iter().flatten() {
             callers.add(caller, &self.0);
         }
-        let stored = settings.session().filter(|session| {
+        let stored = settings.session_id.as_ref().filter(|session| {
             let is_own = options.conversation.is_none()
                 && parent.is_none()
                 && !callers.held.contains(session);

@@ -88,7 +88,8 @@ impl Invocation {
         })
     }
 
-    /// Sets the scope of history and memory. `""` and `"unknown"` mean no session.
+    /// Sets the scope of history and memory. A call that would be stored under `""` or `"unknown"`
+    /// fails with [`InvalidInput`](crate::InvokeErrorKind::InvalidInput).
     pub fn session_id(mut self, id: impl AsRef<str>) -> Self {
         self.0.session_id = Some(id.as_ref().into());
         self

@@ -127,7 +127,7 @@ impl Runtime {
     }
 
     /// Sets the session of later calls that name none. A service with many users should name the
-    /// session on each [`Invocation`] instead.
+    /// session on each [`Invocation`] instead. The rules of [`Invocation::session_id`] apply.
     pub fn set_session_id(&self, id: impl AsRef<str>) {
         let session_id = Some(Arc::from(id.as_ref()));
         self.0

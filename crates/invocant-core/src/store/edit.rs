@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::find::starting_with;
+use super::names::{ids_with_prefix, starting_with};
 use super::session::Session;
 use crate::error::{StoreError, StoreErrorKind};
 use crate::message::Message;
@@ -150,8 +150,8 @@ pub struct DeleteSessions<'a> {
 }
 
 impl<'a> DeleteSessions<'a> {
-    /// The sessions whose id starts with `prefix`. End it with your separator: `user/1` is also a
-    /// prefix of `user/12/a`.
+    /// The sessions whose id starts with `prefix`. It must end with a separator, as for
+    /// [`FindSessions::with_prefix`](super::FindSessions::with_prefix).
     pub fn with_prefix(prefix: &'a str) -> Self {
         Self { prefix }
     }
@@ -160,12 +160,9 @@ impl<'a> DeleteSessions<'a> {
     ///
     /// # Errors
     ///
-    /// `InvalidInput` for an empty prefix, which is more likely a mistake than a wish to delete all.
+    /// `InvalidInput` for a prefix that does not end with a separator.
     pub fn id_range(&self) -> Result<Range<Vec<u8>>, StoreError> {
-        match self.prefix {
-            "" => Err(invalid("the prefix is empty, and so would delete every session")),
-            prefix => Ok(starting_with(prefix)),
-        }
+        ids_with_prefix(self.prefix)
     }
 
     /// The range that the [names](super::MemoryScope::as_str) of their memory scopes are in.

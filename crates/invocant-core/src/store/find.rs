@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::Value;
 
+use super::names::{ids_with_prefix, starting_with};
 use super::session::Session;
 use crate::error::{StoreError, StoreErrorKind};
 use crate::log::SessionStatus;
@@ -20,12 +21,18 @@ const LATEST_MICROSECOND: u64 = 253_402_300_799_999_999;
 #[derive(Clone, Copy, Debug)]
 pub struct FindSessions<'a> {
     limit: usize,
-    prefix: &'a str,
-    is_exact: bool,
+    ids: Ids<'a>,
     status: Option<SessionStatus>,
     is_abandoned_only: bool,
     is_newest_first: bool,
     after: Option<&'a SessionCursor>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Ids<'a> {
+    All,
+    One(&'a str),
+    WithPrefix(&'a str),
 }
 
 impl<'a> FindSessions<'a> {
@@ -33,8 +40,7 @@ impl<'a> FindSessions<'a> {
     pub fn new(limit: usize) -> Self {
         Self {
             limit,
-            prefix: "",
-            is_exact: false,
+            ids: Ids::All,
             status: None,
             is_abandoned_only: false,
             is_newest_first: false,
@@ -44,13 +50,16 @@ impl<'a> FindSessions<'a> {
 
     /// That session alone, if it is there.
     pub fn one(session: Session<'a>) -> Self {
-        Self { prefix: session.id(), is_exact: true, ..Self::new(1) }
+        Self { ids: Ids::One(session.id()), ..Self::new(1) }
     }
 
-    /// Only the sessions whose id starts with `prefix`. No character in it is special.
+    /// Only the sessions whose id starts with `prefix`. No character in it is a wildcard.
+    ///
+    /// It must end with a separator: an ASCII character that is no letter or digit, as in `1/`.
+    /// Otherwise the search fails with `InvalidInput`, since `1` would also find `12/a`.
     #[must_use]
     pub fn with_prefix(self, prefix: &'a str) -> Self {
-        Self { prefix, is_exact: false, ..self }
+        Self { ids: Ids::WithPrefix(prefix), ..self }
     }
 
     /// Only the sessions with this status. Those that wait for an answer are `Suspended`.
@@ -83,10 +92,15 @@ impl<'a> FindSessions<'a> {
     }
 
     /// The range that an id's bytes must be in. Its end need not be UTF-8.
-    pub fn id_range(&self) -> Range<Vec<u8>> {
-        match self.is_exact {
-            true => self.prefix.into()..[self.prefix.as_bytes(), &[0]].concat(),
-            false => starting_with(self.prefix),
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for a [prefix](Self::with_prefix) that does not end with a separator.
+    pub fn id_range(&self) -> Result<Range<Vec<u8>>, StoreError> {
+        match self.ids {
+            Ids::All => Ok(starting_with("")),
+            Ids::One(id) => Ok(id.into()..[id.as_bytes(), &[0]].concat()),
+            Ids::WithPrefix(prefix) => ids_with_prefix(prefix),
         }
     }
 
@@ -109,11 +123,6 @@ impl<'a> FindSessions<'a> {
     pub fn after(&self) -> Option<&'a SessionCursor> {
         self.after
     }
-}
-
-/// No UTF-8 has the byte 0xFF, so every text with the prefix comes before this range's end.
-pub(super) fn starting_with(prefix: &str) -> Range<Vec<u8>> {
-    prefix.into()..[prefix.as_bytes(), &[0xFF]].concat()
 }
 
 /// What a store knows of a session without reading its log.

@@ -15,8 +15,9 @@ const UNDO_PAGE: usize = 50;
 
 /// Keeps each session's [`Log`]. Give one to [`RuntimeBuilder::history`](crate::RuntimeBuilder::history).
 ///
-/// A session id is any text, and two ids name one session only if they are equal. The futures may
-/// be polled on any executor, inside a call that is already cancelled, and dropped at any point.
+/// A session id is any text that passes [`Session::check_id`], and two ids name one session only if
+/// they are equal. The futures may be polled on any executor, inside a call that is already
+/// cancelled, and dropped at any point.
 ///
 /// Calls use [`hold`](Self::hold) and [`read_log`](Self::read_log). The methods from
 /// [`find`](Self::find) on are for applications. Each of those fails with

@@ -3,7 +3,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::StoreFuture;
+use super::names::check_name;
 use super::terms::{distinct_terms, terms};
+use crate::error::StoreError;
 
 /// Keeps short texts by scope and finds them again. [`memory_tools`](super::memory_tools) gives a
 /// model the use of one. No method reaches outside the scope that it is given.
@@ -52,6 +54,19 @@ impl MemoryScope {
     /// The text that a store keys the scope by: `session:` or `key:`, then the name.
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// For stores: checks that a memory may be stored in this scope.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if its session or key is `""` or `"unknown"`, which all callers that have
+    /// none would share.
+    pub fn check_name(&self) -> Result<(), StoreError> {
+        match self.0.split_once(':') {
+            Some(("key", key)) => check_name("memory key", key),
+            scope => check_name("session id", scope.map_or("", |(_, id)| id)),
+        }
     }
 }
 

@@ -34,6 +34,7 @@ mod find;
 mod history;
 mod in_memory;
 mod memory;
+mod names;
 mod page;
 mod session;
 mod terms;

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::names::check_name;
+use crate::error::StoreError;
 use crate::log::Entry;
 
 /// Names a session to a [`HistoryStore`](super::HistoryStore).
@@ -27,6 +29,16 @@ impl<'a> Session<'a> {
     /// Its id.
     pub fn id(&self) -> &'a str {
         self.id
+    }
+
+    /// For stores: checks that something may be stored under this id, before a hold, a fork to it
+    /// or the creation of its metadata. What is there already can still be read and deleted.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for `""` and `"unknown"`, which all callers that have no id would share.
+    pub fn check_id(&self) -> Result<(), StoreError> {
+        check_name("session id", self.id)
     }
 
     /// Tells the caller of [`hold`](super::HistoryStore::hold) that it is in the queue behind

@@ -73,9 +73,12 @@ pub fn memory_tools(store: impl MemoryStore) -> Vec<Tool> {
 fn scope() -> Result<MemoryScope, ToolError> {
     let scope = InvokeContext::try_current().and_then(|context| {
         let own = context.extension::<MemoryScope>().cloned();
-        own.or_else(|| context.session().map(|session| MemoryScope::session(session)))
+        own.or_else(|| context.parts().settings.session_id.as_deref().map(MemoryScope::session))
     });
-    scope.ok_or_else(|| ToolError::message("memory is not available: this call has no session"))
+    let refuse = |cause: &str| ToolError::message(format!("memory is not available: {cause}"));
+    let scope = scope.ok_or_else(|| refuse("this call has no session"))?;
+    scope.check_name().map_err(|error| refuse(&error.to_string()))?;
+    Ok(scope)
 }
 
 fn bounded(text: &str) -> Result<&str, ToolError> {

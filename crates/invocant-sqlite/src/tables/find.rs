@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use invocant_core::store::{FindSessions, SessionInfo, SessionStatus};
+use invocant_core::store::{FindSessions, SessionInfo, SessionStatus, StoreError};
 use rusqlite::{Connection, Row, params};
 
 use super::values::{limit, microseconds, time};
@@ -29,8 +29,8 @@ pub(crate) struct Search {
 }
 
 impl Search {
-    pub(crate) fn new(find: FindSessions<'_>) -> Self {
-        let (mut ids, mut newer) = (find.id_range(), (i64::MAX, String::new()));
+    pub(crate) fn new(find: FindSessions<'_>) -> Result<Self, StoreError> {
+        let (mut ids, mut newer) = (find.id_range()?, (i64::MAX, String::new()));
         match find.after() {
             Some(after) if find.is_newest_first() => {
                 newer = (microseconds(after.updated_at()), after.id().to_owned());
@@ -57,7 +57,7 @@ impl Search {
              ORDER BY {order} LIMIT ?6"
         );
         let (status, is_abandoned_only) = (find.status(), find.is_abandoned_only());
-        Self { sql, ids, status, newer, is_abandoned_only, limit: find.limit() }
+        Ok(Self { sql, ids, status, newer, is_abandoned_only, limit: find.limit() })
     }
 
     pub(crate) fn run(

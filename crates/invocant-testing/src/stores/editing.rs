@@ -133,13 +133,15 @@ pub(super) async fn deletes_by_prefix(store: &dyn HistoryStore) -> Check {
     for id in &left {
         add(store, id, &[user("secret")]).await?;
     }
-    let everything = refusal(store.delete_many(DeleteSessions::with_prefix("")).await);
-    promise!("an empty prefix is refused", everything, Some(InvalidInput));
+    for prefix in ["", "erase", "erase/a"] {
+        let refused = refusal(store.delete_many(DeleteSessions::with_prefix(prefix)).await);
+        promise!("a prefix with no separator is refused", refused, Some(InvalidInput));
+    }
     let holds = [
         store.hold(Session::new("erase/a")).await?,
         store.hold(Session::new("erase/a new")).await?,
     ];
-    for prefix in ["erase/%", "erase/a_", "erase/a\0", "erase/none", "erase/a", "erase/"] {
+    for prefix in ["erase/%", "erase/a_", "erase/a\0", "erase/none/", "erase/a ", "erase/"] {
         let expected = left.extract_if(.., |id| id.starts_with(prefix)).count() as u64;
         let deleted = store.delete_many(DeleteSessions::with_prefix(prefix)).await?;
         promise!("the deleted sessions are counted", deleted, expected);

@@ -48,6 +48,11 @@ pub(super) async fn finds_by_prefix_and_recency(store: &dyn HistoryStore) -> Che
     promise!("they do so with no prefix too", of_everybody, all);
     all.sort_unstable();
     for prefix in AWKWARD.iter().chain(&[""]).map(|id| format!("find/{id}")) {
+        if prefix.ends_with(|last: char| last.is_ascii_alphanumeric() || !last.is_ascii()) {
+            let refused = refusal(store.find(FindSessions::new(7).with_prefix(&prefix)).await);
+            promise!("a prefix with no separator is refused", refused, Some(InvalidInput));
+            continue;
+        }
         let expected = Vec::from_iter(all.iter().filter(|id| id.starts_with(&prefix)).cloned());
         let found = in_pages(store, FindSessions::new(7).with_prefix(&prefix)).await?;
         promise!("a prefix is only text, and ids are in byte order", found, expected);

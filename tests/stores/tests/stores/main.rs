@@ -11,6 +11,7 @@ mod formats;
 mod kills;
 mod leases;
 mod memory;
+mod names;
 mod postgres;
 mod processes;
 mod sessions;

@@ -72,6 +72,11 @@ async fn the_tools_refuse_a_call_with_no_session(setting: Setting) {
     for tool in ["remember", "recall", "forget"] {
         let said = answer(&runtime, using(tool, json!({"text": "a fact", "id": 1}))).await;
         assert_eq!(said, "memory is not available: this call has no session");
+        for key in ["", "unknown"] {
+            let call = using(tool, json!({"text": "a fact", "id": 1})).session_id("s");
+            let said = answer(&runtime, call.extension(MemoryScope::key(key))).await;
+            assert!(said.contains(&format!("the memory key is {key:?}")), "{said}");
+        }
     }
     let anonymous = MemoryScope::session("unknown");
     assert_eq!(setting.store.recall(Recall::new(&anonymous, "", 9)).await.unwrap(), []);

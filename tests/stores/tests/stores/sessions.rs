@@ -101,12 +101,9 @@ async fn each_step_is_saved_before_the_next_begins(setting: Setting) {
 async fn a_call_with_no_session_of_its_own_touches_nothing(setting: Setting) {
     let spy = Spy::new(setting.store.clone());
     let runtime = setting.runtime_with(agent(done), spy.clone());
-    for invocation in [
-        Invocation::new("a", "hello"),
-        say("unknown", "hello"),
-        say("", "hello"),
-        say("s", "hello").conversation(Conversation::new()),
-    ] {
+    for invocation in
+        [Invocation::new("a", "hello"), say("s", "hello").conversation(Conversation::new())]
+    {
         let output = runtime.invoke(invocation).await.unwrap();
         assert_eq!(whole_exchanges(output.conversation().messages()), ["hello"]);
     }

@@ -43,7 +43,7 @@ impl HistoryStore for InMemoryStore {
     }
 
     fn find<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
-        done(self.0.lock().find(find))
+        Box::pin(async move { self.0.lock().find(find) })
     }
 
     fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
@@ -59,6 +59,7 @@ impl HistoryStore for InMemoryStore {
         Box::pin(async move {
             let (json, mut data) = (set.json()?, self.0.lock());
             if set.may_create() {
+                set.session().check_id()?;
                 let now = data.now();
                 data.sessions.entry(set.session().id().into()).or_insert_with(|| Record::new(now));
             }
@@ -78,6 +79,7 @@ impl HistoryStore for InMemoryStore {
 
     fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
+            fork.target().check_id()?;
             let mut data = self.0.lock();
             let (now, source) = (data.now(), data.session(fork.source())?);
             let end = fork.before().map_or(Ok(source.settled), |id| source.end_before(id))?;
@@ -115,8 +117,8 @@ impl Data {
         self.sessions.get_mut(session.id()).ok_or_else(missing)
     }
 
-    fn find(&self, find: FindSessions<'_>) -> Vec<SessionInfo> {
-        let ids = find.id_range();
+    fn find(&self, find: FindSessions<'_>) -> Result<Vec<SessionInfo>, StoreError> {
+        let ids = find.id_range()?;
         let is_after_cursor = |id: &str, record: &Record| match find.after() {
             Some(after) if find.is_newest_first() => {
                 (record.updated_at, id) < (after.updated_at(), after.id())
@@ -135,6 +137,6 @@ impl Data {
             found.sort_by_key(|(id, record)| Reverse((record.updated_at, *id)));
         }
         let page = found.into_iter().take(find.limit());
-        page.map(|(id, record)| record.info(id, self.queues.contains_key(id))).collect()
+        Ok(page.map(|(id, record)| record.info(id, self.queues.contains_key(id))).collect())
     }
 }

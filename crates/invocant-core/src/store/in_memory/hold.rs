@@ -21,6 +21,7 @@ impl Hold {
         store: &InMemoryStore,
         session: Session<'_>,
     ) -> Result<Self, StoreError> {
+        session.check_id()?;
         let (ticket, is_first) = {
             let data = &mut *store.0.lock();
             data.last_ticket += 1;

@@ -7,11 +7,14 @@ use crate::store::{Forget, Memory, MemoryStore, Recall, Remember, StoreFuture};
 
 impl MemoryStore for InMemoryStore {
     fn remember<'a>(&'a self, remember: Remember<'a>) -> StoreFuture<'a, Memory> {
-        let mut data = self.0.lock();
-        data.last_memory += 1;
-        let memory = Memory::new(data.last_memory, remember.text());
-        data.memories.entry(remember.scope().clone()).or_default().push(memory.clone());
-        done(memory)
+        Box::pin(async move {
+            remember.scope().check_name()?;
+            let mut data = self.0.lock();
+            data.last_memory += 1;
+            let memory = Memory::new(data.last_memory, remember.text());
+            data.memories.entry(remember.scope().clone()).or_default().push(memory.clone());
+            Ok(memory)
+        })
     }
 
     fn recall<'a>(&'a self, recall: Recall<'a>) -> StoreFuture<'a, Vec<Memory>> {
