@@ -17,7 +17,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::connector::{Connector, Failure};
-use crate::error::{Result, describe, is_passing, is_undone, stopped, unavailable};
+use crate::error::{Result, is_passing, is_undone, stopped, unavailable};
 use crate::schema_name::SchemaName;
 use crate::settings::Settings;
 use crate::tls;
@@ -52,6 +52,8 @@ pub(crate) struct Database {
     pub(crate) runtime: Handle,
     pool: Pool<Connector>,
     tls: MakeRustlsConnect,
+    /// Whether the server is checked because it is remote and the URL names no `sslmode`.
+    has_remote_default: bool,
     timeout: Duration,
     places: Arc<Semaphore>,
     /// One fewer than the pool has connections, so that a renewal never waits behind a crowd.
@@ -95,6 +97,7 @@ impl Database {
     ) -> Result<(Arc<Self>, runtime::Runtime)> {
         let mut url = Url::parse(&settings.url)?;
         let (tls, server) = (tls::configure(&mut url, settings.roots.as_deref())?, url.server());
+        let has_remote_default = url.sslmode.is_none() && url.is_remote();
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(cannot_start)?;
         let password = settings.password.clone();
@@ -105,6 +108,7 @@ impl Database {
             runtime: runtime.handle().clone(),
             pool: pool.max_size(settings.max_connections).build().map_err(cannot_start)?,
             tls,
+            has_remote_default,
             timeout: settings.timeout,
             places: Arc::new(Semaphore::new(MAX_QUEUED)),
             turns: Semaphore::new((settings.max_connections - 1).max(1)),
@@ -225,7 +229,8 @@ impl Database {
             let may_repeat = retry == Retry::Always || (retry == Retry::UnlessSent && !is_sent);
             let pause = pauses.next();
             if !may_repeat || !is_passing(&error) || Instant::now() + pause >= deadline {
-                return Err(unavailable(format!("{}: {}", self.server, describe(&error))));
+                let cause = tls::explain(&error, self.has_remote_default);
+                return Err(unavailable(format!("{}: {cause}", self.server)));
             }
             sleep(pause).await;
         }

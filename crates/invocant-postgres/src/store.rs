@@ -37,8 +37,8 @@ impl PostgresStore {
 
     /// Starts the settings for a `postgres://` URL.
     ///
-    /// `sslmode` and `sslrootcert` mean what they do in libpq: use `sslmode=verify-full` to know
-    /// who the server is. With a root and no `sslmode`, that is the default.
+    /// `sslmode` and `sslrootcert` mean what they do in libpq, but the default is `verify-full`
+    /// if a host is remote or a root is given. Only that mode proves who the server is.
     pub fn builder(url: impl Into<String>) -> PostgresStoreBuilder {
         PostgresStoreBuilder(Settings {
             url: url.into(),

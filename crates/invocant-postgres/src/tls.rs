@@ -1,5 +1,8 @@
 //! libpq's `sslmode`, on rustls.
 
+#[cfg(test)]
+mod tests;
+
 use std::fs;
 use std::sync::Arc;
 
@@ -15,13 +18,39 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::error::{Result, invalid};
+use crate::error::{Result, describe, invalid};
 use crate::url::Url;
+
+/// The URL's `sslmode`, or else the default. Unlike libpq's, that trusts no remote server unchecked.
+fn mode_name(url: &Url, has_root: bool) -> &str {
+    match url.sslmode.as_deref() {
+        Some(name) => name,
+        None if url.is_remote() => "verify-full",
+        None if url.asks_for_tls => "require",
+        None if has_root => "verify-full",
+        None => "prefer",
+    }
+}
+
+/// Describes an error, and names the way out if it comes from the default for a remote host.
+pub(crate) fn explain(error: &tokio_postgres::Error, has_remote_default: bool) -> String {
+    let cause = describe(error);
+    // The driver's errors have no public kind, so only the text tells a failure of TLS.
+    if !(has_remote_default && error.to_string().contains("TLS")) {
+        return cause;
+    }
+    format!(
+        "{cause}. A remote host with no sslmode is checked as with verify-full: use the host name \
+         in the server's certificate, and give its root with sslrootcert or root_certificates. On \
+         a network that you trust, add sslmode=require to skip the check, or sslmode=disable if \
+         the server has no TLS"
+    )
+}
 
 /// Sets the URL's mode and makes its connector. It reads files, so it may block.
 pub(crate) fn configure(url: &mut Url, pem: Option<&[u8]>) -> Result<MakeRustlsConnect> {
     let has_root = pem.is_some() || url.sslrootcert.is_some();
-    let name = url.sslmode.as_deref().unwrap_or(if has_root { "verify-full" } else { "prefer" });
+    let name = mode_name(url, has_root);
     let mode = match name {
         "disable" => SslMode::Disable,
         "allow" | "prefer" => SslMode::Prefer,
@@ -32,7 +61,6 @@ pub(crate) fn configure(url: &mut Url, pem: Option<&[u8]>) -> Result<MakeRustlsC
             ));
         }
     };
-    url.config.ssl_mode(mode);
     let checks_name = name == "verify-full";
     let roots = match (pem, url.sslrootcert.as_deref()) {
         _ if mode == SslMode::Disable => None,
@@ -52,6 +80,7 @@ pub(crate) fn configure(url: &mut Url, pem: Option<&[u8]>) -> Result<MakeRustlsC
             Some(own_roots(&pem, path)?)
         }
     };
+    url.config.ssl_mode(mode);
     #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
     let provider = Arc::new(ring::default_provider());
     let algorithms = provider.signature_verification_algorithms;

@@ -1,5 +1,6 @@
 //! Reads a connection URL. No error here quotes it, since it may hold a password.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
@@ -33,6 +34,8 @@ const IGNORED: [&str; 16] = [
 pub(crate) struct Url {
     pub(crate) config: Config,
     pub(crate) sslmode: Option<String>,
+    /// Whether it has `ssl=true`, which asks for TLS and names no mode.
+    pub(crate) asks_for_tls: bool,
     pub(crate) sslrootcert: Option<String>,
     pub(crate) schema: Option<String>,
 }
@@ -50,13 +53,13 @@ impl Url {
         }
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let (mut sslmode, mut sslrootcert, mut schema) = (None, None, None);
-        let mut others = Vec::new();
+        let (mut asks_for_tls, mut others) = (false, Vec::new());
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
             let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
             let (name, encoded) = parameter.split_once('=').unwrap_or(("", ""));
             match (&*decode(name), &*decode(encoded)) {
                 ("sslmode", mode) => sslmode = Some(mode.to_owned()),
-                ("ssl", "true") => sslmode = sslmode.or(Some("require".to_owned())),
+                ("ssl", "true") => asks_for_tls = true,
                 ("sslrootcert", path) => sslrootcert = Some(path.to_owned()),
                 ("schema", name) => schema = Some(name.to_owned()),
                 ("keepalives_count", _) => others.push(format!("keepalives_retries={encoded}")),
@@ -79,7 +82,25 @@ impl Url {
         if config.get_keepalives_idle() == Config::new().get_keepalives_idle() {
             config.keepalives_idle(Duration::from_secs(60));
         }
-        Ok(Self { config, sslmode, sslrootcert, schema })
+        Ok(Self { config, sslmode, asks_for_tls, sslrootcert, schema })
+    }
+
+    /// Whether a connection may leave this machine. With `hostaddr` the driver connects to those
+    /// addresses, and the hosts only name the certificates.
+    pub(crate) fn is_remote(&self) -> bool {
+        let is_remote_address = |address: &IpAddr| !address.to_canonical().is_loopback();
+        let is_remote_host = |host: &Host| match host {
+            Host::Tcp(name) => match name.parse() {
+                Ok(address) => is_remote_address(&address),
+                Err(_) => !name.eq_ignore_ascii_case("localhost"),
+            },
+            #[cfg(unix)]
+            Host::Unix(_) => false,
+        };
+        match self.config.get_hostaddrs() {
+            [] => self.config.get_hosts().iter().any(is_remote_host),
+            addresses => addresses.iter().any(is_remote_address),
+        }
     }
 
     /// Names the server in errors.
