@@ -71,8 +71,6 @@ impl ScriptedModel {
 impl Model for ScriptedModel {
     fn reply<'a>(&'a self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(async move {
-            // A script takes any setting and any provider tool, so none is reported as left out.
-            _ = (request.settings(), request.provider_tools());
             if let Some(requests) = &self.requests {
                 requests
                     .lock()
@@ -102,6 +100,14 @@ impl Model for ScriptedModel {
     }
 
     fn supports_attachments(&self) -> bool {
+        true
+    }
+
+    fn supports_settings(&self) -> bool {
+        true
+    }
+
+    fn supports_provider_tools(&self) -> bool {
         true
     }
 }

@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ struct Details {
     retry_after: Option<Duration>,
     retryable: bool,
     allows_fallback: bool,
+    resend_note: Option<Arc<dyn Any + Send + Sync>>,
     source: Option<Arc<dyn Error + Send + Sync>>,
 }
 
@@ -43,7 +45,7 @@ pub enum ModelErrorKind {
     Timeout,
     /// The reply ended before it was complete. Retried.
     CutOff,
-    /// The reply is not what the protocol says.
+    /// The reply is not what the protocol says, or has no answer in it.
     InvalidReply,
     /// The reply is over a stated limit.
     TooLarge,
@@ -69,6 +71,7 @@ impl ModelError {
             retry_after: None,
             retryable: matches!(kind, RateLimit | Overloaded | Network | Timeout | CutOff),
             allows_fallback: true,
+            resend_note: None,
             source: None,
         }))
     }
@@ -105,6 +108,36 @@ impl ModelError {
     pub fn with_retryable(mut self, retryable: bool) -> Self {
         self.0.retryable = retryable;
         self
+    }
+
+    /// Has the loop send the request again at once, because the model can do something differently,
+    /// such as leave out what its server refused. Later attempts at this request get `note` from
+    /// [`ModelRequest::resend_note`](crate::ModelRequest::resend_note).
+    ///
+    /// A resend is an attempt like any other to budgets, limits and metrics, but it does not count
+    /// against `max_retries`. A request gets at most 8. After that this is an ordinary error.
+    ///
+    /// ```
+    /// # use invocant_core::{ModelError, ModelRequest, Reply};
+    /// # async fn send(_: ModelRequest<'_>, _: bool) -> Result<Reply, ModelError> { Ok(Reply::text("Hi.")) }
+    /// struct TokenExpired;
+    ///
+    /// async fn reply(request: ModelRequest<'_>) -> Result<Reply, ModelError> {
+    ///     let renews_token = request.resend_note::<TokenExpired>().is_some();
+    ///     send(request, renews_token).await.map_err(|error| match error.status() {
+    ///         Some(401) if !renews_token => error.with_resend(TokenExpired),
+    ///         _ => error,
+    ///     })
+    /// }
+    /// ```
+    #[must_use]
+    pub fn with_resend(mut self, note: impl Any + Send + Sync) -> Self {
+        self.0.resend_note = Some(Arc::new(note));
+        self
+    }
+
+    pub(crate) fn take_resend_note(&mut self) -> Option<Arc<dyn Any + Send + Sync>> {
+        self.0.resend_note.take()
     }
 
     /// Keeps [`Fallback`](crate::middleware::Fallback) from sending the request elsewhere. A call

@@ -97,7 +97,8 @@ impl<'a> LocalScope<'a> {
     /// traces and prices.
     ///
     /// It streams and reports through its request as any model does, and is dropped as a
-    /// [tool](Self::tool) is. Each request is copied once.
+    /// [tool](Self::tool) is. Each request is copied once. Its settings and provider tools are
+    /// reported as left out.
     ///
     /// ```
     /// # use invocant_core::executor::LocalScope;
@@ -115,7 +116,17 @@ impl<'a> LocalScope<'a> {
         reply: impl AsyncFn(ModelRequest<'_>) -> Result<Reply, ModelError> + 'a,
     ) -> Arc<dyn Model> {
         let port = self.add(async move |asked: model::Asked| reply(asked.request()).await);
-        Arc::new(LocalModel::new(name.into(), port))
+        Arc::new(LocalModel { name: name.into(), port, supports_settings: false })
+    }
+
+    /// A [`model`](Self::model) that [acts on the request's settings](Model::supports_settings).
+    pub fn model_with_settings(
+        &self,
+        name: impl Into<String>,
+        reply: impl AsyncFn(ModelRequest<'_>) -> Result<Reply, ModelError> + 'a,
+    ) -> Arc<dyn Model> {
+        let port = self.add(async move |asked: model::Asked| reply(asked.request()).await);
+        Arc::new(LocalModel { name: name.into(), port, supports_settings: true })
     }
 
     /// Runs the scope's functions until `future` is ready.

@@ -11,14 +11,9 @@ use crate::model::{Model, ModelRequest};
 
 /// The [`Model`] that [`LocalScope::model`](crate::executor::LocalScope::model) gives.
 pub(super) struct LocalModel {
-    name: String,
-    port: Port<Asked, Result<Reply, ModelError>>,
-}
-
-impl LocalModel {
-    pub(super) fn new(name: String, port: Port<Asked, Result<Reply, ModelError>>) -> Self {
-        Self { name, port }
-    }
+    pub(super) name: String,
+    pub(super) port: Port<Asked, Result<Reply, ModelError>>,
+    pub(super) supports_settings: bool,
 }
 
 impl Model for LocalModel {
@@ -38,6 +33,10 @@ impl Model for LocalModel {
 
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn supports_settings(&self) -> bool {
+        self.supports_settings
     }
 }
 

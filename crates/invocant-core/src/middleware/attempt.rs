@@ -9,7 +9,7 @@ use crate::context::Reporter;
 use crate::error::ModelError;
 use crate::message::{Reply, Usage};
 use crate::metrics::{Count, Price};
-use crate::model::{Model, ModelRequest, NO_SETTINGS, Progress, estimate, stand_in};
+use crate::model::{Attempts, Model, ModelRequest, Progress, estimate, no_answer, stand_in};
 use crate::trace;
 
 /// Counts what is known of the request when it is dropped, so also when the call is cancelled.
@@ -31,6 +31,7 @@ impl<'a> Attempt<'a> {
         model: &'a dyn Model,
         request: &'a ModelRequest<'a>,
         reporter: &'a Reporter,
+        attempts: &'a Attempts,
         pass: Option<Box<Pass<'a>>>,
     ) -> Result<Self, ModelError> {
         let context = &reporter.context;
@@ -46,15 +47,20 @@ impl<'a> Attempt<'a> {
             request.rewriting.inspect(|rewriting| rewriting.reset());
         }
         let span = trace::model_span(model, request, context);
-        let progress = Progress::new(reporter, !span.is_disabled());
+        let progress = Progress::new(reporter, attempts, !span.is_disabled());
         Ok(Self { model, request, reporter, price, pass, progress, span, is_counted: false })
     }
 
     pub(super) async fn send(&mut self) -> Result<Reply, ModelError> {
+        self.report_unsupported();
         let result = {
             let plain_messages;
             let mut reply = {
-                let mut request = ModelRequest { progress: Some(&self.progress), ..*self.request };
+                let mut request = ModelRequest {
+                    progress: Some(&self.progress),
+                    resend_notes: self.progress.attempts.resend_notes(),
+                    ..*self.request
+                };
                 plain_messages = match self.model.supports_attachments() {
                     true => None,
                     false => stand_in::messages_without_attachments(&request),
@@ -69,23 +75,32 @@ impl<'a> Attempt<'a> {
             self.report_the_rest(reply);
         }
         self.count(result.as_ref().ok());
-        result
+        // This comes after the count, since a reply that is of no use has been paid for too.
+        let reply = result?;
+        let checked = no_answer::check(&reply, self.request).map(|()| reply);
+        if checked.is_err() {
+            trace::record_reply(&self.span, &checked, &self.reporter.context);
+        }
+        checked
+    }
+
+    fn report_unsupported(&self) {
+        if !self.model.supports_settings() {
+            for name in self.request.settings.names() {
+                self.progress.left_out(name, "the model takes no settings");
+            }
+        }
+        if !self.model.supports_provider_tools() {
+            for tool in self.request.provider_tools {
+                self.progress.left_out(tool.name(), "the model has no tools of its own");
+            }
+        }
     }
 
     /// Sends the events that the model owes and did not send itself.
     #[inline]
     fn report_the_rest(&mut self, reply: &Reply) {
         let seen = self.progress.seen_at_end();
-        if !seen.has_read_settings && *self.request.settings != NO_SETTINGS {
-            for name in self.request.settings.names() {
-                self.progress.left_out(name, "the model does not read ModelRequest::settings");
-            }
-        }
-        if !seen.has_read_provider_tools {
-            for tool in self.request.provider_tools {
-                self.progress.left_out(tool.name(), "the model has no tools of its own");
-            }
-        }
         for call in reply.provider_tool_calls().iter().skip(seen.provider_tool_calls) {
             self.progress.note_provider_tool_call(call);
             self.request.announce(call);

@@ -12,7 +12,7 @@ use crate::context::{Deadline, Reporter};
 use crate::error::ModelError;
 use crate::event::EventKind;
 use crate::message::Reply;
-use crate::model::{Model, ModelRequest};
+use crate::model::{Attempts, Model, ModelRequest};
 use crate::spawner::HAS_SYSTEM;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -68,23 +68,29 @@ impl<'a> NextModel<'a> {
             }
             let context = &self.reporter.context;
             request.settings.check()?;
+            let (mut attempts, mut retries) = (Attempts::default(), 0);
             loop {
                 // The attempt, and with it any place under a limit, is gone before the wait begins.
-                let delay = {
+                let mut error = {
                     let pass = match self.gates {
                         Some(gates) => {
                             Some(Box::new(Box::pin(gates.pass(&request, context)).await?))
                         }
                         None => None,
                     };
-                    let mut attempt = Attempt::begin(self.model, &request, self.reporter, pass)?;
+                    let mut attempt =
+                        Attempt::begin(self.model, &request, self.reporter, &attempts, pass)?;
                     match attempt.send().await {
                         Ok(reply) => return Ok(reply),
-                        Err(error) => self.plan_retry(error, request.retries)?,
+                        Err(error) => error,
                     }
                 };
                 request.retries += 1;
-                sleep_on(context.executor(), delay).await;
+                if !attempts.grant_resend(&mut error) {
+                    let delay = self.plan_retry(error, retries)?;
+                    retries += 1;
+                    sleep_on(context.executor(), delay).await;
+                }
             }
         }
     }

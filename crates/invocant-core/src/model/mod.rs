@@ -28,8 +28,10 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
 //! ```
 
+mod attempts;
 pub(crate) mod estimate;
 mod history;
+pub(crate) mod no_answer;
 mod progress;
 mod provider_tool;
 pub(crate) mod relay;
@@ -41,11 +43,11 @@ mod tool_choice;
 
 use std::sync::Arc;
 
+pub(crate) use attempts::Attempts;
 pub(crate) use history::History;
 pub(crate) use progress::Progress;
 pub use provider_tool::{ProviderTool, ProviderToolKind};
 pub use request::ModelRequest;
-pub(crate) use request::NO_SETTINGS;
 pub(crate) use rewriting::{Holds, Rewrite, Rewriting};
 pub use settings::{ModelSettings, ReasoningEffort};
 pub use tool_choice::ToolChoice;
@@ -58,9 +60,12 @@ use crate::tool::Tool;
 /// A language model. One value serves many calls at once.
 ///
 /// [`reply`](Self::reply) runs inside the call's context. To stream, it passes each piece to
-/// [`ModelRequest::stream_text`] and still returns the whole reply. It makes one attempt: the loop
-/// retries an error that [is retryable](ModelError::is_retryable). Cancelling the call drops the
-/// future, which should close the connection.
+/// [`ModelRequest::stream_text`] and still returns the whole reply. It sends one request, so that
+/// budgets and limits see each: the loop sends it again after an error that
+/// [is retryable](ModelError::is_retryable) or [asks for a resend](ModelError::with_resend).
+/// Cancelling the call drops the future, which should close the connection.
+///
+/// A model that wraps another should forward every method, since the defaults support nothing.
 ///
 /// ```
 /// use invocant_core::{BoxFuture, Model, ModelError, ModelRequest, Reply};
@@ -113,6 +118,18 @@ pub trait Model: Send + Sync + 'static {
         false
     }
 
+    /// Whether it acts on [`ModelRequest::settings`], and [reports](ModelRequest::report_left_out)
+    /// those that it cannot send. If not, the loop reports each as left out.
+    fn supports_settings(&self) -> bool {
+        false
+    }
+
+    /// Whether it acts on [`ModelRequest::provider_tools`], and reports those that it cannot run.
+    /// If not, the loop reports each as left out.
+    fn supports_provider_tools(&self) -> bool {
+        false
+    }
+
     /// Fails if the server would refuse every request that lists `tool`.
     ///
     /// Building an agent with such a tool fails. One from a [`Toolset`](crate::Toolset) is left
@@ -160,6 +177,14 @@ macro_rules! forward_to_inner {
             (**self).supports_attachments()
         }
 
+        fn supports_settings(&self) -> bool {
+            (**self).supports_settings()
+        }
+
+        fn supports_provider_tools(&self) -> bool {
+            (**self).supports_provider_tools()
+        }
+
         fn check_tool(&self, tool: &Tool) -> Result<(), ModelError> {
             (**self).check_tool(tool)
         }
@@ -170,7 +195,6 @@ impl<M: Model + ?Sized> Model for Arc<M> {
     forward_to_inner!();
 }
 
-// Not for every `Box<M>`, which would clash with a program's own impl for a box of its own type.
-impl Model for Box<dyn Model> {
+impl<M: Model + ?Sized> Model for Box<M> {
     forward_to_inner!();
 }

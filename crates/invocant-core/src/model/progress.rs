@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::Attempts;
 use crate::context::Reporter;
 use crate::event::EventKind;
 use crate::message::{ProviderToolCall, Usage};
@@ -11,6 +12,7 @@ use crate::sync::{Mutex, MutexGuard};
 pub(crate) struct Progress<'a> {
     /// The call's reporter, also where a middleware keeps the text from streaming.
     reporter: &'a Reporter,
+    pub(crate) attempts: &'a Attempts,
     /// When the attempt began, if a span wants to know.
     began: Option<Duration>,
     seen: Mutex<Seen>,
@@ -25,15 +27,12 @@ pub(crate) struct Seen {
     pub(crate) first_output_after: Option<Duration>,
     pub(crate) provider_tool_calls: usize,
     pub(crate) web_searches: u64,
-    /// A model that never looked at the settings cannot have acted on them.
-    pub(crate) has_read_settings: bool,
-    pub(crate) has_read_provider_tools: bool,
 }
 
 impl<'a> Progress<'a> {
-    pub(crate) fn new(reporter: &'a Reporter, is_timed: bool) -> Self {
+    pub(crate) fn new(reporter: &'a Reporter, attempts: &'a Attempts, is_timed: bool) -> Self {
         let began = is_timed.then(|| reporter.context.executor().now());
-        Self { reporter, began, seen: Mutex::default() }
+        Self { reporter, attempts, began, seen: Mutex::default() }
     }
 
     pub(crate) fn note_output(&self, bytes: usize) {
@@ -63,6 +62,9 @@ impl<'a> Progress<'a> {
     }
 
     pub(crate) fn left_out(&self, what: &str, why: &str) {
+        if !self.attempts.note_left_out(what, why) {
+            return;
+        }
         tracing::warn!(what, why, "a part of a model request is left out");
         self.reporter.emit(|| EventKind::LeftOut { what: what.into(), why: why.into() });
     }

@@ -10,6 +10,7 @@ use std::task::{Poll, Waker};
 
 use serde_json::Value;
 
+use super::attempts::ResendNote;
 use super::{ModelRequest, ModelSettings, ProviderTool, ToolChoice};
 use crate::message::{Message, ProviderToolCall, Usage};
 use crate::sync::Mutex;
@@ -30,6 +31,7 @@ pub(crate) struct OwnedRequest {
     settings: ModelSettings,
     provider_tools: Vec<ProviderTool>,
     retries: u32,
+    resend_notes: Vec<ResendNote>,
 }
 
 impl OwnedRequest {
@@ -45,6 +47,7 @@ impl OwnedRequest {
             settings: request.settings.clone(),
             provider_tools: request.provider_tools.to_vec(),
             retries: request.retries,
+            resend_notes: request.resend_notes.to_vec(),
         }
     }
 
@@ -59,6 +62,7 @@ impl OwnedRequest {
             settings: &self.settings,
             provider_tools: &self.provider_tools,
             retries: self.retries,
+            resend_notes: &self.resend_notes,
             relay: Some(relay),
             ..ModelRequest::new(&self.messages)
         }
@@ -78,8 +82,6 @@ pub(super) struct Notes {
     pub(super) usage: Option<Usage>,
     pub(super) output_bytes: usize,
     pub(super) left_out: Vec<(String, String)>,
-    pub(super) has_read_settings: bool,
-    pub(super) has_read_provider_tools: bool,
 }
 
 #[derive(Default)]
@@ -172,12 +174,6 @@ impl Notes {
         request.report_output(self.output_bytes);
         for (what, why) in &self.left_out {
             request.report_left_out(what, why);
-        }
-        if self.has_read_settings {
-            request.settings();
-        }
-        if self.has_read_provider_tools {
-            request.provider_tools();
         }
     }
 }

@@ -1,16 +1,18 @@
+use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 
 use serde_json::Value;
 
+use super::attempts::ResendNote;
 use super::relay::{Piece, Relay};
 use super::{History, ModelSettings, Progress, ProviderTool, Rewriting, ToolChoice};
 use crate::context::Reporter;
 use crate::event::EventKind;
-use crate::message::{Message, ProviderToolCall, Usage};
+use crate::message::{Finish, Message, ProviderToolCall, Usage};
 use crate::tool::{Tool, schema};
 
-pub(crate) static NO_SETTINGS: ModelSettings = ModelSettings::new();
+static NO_SETTINGS: ModelSettings = ModelSettings::new();
 
 /// One request to a [`Model`](crate::Model). It borrows everything, so copying it is free.
 #[derive(Clone, Copy)]
@@ -29,6 +31,8 @@ pub struct ModelRequest<'a> {
     pub(crate) settings: &'a ModelSettings,
     pub(crate) provider_tools: &'a [ProviderTool],
     pub(crate) retries: u32,
+    /// Set for each attempt, after the middleware.
+    pub(crate) resend_notes: &'a [ResendNote],
     /// Where the reply streams to.
     pub(crate) reporter: Option<&'a Reporter>,
     /// What rewrites it on the way there.
@@ -57,6 +61,7 @@ impl<'a> ModelRequest<'a> {
             settings: &NO_SETTINGS,
             provider_tools: &[],
             retries: 0,
+            resend_notes: &[],
             reporter: None,
             rewriting: None,
             history: None,
@@ -82,6 +87,15 @@ impl<'a> ModelRequest<'a> {
         self.messages
     }
 
+    /// Whether the loop is asking for more after a reply that met its token limit. The answer may
+    /// then be empty, since there may have been nothing left to say.
+    pub fn continues_a_reply(&self) -> bool {
+        let mut messages = self.messages.iter();
+        let last =
+            messages.rfind(|message| !matches!(message, Message::User { is_from_loop: true, .. }));
+        last.and_then(Message::as_reply).is_some_and(|reply| reply.finish() == &Finish::Length)
+    }
+
     /// The tools that the model may call. The conversation may hold calls to others.
     pub fn tools(&self) -> &'a [Tool] {
         self.tools
@@ -104,30 +118,27 @@ impl<'a> ModelRequest<'a> {
         declared.or_else(|| Some(schema::text(self.output_schema?).into()))
     }
 
-    /// How the model is to answer. Pass each setting that cannot be sent to
-    /// [`report_left_out`](Self::report_left_out). If a model never calls this, all are reported.
+    /// How the model is to answer. A model that acts on this
+    /// [says so](crate::Model::supports_settings).
     pub fn settings(&self) -> &'a ModelSettings {
-        if let Some(progress) = self.progress {
-            progress.seen().has_read_settings = true;
-        } else if let Some(relay) = self.relay {
-            relay.note(|notes| notes.has_read_settings = true);
-        }
         self.settings
     }
 
-    /// The tools that the provider is to run itself. They are reported as the settings are.
+    /// The tools that the provider is to run itself. A model that acts on this
+    /// [says so](crate::Model::supports_provider_tools).
     pub fn provider_tools(&self) -> &'a [ProviderTool] {
-        if let Some(progress) = self.progress {
-            progress.seen().has_read_provider_tools = true;
-        } else if let Some(relay) = self.relay {
-            relay.note(|notes| notes.has_read_provider_tools = true);
-        }
         self.provider_tools
     }
 
-    /// How often this request has failed and been sent again: 0 the first time.
+    /// How often this request has failed and been sent again, resends included: 0 the first time.
     pub fn retries(&self) -> u32 {
         self.retries
+    }
+
+    /// The latest note of this type that an earlier attempt at this request gave to
+    /// [`ModelError::with_resend`](crate::ModelError::with_resend).
+    pub fn resend_note<T: Any>(&self) -> Option<&'a T> {
+        self.resend_notes.iter().rev().find_map(|note| note.downcast_ref())
     }
 
     /// Replaces the system prompt. If it still ends in the appendix, the cache mark stays before that.
@@ -278,9 +289,10 @@ impl<'a> ModelRequest<'a> {
     }
 
     /// Tells the listener and the log that a part of this request is not sent, such as `"an image"`
-    /// or `"temperature"`. Neither text may quote a message. Retries do not repeat it.
+    /// or `"temperature"`. Neither text may quote a message. Each is told once for a request,
+    /// whichever of its attempts report it.
     pub fn report_left_out(&self, what: &str, why: &str) {
-        if let Some(progress) = self.progress.filter(|_| self.retries == 0) {
+        if let Some(progress) = self.progress {
             progress.left_out(what, why);
         } else if let Some(relay) = self.relay {
             relay.note(|notes| notes.left_out.push((what.to_owned(), why.to_owned())));

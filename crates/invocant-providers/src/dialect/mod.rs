@@ -21,6 +21,8 @@ pub struct Dialect {
     pub(crate) provider: &'static str,
     /// Whether the key is an OAuth token, whatever header the protocol has for keys.
     pub(crate) takes_bearer: bool,
+    /// Whether a reply with nothing in it is a fault that another try usually mends.
+    pub(crate) stops_empty_by_mistake: bool,
     pub(crate) history: History,
     pub(crate) tools: Tools,
     pub(crate) attachments: Attachments,
@@ -153,6 +155,7 @@ impl Dialect {
             protocol,
             provider: "",
             takes_bearer: false,
+            stops_empty_by_mistake: false,
             history: History::default(),
             tools: Tools::default(),
             attachments: Attachments::default(),

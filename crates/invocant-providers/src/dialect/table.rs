@@ -121,6 +121,7 @@ const PROTOCOLS: Rows = &[
     }),
     (on(&[GEMINI]), |d| {
         d.provider = "gcp.gemini";
+        d.stops_empty_by_mistake = true;
         d.tools.output_schemas = OutputSchemas::Gemini;
         d.tools.needs_flag_to_mix = true;
         d.tools.needs_letter_first = true;
@@ -210,6 +211,7 @@ const MODELS: Rows = &[
     }),
     // Google
     (model(&["gemini"]), |d| {
+        d.stops_empty_by_mistake = true;
         d.history.has_system_notes = false;
         d.tools.needs_letter_first = true;
         d.attachments.image_types = Some(&["image/png", "image/jpeg", "image/webp", "image/heic", "image/heif"]);

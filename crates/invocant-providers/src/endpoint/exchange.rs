@@ -13,6 +13,7 @@ use super::state::Endpoint;
 use crate::prompt::{Carried, LeftOut, Prompt};
 use crate::reply::memo::Refused;
 use crate::reply::{Decoder, Receipt, Sink};
+use crate::transport::NewConnection;
 use crate::wire::Result;
 
 /// A request that is ready to be sent.
@@ -25,17 +26,15 @@ struct Encoded {
 impl Endpoint {
     pub(super) async fn exchange(&self, request: ModelRequest<'_>) -> Result<Reply> {
         self.check_key()?;
-        let (mut refused, mut left_out) = (Refused::default(), LeftOut::default());
-        loop {
-            let (encoded, carried) = self.encode(&request, refused, &mut left_out)?;
-            let mut sink = Sink::new(self.limits);
-            match self.send(&request, encoded, &mut sink).await {
-                Err(error) if sink.is_empty() => {
-                    refused = retreat::after(&error, refused, carried).ok_or(error)?
-                }
-                ended => return ended,
+        let refused = request.resend_note::<Refused>().copied().unwrap_or_default();
+        let (encoded, carried) = self.encode(&request, refused)?;
+        let mut sink = Sink::new(self.limits);
+        self.send(&request, encoded, &mut sink).await.map_err(|error| {
+            match retreat::after(&error, refused, carried) {
+                Some(refused) if sink.is_empty() => error.with_resend(refused),
+                _ => error,
             }
-        }
+        })
     }
 
     /// A vendor would only refuse a request with no key, unless one is among the user's own headers.
@@ -55,15 +54,10 @@ impl Endpoint {
         }
     }
 
-    fn encode(
-        &self,
-        request: &ModelRequest<'_>,
-        refused: Refused,
-        left_out: &mut LeftOut,
-    ) -> Result<(Encoded, Carried)> {
-        let reported = left_out.0.len();
-        let prompt = Prompt::new(&self.target, request, refused, left_out)?;
-        for (what, why) in &left_out.0[reported..] {
+    fn encode(&self, request: &ModelRequest<'_>, refused: Refused) -> Result<(Encoded, Carried)> {
+        let mut left_out = LeftOut::default();
+        let prompt = Prompt::new(&self.target, request, refused, &mut left_out)?;
+        for (what, why) in &left_out.0 {
             request.report_left_out(what, why);
         }
         let body = (self.protocol.encode)(&prompt).finish().into();
@@ -84,6 +78,9 @@ impl Endpoint {
         *outgoing.method_mut() = Method::POST;
         *outgoing.uri_mut() = self.uri.as_ref().map_err(unusable)?.clone();
         *outgoing.headers_mut() = self.headers.clone();
+        if let Some(wish) = request.resend_note::<NewConnection>() {
+            outgoing.extensions_mut().insert(*wish);
+        }
         let secrets = self.authorize(&mut outgoing).await?;
 
         let mut clock = Clock::new(self);

@@ -63,6 +63,8 @@ macro_rules! forward_to_http_model {
                     streams() -> bool;
                     supports_output_schema() -> bool;
                     supports_attachments() -> bool;
+                    supports_settings() -> bool;
+                    supports_provider_tools() -> bool;
                     check_tool(tool: &Tool) -> Result<(), ModelError>;
                 );
             }

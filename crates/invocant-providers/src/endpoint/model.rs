@@ -264,6 +264,14 @@ impl Model for HttpModel {
         true
     }
 
+    fn supports_settings(&self) -> bool {
+        true
+    }
+
+    fn supports_provider_tools(&self) -> bool {
+        true
+    }
+
     fn check_tool(&self, tool: &Tool) -> Result<(), ModelError> {
         schema::tool::fit(tool, &self.0.target.dialect).map(drop)
     }

@@ -172,6 +172,7 @@ impl Reader<'_> {
 
     fn finish(&mut self, decoder: Box<dyn Decoder>) -> Result<Reply> {
         let draft = decoder.finish(self.sink)?;
+        draft.check_answer(self.receipt)?;
         Ok(draft.into_reply(mem::take(self.sink), self.receipt, &self.endpoint.target.origin))
     }
 

@@ -1,7 +1,8 @@
 //! What to go without when a server refuses a request.
 //!
 //! The table of dialects cannot know every server. A message that one refuses stays in the history,
-//! and would fail every later request of its session. So the request is sent again without it.
+//! and would fail every later request of its session. So the loop is asked to send the request
+//! again without it.
 
 use invocant_core::{ModelError, ModelErrorKind};
 

@@ -136,7 +136,13 @@ impl<'a, 'r> History<'a, 'r> {
         (
             self.turns,
             self.carried,
-            Receipt { prefix, refused, aliases, documents: self.documents_sent },
+            Receipt {
+                prefix,
+                refused,
+                aliases,
+                documents: self.documents_sent,
+                needs_answer: false,
+            },
         )
     }
 

@@ -129,7 +129,11 @@ impl<'a> Prompt<'a> {
         prefix.add_head([&preface, system_parts.0, system_parts.1], &tools, target);
         let mut history = History::new(target, &tools, prefix, left_out);
         history.add_all(request.messages(), refused);
-        let (turns, carried, receipt) = history.finish(refused);
+        let (turns, carried, mut receipt) = history.finish(refused);
+        // A stop sequence can end a reply before its first word, and no reply says that one did.
+        receipt.needs_answer = target.dialect.stops_empty_by_mistake
+            && settings.stop_sequences.is_none_or(<[String]>::is_empty)
+            && !request.continues_a_reply();
         let system = request.system_prompt();
         Ok(Self {
             target,

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use invocant_core::message::{Citation, ProviderToolCall, Source};
-use invocant_core::{Finish, Opaque, Reply, ToolCall};
+use invocant_core::{Finish, ModelError, ModelErrorKind, Opaque, Reply, ToolCall};
 use serde_json::value::RawValue;
 
 use super::Sink;
 use super::memo::{CallMemo, Memo, Origin, Refused, Step};
 use crate::schema::Aliases;
 use crate::wire::read::Field;
-use crate::wire::{is_blank, is_word};
+use crate::wire::{Result, is_blank, is_word};
 
 /// Every server takes a plain id of this length, whoever made it.
 const PORTABLE_ID_LEN: usize = 40;
@@ -24,6 +24,8 @@ pub(crate) struct Receipt {
     pub(crate) aliases: Vec<(String, Aliases)>,
     /// For each document that was sent, which of the conversation's documents it is.
     pub(crate) documents: Vec<Option<usize>>,
+    /// Whether a reply that stops with nothing in it is a fault.
+    pub(crate) needs_answer: bool,
 }
 
 /// One stretch of the answer, with what a protocol may attach to it.
@@ -110,6 +112,21 @@ impl Draft {
 
     pub(crate) fn cite(&mut self, citation: Citation, document: Option<u64>) {
         self.citations.push((citation, document.and_then(|index| index.try_into().ok())));
+    }
+
+    /// Fails if the model stopped with nothing to show, where `receipt` says that it must not.
+    pub(crate) fn check_answer(&self, receipt: &Receipt) -> Result {
+        let is_empty = || {
+            let is_words = |step: &Step| matches!(step, Step::Text { .. } | Step::Reasoning(_));
+            is_blank(&self.text) && self.memo.layout.iter().all(is_words)
+        };
+        let has_stopped = matches!(self.finish, Finish::Stop | Finish::ToolCalls);
+        if !(receipt.needs_answer && has_stopped && is_empty()) {
+            return Ok(());
+        }
+        let message = "the model stopped with no text and no tool call: try again, reword the \
+                       prompt, or add a Fallback to another model";
+        Err(ModelError::new(ModelErrorKind::InvalidReply, message).with_retryable(true))
     }
 
     pub(crate) fn into_reply(mut self, sink: Sink, receipt: &Receipt, origin: &Origin) -> Reply {

@@ -45,7 +45,8 @@ pub trait Transport: Send + Sync + 'static {
     ///
     /// It runs inside the call's context. It must not follow a redirect, which would pass the key
     /// on. Dropping the future or the body must end the request at the server: that is how a call
-    /// is cancelled. An error of kind `Network` is retried.
+    /// is cancelled. An error of kind `Network` is retried. To try again at once, as after renewing
+    /// a token, fail [with a resend](ModelError::with_resend), so that budgets and limits see it.
     fn send(
         &self,
         request: Request<Bytes>,
@@ -65,6 +66,11 @@ impl<T: Transport + ?Sized> Transport for Arc<T> {
 /// one that answered. It holds the proxy's host and port.
 #[derive(Clone, Debug)]
 pub(crate) struct ViaProxy(pub(crate) String);
+
+/// The note of a resend after a pooled connection was found dead. In a request's extensions, it
+/// asks for a connection that is not from the pool, which may hold many more dead ones.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NewConnection;
 
 /// The bytes of a response as they arrive: a stream, or one piece made from [`Bytes`].
 pub struct ResponseBody(Source);

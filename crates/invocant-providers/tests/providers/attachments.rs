@@ -172,3 +172,17 @@ fn past_a_limit_on_all_images_the_oldest_go_in_large_steps() {
     }));
     assert_eq!((&sent[18..22], &sent[30..]), (&[19, 20, 10, 11][..], &[20, 10, 11, 12][..]));
 }
+
+#[test]
+fn an_image_that_is_refused_between_two_rate_limits_is_reported_once_and_each_request_counts() {
+    for protocol in ALL {
+        let busy = || refusal(429, "Slow down.");
+        let mut scene = Scene::new(protocol, [busy(), refusal(400, "No images."), busy()]);
+        (scene.retries, scene.call) = (2, Invocation::new("a", image(8, 8)));
+        let played = scene.play();
+        let left_out = played.events.iter().filter(|it| matches!(it, EventKind::LeftOut { .. }));
+        let went_without = played.requests.iter().map(|it| it.to_string().contains("is left out"));
+        assert_eq!(Vec::from_iter(went_without), [false, false, true, true]);
+        assert_eq!((left_out.count(), played.result.unwrap().metrics().llm_calls()), (1, 4));
+    }
+}

@@ -17,7 +17,7 @@ use crate::support::streams::{self, Sse};
 use crate::transports::{ask, connect, hello};
 
 on_both_transports![
-    a_pool_of_dead_connections_costs_no_call_and_no_retry,
+    a_pool_of_dead_connections_fails_no_call_and_each_resend_is_counted,
     a_request_that_a_new_connection_drops_is_not_sent_again,
     endless_interim_responses_end_at_the_timeout,
     a_long_reply_after_a_few_interim_responses_is_read_whole,
@@ -42,7 +42,7 @@ fn fill_the_pool(runtime: &Runtime) {
     assert!(block_on(join_all(calls)).iter().all(Result::is_ok));
 }
 
-fn a_pool_of_dead_connections_costs_no_call_and_no_retry(rig: &Rig) {
+fn a_pool_of_dead_connections_fails_no_call_and_each_resend_is_counted(rig: &Rig) {
     // The server has a thread for each connection. Like a NAT that has forgotten the crowd's, it
     // closes one of those only when the next request comes on it.
     thread_local!(static IS_NEW: std::cell::Cell<bool> = const { std::cell::Cell::new(true) });
@@ -61,9 +61,9 @@ fn a_pool_of_dead_connections_costs_no_call_and_no_retry(rig: &Rig) {
     });
     let runtime = connect(rig, &trusting(), &server.origin);
     fill_the_pool(&runtime);
-    for _ in 0..CROWD {
-        assert_eq!(ask(&runtime).unwrap().metrics().llm_calls(), 1);
-    }
+    let attempts = [(); CROWD].map(|()| ask(&runtime).unwrap().metrics().llm_calls() as usize);
+    assert!(attempts.iter().all(|&attempts| attempts <= 2), "{attempts:?}");
+    assert_eq!(attempts.iter().sum::<usize>(), CROWD + dropped.load(SeqCst));
     assert!(dropped.load(SeqCst) > 0);
 }
 

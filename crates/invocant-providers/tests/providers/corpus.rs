@@ -25,12 +25,20 @@ fn replay(protocol: Protocol, case: &Value, body: Canned) -> Played {
 
 /// What happened, in the form of `expect`. A call's arguments are those that its tool received.
 fn observed(played: &Played) -> Value {
-    if played.result.is_err() {
+    if let Err(error) = &played.result {
+        // The loop refuses a reply that is cut off before its first word, and bills it.
+        if error.to_string().contains("reached its token limit before") {
+            let metrics = error.metrics();
+            let usage = json!({"input_tokens": metrics.input_tokens(), "output_tokens": metrics.output_tokens()});
+            return json!({"text": "", "tool_calls": [], "finish": "length", "usage": usage});
+        }
         assert!(played.error().status().is_some() && played.conversation().messages().len() == 1);
         return json!({"error": true});
     }
     let (reply, mut ran) = (played.reply(), played.ran.iter());
     assert_eq!(played.shown(), played.text());
+    let is_empty = reply.content().is_blank() && reply.tool_calls().is_empty();
+    assert!(!is_empty || reply.finish() != &invocant_core::Finish::Length);
     let results =
         played.conversation().messages().iter().filter_map(|message| message.as_tool_result());
     let calls = Value::from_iter(reply.tool_calls().iter().zip(results).map(|(call, result)| {

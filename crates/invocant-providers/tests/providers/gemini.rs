@@ -131,3 +131,48 @@ fn at_vertex_the_key_is_a_bearer_token() {
             && !request.headers().contains_key("x-goog-api-key")
     );
 }
+
+fn stop_with(parts: Value) -> Canned {
+    let mut body = chunk(parts, Some("STOP"));
+    body["usageMetadata"] = json!({"promptTokenCount": 7, "thoughtsTokenCount": 20});
+    Canned::ok(sse([body]))
+}
+
+#[test]
+fn a_stop_with_no_answer_is_billed_and_retried_and_then_an_error() {
+    let thought = json!([{"text": "Hm.", "thought": true, "thoughtSignature": "c2ln"}]);
+    for parts in [json!(null), json!([]), json!([{"text": ""}]), thought] {
+        let played = Scene::new(Gemini, [stop_with(parts.clone())]).play();
+        assert!(played.error().to_string().contains("no text and no tool call"));
+        let metrics = played.result.unwrap_err().metrics();
+        assert_eq!((metrics.input_tokens(), metrics.output_tokens()), (7, 20));
+
+        let replies = [stop_with(json!([call(None)])), stop_with(parts)];
+        let played = Scene { retries: 1, ..Scene::new(Gemini, replies) }.play();
+        assert_eq!(played.result.unwrap().text(), "Done.");
+    }
+}
+
+#[test]
+fn a_stop_with_no_answer_is_an_error_behind_a_gateway_too() {
+    let mut talk = Talk::with(Chat, "google/gemini-3.8-flash");
+    let body = json!({"choices": [{"message": {"content": ""}, "finish_reason": "stop"}]});
+    talk.mock.push(Canned::ok(body.to_string()));
+    assert!(talk.fail("Go.").is_retryable());
+}
+
+#[test]
+fn a_stop_sequence_or_the_end_of_a_long_text_may_leave_a_reply_empty() {
+    let mut talk = Talk::new(Gemini);
+    talk.extras.settings = model::ModelSettings::new().with_stop_sequences(["Yes"]);
+    talk.mock.push(stop_with(json!([])));
+    assert_eq!(talk.say("Go."), "");
+
+    let talk = Talk::new(Gemini);
+    talk.mock.push(Canned::ok(sse([chunk(json!([{"text": "All."}]), Some("MAX_TOKENS"))])));
+    talk.mock.push(stop_with(json!([])));
+    let call = Invocation::new(talk.agent().build().unwrap(), "Go.");
+    let output =
+        futures::executor::block_on(Runtime::builder().build().unwrap().invoke_generate(call));
+    assert_eq!(output.unwrap().text(), "All.");
+}

@@ -24,6 +24,7 @@ on_both_transports![
     a_tunnel_hides_the_key_from_the_proxy_and_the_password_from_the_server,
     plain_http_goes_to_the_proxy_with_its_whole_url,
     the_proxy_variables_are_followed,
+    loopback_is_reached_directly_whatever_the_proxy_variables_say,
     a_redirect_is_not_followed,
     a_pooled_connection_keeps_nothing_of_its_call,
 ];
@@ -184,31 +185,49 @@ fn plain_http_goes_to_the_proxy_with_its_whole_url(rig: &Rig) {
     }
 }
 
+/// Only the mock proxies know this host, so nothing looks it up.
+const REMOTE: &str = "model.invalid";
+
+fn ask_each_origin(rig: &Rig) {
+    let options =
+        TransportOptions::new().add_root_certificates(std::env::var("ROOT").unwrap()).unwrap();
+    for origin in std::env::var("ORIGINS").unwrap().split(' ') {
+        ask(&connect(rig, &options, origin)).unwrap();
+    }
+}
+
 fn the_proxy_variables_are_followed(rig: &Rig) {
-    let (secure, plain) = (Server::start(Some(&LOOPBACK), hello), Server::start(None, hello));
+    let identity = Identity::new(REMOTE);
+    let secure = Server::start(Some(&identity), hello);
     let (tunnel, proxy) = (Server::tunnel_to(&secure), Server::start(None, hello));
-    let variables = |exempt: &str| {
+    if is_child_with(|| {
         vec![
             ("HTTPS_PROXY", tunnel.origin.clone()),
             ("http_proxy", proxy.origin.clone()),
-            ("NO_PROXY", exempt.to_owned()),
-            ("ROOT", LOOPBACK.root.clone()),
-            ("ORIGINS", format!("{} {}", secure.origin, plain.origin)),
+            ("NO_PROXY", "other.invalid".to_owned()),
+            ("ROOT", identity.root.clone()),
+            ("ORIGINS", format!("https://{REMOTE} http://{REMOTE}")),
         ]
-    };
-    if is_child_with(|| variables("127.0.0.1")) {
-        let options =
-            TransportOptions::new().add_root_certificates(std::env::var("ROOT").unwrap()).unwrap();
-        for origin in std::env::var("ORIGINS").unwrap().split(' ') {
-            ask(&connect(rig, &options, origin)).unwrap();
-        }
-        return;
+    }) {
+        return ask_each_origin(rig);
     }
-    assert!(tunnel.has_had_no_request() && proxy.has_had_no_request());
-    assert!(!secure.has_had_no_request() && !plain.has_had_no_request());
-    is_child_with(|| variables("other.invalid"));
-    assert!(!tunnel.has_had_no_request() && !proxy.has_had_no_request());
-    assert!(plain.has_had_no_request());
+    assert!(tunnel.next_request().1.starts_with(&format!("connect {REMOTE}:443 ")));
+    assert!(proxy.next_request().1.starts_with(&format!("post http://{REMOTE}/")));
+}
+
+fn loopback_is_reached_directly_whatever_the_proxy_variables_say(rig: &Rig) {
+    let (secure, plain) = (Server::start(Some(&LOOPBACK), hello), Server::start(None, hello));
+    let proxy = Server::start(None, hello);
+    for names in [["HTTP_PROXY", "HTTPS_PROXY"], ["ALL_PROXY", "all_proxy"]] {
+        let mut variables = Vec::from(names.map(|name| (name, proxy.origin.clone())));
+        variables.push(("ROOT", LOOPBACK.root.clone()));
+        variables.push(("ORIGINS", format!("{} {}", secure.origin, plain.origin)));
+        if is_child_with(|| variables) {
+            return ask_each_origin(rig);
+        }
+        assert!(proxy.has_had_no_request());
+        assert!(!secure.has_had_no_request() && !plain.has_had_no_request());
+    }
 }
 
 fn check_redirects(connect: impl Fn(&str) -> Runtime) {
@@ -239,19 +258,38 @@ fn a_pooled_connection_keeps_nothing_of_its_call(rig: &Rig) {
     assert_eq!(outcome, Err(mpsc::RecvTimeoutError::Disconnected));
 }
 
+fn client_builder() -> reqwest::ClientBuilder {
+    #[allow(deprecated)]
+    let tls = rustls::ClientConfig::builder_with_provider(
+        rustls::crypto::ring::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()
+    .unwrap()
+    .with_root_certificates(rustls::RootCertStore::empty())
+    .with_no_client_auth();
+    reqwest::Client::builder().tls_backend_preconfigured(tls)
+}
+
+#[test]
+fn a_users_own_client_gives_a_proxy_nothing_that_is_for_loopback() {
+    let (server, proxy) = (Server::start(None, hello), Server::start(None, hello));
+    if is_child_with(|| {
+        vec![("HTTP_PROXY", proxy.origin.clone()), ("LOCAL", server.origin.clone())]
+    }) {
+        let client = client_builder().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+        let (rig, transport) = (Rig::tokio(), TokioTransport::from_client(client).unwrap());
+        for origin in [std::env::var("LOCAL").unwrap(), format!("http://{REMOTE}")] {
+            ask(&rig.runtime(agent(transport.clone(), &origin))).unwrap();
+        }
+        return;
+    }
+    assert!(proxy.next_request().1.starts_with(&format!("post http://{REMOTE}/")));
+    assert!(proxy.has_had_no_request() && !server.has_had_no_request());
+}
+
 #[test]
 fn a_users_own_client_serves_only_if_it_follows_no_redirect() {
-    let builder = || {
-        #[allow(deprecated)]
-        let tls = rustls::ClientConfig::builder_with_provider(
-            rustls::crypto::ring::default_provider().into(),
-        )
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_root_certificates(rustls::RootCertStore::empty())
-        .with_no_client_auth();
-        reqwest::Client::builder().tls_backend_preconfigured(tls).no_proxy()
-    };
+    let builder = || client_builder().no_proxy();
     use reqwest::redirect::Policy;
     for follows in [
         builder(),

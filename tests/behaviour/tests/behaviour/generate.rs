@@ -7,6 +7,7 @@ everywhere!(
     the_cap_ends_the_text_and_says_that_it_is_cut,
     a_budget_or_a_cancel_keeps_the_text_so_far,
     a_follow_up_starts_a_new_text,
+    a_continuation_that_only_thinks_does_not_lose_the_text,
 );
 
 fn cut(text: &str) -> Reply {
@@ -44,4 +45,9 @@ async fn a_follow_up_starts_a_new_text(host: Host) {
         .invoke_generate(go());
     call.control().follow_up("Another.").unwrap();
     assert_eq!(call.await.unwrap().text(), "Two.");
+}
+
+async fn a_continuation_that_only_thinks_does_not_lose_the_text(host: Host) {
+    let runtime = host.runtime(agent(script![cut("On"), cut(""), Reply::text("e.")]));
+    assert_eq!(runtime.invoke_generate(go()).await.unwrap().text(), "One.");
 }

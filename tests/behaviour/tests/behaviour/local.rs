@@ -17,6 +17,7 @@ everywhere!(
     a_local_tool_or_model_that_panics_fails_as_any_other,
     a_local_model_reads_the_request_and_streams,
     a_local_model_waits_for_its_reader,
+    a_local_model_says_whether_it_takes_settings_and_gets_its_resend_note,
     a_cancelled_local_model_is_dropped_and_counted,
 );
 on_executors!(
@@ -231,4 +232,21 @@ async fn a_cancelled_local_model_is_dropped_and_counted(host: Host) {
     let error = scope.run_until(call).await.unwrap_err();
     assert_eq!(error.metrics().input_tokens(), 70);
     assert_eq!(dropped.take(), ["ada"]);
+}
+
+async fn a_local_model_says_whether_it_takes_settings_and_gets_its_resend_note(host: Host) {
+    async fn reply(request: ModelRequest<'_>) -> Result<Reply, ModelError> {
+        let note = request.resend_note::<&str>();
+        note.map(|note| Reply::text(*note)).ok_or_else(|| refusal().with_resend("Noted."))
+    }
+    let scope = LocalScope::new();
+    for (model, expected) in [
+        (scope.model("local", reply), &["temperature"][..]),
+        (scope.model_with_settings("local", reply), &[]),
+    ] {
+        let settings = invocant::model::ModelSettings::new().with_temperature(0.5);
+        let mut stream = host.runtime(agent(model)).invoke_stream(go().settings(settings));
+        assert_eq!(scope.run_until(crate::content::left_out(&mut stream)).await, expected);
+        assert_eq!(stream.output().await.unwrap().text(), "Noted.");
+    }
 }

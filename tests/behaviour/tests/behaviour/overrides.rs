@@ -7,7 +7,7 @@ use invocant::model::{ModelSettings, ProviderTool, ReasoningEffort};
 everywhere!(
     a_calls_settings_win_over_each_agents_and_leave_other_calls_alone,
     a_setting_out_of_range_is_refused_and_never_sent,
-    settings_that_a_model_does_not_read_are_reported,
+    settings_that_a_model_does_not_support_are_reported,
     a_calls_model_answers_for_every_agent_but_not_for_a_child,
     a_tool_that_the_calls_model_cannot_take_is_left_out,
     a_call_with_its_own_model_does_not_resume_on_the_agents,
@@ -84,15 +84,17 @@ impl Model for Deaf {
     }
 }
 
-async fn settings_that_a_model_does_not_read_are_reported(host: Host) {
+async fn settings_that_a_model_does_not_support_are_reported(host: Host) {
     let runtime = host.runtime(agent(Deaf).provider_tool(ProviderTool::web_search()));
     let call = || go().settings(temperature(0.5).with_cache_key("k"));
     let names = left_out(&mut runtime.invoke_stream(call())).await;
     assert_eq!(names, ["temperature", "cache_key", "web_search"]);
 
-    // A wrapper that knows nothing of them passes them on to a model that does.
-    let wrapped = call().model(Plain(script![done()]));
-    assert!(left_out(&mut runtime.invoke_stream(wrapped)).await.is_empty());
+    // What counts is what the model says, and not whether something has read the request.
+    let reads = call().model(Plain(script![done()]));
+    assert_eq!(left_out(&mut runtime.invoke_stream(reads)).await, names);
+    let supports = call().model(Box::new(script![done()]));
+    assert!(left_out(&mut runtime.invoke_stream(supports)).await.is_empty());
 }
 
 async fn a_calls_model_answers_for_every_agent_but_not_for_a_child(host: Host) {

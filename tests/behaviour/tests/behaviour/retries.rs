@@ -1,5 +1,6 @@
 //! Sending a failed request again.
 
+use crate::content::left_out;
 use crate::prelude::*;
 
 everywhere!(
@@ -7,6 +8,9 @@ everywhere!(
     an_error_that_a_retry_cannot_help_fails_at_once,
     each_fallback_is_announced,
     a_call_without_a_key_of_its_own_does_not_fall_back,
+    what_is_left_out_is_told_once_whichever_attempt_finds_it,
+    a_budget_counts_each_resend,
+    a_model_that_always_asks_for_a_resend_gets_eight,
 );
 in_simulated_time!(
     the_wait_doubles_with_jitter_until_the_retries_are_used_up,
@@ -14,6 +18,8 @@ in_simulated_time!(
     a_wait_that_would_pass_the_deadline_is_not_begun,
     callers_that_are_given_the_same_wait_come_back_apart,
     a_wait_can_be_cancelled,
+    a_resend_goes_at_once_and_uses_up_no_retry,
+    a_rate_limit_sees_each_resend,
 );
 
 fn delays(events: &[Event]) -> Vec<(u32, u64)> {
@@ -130,4 +136,58 @@ async fn a_wait_can_be_cancelled(host: Host) {
         (handle.await.unwrap_err().kind(), host.executor().now().as_secs()),
         (InvokeErrorKind::Cancelled, 1)
     );
+}
+
+async fn what_is_left_out_is_told_once_whichever_attempt_finds_it(host: Host) {
+    let model = ScriptedModel::from_fn(|request| {
+        request.report_left_out("temperature", "there is none");
+        if request.retries() > 0 {
+            request.report_left_out("an image", "it was refused");
+        }
+        let busy = || overloaded().with_retry_after(Duration::ZERO);
+        Step::from(done()).after_failure(busy()).after_failure(busy())
+    });
+    let mut stream = host.runtime(agent(model)).invoke_stream(go());
+    assert_eq!(left_out(&mut stream).await, ["temperature", "an image"]);
+}
+
+fn always_resends() -> ScriptedModel {
+    ScriptedModel::from_fn(|_| refusal().with_resend(())).recording()
+}
+
+async fn a_budget_counts_each_resend(host: Host) {
+    let model = always_resends();
+    let call = host.runtime(agent(model.clone())).invoke(go().budget(Budget::new().llm_calls(3)));
+    assert_eq!(
+        (call.await.unwrap_err().kind(), model.requests().len()),
+        (InvokeErrorKind::Budget, 3)
+    );
+}
+
+async fn a_model_that_always_asks_for_a_resend_gets_eight(host: Host) {
+    let error = host.runtime(agent(always_resends())).invoke(go()).await.unwrap_err();
+    assert_eq!((error.kind(), error.metrics().llm_calls()), (InvokeErrorKind::Model, 9));
+}
+
+async fn a_resend_goes_at_once_and_uses_up_no_retry(host: Host) {
+    let model = ScriptedModel::from_fn(|request| match request.retries() {
+        0 => Step::from(overloaded().with_retry_after(SECOND).with_resend(1_u8)),
+        1 => refusal().with_resend("other").into(),
+        2 => refusal().with_resend(2_u8).into(),
+        3 => overloaded().with_retry_after(Duration::ZERO).into(),
+        _ => {
+            let notes = (request.resend_note::<u8>(), request.resend_note::<&str>());
+            Reply::text(format!("{notes:?}")).into()
+        }
+    });
+    let output = host.runtime(agent(model).max_retries(1)).invoke(go()).await.unwrap();
+    assert_eq!(output.text(), r#"(Some(2), Some("other"))"#);
+    assert_eq!((output.metrics().llm_calls(), host.executor().now()), (5, Duration::ZERO));
+}
+
+async fn a_rate_limit_sees_each_resend(host: Host) {
+    let model = script![Step::from(done()).after_failure(refusal().with_resend(()))];
+    let limit = middleware::RateLimit::requests_per_minute(1);
+    host.runtime(agent(model).middleware(limit)).invoke(go()).await.unwrap();
+    assert_eq!(host.executor().now().as_secs(), 60);
 }

@@ -13,6 +13,8 @@ everywhere!(
     the_turn_limit_advises_a_last_answer_only_if_none_was_asked_for,
     a_paused_turn_goes_on_and_its_text_is_joined,
     a_refusal_is_an_answer_that_says_so,
+    a_reply_that_spends_its_limit_on_thinking_fails_and_is_billed,
+    a_reply_may_be_empty_for_any_other_reason,
     an_unknown_agent_is_named_and_the_conversation_comes_back,
     a_forced_tool_choice_holds_for_the_first_turn_only,
     a_message_can_hold_images,
@@ -176,4 +178,27 @@ fn settings_that_cannot_work_fail_the_build() {
     let twins =
         Runtime::builder().agent(new().build().unwrap()).agent(new().build().unwrap()).build();
     assert_eq!(twins.unwrap_err().kind(), BuildErrorKind::Duplicate);
+}
+
+async fn a_reply_that_spends_its_limit_on_thinking_fails_and_is_billed(host: Host) {
+    let spent = Reply::text("\n").with_reasoning("Hm.").with_finish(Finish::Length);
+    let runtime = host.runtime(agent(script![spent.with_usage(Usage::new(7, 100))]));
+    for result in [runtime.invoke(go()).await, runtime.invoke_generate(go()).await] {
+        let error = result.unwrap_err();
+        assert!(error.to_string().contains("raise max_output_tokens"), "{error}");
+        assert_eq!((error.metrics().llm_calls(), error.metrics().output_tokens()), (1, 100));
+        assert_eq!(error.conversation().messages().len(), 1);
+    }
+}
+
+async fn a_reply_may_be_empty_for_any_other_reason(host: Host) {
+    let empty = |finish| Reply::default().with_finish(finish);
+    for (model, finish) in [
+        (script![empty(Finish::Refused)], Finish::Refused),
+        (script![empty(Finish::Paused), done()], Finish::Stop),
+        (script![calls(&["a"]), empty(Finish::Stop)], Finish::Stop),
+    ] {
+        let output = host.runtime(agent(model).tool(named("a"))).invoke(go()).await.unwrap();
+        assert_eq!(output.finish(), &finish);
+    }
 }

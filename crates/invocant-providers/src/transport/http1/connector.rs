@@ -11,13 +11,13 @@ use futures_rustls::TlsConnector;
 use http::Uri;
 use http::uri::Scheme;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::proxy::matcher::Matcher;
 use invocant_core::BoxFuture;
 use rustls::pki_types::ServerName;
 use socket2::{SockRef, TcpKeepalive};
 use tower_service::Service;
 
 use super::link::{Link, Socket};
+use super::proxies::Proxies;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Probes this often keep a NAT from forgetting a quiet connection, and find one that it has.
@@ -35,7 +35,7 @@ pub(super) trait Dial: Send + Sync + 'static {
 pub(super) struct Connector {
     pub(super) dial: Arc<dyn Dial>,
     pub(super) tls: TlsConnector,
-    pub(super) proxies: Arc<Matcher>,
+    pub(super) proxies: Arc<Proxies>,
 }
 
 impl Connector {

@@ -15,6 +15,8 @@ mod link;
 mod network;
 mod options;
 
+mod proxies;
+
 #[cfg(feature = "smol")]
 pub use on_smol::SmolTransport;
 #[cfg(feature = "tokio")]

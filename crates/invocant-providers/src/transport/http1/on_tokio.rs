@@ -33,7 +33,36 @@ pub struct TokioTransport(Sender);
 enum Sender {
     Own(Arc<Pool>),
     #[cfg(feature = "reqwest-0-13")]
-    Users(reqwest::Client),
+    Users(reqwest::Client, Option<Arc<Bypass>>),
+}
+
+/// The way to loopback past a user's client, which would follow the proxy variables there too and
+/// cannot be told otherwise for one request.
+#[cfg(feature = "reqwest-0-13")]
+struct Bypass {
+    variables: hyper_util::client::proxy::matcher::Matcher,
+    direct: std::sync::LazyLock<Result<TokioTransport, SetupError>>,
+}
+
+#[cfg(feature = "reqwest-0-13")]
+impl Bypass {
+    fn new() -> Self {
+        Self {
+            variables: hyper_util::client::proxy::matcher::Matcher::from_env(),
+            direct: std::sync::LazyLock::new(TokioTransport::new),
+        }
+    }
+
+    /// A proxy cannot read what goes over TLS, and that may need the client's own certificates.
+    fn is_needed(&self, to: &Uri) -> bool {
+        !super::connector::is_secure(to)
+            && super::proxies::is_loopback(to)
+            && self.variables.intercept(to).is_some()
+    }
+
+    async fn send(&self, request: Request<Bytes>) -> Result<Response<ResponseBody>, ModelError> {
+        self.direct.as_ref().map_err(|error| ModelError::other(error.clone()))?.send(request).await
+    }
 }
 
 impl TokioTransport {
@@ -60,6 +89,9 @@ impl TokioTransport {
     /// A transport that shares your client's pool and settings. A dead connection in that pool
     /// costs a request one of its retries.
     ///
+    /// A request in plain HTTP to loopback does not use the client if the proxy variables would
+    /// have it sent to a proxy. It goes directly.
+    ///
     /// # Errors
     ///
     /// Unless the client was built with `.redirect(reqwest::redirect::Policy::none())`. One that
@@ -67,14 +99,16 @@ impl TokioTransport {
     /// a single request cannot opt out of that.
     #[cfg(feature = "reqwest-0-13")]
     pub fn from_client(client: reqwest::Client) -> Result<Self, SetupError> {
-        // A client shows its policy in no other way.
-        if !format!("{client:?}").contains("Policy(None)") {
+        // A client shows its policy and its proxies in no other way.
+        let shown = format!("{client:?}");
+        if !shown.contains("Policy(None)") {
             return Err(SetupError::new(
                 "the reqwest client follows redirects, which could pass a key on to another host: \
                  build it with .redirect(reqwest::redirect::Policy::none())",
             ));
         }
-        Ok(Self(Sender::Users(client)))
+        let bypass = shown.contains("proxies: ").then(|| Arc::new(Bypass::new()));
+        Ok(Self(Sender::Users(client, bypass)))
     }
 }
 
@@ -94,7 +128,11 @@ impl Transport for TokioTransport {
             match &self.0 {
                 Sender::Own(pool) => pool.send(request).await,
                 #[cfg(feature = "reqwest-0-13")]
-                Sender::Users(client) => send_with(client, request).await,
+                Sender::Users(_, Some(bypass)) if bypass.is_needed(request.uri()) => {
+                    bypass.send(request).await
+                }
+                #[cfg(feature = "reqwest-0-13")]
+                Sender::Users(client, _) => send_with(client, request).await,
             }
         })
     }

@@ -9,6 +9,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls_platform_verifier::Verifier;
 
+use super::proxies::Proxies;
 use crate::SetupError;
 
 const IDLE_CONNECTIONS: usize = 1024;
@@ -17,7 +18,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 /// What a transport trusts, which proxy it goes through, and which connections it keeps.
 ///
 /// By default it trusts the system's root certificates, and follows `HTTPS_PROXY`, `HTTP_PROXY`,
-/// `ALL_PROXY` and `NO_PROXY`, in upper or lower case, as they are when it is made.
+/// `ALL_PROXY` and `NO_PROXY`, in upper or lower case, as they are when it is made. A server on
+/// loopback is reached directly, whatever they say.
 #[derive(Clone, Default)]
 pub struct TransportOptions {
     roots: Vec<CertificateDer<'static>>,
@@ -58,7 +60,7 @@ impl TransportOptions {
         Ok(self)
     }
 
-    /// Sends every request through this proxy, whatever the environment says.
+    /// Sends every request through this proxy, also one for loopback, whatever the environment says.
     ///
     /// # Errors
     ///
@@ -114,11 +116,11 @@ impl TransportOptions {
         self.idle_connection_timeout.unwrap_or(IDLE_TIMEOUT).min(YEAR)
     }
 
-    pub(super) fn proxies(&self) -> Matcher {
+    pub(super) fn proxies(&self) -> Proxies {
         match &self.proxy {
-            Proxy::FromEnvironment => Matcher::from_env(),
-            Proxy::None => Matcher::builder().build(),
-            Proxy::Url(url) => Matcher::builder().all(url).build(),
+            Proxy::FromEnvironment => Proxies::ExceptForLoopback(Matcher::from_env()),
+            Proxy::None => Proxies::Exactly(Matcher::builder().build()),
+            Proxy::Url(url) => Proxies::Exactly(Matcher::builder().all(url).build()),
         }
     }
 

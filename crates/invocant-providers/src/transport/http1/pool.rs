@@ -1,5 +1,5 @@
-//! Sends a request over a pooled connection, and once more over a new one if that had died unseen,
-//! as one does when a NAT forgets it.
+//! Sends a request over a pooled connection. If that had died unseen, as one does when a NAT forgets
+//! it, the loop is asked for a resend over a new one.
 
 use std::io;
 use std::sync::Arc;
@@ -11,7 +11,6 @@ use http::uri::Scheme;
 use http::{Extensions, Request, Response};
 use http_body_util::Full;
 use hyper_util::client::legacy::{Builder, Client, Error};
-use hyper_util::client::proxy::matcher::Matcher;
 use invocant_core::ModelError;
 use invocant_core::executor::now;
 
@@ -19,18 +18,19 @@ use super::connector::{Connector, Dial};
 use super::link::Responses;
 use super::network::{self, causes};
 use super::options::TransportOptions;
+use super::proxies::Proxies;
 use crate::SetupError;
-use crate::transport::{ResponseBody, ViaProxy};
+use crate::transport::{NewConnection, ResponseBody, ViaProxy};
 
 /// A dead connection is refused within a round trip. One that breaks later had probably carried the
-/// request to the server, so another try is a retry, which the loop must count.
+/// request to the server, so another try counts against `max_retries`.
 const REFUSED_WITHIN: Duration = Duration::from_secs(5);
 
 pub(super) struct Pool {
     pooled: Client<Connector, Full<Bytes>>,
-    /// For the second try, since the pool may hold many more dead connections.
+    /// For a request that asks for a [`NewConnection`].
     unpooled: Client<Connector, Full<Bytes>>,
-    proxies: Arc<Matcher>,
+    proxies: Arc<Proxies>,
 }
 
 impl Pool {
@@ -54,13 +54,14 @@ impl Pool {
     ) -> Result<Response<ResponseBody>, ModelError> {
         let (to, via) = (request.uri().clone(), self.address_to_proxy(&mut request));
         let began = now();
-        let sent = match self.pooled.request(request.clone().map(Full::new)).await {
-            Err(error) if was_dead(&error, now().saturating_sub(began)) => {
-                self.unpooled.request(request.map(Full::new)).await
+        let needs_new = request.extensions().get::<NewConnection>().is_some();
+        let client = if needs_new { &self.unpooled } else { &self.pooled };
+        let mut response = client.request(request.map(Full::new)).await.map_err(|error| {
+            match was_dead(&error, now().saturating_sub(began)) {
+                true => network::no_response(&to, error).with_resend(NewConnection),
+                false => network::no_response(&to, error),
             }
-            sent => sent,
-        };
-        let mut response = sent.map_err(|error| network::no_response(&to, error))?;
+        })?;
         response.extensions().get::<Arc<Responses>>().inspect(|responses| responses.note_one());
         if let Some(via) = via {
             response.extensions_mut().insert(via);

@@ -1,0 +1,46 @@
+//! What one attempt at a request leaves for the next.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use thin_vec::ThinVec;
+
+use crate::error::ModelError;
+use crate::sync::Mutex;
+
+/// How often a model can have one request sent again at once.
+const MAX_RESENDS: usize = 8;
+
+/// What a model gave to [`ModelError::with_resend`].
+pub(crate) type ResendNote = Arc<dyn Any + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Attempts {
+    resend_notes: ThinVec<ResendNote>,
+    /// What has been reported as left out, and why.
+    left_out: Mutex<ThinVec<(String, String)>>,
+}
+
+impl Attempts {
+    /// Whether `error` asks for a resend and gets one. It loses its note either way, so that it
+    /// cannot cause a resend in some outer call that it is passed on to.
+    pub(crate) fn grant_resend(&mut self, error: &mut ModelError) -> bool {
+        let note = error.take_resend_note().filter(|_| self.resend_notes.len() < MAX_RESENDS);
+        note.map(|note| self.resend_notes.push(note)).is_some()
+    }
+
+    /// One for each resend so far, oldest first.
+    pub(crate) fn resend_notes(&self) -> &[ResendNote] {
+        &self.resend_notes
+    }
+
+    /// Remembers that something is left out, and says whether that is news.
+    pub(super) fn note_left_out(&self, what: &str, why: &str) -> bool {
+        let mut reported = self.left_out.lock();
+        let is_new = !reported.iter().any(|earlier| earlier.0 == what && earlier.1 == why);
+        if is_new {
+            reported.push((what.to_owned(), why.to_owned()));
+        }
+        is_new
+    }
+}
