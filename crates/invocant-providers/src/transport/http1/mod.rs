@@ -7,6 +7,9 @@ mod on_smol;
 #[cfg(feature = "tokio")]
 mod on_tokio;
 
+#[cfg(feature = "reqwest-0-13")]
+mod users_client;
+
 mod pool;
 
 mod connector;

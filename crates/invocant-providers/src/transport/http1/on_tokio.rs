@@ -19,6 +19,8 @@ use super::connector::{CONNECT_TIMEOUT, Dial, prepare};
 use super::link::Socket;
 use super::options::TransportOptions;
 use super::pool::Pool;
+#[cfg(feature = "reqwest-0-13")]
+use super::users_client::UsersClient;
 use crate::SetupError;
 use crate::transport::{ResponseBody, Transport};
 
@@ -33,36 +35,7 @@ pub struct TokioTransport(Sender);
 enum Sender {
     Own(Arc<Pool>),
     #[cfg(feature = "reqwest-0-13")]
-    Users(reqwest::Client, Option<Arc<Bypass>>),
-}
-
-/// The way to loopback past a user's client, which would follow the proxy variables there too and
-/// cannot be told otherwise for one request.
-#[cfg(feature = "reqwest-0-13")]
-struct Bypass {
-    variables: hyper_util::client::proxy::matcher::Matcher,
-    direct: std::sync::LazyLock<Result<TokioTransport, SetupError>>,
-}
-
-#[cfg(feature = "reqwest-0-13")]
-impl Bypass {
-    fn new() -> Self {
-        Self {
-            variables: hyper_util::client::proxy::matcher::Matcher::from_env(),
-            direct: std::sync::LazyLock::new(TokioTransport::new),
-        }
-    }
-
-    /// A proxy cannot read what goes over TLS, and that may need the client's own certificates.
-    fn is_needed(&self, to: &Uri) -> bool {
-        !super::connector::is_secure(to)
-            && super::proxies::is_loopback(to)
-            && self.variables.intercept(to).is_some()
-    }
-
-    async fn send(&self, request: Request<Bytes>) -> Result<Response<ResponseBody>, ModelError> {
-        self.direct.as_ref().map_err(|error| ModelError::other(error.clone()))?.send(request).await
-    }
+    Users(Arc<UsersClient>),
 }
 
 impl TokioTransport {
@@ -81,9 +54,7 @@ impl TokioTransport {
     ///
     /// If there is no root certificate, or one of yours is not valid.
     pub fn with_options(options: &TransportOptions) -> Result<Self, SetupError> {
-        let mut builder = Client::builder(TokioExecutor::new());
-        builder.pool_timer(TokioTimer::new());
-        Ok(Self(Sender::Own(Arc::new(Pool::new(options, builder, Tokio)?))))
+        Ok(Self(Sender::Own(Arc::new(pool(options)?))))
     }
 
     /// A transport that shares your client's pool and settings. A dead connection in that pool
@@ -99,17 +70,16 @@ impl TokioTransport {
     /// a single request cannot opt out of that.
     #[cfg(feature = "reqwest-0-13")]
     pub fn from_client(client: reqwest::Client) -> Result<Self, SetupError> {
-        // A client shows its policy and its proxies in no other way.
-        let shown = format!("{client:?}");
-        if !shown.contains("Policy(None)") {
-            return Err(SetupError::new(
-                "the reqwest client follows redirects, which could pass a key on to another host: \
-                 build it with .redirect(reqwest::redirect::Policy::none())",
-            ));
-        }
-        let bypass = shown.contains("proxies: ").then(|| Arc::new(Bypass::new()));
-        Ok(Self(Sender::Users(client, bypass)))
+        Ok(Self(Sender::Users(Arc::new(UsersClient::new(client, || {
+            pool(&TransportOptions::new())
+        })?))))
     }
+}
+
+fn pool(options: &TransportOptions) -> Result<Pool, SetupError> {
+    let mut builder = Client::builder(TokioExecutor::new());
+    builder.pool_timer(TokioTimer::new());
+    Pool::new(options, builder, Tokio)
 }
 
 impl Transport for TokioTransport {
@@ -128,27 +98,10 @@ impl Transport for TokioTransport {
             match &self.0 {
                 Sender::Own(pool) => pool.send(request).await,
                 #[cfg(feature = "reqwest-0-13")]
-                Sender::Users(_, Some(bypass)) if bypass.is_needed(request.uri()) => {
-                    bypass.send(request).await
-                }
-                #[cfg(feature = "reqwest-0-13")]
-                Sender::Users(client, _) => send_with(client, request).await,
+                Sender::Users(client) => client.send(request).await,
             }
         })
     }
-}
-
-#[cfg(feature = "reqwest-0-13")]
-async fn send_with(
-    client: &reqwest::Client,
-    request: Request<Bytes>,
-) -> Result<Response<ResponseBody>, ModelError> {
-    use super::network;
-
-    let to = request.uri().clone();
-    let failed = |error: reqwest::Error| network::no_response(&to, error.without_url());
-    let sent = client.execute(request.try_into().map_err(failed)?);
-    Ok(Response::from(sent.await.map_err(failed)?).map(network::body))
 }
 
 impl fmt::Debug for TokioTransport {
