@@ -106,7 +106,7 @@ pub use runtime::{
 pub use skill::Skill;
 pub use token::{CancellationToken, InvokeStatus};
 #[doc(inline)]
-pub use tool::{Json, Tool, ToolOutput, Toolset};
+pub use tool::{Json, Tool, Toolset};
 
 /// What the traits' methods return: `Box::pin(async move { .. })`.
 pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;

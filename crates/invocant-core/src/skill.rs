@@ -1,7 +1,6 @@
 //! Skills: instructions that are switched on for a call.
 
 use std::collections::BTreeSet;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use crate::error::{BuildError, BuildErrorKind};
@@ -43,10 +42,6 @@ impl PartialEq for Skill {
 }
 
 impl Eq for Skill {}
-
-// A skill has always been both. Its reader is a closure, whose panics the loop contains.
-impl UnwindSafe for Skill {}
-impl RefUnwindSafe for Skill {}
 
 impl Skill {
     /// A skill with no filter. The description tells a model when to load it. The overlay is never

@@ -1,7 +1,8 @@
-//! Holds a model to all of a JSON Schema, and not only to the Rust type behind it.
+//! Holds a model to the patterns and the string formats in its schemas.
 //!
-//! A tool whose schema says 1 to 5,000 still runs with -999,999, since its `i64` parses. With a
-//! [`JsonSchemaValidator`] on the runtime, the model is told what is wrong and tries again.
+//! The core checks every other keyword by itself, and with this crate in the program it checks
+//! patterns too. A string format, such as `date` or `email`, is only an annotation until the runtime
+//! has a [`JsonSchemaValidator`].
 //!
 //! ```
 //! use invocant_core::Runtime;
@@ -24,14 +25,15 @@ const MAX_FAULT_BYTES: usize = 500;
 
 /// Checks values against JSON Schema, from draft 4 to 2020-12, with string formats such as `date`.
 ///
-/// Each schema is compiled once. It never fetches a `$ref`, from the network or from a file. A
-/// schema that cannot be compiled, as an MCP server's may be, checks nothing, and a warning in the
-/// log says so.
+/// Each schema is compiled once. It never fetches a `$ref`, from the network or from a file. No
+/// value fits a schema that cannot be compiled.
 #[derive(Default)]
 pub struct JsonSchemaValidator {
-    /// By the schema's text. `None` for one that does not compile.
-    compiled: RwLock<HashMap<String, Option<Arc<jsonschema::Validator>>>>,
+    /// By the schema's text.
+    compiled: RwLock<HashMap<String, Compiled>>,
 }
+
+type Compiled = Result<Arc<jsonschema::Validator>, String>;
 
 impl JsonSchemaValidator {
     /// A validator that has compiled nothing yet.
@@ -39,18 +41,18 @@ impl JsonSchemaValidator {
         Self::default()
     }
 
-    fn compiled(&self, schema: &str) -> Option<Arc<jsonschema::Validator>> {
+    fn compiled(&self, schema: &str) -> Compiled {
         if let Some(known) =
             self.compiled.read().unwrap_or_else(PoisonError::into_inner).get(schema)
         {
             return known.clone();
         }
-        let new = compile(schema)
-            .inspect_err(|why| {
-                tracing::warn!("a schema checks nothing, since it is not valid: {why}")
-            })
-            .ok()
-            .map(Arc::new);
+        let new = compile(schema).map(Arc::new).map_err(|why| {
+            format!(
+                "no value can be checked, since the schema is not valid: {:.500}",
+                why.to_string()
+            )
+        });
         let mut compiled = self.compiled.write().unwrap_or_else(PoisonError::into_inner);
         if compiled.len() >= MAX_COMPILED {
             compiled.clear();
@@ -68,7 +70,7 @@ fn compile(schema: &str) -> Result<jsonschema::Validator, Box<dyn std::error::Er
 
 impl Validator for JsonSchemaValidator {
     fn validate(&self, candidate: Candidate<'_>) -> Result<(), String> {
-        let Some(schema) = self.compiled(candidate.schema_json()) else { return Ok(()) };
+        let schema = self.compiled(candidate.schema_json())?;
         if schema.is_valid(candidate.value()) {
             return Ok(());
         }

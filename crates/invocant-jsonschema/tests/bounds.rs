@@ -58,13 +58,6 @@ fn a_tool_runs_only_with_arguments_inside_its_bounds() {
 }
 
 #[test]
-fn without_a_validator_only_the_type_is_checked() {
-    let agent = calling(refund(), &[r#"{"amount":-999999}"#]).build().unwrap();
-    let call = Runtime::builder().build().unwrap().invoke(Invocation::new(agent, "Go."));
-    assert_eq!(results(block_on(call).unwrap().conversation()), ["paid -999999"]);
-}
-
-#[test]
 fn an_approver_neither_sees_nor_gives_arguments_out_of_bounds() {
     let runtime =
         runtime(calling(refund().needs_approval(), &[r#"{"amount":0}"#, r#"{"amount":7}"#]));
@@ -116,15 +109,8 @@ fn lengths_patterns_and_formats_are_bounds_too_and_the_report_is_short() {
 }
 
 #[test]
-fn a_schema_that_is_broken_or_endless_stops_nothing() {
-    let endless =
-        json!({ "$defs": { "a": { "allOf": [{ "$ref": "#/$defs/a" }] } }, "$ref": "#/$defs/a" });
-    for schema in [
-        json!({ "minimum": "one" }),
-        json!({ "$ref": "#/nowhere" }),
-        json!({ "$ref": "#" }),
-        endless,
-    ] {
-        assert_eq!(check(schema, json!({})), Ok(()));
+fn no_value_fits_a_schema_that_does_not_compile() {
+    for schema in [json!({ "minimum": "one" }), json!({ "$ref": "#/nowhere" })] {
+        assert!(check(schema, json!({})).unwrap_err().contains("the schema is not valid"));
     }
 }

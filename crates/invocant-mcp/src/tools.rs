@@ -96,6 +96,7 @@ impl Tools {
             let request = CallToolRequestParams::new(name.clone()).with_arguments(arguments);
             call(sessions.clone(), request)
         })
+        .checks_own_patterns()
         .with_annotations(annotations(listed))
     }
 }

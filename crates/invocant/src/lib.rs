@@ -64,7 +64,7 @@
 //! | `sqlite`, `postgres` | that [`store`] |
 //! | `mcp` | MCP servers as tools |
 //! | `mcp-oauth` | signing in to them by OAuth |
-//! | `jsonschema` | `JsonSchemaValidator`, which holds a model to its schemas' bounds |
+//! | `jsonschema` | checks of the patterns in schemas, and `JsonSchemaValidator` for their string formats |
 //! | `ui` | handlers for the AI SDK's `useChat` and for AG-UI |
 //! | `testing` | a scripted model, simulated time, recorded exchanges and conformance suites |
 //! | `anyhow` | `?` from a [`ToolError`] into `anyhow::Error` |
@@ -148,8 +148,8 @@ pub mod store {
 /// });
 /// ```
 ///
-/// A [`Validator`](tool::Validator) checks the parts of a schema that a Rust type cannot express, such
-/// as a minimum. The feature `jsonschema` adds one.
+/// A tool runs only with arguments that fit its schema, including the parts that a Rust type cannot
+/// express, such as a minimum. A schema with a `pattern` needs the feature `jsonschema`.
 pub mod tool {
     pub use invocant_core::tool::*;
     #[cfg(feature = "jsonschema")]

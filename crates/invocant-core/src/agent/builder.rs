@@ -228,8 +228,9 @@ impl AgentBuilder {
     ///
     /// # Errors
     ///
-    /// On an invalid or duplicate tool, a duplicate skill, a template's syntax error, a turn or
-    /// concurrency limit of zero, or a model setting that is out of range.
+    /// On an invalid or duplicate tool, a schema that cannot be checked, a duplicate skill, a
+    /// template's syntax error, a turn or concurrency limit of zero, or a model setting that is out
+    /// of range.
     pub fn build(self) -> Result<Agent, BuildError> {
         let mut agent = self.agent;
         let prepared = prepare(&mut agent, self.template);
@@ -280,12 +281,15 @@ fn check_tools(agent: &Definition) -> Result<(), BuildError> {
         let message = format!("another tool has the name of the provider's {:?}", twin.name());
         return Err(BuildError::new(BuildErrorKind::Duplicate, message));
     }
-    agent.tools.iter().filter(|tool| !tool.0.is_deferred).try_for_each(|tool| {
-        agent.model.check_tool(tool).map_err(|why| {
-            let message = format!("the tool {:?} cannot be used: {why}", tool.name());
-            BuildError::new(BuildErrorKind::InvalidTool, message)
-        })
-    })
+    let refuse = |tool: &Tool, why: &dyn fmt::Display| {
+        let message = format!("the tool {:?} cannot be used: {why}", tool.name());
+        BuildError::new(BuildErrorKind::InvalidTool, message)
+    };
+    for tool in agent.tools.iter().chain(agent.skills.iter().filter_map(Skill::reader)) {
+        tool.schema_flaw().map_or(Ok(()), |why| Err(refuse(tool, &why)))?;
+    }
+    let mut listed = agent.tools.iter().filter(|tool| !tool.0.is_deferred);
+    listed.try_for_each(|tool| agent.model.check_tool(tool).map_err(|why| refuse(tool, &why)))
 }
 
 impl fmt::Debug for AgentBuilder {

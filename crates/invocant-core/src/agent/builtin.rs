@@ -21,7 +21,7 @@ pub(crate) fn handoff(index: usize, id: &str, description: &str) -> Tool {
     let answer = format!("The agent {id} now has the conversation.");
     let schema = json!({ "type": "null" });
     let run = move |(): ()| ready(Ok(answer.clone()));
-    Tool::with_schema(tool_name("transfer_to_", id), description.trim_end(), schema, run)
+    Tool::built_in(tool_name("transfer_to_", id), description.trim_end(), schema, run)
         .read_only()
         .with_effect(Effect::Handoff(index))
 }
@@ -42,9 +42,7 @@ pub(crate) fn load_skill(skills: Vec<Skill>) -> Tool {
     let schema =
         json!({ "properties": { "id": { "type": "string", "enum": ids } }, "required": ["id"] });
     let run = move |SkillId { id }| ready(find(&skills, &id).map(Skill::instructions));
-    Tool::with_schema(LOAD_SKILL, description, schema, run)
-        .read_only()
-        .with_effect(Effect::LoadSkill)
+    Tool::built_in(LOAD_SKILL, description, schema, run).read_only().with_effect(Effect::LoadSkill)
 }
 
 /// One tool for the files of all skills, so that loading one adds no tool.
@@ -63,7 +61,7 @@ pub(crate) fn read_skill_file(skills: Vec<Skill>) -> Tool {
             reader.call(&Value::from(arguments).to_string()).await
         }
     };
-    Tool::with_schema(READ_SKILL_FILE, "Read a file that comes with an active skill.", schema, run)
+    Tool::built_in(READ_SKILL_FILE, "Read a file that comes with an active skill.", schema, run)
         .read_only()
         .with_effect(Effect::ReadSkillFile)
 }

@@ -37,7 +37,7 @@ struct Wrapped<'a> {
 
 pub(crate) fn tools(deferred: &Arc<[Tool]>) -> [Tool; 2] {
     let deferred = deferred.clone();
-    let search = Tool::with_schema(
+    let search = Tool::built_in(
         SEARCH_TOOLS,
         "Find more tools by keywords or by name, before you conclude that you lack one. An empty \
          query lists their names.",
@@ -50,7 +50,7 @@ pub(crate) fn tools(deferred: &Arc<[Tool]>) -> [Tool; 2] {
         "arguments": { "type": "string", "description": "A JSON object that fits the tool's schema." },
     });
     // The loop unwraps each call that is well formed, so only the others come here.
-    let call = Tool::with_schema(
+    let call = Tool::built_in(
         CALL_TOOL,
         "Call a tool that search_tools has found.",
         json!({ "properties": properties, "required": ["name", "arguments"] }),

@@ -231,8 +231,10 @@ impl ActiveAgent {
         (self.handoffs, self.rendered) = (self.handoffs.wrapping_add(1), None);
     }
 
-    /// Brings the prompt and the tools up to date.
+    /// Brings the prompt and the tools up to date. It fails if no answer could be checked, so that
+    /// no request is paid for in vain.
     pub(super) fn refresh(&mut self, run: &Run, has_tools: bool) -> Result<(), Failure> {
+        run.output.check_schema()?;
         let wanted = Wanted { has_tools, loaded: &run.journal.state().skills };
         let is_current = match &self.rendered {
             Some(rendered) => rendered.is_current(&self.agent, &wanted),

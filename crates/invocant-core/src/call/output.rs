@@ -13,7 +13,7 @@ use crate::error::{Failure, InvokeErrorKind};
 use crate::log::{CallRecord, OutputRecord, Prompted};
 use crate::message::{Finish, Message, Reply};
 use crate::model::Model;
-use crate::tool::{Validator, schema, validate};
+use crate::tool::{Checker, Validator, schema, validate};
 
 const CONTINUE: &str =
     "You were cut off. Continue from the very next character, and repeat nothing.";
@@ -33,6 +33,7 @@ pub(crate) struct Structured {
     schema: Value,
     /// The schema with its properties in their declared order.
     schema_json: Arc<str>,
+    checker: Checker,
     parse: Parse,
     /// Whether the schema is that of [`Wrapped`].
     is_wrapped: bool,
@@ -61,14 +62,21 @@ impl OutputMode {
         }
         let schema = schema::of::<Wrapped<T>>();
         Self::with_schema(schema::text_of::<Wrapped<T>>(&schema).into(), schema, true, |json| {
-            let wrapped = schema::parse_object::<Wrapped<T>>(json).map(|wrapped| wrapped.value);
-            Ok(Box::new(wrapped.or_else(|why| schema::parse::<T>(json).map_err(|_| why))?))
+            Ok(Box::new(schema::parse_object::<Wrapped<T>>(json)?.value))
         })
     }
 
     fn with_schema(schema_json: Arc<str>, schema: Value, is_wrapped: bool, parse: Parse) -> Self {
-        let structured =
-            Structured { schema, schema_json, parse, is_wrapped, is_described: false, value: None };
+        let checker = Checker::new(&schema);
+        let structured = Structured {
+            schema,
+            schema_json,
+            checker,
+            parse,
+            is_wrapped,
+            is_described: false,
+            value: None,
+        };
         Self::Structured(Box::new(structured))
     }
 
@@ -99,6 +107,15 @@ impl OutputMode {
         if let Self::Structured(structured) = self {
             structured.is_described = is_unchanged && !model.supports_output_schema();
         }
+    }
+
+    /// Fails if a structured answer could not be held to its schema.
+    pub(super) fn check_schema(&self) -> Result<(), Failure> {
+        let Self::Structured(structured) = self else { return Ok(()) };
+        structured.checker.flaw(true).map_or(Ok(()), |why| {
+            Err(InvokeErrorKind::InvalidInput
+                .because(format_args!("the answer's type cannot be used: {why}")))
+        })
     }
 
     pub(super) fn has_tools(&self) -> bool {
@@ -147,6 +164,7 @@ impl OutputMode {
         limits: &Limits,
         validator: Option<&dyn Validator>,
     ) -> Result<Judgement, Failure> {
+        self.check_schema()?;
         let finish = answer.as_reply().map_or(&Finish::Stop, Reply::finish);
         match self {
             Self::LongText
@@ -164,11 +182,17 @@ impl OutputMode {
 
 impl Structured {
     fn read(&self, json: &str, validator: Option<&dyn Validator>) -> Result<AnyValue, String> {
-        let value = (self.parse)(json)?;
-        // A value that was to go inside an object is also taken bare.
-        let is_bare = self.is_wrapped && schema::parse_object::<Wrapped<IgnoredAny>>(json).is_err();
-        let wrapped = is_bare.then(|| format!(r#"{{"value":{json}}}"#));
-        validate(validator, &self.schema_json, wrapped.as_deref().unwrap_or(json))?;
+        let wrapped;
+        let (value, json) = match (self.parse)(json) {
+            // A value that was to go inside an object is also taken bare.
+            Err(why) if self.is_wrapped && schema::parse::<IgnoredAny>(json).is_ok() => {
+                wrapped = format!(r#"{{"value":{json}}}"#);
+                ((self.parse)(&wrapped).map_err(|_| why)?, wrapped.as_str())
+            }
+            parsed => (parsed?, json),
+        };
+        self.checker.check(json, Some(&|json| (self.parse)(json).map(drop)))?;
+        validate(validator, &self.schema_json, json)?;
         Ok(value)
     }
 

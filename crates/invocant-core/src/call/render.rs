@@ -158,7 +158,10 @@ fn gather(
         for tool in snapshot.iter().filter(|tool| filters.keep(tool)) {
             let is_deferred = set.is_deferred() || tool.0.is_deferred;
             match taken.insert(tool.name()) {
-                true => add(tool, is_deferred, refusal(tool, is_deferred)),
+                true => {
+                    let flaw = tool.schema_flaw().map(str::to_owned);
+                    add(tool, is_deferred, flaw.or_else(|| refusal(tool, is_deferred)))
+                }
                 false => add(tool, is_deferred, Some("its name is taken".to_owned())),
             }
         }

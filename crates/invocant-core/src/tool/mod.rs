@@ -26,10 +26,11 @@
 //! ```
 //!
 //! A tool can return text, [`Json`] or anything else that is [`IntoToolOutput`]. A [`Toolset`] holds
-//! tools that change while agents use them. A [`Validator`] checks the parts of a schema that a Rust
-//! type cannot express, such as a minimum.
+//! tools that change while agents use them. A tool runs only with arguments that fit its schema,
+//! including the parts that a Rust type cannot express, such as a minimum.
 
 mod arguments;
+mod check;
 mod function;
 mod index;
 mod options;
@@ -49,8 +50,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub(crate) use arguments::invalid_arguments;
+pub(crate) use check::Checker;
 pub(crate) use index::NameIndex;
-pub use output::{IntoToolOutput, Json, ToolOutput};
+pub use output::{IntoToolOutput, Json};
 pub use set::Toolset;
 pub(crate) use validator::validate;
 pub use validator::{Candidate, Validator};
@@ -94,7 +96,12 @@ pub(crate) struct Definition {
     /// `None` for a tool that runs elsewhere.
     run: Option<Arc<Run>>,
     /// Parses arguments as the tool would, and runs nothing.
-    check: fn(&str, bool) -> Result<(), String>,
+    parse: fn(&str, bool) -> Result<(), String>,
+    /// `None` if the tool reads no arguments, or is one of the loop's own.
+    checker: Option<Arc<Checker>>,
+    /// Whether a Rust type gives the arguments a shape, which a `serde_json::Value` does not.
+    is_typed: bool,
+    checks_own_patterns: bool,
     takes_nothing: bool,
     annotations: ToolAnnotations,
     pub(crate) timeout: Option<Duration>,
@@ -121,7 +128,8 @@ pub(crate) enum Effect {
 impl Tool {
     /// A tool whose schema comes from its argument's type: a struct, or `()` for no arguments.
     ///
-    /// The name must be 1 to 64 ASCII letters, digits, `_` or `-`. Building the agent checks that.
+    /// The name must be 1 to 64 ASCII letters, digits, `_` or `-`. Building the agent checks that,
+    /// and refuses a schema that has a `pattern` unless the feature `jsonschema` is on.
     ///
     /// `run` returns a `Result` with a [`ToolError`], so `?` and `Ok(..)` need no annotation. For
     /// any other output, or an `async move` closure with captures, use [`from_fn`](Self::from_fn).
@@ -139,10 +147,27 @@ impl Tool {
         Self::with_schema(name, description, schema::of::<A>(), run).in_declared_order::<A>()
     }
 
-    /// A tool whose JSON Schema is known only at run time. The arguments are checked by parsing
-    /// them as `A`, which may be a `serde_json::Value`, and against the schema only by the runtime's
-    /// [`Validator`].
+    /// A tool whose JSON Schema is known only at run time. The arguments are held to the schema,
+    /// and then parsed as `A`, which may be a `serde_json::Value`.
+    ///
+    /// Building the agent fails if the schema is not valid, or has a `$ref` to another document.
     pub fn with_schema<A, O, F, Fut>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: Value,
+        run: F,
+    ) -> Self
+    where
+        A: DeserializeOwned,
+        O: IntoToolOutput,
+        F: Fn(A) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<O, ToolError>> + Send + 'static,
+    {
+        Self::built_in(name, description, schema, run).held_to_schema::<A>()
+    }
+
+    /// One of the loop's own tools. These are made for each call, and check their own arguments.
+    pub(crate) fn built_in<A, O, F, Fut>(
         name: impl Into<String>,
         description: impl Into<String>,
         schema: Value,
@@ -178,11 +203,21 @@ impl Tool {
         description: impl Into<String>,
     ) -> Self {
         let definition = Definition::new::<A>(name.into(), description.into(), schema::of::<A>());
-        Self(Arc::new(definition)).in_declared_order::<A>()
+        Self(Arc::new(definition)).held_to_schema::<A>().in_declared_order::<A>()
+    }
+
+    fn held_to_schema<A: DeserializeOwned>(self) -> Self {
+        self.with(|tool| {
+            tool.checker = (!tool.takes_nothing).then(|| Arc::new(Checker::new(&tool.schema)));
+            tool.is_typed = schema::is_struct::<A>();
+        })
     }
 
     fn in_declared_order<A: DeserializeOwned + JsonSchema>(self) -> Self {
-        self.with(|tool| tool.schema_json = schema::text_of::<A>(&tool.schema))
+        self.with(|tool| {
+            tool.schema_json = schema::text_of::<A>(&tool.schema);
+            tool.is_typed = true;
+        })
     }
 
     fn with(mut self, change: impl FnOnce(&mut Definition)) -> Self {
@@ -216,30 +251,54 @@ impl Tool {
     }
 
     /// Runs the tool directly, as a test would: with no hooks, approval, middleware or timeout, and
-    /// in whichever context the future is polled. An [external](Self::external) tool fails.
+    /// in whichever context the future is polled. The arguments must still fit the schema. An
+    /// [external](Self::external) tool fails.
     pub async fn call(&self, arguments: &str) -> Result<Content, ToolError> {
         self.start(arguments).await
     }
 
     pub(crate) fn start(&self, arguments: &str) -> BoxFuture<'static, Result<Content, ToolError>> {
-        match &self.0.run {
-            Some(run) => run(arguments),
-            None => Box::pin(ready(Err(ToolError::message("this tool runs elsewhere")))),
-        }
+        // The check is here so that it also holds for arguments that a middleware has changed.
+        let error = match (&self.0.run, self.check_schema(arguments)) {
+            (Some(run), Ok(())) => return run(arguments),
+            // The type's own complaint comes first, since it lists fields and variants.
+            (Some(_), Err(why)) => invalid_arguments(self.parse(arguments).err().unwrap_or(why)),
+            (None, _) => ToolError::message("this tool runs elsewhere"),
+        };
+        Box::pin(ready(Err(error)))
     }
 
     pub(crate) fn is_external(&self) -> bool {
         self.0.run.is_none()
     }
 
+    /// Checks the arguments as a run would, and runs nothing.
     pub(crate) fn check_arguments(&self, arguments: &str) -> Result<(), String> {
-        (self.0.check)(arguments, self.0.takes_nothing)
+        self.parse(arguments).and_then(|()| self.check_schema(arguments))
+    }
+
+    fn parse(&self, arguments: &str) -> Result<(), String> {
+        (self.0.parse)(arguments, self.0.takes_nothing)
+    }
+
+    fn check_schema(&self, arguments: &str) -> Result<(), String> {
+        let Some(checker) = &self.0.checker else { return Ok(()) };
+        if let Some(flaw) = self.schema_flaw() {
+            return Err(format!("the tool cannot check them, since {flaw}"));
+        }
+        let parse = |arguments: &str| self.parse(arguments);
+        checker.check(arguments, self.0.is_typed.then_some(&parse))
+    }
+
+    /// Why its arguments cannot be held to its schema, if they cannot.
+    pub(crate) fn schema_flaw(&self) -> Option<&str> {
+        self.0.checker.as_ref()?.flaw(!self.0.checks_own_patterns)
     }
 
     /// This tool, with `content` for its result in place of running.
     pub(crate) fn returning(&self, content: Content) -> Self {
         let run: Arc<Run> = Arc::new(move |_| Box::pin(ready(Ok(content.clone()))));
-        self.clone().with(|tool| tool.run = Some(run))
+        self.clone().with(|tool| (tool.run, tool.checker) = (Some(run), None))
     }
 
     pub(crate) fn with_effect(self, effect: Effect) -> Self {
@@ -293,7 +352,10 @@ impl Definition {
             schema_json: schema::text(&schema),
             schema,
             run: None,
-            check: |json, takes_nothing| arguments::parse::<A>(json, takes_nothing).map(drop),
+            checker: None,
+            is_typed: false,
+            checks_own_patterns: false,
+            parse: |json, takes_nothing| arguments::parse::<A>(json, takes_nothing).map(drop),
             takes_nothing,
             annotations: ToolAnnotations::new(),
             timeout: None,

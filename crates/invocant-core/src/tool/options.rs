@@ -60,6 +60,14 @@ impl Tool {
         self.with(|tool| tool.is_deferred = true)
     }
 
+    /// Promises that the tool checks the patterns in its schema itself, as an MCP server does. It
+    /// can then be used without the feature `jsonschema`, or with a pattern in another dialect. The
+    /// rest of its schema is checked as usual.
+    #[must_use]
+    pub fn checks_own_patterns(self) -> Self {
+        self.with(|tool| tool.checks_own_patterns = true)
+    }
+
     /// Says what the tool does, for [hooks](crate::InvokeContext::tool_annotations).
     #[must_use]
     pub fn with_annotations(self, annotations: ToolAnnotations) -> Self {

@@ -9,62 +9,11 @@ use serde::Serialize;
 use crate::error::ToolError;
 use crate::message::{Audio, Content, Document, Image};
 
-/// What a tool returns. It converts from a string, a number, a `bool`, a `serde_json::Value`,
-/// [`Json`], an [`Image`], a [`Document`], [`Audio`], [`Content`], and `()`, which the model reads
-/// as "done".
-#[derive(Clone, Debug)]
-pub struct ToolOutput(Result<Content, ToolError>);
-
-/// A tool's output that the model reads as JSON. If it cannot be serialized the tool has failed.
-#[derive(Clone, Copy, Debug)]
-pub struct Json<T>(pub T);
-
-impl<T: Serialize> From<Json<T>> for ToolOutput {
-    fn from(Json(value): Json<T>) -> Self {
-        Self(serde_json::to_string(&value).map(Content::from).map_err(ToolError::from))
-    }
-}
-
-impl From<serde_json::Value> for ToolOutput {
-    fn from(value: serde_json::Value) -> Self {
-        Json(value).into()
-    }
-}
-
-impl From<()> for ToolOutput {
-    fn from((): ()) -> Self {
-        "done".into()
-    }
-}
-
-macro_rules! from_content {
-    ($($source:ty),*) => {$(
-        impl From<$source> for ToolOutput {
-            fn from(content: $source) -> Self {
-                Self(Ok(content.into()))
-            }
-        }
-    )*};
-}
-
-from_content!(String, &str, Image, Document, Audio, Content);
-
-macro_rules! from_display {
-    ($($source:ty),*) => {$(
-        impl From<$source> for ToolOutput {
-            fn from(value: $source) -> Self {
-                value.to_string().into()
-            }
-        }
-    )*};
-}
-
-from_display!(bool, f32, f64, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
-
-/// What a tool's function can return: whatever converts to a [`ToolOutput`], or a `Result` of that
-/// with any error.
+/// What a tool's function can return: a string, a number, a `bool`, a `serde_json::Value`, [`Json`],
+/// an [`Image`], a [`Document`], [`Audio`], [`Content`], `()`, which the model reads as "done", or a
+/// `Result` of one of these with any error.
 ///
-/// For a type of your own, wrap it in [`Json`] or implement `From<YourType>` for `ToolOutput`.
+/// For a type of your own, wrap it in [`Json`] or implement this trait.
 #[diagnostic::on_unimplemented(
     message = "a tool cannot return `{Self}`",
     label = "the model has no way to read this tool's output",
@@ -72,22 +21,53 @@ from_display!(bool, f32, f64, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64,
     note = "an error must be a `ToolError`, or implement `std::error::Error`, `Send` and `Sync`"
 )]
 pub trait IntoToolOutput {
-    /// Converts the value.
-    fn into_tool_output(self) -> ToolOutput;
+    /// What the model reads.
+    ///
+    /// # Errors
+    ///
+    /// If the value stands for a failure of the tool, or cannot be converted.
+    fn into_tool_output(self) -> Result<Content, ToolError>;
 }
 
-#[diagnostic::do_not_recommend]
-impl<T: Into<ToolOutput>> IntoToolOutput for T {
-    fn into_tool_output(self) -> ToolOutput {
-        self.into()
+/// A tool's output that the model reads as JSON. If it cannot be serialized the tool has failed.
+#[derive(Clone, Copy, Debug)]
+pub struct Json<T>(pub T);
+
+impl<T: Serialize> IntoToolOutput for Json<T> {
+    fn into_tool_output(self) -> Result<Content, ToolError> {
+        Ok(serde_json::to_string(&self.0)?.into())
+    }
+}
+
+impl IntoToolOutput for () {
+    fn into_tool_output(self) -> Result<Content, ToolError> {
+        Ok("done".into())
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Into<ToolOutput>, E: Into<ToolError> + 'static> IntoToolOutput for Result<T, E> {
-    fn into_tool_output(self) -> ToolOutput {
-        self.map_or_else(|error| ToolOutput(Err(ToolError::recover(error))), Into::into)
+impl<T: IntoToolOutput, E: Into<ToolError> + 'static> IntoToolOutput for Result<T, E> {
+    fn into_tool_output(self) -> Result<Content, ToolError> {
+        self.map_err(ToolError::recover)?.into_tool_output()
     }
+}
+
+macro_rules! convert_with {
+    ($convert:expr; $($source:ty),*) => {$(
+        impl IntoToolOutput for $source {
+            fn into_tool_output(self) -> Result<Content, ToolError> {
+                Ok($convert(self))
+            }
+        }
+    )*};
+}
+
+convert_with!(Content::from; String, &str, Image, Document, Audio, Content);
+convert_with!(written; serde_json::Value, bool, f32, f64);
+convert_with!(written; i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
+
+fn written(value: impl ToString) -> Content {
+    value.to_string().into()
 }
 
 pin_project! {
@@ -102,6 +82,6 @@ impl<O: IntoToolOutput, F: Future<Output = Result<O, ToolError>>> Future for Con
     type Output = Result<Content, ToolError>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.project().future.poll(cx).map(|output| output?.into_tool_output().0)
+        self.project().future.poll(cx).map(|output| output?.into_tool_output())
     }
 }

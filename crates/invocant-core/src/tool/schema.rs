@@ -27,6 +27,11 @@ pub(crate) fn text(schema: &Value) -> String {
     write(&InOrder { schema, guide: &Value::Null, fields: &[] })
 }
 
+/// Whether `T` is a struct with named fields, and not a map or any JSON value.
+pub(super) fn is_struct<T: DeserializeOwned>() -> bool {
+    !order::fields_of::<T>().is_empty()
+}
+
 fn write(schema: &InOrder<'_>) -> String {
     serde_json::to_string(schema).expect("every part of a Value can be written")
 }

@@ -7,8 +7,9 @@ use crate::error::BuildError;
 
 /// Tools that can change while agents use them, such as an MCP server's. Clones are the same set.
 ///
-/// A call sees a change at its next model request. If a change brings a name that the agent
-/// already has, the earlier tool keeps the name and a warning is logged.
+/// A call sees a change at its next model request. A tool is left out, with a
+/// [`LeftOut`](crate::EventKind::LeftOut) event, if the agent already has its name or if its arguments
+/// cannot be held to its schema.
 #[derive(Clone, Debug, Default)]
 pub struct Toolset {
     tools: Arc<ArcSwap<Vec<Tool>>>,
@@ -31,7 +32,8 @@ impl Toolset {
     ///
     /// # Errors
     ///
-    /// If a name or schema is invalid, or two names are the same. The set is then unchanged.
+    /// If a name is invalid, two names are the same, or a tool takes no object. The set is then
+    /// unchanged.
     pub fn replace(&self, tools: impl IntoIterator<Item = Tool>) -> Result<(), BuildError> {
         let tools = Vec::from_iter(tools);
         Tool::check_all(&tools)?;

@@ -1,15 +1,14 @@
-//! The seam for checking what a model wrote against all of its schema. The core has no validator of
-//! its own, since one is many times the core's size.
+//! The seam for further checks on what a model wrote.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-/// Checks tool arguments and structured answers against their JSON Schema.
+/// A further check on tool arguments and structured answers, which are always held to their schema.
 ///
-/// Without one they are only parsed as their Rust type, which knows nothing of `minimum`,
-/// `maxLength` or `pattern`. `invocant::tool::JsonSchemaValidator`, behind the feature `jsonschema`, is
-/// the usual one. Give it to [`RuntimeBuilder::validator`](crate::RuntimeBuilder::validator).
+/// It is for what JSON Schema treats as an annotation: string formats such as `date`, and keywords of
+/// your own. `invocant::tool::JsonSchemaValidator`, behind the feature `jsonschema`, checks the
+/// formats. Give it to [`RuntimeBuilder::validator`](crate::RuntimeBuilder::validator).
 pub trait Validator: Send + Sync + 'static {
     /// Checks one value. It runs inside the call's context and poll, so it should not block.
     ///

@@ -11,6 +11,7 @@ use crate::support::{Host, agent, both, go, result};
 
 on_each_executor!(
     one_hook_asks_before_all_that_is_not_read_only,
+    a_servers_tools_are_held_to_their_schemas_or_left_out,
     each_calls_progress_reaches_its_own_reader_before_its_result,
     with_200_deferred_tools_the_first_request_is_under_4_kb,
 );
@@ -45,6 +46,24 @@ async fn one_hook_asks_before_all_that_is_not_read_only(host: Host) {
         let output = runtime.invoke(approved).await.unwrap();
         assert_eq!(result(&output).content().text(), format!("{tool} {{}}"));
     }
+}
+
+async fn a_servers_tools_are_held_to_their_schemas_or_left_out(host: Host) {
+    let tool = |name: &str, x| json!({"name": name, "inputSchema": {"properties": {"x": x}}});
+    // No build can compile this pattern, so it is left to the server.
+    let listed = [
+        tool("bounded", json!({"maxLength": 2, "pattern": "("})),
+        tool("broken", json!({"$ref": "#/nowhere"})),
+    ];
+    let mcp = McpServer::stdio(command(json!({"listed": listed}))).connect().await.unwrap();
+    assert!(!host.ask(&mcp, "bounded", json!({"x": "ab"})).await.is_error());
+    let refused = host.ask(&mcp, "bounded", json!({"x": "abc"})).await;
+    assert!(refused.content().text().contains("at /x, the value has more than 2 characters"));
+
+    let call = go(agent(&mcp, "broken", json!({})));
+    let events: Vec<_> = host.runtime().invoke_stream(call).collect().await;
+    let left_out = |kind: &_| matches!(kind, EventKind::LeftOut { what, .. } if what == "broken");
+    assert!(events.iter().any(|event| left_out(event.kind())));
 }
 
 async fn each_calls_progress_reaches_its_own_reader_before_its_result(host: Host) {

@@ -116,9 +116,3 @@ fn two_skills_with_one_id_fail_the_build() {
         BuildErrorKind::Duplicate
     );
 }
-
-#[test]
-fn a_skill_can_be_used_inside_catch_unwind() {
-    let skill = Skill::new("x", "", "").with_file_reader(named("read"));
-    assert!(std::panic::catch_unwind(|| skill.id() == "x").unwrap());
-}

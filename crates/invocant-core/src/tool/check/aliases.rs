@@ -1,0 +1,57 @@
+//! Finds the field that a Rust type reads a property as, when its schema does not list the name.
+//!
+//! A schema says nothing of `#[serde(alias)]`, so a value under an alias would escape its field's
+//! bounds. Only the type knows its aliases, and serde has no way to list them. But when it is given
+//! a property twice, its error has the field's true name. It ignores an unknown one both times.
+
+use std::collections::BTreeMap;
+
+use super::Parse;
+use super::json::Member;
+use super::rule::SchemaId;
+
+/// Each question parses the whole text again. This limits the bytes of all of them together.
+const MAX_PARSED_BYTES: usize = 64 << 20;
+
+#[derive(Clone)]
+pub(super) enum Reading {
+    Ignored,
+    Field(String),
+    /// The type reads it and does not say as what, as an untagged enum does.
+    Unclear,
+}
+
+pub(super) struct Aliases<'a> {
+    text: &'a str,
+    parse: Parse<'a>,
+    parsed_bytes: usize,
+    known: BTreeMap<(SchemaId, &'a str), Reading>,
+}
+
+impl<'a> Aliases<'a> {
+    pub(super) fn new(text: &'a str, parse: Parse<'a>) -> Self {
+        Self { text, parse, parsed_bytes: 0, known: BTreeMap::new() }
+    }
+
+    /// How the type reads `member`, in an object of this schema. `None` past the limit.
+    pub(super) fn reading(&mut self, schema: SchemaId, member: &'a Member) -> Option<Reading> {
+        if let Some(known) = self.known.get(&(schema, member.name())) {
+            return Some(known.clone());
+        }
+        if self.parsed_bytes > MAX_PARSED_BYTES {
+            return None;
+        }
+        let twice = [&self.text[..member.span.end], &self.text[member.span.start..]].join(",");
+        self.parsed_bytes += twice.len();
+        let reading = (self.parse)(&twice).map_or_else(
+            |why| {
+                let named = why.rsplit_once("duplicate field `");
+                let field = named.and_then(|(_, rest)| rest.rsplit_once('`'));
+                field.map_or(Reading::Unclear, |(field, _)| Reading::Field(field.to_owned()))
+            },
+            |()| Reading::Ignored,
+        );
+        self.known.insert((schema, member.name()), reading.clone());
+        Some(reading)
+    }
+}

@@ -1,0 +1,51 @@
+//! Holds JSON text to a JSON Schema.
+//!
+//! [`compile`] turns a schema into [`rule`]s once, and [`walk`] applies them to each value. A library
+//! for this would be several times the size of the core.
+
+mod aliases;
+mod compile;
+mod fault;
+mod json;
+mod number;
+mod pattern;
+mod references;
+mod rule;
+mod walk;
+
+use serde_json::Value;
+
+use json::Json;
+use rule::Rules;
+
+/// Parses JSON text as the Rust type behind a schema, and keeps nothing of it.
+pub(crate) type Parse<'a> = &'a dyn Fn(&str) -> Result<(), String>;
+
+/// A schema that is ready to check values, or the reason why it cannot.
+pub(crate) struct Checker(Result<Rules, String>);
+
+impl Checker {
+    pub(crate) fn new(schema: &Value) -> Self {
+        Self(compile::compile(schema))
+    }
+
+    /// Why values cannot be held to the schema. `needs_patterns` is false if something else
+    /// checks the patterns that this build cannot.
+    pub(crate) fn flaw(&self, needs_patterns: bool) -> Option<&str> {
+        match &self.0 {
+            Ok(rules) => rules.unchecked_pattern.as_deref().filter(|_| needs_patterns),
+            Err(why) => Some(why),
+        }
+    }
+
+    /// Says what is wrong with `text`, and where.
+    ///
+    /// With `parse`, a Rust type reads the text afterwards, and it may take other spellings of a
+    /// value than the schema has: an alias of a field, null for a field that is left out, or a
+    /// number in quotes. Those are held to the bounds of what they stand for.
+    pub(crate) fn check(&self, text: &str, parse: Option<Parse<'_>>) -> Result<(), String> {
+        let rules = self.0.as_ref().map_err(String::clone)?;
+        let aliases = parse.map(|parse| aliases::Aliases::new(text, parse));
+        walk::check(rules, &Json::read(text)?, aliases)
+    }
+}
