@@ -1,5 +1,5 @@
 //! `store-benchmark WORK LOCATION`: one figure of a store, on a new database. `benches/stores` runs
-//! it, and also builds it against the last release with format 1, so it uses only what that has.
+//! it.
 #![expect(clippy::print_stdout, reason = "the figures are its output")]
 
 use std::error::Error;
