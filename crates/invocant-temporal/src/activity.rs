@@ -222,7 +222,7 @@ fn kind_name(error: &InvokeError) -> String {
 }
 
 fn completed(output: &InvokeOutput) -> TurnOutput {
-    let outcome = Outcome::completed(output.text(), output.metrics());
+    let outcome = Outcome::completed(output);
     TurnOutput {
         steered: output.steering_taken(),
         left_over: output.undelivered().iter().cloned().map(Message).collect(),

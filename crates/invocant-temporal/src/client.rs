@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use invocant_core::{Answer, Content, Pending};
+use invocant_core::{Answer, Content, InvokeStatus, Pending};
 use temporalio_client::errors::{
     WorkflowGetResultError, WorkflowInteractionError, WorkflowQueryError, WorkflowStartError,
     WorkflowUpdateError,
@@ -11,6 +11,7 @@ use temporalio_client::{
     ClientOptions, Connection, ConnectionOptions, NamespacedClient, Url, WorkflowExecutionInfo,
     WorkflowHandle, WorkflowStartOptions,
 };
+use temporalio_common::error::IncomingError;
 use tracing::Span;
 
 use crate::call::{Call, Message};
@@ -103,17 +104,25 @@ pub struct CallHandle {
 }
 
 impl CallHandle {
-    /// Waits for the call to end, however long that takes.
+    /// Waits for the call's answer, however long that takes.
     ///
     /// # Errors
     ///
-    /// If the workflow was terminated or timed out. A call that fails is an [`Outcome`].
+    /// [`Failed`](ErrorKind::Failed) or [`Cancelled`](ErrorKind::Cancelled) if the call ended with no
+    /// answer, and [`Temporal`](ErrorKind::Temporal) if its workflow was terminated or timed out.
     pub async fn result(&self) -> Result<Outcome, Error> {
-        let result = self.run(self.first_run.clone()).get_result(Default::default()).await;
-        result.map_err(|error| match error {
-            WorkflowGetResultError::NotFound(_) => self.not_found(),
-            error => Error::temporal("get the call's result", error),
-        })
+        let outcome = match self.run(self.first_run.clone()).get_result(Default::default()).await {
+            // Temporal may still hold a workflow that completed although its call had no answer.
+            Ok(outcome) => outcome.requiring_text(),
+            Err(WorkflowGetResultError::NotFound(_)) => return Err(self.not_found()),
+            Err(error) => {
+                outcome_in(&error).ok_or_else(|| Error::temporal("get the call's result", error))?
+            }
+        };
+        match outcome.status() {
+            InvokeStatus::Completed => Ok(outcome),
+            _ => Err(Error::unanswered(outcome)),
+        }
     }
 
     /// The requests that wait for an [`answer`](Self::answer).
@@ -187,6 +196,18 @@ impl CallHandle {
     fn not_found(&self) -> Error {
         ErrorKind::NotFound
             .because(format_args!("Temporal has no running call with the id {:?}", self.id))
+    }
+}
+
+/// The outcome that the workflow put in the details of its failure or its cancellation.
+fn outcome_in(error: &WorkflowGetResultError) -> Option<Outcome> {
+    match error {
+        WorkflowGetResultError::Failed(error) => match &**error {
+            IncomingError::Application(failure) => failure.details().ok()?,
+            _ => None,
+        },
+        WorkflowGetResultError::Cancelled { details } => details.deserialize().ok(),
+        _ => None,
     }
 }
 

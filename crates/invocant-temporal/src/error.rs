@@ -1,14 +1,18 @@
 use std::fmt::{self, Display};
 
+use invocant_core::InvokeStatus;
+
+use crate::outcome::Outcome;
+
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Why a client or a worker could not do what it was asked. A call that fails is no such error,
-/// but an [`Outcome`](crate::Outcome).
+/// Why a call has no answer, or why a client or a worker could not do what it was asked.
 #[derive(Debug)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
     source: Option<BoxError>,
+    outcome: Option<Box<Outcome>>,
 }
 
 /// The kinds of [`Error`].
@@ -26,6 +30,10 @@ pub enum ErrorKind {
     /// Temporal could not be reached or failed, or the workflow was ended from outside. An answer or
     /// a steering message may have arrived all the same.
     Temporal,
+    /// The call failed, or ended with no text. [`Error::outcome`] says why.
+    Failed,
+    /// The call was cancelled. [`Error::outcome`] has what it used.
+    Cancelled,
 }
 
 impl Error {
@@ -34,16 +42,31 @@ impl Error {
         self.kind
     }
 
+    /// How the call ended, if the kind is `Failed` or `Cancelled`: the cause, the usage and the
+    /// undelivered messages.
+    pub fn outcome(&self) -> Option<&Outcome> {
+        self.outcome.as_deref()
+    }
+
+    pub(crate) fn unanswered(outcome: Outcome) -> Self {
+        let kind = match outcome.status() {
+            InvokeStatus::Cancelled => ErrorKind::Cancelled,
+            _ => ErrorKind::Failed,
+        };
+        let error = kind.because(outcome.error().unwrap_or("the call has no answer"));
+        Self { outcome: Some(outcome.into()), ..error }
+    }
+
     pub(crate) fn temporal(doing: impl Display, source: impl Into<BoxError>) -> Self {
         let source = source.into();
         let message = format!("could not {doing}: {source}");
-        Self { kind: ErrorKind::Temporal, message, source: Some(source) }
+        Self { kind: ErrorKind::Temporal, message, source: Some(source), outcome: None }
     }
 }
 
 impl ErrorKind {
     pub(crate) fn because(self, message: impl Display) -> Error {
-        Error { kind: self, message: message.to_string(), source: None }
+        Error { kind: self, message: message.to_string(), source: None, outcome: None }
     }
 }
 

@@ -34,9 +34,11 @@ mod state;
 
 mod wire;
 
-mod call;
 mod error;
+
 mod outcome;
+
+mod call;
 mod trace;
 
 pub use call::Call;

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use invocant_core::{Content, InvokeStatus, Metrics};
+use invocant_core::{Content, Finish, InvokeOutput, InvokeStatus, Metrics};
 use serde::{Deserialize, Serialize};
 
 use crate::call::Message;
@@ -12,14 +12,16 @@ const MAX_TEXT_BYTES: usize = 256 * 1024;
 
 /// How a call ended: the result of [`CallWorkflow`](crate::CallWorkflow).
 ///
-/// The workflow completes with one also when the call fails or is cancelled, so that its usage and
-/// its undelivered messages are not lost. The conversation is in the store.
+/// A call that has no answer gives an error instead, and its outcome is [in that error](crate::Error::outcome),
+/// so that its usage and its undelivered messages are not lost. The conversation is in the store.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Outcome {
     status: InvokeStatus,
     text: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_cut: bool,
+    #[serde(default, skip_serializing_if = "is_stop")]
+    finish: Finish,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,6 +48,11 @@ impl Outcome {
         self.is_cut
     }
 
+    /// Why the model stopped writing the answer, such as at its token limit.
+    pub fn finish(&self) -> &Finish {
+        &self.finish
+    }
+
     /// Why the call did not complete.
     pub fn error(&self) -> Option<&str> {
         self.error.as_deref()
@@ -53,6 +60,7 @@ impl Outcome {
 
     /// The name of the error's [`InvokeErrorKind`](invocant_core::InvokeErrorKind), such as
     /// `MaxTurns`. It is `Worker` if the last attempt was lost, or its invocation could not be built.
+    /// It is `NoAnswer` if the model's last reply has no text, as when it declines.
     pub fn error_kind(&self) -> Option<&str> {
         self.error_kind.as_deref()
     }
@@ -68,15 +76,17 @@ impl Outcome {
         self.undelivered.iter().map(|message| &message.0)
     }
 
-    pub(crate) fn completed(answer: &str, usage: Metrics) -> Self {
+    pub(crate) fn completed(output: &InvokeOutput) -> Self {
+        let answer = output.text();
         let text = answer[..answer.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
         Self {
             status: InvokeStatus::Completed,
             is_cut: text.len() < answer.len(),
             text,
+            finish: output.finish().clone(),
             error: None,
             error_kind: None,
-            usage,
+            usage: output.metrics(),
             undelivered: Vec::new(),
         }
     }
@@ -84,15 +94,38 @@ impl Outcome {
     pub(crate) fn failed(kind: &str, error: impl Display) -> Self {
         Self {
             status: InvokeStatus::Failed,
+            text: String::new(),
+            is_cut: false,
+            finish: Finish::Stop,
             error: Some(error.to_string()),
             error_kind: Some(kind.to_owned()),
-            ..Self::completed("", Metrics::default())
+            usage: Metrics::default(),
+            undelivered: Vec::new(),
         }
+    }
+
+    /// Counts a call that completed with no text as failed, since text is all that an outcome can
+    /// carry of a reply.
+    pub(crate) fn requiring_text(self) -> Self {
+        if self.status != InvokeStatus::Completed || !self.text.trim().is_empty() {
+            return self;
+        }
+        let Self { finish, usage, undelivered, .. } = self;
+        let why = format!(
+            "the model's last reply has no text, and its finish is {:?}: the store has the \
+             conversation, so read that or send another message",
+            finish.as_str()
+        );
+        Self { finish, usage, undelivered, ..Self::failed("NoAnswer", why) }
     }
 
     pub(crate) fn cancelled(error: impl Display) -> Self {
         Self { status: InvokeStatus::Cancelled, ..Self::failed("Cancelled", error) }
     }
+}
+
+fn is_stop(finish: &Finish) -> bool {
+    *finish == Finish::Stop
 }
 
 /// Leaves out the messages, which do not belong in a log.

@@ -16,6 +16,7 @@ use temporalio_sdk::{
     ActivityCancellationType, ActivityExecutionError, ActivityOptions, ApplicationFailure,
     CancellableFuture, ContinueAsNewOptions, SyncWorkflowContext, WaitConditionOptions,
     WorkflowCancellationToken, WorkflowContext, WorkflowContextView, WorkflowResult,
+    WorkflowTermination,
 };
 
 use crate::activity::Turns;
@@ -30,6 +31,8 @@ use crate::wire::{AnswerTo, Input, Then, TurnInput, TurnOutput, WORKER};
 const MAX_EVENTS: u32 = 1500;
 /// Temporal wants a limit. A dead worker is found by its silence, long before this.
 const LONGEST_TURN: Duration = Duration::from_hours(7 * 24);
+/// The histories that lack this patch end as completed whatever became of their call.
+const FAILS_WITHOUT_AN_ANSWER: &str = "fails-without-an-answer";
 
 type Context = WorkflowContext<CallWorkflow>;
 
@@ -37,6 +40,8 @@ type Context = WorkflowContext<CallWorkflow>;
 ///
 /// A [`Client`](crate::Client) starts it, and a [`Worker`](crate::Worker) registers it. Name
 /// `CallWorkflow::run` to start a call as the child of a workflow of your own.
+///
+/// If the call has no answer, the workflow fails or ends as cancelled, with the outcome as its details.
 #[workflow]
 pub struct CallWorkflow {
     state: State,
@@ -61,7 +66,8 @@ impl CallWorkflow {
             context.state_mut(|this| this.state.progress.key = key);
         }
         let outcome = run_turns(context).await?;
-        Ok(finish(context, outcome).await)
+        let outcome = finish(context, outcome).await;
+        report(context, outcome)
     }
 
     #[query(name = "pending")]
@@ -193,6 +199,24 @@ async fn finish(context: &Context, mut outcome: Outcome) -> Outcome {
     wait_until(context, |_| context.all_handlers_finished()).await;
     outcome.undelivered = context.state(|this| this.state.undelivered());
     outcome
+}
+
+/// Ends the workflow as its call ended, so that no parent or client takes a failure for an answer.
+fn report(context: &Context, outcome: Outcome) -> WorkflowResult<Outcome> {
+    let checked = outcome.clone().requiring_text();
+    if checked.status() == InvokeStatus::Completed || !context.patched(FAILS_WITHOUT_AN_ANSWER) {
+        return Ok(outcome);
+    }
+    // A tool can cancel the call too, but a workflow ends as cancelled only if it was asked to.
+    if checked.status() == InvokeStatus::Cancelled && context.cancellation_token().is_cancelled() {
+        return Err(WorkflowTermination::cancelled_with_details(checked));
+    }
+    // The cause stays in the details, since a payload codec does not encrypt a failure's message.
+    let kind = checked.error_kind().unwrap_or(WORKER).to_owned();
+    let message = format!("the call has no answer ({kind}): this failure's details say why");
+    // The turns have had their attempts, and another run would send the message again.
+    let failure = ApplicationFailure::builder(message).type_name(kind).non_retryable(true);
+    Err(failure.details(checked).build().into())
 }
 
 fn gave_up(error: &ActivityExecutionError) -> Outcome {

@@ -65,7 +65,7 @@ async fn a_request_waits_until_it_has_a_valid_answer_expires_or_is_cancelled() {
     let cancelled = start("cancelled", Duration::MAX).await;
     first_pending(&cancelled).await;
     cancelled.cancel().await.unwrap();
-    let outcome = end(&cancelled).await;
+    let outcome = unanswered(&cancelled).await;
     assert_eq!((outcome.status(), outcome.usage().llm_calls()), (InvokeStatus::Cancelled, 1));
     fleet.record("cancelled-while-waiting", "cancelled").await;
     assert_eq!(end(&fleet.start("cancelled", json!({})).await).await.text(), "Done.");

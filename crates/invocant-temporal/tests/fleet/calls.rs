@@ -9,7 +9,7 @@ use temporalio_sdk::{ChildWorkflowOptions, WorkflowContext, WorkflowResult};
 
 use crate::prelude::*;
 
-/// An application's own workflow, which makes two calls in one session.
+/// An application's own workflow, which makes calls one after another and joins their answers.
 #[workflow]
 #[derive(Default)]
 pub struct Parent;
@@ -19,11 +19,11 @@ impl Parent {
     #[run]
     pub async fn run(
         context: &mut WorkflowContext<Self>,
-        session: String,
+        calls: Vec<Call>,
     ) -> WorkflowResult<String> {
         let mut texts = String::new();
-        for steps in 1..=2 {
-            let (call, id) = (call(&session, json!({"steps": steps})), format!("child-{steps}"));
+        for (number, call) in calls.into_iter().enumerate() {
+            let id = format!("{}-{number}", call.session());
             let child = context.start_child_workflow(
                 CallWorkflow::run,
                 call,
@@ -83,9 +83,35 @@ async fn a_workflow_of_the_applications_runs_calls_as_its_children() {
     let fleet = Fleet::new().await;
     let (_worker, client) = (fleet.worker(), connect(&fleet.server.address).await);
     let options = WorkflowStartOptions::new(QUEUE, "parent").build();
-    let parent = client.start_workflow(Parent::run, "ada".to_owned(), options).await.unwrap();
+    let calls = Vec::from_iter((1..=2).map(|steps| call("ada", json!({"steps": steps}))));
+    let parent = client.start_workflow(Parent::run, calls, options).await.unwrap();
     assert_eq!(parent.get_result(Default::default()).await.unwrap(), "Done.Done.");
     assert_eq!((fleet.said("ada").await.len(), fleet.results("ada").await.len()), (2, 3));
+}
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn a_child_with_no_answer_gives_its_parent_an_error() {
+    let fleet = Fleet::new().await;
+    let (_worker, client) = (fleet.worker(), connect(&fleet.server.address).await);
+    let cases = [
+        ("fails", json!({"is_refused": true}), "Model"),
+        ("declines", json!({"declines": true}), "NoAnswer"),
+        ("quits", json!({"tool": "quit", "steps": 2}), "Cancelled"),
+        ("stopped", json!({"tool": "pay", "steps": 1}), "Cancelled"),
+    ];
+    for (session, plan, kind) in cases {
+        let options = WorkflowStartOptions::new(QUEUE, session).build();
+        let parent = client.start_workflow(Parent::run, vec![call(session, plan)], options);
+        let (parent, child) = (parent.await.unwrap(), fleet.client.handle(format!("{session}-0")));
+        if session == "stopped" {
+            first_pending(&child).await;
+            child.cancel().await.unwrap();
+        }
+        let result = parent.get_result(Default::default()).await;
+        assert!(result.is_err(), "{session}: {result:?}");
+        assert_eq!(unanswered(&child).await.error_kind(), Some(kind));
+    }
 }
 
 #[tokio::test]
@@ -127,7 +153,7 @@ async fn a_steer_is_delivered_once_or_comes_back() {
             Err(_) => break,
         }
     }
-    let outcome = end(&endless).await;
+    let outcome = unanswered(&endless).await;
     let mut found = fleet.said("endless").await.split_off(1);
     found.extend(outcome.undelivered().map(|message| message.text().to_owned()));
     assert_eq!((outcome.status(), found), (InvokeStatus::Cancelled, accepted));

@@ -13,6 +13,7 @@ async fn limits_hold_across_turns_and_only_what_can_pass_is_tried_again() {
         (Call::new("brief", "turns", endless.to_string()), Some("MaxTurns"), 3),
         (call("budget", endless).with_data(2), Some("Budget"), 2),
         (call("refused", json!({"is_refused": true})), Some("Model"), 1),
+        (call("declines", json!({"declines": true})), Some("NoAnswer"), 1),
         (call("watched", json!({"overloads": 99})).max_attempts(3), Some("Model"), 3),
         (call("recovers", json!({"overloads": 2})), None, 3),
         (call("quits", json!({"tool": "quit", "steps": 2})), Some("Cancelled"), 1),
@@ -22,7 +23,8 @@ async fn limits_hold_across_turns_and_only_what_can_pass_is_tried_again() {
     ];
     join_all(cases.map(async |(call, kind, requests)| {
         let session = call.session().to_owned();
-        let outcome = end(&fleet.client.start(call).await.unwrap()).await;
+        let call = fleet.client.start(call).await.unwrap();
+        let outcome = if kind.is_some() { unanswered(&call).await } else { end(&call).await };
         let asked = fleet.notes.read(&format!("asked-{session}")).len();
         assert_eq!((outcome.error_kind(), asked), (kind, requests), "{session}: {outcome:?}");
         assert_eq!(outcome.usage().llm_calls(), requests as u64, "{session}");
@@ -38,7 +40,7 @@ async fn limits_hold_across_turns_and_only_what_can_pass_is_tried_again() {
         ends.len() == 1 && ends[0].contains("failed") && ends[0].contains("overloaded"),
         "{ends:?}"
     );
-    fleet.record("failed", "watched").await;
+    fleet.record("failed-with-an-error", "watched").await;
 }
 
 #[tokio::test]
@@ -50,9 +52,9 @@ async fn cancelling_stops_a_running_tool_and_frees_the_session() {
     fleet.notes.wait("ran-ada", 1).await;
     call.steer("Too late.").await.unwrap();
     call.cancel().await.unwrap();
-    let outcome = end(&call).await;
+    let outcome = unanswered(&call).await;
     assert_eq!((outcome.status(), outcome.undelivered().len()), (InvokeStatus::Cancelled, 1));
     assert_eq!(fleet.results("ada").await, ["interrupted, may have taken effect"]);
-    fleet.record("cancelled-in-a-turn", "ada").await;
+    fleet.record("cancelled-in-a-turn-with-an-error", "ada").await;
     assert_eq!(end(&fleet.start("ada", json!({})).await).await.text(), "Done.");
 }

@@ -29,7 +29,7 @@ pub async fn bytes(fleet: &Fleet, id: &str) -> String {
 async fn recorded_histories_replay() {
     let files =
         Vec::from_iter(fs::read_dir("tests/fixtures").unwrap().map(|file| file.unwrap().path()));
-    assert!(files.len() >= 7);
+    assert!(files.len() >= 9);
     for file in files {
         let json = fs::read_to_string(&file).unwrap();
         replay(json.as_bytes()).await.unwrap_or_else(|error| panic!("{file:?}: {error}"));

@@ -42,6 +42,8 @@ struct Plan {
     /// How many requests fail before one succeeds, and whether in a way that can pass.
     overloads: usize,
     is_refused: bool,
+    /// Whether the model declines, with a reply that has no text.
+    declines: bool,
 }
 
 impl Setup {
@@ -87,6 +89,9 @@ impl Model for Planner {
             self.0.add(&topic, plan.step);
             if plan.is_refused {
                 return Err(ModelError::new(ModelErrorKind::InvalidRequest, "refused"));
+            }
+            if plan.declines {
+                return Ok(Reply::default().with_finish(invocant::Finish::Refused));
             }
             if plan.overloads > 0 && self.0.read(&topic).len() <= plan.overloads {
                 return Err(ModelError::new(ModelErrorKind::Overloaded, "overloaded"));

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 
 pub use agent::{Setup, runtime};
 use invocant::store::{HistoryStore, PostgresStore, Session};
-use invocant::{Message, Pending};
-use invocant_temporal::{Call, CallHandle, Client};
+use invocant::{InvokeStatus, Message, Pending};
+use invocant_temporal::{Call, CallHandle, Client, Error, ErrorKind, Outcome};
 pub use notes::Notes;
 use serde_json::Value;
 pub use server::{Server, connect};
@@ -133,8 +133,22 @@ pub async fn first_pending(call: &CallHandle) -> Pending {
     eventually("a request", async || call.pending().await.ok()?.into_iter().next()).await
 }
 
-/// The call's outcome, with a limit so that a stuck call fails its test.
-pub async fn end(call: &CallHandle) -> invocant_temporal::Outcome {
-    let result = tokio::time::timeout(Duration::from_secs(900), call.result()).await;
-    result.expect("the call is stuck").unwrap()
+/// The call's result, with a limit so that a stuck call fails its test.
+async fn result(call: &CallHandle) -> Result<Outcome, Error> {
+    tokio::time::timeout(Duration::from_secs(900), call.result()).await.expect("the call is stuck")
+}
+
+/// The outcome of a call that must have an answer.
+pub async fn end(call: &CallHandle) -> Outcome {
+    result(call).await.unwrap()
+}
+
+/// The outcome in the error of a call that must have none.
+pub async fn unanswered(call: &CallHandle) -> Outcome {
+    let error = result(call).await.unwrap_err();
+    let outcome = error.outcome().unwrap_or_else(|| panic!("{error}"));
+    let is_cancelled = outcome.status() == InvokeStatus::Cancelled;
+    assert_eq!(error.kind(), if is_cancelled { ErrorKind::Cancelled } else { ErrorKind::Failed });
+    assert_eq!(Some(&*error.to_string()), outcome.error());
+    outcome.clone()
 }
