@@ -12,7 +12,7 @@ use invocant_benches::report::Unit::{Count, Microseconds, Times};
 use invocant_benches::report::instruments::{cpu_seconds, quantile};
 use invocant_benches::script::{ANSWER, ARGUMENTS, QUESTION, Script, TOOLS};
 use invocant_benches::{current_thread, ours};
-use invocant_core::store::{Append, HistoryStore, Session};
+use invocant_core::store::{AppendLog, Entry, HistoryStore, Session};
 use invocant_core::{BoxFuture, Message, Model, ModelError, ModelRequest, Reply, Runtime};
 use invocant_sqlite::SqliteStore;
 use invocant_tokio::TokioExecutor;
@@ -50,11 +50,11 @@ impl Model for OneTool {
 async fn invocant(file: &Path, history: usize, sessions: usize) -> Spent {
     let store = SqliteStore::open(file).await.unwrap();
     let exchange = [Message::user(QUESTION), Reply::text(ANSWER).into()];
-    let earlier = Vec::from_iter(exchange.into_iter().cycle().take(history));
+    let earlier = Vec::from_iter(exchange.into_iter().map(Entry::from).cycle().take(history));
     let ids = Vec::from_iter((0..sessions).map(|number| number.to_string()));
     for id in ids.iter().filter(|_| history > 0) {
         let hold = store.hold(Session::new(id)).await.unwrap();
-        hold.append(Append::new(0, &earlier)).await.unwrap();
+        hold.append_log(AppendLog::new(0, &earlier)).await.unwrap();
         hold.release().await;
     }
     let agent = ours::agent(OneTool, Script::new(2, 1, RESULT_BYTES).leak());

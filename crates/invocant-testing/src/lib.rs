@@ -38,7 +38,5 @@ pub use recording::{Recorder, Replay};
 pub use scripted::ScriptedModel;
 pub use simulation::Simulation;
 pub use step::Step;
-pub use stores::{
-    check_chat_store, check_history_store, check_log_store, check_memory_store, check_store,
-};
+pub use stores::{check_chat_store, check_history_store, check_memory_store, check_store};
 pub use strict::check_conversation;

@@ -52,9 +52,11 @@ const AWKWARD: [&str; 20] = [
     "🦀",
 ];
 
-/// Checks that an empty `store` keeps the promises of [`HistoryStore`], and leaves test data in it.
+/// Checks that an empty `store` keeps the promises of [`HistoryStore`] that calls rely on, and
+/// leaves test data in it.
 ///
-/// It needs no executor of its own. A store that never frees a session makes it wait for ever.
+/// It needs no executor of its own. A store that never frees a session, or does not
+/// [report a wait](Session::report_wait), makes it wait for ever.
 ///
 /// ```
 /// # use invocant_core::store::InMemoryStore;
@@ -75,19 +77,7 @@ pub async fn check_history_store(store: &dyn HistoryStore) -> Result<(), String>
     named("holding", history::has_one_holder(store).await)?;
     named("dropped waits", history::frees_a_dropped_wait(store).await)?;
     named("contention", history::serves_holders_in_turn(store).await)?;
-    named("deleting", history::deletes_under_a_holder(store).await)
-}
-
-/// Checks what calls need of a `store` that keeps the whole log, beyond [`check_history_store`]:
-/// [`read_log`](HistoryStore::read_log), `append_log`, and a queue for each session.
-///
-/// It leaves test data in the store, and may follow the other checks on the same one. A store that
-/// does not [report a wait](Session::report_wait) makes it wait for ever.
-///
-/// # Errors
-///
-/// Names the first promise that is broken.
-pub async fn check_log_store(store: &dyn HistoryStore) -> Result<(), String> {
+    named("deleting", history::deletes_under_a_holder(store).await)?;
     named("facts", log::keeps_facts_among_messages(store).await)?;
     named("cuts", log::reads_from_the_last_cut(store).await)?;
     named("waiting", log::serves_waiters_in_order(store).await)?;

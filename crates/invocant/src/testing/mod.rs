@@ -30,7 +30,7 @@ mod transports;
 // Not `Recorder` and `Replay`, since the transports below take their place.
 pub use invocant_testing::{
     RecordedRequest, ScriptedModel, Simulation, Step, check_chat_store, check_conversation,
-    check_executor, check_history_store, check_log_store, check_memory_store, check_store,
+    check_executor, check_history_store, check_memory_store, check_store,
 };
 #[cfg(any(
     feature = "openai",

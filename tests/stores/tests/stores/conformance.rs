@@ -6,7 +6,7 @@ use invocant_core::store::{
     HistoryStore, InMemoryStore, ListSessions, Log, ReadLog, Rewind, Session, SessionHold,
     StoreErrorKind, StoreFuture,
 };
-use invocant_testing::{check_chat_store, check_history_store, check_log_store, check_store};
+use invocant_testing::{check_chat_store, check_history_store, check_store};
 
 use crate::support::{Database, Setting, Spy};
 
@@ -15,7 +15,6 @@ on_both_databases!(two_stores_on_one_database_conform_as_one);
 
 async fn the_store_conforms(setting: Setting) {
     check_store(&setting.store).await.unwrap();
-    check_log_store(&setting.store).await.unwrap();
     check_chat_store(&setting.store).await.unwrap();
 }
 
@@ -23,7 +22,6 @@ async fn the_store_conforms(setting: Setting) {
 async fn two_stores_on_one_database_conform_as_one(database: &Database) {
     let stores = InTurn([database.open().await, database.open().await], AtomicUsize::new(0), false);
     check_history_store(&stores).await.unwrap();
-    check_log_store(&stores).await.unwrap();
 }
 
 #[test]
@@ -34,7 +32,6 @@ fn a_store_with_only_the_required_methods_conforms_and_says_what_it_lacks() {
         let error = store.rewind(Rewind::new(Session::new("s"), 0)).await.unwrap_err();
         assert_eq!(error.kind(), StoreErrorKind::Unsupported);
         assert_eq!(error.to_string(), "this store does not implement HistoryStore::rewind");
-        check_log_store(&store).await.unwrap();
         assert!(check_chat_store(&store).await.unwrap_err().contains("does not implement"));
     });
 }

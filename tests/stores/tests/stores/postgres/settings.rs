@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use futures::executor::block_on;
 use invocant_core::Message;
-use invocant_core::store::{HistoryStore, Session, StoreErrorKind};
+use invocant_core::store::{HistoryStore, ListSessions, Session, StoreErrorKind};
 use invocant_postgres::PostgresStore;
 
 use super::connecting::{assert_refused, connect};
@@ -97,7 +97,10 @@ fn the_owner_upgrades_and_other_roles_keep_their_rights() {
     connect(PostgresStore::builder(url(&owner))).unwrap();
     let store = connect(PostgresStore::builder(url(&app))).unwrap();
     assert_eq!(block_on(read(&store, "alice")).len(), 9);
-    block_on(invocant_testing::check_log_store(&store)).unwrap();
+    for id in block_on(store.list(ListSessions::new(9))).unwrap() {
+        block_on(store.delete(Session::new(&id))).unwrap();
+    }
+    block_on(invocant_testing::check_history_store(&store)).unwrap();
     block_on(invocant_testing::check_chat_store(&store)).unwrap();
     drop(database);
     postgres_sql(&postgres_url(), &format!("DROP ROLE {owner}, {app}"));
