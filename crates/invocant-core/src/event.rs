@@ -179,6 +179,12 @@ pub enum EventKind {
         content: Content,
         /// The whole error, with what the model is not told. Think before showing it to a user.
         error: Option<ToolError>,
+        /// The approver's reason, if the tool was denied.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        denial: Option<String>,
+        /// The arguments that took the place of the model's, if a hook or an approver changed them.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        changed_arguments: Option<String>,
     },
     /// A steering or follow-up message has entered the conversation.
     #[non_exhaustive]

@@ -46,8 +46,11 @@ type Check = dyn Fn(Content) -> BoxFuture<'static, Result<Content, Refusal>> + S
 /// changes nothing. After a refused steering or follow-up message the call goes on: the listener
 /// gets a [`Refused`](crate::EventKind::Refused) event, and the message ends in `undelivered()`.
 ///
-/// It does not see notes, tool results, or a conversation that the call is given. If it panics,
-/// the call fails and the message stays out.
+/// It also sees what an [`Answer`](crate::Answer) brings: a denial's reason, a result, an error or
+/// edited arguments. If it refuses that, the call fails as `Refused` and the request still waits.
+///
+/// It does not see notes, the results of tools that run here, or a conversation that the call is
+/// given. If it panics, the call fails and the message stays out.
 ///
 /// ```
 /// # use invocant_core::guardrail::{Guardrail, Refusal};

@@ -1,5 +1,6 @@
 //! Checks that run before each tool call.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::pin::pin;
 use std::sync::Arc;
@@ -13,8 +14,11 @@ type Check = dyn Fn(ToolCall) -> BoxFuture<'static, Result<Decision, ToolError>>
 
 /// An async check that allows, blocks, rewrites or asks about each tool call before it runs.
 ///
-/// The context's hooks run first and then the agent's, each seeing the last one's rewrite. One
-/// that fails or panics blocks the call. A hook may wait as long as it needs: the tool's
+/// The runtime's hooks run first, then the context's, those of the agents above a child, and the
+/// agent's own. Each runs once, and sees the last one's rewrite. One that fails or panics blocks the
+/// call.
+///
+/// A hook may wait as long as it needs: the tool's
 /// timeout has not started, and cancelling the call drops the hook's future. To wait for a person,
 /// [ask](Decision::ask) instead, which frees the session and outlasts the process.
 ///
@@ -43,6 +47,12 @@ impl Hook {
 
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// `hooks` in their order, without any that has come before.
+    pub(crate) fn distinct<'a>(hooks: impl IntoIterator<Item = &'a Self>) -> Vec<&'a Self> {
+        let mut seen = BTreeSet::new();
+        hooks.into_iter().filter(|hook| seen.insert(Arc::as_ptr(&hook.0).addr())).collect()
     }
 
     /// The call as it should go on and any reason to ask about it, or the error that blocks it.
@@ -101,7 +111,8 @@ impl Decision {
         Self(Verdict::Ask(reason.into()))
     }
 
-    /// Lets the call go on with other arguments, as JSON text. The conversation keeps the model's.
+    /// Lets the call go on with other arguments, as JSON text. The model and the listener are
+    /// [told of them](crate::ToolResult::changed_arguments), so pass a secret as an extension.
     pub fn rewrite(arguments: impl Into<String>) -> Self {
         Self(Verdict::Rewrite(arguments.into()))
     }

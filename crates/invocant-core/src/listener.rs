@@ -132,7 +132,9 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        drop((Contained::new(self.on_chunk.take()), Contained::new(self.on_tool_event.take())));
+        drop(Contained::new(self.on_chunk.take()));
+        drop(Contained::new(self.on_tool_event.take()));
+        drop(Contained::new(self.on_event.take()));
     }
 }
 

@@ -131,7 +131,8 @@ impl AgentBuilder {
         self
     }
 
-    /// Cuts a tool result's text to this size, and tells the model so. 256 KiB by default.
+    /// Cuts the middle out of a tool result's text that is longer than this, and tells the model so.
+    /// 256 KiB by default.
     pub fn max_tool_result_bytes(mut self, bytes: usize) -> Self {
         self.agent.limits.max_tool_result_bytes = bytes;
         self
@@ -146,7 +147,7 @@ impl AgentBuilder {
     }
 
     /// Adds a hook, which runs after the context's, whatever the context is. It stays on after a
-    /// handoff. It does not reach into children.
+    /// handoff, and also checks the tool calls of children.
     pub fn hook(mut self, hook: Hook) -> Self {
         self.agent.hooks.push(hook);
         self

@@ -11,7 +11,7 @@ use super::render::{RenderedPrompt, Wanted};
 use super::run::Run;
 use super::shared::Shared;
 use crate::agent::{Agent, AgentRef, Target};
-use crate::context::Reporter;
+use crate::context::{Checks, InvokeContext, Reporter};
 use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
 use crate::guardrail::Guardrail;
@@ -136,9 +136,23 @@ impl ActiveAgent {
         self.earlier.iter().chain([&self.agent])
     }
 
-    /// The hooks of the call's agents. One that several share runs once, in the latest one's place.
-    pub(super) fn hooks(&self) -> Vec<&Hook> {
-        self.gather(|agent| &agent.0.hooks, Hook::is)
+    /// The hooks of the agents above the call, and then of its own. One that several of its own
+    /// share runs in the latest one's place.
+    pub(super) fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        let inherited = self.overrides.iter().flat_map(|overrides| &overrides.inherited_hooks);
+        inherited.chain(self.gather(|agent| &agent.0.hooks, Hook::is))
+    }
+
+    /// Leaves the hooks and the hidden tools where the call's children find them.
+    pub(crate) fn pass_checks_down(&self, context: &InvokeContext) {
+        let Some(call) = context.call() else { return };
+        let given = self.overrides.as_ref().map(|overrides| &overrides.tools);
+        let hidden = self.tool_filter.as_deref().or(given).into_iter().flat_map(ToolFilter::hidden);
+        let hooks = self.hooks().cloned().collect();
+        let checks = Checks { hooks, hidden_tools: hidden.cloned().collect() };
+        // A hook's destructor is the application's code, so it runs after the lock is released.
+        let earlier = mem::replace(&mut *call.checks.lock(), checks);
+        drop(earlier);
     }
 
     /// The guardrails of the call's agents, in the same way as their hooks.
@@ -221,6 +235,7 @@ impl ActiveAgent {
         let to = self.handoff_target(listed.unwrap_or(&by_id))?.clone();
         reporter.emit(|| EventKind::Handoff { from: self.id().into(), to: to.id().into() });
         self.switch_to(to);
+        self.pass_checks_down(&reporter.context);
         Ok(())
     }
 
@@ -231,10 +246,11 @@ impl ActiveAgent {
         (self.handoffs, self.rendered) = (self.handoffs.wrapping_add(1), None);
     }
 
-    /// Brings the prompt and the tools up to date. It fails if no answer could be checked, so that
-    /// no request is paid for in vain.
+    /// Brings the prompt, the tools and what children inherit up to date. It fails if no answer could
+    /// be checked, so that no request is paid for in vain.
     pub(super) fn refresh(&mut self, run: &Run, has_tools: bool) -> Result<(), Failure> {
         run.output.check_schema()?;
+        self.pass_checks_down(run.context());
         let wanted = Wanted { has_tools, loaded: &run.journal.state().skills };
         let is_current = match &self.rendered {
             Some(rendered) => rendered.is_current(&self.agent, &wanted),

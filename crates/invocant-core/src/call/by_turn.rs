@@ -41,7 +41,7 @@ use crate::message::{Content, ToolResult};
 ///         result => break result?,
 ///     }
 /// };
-/// assert_eq!(output.metrics().llm_calls(), 2);
+/// assert_eq!(output.total_metrics().llm_calls(), 2);
 /// # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
 /// ```
 #[derive(Clone)]
@@ -224,7 +224,7 @@ pub(super) fn record_usage(run: &mut Run) {
 
 fn record(run: &mut Run, change: impl FnOnce(&mut TurnRecord)) {
     let Some(mut call) = run.journal.state().call.clone() else { return };
-    call.used = Some(Arc::new(run.context().metrics()));
+    call.used = Some(Arc::new(run.context().total_metrics()));
     if let Some(turn) = &mut call.turn {
         change(turn);
     }

@@ -203,6 +203,7 @@ impl<'a> Dispatch<'a, '_> {
         });
         self.run.context().for_tool_call(ToolScope::new(
             call.clone(),
+            self.agent.agent.0.id.clone(),
             self.run.journal.state().batch.id.map(|batch| (batch, index)),
             tool.map(|tool| tool.annotations().clone()).unwrap_or_default(),
             self.agent.agent.0.limits.max_tool_result_bytes,
@@ -269,11 +270,18 @@ impl<'a> Dispatch<'a, '_> {
         {
             return self.finish(index, Err(error));
         }
+        let changed_arguments = self.changed_arguments(index, &call);
         if let Some(live) = &mut self.run.tools[index] {
             (live.call, live.is_starting) = (call, true);
         }
-        self.run.journal.record(Fact::ToolStarted { index });
+        self.run.journal.record(Fact::ToolStarted { index, changed_arguments });
         self.starting.push_back((index, tool));
+    }
+
+    /// The arguments of the cleared `call`, unless they say the same as the model's.
+    fn changed_arguments(&self, index: usize, call: &ToolCall) -> Option<Arc<str>> {
+        let written = self.run.tools[index].as_ref()?.call.arguments();
+        (!prepare::is_same_json(written, call.arguments())).then(|| call.arguments().into())
     }
 
     fn ask(&mut self, index: usize, call: &ToolCall, reason: Option<String>, is_external: bool) {
@@ -291,7 +299,8 @@ impl<'a> Dispatch<'a, '_> {
             is_external,
             tool_call_id: call.id().to_owned(),
         };
-        self.wait(index, Fact::ToolWaits { index, pending: Arc::new(pending) });
+        let (pending, changed_arguments) = (Arc::new(pending), self.changed_arguments(index, call));
+        self.wait(index, Fact::ToolWaits { index, pending, changed_arguments });
     }
 
     fn wait(&mut self, index: usize, fact: Fact) {
@@ -366,11 +375,14 @@ impl<'a> Dispatch<'a, '_> {
     }
 }
 
+/// Takes the middle out of a long text. Its start says what it is, and its end how it went.
 fn cut(mut content: Content, limit: usize) -> Content {
     let (whole, text) = (content.text.len(), &mut content.text);
     if whole > limit {
-        let shown = &text[..text.floor_char_boundary(limit)];
-        *text = format!("{shown}\n[cut: this is the first {} of {whole} bytes]", shown.len());
+        let start = text.floor_char_boundary(limit / 2);
+        let end = text.ceil_char_boundary(whole - (limit - start));
+        let marker = format!("\n[cut: {} of {whole} bytes are left out here]\n", end - start);
+        *text = [&text[..start], &marker, &text[end..]].concat();
     }
     content
 }

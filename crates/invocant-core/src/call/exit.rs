@@ -33,7 +33,7 @@ pub(super) fn close_log(agent: Option<&mut ActiveAgent>, run: &mut Run) {
     }
     by_turn::record_usage(run);
     let last = if run.journal.state().batch.is_waiting() {
-        Fact::Suspended { used: Arc::new(run.context().metrics()) }
+        Fact::Suspended { used: Arc::new(run.context().total_metrics()) }
     } else {
         Fact::Ended { is_completed: false }
     };
@@ -110,6 +110,7 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
     }
 
     let mut conversation = run.journal.take_conversation();
+    conversation.is_copy_of_session = run.options.uses_history || run.is_on_copy_of_session;
     let (batch, logged) = (&run.journal.state().batch, conversation.messages.len());
     if batch.is_open() {
         conversation.messages.extend(batch.results_so_far().map(Message::from));
@@ -123,6 +124,7 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
         call_id,
         conversation,
         metrics: run.context().metrics(),
+        total_metrics: run.context().total_metrics(),
         undelivered: ThinVec::new(),
         unsaved,
         pending,

@@ -58,7 +58,7 @@ impl Journal {
 
     pub(super) fn take_conversation(&mut self) -> Conversation {
         let (messages, facts) = (mem::take(&mut self.messages), mem::take(&mut self.ledger.facts));
-        Conversation { messages, facts, stand_ins: 0..0 }
+        Conversation { messages, facts, ..Conversation::default() }
     }
 
     pub(super) fn state(&self) -> &State {

@@ -21,6 +21,7 @@ pub(super) struct Report {
     pub(super) call_id: CallId,
     pub(super) conversation: Conversation,
     pub(super) metrics: Metrics,
+    pub(super) total_metrics: Metrics,
     pub(super) undelivered: ThinVec<Content>,
     pub(super) unsaved: ThinVec<Message>,
     pub(super) pending: ThinVec<Pending>,
@@ -108,10 +109,16 @@ impl<T> InvokeOutput<T> {
         self.report.conversation
     }
 
-    /// What the call and its children used. A call that was suspended or killed counts on from
-    /// what it had used before.
+    /// What this invocation and its children used. The results of a suspended call and of its
+    /// resumptions add up to the bill.
     pub fn metrics(&self) -> Metrics {
         self.report.metrics
+    }
+
+    /// What the whole call has used: [`metrics`](Self::metrics), and what came before a suspension
+    /// or a kill. Its budget is held against this.
+    pub fn total_metrics(&self) -> Metrics {
+        self.report.total_metrics
     }
 
     /// The messages that the call's own queues accepted and that are not in the conversation:
@@ -219,10 +226,16 @@ impl InvokeError {
         self.report.conversation
     }
 
-    /// What the call and its children used. A call that was suspended or killed counts on from
-    /// what it had used before.
+    /// What this invocation and its children used. The results of a suspended call and of its
+    /// resumptions add up to the bill.
     pub fn metrics(&self) -> Metrics {
         self.report.metrics
+    }
+
+    /// What the whole call has used: [`metrics`](Self::metrics), and what came before a suspension
+    /// or a kill. Its budget is held against this.
+    pub fn total_metrics(&self) -> Metrics {
+        self.report.total_metrics
     }
 
     /// The messages that the call's own queues accepted and that are not in the conversation:

@@ -1,3 +1,4 @@
+use crate::hook::Hook;
 use crate::log::ToolFilter;
 use crate::model::{Model, ModelSettings, ToolChoice};
 
@@ -9,4 +10,6 @@ pub(crate) struct Overrides {
     pub(crate) tool_choice: Option<ToolChoice>,
     /// The filter in force is the log's, which also has that of the call that is resumed.
     pub(crate) tools: ToolFilter,
+    /// In a child, the hooks of the agents above it.
+    pub(crate) inherited_hooks: Vec<Hook>,
 }

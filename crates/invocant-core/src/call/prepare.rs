@@ -9,6 +9,7 @@ use crate::agent::builtin::SkillId;
 use crate::agent::search;
 use crate::context::InvokeContext;
 use crate::error::ToolError;
+use crate::hook::Hook;
 use crate::log::{Approval, LoadedSkill, Slot};
 use crate::message::{Finish, ToolCall};
 use crate::tool::{Effect, Tool, invalid_arguments, validate};
@@ -72,7 +73,7 @@ pub(super) async fn clear(
         call = call.with_arguments(edit);
     }
     let mut reason = None;
-    for hook in context.hooks().iter().chain(agent.hooks()) {
+    for hook in Hook::distinct(context.hooks().iter().chain(agent.hooks())) {
         let asked;
         (call, asked) = Box::pin(hook.check(call)).await?;
         reason = reason.or(asked);
@@ -92,7 +93,7 @@ pub(super) async fn clear(
     })
 }
 
-fn is_same_json(left: &str, right: &str) -> bool {
+pub(super) fn is_same_json(left: &str, right: &str) -> bool {
     let parse = |text| serde_json::from_str::<Value>(text).ok();
     left == right || parse(left).is_some_and(|left| Some(left) == parse(right))
 }

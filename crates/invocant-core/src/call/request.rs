@@ -18,12 +18,13 @@ use crate::event::EventKind;
 use crate::id::CallId;
 use crate::log::{BatchId, Checkpoint, Fact, State};
 use crate::message::{Finish, Message, Reply};
-use crate::middleware::NextModel;
+use crate::middleware::{NextModel, cannot_compact};
 use crate::model::{History, Model, ModelRequest, ToolChoice};
 
 const MAX_TOOL_CALLS: usize = 1024;
 
-/// The messages that the model sees after a cut. They are kept between turns, and only added to.
+/// The messages that the model sees, once they differ from the log's, as after a cut. They are kept
+/// between turns, and only added to.
 #[derive(Default)]
 pub(super) struct View {
     checkpoint: Option<Arc<Checkpoint>>,
@@ -47,13 +48,22 @@ impl View {
                 let kept = &checkpoint.cut.request;
                 self.has_attachments |= kept.iter().any(|it| it.content().has_attachments());
             }
-            self.messages.extend_from_slice(&messages[self.covers..]);
+        } else if self.messages.is_empty() && new.iter().any(Message::differs_for_model) {
+            self.messages = messages.iter().map(Message::for_model).collect();
+            self.covers = messages.len();
+        }
+        if self.is_own_copy() {
+            self.messages.extend(messages[self.covers..].iter().map(Message::for_model));
         }
         self.covers = messages.len();
     }
 
     fn shown<'a>(&'a self, messages: &'a [Message]) -> &'a [Message] {
-        if self.checkpoint.is_some() { &self.messages } else { messages }
+        if self.is_own_copy() { &self.messages } else { messages }
+    }
+
+    fn is_own_copy(&self) -> bool {
+        self.checkpoint.is_some() || !self.messages.is_empty()
     }
 }
 
@@ -158,7 +168,8 @@ fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
     run.last_reply = Some(batch.reply);
     run.journal.push(reply.into());
     if calls > 0 {
-        run.journal.record(Fact::ToolsCalled { batch, used: Arc::new(run.context().metrics()) });
+        run.journal
+            .record(Fact::ToolsCalled { batch, used: Arc::new(run.context().total_metrics()) });
     }
     Ok(())
 }
@@ -206,7 +217,6 @@ struct NoCompaction;
 
 impl Model for NoCompaction {
     fn reply<'a>(&'a self, _: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        let message = "the agent cannot compact: give it Summarize, or a Window with trim_to";
-        Box::pin(async move { Err(ModelError::new(ModelErrorKind::InvalidRequest, message)) })
+        Box::pin(async { Err(cannot_compact()) })
     }
 }

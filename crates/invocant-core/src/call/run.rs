@@ -31,6 +31,8 @@ pub(crate) struct Run {
     pub(super) last_reply: Option<usize>,
     /// Whether this call has written to the log. One that is refused first changes nothing.
     pub(super) is_admitted: bool,
+    /// Whether the conversation that it was given is the result of a stored call.
+    pub(super) is_on_copy_of_session: bool,
     /// For a child that can suspend, the id of its agent and its message. Its parent keeps its log
     /// under these.
     pub(super) child_key: Option<Box<(smol_str::SmolStr, Content)>>,
@@ -42,6 +44,7 @@ pub(crate) struct CallOptions {
     pub(crate) supplied: Option<InvokeContext>,
     pub(crate) variables: Variables,
     pub(crate) hooks: HookSource,
+    pub(crate) replaced_extensions: usize,
     pub(crate) handoff_enabled: bool,
     pub(crate) resumes_agent: bool,
     pub(crate) uses_history: bool,
@@ -92,11 +95,13 @@ impl Run {
             tools: ThinVec::new(),
             last_reply: None,
             is_admitted: false,
+            is_on_copy_of_session: false,
             child_key: None,
         }
     }
 
     pub(crate) fn go_on_from(&mut self, conversation: Conversation) {
+        self.is_on_copy_of_session = conversation.is_copy_of_session;
         self.journal = Journal::unread(conversation);
     }
 
@@ -118,6 +123,7 @@ impl Run {
         result: ToolResult,
         error: Option<ToolError>,
     ) {
+        let result = self.journal.state().batch.slots[index].with_changes(result);
         let live = self.tools.get_mut(index).and_then(Option::take);
         live.as_ref().inspect(|live| live.context.end_progress());
         self.reporter.emit_tool(|| EventKind::ToolResult {
@@ -126,13 +132,15 @@ impl Run {
             is_error: result.is_error(),
             content: result.content().clone(),
             error,
+            denial: result.denial().map(str::to_owned),
+            changed_arguments: result.changed_arguments().map(str::to_owned),
         });
         self.journal.finish_tool(index, result);
     }
 
     /// Always fails: as suspended once that is saved, and otherwise with the store's error.
     pub(super) async fn suspend(&mut self) -> Result<(), Failure> {
-        self.journal.record(Fact::Suspended { used: Arc::new(self.context().metrics()) });
+        self.journal.record(Fact::Suspended { used: Arc::new(self.context().total_metrics()) });
         self.end_step().await?;
         Err(self.suspended())
     }

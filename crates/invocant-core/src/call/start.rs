@@ -70,6 +70,12 @@ pub(super) async fn start(
     let has_message = run.input.message.is_some() || !run.journal.held_back.is_empty();
     let state = run.journal.state();
 
+    if run.is_on_copy_of_session && state.batch.is_open() {
+        return Err(InvokeErrorKind::InvalidInput.because(
+            "the conversation is a copy of a stored session whose tool calls are still open, so they \
+             could run twice: give the invocation that session's id, and no conversation",
+        ));
+    }
     let is_idle = |slot: &Slot| slot.is_waiting() || slot.is_finished();
     if answers.is_empty()
         && state.batch.is_waiting()
@@ -142,6 +148,7 @@ fn new_setup(agent: &ActiveAgent, run: &Run) -> CallSetup {
         earlier_agents: ThinVec::new(),
         handoffs: 0,
         hooks: run.options.hooks,
+        replaced_extensions: run.options.replaced_extensions,
         handoff_enabled: run.options.handoff_enabled,
         tools: tools.filter(|tools| **tools != ToolFilter::default()).cloned().map(Arc::new),
         has_own_model: agent.own_model().is_some(),
@@ -199,8 +206,15 @@ fn plan_resume(
              it one with Invocation::model",
         ));
     }
+    if own.replaced_extensions < last.replaced_extensions && !is_retry {
+        return Err(InvokeErrorKind::InvalidInput.because(
+            "the call had its own extension in place of the runtime's, such as a workspace, and it \
+             never goes on with the runtime's unasked: give it that again with Invocation::extension",
+        ));
+    }
     let mut setup = CallSetup {
         id: own.id,
+        replaced_extensions: own.replaced_extensions,
         has_own_model: own.has_own_model,
         tools: match (&last.tools, &own.tools) {
             (Some(last), Some(own)) => Some(Arc::new(last.and(own))),

@@ -21,6 +21,9 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Fa
     }
     by_turn::find_call(run).await?;
     inbox::check_first(agent, run).await?;
+    if !run.input.answers.is_empty() {
+        Box::pin(inbox::check_answers(agent, run)).await?;
+    }
     // A turn only saves its answers, so that whoever gave them soon hears whether they hold.
     let only_answers = by_turn::is_continuing(run) && !run.input.answers.is_empty();
     start::start(agent, run, has_run).await?;
@@ -113,7 +116,7 @@ async fn take_next_message(agent: &ActiveAgent, run: &mut Run) -> Result<bool, F
     let has_turns = run.journal.state().call.as_ref().is_some_and(|call| call.turns_left > 0);
     let goes_on = has_turns && inbox::admit_next_or_close(agent, run).await?;
     if let Some(mut call) = run.journal.state().call.as_ref().filter(|_| goes_on).cloned() {
-        call.used = Some(Arc::new(run.context().metrics()));
+        call.used = Some(Arc::new(run.context().total_metrics()));
         run.journal.record(Fact::Resumed(call));
     }
     Ok(goes_on)

@@ -13,6 +13,7 @@ pub(crate) struct Settings {
     pub(crate) session_id: Option<Arc<str>>,
     pub(crate) skills: List<String>,
     pub(crate) hooks: List<Hook>,
+    pub(crate) skips_runtime_hooks: bool,
     pub(crate) appendix: Option<Arc<str>>,
     pub(crate) extensions: Extensions,
 }
@@ -40,6 +41,8 @@ impl Settings {
 #[must_use]
 pub struct InvokeContextBuilder {
     settings: Settings,
+    /// How many of the first hooks came from a runtime.
+    runtime_hooks: usize,
     metrics: Metrics,
     budget: Budget,
     steering: Option<MessageQueue>,
@@ -49,7 +52,8 @@ pub struct InvokeContextBuilder {
 impl InvokeContextBuilder {
     pub(crate) fn from_settings(settings: Settings) -> Self {
         let (metrics, budget) = (Metrics::default(), Budget::new());
-        Self { settings, metrics, budget, steering: None, followup: None }
+        let runtime_hooks = settings.hooks.len();
+        Self { settings, runtime_hooks, metrics, budget, steering: None, followup: None }
     }
 
     /// Sets the scope of history and memory. A call that would be stored under `""` or `"unknown"`
@@ -78,9 +82,17 @@ impl InvokeContextBuilder {
         self
     }
 
-    /// Adds hooks after those already there.
+    /// Adds hooks after those already there. The runtime's run before them.
     pub fn hooks(mut self, hooks: impl IntoIterator<Item = Hook>) -> Self {
         self.settings.hooks = self.settings.hooks.iter().cloned().chain(hooks).collect();
+        self
+    }
+
+    /// Keeps the runtime's hooks from running in calls with this context, and in their children.
+    /// The context's own hooks and the agents' still run.
+    pub fn without_runtime_hooks(mut self) -> Self {
+        self.settings.hooks = self.settings.hooks[self.runtime_hooks..].iter().cloned().collect();
+        (self.runtime_hooks, self.settings.skips_runtime_hooks) = (0, true);
         self
     }
 

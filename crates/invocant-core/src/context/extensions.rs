@@ -29,6 +29,11 @@ impl Extensions {
         if base.0.is_empty() { self } else { self.merged_with(base) }
     }
 
+    /// How many values of `base` are not among these.
+    pub(crate) fn count_replaced(&self, base: &Self) -> usize {
+        base.0.iter().filter(|value| !self.0.iter().any(|own| Arc::ptr_eq(own, value))).count()
+    }
+
     fn merged_with(self, base: &Self) -> Self {
         if self.0.is_empty() {
             return base.clone();

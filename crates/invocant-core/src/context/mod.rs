@@ -32,6 +32,7 @@ use crate::listener::Listener;
 use crate::metrics::{Meter, Metrics, Prices};
 use crate::queue::{MessageQueue, Queues};
 use crate::spawner::{Executor, NoExecutor};
+use crate::sync::Mutex;
 use crate::token::CancellationToken;
 
 const UNKNOWN_SESSION: &str = "unknown";
@@ -79,7 +80,16 @@ pub(crate) struct CallParts {
     pub(crate) steps: AtomicU32,
     /// The sessions that this call and its callers hold.
     pub(crate) held: List<Arc<str>>,
+    pub(crate) checks: Mutex<Checks>,
     pub(crate) environment: Arc<Environment>,
+}
+
+/// What limits a call's tools beside its context's hooks, and so also limits its children's.
+#[derive(Clone, Default)]
+pub(crate) struct Checks {
+    /// The hooks of the call's agents, and of the agents above it.
+    pub(crate) hooks: Vec<Hook>,
+    pub(crate) hidden_tools: Vec<String>,
 }
 
 /// A runtime as its calls see it. It has several, so that threads do not contend for one count.
@@ -136,10 +146,15 @@ impl InvokeContext {
         self.session().map_or(UNKNOWN_SESSION, |session| session)
     }
 
-    /// What has been used so far: by this call and its children, or by all calls that a built
-    /// context has served.
+    /// What has been used so far: by this invocation and its children, or by all calls that a
+    /// built context has served.
     pub fn metrics(&self) -> Metrics {
         self.parts().meter.read()
+    }
+
+    /// What the whole call has used, with the invocations before this one.
+    pub(crate) fn total_metrics(&self) -> Metrics {
+        self.parts().meter.total()
     }
 
     /// The ids of the skills that the user switched on, in that order.
@@ -147,7 +162,7 @@ impl InvokeContext {
         &self.parts().settings.skills
     }
 
-    /// The hooks that run before the agent's own.
+    /// The hooks that run before those of any agent. In a call the runtime's come first.
     pub fn hooks(&self) -> &[Hook] {
         &self.parts().settings.hooks
     }

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use super::{Children, Frame, InvokeContext, Reporter};
 use crate::annotations::ToolAnnotations;
@@ -17,6 +18,7 @@ static NO_ANNOTATIONS: ToolAnnotations = ToolAnnotations::new();
 
 pub(crate) struct ToolScope {
     call: ToolCall,
+    agent_id: SmolStr,
     /// The call's batch and its index there, which make its idempotency key.
     place: Option<(BatchId, usize)>,
     key: OnceLock<Box<str>>,
@@ -33,6 +35,7 @@ pub(crate) struct ToolScope {
 impl ToolScope {
     pub(crate) fn new(
         call: ToolCall,
+        agent_id: SmolStr,
         place: Option<(BatchId, usize)>,
         annotations: ToolAnnotations,
         max_output_bytes: usize,
@@ -41,6 +44,7 @@ impl ToolScope {
         let (key, partial_output, has_result, waited) = Default::default();
         Self {
             call,
+            agent_id,
             place,
             key,
             annotations,
@@ -73,6 +77,12 @@ impl InvokeContext {
     /// The id of the tool call that this code serves.
     pub fn tool_call_id(&self) -> Option<&str> {
         Some(self.tool()?.call.id())
+    }
+
+    /// The id of the agent that made the tool call. In a hook that may be a child, or an agent that
+    /// was handed off to.
+    pub fn agent_id(&self) -> Option<&str> {
+        Some(&self.tool()?.agent_id)
     }
 
     /// A key that is the same each time this tool call runs, in any process, and that no other

@@ -29,6 +29,8 @@ pub(crate) struct Slot {
     pub(crate) call: ToolCall,
     pub(crate) progress: Progress,
     pub(crate) approval: Option<Box<Approval>>,
+    /// The arguments that it last started or waited with, if they are not the model's.
+    pub(super) changed_arguments: Option<Arc<str>>,
     pub(crate) starts: u32,
     pub(super) has_suspended_children: bool,
     pub(crate) waits: u32,
@@ -62,6 +64,7 @@ impl Batch {
             call: call.clone(),
             progress: Progress::New,
             approval: None,
+            changed_arguments: None,
             starts: 0,
             has_suspended_children: false,
             waits: 0,
@@ -170,19 +173,25 @@ impl Slot {
     /// What the model would have to be told of this call if it went no further.
     pub(crate) fn result_so_far(&self) -> ToolResult {
         let call = &self.call;
-        match &self.progress {
+        self.with_changes(match &self.progress {
             Progress::Finished(result) => ToolResult::clone(result),
             _ if self.pending().next().is_some() => {
                 ToolResult::error(call, "waiting for an answer")
             }
             Progress::Answered(answer) => match &**answer {
-                Verdict::Deny(reason) => ToolResult::error(call, format!("denied: {reason}")),
+                Verdict::Deny(reason) => ToolResult::denied(call, reason),
                 Verdict::Error(text) => ToolResult::error(call, text),
                 // A result that the hooks and the middleware have not seen is not shown.
                 _ => ToolResult::interrupted(call),
             },
             _ if self.starts > 0 => ToolResult::interrupted(call),
             _ => ToolResult::not_run(call),
-        }
+        })
+    }
+
+    /// `result`, with the arguments that took the place of the model's.
+    pub(crate) fn with_changes(&self, mut result: ToolResult) -> ToolResult {
+        result.changed_arguments.clone_from(&self.changed_arguments);
+        result
     }
 }

@@ -25,6 +25,8 @@ pub struct Conversation {
     /// The results that stand in for those that an open batch lacks, so that a provider would
     /// accept the messages. They are no part of the log.
     pub(crate) stand_ins: Range<usize>,
+    /// Whether it is a stored call's result, and so only a copy of its session.
+    pub(crate) is_copy_of_session: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -221,7 +223,7 @@ impl<'de> Deserialize<'de> for Conversation {
                 "the conversation's `stand_ins` are not among its messages",
             ));
         }
-        Ok(Self { messages, facts: facts.unwrap_or_default(), stand_ins })
+        Ok(Self { messages, facts: facts.unwrap_or_default(), stand_ins, ..Self::default() })
     }
 }
 

@@ -64,7 +64,8 @@ impl Cut {
 
     /// What the model sees of the messages that came `before` this cut.
     pub(crate) fn project(&self, before: &[Message]) -> Vec<Message> {
-        let mut kept = before[before.len().saturating_sub(self.keeps)..].to_vec();
+        let kept = &before[before.len().saturating_sub(self.keeps)..];
+        let mut kept = Vec::from_iter(kept.iter().map(Message::for_model));
         let mut results =
             Vec::from_iter(kept.iter_mut().rev().filter_map(|message| match message {
                 Message::Tool { result } => Some(result),

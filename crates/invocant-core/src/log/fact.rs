@@ -31,10 +31,16 @@ pub(crate) enum Fact {
     },
     ToolStarted {
         index: usize,
+        /// The arguments, if they are not the model's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        changed_arguments: Option<Arc<str>>,
     },
     ToolWaits {
         index: usize,
         pending: Arc<Pending>,
+        /// The arguments, if they are not the model's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        changed_arguments: Option<Arc<str>>,
     },
     /// The tool's children have suspended, or were stopped while they had something to answer.
     ChildrenWait {
@@ -111,6 +117,9 @@ pub(crate) struct CallSetup {
     pub(crate) handoffs: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) hooks: HookSource,
+    /// For how many of the runtime's extensions the call had a value of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) replaced_extensions: usize,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) handoff_enabled: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]

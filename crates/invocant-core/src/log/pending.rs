@@ -89,8 +89,8 @@ impl Answer {
         Self(Verdict::Approve)
     }
 
-    /// Runs the tool with other arguments, as JSON text. The hooks see these. As with a hook's
-    /// rewrite the conversation keeps the model's, so let the tool's result say what it did.
+    /// Runs the tool with other arguments, as JSON text. The hooks see these, and the model and the
+    /// listener are [told of them](crate::ToolResult::changed_arguments).
     pub fn approve_with(arguments: impl Into<String>) -> Self {
         Self(Verdict::ApproveWith(arguments.into()))
     }

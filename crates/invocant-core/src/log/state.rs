@@ -160,12 +160,14 @@ impl State {
     fn take_tool_fact(&mut self, fact: &Fact) -> Option<()> {
         let batch = &mut self.batch;
         match fact {
-            Fact::ToolStarted { index } => {
+            Fact::ToolStarted { index, changed_arguments } => {
                 let slot = batch.unfinished(*index)?;
+                slot.changed_arguments.clone_from(changed_arguments);
                 (slot.progress, slot.starts) = (Progress::Started, slot.starts.saturating_add(1));
             }
-            Fact::ToolWaits { index, pending } => {
+            Fact::ToolWaits { index, pending, changed_arguments } => {
                 let slot = batch.unfinished(*index)?;
+                slot.changed_arguments.clone_from(changed_arguments);
                 slot.progress = Progress::Waiting(pending.clone());
                 slot.waits = slot.waits.saturating_add(1);
             }

@@ -30,6 +30,10 @@ impl ToolFilter {
         both
     }
 
+    pub(crate) fn hidden(&self) -> &BTreeSet<String> {
+        &self.hidden
+    }
+
     pub(crate) fn hides(&self, name: &str) -> bool {
         self.hidden.contains(name)
     }

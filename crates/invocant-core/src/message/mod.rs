@@ -132,6 +132,22 @@ impl Message {
     }
 }
 
+impl Message {
+    /// Whether a model is sent anything else than this very message.
+    pub(crate) fn differs_for_model(&self) -> bool {
+        self.as_tool_result().is_some_and(|result| result.changed_arguments.is_some())
+    }
+
+    /// The message as a model is sent it.
+    pub(crate) fn for_model(&self) -> Self {
+        let mut message = self.clone();
+        if let Self::Tool { result } = &mut message {
+            result.tell_of_changes();
+        }
+        message
+    }
+}
+
 impl From<Reply> for Message {
     fn from(reply: Reply) -> Self {
         Self::Assistant { reply }

@@ -141,6 +141,16 @@ impl Reply {
         self
     }
 
+    /// Replaces the citations, as after a change to the text that their ranges are of.
+    #[must_use]
+    pub fn with_citations(mut self, citations: impl IntoIterator<Item = Citation>) -> Self {
+        let citations = Vec::from_iter(citations);
+        if citations != self.citations() {
+            self.details.get_or_insert_default().citations = citations;
+        }
+        self
+    }
+
     /// Adds a use of a provider's own tool after those already there.
     #[must_use]
     pub fn with_provider_tool_call(mut self, call: ProviderToolCall) -> Self {

@@ -6,7 +6,7 @@ pub(super) const UNLIMITED: u64 = u64::MAX;
 ///
 /// The count of requests is exact. Tokens and cost are known only after a reply, so the requests
 /// under way when the limit is met can pass it. A request that is cancelled or cut off spends an
-/// estimate. A provider that reports no usage spends none, unless its model has a price.
+/// estimate, and so does one whose provider reports no usage.
 ///
 /// ```
 /// let budget = invocant_core::Budget::new().tokens(50_000).llm_calls(20);

@@ -69,7 +69,8 @@ impl Metrics {
     }
 
     /// The input and output tokens that are estimates, for requests that were cancelled or cut off
-    /// before the provider had counted them, and for replies of a priced model that came with no count.
+    /// before the provider had counted them, and for replies that came with no count although their
+    /// model has a price or their call a limit on tokens.
     pub fn estimated_tokens(&self) -> u64 {
         self.estimated_tokens
     }

@@ -38,6 +38,8 @@ pub(crate) struct Totals(pub(crate) Counters);
 /// to the runtime's totals.
 pub(crate) struct Meter {
     counters: Counters,
+    /// What the call had used before this invocation resumed it. It counts only towards the budget.
+    earlier: OnceLock<Box<Metrics>>,
     /// Empty for a call with no limits of its own, which can then take up those that it resumes.
     budget: OnceLock<Box<Budget>>,
     above: Option<Arc<Meter>>,
@@ -47,7 +49,8 @@ pub(crate) struct Meter {
 impl Meter {
     pub(crate) fn starting_at(metrics: Metrics, budget: Budget) -> Arc<Self> {
         let counters = Counters(metrics.to_array().map(AtomicU64::new));
-        Arc::new(Self { counters, budget: Box::new(budget).into(), above: None, totals: None })
+        let (earlier, budget) = (OnceLock::new(), Box::new(budget).into());
+        Arc::new(Self { counters, earlier, budget, above: None, totals: None })
     }
 
     #[inline]
@@ -58,15 +61,13 @@ impl Meter {
     ) -> Arc<Self> {
         let budget =
             if budget == Budget::new() { OnceLock::new() } else { Box::new(budget).into() };
-        Arc::new(Self { counters: Counters::default(), budget, above, totals: Some(totals) })
+        let (counters, earlier) = Default::default();
+        Arc::new(Self { counters, earlier, budget, above, totals: Some(totals) })
     }
 
     /// Goes on from what a suspended call had used, and under its budget unless this call has one.
-    /// The meters above and the runtime's totals count only what is used from here on.
     pub(crate) fn resume(&self, used: Metrics, budget: Budget) {
-        for (counter, amount) in self.counters.0.iter().zip(used.to_array()) {
-            add(counter, amount);
-        }
+        self.earlier.get_or_init(|| Box::new(used));
         self.budget.get_or_init(|| Box::new(budget));
     }
 
@@ -76,6 +77,15 @@ impl Meter {
 
     pub(crate) fn read(&self) -> Metrics {
         self.counters.read()
+    }
+
+    /// What the whole call has used, in this invocation and before it.
+    pub(crate) fn total(&self) -> Metrics {
+        self.earlier() + self.read()
+    }
+
+    fn earlier(&self) -> Metrics {
+        self.earlier.get().map_or_else(Metrics::default, |earlier| **earlier)
     }
 
     pub(crate) fn add(&self, count: Count, amount: u64) {
@@ -94,6 +104,10 @@ impl Meter {
         self.add(Count::CachedTokens, usage.cached_tokens());
         self.add(Count::CacheWriteTokens, usage.cache_write_tokens());
         self.add(Count::ReasoningTokens, usage.reasoning_tokens());
+    }
+
+    pub(crate) fn limits_tokens(&self) -> bool {
+        self.chain().any(|meter| meter.budget().tokens != UNLIMITED)
     }
 
     /// Fails if a budget here or above limits the cost, which a model with no price would evade.
@@ -126,15 +140,16 @@ impl Meter {
 
     fn reserve_here(&self) -> Result<(), String> {
         let Budget { tokens, llm_calls, cost } = self.budget();
-        let read = |count| self.counters.of(count).load(Relaxed);
-        if read(Count::InputTokens).saturating_add(read(Count::OutputTokens)) >= tokens {
+        let total = self.total();
+        if total.input_tokens().saturating_add(total.output_tokens()) >= tokens {
             return Err(format!("{tokens} tokens"));
         }
-        if cost != UNLIMITED && read(Count::Cost) >= cost {
+        if cost != UNLIMITED && total.cost() >= cost {
             return Err(format!("{cost} units of cost"));
         }
+        let allowed = llm_calls.saturating_sub(self.earlier().llm_calls());
         let calls = self.counters.of(Count::LlmCalls);
-        match calls.fetch_update(Relaxed, Relaxed, |made| (made < llm_calls).then(|| made + 1)) {
+        match calls.fetch_update(Relaxed, Relaxed, |made| (made < allowed).then(|| made + 1)) {
             Ok(_) => Ok(()),
             Err(_) => Err(format!("{llm_calls} model calls")),
         }

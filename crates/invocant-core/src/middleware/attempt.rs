@@ -131,10 +131,13 @@ impl<'a> Attempt<'a> {
         if let Some(usage) = reply.and_then(Reply::usage) {
             return Some((usage, 0));
         }
-        let seen = *self.progress.seen();
+        let (seen, meter) = (*self.progress.seen(), &self.reporter.context.parts().meter);
         let output = match reply {
-            // A bill must not read zero just because a server keeps no count.
-            Some(reply) => self.price.map(|_| estimate::of_reply(reply))?,
+            // Neither a bill nor a budget may read zero just because a server keeps no count.
+            Some(reply) if self.price.is_some() || meter.limits_tokens() => {
+                estimate::of_reply(reply)
+            }
+            Some(_) => return None,
             None if seen.usage.is_none() && seen.output_bytes == 0 => return None,
             None => estimate::of_bytes(seen.output_bytes),
         };

@@ -61,6 +61,11 @@ impl<'a> Compaction<'a> {
         self.cut.summary.as_deref()
     }
 
+    /// `text` as the middleware further out would have rewritten it in a reply.
+    pub(super) fn rewritten(&self, text: String) -> String {
+        self.request.rewriting.iter().fold(text, |text, rewriting| rewriting.whole(&text))
+    }
+
     /// The messages to send.
     pub(super) fn messages(&self) -> Cow<'a, [Message]> {
         match self.is_changed {
@@ -279,11 +284,7 @@ impl<'a> Compaction<'a> {
 }
 
 /// Where the newest steps that fit `max_tokens` start: at the last step, if not even that fits.
-pub(super) fn edge(
-    messages: &[Message],
-    max_tokens: usize,
-    size: impl Fn(&Message) -> usize,
-) -> usize {
+fn edge(messages: &[Message], max_tokens: usize, size: impl Fn(&Message) -> usize) -> usize {
     let (mut tokens, mut edge) = (0, None);
     for (index, message) in messages.iter().enumerate().rev() {
         tokens += size(message);
@@ -298,7 +299,7 @@ pub(super) fn edge(
 }
 
 /// The instructions of a skill, if `message` is the result that loaded one.
-pub(super) fn loaded_skill(message: &Message) -> Option<&str> {
+fn loaded_skill(message: &Message) -> Option<&str> {
     let result = message.as_tool_result()?;
     (result.name() == LOAD_SKILL && !result.is_error()).then(|| message.text())
 }
@@ -319,6 +320,6 @@ fn is_user(message: &Message) -> bool {
     matches!(message, Message::User { .. })
 }
 
-pub(super) fn is_from_user(message: &Message) -> bool {
+fn is_from_user(message: &Message) -> bool {
     matches!(message, Message::User { is_from_loop: false, .. })
 }

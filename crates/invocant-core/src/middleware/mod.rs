@@ -50,6 +50,7 @@ use std::sync::Arc;
 pub use fallback::Fallback;
 pub use limit::{ConcurrencyLimit, RateLimit};
 pub use next_model::NextModel;
+pub(crate) use next_model::cannot_compact;
 pub use next_tool::NextTool;
 pub use rewrite_text::RewriteText;
 pub use summarize::Summarize;

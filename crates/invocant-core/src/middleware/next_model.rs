@@ -9,7 +9,7 @@ use super::gate::Gates;
 use crate::BoxFuture;
 use crate::context::time::sleep_on;
 use crate::context::{Deadline, Reporter};
-use crate::error::ModelError;
+use crate::error::{ModelError, ModelErrorKind};
 use crate::event::EventKind;
 use crate::message::Reply;
 use crate::model::{Attempts, Model, ModelRequest};
@@ -67,6 +67,9 @@ impl<'a> NextModel<'a> {
                 return self.run(request).await;
             }
             let context = &self.reporter.context;
+            if request.history.is_some_and(|history| history.is_forced) {
+                return Err(cannot_compact());
+            }
             request.settings.check()?;
             let (mut attempts, mut retries) = (Attempts::default(), 0);
             loop {
@@ -128,6 +131,12 @@ impl<'a> NextModel<'a> {
         });
         Ok(delay)
     }
+}
+
+/// The error for a request to compact that no middleware has answered. No model may be asked instead.
+pub(crate) fn cannot_compact() -> ModelError {
+    let message = "the agent cannot compact: give it Summarize or a Window";
+    ModelError::new(ModelErrorKind::InvalidRequest, message).without_fallback()
 }
 
 impl fmt::Debug for NextModel<'_> {

@@ -22,7 +22,7 @@ const INSTRUCTIONS: &str = "Write a short summary of this conversation for the a
 /// let summarize = Summarize::new(small_model, 100_000).prompt("Summarize. Keep every file name.");
 /// ```
 ///
-/// It counts and cuts as a [`Window`](super::Window) with `trim_to` does, so it asks for no summary
+/// It counts and cuts as a [`Window`](super::Window) does, so it asks for no summary
 /// while dropping old tool results is enough. Each summary extends the one before it and is saved in
 /// the log as soon as it is made, so no part of the conversation is summarized twice.
 ///
@@ -83,7 +83,7 @@ impl Summarize {
                 bytes = (end - read) / 2;
                 continue;
             }
-            (summary, read) = (accept(reply?)?, end);
+            (summary, read) = (compaction.rewritten(accept(reply?)?), end);
             if let Some(step) = step {
                 compaction.drop_steps(step.messages - dropped, Some(summary.clone()), target);
                 compaction.commit();

@@ -49,6 +49,11 @@ impl<'a> Rewriting<'a> {
         }
     }
 
+    /// Rewrites a whole text that does not stream.
+    pub(crate) fn whole(&self, text: &str) -> String {
+        self.outer.iter().fold((self.rewrite)(text), |text, outer| outer.whole(&text))
+    }
+
     /// What is still held, not yet rewritten.
     pub(crate) fn take_held(&self) -> Pieces {
         mem::take(&mut self.held.lock())

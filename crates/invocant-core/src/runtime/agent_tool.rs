@@ -4,8 +4,10 @@ use serde::Deserialize;
 use super::{Invocation, Runtime};
 use crate::agent::Agent;
 use crate::agent::builtin::tool_name;
+use crate::call::InvokeOutput;
 use crate::context::InvokeContext;
 use crate::error::{InvokeErrorKind, ToolError};
+use crate::message::Finish;
 use crate::tool::Tool;
 
 #[derive(Deserialize, JsonSchema)]
@@ -18,9 +20,10 @@ impl Agent {
     /// A tool, named and described as this agent is, that runs it as a
     /// [child](Invocation::child_of) on one argument, `input`, and returns its answer.
     ///
-    /// If the child fails, the parent gets a tool error and goes on. That error's source is the
-    /// child's [`InvokeError`](crate::InvokeError), with its conversation. If the child suspends,
-    /// so does the parent, and the answer resumes the child where it stopped.
+    /// If the child fails, declines or is cut off by its token limit, the parent gets a tool error
+    /// and goes on. A failure's source is the child's [`InvokeError`](crate::InvokeError), with its
+    /// conversation. If the child suspends, so does the parent, and the answer resumes the child
+    /// where it stopped.
     pub fn as_tool(&self) -> Tool {
         let agent = self.clone();
         Tool::new(tool_name("", self.id()), self.description(), move |Arguments { input }| {
@@ -31,13 +34,30 @@ impl Agent {
             );
             async move {
                 match child.ok_or("an agent runs as a tool only inside a call")?.await {
-                    Ok(output) => Ok(output.text().to_owned()),
+                    Ok(output) => answer(&output),
                     Err(error) => Err(ToolError::message(explain(error.kind())).with_source(error)),
                 }
             }
         })
         .running_an_agent()
     }
+}
+
+/// The child's answer, unless the parent would wrongly take it for a whole one.
+fn answer(output: &InvokeOutput) -> Result<String, ToolError> {
+    let text = output.text();
+    let why = match output.finish() {
+        Finish::Length => {
+            "the agent's answer was cut off by its token limit: ask for a shorter one"
+        }
+        Finish::Refused => "the agent declined the task",
+        _ if text.trim().is_empty() => return Ok("the agent has ended, and wrote no answer".into()),
+        _ => return Ok(text.to_owned()),
+    };
+    Err(ToolError::message(match text {
+        "" => why.to_owned(),
+        _ => format!("{why}. It wrote:\n{text}"),
+    }))
 }
 
 fn explain(kind: InvokeErrorKind) -> &'static str {

@@ -51,8 +51,8 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Adds a hook to each new context. A supplied context brings its own in their place, so put a
-    /// hook that must always run on the [agent](crate::AgentBuilder::hook).
+    /// Adds a hook that runs first in every call, whatever its context, unless that was built
+    /// [`without_runtime_hooks`](crate::InvokeContextBuilder::without_runtime_hooks).
     pub fn hook(mut self, hook: Hook) -> Self {
         self.hooks.push(hook);
         self

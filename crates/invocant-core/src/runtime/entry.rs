@@ -2,13 +2,16 @@
 
 use std::mem;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use super::Runtime;
 use super::invocation::{Invocation, Options, Origin};
 use crate::agent::Target;
 use crate::boxed::boxed;
 use crate::call::{ActiveAgent, Call, CallOptions, OutputMode, Run, Shared, settle};
-use crate::context::{CallParts, Deadline, Environment, InvokeContext, Parts, Reporter, Settings};
+use crate::context::{
+    CallParts, Checks, Deadline, Environment, InvokeContext, Parts, Reporter, Settings,
+};
 use crate::error::{Failure, InvokeErrorKind};
 use crate::hook::Hook;
 use crate::id::CallId;
@@ -16,6 +19,7 @@ use crate::list::List;
 use crate::log::HookSource;
 use crate::metrics::Meter;
 use crate::queue::Queues;
+use crate::spawner::HAS_SYSTEM;
 use crate::token::CancellationToken;
 use crate::trace;
 
@@ -55,6 +59,13 @@ impl Runtime {
         };
         let settings = self.settings(options);
         let hooks = self.hook_source(&settings, &options.origin);
+        let replaced_extensions = settings.extensions.count_replaced(&self.0.extensions);
+        if let Some(above) = given.as_ref().and_then(InvokeContext::call) {
+            let Checks { hooks, hidden_tools } = above.checks.lock().clone();
+            let overrides = options.overrides.get_or_insert_default();
+            overrides.inherited_hooks = hooks;
+            overrides.tools.hide(hidden_tools);
+        }
         let ambient = InvokeContext::try_current();
         let mut callers = Callers::default();
         for caller in [&ambient, &given].into_iter().flatten() {
@@ -107,6 +118,7 @@ impl Runtime {
                 depth: callers.depth,
                 steps: steps.into(),
                 held: callers.held,
+                checks: Default::default(),
                 environment: environment.clone(),
             }),
         });
@@ -118,6 +130,7 @@ impl Runtime {
             supplied,
             variables,
             hooks,
+            replaced_extensions,
             handoff_enabled: invocation.0.handoff_enabled,
             resumes_agent: invocation.0.resumes_agent,
             uses_history,
@@ -128,10 +141,13 @@ impl Runtime {
         if let Some(conversation) = conversation {
             call.run.go_on_from(conversation);
         }
-        match admission(registration.is_some(), callers.depth, driver, environment).and(named) {
+        match admission(registration.is_some(), callers.depth, driver, timeout, environment)
+            .and(named)
+        {
             Ok(named) => {
                 let active =
                     ActiveAgent::new(self.0.clone(), named.clone(), overrides.map(Arc::from));
+                active.pass_checks_down(call.run.context());
                 call.agent = Some(active.found_by_id(matches!(agent.0, Target::Id(_))));
                 (call.registration, call.span) = (registration, trace::current_span());
             }
@@ -153,8 +169,9 @@ impl Runtime {
     }
 
     fn settings(&self, options: &mut Options) -> Settings {
+        let defaults = self.0.defaults.load();
         let base = match &options.origin {
-            Origin::Runtime => Settings::clone(&self.0.defaults.load()),
+            Origin::Runtime => Settings::clone(&defaults),
             Origin::Supplied(context) => context.parts().settings.clone(),
             Origin::Parent(parent) => Settings {
                 skills: List::default(),
@@ -165,7 +182,14 @@ impl Runtime {
         Settings {
             session_id: options.session_id.take().or(base.session_id),
             skills: options.skills.take().unwrap_or(base.skills),
-            hooks: base.hooks,
+            hooks: match base.skips_runtime_hooks {
+                true => base.hooks,
+                false => {
+                    let hooks = Hook::distinct(defaults.hooks.iter().chain(base.hooks.iter()));
+                    hooks.into_iter().cloned().collect()
+                }
+            },
+            skips_runtime_hooks: base.skips_runtime_hooks,
             appendix: options.appendix.take().or(base.appendix),
             extensions: mem::take(&mut options.extensions)
                 .over(&base.extensions)
@@ -192,6 +216,7 @@ fn admission(
     is_registered: bool,
     depth: u8,
     driver: Driver,
+    timeout: Option<Duration>,
     environment: &Environment,
 ) -> Result<(), Failure> {
     Err(if !is_registered {
@@ -204,6 +229,11 @@ fn admission(
         InvokeErrorKind::NoExecutor.because(
             "invoke_async needs an executor: add one with Runtime::builder().executor(..), such as \
              TokioExecutor::current() or SmolExecutor::global(), or use invoke",
+        )
+    } else if !HAS_SYSTEM && timeout.is_some() && environment.executor.is_none() {
+        InvokeErrorKind::NoExecutor.because(
+            "a timeout needs a clock, and on this target only an executor has one: add one with \
+             Runtime::builder().executor(..)",
         )
     } else {
         return Ok(());

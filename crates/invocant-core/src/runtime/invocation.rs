@@ -108,7 +108,8 @@ impl Invocation {
 
     /// Goes on from `conversation`. The call then neither loads nor saves stored history.
     ///
-    /// A tool call with no result is answered as interrupted. A result with no call fails the call.
+    /// The result of a stored call is refused while its tool calls are open: go on in its session.
+    /// In any other, a tool call with no result is answered as interrupted. A result with no call fails the call.
     pub fn conversation(mut self, conversation: Conversation) -> Self {
         self.0.conversation = Some(conversation);
         self
@@ -182,7 +183,8 @@ impl Invocation {
         self
     }
 
-    /// Takes session, hooks, skills, appendix and extensions from `context`, and not from the runtime.
+    /// Takes session, skills and appendix from `context`, and not from the runtime. Its hooks and
+    /// extensions are added to the runtime's.
     ///
     /// The call adds its usage to the context's metrics, and reads a built context's queues as well
     /// as its own. Of this and [`child_of`](Self::child_of), the later counts.
@@ -193,9 +195,9 @@ impl Invocation {
 
     /// Makes the call a child of the one that `parent` belongs to.
     ///
-    /// It inherits session, the context's hooks, extensions, deadline and budget, adds its usage to
-    /// the parent's, and is cancelled when the parent ends. It has its own conversation and queues,
-    /// and no skills, appendix or stored history.
+    /// It inherits session, hooks, [hidden tools](Self::hidden_tools), extensions, deadline and
+    /// budget, adds its usage to the parent's, and is cancelled when the parent ends. It has its own
+    /// conversation and queues, and no skills, appendix or stored history.
     ///
     /// It can suspend its parent if the tool that starts it is [idempotent](crate::Tool::idempotent).
     /// Otherwise a tool call of the child's that needs an answer is blocked.

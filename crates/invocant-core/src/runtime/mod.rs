@@ -112,7 +112,7 @@ impl Runtime {
     ///
     /// The invocation has a blank message. The agent's [`Summarize`](crate::middleware::Summarize)
     /// summarizes all but the last step, and the output's text is the summary. A
-    /// [`Window`](crate::middleware::Window) trims to its `trim_to`. An agent with neither fails.
+    /// [`Window`](crate::middleware::Window) trims. An agent with neither fails.
     pub fn compact(&self, invocation: Invocation) -> InvokeFuture {
         InvokeFuture::new(self.enter(invocation, OutputMode::Compaction, Driver::Future))
     }

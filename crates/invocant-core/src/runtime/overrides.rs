@@ -1,5 +1,5 @@
-//! The options by which one call differs from its agent. They hold across a handoff, and do not
-//! reach into children.
+//! The options by which one call differs from its agent. They hold across a handoff. Only the
+//! hidden tools reach into children.
 
 use super::Invocation;
 use crate::call::Overrides;
@@ -46,7 +46,8 @@ impl Invocation {
         self
     }
 
-    /// Hides these tools, as [`allowed_tools`](Self::allowed_tools) hides the others.
+    /// Hides these tools, as [`allowed_tools`](Self::allowed_tools) hides the others. They are hidden
+    /// from the call's children too.
     pub fn hidden_tools(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.overrides().tools.hide(names.into_iter().map(Into::into));
         self

@@ -48,7 +48,7 @@ fn add_step(messages: &mut Vec<Value>, turn: &Turn, index: usize, step: &Step) {
         "metadata": (!step.sources.is_empty()).then(|| json!({ "sources": sources(&step.sources) })),
     })));
     for (id, tool) in tools {
-        if let ToolState::Done { content: result, is_error } = &tool.state {
+        if let ToolState::Done { content: result, is_error, .. } = &tool.state {
             messages.push(without_nulls(json!({
                 "id": result_id(&id),
                 "role": "tool",

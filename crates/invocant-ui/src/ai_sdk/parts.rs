@@ -56,10 +56,10 @@ fn tool_part(id: &str, tool: &ToolUse) -> Value {
             ("approval-requested", Some(("approval", without_nulls(approval))))
         }
         ToolState::Open | ToolState::Waiting(_) => ("input-available", None),
-        ToolState::Done { content, is_error: false } => {
+        ToolState::Done { content, is_error: false, .. } => {
             ("output-available", Some(("output", output(content))))
         }
-        ToolState::Done { content, .. } => match denial(content) {
+        ToolState::Done { content, denial, .. } => match denial {
             Some(reason) => {
                 let approval = json!({ "id": id, "approved": false, "reason": reason });
                 ("output-denied", Some(("approval", approval)))
@@ -95,11 +95,6 @@ pub(super) fn output(result: &Content) -> Value {
         Ok(value @ (Value::Object(_) | Value::Array(_))) => value,
         _ => result.text().into(),
     }
-}
-
-/// The approver's reason, if this error is what the loop tells the model of a denial.
-pub(super) fn denial(error: &Content) -> Option<&str> {
-    error.text().strip_prefix("denied: ")
 }
 
 /// These have the same form as a part and as a chunk of the stream.

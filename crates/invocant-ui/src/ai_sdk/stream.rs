@@ -114,11 +114,11 @@ fn write_tool(id: &str, tool: &ToolUse, change: ToolChange<'_>, out: &mut Frames
         (_, ToolState::Waiting(pending)) => {
             json!({ "type": "tool-approval-request", "approvalId": pending.id(), "reason": pending.reason() })
         }
-        (_, ToolState::Done { content, is_error: false }) => {
+        (_, ToolState::Done { content, is_error: false, .. }) => {
             json!({ "type": "tool-output-available", "output": parts::output(content) })
         }
-        (_, ToolState::Done { content, .. }) => {
-            match parts::denial(content) {
+        (_, ToolState::Done { content, denial, .. }) => {
+            match denial {
                 // A denied part is valid only with its approval, whose own id the log does not give out.
                 Some(reason) => {
                     out.push(json!({ "type": "tool-approval-request", "toolCallId": id, "approvalId": id }));

@@ -36,7 +36,7 @@ pub(crate) struct ToolUse {
 pub(crate) enum ToolState {
     Open,
     Waiting(Pending),
-    Done { content: Content, is_error: bool },
+    Done { content: Content, is_error: bool, denial: Option<String> },
 }
 
 impl Step {
@@ -70,9 +70,9 @@ impl Step {
 
     pub(super) fn add_provider_tool(&mut self, call: &ProviderToolCall) {
         let text = call.error().map_or_else(|| json!(call.sources()).to_string(), str::to_owned);
-        let key = format!("p{}", self.provider_tools.len());
+        let (key, is_error) = (format!("p{}", self.provider_tools.len()), call.error().is_some());
         self.provider_tools.push(ToolUse {
-            state: ToolState::Done { content: text.into(), is_error: call.error().is_some() },
+            state: ToolState::Done { content: text.into(), is_error, denial: None },
             ..ToolUse::new(key, call.id(), call.name(), call.arguments())
         });
     }
@@ -89,6 +89,16 @@ impl Step {
     /// The tool call with this id, if it has no result.
     pub(super) fn open_tool(&mut self, call_id: &str) -> Option<&mut ToolUse> {
         self.tools.iter_mut().find(|tool| tool.call_id == call_id && !tool.is_done())
+    }
+
+    /// Gives a tool its result, and shows the arguments that took the place of the model's.
+    pub(super) fn finish_tool(&mut self, call_id: &str, done: ToolState, changed: Option<&str>) {
+        let Some(tool) = self.open_tool(call_id) else { return };
+        tool.state = done;
+        if let Some(arguments) = changed.filter(|arguments| *arguments != tool.arguments) {
+            arguments.clone_into(&mut tool.arguments);
+            self.revision = self.revision.wrapping_add(1);
+        }
     }
 
     pub(super) fn discard(&mut self) {

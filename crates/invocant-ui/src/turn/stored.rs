@@ -97,10 +97,11 @@ impl Stored {
             }
             if let Some(result) = entry.as_tool_result()
                 && let Some(step) = stored.last_turn().last_step_mut()
-                && let Some(tool) = step.open_tool(result.id())
             {
                 let (content, is_error) = (result.content().clone(), result.is_error());
-                tool.state = ToolState::Done { content, is_error };
+                let denial = result.denial().map(str::to_owned);
+                let done = ToolState::Done { content, is_error, denial };
+                step.finish_tool(result.id(), done, result.changed_arguments());
             }
             index += usize::from(entry.as_message().is_some());
         }

@@ -75,9 +75,11 @@ impl View {
                     tool.progress = Some(progress.clone());
                 }
             }
-            EventKind::ToolResult { id, content, is_error, .. } => {
-                if let Some(tool) = self.turn.last_step_mut().and_then(|step| step.open_tool(id)) {
-                    tool.state = ToolState::Done { content: content.clone(), is_error: *is_error };
+            EventKind::ToolResult { id, content, is_error, denial, changed_arguments, .. } => {
+                let (content, denial) = (content.clone(), denial.clone());
+                let done = ToolState::Done { content, is_error: *is_error, denial };
+                if let Some(step) = self.turn.last_step_mut() {
+                    step.finish_tool(id, done, changed_arguments.as_deref());
                 }
             }
             EventKind::Delivered { content, .. } => {

@@ -80,7 +80,7 @@ async fn turns_usage_and_budget_go_on_across_the_wait(host: Host) {
                 assert!(runtime.metrics().llm_calls() <= 1, "the runtime counts only what it did");
             }
             let error = outcome.unwrap_err();
-            let used = error.metrics();
+            let used = error.total_metrics();
             assert_eq!(
                 (error.kind(), used.llm_calls(), used.input_tokens(), used.tool_calls()),
                 (kind, 3, 30, 3)

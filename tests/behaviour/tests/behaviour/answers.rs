@@ -70,7 +70,7 @@ async fn answers_can_come_one_at_a_time(host: Host) {
         let last = approve(&ids[1]).answer(&ids[0], Answer::deny("too little"));
         let output = thread.call(&[&agent], last).await.unwrap();
         assert_eq!(results(output.conversation()), ["denied: too little", "paid 2", "paid 3"]);
-        assert_eq!((paid.take(), output.metrics().tool_calls()), (vec![2], 3));
+        assert_eq!((paid.take(), output.total_metrics().tool_calls()), (vec![2], 3));
     }
 }
 

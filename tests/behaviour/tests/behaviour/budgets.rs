@@ -3,6 +3,7 @@
 use crate::prelude::*;
 
 everywhere!(
+    a_limit_on_tokens_holds_for_a_model_that_reports_no_usage,
     a_budget_of_model_calls_is_exact,
     a_budget_of_tokens_is_checked_before_each_request,
     concurrent_children_share_their_parents_budget,
@@ -46,4 +47,11 @@ async fn concurrent_children_share_their_parents_budget(host: Host) {
         (InvokeErrorKind::Budget, 8, 8)
     );
     assert_eq!(results(error.conversation()), ["the agent's budget is spent"; 3]);
+}
+
+async fn a_limit_on_tokens_holds_for_a_model_that_reports_no_usage(host: Host) {
+    let model = ScriptedModel::from_fn(|_| calls(&["a"]).with_text("word ".repeat(100)));
+    let call = go().budget(Budget::new().tokens(500));
+    let error = host.runtime(agent(model).tool(named("a"))).invoke(call).await.unwrap_err();
+    assert_eq!((error.kind(), error.metrics().llm_calls()), (InvokeErrorKind::Budget, 3));
 }

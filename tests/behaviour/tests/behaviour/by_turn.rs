@@ -54,11 +54,11 @@ async fn each_turn_makes_one_request_and_the_counts_go_on(host: Host) {
             (error.kind(), control.status()),
             (InvokeErrorKind::Yielded, InvokeStatus::Yielded)
         );
-        assert_eq!((error.metrics().llm_calls(), error.metrics().tool_calls()), counts);
+        assert_eq!((error.total_metrics().llm_calls(), error.total_metrics().tool_calls()), counts);
         assert_eq!(error.steering_taken(), Some(0));
     }
     let output = run(&runtime, next()).await.unwrap();
-    assert_eq!((output.metrics().llm_calls(), output.metrics().tool_calls()), (3, 3));
+    assert_eq!((output.total_metrics().llm_calls(), output.total_metrics().tool_calls()), (3, 3));
     let saved = store.read(Session::new("ada")).await.unwrap();
     assert_eq!(texts(&saved), ["Go.", "", "a", "a", "", "a", "Done."]);
 }
@@ -96,7 +96,7 @@ async fn a_turn_that_is_run_again_adds_nothing_twice_and_gets_the_same_answer(ho
             ["Go.", "Noon.", "Left.", "", "a", "Right.", "Done."]
         );
         assert_eq!((output.text(), output.steering_taken()), ("Done.", Some(2)));
-        assert_eq!(output.metrics().llm_calls(), 3);
+        assert_eq!(output.total_metrics().llm_calls(), 3);
     }
 }
 
@@ -138,7 +138,7 @@ async fn a_cancelled_turn_leaves_its_unstarted_tools_to_the_next_attempt(host: H
         (error.kind(), results(error.conversation())),
         (InvokeErrorKind::Yielded, vec![INTERRUPTED, "a"])
     );
-    assert_eq!(error.metrics().llm_calls(), 1);
+    assert_eq!(error.total_metrics().llm_calls(), 1);
 }
 
 async fn a_turn_saves_an_answer_and_the_next_acts_on_it(host: Host) {
@@ -181,7 +181,7 @@ async fn a_stopped_call_frees_its_session_of_what_waited(host: Host) {
     );
     let stopped = run(&runtime, first().stop()).await.unwrap_err();
     assert_eq!((stopped.kind(), stopped.steering_taken()), (InvokeErrorKind::Cancelled, Some(1)));
-    assert_eq!(stopped.metrics().llm_calls(), 1);
+    assert_eq!(stopped.total_metrics().llm_calls(), 1);
     let output = runtime.invoke(go().session_id("ada")).await.unwrap();
     assert_eq!(texts(output.conversation()), ["Go.", "Left.", "", NOT_RUN, "Go.", "Done."]);
 }

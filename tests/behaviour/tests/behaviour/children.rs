@@ -3,6 +3,7 @@
 use crate::prelude::*;
 
 everywhere!(
+    a_parent_is_told_of_an_answer_that_is_not_whole,
     two_sub_agents_see_only_their_own_input_and_stay_out_of_the_stream,
     a_child_inherits_what_it_should_and_no_more,
     usage_is_added_to_each_call_above_once,
@@ -81,7 +82,7 @@ async fn a_child_inherits_what_it_should_and_no_more(host: Host) {
     );
     assert_eq!(
         (child.metrics().llm_calls(), log.take().join(" ")),
-        (2, "context agent context".into())
+        (2, "context agent context agent".into())
     );
 }
 
@@ -207,4 +208,23 @@ fn the_stack_of_a_small_thread_holds_at_the_depth_limit() {
     let events = small.unwrap().join().unwrap();
     assert!(json!(events).to_string().contains("agents are nested too deep"));
     assert_eq!(runtime.metrics().tool_calls(), 17);
+}
+
+async fn a_parent_is_told_of_an_answer_that_is_not_whole(host: Host) {
+    let cut_off = "the agent's answer was cut off by its token limit: ask for a shorter one";
+    for (reply, told, is_error) in [
+        (
+            Reply::text("Half").with_finish(Finish::Length),
+            format!("{cut_off}. It wrote:\nHalf"),
+            true,
+        ),
+        (Reply::text("").with_finish(Finish::Refused), "the agent declined the task".into(), true),
+        (Reply::text(" "), "the agent has ended, and wrote no answer".into(), false),
+    ] {
+        let child = Agent::builder("child", script![reply]).build().unwrap();
+        let parent = agent(script![Reply::tool_call("child", r#"{"input":"Go."}"#), done()]);
+        let output = host.runtime(parent.tool(child.as_tool())).invoke(go()).await.unwrap();
+        let result = output.conversation().messages()[2].as_tool_result().unwrap();
+        assert_eq!((result.content().text(), result.is_error()), (&*told, is_error));
+    }
 }

@@ -5,6 +5,7 @@ use futures::stream::FusedStream;
 use crate::prelude::*;
 
 everywhere!(
+    a_panic_in_the_destructor_of_on_event_is_contained,
     a_stream_tells_each_step_in_order_and_ends_once,
     events_have_the_documented_serde_form,
     a_slow_reader_slows_the_call,
@@ -129,4 +130,10 @@ async fn a_callback_that_panics_does_not_stop_the_call(host: Host) {
     let options = go().on_chunk(|_| panic!("oh")).on_tool_event(|_| panic!("oh"));
     let output = host.runtime(calling(named("a"))).invoke(options).await.unwrap();
     assert_eq!(texts(output.conversation()), ["Go.", "", "a", "Done."]);
+}
+
+async fn a_panic_in_the_destructor_of_on_event_is_contained(host: Host) {
+    let bomb = OnDrop(|| panic!("in a destructor"));
+    let call = go().on_event(move |_| _ = &bomb);
+    assert_eq!(host.runtime(agent(script![done()])).invoke(call).await.unwrap().text(), "Done.");
 }

@@ -7,6 +7,7 @@ use invocant::store::{HistoryStore, InMemoryStore, Session};
 use crate::prelude::*;
 
 everywhere!(
+    the_text_of_every_answer_is_checked_before_it_is_stored,
     a_refused_message_reaches_no_model_no_store_and_no_later_turn,
     a_rewritten_message_is_the_only_one_that_is_kept,
     refused_steering_comes_back_and_the_call_goes_on,
@@ -220,4 +221,38 @@ fn opaque_data_goes_only_with_the_reasoning_that_it_was_made_for() {
     let reply = done().with_opaque(Opaque::new("p", "signed")).with_reasoning("Old.");
     assert_eq!(reply.clone().with_reasoning("Old.").opaque("p"), Some("signed"));
     assert_eq!(reply.with_reasoning("New.").opaque("p"), None);
+}
+
+async fn the_text_of_every_answer_is_checked_before_it_is_stored(host: Host) {
+    let guardrail = Guardrail::new(|message| async move {
+        let text = message.text().replace("sk-1", "[key]");
+        if text.contains("sk-2") {
+            Err(Refusal::new("No keys."))
+        } else {
+            Ok(message.with_text(text))
+        }
+    });
+    let answers: [fn(&str) -> Answer; 4] = [
+        |key| Answer::deny(key),
+        |key| Answer::result(key),
+        |key| Answer::error(key),
+        |key| Answer::approve_with(json!({ "key": key }).to_string()),
+    ];
+    for answer in answers {
+        let runtime =
+            host.runtime(calling(named("a").needs_approval()).guardrail(guardrail.clone()));
+        let waiting = runtime.invoke(go()).await.unwrap_err();
+        let resume = |key| {
+            let resume = Invocation::new("agent", "").conversation(waiting.conversation().clone());
+            runtime.invoke(resume.answer(waiting.pending()[0].id(), answer(key)))
+        };
+        let refused = resume("sk-2").await.unwrap_err();
+        assert_eq!(
+            (refused.kind(), refused.pending()),
+            (InvokeErrorKind::Refused, waiting.pending())
+        );
+        assert!(!serde_json::to_string(refused.conversation()).unwrap().contains("sk-"));
+        let stored = serde_json::to_string(resume("sk-1").await.unwrap().conversation()).unwrap();
+        assert!(stored.contains("[key]") && !stored.contains("sk-"));
+    }
 }

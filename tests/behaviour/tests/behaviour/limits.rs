@@ -5,6 +5,7 @@ use invocant::middleware::{ConcurrencyLimit, Fallback, RateLimit};
 use crate::prelude::*;
 
 in_simulated_time!(
+    requests_that_leave_the_line_do_not_hold_up_those_behind_them,
     a_waiter_that_is_no_longer_polled_costs_one_place,
     busy_callers_do_not_overtake_a_quiet_one,
     a_request_that_waits_to_be_retried_holds_no_place,
@@ -191,4 +192,16 @@ async fn a_bucket_in_debt_is_not_forgotten_among_many_keys(host: Host) {
         all_succeed(&runtime, &tenant.to_string(), 1).await;
     }
     assert_eq!(host.executor().now().as_secs(), 60);
+}
+
+async fn requests_that_leave_the_line_do_not_hold_up_those_behind_them(host: Host) {
+    let model = ScriptedModel::from_fn(|_| done());
+    let runtime = host.runtime(agent(model).middleware(RateLimit::requests_per_minute(60)));
+    let start = host.executor().now();
+    join_all((0..60).map(|_| runtime.invoke(go()))).await;
+    let mut calls = Vec::from_iter((0..102).map(|_| runtime.invoke(go())));
+    assert!(calls.iter_mut().all(|call| call.now_or_never().is_none()));
+    calls.drain(..100);
+    assert!(join_all(calls).await.iter().all(Result::is_ok));
+    assert_eq!((host.executor().now() - start).as_secs(), 2);
 }

@@ -1,7 +1,5 @@
 //! Skills that the model loads, and how long they stay.
 
-use invocant::middleware::{Middleware, Window};
-
 use crate::long_sessions::{answering, breaks, cutters, say};
 use crate::prelude::*;
 
@@ -15,8 +13,7 @@ pub fn load(id: &str) -> Reply {
 }
 
 async fn a_loaded_skill_lasts_through_calls_and_cuts(host: Host) {
-    let sliding: Arc<dyn Middleware> = Arc::new(Window::new(1000));
-    for cutter in cutters(&answering("the gist"), 1000).into_iter().chain([sliding]) {
+    for cutter in cutters(&answering("the gist"), 1000) {
         for thread in Thread::both(&host) {
             let model =
                 ScriptedModel::from_fn(|request| match request.messages().last().unwrap().text() {

@@ -134,9 +134,9 @@ async fn a_concurrency_limit_holds_and_a_cancelled_call_frees_its_place(host: Ho
 }
 
 async fn a_window_keeps_the_users_question_over_the_loops_own_prompt(host: Host) {
-    let model = script![Reply::text("long ".repeat(100)).with_finish(Finish::Length)];
+    let model = script![Reply::text("long ".repeat(100)).with_finish(Finish::Length), done()];
     let agent = agent(model.clone()).middleware(middleware::Window::new(50)).max_continuations(1);
     host.runtime(agent).invoke_generate(go()).await.unwrap();
     let sent = model.requests()[1].messages().to_vec();
-    assert_eq!((sent.len(), sent[0].text()), (2, "Go."));
+    assert_eq!((sent.len(), sent[0].text()), (3, "Go."));
 }

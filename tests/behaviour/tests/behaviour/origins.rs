@@ -5,7 +5,7 @@ use crate::prelude::*;
 everywhere!(
     a_call_takes_the_runtimes_state_when_it_is_made_and_not_when_first_polled,
     wrapping_a_call_in_a_context_does_not_give_it_that_context,
-    a_supplied_context_replaces_the_runtimes_state_but_not_the_agents_hooks,
+    a_supplied_context_replaces_the_runtimes_state_but_no_hooks,
     calls_that_share_a_context_have_their_own_ids_tokens_and_metrics,
     options_win_over_the_context_and_do_not_change_it,
     a_context_from_the_runtime_starts_with_its_state,
@@ -56,15 +56,15 @@ async fn wrapping_a_call_in_a_context_does_not_give_it_that_context(host: Host) 
     assert_eq!(wrapped.await, "unknown [] 0");
 }
 
-async fn a_supplied_context_replaces_the_runtimes_state_but_not_the_agents_hooks(host: Host) {
+async fn a_supplied_context_replaces_the_runtimes_state_but_no_hooks(host: Host) {
     let log = Log::default();
     let agent = calling(describe()).hook(logging_hook(&log, "agent")).build().unwrap();
     let runtime = host.builder().agent(agent).hook(logging_hook(&log, "runtime")).build().unwrap();
     runtime.set_session_id("runtime");
     runtime.set_skills(["unknown to all"]);
     let context = InvokeContext::builder().hooks([logging_hook(&log, "context")]).build();
-    assert_eq!(described(runtime.invoke(go().context(context))).await, "unknown [] 1");
-    assert_eq!(log.take(), ["context", "agent"]);
+    assert_eq!(described(runtime.invoke(go().context(context))).await, "unknown [] 2");
+    assert_eq!(log.take(), ["runtime", "context", "agent"]);
 }
 
 async fn calls_that_share_a_context_have_their_own_ids_tokens_and_metrics(host: Host) {

@@ -4,6 +4,9 @@ use crate::prelude::*;
 use crate::refunds::{asking, refund, refund_of, resume};
 
 everywhere!(
+    the_results_of_a_suspended_call_and_of_its_resumption_add_up_to_the_bill,
+    a_stored_request_cannot_be_approved_in_a_copy_of_its_session,
+    an_approved_tool_never_gets_the_runtimes_extension_in_place_of_the_calls_own,
     an_earlier_agents_hook_still_runs_after_a_failure,
     a_call_is_refused_if_an_earlier_agent_with_hooks_is_missing,
     another_agent_can_take_over_a_failed_call,
@@ -194,4 +197,52 @@ async fn a_final_result_is_returned_though_a_sibling_was_stopped(host: Host) {
     call.control().cancel();
     let resumed = resume().conversation(call.await.unwrap_err().into_conversation());
     assert_eq!(runtime.invoke(resumed).await.unwrap().text(), "final");
+}
+
+async fn the_results_of_a_suspended_call_and_of_its_resumption_add_up_to_the_bill(host: Host) {
+    let model = script![
+        calls(&["a"]).with_usage(Usage::new(100, 10)),
+        done().with_usage(Usage::new(200, 20))
+    ];
+    let runtime = host.runtime(agent(model).tool(named("a").needs_approval()));
+    let first = runtime.invoke(go()).await.unwrap_err();
+    let resume = Invocation::new("agent", "").conversation(first.conversation().clone());
+    let second =
+        runtime.invoke(resume.answer(first.pending()[0].id(), Answer::approve())).await.unwrap();
+    assert_eq!((first.metrics().input_tokens(), second.metrics().input_tokens()), (100, 200));
+    assert_eq!(first.metrics() + second.metrics(), runtime.metrics());
+    assert_eq!(second.total_metrics(), runtime.metrics());
+}
+
+async fn a_stored_request_cannot_be_approved_in_a_copy_of_its_session(host: Host) {
+    let agent = calling(named("a").needs_approval()).build().unwrap();
+    let runtime = host.builder().agent(agent).history(store::InMemoryStore::new()).build().unwrap();
+    let first = runtime.invoke(go().session_id("s")).await.unwrap_err();
+    let approve = || {
+        Invocation::new("agent", "")
+            .session_id("s")
+            .answer(first.pending()[0].id(), Answer::approve())
+    };
+    let on_copy =
+        runtime.invoke(approve().conversation(first.conversation().clone())).await.unwrap_err();
+    assert_eq!(on_copy.kind(), InvokeErrorKind::InvalidInput);
+    assert!(on_copy.to_string().contains("could run twice"));
+    assert_eq!(results(runtime.invoke(approve()).await.unwrap().conversation()), ["a"]);
+}
+
+async fn an_approved_tool_never_gets_the_runtimes_extension_in_place_of_the_calls_own(host: Host) {
+    struct Folder(&'static str);
+    let folder = tool("folder", &(), |()| {
+        ready(Ok(InvokeContext::current().extension::<Folder>().unwrap().0.into()))
+    });
+    let agent = calling(folder.needs_approval()).build().unwrap();
+    let runtime = host.builder().agent(agent).extension(Folder("shared")).build().unwrap();
+    let first = runtime.invoke(go().extension(Folder("own"))).await.unwrap_err();
+    let approve = || {
+        let resume = Invocation::new("agent", "").conversation(first.conversation().clone());
+        resume.answer(first.pending()[0].id(), Answer::approve())
+    };
+    assert_eq!(runtime.invoke(approve()).await.unwrap_err().kind(), InvokeErrorKind::InvalidInput);
+    let output = runtime.invoke(approve().extension(Folder("own"))).await.unwrap();
+    assert_eq!(results(output.conversation()), ["own"]);
 }

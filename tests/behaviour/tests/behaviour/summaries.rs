@@ -6,6 +6,7 @@ use crate::long_sessions::{answering, say};
 use crate::prelude::*;
 
 tests_on!([smol_own, simulated, bare]:
+    compacting_without_a_compactor_asks_no_spare_model,
     each_part_is_summarized_once_wherever_the_conversation_is_kept,
     a_summary_that_was_cut_off_is_not_accepted,
     an_application_can_ask_for_a_summary_now,
@@ -130,4 +131,15 @@ async fn middleware_further_out_also_applies_to_the_summarizer(host: Host) {
     }
     assert_each_once(&summarizer, 20);
     assert!(!transcript(&summarizer).contains("xx"));
+}
+
+async fn compacting_without_a_compactor_asks_no_spare_model(host: Host) {
+    let spare = script![done()];
+    let runtime =
+        host.runtime(agent(script![done()]).middleware(middleware::Fallback::new(spare.clone())));
+    let conversation = Conversation::from_iter([Message::user("Go."), done().into()]);
+    let error =
+        runtime.compact(Invocation::new("agent", "").conversation(conversation)).await.unwrap_err();
+    assert!(error.to_string().contains("cannot compact"));
+    assert_eq!((spare.requests().len(), error.metrics().llm_calls()), (0, 0));
 }

@@ -12,7 +12,7 @@ everywhere!(
     a_call_cut_off_by_the_token_limit_is_never_run,
     no_call_of_a_refused_reply_is_run,
     missing_ids_are_made_up_and_missing_arguments_are_an_empty_object,
-    a_long_result_is_cut_with_a_marker,
+    a_long_result_keeps_both_ends_around_a_marker,
     a_reply_with_too_many_calls_is_refused,
     a_changed_toolset_shows_at_the_next_request,
 );
@@ -194,13 +194,13 @@ async fn missing_ids_are_made_up_and_missing_arguments_are_an_empty_object(host:
     );
 }
 
-async fn a_long_result_is_cut_with_a_marker(host: Host) {
+async fn a_long_result_keeps_both_ends_around_a_marker(host: Host) {
     let tools = [named("fits"), tool("long", &(), |()| ready(Ok("aéé".into())))];
     let conversation = answer(&host, calls(&["fits", "long"]), |agent| {
         agent.tools(tools).max_tool_result_bytes(4)
     })
     .await;
-    assert_eq!(results(&conversation), ["fits", "aé\n[cut: this is the first 3 of 5 bytes]"]);
+    assert_eq!(results(&conversation), ["fits", "a\n[cut: 2 of 5 bytes are left out here]\né"]);
 }
 
 async fn a_reply_with_too_many_calls_is_refused(host: Host) {

@@ -52,7 +52,10 @@ async fn a_childs_request_suspends_its_parents_and_resumes_inside_it(host: Host)
         let output = thread.call(&[&top], approve(error.pending()[0].id())).await.unwrap();
         assert_eq!(texts(output.conversation()), ["Go.", "", "It is paid.", "Done."]);
         assert_eq!((paid.take(), model.requests().len()), (vec![80], 3));
-        assert_eq!((output.metrics().llm_calls(), output.metrics().tool_calls()), (7, 4));
+        assert_eq!(
+            (output.total_metrics().llm_calls(), output.total_metrics().tool_calls()),
+            (7, 4)
+        );
     }
 }
 

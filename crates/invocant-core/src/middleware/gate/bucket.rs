@@ -1,17 +1,19 @@
 //! A token bucket for each key, which holds a minute's allowance and refills evenly.
 //!
 //! An amount is kept as the time that the bucket takes to refill it. A request that must wait works
-//! out its own time from those ahead of it and sleeps. No request wakes another, so one that is no
-//! longer polled holds up nobody.
+//! out its own time from those ahead of it and sleeps, so one that is no longer polled holds up
+//! nobody. Whenever a request leaves the line or gives back what it drew, the first in line is woken
+//! to work its time out again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::{KeyOf, next_number};
 use crate::context::InvokeContext;
-use crate::context::time::sleep_on;
+use crate::context::time::{sleep_on, within};
 use crate::error::{ModelError, ModelErrorKind};
 use crate::sync::Mutex;
+use crate::token::CancellationToken;
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// With fewer buckets than this, it is not worth searching for full ones to remove.
@@ -44,11 +46,18 @@ struct Bucket {
     full_at: Duration,
     /// What the sleeping requests mean to draw.
     awaited: Duration,
+    /// Those requests in their order, each with the token that cuts its sleep short.
+    line: BTreeMap<usize, CancellationToken>,
 }
 
 impl Bucket {
     fn wait_for(&self, amount: Duration, now: Duration) -> Duration {
         self.full_at.saturating_sub(now).saturating_add(amount).saturating_sub(MINUTE)
+    }
+
+    fn leave_line(&mut self, ticket: usize, amount: Duration) {
+        self.line.remove(&ticket);
+        self.awaited -= amount;
     }
 
     fn draw(&mut self, amount: Duration, now: Duration) {
@@ -68,9 +77,12 @@ impl Buckets {
         context: &'a InvokeContext,
     ) -> Result<Draw<'a>, ModelError> {
         let (key, amount) = (self.key_of.key(context), self.refill_time(amount).min(MINUTE));
-        let mut draw = Draw { buckets: self, context, key, amount, state: State::Waiting };
+        let ticket = next_number();
+        let mut draw = Draw { buckets: self, context, key, ticket, amount, state: State::Waiting };
+        let mut alarm = CancellationToken::new();
         let mut wait = draw.update(|bucket, now| {
             bucket.awaited += amount;
+            bucket.line.insert(ticket, alarm.clone());
             bucket.wait_for(bucket.awaited, now)
         });
         loop {
@@ -78,19 +90,23 @@ impl Buckets {
                 if context.deadline().is_some_and(|deadline| deadline.remaining() <= wait) {
                     return Err(self.too_late(wait));
                 }
-                sleep_on(context.executor(), wait).await;
+                within(sleep_on(context.executor(), wait), alarm.cancelled()).await;
+                alarm = CancellationToken::new();
             }
             // Those ahead may have used more than they said, so the bucket has the last word.
             wait = draw.update(|bucket, now| {
                 let wait = bucket.wait_for(amount, now);
                 if wait.is_zero() {
-                    bucket.awaited -= amount;
+                    bucket.leave_line(ticket, amount);
                     bucket.draw(amount, now);
+                } else {
+                    bucket.line.insert(ticket, alarm.clone());
                 }
                 wait
             });
             if wait.is_zero() {
                 draw.state = State::Drawn { used: Duration::ZERO };
+                draw.wake_first();
                 return Ok(draw);
             }
         }
@@ -118,6 +134,7 @@ pub(super) struct Draw<'a> {
     buckets: &'a Buckets,
     context: &'a InvokeContext,
     key: String,
+    ticket: usize,
     amount: Duration,
     state: State,
 }
@@ -137,13 +154,18 @@ impl Draw<'_> {
         self.state = State::Drawn { used };
     }
 
+    fn wake_first(&self) {
+        let first = self.update(|bucket, _| bucket.line.values().next().cloned());
+        first.inspect(CancellationToken::cancel);
+    }
+
     fn update<T>(&self, change: impl FnOnce(&mut Bucket, Duration) -> T) -> T {
         let now = self.context.executor().now();
         let mut keys = self.buckets.keys.lock();
         // A full bucket behaves like a new one, so it can be removed. Searching only when the
         // number of buckets has doubled keeps the average cost of an update constant.
         if keys.buckets.len() >= FEW_KEYS.max(2 * keys.kept) {
-            keys.buckets.retain(|_, bucket| bucket.full_at > now || !bucket.awaited.is_zero());
+            keys.buckets.retain(|_, bucket| bucket.full_at > now || !bucket.line.is_empty());
             keys.kept = keys.buckets.len();
         }
         change(keys.buckets.entry(self.key.clone()).or_default(), now)
@@ -154,9 +176,10 @@ impl Drop for Draw<'_> {
     fn drop(&mut self) {
         let drawn = self.amount;
         self.update(|bucket, now| match self.state {
-            State::Waiting => bucket.awaited -= drawn,
+            State::Waiting => bucket.leave_line(self.ticket, drawn),
             State::Drawn { used } if used > drawn => bucket.draw(used - drawn, now),
             State::Drawn { used } => bucket.full_at = bucket.full_at.saturating_sub(drawn - used),
         });
+        self.wake_first();
     }
 }

@@ -5,7 +5,6 @@ mod bucket;
 mod places;
 
 use std::iter::successors;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 pub(super) use bucket::{Buckets, Unit};
@@ -17,13 +16,13 @@ use crate::model::{ModelRequest, estimate};
 
 /// Tells whose request it is. Without a function, all share one key.
 #[derive(Clone, Default)]
-pub(super) struct KeyOf(Option<Arc<AssertUnwindSafe<Box<KeyFunction>>>>);
+pub(super) struct KeyOf(Option<Arc<KeyFunction>>);
 
 type KeyFunction = dyn Fn(&InvokeContext) -> String + Send + Sync;
 
 impl KeyOf {
     pub(super) fn new(key: impl Fn(&InvokeContext) -> String + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(AssertUnwindSafe(Box::new(key)))))
+        Self(Some(Arc::new(key)))
     }
 
     pub(super) fn is_keyed(&self) -> bool {
@@ -31,7 +30,7 @@ impl KeyOf {
     }
 
     fn key(&self, context: &InvokeContext) -> String {
-        self.0.as_ref().map(|key| (key.0)(context)).unwrap_or_default()
+        self.0.as_ref().map(|key| key(context)).unwrap_or_default()
     }
 }
 
@@ -53,7 +52,7 @@ impl Gate<'_> {
     }
 }
 
-/// A number for a new limit, higher than those of all earlier ones.
+/// A number for a new limit or a place in line, higher than all earlier ones.
 fn next_number() -> usize {
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 

@@ -1,6 +1,7 @@
-use std::fmt;
+mod citations;
+mod json;
 
-use serde_json::Value;
+use std::fmt;
 
 use super::{Middleware, NextModel};
 use crate::BoxFuture;
@@ -9,7 +10,8 @@ use crate::message::{Reply, ToolCall};
 use crate::model::{Holds, ModelRequest, Rewrite, Rewriting};
 
 /// Rewrites what the model writes while it streams, so that the original shows in no event and no
-/// store: its text, its reasoning, and each string and number in its tool calls' arguments.
+/// store: its text, its reasoning, each key, string and number in its tool calls' arguments, and
+/// the summaries of [`Summarize`](super::Summarize). Citations move with their text.
 ///
 /// A model splits its text anywhere, so the end of it is held back until it is safe to judge: by
 /// default until the line ends. The function is then given whole lines, and at the end the whole
@@ -39,39 +41,16 @@ impl RewriteText {
     }
 
     fn rewrite_reply(&self, reply: Reply) -> Reply {
-        let text = (self.rewrite)(reply.content().text());
-        let reasoning = (self.rewrite)(reply.reasoning());
-        let calls = Vec::from_iter(reply.tool_calls().iter().map(|call| self.rewrite_call(call)));
-        reply.with_text(text).with_reasoning(reasoning).with_tool_calls(calls)
-    }
-
-    fn rewrite_call(&self, call: &ToolCall) -> ToolCall {
-        let Ok(mut arguments) = serde_json::from_str(call.arguments()) else {
-            return call.clone().with_arguments(&(self.rewrite)(call.arguments()));
+        let rewrite = &*self.rewrite;
+        let (original, text) = (reply.content().text(), rewrite(reply.content().text()));
+        let citations = citations::moved(reply.citations(), original, &text, rewrite);
+        let reasoning = rewrite(reply.reasoning());
+        let rewrite_call = |call: &ToolCall| {
+            call.clone().with_arguments(&json::rewrite(call.arguments(), rewrite))
         };
-        // Writing the JSON again would reorder its keys and round its numbers.
-        match self.rewrite_value(&mut arguments) {
-            true => call.clone().with_arguments(&arguments.to_string()),
-            false => call.clone(),
-        }
-    }
-
-    /// Says whether anything has changed.
-    fn rewrite_value(&self, value: &mut Value) -> bool {
-        let each = |has_changed, value: &mut Value| self.rewrite_value(value) | has_changed;
-        let text = match value {
-            Value::Array(items) => return items.iter_mut().fold(false, each),
-            Value::Object(members) => return members.values_mut().fold(false, each),
-            Value::String(text) => text.clone(),
-            Value::Number(number) => number.to_string(),
-            Value::Null | Value::Bool(_) => return false,
-        };
-        let rewritten = (self.rewrite)(&text);
-        let has_changed = rewritten != text;
-        if has_changed {
-            *value = rewritten.into();
-        }
-        has_changed
+        let calls = Vec::from_iter(reply.tool_calls().iter().map(rewrite_call));
+        let reply = reply.with_text(text).with_citations(citations);
+        reply.with_reasoning(reasoning).with_tool_calls(calls)
     }
 }
 
