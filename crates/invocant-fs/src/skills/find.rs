@@ -5,13 +5,40 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use invocant_core::Skill;
+
 use super::files::attach;
 use super::parse::parse;
-use super::{LoadedSkills, SkillProblem};
+use super::problem::SkillProblem;
 
 const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_DEPTH: u32 = 4;
 const MAX_FOLDERS: usize = 10_000;
+
+/// What [`load_skills`](crate::load_skills) found, in the order of the files' paths.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct LoadedSkills {
+    skills: Vec<Skill>,
+    problems: Vec<SkillProblem>,
+}
+
+impl LoadedSkills {
+    /// The skills that loaded. No two have the same id.
+    pub fn skills(&self) -> &[Skill] {
+        &self.skills
+    }
+
+    /// The skills, to give to a runtime or an agent.
+    pub fn into_skills(self) -> Vec<Skill> {
+        self.skills
+    }
+
+    /// The files and folders that did not load.
+    pub fn problems(&self) -> &[SkillProblem] {
+        &self.problems
+    }
+}
 
 pub(super) fn load(folder: &Path) -> io::Result<LoadedSkills> {
     let loaded = LoadedSkills { skills: Vec::new(), problems: Vec::new() };

@@ -3,12 +3,15 @@
 mod files;
 mod find;
 mod parse;
+mod problem;
 
-use std::error::Error;
-use std::path::{Path, PathBuf};
-use std::{fmt, io};
+use std::io;
+use std::path::PathBuf;
 
-use invocant_core::{Skill, spawn_blocking};
+use invocant_core::spawn_blocking;
+
+pub use self::find::LoadedSkills;
+pub use self::problem::SkillProblem;
 
 /// Loads the skill in `folder` or, if it has no `SKILL.md`, those up to four levels below it.
 ///
@@ -36,61 +39,3 @@ pub async fn load_skills(folder: impl Into<PathBuf>) -> io::Result<LoadedSkills>
     let folder = folder.into();
     spawn_blocking(move || find::load(&folder)).await.map_err(io::Error::other)?
 }
-
-/// What [`load_skills`] found, in the order of the files' paths.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct LoadedSkills {
-    skills: Vec<Skill>,
-    problems: Vec<SkillProblem>,
-}
-
-impl LoadedSkills {
-    /// The skills that loaded. No two have the same id.
-    pub fn skills(&self) -> &[Skill] {
-        &self.skills
-    }
-
-    /// The skills, to give to a runtime or an agent.
-    pub fn into_skills(self) -> Vec<Skill> {
-        self.skills
-    }
-
-    /// The files and folders that did not load.
-    pub fn problems(&self) -> &[SkillProblem] {
-        &self.problems
-    }
-}
-
-/// Why a skill did not load. It displays as `path:line: cause`.
-#[derive(Clone, Debug)]
-pub struct SkillProblem {
-    path: PathBuf,
-    line: Option<usize>,
-    cause: String,
-}
-
-impl SkillProblem {
-    fn new(path: &Path, line: Option<usize>, cause: impl fmt::Display) -> Self {
-        Self { path: path.to_owned(), line, cause: cause.to_string() }
-    }
-
-    /// The file, or the folder that could not be searched.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// The line, counted from 1, unless the problem is with the whole file.
-    pub fn line(&self) -> Option<usize> {
-        self.line
-    }
-}
-
-impl fmt::Display for SkillProblem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        write!(f, "{}{line}: {}", self.path.display(), self.cause)
-    }
-}
-
-impl Error for SkillProblem {}

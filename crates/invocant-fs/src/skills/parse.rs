@@ -6,7 +6,7 @@ use invocant_core::Skill;
 use serde::Deserialize;
 use serde_saphyr::UserMessageFormatter;
 
-use super::SkillProblem;
+use super::problem::SkillProblem;
 
 #[derive(Deserialize)]
 struct FrontMatter {

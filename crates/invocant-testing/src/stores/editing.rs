@@ -7,11 +7,11 @@ use invocant_core::store::{
 };
 use serde_json::json;
 
+use super::check::{AWKWARD, Check, promise};
 use super::entries::{
     add, began, cut, entries, exchange, ids, info, messages, refusal, reply, suspended, tool_turn,
     user,
 };
-use super::{AWKWARD, Check};
 
 async fn length_from_last_cut(store: &dyn HistoryStore, id: &str) -> Check<usize> {
     let read = ReadLog::new(Session::new(id)).with_from_last_cut(true);

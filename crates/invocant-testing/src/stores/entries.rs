@@ -6,7 +6,7 @@ use invocant_core::store::{
 };
 use invocant_core::{Conversation, Message, Reply, ToolCall, ToolResult};
 
-use super::Check;
+use super::check::Check;
 
 fn fact(json: &str) -> Entry {
     Entry::decode(0, Conversation::VERSION.into(), json.as_bytes()).expect("a fact of this format")

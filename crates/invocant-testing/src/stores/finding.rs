@@ -7,8 +7,8 @@ use invocant_core::store::{
 };
 use serde_json::{Value, json};
 
+use super::check::{AWKWARD, Check, promise};
 use super::entries::{add, began, ended, exchange, ids, info, messages, refusal, suspended, user};
-use super::{AWKWARD, Check};
 
 /// All that `find` matches, read in pages of its size, with each cursor passed through text.
 async fn in_pages(store: &dyn HistoryStore, find: FindSessions<'_>) -> Check<Vec<String>> {

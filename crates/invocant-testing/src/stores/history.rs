@@ -5,8 +5,8 @@ use futures_util::future::{Either, select, try_join_all};
 use invocant_core::store::{AppendLog, Entry, HistoryStore, ListSessions, Session, StoreErrorKind};
 use invocant_core::{Content, Finish, Image, Message, Opaque, Reply, ToolCall, ToolResult, Usage};
 
+use super::check::{AWKWARD, Check, promise};
 use super::entries::{add, entries, user};
-use super::{AWKWARD, Check};
 
 const CONFLICT: Result<(), StoreErrorKind> = Err(StoreErrorKind::Conflict);
 

@@ -8,7 +8,7 @@ use invocant_core::Message;
 use invocant_core::store::StoreErrorKind::Conflict;
 use invocant_core::store::{AppendLog, HistoryStore, ReadLog, Session, SessionHold, StoreFuture};
 
-use super::Check;
+use super::check::{Check, promise};
 use super::entries::{add, began, cut, ended, entries, exchange, refusal, reply, user};
 
 pub(super) async fn keeps_facts_among_messages(store: &dyn HistoryStore) -> Check {

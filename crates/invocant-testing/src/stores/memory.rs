@@ -2,7 +2,7 @@ use invocant_core::store::{
     Forget, Memory, MemoryScope, MemoryStore, Recall, Remember, StoreErrorKind,
 };
 
-use super::{AWKWARD, Check};
+use super::check::{AWKWARD, Check, promise};
 
 pub(super) async fn recall(
     store: &dyn MemoryStore,

@@ -1,17 +1,6 @@
 //! The conformance suite for history and memory stores.
 
-/// Fails the check, with the promise that was broken, unless the two values are equal.
-macro_rules! promise {
-    ($promise:literal, $found:expr, $expected:expr) => {{
-        let (found, expected) = (&$found, &$expected);
-        if found != expected {
-            let (promise, found, expected) =
-                ($promise, format!("{found:?}"), format!("{expected:?}"));
-            return Err(format!("{promise}: expected {expected:.300}, found {found:.300}").into());
-        }
-    }};
-}
-
+mod check;
 mod editing;
 mod entries;
 mod finding;
@@ -19,38 +8,12 @@ mod history;
 mod log;
 mod memory;
 
-use std::error::Error;
-
 use invocant_core::store::{
     DeleteSessions, Fork, HistoryStore, MemoryScope, MemoryStore, Remember, Rewind, Session,
     StoreErrorKind,
 };
 
-type Check<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
-
-/// Ids and texts that are special to SQL, a pattern, a query language or a collation.
-const AWKWARD: [&str; 20] = [
-    "a",
-    "A",
-    "a ",
-    "a\0",
-    "a\0b",
-    "a%",
-    "a_",
-    "%",
-    "*",
-    "a*",
-    "'",
-    "\"",
-    "\\",
-    "\\x61",
-    "a' OR '1'='1",
-    "a AND b",
-    "\u{e9}",
-    "e\u{301}",
-    "会话",
-    "🦀",
-];
+use self::check::{Check, promise};
 
 /// Checks that an empty `store` keeps the promises of [`HistoryStore`] that calls rely on, and
 /// leaves test data in it.
