@@ -4,6 +4,9 @@
 mod queue;
 mod write;
 
+#[cfg(unix)]
+mod access;
+
 mod root;
 
 mod caller;
@@ -102,7 +105,8 @@ impl Workspace {
     }
 
     /// Creates or replaces a file, and creates the directories above it. A reader sees all of the
-    /// old contents or all of the new, even if the future is dropped. Permissions are kept.
+    /// old contents or all of the new, even if the future is dropped. Permissions and extended
+    /// attributes are kept. If the process cannot keep them, access is narrowed or the write fails.
     ///
     /// # Errors
     ///

@@ -1,10 +1,11 @@
 //! Atomic writes: a new file beside the old one, renamed over it.
 
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::Path;
 
-use cap_std::fs::{Dir, File, Metadata, OpenOptions};
+use cap_std::fs::{Dir, OpenOptions};
 
 use super::caller::Caller;
 use super::fault::{Fault, MAX_FILE_BYTES};
@@ -44,40 +45,24 @@ pub(super) fn replace(
         cap_std::fs::OpenOptionsExt::mode(&mut options, 0o600);
     }
     let new = dir.open_with(&temporary, options.write(true).create_new(true))?;
-    let written = fill(new, contents, old.as_ref())
-        .and_then(|()| caller.check())
-        .and_then(|()| dir.rename(&temporary, dir, file));
+    let written =
+        fill(new.into_std(), contents, old.is_some().then_some((dir, file))).and_then(|()| {
+            caller.check()?;
+            Ok(dir.rename(&temporary, dir, file)?)
+        });
     if written.is_err() {
         drop(dir.remove_file(&temporary));
     }
-    Ok(written?)
+    written
 }
 
-fn fill(mut new: File, contents: &[u8], old: Option<&Metadata>) -> io::Result<()> {
+#[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix has rights to copy"))]
+fn fill(mut new: File, contents: &[u8], old: Option<(&Dir, &Path)>) -> Result<(), Fault> {
     new.write_all(contents)?;
-    if let Some(old) = old {
-        keep_access(&new, old)?;
+    #[cfg(unix)]
+    if let Some((dir, file)) = old {
+        super::access::keep(dir, file, &new)?;
     }
     // Otherwise a crash could leave the new name on an empty file.
-    new.sync_all()
-}
-
-#[cfg(unix)]
-fn keep_access(new: &File, old: &Metadata) -> io::Result<()> {
-    use std::os::unix::fs::fchown;
-
-    use cap_std::fs::{MetadataExt, Permissions, PermissionsExt};
-
-    // Only root may change a file's owner, and only a member of a group may give a file to that
-    // group. Either change can therefore fail, and the write goes on without it.
-    drop(fchown(new, None, Some(old.gid())));
-    // The setuid and setgid bits are cleared, as they would be by writing to the file itself.
-    new.set_permissions(Permissions::from_mode(old.mode() & 0o777))?;
-    drop(fchown(new, Some(old.uid()), None));
-    Ok(())
-}
-
-#[cfg(not(unix))]
-fn keep_access(new: &File, old: &Metadata) -> io::Result<()> {
-    new.set_permissions(old.permissions())
+    Ok(new.sync_all()?)
 }

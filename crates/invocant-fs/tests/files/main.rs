@@ -25,6 +25,8 @@ macro_rules! on_each_executor {
     )*};
 }
 
+#[cfg(target_os = "linux")]
+mod access;
 mod calls;
 mod confinement;
 mod large;
