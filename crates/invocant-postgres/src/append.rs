@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use invocant_core::Conversation;
-use invocant_core::store::{Entry, SessionStatus};
+use invocant_core::store::SessionStatus;
+use invocant_sql::{EntryRow, Step};
 use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
@@ -35,7 +36,7 @@ macro_rules! append {
                     status = coalesce(step.status, old.status),
                     unsettled = CASE coalesce(step.status, old.status)
                         WHEN 'idle' THEN 0 ELSE unsettled + step.messages + step.facts END,
-                    last_cut = coalesce(start + cut, last_cut), updated_at = now(),
+                    last_cut = coalesce(cut, last_cut), updated_at = now(),
                     created_at = CASE WHEN updated_at IS NULL THEN now() ELSE created_at END,
                     lease_until = clock_timestamp() + make_interval(secs => $2)
                 FROM step WHERE old.number = step.number AND step.messages + step.facts > 0
@@ -61,46 +62,12 @@ const IS_APPENDED: &str = "
         SELECT entry FROM SCHEMA.invocant_entries WHERE session = number
         ORDER BY position OFFSET $3 LIMIT cardinality($2))";
 
-/// Entries that are ready to be stored.
-pub(crate) struct Step {
-    /// How many entries the caller believes that the log has.
-    expected: i64,
-    rows: Vec<Row>,
-    status: Option<SessionStatus>,
-    deadline: Instant,
-}
-
-struct Row {
-    json: String,
-    is_message: bool,
-    keeps: Option<i64>,
-}
-
-impl Step {
-    pub(crate) fn new(expected: u64, entries: &[Entry], deadline: Instant) -> Self {
-        let row = |entry: &Entry| Row {
-            json: entry.encode(),
-            is_message: entry.as_message().is_some(),
-            keeps: entry.kept_messages().map(|kept| kept.try_into().unwrap_or(i64::MAX)),
-        };
-        Self {
-            expected: expected.try_into().unwrap_or(i64::MAX),
-            rows: entries.iter().map(row).collect(),
-            status: entries.iter().rev().find_map(Entry::status),
-            deadline,
-        }
-    }
-
-    fn count(&self, is_message: bool) -> i64 {
-        self.rows.iter().filter(|row| row.is_message == is_message).count() as i64
-    }
-}
-
 /// A step, with the hold that it is stored under.
 struct Append {
     session: Vec<u8>,
     hold: i64,
     step: Step,
+    deadline: Instant,
 }
 
 /// One store's appends.
@@ -118,12 +85,13 @@ impl Appender {
     }
 
     /// Stores a step once, however often it has to be sent. It runs on the store's thread.
-    pub(crate) async fn append(&self, lease: &Lease, step: Step) -> Result {
+    pub(crate) async fn append(&self, lease: &Lease, step: Step, deadline: Instant) -> Result {
         let is_small =
-            step.rows.iter().map(|row| row.json.len()).sum::<usize>() <= MAX_SHARED_BYTES;
-        let append = Arc::new(Append { session: lease.session.clone(), hold: lease.hold, step });
+            step.rows().iter().map(|row| row.json().len()).sum::<usize>() <= MAX_SHARED_BYTES;
+        let append =
+            Arc::new(Append { session: lease.session.clone(), hold: lease.hold, step, deadline });
         let outcome = match is_small {
-            true => self.shared.send(append.clone(), append.step.deadline).await?,
+            true => self.shared.send(append.clone(), deadline).await?,
             false => Outcome::LeftOut,
         };
         if outcome == Outcome::Done
@@ -134,7 +102,7 @@ impl Appender {
         Err(conflict(format!(
             "the session is not at position {}, or was deleted, or its lease ran out and another \
              call took it: call again",
-            append.step.expected
+            append.step.expected()
         )))
     }
 
@@ -144,18 +112,18 @@ impl Appender {
         let (database, step) = (&self.leases.database, &append.step);
         let (was_sent, is_appended) =
             (&AtomicBool::new(was_sent), &database.schema.qualify(IS_APPENDED));
-        let entries = Vec::from_iter(step.rows.iter().map(|row| &*row.json));
+        let entries = Vec::from_iter(step.rows().iter().map(EntryRow::json));
         let values: Values<'_> = &[
             (&append.session, Type::BYTEA),
             (&entries, Type::TEXT_ARRAY),
-            (&step.expected, Type::INT8),
+            (&step.expected(), Type::INT8),
         ];
         let attempt = |client: Client| async move {
             let is_repeat = was_sent.swap(true, Ordering::Relaxed);
             Ok(!send(&self.leases, &client, APPEND, &[append]).await?.is_empty()
                 || (is_repeat && !client.query_typed(is_appended, values).await?.is_empty()))
         };
-        database.run(step.deadline, Retry::Always, attempt).await
+        database.run(append.deadline, Retry::Always, attempt).await
     }
 }
 
@@ -178,29 +146,29 @@ async fn send(
     appends: &[&Append],
 ) -> Result<Vec<i64>, tokio_postgres::Error> {
     let steps = || appends.iter().map(|append| &append.step);
-    let rows = || steps().flat_map(|step| &step.rows);
-    let last_cut = |step: &Step| step.rows.iter().rposition(|row| row.keeps.is_some());
-    let holds_of_rows =
-        appends.iter().flat_map(|append| std::iter::repeat_n(append.hold, append.step.rows.len()));
+    let rows = || steps().flat_map(Step::rows);
+    let holds_of_rows = appends
+        .iter()
+        .flat_map(|append| std::iter::repeat_n(append.hold, append.step.rows().len()));
     let values: Values<'_> = &[
         (&leases.holder, Type::INT8),
         (&leases.seconds, Type::FLOAT8),
         (&Conversation::VERSION.cast_signed(), Type::INT4),
         (&Vec::from_iter(appends.iter().map(|append| &append.session)), Type::BYTEA_ARRAY),
         (&Vec::from_iter(appends.iter().map(|append| append.hold)), Type::INT8_ARRAY),
-        (&Vec::from_iter(steps().map(|step| step.expected)), Type::INT8_ARRAY),
-        (&Vec::from_iter(steps().map(|step| step.count(true))), Type::INT8_ARRAY),
-        (&Vec::from_iter(steps().map(|step| step.count(false))), Type::INT8_ARRAY),
+        (&Vec::from_iter(steps().map(Step::expected)), Type::INT8_ARRAY),
+        (&Vec::from_iter(steps().map(Step::messages)), Type::INT8_ARRAY),
+        (&Vec::from_iter(steps().map(Step::facts)), Type::INT8_ARRAY),
         (
-            &Vec::from_iter(steps().map(|step| step.status.map(SessionStatus::as_str))),
+            &Vec::from_iter(steps().map(|step| step.status().map(SessionStatus::as_str))),
             Type::TEXT_ARRAY,
         ),
-        (&Vec::from_iter(steps().map(|step| last_cut(step).map(|at| at as i64))), Type::INT8_ARRAY),
+        (&Vec::from_iter(steps().map(Step::last_cut)), Type::INT8_ARRAY),
         (&Vec::from_iter(holds_of_rows), Type::INT8_ARRAY),
-        (&Vec::from_iter(steps().flat_map(|step| 0..step.rows.len() as i64)), Type::INT8_ARRAY),
-        (&Vec::from_iter(rows().map(|row| &row.json)), Type::TEXT_ARRAY),
-        (&Vec::from_iter(rows().map(|row| row.is_message)), Type::BOOL_ARRAY),
-        (&Vec::from_iter(rows().map(|row| row.keeps)), Type::INT8_ARRAY),
+        (&Vec::from_iter(steps().flat_map(|step| 0..step.rows().len() as i64)), Type::INT8_ARRAY),
+        (&Vec::from_iter(rows().map(EntryRow::json)), Type::TEXT_ARRAY),
+        (&Vec::from_iter(rows().map(EntryRow::is_message)), Type::BOOL_ARRAY),
+        (&Vec::from_iter(rows().map(EntryRow::keeps)), Type::INT8_ARRAY),
     ];
     let stored = client.query_typed(&leases.database.schema.qualify(sql), values).await?;
     stored.iter().map(|row| row.try_get(0)).collect()

@@ -4,11 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use invocant_core::store::{Fork, Rewind, Session, SetMetadata};
+use invocant_sql::errors::{fork_target_in_use, no_message, no_session};
+use invocant_sql::split_message_id;
 use tokio_postgres::types::Type;
 
 use crate::database::{Database, Retry, bytes, integer};
-use crate::error::{Result, check_key, conflict, no_message, no_session};
-use crate::rows::{entry, get, split_message_id};
+use crate::error::{Result, check_key, conflict};
+use crate::rows::{entry, get};
 
 const SET_METADATA: &str = "
     UPDATE SCHEMA.invocant_sessions SET metadata = $2
@@ -133,8 +135,7 @@ pub(crate) async fn fork(database: &Arc<Database>, fork: Fork<'_>) -> Result {
             Vec::from(look_up(database, fork.source(), fork.before()).await?.map(integer));
         values.push(bytes(fork.target().id()));
         if let Some(row) = database.ask(Retry::UnlessSent, FORK, values).await?.pop() {
-            let taken = || conflict("the session to fork to has messages: choose a new id");
-            return get::<bool>(&row, 0)?.then_some(()).ok_or_else(taken);
+            return get::<bool>(&row, 0)?.then_some(()).ok_or_else(fork_target_in_use);
         }
     }
     Err(keeps_changing())

@@ -21,20 +21,6 @@ pub(crate) fn conflict(message: impl Into<String>) -> StoreError {
     StoreError::new(StoreErrorKind::Conflict, message)
 }
 
-pub(crate) fn no_session() -> StoreError {
-    StoreError::new(StoreErrorKind::NotFound, "there is no such session")
-}
-
-pub(crate) fn no_message(id: u64) -> StoreError {
-    let message = format!("the session has no message with the id {id}: read it again");
-    StoreError::new(StoreErrorKind::NotFound, message)
-}
-
-pub(crate) fn damaged(cause: &str) -> StoreError {
-    let message = format!("{cause}: restore it from a backup, or delete it");
-    StoreError::new(StoreErrorKind::Damaged, message)
-}
-
 pub(crate) fn stopped<E>(_: E) -> StoreError {
     unavailable("the PostgreSQL store's thread has stopped: connect again")
 }

@@ -7,7 +7,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use crate::database::{Database, Retry, Value, bytes, limit};
-use crate::error::{Result, damaged};
+use crate::error::Result;
 use crate::rows::{get, text};
 
 const LIST: &str =
@@ -51,10 +51,8 @@ pub(crate) async fn find(
 }
 
 fn describe(row: &Row) -> Result<SessionInfo> {
-    let metadata = serde_json::from_str(get::<Option<_>>(row, 5)?.unwrap_or("null"))
-        .map_err(|_| damaged("a session's metadata is not JSON"))?;
     Ok(SessionInfo::new(text(row)?, get::<i64>(row, 1)?.cast_unsigned(), get(row, 2)?)
         .with_created_at(get(row, 3)?)
         .with_status(get::<&str>(row, 4)?.parse()?, get(row, 6)?)
-        .with_metadata(metadata))
+        .with_metadata(invocant_sql::metadata(get(row, 5)?)?))
 }

@@ -3,18 +3,18 @@
 //! Each hold is a task on the store's thread that waits for the session, appends, and frees it, in
 //! that order. The caller has only channels to it, so dropping those at any point frees the session.
 
-use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
+use futures_util::future::{Either, select};
 use invocant_core::BoxFuture;
 use invocant_core::store::{AppendLog, Session, SessionHold, StoreFuture};
+use invocant_sql::Step;
 use tokio::sync::{MutexGuard, mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
-use crate::append::{Appender, Step};
+use crate::append::Appender;
 use crate::error::{Result, check_key, conflict, stopped};
 use crate::leases::{Lease, Leases, Turn};
 use crate::lines::{Line, Lines};
@@ -39,7 +39,8 @@ pub(crate) struct Hold {
 }
 
 enum Command {
-    Append(Step, oneshot::Sender<Result>),
+    /// Stores the step before the deadline.
+    Append(Step, Instant, oneshot::Sender<Result>),
     /// Drops the sender when the session is free.
     Release(oneshot::Sender<()>),
 }
@@ -103,8 +104,8 @@ impl Holder {
     ) -> Option<oneshot::Sender<()>> {
         loop {
             match inbox.recv().await? {
-                Command::Append(step, answer) => {
-                    drop(answer.send(self.appender.append(lease, step).await));
+                Command::Append(step, deadline, answer) => {
+                    drop(answer.send(self.appender.append(lease, step, deadline).await));
                 }
                 Command::Release(answer) => return Some(answer),
             }
@@ -147,19 +148,17 @@ async fn take<'a>(
 }
 
 async fn unless_gone<T>(caller: &Caller, wait: impl Future<Output = T>) -> Option<T> {
-    let (mut wait, mut gone) = (pin!(wait), pin!(caller.closed()));
-    poll_fn(|context| match wait.as_mut().poll(context) {
-        Poll::Ready(value) => Poll::Ready(Some(value)),
-        Poll::Pending => gone.as_mut().poll(context).map(|()| None),
-    })
-    .await
+    match select(pin!(wait), pin!(caller.closed())).await {
+        Either::Left((value, _)) => Some(value),
+        Either::Right(_) => None,
+    }
 }
 
 impl Hold {
     async fn write(&self, append: AppendLog<'_>) -> Result {
-        let step = Step::new(append.position(), append.entries(), self.leases.database.deadline());
+        let (deadline, step) = (self.leases.database.deadline(), Step::new(append));
         let (sender, answer) = oneshot::channel();
-        drop(self.commands.send(Command::Append(step, sender)).await);
+        drop(self.commands.send(Command::Append(step, deadline, sender)).await);
         answer.await.unwrap_or_else(|_| Err(conflict("the session was released: hold it again")))
     }
 }

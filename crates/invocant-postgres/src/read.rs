@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use invocant_core::store::{Log, ReadLog, ReadMessages, StoredMessage};
+use invocant_sql::errors::{missing_entry, no_message};
+use invocant_sql::{checked_log, message_id, split_message_id};
 
 use crate::database::{Database, Retry, bytes, integer, limit};
-use crate::error::{Result, check_key, damaged, no_message};
-use crate::rows::{entry, get, message_id, split_message_id};
+use crate::error::{Result, check_key};
+use crate::rows::{entry, get};
 
 const WHOLE: &str = "
     SELECT position, format, entry, messages, facts
@@ -39,17 +41,14 @@ pub(crate) async fn log(database: &Arc<Database>, read: ReadLog<'_>) -> Result<L
     let (messages, facts): (i64, i64) = (get(first, 3)?, get(first, 4)?);
     let start = get::<Option<i64>>(first, 0)?.filter(|_| read.is_from_last_cut()).unwrap_or(0);
     let (mut rows, mut entries) = (rows.iter(), Vec::with_capacity(rows.len()));
-    for position in start..messages.saturating_add(facts) {
+    let end = messages.saturating_add(facts);
+    for position in start..end {
         match rows.next().map(entry).transpose()?.flatten() {
-            Some((found, entry)) if found.cast_signed() == position => entries.push(entry),
-            _ => return Err(damaged(&format!("entry {position} of the session is missing"))),
+            Some((found, entry)) if found == position => entries.push(entry),
+            _ => return Err(missing_entry(position)),
         }
     }
-    let (log, start) = (Log::new(entries), start.cast_unsigned());
-    match messages.cast_unsigned().checked_sub(log.version()) {
-        Some(skipped) if skipped <= start => Ok(log.with_skipped(start, skipped)),
-        _ => Err(damaged("the session's count of messages is wrong")),
-    }
+    checked_log(entries, end, messages)
 }
 
 pub(crate) async fn page(

@@ -42,11 +42,6 @@ impl Error {
         Self::Refused(kind, cause.into())
     }
 
-    pub(crate) fn damaged(cause: &str) -> Self {
-        let cause = format!("{cause}: restore it from a backup, or delete the session");
-        Self::new(StoreErrorKind::Damaged, cause)
-    }
-
     pub(crate) fn lock_file(error: io::Error) -> Self {
         let cause = format!(
             "a lock file could not be made beside it: {error}: keep it in a local folder that can \

@@ -7,11 +7,12 @@ use invocant_core::BoxFuture;
 use invocant_core::store::{
     AppendLog, Session, SessionHold, StoreError, StoreErrorKind, StoreFuture,
 };
+use invocant_sql::Step;
 
 use crate::database::Database;
 use crate::error::Error;
 use crate::queues::Ticket;
-use crate::tables::append::Step;
+use crate::tables::append::append;
 
 pub(crate) struct Hold {
     database: Arc<Database>,
@@ -34,8 +35,9 @@ impl Hold {
 }
 
 impl SessionHold for Hold {
-    fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
-        let step = Step::new(append.position(), append.entries());
+    fn append_log<'a>(&'a self, entries: AppendLog<'a>) -> StoreFuture<'a, ()> {
+        // The entries are encoded here, since the one thread that writes is everybody's.
+        let step = Step::new(entries);
         let ticket = self.ticket.clone();
         Box::pin(self.database.write(move |connection| {
             if !ticket.exists(connection)? {
@@ -43,7 +45,7 @@ impl SessionHold for Hold {
                              its lease and another call took it: call again";
                 return Err(Error::new(StoreErrorKind::Conflict, cause));
             }
-            step.append_to(connection, &ticket.session)
+            append(connection, &ticket.session, &step)
         }))
     }
 

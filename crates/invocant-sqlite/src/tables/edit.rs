@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use invocant_core::store::{Entry, MemoryScope, Rewind, StoreErrorKind};
+use invocant_core::store::{Entry, MemoryScope, Rewind};
+use invocant_sql::errors::fork_target_in_use;
 use rusqlite::{Connection, params};
 
 use super::memories;
 use super::session::SessionRow;
 use super::values::now;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 pub(crate) fn set_metadata(
     connection: &Connection,
@@ -42,10 +43,7 @@ pub(crate) fn fork(connection: &Connection, from: &str, to: &str, before: Option
         None => source.entries - source.unsettled,
     };
     let copy = match SessionRow::find(connection, to)? {
-        Some(copy) if copy.entries > 0 => {
-            let cause = "the session to fork to has messages: choose a new id";
-            return Err(Error::new(StoreErrorKind::Conflict, cause));
-        }
+        Some(copy) if copy.entries > 0 => return Err(fork_target_in_use().into()),
         Some(copy) => copy,
         None => SessionRow::create(connection, to)?,
     };

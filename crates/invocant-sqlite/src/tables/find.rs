@@ -6,7 +6,7 @@ use invocant_core::store::{FindSessions, SessionInfo, SessionStatus, StoreError}
 use rusqlite::{Connection, Row, params};
 
 use super::values::{limit, microseconds, time};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::lock_file::LockFiles;
 
 /// The ids of the first `rows` sessions that have messages, from `first` on.
@@ -98,8 +98,7 @@ fn describe(connection: &Connection, locks: &LockFiles, row: &Row<'_>) -> Result
         String,
         Option<String>,
     ) = row.try_into()?;
-    let metadata = serde_json::from_str(metadata.as_deref().unwrap_or("null"))
-        .map_err(|_| Error::damaged("a session's metadata is not JSON"))?;
+    let metadata = invocant_sql::metadata(metadata.as_deref())?;
     let status = status.parse()?;
     let is_held = status == SessionStatus::Running && has_live_ticket(connection, locks, &id)?;
     Ok(SessionInfo::new(id, messages.cast_unsigned(), time(updated))

@@ -8,11 +8,13 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use invocant_core::store::{Entry, Log, StoredMessage};
+use invocant_sql::errors::missing_entry;
+use invocant_sql::{checked_log, message_id};
 use rusqlite::{Connection, params};
 
 use super::session::SessionRow;
-use super::values::{limit, message_id, time};
-use crate::error::{Error, Result};
+use super::values::{limit, time};
+use crate::error::Result;
 
 /// A slice ends with the entry that takes it past this size.
 const SLICE_BYTES: usize = 256 * 1024;
@@ -61,9 +63,8 @@ impl Reading {
         while bytes < SLICE_BYTES
             && let Some(position) = self.unread.next()
         {
-            let Some(row) = rows.next()?.filter(|row| row.get(0) == Ok(position)) else {
-                return Err(Error::damaged(&format!("entry {position} of the session is missing")));
-            };
+            let row = rows.next()?.filter(|row| row.get(0) == Ok(position));
+            let row = row.ok_or_else(|| missing_entry(position))?;
             let json = row.get_ref(2)?.as_bytes().map_err(rusqlite::Error::from)?;
             let entry = Entry::decode(position.cast_unsigned(), row.get(1)?, json)?;
             let stored = row.get::<_, Option<i64>>(4)?.map(time);
@@ -76,15 +77,8 @@ impl Reading {
     /// The log, for a part that goes on to its end.
     pub(crate) fn into_log(self) -> Result<Log> {
         let session = self.session.unwrap_or_default();
-        let log = Log::new(self.entries.into_iter().map(|(_, _, entry)| entry).collect());
-        let skipped = |all: i64, read| u64::try_from(all).ok()?.checked_sub(read);
-        let entries = skipped(session.entries, log.next_position());
-        match (entries, skipped(session.messages, log.version())) {
-            (Some(entries), Some(messages)) if messages <= entries => {
-                Ok(log.with_skipped(entries, messages))
-            }
-            _ => Err(Error::damaged("the session's count of messages is wrong")),
-        }
+        let tail = self.entries.into_iter().map(|(_, _, entry)| entry).collect();
+        Ok(checked_log(tail, session.entries, session.messages)?)
     }
 
     pub(crate) fn into_messages(self) -> Vec<StoredMessage> {

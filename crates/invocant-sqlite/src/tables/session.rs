@@ -1,10 +1,11 @@
 //! A session's row.
 
-use invocant_core::store::StoreErrorKind;
+use invocant_sql::errors::{no_message, no_session};
+use invocant_sql::split_message_id;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::values::{now, split_message_id};
-use crate::error::{Error, Result};
+use super::values::now;
+use crate::error::Result;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct SessionRow {
@@ -34,8 +35,7 @@ impl SessionRow {
     }
 
     pub(super) fn get(connection: &Connection, id: &str) -> Result<Self> {
-        let missing = || Error::new(StoreErrorKind::NotFound, "there is no such session");
-        Self::find(connection, id)?.ok_or_else(missing)
+        Ok(Self::find(connection, id)?.ok_or_else(no_session)?)
     }
 
     pub(super) fn create(connection: &Connection, id: &str) -> Result<Self> {
@@ -53,7 +53,6 @@ impl SessionRow {
         if find.exists([self.number, position, rewinds])? {
             return Ok(position);
         }
-        let cause = format!("the session has no message with the id {id}: read it again");
-        Err(Error::new(StoreErrorKind::NotFound, cause))
+        Err(no_message(id).into())
     }
 }
