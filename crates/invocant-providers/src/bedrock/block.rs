@@ -24,6 +24,9 @@ pub(super) struct Piece<'a> {
     reasoning_content: Field<'a>,
     citations_content: Field<'a>,
     citation: Field<'a>,
+    image: Field<'a>,
+    audio: Field<'a>,
+    video: Field<'a>,
 }
 
 /// Any object inside a [`Piece`].
@@ -91,6 +94,13 @@ impl Block {
 
     /// `calls` is how many of the reply's calls have begun.
     pub(super) fn push(&mut self, piece: &Piece<'_>, calls: usize, sink: &mut Sink) -> Result {
+        for (medium, given) in
+            [("image", piece.image), ("audio", piece.audio), ("video", piece.video)]
+        {
+            if !given.is_empty() {
+                sink.note_media(medium);
+            }
+        }
         if let Some(call) = piece.tool_use.object::<Inner<'_>>() {
             if self.kind != Kind::ServerCall {
                 self.kind = if call.kind.is_empty() { Kind::Call } else { Kind::ServerCall };

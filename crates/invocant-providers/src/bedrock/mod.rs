@@ -11,8 +11,6 @@ use std::error::Error;
 use std::future::ready;
 use std::sync::Arc;
 
-use invocant_core::{BoxFuture, ModelError};
-
 pub use sign::AwsCredentials;
 
 use crate::endpoint::{Key, Protocol, credential_error, escape, forward_to_http_model, variable};
@@ -87,7 +85,7 @@ impl Bedrock {
         let read = model.0.try_change(|endpoint| {
             endpoint.read_environment()?;
             if let (Key::Unset { .. }, Some(credentials)) = (&endpoint.key, credentials) {
-                endpoint.key = signed_with(move || Box::pin(ready(Ok(credentials.clone()))));
+                endpoint.key = signed_with(credentials);
             }
             Ok(())
         });
@@ -112,7 +110,7 @@ impl Bedrock {
     /// Signs every request with these credentials, in place of any key.
     #[must_use]
     pub fn credentials(self, credentials: AwsCredentials) -> Self {
-        self.fetch_credentials(move || ready(Ok::<_, ModelError>(credentials.clone())))
+        Self(self.0.change(|endpoint| endpoint.key = signed_with(credentials)))
     }
 
     /// Fetches the credentials for each request, in place of any key: for a role, or for each tenant.
@@ -124,10 +122,11 @@ impl Bedrock {
         F: Future<Output = Result<AwsCredentials, E>> + Send + 'static,
         E: Into<Box<dyn Error + Send + Sync>>,
     {
-        let key = signed_with(move || {
+        let signer = sign::SigV4(Box::new(move || {
             let credentials = fetch();
             Box::pin(async { credentials.await.map_err(credential_error) })
-        });
+        }));
+        let key = Key::Signed { signer: Arc::new(signer), is_fetched: true };
         Self(self.0.change(|endpoint| endpoint.key = key))
     }
 
@@ -138,10 +137,9 @@ impl Bedrock {
     }
 }
 
-fn signed_with(
-    fetch: impl Fn() -> BoxFuture<'static, Result<AwsCredentials, ModelError>> + Send + Sync + 'static,
-) -> Key {
-    Key::Signed(Arc::new(sign::SigV4(Box::new(fetch))))
+fn signed_with(credentials: AwsCredentials) -> Key {
+    let signer = sign::SigV4(Box::new(move || Box::pin(ready(Ok(credentials.clone())))));
+    Key::Signed { signer: Arc::new(signer), is_fetched: false }
 }
 
 forward_to_http_model!(Bedrock);

@@ -5,6 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::calls::{Calls, Fragment};
+use super::content::{Content, Split};
 use super::details::Details;
 use super::usage;
 use crate::reply::annotations::Annotations;
@@ -54,6 +55,9 @@ struct Delta<'a> {
     reasoning_details: Field<'a>,
     extra_content: Field<'a>,
     annotations: Field<'a>,
+    /// OpenRouter's list of the images that a model has made.
+    images: Field<'a>,
+    audio: Field<'a>,
     tool_calls: List<Fragment<'a>>,
 }
 
@@ -69,7 +73,7 @@ struct Part<'a> {
 
 #[derive(Default)]
 pub(super) struct ChatDecoder {
-    text: Text,
+    content: Content,
     reasoning: Text,
     calls: Calls,
     details: Details,
@@ -89,6 +93,7 @@ impl Decoder for ChatDecoder {
     fn event(&mut self, _: &str, data: &str, sink: &mut Sink) -> Result {
         if data == "[DONE]" {
             (self.has_ended, sink.has_ended) = (true, true);
+            self.content.pass_on(true, sink);
             return Ok(());
         }
         self.chunk(data, sink)
@@ -105,7 +110,7 @@ impl Decoder for ChatDecoder {
         self.has_ended || self.finish.is_some()
     }
 
-    fn finish(self: Box<Self>, _: &Sink) -> Result<Draft> {
+    fn finish(mut self: Box<Self>, _: &Sink) -> Result<Draft> {
         if !self.has_choice && self.finish.is_none() {
             return Err(ModelError::new(
                 ModelErrorKind::InvalidReply,
@@ -113,8 +118,12 @@ impl Decoder for ChatDecoder {
             ));
         }
         let mut draft = Draft::default();
-        let range = draft.plain_text(self.text.into_string());
+        let Split { thought, answer, skipped } = self.content.finish();
+        let range = draft.plain_text(answer);
+        self.memo.think_tags = self.reasoning.is_empty() && !thought.is_empty();
         draft.reasoning(&self.reasoning.into_string());
+        draft.reasoning(&thought);
+        self.annotations.skip(skipped);
         self.annotations.add_to(&mut draft, range);
         for url in self.cited_urls.as_deref().map(Field::from).unwrap_or_default().elements()? {
             if let Some(url) = url.some_string() {
@@ -139,6 +148,8 @@ impl Decoder for ChatDecoder {
         draft.memo.reasoning &= draft.last_call().is_some()
             && !draft.memo.reasoning_content
             && draft.memo.reasoning_details.is_none();
+        draft.memo.think_tags &= draft.last_call().is_some();
+        draft.memo.reasoning_content &= !draft.memo.think_tags;
         Ok(draft)
     }
 }
@@ -169,7 +180,7 @@ impl ChatDecoder {
             return Err(failure::in_band(choice.error.json()));
         }
         // In a stream a `message` repeats the deltas, if there have been any.
-        let is_first = || self.text.as_str().is_empty() && self.calls.is_empty();
+        let is_first = || self.content.is_empty() && self.calls.is_empty();
         match (&choice.delta, &choice.message) {
             (Some(delta), Some(message))
                 if is_first() && delta.content.is_empty() && delta.tool_calls.is_empty() =>
@@ -211,11 +222,16 @@ impl ChatDecoder {
             }
         }
         if delta.content.is_string() {
-            sink.say(&mut self.text, delta.content)?;
+            self.content.push(delta.content, sink)?;
         } else if !delta.content.is_empty() {
             delta.content.elements()?.try_for_each(|part| self.part(part, sink))?;
         }
         self.refusal(delta.refusal, sink)?;
+        for (medium, given) in [("image", delta.images), ("audio", delta.audio)] {
+            if !given.is_empty() {
+                sink.note_media(medium);
+            }
+        }
         if !delta.extra_content.is_empty() {
             replace(&mut self.memo.extra_content, delta.extra_content, sink)?;
         }
@@ -226,9 +242,9 @@ impl ChatDecoder {
     }
 
     fn part(&mut self, part: Field<'_>, sink: &mut Sink) -> Result {
-        let Some(part) = part.object::<Part<'_>>() else { return sink.say(&mut self.text, part) };
+        let Some(part) = part.object::<Part<'_>>() else { return self.content.push(part, sink) };
         match part.kind.word() {
-            "text" | "output_text" | "" => sink.say(&mut self.text, part.text),
+            "text" | "output_text" | "" => self.content.push(part.text, sink),
             "refusal" => self.refusal(part.refusal, sink),
             "thinking" | "reasoning" => {
                 part.thinking.or(part.text).elements()?.try_for_each(|piece| {
@@ -238,7 +254,10 @@ impl ChatDecoder {
                     )
                 })
             }
-            _ => Ok(()),
+            kind => {
+                sink.note_media(kind);
+                Ok(())
+            }
         }
     }
 
@@ -247,7 +266,7 @@ impl ChatDecoder {
             return Ok(());
         }
         self.is_refusal = true;
-        sink.say(&mut self.text, piece)
+        self.content.push(piece, sink)
     }
 }
 

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use super::content::{CLOSE, OPEN};
 use crate::dialect::Dialect;
 use crate::prompt::{
     Attachment, Choice, Kind, PLACEHOLDER_SIGNATURE, Piece, Prompt, Replayed, Said, Turn,
@@ -227,6 +228,11 @@ fn assistant<'a>(reply: &'a Replayed<'_>, dialect: &Dialect) -> Assistant<'a> {
         message.reasoning = memo.reasoning.then_some(reply.reasoning);
         message.reasoning_details = memo.reasoning_details.as_deref();
         message.extra_content = memo.extra_content.as_deref();
+        if memo.think_tags {
+            let answer = message.content.as_ref().map_or("", |text| &text.0);
+            let content = format!("{OPEN}\n{}{CLOSE}\n\n{answer}", reply.reasoning);
+            message.content = Some(Text(content.into()));
+        }
     }
     // Calls that another model made lack what this one insists on, and get a stand-in for it.
     let has_reasoning = message.reasoning.is_some() || message.reasoning_details.is_some();

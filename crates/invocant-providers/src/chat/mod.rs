@@ -1,6 +1,7 @@
 //! OpenAI Chat Completions.
 
 mod calls;
+mod content;
 mod decode;
 mod details;
 mod encode;

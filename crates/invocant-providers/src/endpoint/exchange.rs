@@ -91,7 +91,7 @@ impl Endpoint {
             true => reader.reply(encoded.decoder).await,
             false => Err(head.refusal(&reader.error_text().await)),
         };
-        reply.map_err(|error| head.complete(error, self, &secrets))
+        reply.map_err(|error| self.key.confine(head.complete(error, self, &secrets)))
     }
 
     /// A user's function that hangs is given as long as a silent server is.

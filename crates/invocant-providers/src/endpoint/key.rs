@@ -37,10 +37,30 @@ pub(crate) enum Key {
     Fixed(String),
     PerCall(Arc<ChooseKey>),
     Fetched(Arc<FetchKey>),
-    Signed(Arc<dyn Signer>),
+    Signed {
+        signer: Arc<dyn Signer>,
+        /// Whether a user's function gives the credentials for each request.
+        is_fetched: bool,
+    },
 }
 
 impl Key {
+    /// Keeps a server's `error` from a fallback if it is a verdict on a key that the call brought.
+    /// Otherwise a tenant could run on the operator's key by bringing a bad one.
+    pub(super) fn confine(&self, error: ModelError) -> ModelError {
+        let is_of_key =
+            matches!(error.kind(), ModelErrorKind::Authentication | ModelErrorKind::Quota);
+        let is_the_calls_fault = match self {
+            Self::None | Self::Unset { .. } | Self::Fixed(_) => false,
+            // Some servers report a day's spent quota as a rate limit.
+            Self::PerCall(_) => is_of_key || error.kind() == ModelErrorKind::RateLimit,
+            // This may be a tenant's token or the operator's, whose rate limit is what fallbacks are for.
+            Self::Fetched(_) => is_of_key,
+            Self::Signed { is_fetched, .. } => *is_fetched && is_of_key,
+        };
+        if is_the_calls_fault { error.without_fallback() } else { error }
+    }
+
     /// Adds the credentials to `request`, and gives those that an error must not show.
     pub(super) async fn authorize(
         &self,
@@ -56,7 +76,7 @@ impl Key {
         };
         let key = match self {
             Self::None | Self::Unset { .. } => return Ok(Vec::new()),
-            Self::Signed(signer) => return signer.sign(request, region).await,
+            Self::Signed { signer, .. } => return signer.sign(request, region).await,
             Self::Fixed(key) => key,
             Self::PerCall(choose) => &for_call(
                 InvokeContext::try_current().and_then(|context| choose(&context)),

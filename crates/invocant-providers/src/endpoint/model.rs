@@ -55,7 +55,8 @@ impl HttpModel {
     /// Chooses the key for each request from the call's context, in place of any other.
     ///
     /// If `choose` finds none, or there is no context, the request fails as `Authentication`. It is
-    /// not sent, here or to a fallback. To allow a shared key, return it from `choose`.
+    /// not sent, here or to a fallback. To allow a shared key, return it from `choose`. Nor
+    /// is there a fallback if the server refuses the key, or says that it is over a quota or a rate.
     #[must_use]
     pub fn api_key_from(
         self,
@@ -69,6 +70,7 @@ impl HttpModel {
     /// `fetch` runs in the call's context, and is dropped if the call is cancelled. Nothing is kept
     /// between requests, so any cache is yours. An error or an empty key fails the request as
     /// `Authentication`, with no fallback. Return a [`ModelError`] to choose the kind yourself.
+    /// Nor is there a fallback if the server refuses the key, or says that its quota is spent.
     #[must_use]
     pub fn fetch_api_key<F, E>(self, fetch: impl Fn() -> F + Send + Sync + 'static) -> Self
     where

@@ -172,6 +172,9 @@ impl Reader<'_> {
 
     fn finish(&mut self, decoder: Box<dyn Decoder>) -> Result<Reply> {
         let draft = decoder.finish(self.sink)?;
+        for what in &self.sink.left_out {
+            self.request.report_left_out(what, "a reply keeps only text, reasoning and tool calls");
+        }
         draft.check_answer(self.receipt)?;
         Ok(draft.into_reply(mem::take(self.sink), self.receipt, &self.endpoint.target.origin))
     }

@@ -4,6 +4,8 @@
 //! and would fail every later request of its session. So the loop is asked to send the request
 //! again without it.
 
+use std::collections::BTreeSet;
+
 use invocant_core::{ModelError, ModelErrorKind};
 
 use crate::prompt::Carried;
@@ -43,9 +45,14 @@ const OF_CONTENT: &[&str] = &[
     "content exists risk",
 ];
 
+/// Every model has room for a message of this size.
+const SMALL_MESSAGE_BYTES: usize = 4096;
+/// A smaller number in an error is a status or an index, and not a count of tokens.
+const FEWEST_TOKENS: u64 = 1000;
+
 /// What the next try goes without, or `None` if going without something cannot help.
 ///
-/// Each try adds to `refused`, so there are at most five more.
+/// Each try adds to `refused`, and the runtime limits their number.
 pub(super) fn after(error: &ModelError, refused: Refused, carried: Carried) -> Option<Refused> {
     let message = error.to_string().to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
@@ -56,18 +63,16 @@ pub(super) fn after(error: &ModelError, refused: Refused, carried: Carried) -> O
     let blames_attachments =
         is_refusal || error.status() == Some(413) || (is_crash && says(OF_ATTACHMENTS));
     // The newest message is never left out: its own call fails, so that the application hears why.
-    let blames_unanswered = match error.kind() {
-        ModelErrorKind::ContextOverflow => carried.unanswered_share > 0.5,
-        // OpenRouter's moderation answers 403.
-        _ => {
-            (is_refusal || error.status() == Some(403))
-                && carried.unanswered_share > 0.0
-                && says(OF_CONTENT)
-        }
-    };
+    // OpenRouter's moderation answers 403.
+    let is_filtered = (is_refusal || error.status() == Some(403)) && says(OF_CONTENT);
+    let too_large = (error.kind() == ModelErrorKind::ContextOverflow)
+        .then(|| too_large_by_itself(&message, carried))
+        .filter(|&bytes| carried.unanswered.largest >= bytes);
 
-    let next = if blames_unanswered && !refused.unanswered {
+    let next = if is_filtered && carried.unanswered.largest > 0 {
         Refused { unanswered: true, ..refused }
+    } else if too_large.is_some() {
+        Refused { unanswered_from_bytes: too_large, ..refused }
     } else if is_refusal && carried.opaque_data && !refused.opaque_data && says(OF_OPAQUE_DATA) {
         Refused { opaque_data: true, ..refused }
     } else if (is_refusal || is_crash) && carried.system_notes && says(OF_NOTES) {
@@ -80,4 +85,20 @@ pub(super) fn after(error: &ModelError, refused: Refused, carried: Carried) -> O
         refused
     };
     (next != refused).then_some(next)
+}
+
+/// From how many bytes a message would overflow by itself, going by the server's `complaint`.
+///
+/// Smaller ones stay. An overflow that they cause together is for a `Window` or `Summarize`, which
+/// can shorten the history with less loss.
+fn too_large_by_itself(complaint: &str, carried: Carried) -> usize {
+    let words = complaint.split_whitespace().map(|word| word.replace(',', ""));
+    let numbers = words.filter_map(|word| word.trim_matches(['(', ')', '.']).parse::<u64>().ok());
+    let counts = BTreeSet::from_iter(numbers.filter(|&number| number >= FEWEST_TOKENS));
+    let bytes = match Vec::from_iter(counts)[..] {
+        [limit, used] => (carried.bytes as f64 * limit as f64 / used as f64) as usize,
+        // Without the figures, a message is to blame if it outweighs all the rest of the request.
+        _ => carried.bytes.saturating_sub(carried.unanswered.further_tries) / 2,
+    };
+    bytes.max(SMALL_MESSAGE_BYTES)
 }

@@ -55,9 +55,11 @@ struct Part<'a> {
     function_call: Field<'a>,
     executable_code: Field<'a>,
     code_execution_result: Field<'a>,
+    inline_data: Field<'a>,
+    file_data: Field<'a>,
 }
 
-/// A call, a piece of code, its result, or the feedback on a prompt.
+/// A call, a piece of code, its result, a file, or the feedback on a prompt.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Inner<'a> {
@@ -66,6 +68,7 @@ struct Inner<'a> {
     name: Field<'a>,
     args: Field<'a>,
     outcome: Field<'a>,
+    mime_type: Field<'a>,
     block_reason: Field<'a>,
 }
 
@@ -179,6 +182,9 @@ impl GeminiDecoder {
         let part: Part<'_> = json.members();
         let (signature, is_thought) =
             (part.thought_signature.some_string(), !part.thought.is_empty());
+        sink.note_media(
+            part.inline_data.or(part.file_data).members::<Inner<'_>>().mime_type.word(),
+        );
         // The server says `STOP` before it runs code, and then goes on. So that was not the end.
         if !part.text.is_empty() || !part.code_execution_result.is_empty() {
             self.finish.take_if(|finish| *finish == Finish::Stop);

@@ -94,7 +94,10 @@ impl Block {
                 sink.release(block.text.as_str().len());
             }
             "tool_use" => block.kind = Kind::Call,
-            _ => block.kind = Kind::Other,
+            other => {
+                block.kind = Kind::Other;
+                sink.note_media(other);
+            }
         }
         sink.keep(json.json().len())?;
         block.start = json.to_raw();

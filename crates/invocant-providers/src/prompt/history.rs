@@ -9,6 +9,7 @@ use std::mem;
 use invocant_core::{Content, Finish, Message, Reply, ToolCall, ToolResult};
 
 use super::attachment::{Attachment, Kind};
+use super::carried::Carried;
 use super::ids::{self, Ids};
 use super::prefix::Prefix;
 use super::replay::{Place, Replay, ServerCalls};
@@ -18,17 +19,6 @@ use super::{LeftOut, Target, refusals, window};
 use crate::reply::Receipt;
 use crate::reply::memo::{CallMemo, Memo, Refused, Step};
 use crate::wire::is_blank;
-
-/// What a request holds that it could go without, should the server refuse it.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Carried {
-    pub(crate) attachments: bool,
-    pub(crate) new_attachments: bool,
-    pub(crate) opaque_data: bool,
-    pub(crate) system_notes: bool,
-    /// How much of it, from 0 to 1, is messages that got no reply before the user wrote again.
-    pub(crate) unanswered_share: f64,
-}
 
 /// An attachment, with its message's index, and why it is not sent if it is not.
 struct Judged<'a> {
@@ -82,7 +72,7 @@ impl<'a, 'r> History<'a, 'r> {
             |message: &Message| Memo::of(message.as_reply()?, &self.target.origin).map(Box::new);
         let mut memos = Vec::from_iter(messages.iter().map(memo));
         let refused = refusals::by_message(messages, &memos, refused_now);
-        self.carried.unanswered_share = refusals::unanswered_share(messages);
+        self.carried.unanswered = refusals::unanswered(messages, &refused);
         for (memo, refused) in memos.iter_mut().zip(&refused) {
             if memo.take_if(|_| refused.opaque_data).is_some() {
                 self.left_out.add("signed reasoning", "the server refused it");

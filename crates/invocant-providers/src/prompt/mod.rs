@@ -4,6 +4,7 @@
 //! [`Dialect`] says. The conversation itself is only read.
 
 mod attachment;
+mod carried;
 mod history;
 mod ids;
 mod prefix;
@@ -20,7 +21,7 @@ use invocant_core::{InvokeContext, ModelRequest};
 use serde_json::Value;
 
 pub(crate) use attachment::{Attachment, Data, Kind};
-pub(crate) use history::Carried;
+pub(crate) use carried::Carried;
 pub(crate) use settings::Settings;
 pub(crate) use tools::{Choice, Tools};
 pub(crate) use turn::{Piece, Replayed, Returned, Said, Turn};
@@ -129,12 +130,14 @@ impl<'a> Prompt<'a> {
         prefix.add_head([&preface, system_parts.0, system_parts.1], &tools, target);
         let mut history = History::new(target, &tools, prefix, left_out);
         history.add_all(request.messages(), refused);
-        let (turns, carried, mut receipt) = history.finish(refused);
+        let (turns, mut carried, mut receipt) = history.finish(refused);
         // A stop sequence can end a reply before its first word, and no reply says that one did.
         receipt.needs_answer = target.dialect.stops_empty_by_mistake
             && settings.stop_sequences.is_none_or(<[String]>::is_empty)
             && !request.continues_a_reply();
         let system = request.system_prompt();
+        let of_tools = tools.own.iter().map(|tool| tool.description.len() + tool.schema.len());
+        carried.bytes = system.len() + of_tools.chain(turns.iter().map(Turn::size)).sum::<usize>();
         Ok(Self {
             target,
             preface,
@@ -152,13 +155,7 @@ impl<'a> Prompt<'a> {
 
     /// An empty body, with about the room that this request needs.
     pub(crate) fn body(&self) -> Body<'a> {
-        let tools = self
-            .tools
-            .own
-            .iter()
-            .map(|tool| tool.description.len() + tool.schema.len() + MEMBER_BYTES);
-        let turns = self.turns.iter().map(|turn| turn.size() + MEMBER_BYTES);
-        let size = self.system.len() + tools.chain(turns).sum::<usize>();
+        let size = self.carried.bytes + (self.tools.own.len() + self.turns.len()) * MEMBER_BYTES;
         Body::new(&self.target.body_fields, size + size / 8 + 4 * MEMBER_BYTES)
     }
 

@@ -3,6 +3,7 @@
 use invocant_core::Message;
 
 use super::attachment::Attachment;
+use super::carried::Unanswered;
 use crate::reply::memo::{Memo, Refused};
 
 /// For each message, what the server has refused of it: now, or on the way to some later reply.
@@ -14,7 +15,10 @@ pub(super) fn by_message(
     let (mut all, mut later) = (vec![now; messages.len()], now);
     let mut is_written_past = false;
     for (index, message) in messages.iter().enumerate().rev() {
-        all[index] = Refused { unanswered: later.unanswered && is_written_past, ..later };
+        let is_too_large =
+            || later.unanswered_from_bytes.is_some_and(|bytes| size(message) >= bytes);
+        let unanswered = is_written_past && (later.unanswered || is_too_large());
+        all[index] = Refused { unanswered, ..later };
         is_written_past |= is_from_user(message);
         if message.as_reply().is_some() {
             let own = memos[index].as_ref().map(|memo| memo.refused).unwrap_or_default();
@@ -30,25 +34,27 @@ pub(super) fn by_message(
     all
 }
 
-/// The share of a conversation's bytes that is in messages between its last reply and the user's
-/// newest message. A call that a server refused leaves its message or its tools' results there.
-pub(super) fn unanswered_share(messages: &[Message]) -> f64 {
-    let since_reply = messages.rsplit(|message| message.as_reply().is_some()).next().unwrap_or(&[]);
-    let newest = since_reply.iter().rposition(is_from_user).unwrap_or(0);
-    match size(&since_reply[..newest]) {
-        0 => 0.0,
-        unanswered => unanswered as f64 / size(messages) as f64,
+/// Measures the unanswered messages that are still sent. `refused` is from [`by_message`].
+pub(super) fn unanswered(messages: &[Message], refused: &[Refused]) -> Unanswered {
+    let since_reply = messages.iter().zip(refused).rev();
+    let since_reply = since_reply.take_while(|(message, _)| message.as_reply().is_none());
+    let written_past = since_reply.skip_while(|(message, _)| !is_from_user(message)).skip(1);
+    let (mut largest, mut all_tries, mut largest_try) = (0, 0, 0);
+    for (message, _) in written_past.filter(|(_, refused)| !refused.unanswered) {
+        let bytes = size(message);
+        largest = largest.max(bytes);
+        if is_from_user(message) {
+            (all_tries, largest_try) = (all_tries + bytes, largest_try.max(bytes));
+        }
     }
+    Unanswered { largest, further_tries: all_tries - largest_try }
 }
 
 fn is_from_user(message: &Message) -> bool {
     matches!(message, Message::User { is_from_loop: false, .. })
 }
 
-fn size(messages: &[Message]) -> usize {
-    let of = |message: &Message| {
-        let attachments = Attachment::all_of(message.content()).map(|each| each.size());
-        message.text().len() + attachments.sum::<usize>()
-    };
-    messages.iter().map(of).sum()
+fn size(message: &Message) -> usize {
+    let attachments = Attachment::all_of(message.content()).map(|each| each.size());
+    message.text().len() + attachments.sum::<usize>()
 }

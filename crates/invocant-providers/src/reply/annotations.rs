@@ -68,6 +68,13 @@ impl Annotations {
         sink.keep(self.size - before)
     }
 
+    /// Takes note that their text has lost so many characters at its start.
+    pub(crate) fn skip(&mut self, characters: usize) {
+        for (_, range) in &mut self.cited {
+            *range = range.start.saturating_sub(characters)..range.end.saturating_sub(characters);
+        }
+    }
+
     /// `part` is where their text is in the answer.
     pub(crate) fn add_to(self, draft: &mut Draft, part: Range<usize>) {
         if self.is_empty() {

@@ -36,6 +36,9 @@ pub(crate) struct Memo {
     /// The same for the name that vLLM and Ollama use.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) reasoning: bool,
+    /// The same for `<think>` tags at the start of the text.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) think_tags: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) reasoning_details: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -85,6 +88,9 @@ pub(crate) struct Refused {
     pub(crate) system_notes: bool,
     /// The messages since the reply before that the user has written past, as after a failed call.
     pub(crate) unanswered: bool,
+    /// Only those of them that have at least so many bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unanswered_from_bytes: Option<usize>,
 }
 
 /// That a call has one at all says that its id is this server's own.

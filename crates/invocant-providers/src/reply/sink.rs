@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::mem;
 
 use invocant_core::message::ProviderToolCall;
@@ -37,6 +38,8 @@ pub(crate) struct Sink {
     /// The finished uses of the provider's own tools that the listener has yet to hear of.
     pub(crate) provider_calls: Vec<ProviderToolCall>,
     pub(crate) arguments: Arguments,
+    /// What the server has sent that a reply cannot hold.
+    pub(crate) left_out: BTreeSet<&'static str>,
     /// The server's latest count.
     pub(crate) usage: Option<Usage>,
     pub(crate) response_id: Option<String>,
@@ -82,6 +85,18 @@ impl Sink {
                 *kept = given.some_string();
             }
         }
+    }
+
+    /// Takes note of a part that the reply cannot hold, if `kind` names one. It is a media type or
+    /// the protocol's own word, such as `image_url`.
+    pub(crate) fn note_media(&mut self, kind: &str) {
+        let media = [
+            ("image", "an image in the reply"),
+            ("audio", "audio in the reply"),
+            ("video", "a video in the reply"),
+        ];
+        let named = media.into_iter().find(|(word, _)| kind.contains(word));
+        self.left_out.extend(named.map(|(_, what)| what));
     }
 
     /// Adds a piece of the answer.

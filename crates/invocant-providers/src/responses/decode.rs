@@ -100,7 +100,7 @@ impl Decoder for ResponsesDecoder {
                 sink.keep(call.text.push_arguments(event.arguments))
             }
             "output_item.added" => {
-                let mut item = Item::read(event.item, event.output_index.number(), false)?;
+                let mut item = Item::read(event.item, event.output_index.number(), false, sink)?;
                 // Deltas give the text from its start, whatever the item was announced with.
                 item.text = Text::default();
                 if item.kind == Kind::Call {
@@ -110,7 +110,7 @@ impl Decoder for ResponsesDecoder {
                 self.add(item, sink)
             }
             "output_item.done" => {
-                let item = Item::read(event.item, event.output_index.number(), true)?;
+                let item = Item::read(event.item, event.output_index.number(), true, sink)?;
                 sink.provider_calls.extend(item.provider_call());
                 self.close(item, sink)
             }
@@ -246,7 +246,7 @@ impl ResponsesDecoder {
         let output = || response.output.iter().flat_map(List::iter).filter(|item| !item.is_empty());
         let mut whole = Self::default();
         sink.release(self.items.iter().map(Item::size).sum());
-        output().try_for_each(|item| whole.add(Item::read(*item, None, true)?, sink))?;
+        output().try_for_each(|item| whole.add(Item::read(*item, None, true, sink)?, sink))?;
         let said = |items: &[Item]| {
             items.iter().any(|item| item.kind == Kind::Message && !item.text.as_str().is_empty())
         };

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::built_in;
 use crate::reply::annotations::Annotations;
 use crate::reply::memo::{CallMemo, Step};
-use crate::reply::{Draft, TextPart};
+use crate::reply::{Draft, Sink, TextPart};
 use crate::wire::Result;
 use crate::wire::read::{Field, parse};
 use crate::wire::text::Text;
@@ -74,7 +74,12 @@ impl Item {
         Self { kind, index, ..Self::default() }
     }
 
-    pub(super) fn read(json: Field<'_>, index: Option<u64>, is_done: bool) -> Result<Self> {
+    pub(super) fn read(
+        json: Field<'_>,
+        index: Option<u64>,
+        is_done: bool,
+        sink: &mut Sink,
+    ) -> Result<Self> {
         let fields: Fields<'_> = parse(json.json())?;
         let kind = match fields.kind.word() {
             "message" | "" => Kind::Message,
@@ -96,7 +101,7 @@ impl Item {
             Kind::Message => fields
                 .content
                 .elements()?
-                .try_for_each(|part| item.push_part(part, &mut characters))?,
+                .try_for_each(|part| item.push_part(part, &mut characters, sink))?,
             Kind::Call => _ = item.text.push_arguments(fields.arguments),
             Kind::Reasoning => {
                 for part in fields.content.or(fields.summary).elements()? {
@@ -104,7 +109,7 @@ impl Item {
                     item.text.push(part.object().map_or(part, |part: Part<'_>| part.text));
                 }
             }
-            Kind::Other => {}
+            Kind::Other => sink.note_media(fields.kind.word()),
         }
         // Reasoning with only an id and a summary refers to stored state, and there is none.
         let holds_reasoning =
@@ -116,12 +121,15 @@ impl Item {
     }
 
     /// `characters` counts those of the parts before, since a part's annotations count from its start.
-    fn push_part(&mut self, part: Field<'_>, characters: &mut usize) -> Result {
+    fn push_part(&mut self, part: Field<'_>, characters: &mut usize, sink: &mut Sink) -> Result {
         let part = part.object().unwrap_or(Part { text: part, ..Part::default() });
         let added = match part.kind.word() {
             "output_text" | "text" | "" => self.text.push(part.text),
             "refusal" => self.text.push(part.refusal),
-            _ => "",
+            other => {
+                sink.note_media(other);
+                ""
+            }
         };
         self.is_refusal |= part.kind.word() == "refusal" && !added.is_empty();
         part.annotations

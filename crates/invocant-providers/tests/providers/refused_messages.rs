@@ -97,3 +97,69 @@ fn a_short_unanswered_message_is_not_blamed_for_an_overflow_or_another_refusal()
         assert_eq!(talk.mock.requests().len(), 4);
     }
 }
+
+/// What the server says when it gives no figures.
+const OVER_THE_WINDOW: &str = "Your input exceeds the context window of this model.";
+
+/// A reply with one call for each of `results`, and then those results.
+fn batch(results: &[&str]) -> Vec<Message> {
+    let call = |number| ToolCall::new(&format!("call1234{number}"), "f", "{}");
+    let calls = Vec::from_iter((0..results.len()).map(call));
+    let results = calls.iter().zip(results).map(|(call, text)| ToolResult::new(call, *text).into());
+    let reply = Reply::default().with_tool_calls(calls.clone());
+    [Message::user("Do it."), reply.into()].into_iter().chain(results).collect()
+}
+
+#[test]
+fn a_small_result_beside_one_that_overflows_is_still_sent_then_and_later() {
+    for (protocol, why) in ALL.into_iter().flat_map(|it| [(it, TOO_LONG), (it, OVER_THE_WINDOW)]) {
+        let mut talk = Talk::new(protocol).after(batch(&["Refund paid.", &"Long. ".repeat(9000)]));
+        talk.mock.push(refusal(400, why));
+        for message in ["Be brief.", "Thanks."] {
+            talk.say(message);
+            let sent = talk.sent_text();
+            assert!(sent.contains("Refund paid.") && !sent.contains("Long."), "{sent:.2000}");
+        }
+        talk.assert_only_grew(1);
+    }
+}
+
+#[test]
+fn an_overflow_that_no_message_causes_by_itself_is_passed_on() {
+    let part = "Part. ".repeat(2000);
+    let cases = [
+        (batch(&[&part, &part, &part]), OVER_THE_WINDOW),
+        (batch(&[&part, &part, &part]), "prompt is too long: 210000 tokens > 200000 maximum"),
+        (batch(&[&part, &part[..6000]]), "prompt is too long: 210,000 tokens > 200,000 maximum"),
+        (vec![Message::user("The first message of a call, which a steer follows.")], TOO_LONG),
+    ];
+    for (history, why) in cases {
+        let mut talk = Talk::new(Chat).after(history);
+        talk.mock.push(refusal(400, why));
+        assert_eq!(talk.fail("Be brief.").kind(), ModelErrorKind::ContextOverflow);
+        assert_eq!(talk.mock.requests().len(), 1);
+    }
+}
+
+#[test]
+fn a_message_is_not_blamed_for_an_overflow_that_the_system_prompt_causes() {
+    let mut talk = Talk::new(Chat).after([Message::user("Mine. ".repeat(1000))]);
+    talk.prompt = "Rules. ".repeat(9000).leak();
+    talk.mock.push(refusal(400, OVER_THE_WINDOW));
+    assert_eq!(talk.fail("Be brief.").kind(), ModelErrorKind::ContextOverflow);
+}
+
+#[test]
+fn a_session_goes_on_however_often_a_message_that_overflows_is_sent() {
+    for why in [TOO_LONG, OVER_THE_WINDOW] {
+        let mut talk = Talk::new(Chat);
+        for (repeats, times) in [(90_000, 1), (9000, 3)] {
+            let long = Message::user("Long. ".repeat(repeats));
+            let earlier = talk.conversation.messages().to_vec();
+            talk = talk.after(earlier.into_iter().chain(vec![long; times]));
+            talk.mock.push(refusal(400, why));
+            talk.say("Never mind.");
+            assert!(!talk.sent_text().contains("Long."));
+        }
+    }
+}
