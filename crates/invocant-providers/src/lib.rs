@@ -10,7 +10,7 @@
 //! | `gemini` | `Gemini` |
 //! | `bedrock` | `Bedrock` |
 //! | `tokio` | `TokioTransport` |
-//! | `reqwest-0-13` | `TokioTransport::from_client` |
+//! | `reqwest-0-13` | `TokioTransport::from_client_builder` |
 //! | `smol` | `SmolTransport` |
 //!
 //! ```no_run
@@ -27,7 +27,7 @@
 // The shared parts serve all five protocols, so with fewer some of them are idle.
 #![cfg_attr(
     not(all(feature = "openai", feature = "anthropic", feature = "gemini", feature = "bedrock")),
-    allow(dead_code, unused_imports, unused_macros, unused_variables)
+    allow(dead_code, unused_imports, unused_variables)
 )]
 
 // Imports run down this list and never up it.
@@ -57,13 +57,14 @@ mod transport;
 mod wire;
 
 mod error;
+pub mod protocols;
 
 #[cfg(feature = "bedrock")]
 pub use bedrock::{AwsCredentials, Bedrock};
 #[cfg(feature = "openai")]
 pub use chat::OpenAiChat;
 pub use dialect::Dialect;
-pub use endpoint::HttpModel;
+pub use endpoint::{HttpModel, ProtocolModel};
 pub use error::SetupError;
 #[cfg(feature = "gemini")]
 pub use gemini::Gemini;

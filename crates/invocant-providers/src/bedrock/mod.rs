@@ -13,10 +13,10 @@ use std::sync::Arc;
 
 pub use sign::AwsCredentials;
 
-use crate::endpoint::{Key, Protocol, credential_error, escape, forward_to_http_model, variable};
+use crate::endpoint::{Key, Protocol, credential_error, escape, variable};
 use crate::prompt::Target;
 use crate::wire::is_word;
-use crate::{HttpModel, SetupError, Transport, dialect};
+use crate::{HttpModel, ProtocolModel, SetupError, Transport, dialect, protocols};
 
 const PROTOCOL: Protocol = Protocol {
     name: dialect::CONVERSE,
@@ -39,7 +39,7 @@ fn path(target: &Target) -> String {
 /// A model at Amazon Bedrock, behind its Converse protocol.
 ///
 /// The name is a model's id, an inference profile or an ARN. Requests carry a Bedrock API key, or
-/// are signed with AWS credentials. The other settings are those of [`HttpModel`].
+/// are signed with AWS credentials. The other settings are those of [`ProtocolModel`].
 ///
 /// ```
 /// # use invocant_providers::{AwsCredentials, Bedrock, SetupError, Transport};
@@ -49,13 +49,12 @@ fn path(target: &Target) -> String {
 ///     Ok(model.region("eu-central-1")?.fetch_credentials(assume_role))
 /// }
 /// ```
-#[derive(Clone)]
-pub struct Bedrock(HttpModel);
+pub type Bedrock = ProtocolModel<protocols::Converse>;
 
 impl Bedrock {
     /// The model of this name in `us-east-1`, with no credentials yet.
     pub fn new(transport: impl Transport, model: impl Into<String>) -> Self {
-        Self(HttpModel::new(&PROTOCOL, transport, model.into()))
+        Self::on(&PROTOCOL, transport, model.into())
     }
 
     /// Like [`new`](Self::new), with what the environment has now.
@@ -82,14 +81,13 @@ impl Bedrock {
             model = model.region(region.trim())?;
         }
         let credentials = AwsCredentials::from_env()?;
-        let read = model.0.try_change(|endpoint| {
+        model.try_change(|endpoint| {
             endpoint.read_environment()?;
             if let (Key::Unset { .. }, Some(credentials)) = (&endpoint.key, credentials) {
                 endpoint.key = signed_with(credentials);
             }
             Ok(())
-        });
-        read.map(Self)
+        })
     }
 
     /// Sets the region, and the base URL to that region's. Set any other base URL after this.
@@ -103,19 +101,19 @@ impl Bedrock {
                 "the region cannot be used: it must look like eu-central-1",
             ));
         }
-        let model = self.0.change(|endpoint| endpoint.region = Some(region.to_owned()));
-        model.base_url(format!("https://bedrock-runtime.{region}.amazonaws.com")).map(Self)
+        let model = self.change(|endpoint| endpoint.region = Some(region.to_owned()));
+        model.base_url(format!("https://bedrock-runtime.{region}.amazonaws.com"))
     }
 
     /// Signs every request with these credentials, in place of any key.
     #[must_use]
     pub fn credentials(self, credentials: AwsCredentials) -> Self {
-        Self(self.0.change(|endpoint| endpoint.key = signed_with(credentials)))
+        self.change(|endpoint| endpoint.key = signed_with(credentials))
     }
 
     /// Fetches the credentials for each request, in place of any key: for a role, or for each tenant.
     ///
-    /// `fetch` runs and fails as that of [`HttpModel::fetch_api_key`] does.
+    /// `fetch` runs and fails as that of [`ProtocolModel::fetch_api_key`] does.
     #[must_use]
     pub fn fetch_credentials<F, E>(self, fetch: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
@@ -127,13 +125,7 @@ impl Bedrock {
             Box::pin(async { credentials.await.map_err(credential_error) })
         }));
         let key = Key::Signed { signer: Arc::new(signer), is_fetched: true };
-        Self(self.0.change(|endpoint| endpoint.key = key))
-    }
-
-    /// See [`HttpModel::prompt_caching`].
-    #[must_use]
-    pub fn prompt_caching(self, is_on: bool) -> Self {
-        Self(self.0.prompt_caching(is_on))
+        self.change(|endpoint| endpoint.key = key)
     }
 }
 
@@ -142,4 +134,8 @@ fn signed_with(credentials: AwsCredentials) -> Key {
     Key::Signed { signer: Arc::new(signer), is_fetched: false }
 }
 
-forward_to_http_model!(Bedrock);
+impl From<Bedrock> for HttpModel {
+    fn from(model: Bedrock) -> Self {
+        model.into_http_model()
+    }
+}

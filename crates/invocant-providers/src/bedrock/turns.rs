@@ -1,12 +1,14 @@
 //! The conversation, as messages whose roles alternate.
 
+use std::borrow::Cow;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::prompt::{Attachment, Data, Kind, Piece, Prompt, Returned, Said, Turn};
 use crate::wire::is_blank;
-use crate::wire::write::{Text, Verbatim};
+use crate::wire::write::Verbatim;
 
 pub(super) const CACHE_POINT: Block<'static> = Block::CachePoint(Verbatim(r#"{"type":"default"}"#));
 
@@ -19,7 +21,7 @@ pub(super) struct Message<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(super) enum Block<'a> {
-    Text(Text<'a>),
+    Text(Cow<'a, str>),
     Image {
         format: &'a str,
         source: Source<'a>,
@@ -54,7 +56,7 @@ pub(super) enum Block<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) enum Source<'a> {
-    Bytes(Text<'a>),
+    Bytes(Cow<'a, str>),
     Text(&'a str),
     S3Location { uri: &'a str },
 }
@@ -146,7 +148,7 @@ impl Writer {
             Data::Url(uri) => Source::S3Location { uri },
             // The server takes a document as text only if it is to be cited.
             Data::Text(text) if self.cites => Source::Text(text),
-            Data::Text(text) => Source::Bytes(Text(BASE64_STANDARD.encode(&**text).into())),
+            Data::Text(text) => Source::Bytes(BASE64_STANDARD.encode(&**text).into()),
         };
         let format = attachment.media_type_or_guess().rsplit('/').next().unwrap_or_default();
         match attachment.kind {

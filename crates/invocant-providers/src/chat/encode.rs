@@ -11,20 +11,20 @@ use crate::prompt::{
     Attachment, Choice, Kind, PLACEHOLDER_SIGNATURE, Piece, Prompt, Replayed, Said, Turn,
 };
 use crate::wire::is_blank;
-use crate::wire::write::{Body, Object, Text, TextOr, Verbatim, raw, unless_empty};
+use crate::wire::write::{Body, Object, TextOr, Verbatim, raw, unless_empty};
 
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 enum Message<'a> {
-    System { content: Text<'a> },
+    System { content: Cow<'a, str> },
     User { content: TextOr<'a, Part<'a>> },
     Assistant(Assistant<'a>),
-    Tool { tool_call_id: Text<'a>, content: Text<'a> },
+    Tool { tool_call_id: Cow<'a, str>, content: Cow<'a, str> },
 }
 
 #[derive(Default, Serialize)]
 struct Assistant<'a> {
-    content: Option<Text<'a>>,
+    content: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_content: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,7 +40,7 @@ struct Assistant<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct ToolCall<'a> {
-    id: Text<'a>,
+    id: Cow<'a, str>,
     function: Called<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     extra_content: Option<Box<RawValue>>,
@@ -49,13 +49,13 @@ struct ToolCall<'a> {
 #[derive(Serialize)]
 struct Called<'a> {
     name: &'a str,
-    arguments: Text<'a>,
+    arguments: Cow<'a, str>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Part<'a> {
-    Text { text: Text<'a> },
+    Text { text: Cow<'a, str> },
     ImageUrl { image_url: ImageUrl<'a> },
     File { file: File<'a> },
     InputAudio { input_audio: InputAudio<'a> },
@@ -63,13 +63,13 @@ enum Part<'a> {
 
 #[derive(Serialize)]
 struct ImageUrl<'a> {
-    url: Text<'a>,
+    url: Cow<'a, str>,
 }
 
 #[derive(Serialize)]
 struct File<'a> {
     filename: &'a str,
-    file_data: Text<'a>,
+    file_data: Cow<'a, str>,
 }
 
 #[derive(Serialize)]
@@ -87,7 +87,7 @@ struct Tool<'a> {
 #[derive(Serialize)]
 struct Function<'a> {
     name: &'a str,
-    description: Text<'a>,
+    description: Cow<'a, str>,
     parameters: Verbatim<'a>,
 }
 
@@ -178,18 +178,17 @@ fn messages<'a>(prompt: &'a Prompt<'_>) -> Vec<Message<'a>> {
 }
 
 fn append<'a>(content: &mut TextOr<'a, Part<'a>>, said: &'a Said<'_>) {
-    let text_part =
-        |text: Cow<'a, str>| (!is_blank(&text)).then_some(Part::Text { text: Text(text) });
+    let text_part = |text: Cow<'a, str>| (!is_blank(&text)).then_some(Part::Text { text });
     let added = || {
         text_part(Cow::Borrowed(&said.text)).into_iter().chain(said.attachments.iter().map(part))
     };
     match content {
         TextOr::Parts(parts) => parts.extend(added()),
-        TextOr::Text(Text(text)) if !said.attachments.is_empty() => {
+        TextOr::Text(text) if !said.attachments.is_empty() => {
             *content = TextOr::Parts(text_part(text.clone()).into_iter().chain(added()).collect());
         }
-        TextOr::Text(Text(text)) if text.is_empty() => *text = Cow::Borrowed(&said.text),
-        TextOr::Text(Text(text)) => text.to_mut().extend(["\n\n", &said.text]),
+        TextOr::Text(text) if text.is_empty() => *text = Cow::Borrowed(&said.text),
+        TextOr::Text(text) => text.to_mut().extend(["\n\n", &said.text]),
     }
 }
 
@@ -229,9 +228,9 @@ fn assistant<'a>(reply: &'a Replayed<'_>, dialect: &Dialect) -> Assistant<'a> {
         message.reasoning_details = memo.reasoning_details.as_deref();
         message.extra_content = memo.extra_content.as_deref();
         if memo.think_tags {
-            let answer = message.content.as_ref().map_or("", |text| &text.0);
+            let answer = message.content.as_deref().unwrap_or_default();
             let content = format!("{OPEN}\n{}{CLOSE}\n\n{answer}", reply.reasoning);
-            message.content = Some(Text(content.into()));
+            message.content = Some(content.into());
         }
     }
     // Calls that another model made lack what this one insists on, and get a stand-in for it.

@@ -7,9 +7,9 @@ mod details;
 mod encode;
 mod usage;
 
-use crate::endpoint::{Protocol, forward_to_http_model};
+use crate::endpoint::Protocol;
 use crate::wire::sse;
-use crate::{HttpModel, SetupError, Transport, dialect};
+use crate::{HttpModel, ProtocolModel, SetupError, Transport, dialect, protocols};
 
 const PROTOCOL: Protocol = Protocol {
     name: dialect::CHAT,
@@ -27,7 +27,7 @@ const PROTOCOL: Protocol = Protocol {
 /// A model behind OpenAI's Chat Completions protocol, which most gateways and local servers speak.
 ///
 /// For OpenAI itself use [`OpenAiResponses`](crate::OpenAiResponses): on this protocol its current
-/// models cannot reason in a request that has tools. The settings are those of [`HttpModel`].
+/// models cannot reason in a request that has tools. The settings are those of [`ProtocolModel`].
 ///
 /// ```
 /// # use invocant_providers::{OpenAiChat, SetupError, Transport};
@@ -35,13 +35,12 @@ const PROTOCOL: Protocol = Protocol {
 ///     OpenAiChat::new(transport, "qwen3").base_url("http://localhost:11434/v1")
 /// }
 /// ```
-#[derive(Clone)]
-pub struct OpenAiChat(HttpModel);
+pub type OpenAiChat = ProtocolModel<protocols::Chat>;
 
 impl OpenAiChat {
     /// The model of this name at OpenAI's own URL, with no key yet.
     pub fn new(transport: impl Transport, model: impl Into<String>) -> Self {
-        Self(HttpModel::new(&PROTOCOL, transport, model.into()))
+        Self::on(&PROTOCOL, transport, model.into())
     }
 
     /// Like [`new`](Self::new), with `OPENAI_API_KEY` and `OPENAI_BASE_URL` as they are now.
@@ -56,8 +55,12 @@ impl OpenAiChat {
         transport: impl Transport,
         model: impl Into<String>,
     ) -> Result<Self, SetupError> {
-        Self::new(transport, model).0.try_change(|endpoint| endpoint.read_environment()).map(Self)
+        Self::new(transport, model).try_change(|endpoint| endpoint.read_environment())
     }
 }
 
-forward_to_http_model!(OpenAiChat);
+impl From<OpenAiChat> for HttpModel {
+    fn from(model: OpenAiChat) -> Self {
+        model.into_http_model()
+    }
+}

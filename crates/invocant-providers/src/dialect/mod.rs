@@ -5,7 +5,7 @@ mod table;
 /// What one model at one server accepts.
 ///
 /// Each model starts from a table that goes by the protocol, the model's name and the host. Correct
-/// it with [`HttpModel::dialect`](crate::HttpModel::dialect) where those say too little, as with a
+/// it with [`ProtocolModel::dialect`](crate::ProtocolModel::dialect) where those say too little, as with a
 /// gateway or a deployment's own name, or where a server has changed.
 ///
 /// ```
@@ -150,28 +150,6 @@ pub(crate) struct Settings {
 }
 
 impl Dialect {
-    pub(crate) fn new(protocol: &'static str, host: &str, model: &str) -> Self {
-        let mut dialect = Self {
-            protocol,
-            provider: "",
-            takes_bearer: false,
-            stops_empty_by_mistake: false,
-            history: History::default(),
-            tools: Tools::default(),
-            attachments: Attachments::default(),
-            reasoning: Reasoning::default(),
-            settings: Settings::default(),
-        };
-        table::apply(&mut dialect, host, model);
-        dialect
-    }
-
-    /// Starts over from the dialect of `model` at `host`, either of which may be empty.
-    #[must_use]
-    pub fn like(self, host: &str, model: &str) -> Self {
-        Self::new(self.protocol, host, model)
-    }
-
     /// Sets the name in traces: OpenTelemetry's `gen_ai.provider.name`.
     #[must_use]
     pub fn provider_name(mut self, name: &'static str) -> Self {

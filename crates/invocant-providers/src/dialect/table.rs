@@ -6,7 +6,8 @@
 
 use super::Allowed::{Always, Never, WithoutReasoning};
 use super::{
-    CHAT, CONVERSE, CallIds, Control, Dialect, GEMINI, MESSAGES, OutputSchemas, RESPONSES,
+    Attachments, CHAT, CONVERSE, CallIds, Control, Dialect, GEMINI, History, MESSAGES,
+    OutputSchemas, RESPONSES, Reasoning, Settings, Tools,
 };
 
 const MB: usize = 1_000_000;
@@ -18,6 +19,30 @@ const OPENAI_HOSTS: &[&str] =
 /// Anthropic's own API, and the clouds that serve Claude on the same protocol.
 const CLAUDE_HOSTS: &[&str] =
     &["api.anthropic.com", "api.aws", "aiplatform.googleapis.com", "services.ai.azure.com"];
+
+impl Dialect {
+    pub(crate) fn new(protocol: &'static str, host: &str, model: &str) -> Self {
+        let mut dialect = Self {
+            protocol,
+            provider: "",
+            takes_bearer: false,
+            stops_empty_by_mistake: false,
+            history: History::default(),
+            tools: Tools::default(),
+            attachments: Attachments::default(),
+            reasoning: Reasoning::default(),
+            settings: Settings::default(),
+        };
+        apply(&mut dialect, host, model);
+        dialect
+    }
+
+    /// Starts over from the dialect of `model` at `host`, either of which may be empty.
+    #[must_use]
+    pub fn like(self, host: &str, model: &str) -> Self {
+        Self::new(self.protocol, host, model)
+    }
+}
 
 /// A row holds if each of its lists is empty or has a match.
 #[derive(Clone, Copy)]
@@ -52,7 +77,7 @@ impl When {
     }
 }
 
-pub(super) fn apply(dialect: &mut Dialect, host: &str, model: &str) {
+fn apply(dialect: &mut Dialect, host: &str, model: &str) {
     let (host, model) = (host.to_ascii_lowercase(), model.to_ascii_lowercase().replace('.', "-"));
     let is_model = |part: &str| match part.strip_prefix('^') {
         Some(start) => model.split('/').any(|segment| segment.starts_with(start)),

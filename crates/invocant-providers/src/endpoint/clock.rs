@@ -10,7 +10,7 @@ use futures_core::Stream;
 use invocant_core::executor::{now, sleep};
 use invocant_core::{BoxFuture, ModelError, ModelErrorKind};
 
-use super::state::Endpoint;
+use super::Endpoint;
 use crate::ResponseBody;
 use crate::wire::Result;
 

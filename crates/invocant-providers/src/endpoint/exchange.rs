@@ -4,12 +4,12 @@ use bytes::Bytes;
 use http::{HeaderValue, Method, Request};
 use invocant_core::{ModelError, ModelErrorKind, ModelRequest, Reply};
 
+use super::Endpoint;
 use super::clock::Clock;
+use super::head::Head;
 use super::key::Key;
 use super::reader::Reader;
-use super::report::Head;
 use super::retreat;
-use super::state::Endpoint;
 use crate::prompt::{Carried, LeftOut, Prompt};
 use crate::reply::memo::Refused;
 use crate::reply::{Decoder, Receipt, Sink};

@@ -8,8 +8,8 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use invocant_core::{ModelError, ModelErrorKind, ModelRequest, Reply};
 
+use super::Endpoint;
 use super::clock::Clock;
-use super::state::Endpoint;
 use crate::ResponseBody;
 use crate::reply::{Decoder, Receipt, Sink};
 use crate::wire::failure::{self, MAX_ERROR_BYTES};

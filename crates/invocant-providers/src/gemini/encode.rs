@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use invocant_core::model::{ProviderToolKind, ReasoningEffort};
 use serde::Serialize;
 use serde_json::json;
@@ -8,7 +10,7 @@ use crate::prompt::{
     Attachment, Choice, Data, PLACEHOLDER_SIGNATURE, Piece, Prompt, Replayed, Said, Turn,
 };
 use crate::wire::is_blank;
-use crate::wire::write::{self, Either, Object, Text, Verbatim, unless_empty};
+use crate::wire::write::{self, Either, Object, Verbatim, unless_empty};
 
 #[derive(Serialize)]
 struct Content<'a> {
@@ -31,10 +33,10 @@ enum Part<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Body<'a> {
-    Text(Text<'a>),
+    Text(Cow<'a, str>),
     InlineData {
         mime_type: &'a str,
-        data: Text<'a>,
+        data: Cow<'a, str>,
     },
     FileData {
         mime_type: &'a str,
@@ -57,15 +59,15 @@ enum Body<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 enum Outcome<'a> {
-    Output(Text<'a>),
-    Error(Text<'a>),
+    Output(Cow<'a, str>),
+    Error(Cow<'a, str>),
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Declaration<'a> {
     name: &'a str,
-    description: Text<'a>,
+    description: Cow<'a, str>,
     /// Unlike `parameters`, this takes JSON Schema as it is.
     parameters_json_schema: Verbatim<'a>,
 }
@@ -91,7 +93,7 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> write::Body<'a> {
     });
     let tools =
         Vec::from_iter(own.map(Either::Left).into_iter().chain(built_in.map(Either::Right)));
-    let system = prompt.system().filter(|text| !is_blank(&text.0));
+    let system = prompt.system().filter(|text| !is_blank(text));
     prompt
         .body()
         .with("generationConfig", generation_config(prompt).unless_empty())

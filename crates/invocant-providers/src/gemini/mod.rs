@@ -4,10 +4,10 @@ mod decode;
 mod encode;
 mod grounding;
 
-use crate::endpoint::{Protocol, escape, forward_to_http_model};
+use crate::endpoint::{Protocol, escape};
 use crate::prompt::Target;
 use crate::wire::sse;
-use crate::{HttpModel, SetupError, Transport, dialect};
+use crate::{HttpModel, ProtocolModel, SetupError, Transport, dialect, protocols};
 
 const PROTOCOL: Protocol = Protocol {
     name: dialect::GEMINI,
@@ -41,7 +41,7 @@ fn path(target: &Target) -> String {
 
 /// A model behind Google's own protocol, at the Gemini API or at Vertex AI.
 ///
-/// The settings are those of [`HttpModel`]. At Vertex AI the key is an OAuth token:
+/// The settings are those of [`ProtocolModel`]. At Vertex AI the key is an OAuth token:
 ///
 /// ```
 /// # use invocant_providers::{Gemini, SetupError, Transport};
@@ -51,13 +51,12 @@ fn path(target: &Target) -> String {
 ///     Ok(Gemini::new(transport, "gemini-3.8-flash").base_url(url)?.fetch_api_key(access_token))
 /// }
 /// ```
-#[derive(Clone)]
-pub struct Gemini(HttpModel);
+pub type Gemini = ProtocolModel<protocols::Gemini>;
 
 impl Gemini {
     /// The model of this name at Google's own URL, with no key yet.
     pub fn new(transport: impl Transport, model: impl Into<String>) -> Self {
-        Self(HttpModel::new(&PROTOCOL, transport, model.into()))
+        Self::on(&PROTOCOL, transport, model.into())
     }
 
     /// Like [`new`](Self::new), with `GEMINI_API_KEY` (or else `GOOGLE_API_KEY`) and
@@ -73,8 +72,12 @@ impl Gemini {
         transport: impl Transport,
         model: impl Into<String>,
     ) -> Result<Self, SetupError> {
-        Self::new(transport, model).0.try_change(|endpoint| endpoint.read_environment()).map(Self)
+        Self::new(transport, model).try_change(|endpoint| endpoint.read_environment())
     }
 }
 
-forward_to_http_model!(Gemini);
+impl From<Gemini> for HttpModel {
+    fn from(model: Gemini) -> Self {
+        model.into_http_model()
+    }
+}

@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use serde::Serialize;
 
 use super::built_in;
@@ -5,12 +7,12 @@ use super::cache::{Mark, Marks};
 use super::turns::{self, Block};
 use crate::prompt::{Choice, Prompt};
 use crate::wire::is_blank;
-use crate::wire::write::{Body, Either, Object, Text, Verbatim, unless_empty};
+use crate::wire::write::{Body, Either, Object, Verbatim, unless_empty};
 
 #[derive(Serialize)]
 struct Tool<'a> {
     name: &'a str,
-    description: Text<'a>,
+    description: Cow<'a, str>,
     input_schema: Verbatim<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cache_control: Option<Mark>,

@@ -7,9 +7,9 @@ mod decode;
 mod encode;
 mod turns;
 
-use crate::endpoint::{Protocol, forward_to_http_model};
+use crate::endpoint::Protocol;
 use crate::wire::sse;
-use crate::{HttpModel, SetupError, Transport, dialect};
+use crate::{HttpModel, ProtocolModel, SetupError, Transport, dialect, protocols};
 
 const PROTOCOL: Protocol = Protocol {
     name: dialect::MESSAGES,
@@ -26,7 +26,7 @@ const PROTOCOL: Protocol = Protocol {
 
 /// A model behind Anthropic's Messages protocol.
 ///
-/// A base URL works with or without `/v1` at its end. The settings are those of [`HttpModel`].
+/// A base URL works with or without `/v1` at its end. The settings are those of [`ProtocolModel`].
 ///
 /// ```
 /// # use invocant_providers::{Anthropic, SetupError, Transport};
@@ -34,13 +34,12 @@ const PROTOCOL: Protocol = Protocol {
 ///     Ok(Anthropic::from_env(transport, "claude-sonnet-5-6")?.max_output_tokens(32_000))
 /// }
 /// ```
-#[derive(Clone)]
-pub struct Anthropic(HttpModel);
+pub type Anthropic = ProtocolModel<protocols::Messages>;
 
 impl Anthropic {
     /// The model of this name at Anthropic's own URL, with no key yet.
     pub fn new(transport: impl Transport, model: impl Into<String>) -> Self {
-        Self(HttpModel::new(&PROTOCOL, transport, model.into()))
+        Self::on(&PROTOCOL, transport, model.into())
     }
 
     /// Like [`new`](Self::new), with `ANTHROPIC_API_KEY` (or else `ANTHROPIC_AUTH_TOKEN`) and
@@ -56,14 +55,12 @@ impl Anthropic {
         transport: impl Transport,
         model: impl Into<String>,
     ) -> Result<Self, SetupError> {
-        Self::new(transport, model).0.try_change(|endpoint| endpoint.read_environment()).map(Self)
-    }
-
-    /// See [`HttpModel::prompt_caching`].
-    #[must_use]
-    pub fn prompt_caching(self, is_on: bool) -> Self {
-        Self(self.0.prompt_caching(is_on))
+        Self::new(transport, model).try_change(|endpoint| endpoint.read_environment())
     }
 }
 
-forward_to_http_model!(Anthropic);
+impl From<Anthropic> for HttpModel {
+    fn from(model: Anthropic) -> Self {
+        model.into_http_model()
+    }
+}

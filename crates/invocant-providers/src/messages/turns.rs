@@ -1,12 +1,14 @@
 //! The conversation, as messages whose roles alternate.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::cache::{self, Mark};
 use crate::prompt::{Attachment, Data, Kind, Piece, Prompt, Returned, Said, Turn};
 use crate::wire::is_blank;
-use crate::wire::write::{Text, TextOr, Verbatim};
+use crate::wire::write::{TextOr, Verbatim};
 
 #[derive(Serialize)]
 pub(super) struct Message<'a> {
@@ -38,7 +40,7 @@ pub(super) enum Block<'a> {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum Body<'a> {
     Text {
-        text: Text<'a>,
+        text: Cow<'a, str>,
         #[serde(skip_serializing_if = "Option::is_none")]
         citations: Option<&'a RawValue>,
     },
@@ -69,8 +71,8 @@ pub(super) enum Body<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum Source<'a> {
-    Base64 { media_type: &'a str, data: Text<'a> },
-    Text { media_type: &'a str, data: Text<'a> },
+    Base64 { media_type: &'a str, data: Cow<'a, str> },
+    Text { media_type: &'a str, data: Cow<'a, str> },
     Url { url: &'a str },
 }
 

@@ -8,7 +8,6 @@ use invocant_core::message::{Audio, Document};
 use invocant_core::{Content, Image};
 
 use crate::dialect::Attachments;
-use crate::wire::write::Text;
 
 const PDF: &str = "application/pdf";
 /// How much base64 is decoded to find an image's size. A JPEG may have much metadata before it.
@@ -183,11 +182,9 @@ impl<'a> Attachment<'a> {
     }
 
     /// Its own URL, or a `data:` URL of its bytes.
-    pub(crate) fn url(&self) -> Text<'_> {
+    pub(crate) fn url(&self) -> Cow<'_, str> {
         match &self.data {
-            Data::Base64(data) => {
-                Text(["data:", self.media_type, ";base64,", data].concat().into())
-            }
+            Data::Base64(data) => ["data:", self.media_type, ";base64,", data].concat().into(),
             other => other.as_str().into(),
         }
     }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use invocant_core::message::{Citation, Source};
 use serde::Deserialize;
 
-use super::draft::{Draft, source};
+use super::draft::Draft;
 use super::sink::Sink;
+use super::source::source;
 use crate::wire::Result;
 use crate::wire::read::Field;
 

@@ -2,31 +2,17 @@
 
 use std::ops::Range;
 
-use invocant_core::message::{Citation, ProviderToolCall, Source};
+use invocant_core::message::{Citation, ProviderToolCall};
 use invocant_core::{Finish, ModelError, ModelErrorKind, Opaque, Reply, ToolCall};
 use serde_json::value::RawValue;
 
-use super::Sink;
-use super::memo::{CallMemo, Memo, Origin, Refused, Step};
-use crate::schema::Aliases;
-use crate::wire::read::Field;
+use super::memo::{CallMemo, Memo, Origin, Step};
+use super::receipt::Receipt;
+use super::sink::Sink;
 use crate::wire::{Result, is_blank, is_word};
 
 /// Every server takes a plain id of this length, whoever made it.
 const PORTABLE_ID_LEN: usize = 40;
-
-/// What finishing a reply needs to know of its request.
-#[derive(Default)]
-pub(crate) struct Receipt {
-    pub(crate) prefix: Option<u64>,
-    pub(crate) refused: Refused,
-    /// By the tool's name.
-    pub(crate) aliases: Vec<(String, Aliases)>,
-    /// For each document that was sent, which of the conversation's documents it is.
-    pub(crate) documents: Vec<Option<usize>>,
-    /// Whether a reply that stops with nothing in it is a fault.
-    pub(crate) needs_answer: bool,
-}
 
 /// One stretch of the answer, with what a protocol may attach to it.
 #[derive(Default)]
@@ -186,9 +172,4 @@ fn with_document(citation: Citation, index: Option<usize>) -> Citation {
     let placed = Citation::new(citation.source().clone().with_document_index(index));
     let placed = citation.range().into_iter().fold(placed, Citation::with_range);
     citation.quote().into_iter().fold(placed, Citation::with_quote)
-}
-
-pub(crate) fn source(url: Field<'_>, title: Field<'_>) -> Source {
-    let source = url.some_string().into_iter().fold(Source::new(), Source::with_url);
-    title.some_string().into_iter().fold(source, Source::with_title)
 }

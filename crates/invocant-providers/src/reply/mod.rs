@@ -2,25 +2,18 @@
 
 pub(crate) mod annotations;
 mod arguments;
+mod decoder;
 mod draft;
 pub(crate) mod finish;
+mod limits;
 pub(crate) mod memo;
+mod receipt;
 mod sink;
+mod source;
 
-pub(crate) use draft::{Draft, Receipt, TextPart, source};
-pub(crate) use sink::{Limits, Sink};
-
-use crate::wire::Result;
-
-/// Builds one reply from a stream's events, or from a whole JSON body.
-pub(crate) trait Decoder: Send {
-    /// Takes the data of an event, and its name, which may be empty.
-    fn event(&mut self, name: &str, data: &str, sink: &mut Sink) -> Result;
-
-    fn whole(&mut self, body: &str, sink: &mut Sink) -> Result;
-
-    /// Whether the server has said that the reply is whole. More may follow, such as usage.
-    fn is_complete(&self) -> bool;
-
-    fn finish(self: Box<Self>, sink: &Sink) -> Result<Draft>;
-}
+pub(crate) use decoder::Decoder;
+pub(crate) use draft::{Draft, TextPart};
+pub(crate) use limits::Limits;
+pub(crate) use receipt::Receipt;
+pub(crate) use sink::Sink;
+pub(crate) use source::source;

@@ -5,25 +5,13 @@ use invocant_core::message::ProviderToolCall;
 use invocant_core::{ModelError, ModelErrorKind, Usage};
 
 use super::arguments::Arguments;
+use super::limits::Limits;
 use crate::wire::read::Field;
 use crate::wire::text::Text;
 use crate::wire::{Result, too_large};
 
 /// The most blocks, items or citations in one reply, tool calls apart.
 const MAX_PARTS: usize = 16_384;
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
-    pub(crate) event_bytes: usize,
-    pub(crate) reply_bytes: usize,
-    pub(crate) tool_calls: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { event_bytes: 32 << 20, reply_bytes: 32 << 20, tool_calls: 1024 }
-    }
-}
 
 /// Where a decoder reports its progress, and is held to the limits.
 #[derive(Default)]

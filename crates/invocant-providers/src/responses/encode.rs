@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -5,7 +7,7 @@ use serde_json::value::RawValue;
 use super::built_in;
 use crate::dialect::Control;
 use crate::prompt::{Attachment, Choice, Data, Kind, Piece, Prompt, Said, Turn};
-use crate::wire::write::{Body, Either, Object, Text, TextOr, Verbatim, unless_empty};
+use crate::wire::write::{Body, Either, Object, TextOr, Verbatim, unless_empty};
 
 /// Messages and calls go without their item ids, which a server that stores nothing cannot find.
 #[derive(Serialize)]
@@ -20,7 +22,7 @@ enum Item<'a> {
     FunctionCall {
         call_id: &'a str,
         name: &'a str,
-        arguments: Text<'a>,
+        arguments: Cow<'a, str>,
     },
     FunctionCallOutput {
         call_id: &'a str,
@@ -36,20 +38,20 @@ enum Part<'a> {
     #[serde(rename = "input_text")]
     Text { text: &'a str },
     #[serde(rename = "input_image")]
-    Image { detail: &'static str, image_url: Text<'a> },
+    Image { detail: &'static str, image_url: Cow<'a, str> },
     #[serde(rename = "input_file")]
-    File { filename: &'a str, file_data: Text<'a> },
+    File { filename: &'a str, file_data: Cow<'a, str> },
     #[serde(rename = "input_file")]
     LinkedFile { file_url: &'a str },
     #[serde(rename = "input_audio")]
-    Audio { audio_url: Text<'a> },
+    Audio { audio_url: Cow<'a, str> },
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct Function<'a> {
     name: &'a str,
-    description: Text<'a>,
+    description: Cow<'a, str>,
     parameters: Verbatim<'a>,
     strict: bool,
 }

@@ -5,9 +5,9 @@ mod decode;
 mod encode;
 mod item;
 
-use crate::endpoint::{Protocol, forward_to_http_model};
+use crate::endpoint::Protocol;
 use crate::wire::sse;
-use crate::{HttpModel, SetupError, Transport, dialect};
+use crate::{HttpModel, ProtocolModel, SetupError, Transport, dialect, protocols};
 
 const PROTOCOL: Protocol = Protocol {
     name: dialect::RESPONSES,
@@ -25,7 +25,7 @@ const PROTOCOL: Protocol = Protocol {
 /// A model behind OpenAI's Responses protocol.
 ///
 /// It asks the server to store nothing. Each request carries the whole conversation, with the
-/// model's encrypted reasoning. The settings are those of [`HttpModel`].
+/// model's encrypted reasoning. The settings are those of [`ProtocolModel`].
 ///
 /// ```
 /// # use invocant_providers::{OpenAiResponses, SetupError, Transport};
@@ -34,13 +34,12 @@ const PROTOCOL: Protocol = Protocol {
 ///     Ok(model.body_field("reasoning", serde_json::json!({"summary": "auto"})))
 /// }
 /// ```
-#[derive(Clone)]
-pub struct OpenAiResponses(HttpModel);
+pub type OpenAiResponses = ProtocolModel<protocols::Responses>;
 
 impl OpenAiResponses {
     /// The model of this name at OpenAI's own URL, with no key yet.
     pub fn new(transport: impl Transport, model: impl Into<String>) -> Self {
-        Self(HttpModel::new(&PROTOCOL, transport, model.into()))
+        Self::on(&PROTOCOL, transport, model.into())
     }
 
     /// Like [`new`](Self::new), with `OPENAI_API_KEY` and `OPENAI_BASE_URL` as they are now.
@@ -55,8 +54,12 @@ impl OpenAiResponses {
         transport: impl Transport,
         model: impl Into<String>,
     ) -> Result<Self, SetupError> {
-        Self::new(transport, model).0.try_change(|endpoint| endpoint.read_environment()).map(Self)
+        Self::new(transport, model).try_change(|endpoint| endpoint.read_environment())
     }
 }
 
-forward_to_http_model!(OpenAiResponses);
+impl From<OpenAiResponses> for HttpModel {
+    fn from(model: OpenAiResponses) -> Self {
+        model.into_http_model()
+    }
+}

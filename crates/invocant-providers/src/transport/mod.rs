@@ -2,14 +2,11 @@
 
 #[cfg(any(feature = "tokio", feature = "smol"))]
 mod http1;
+mod response_body;
 
-use std::fmt;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use futures_core::Stream;
 use http::{Request, Response};
 use invocant_core::{BoxFuture, ModelError};
 
@@ -19,6 +16,7 @@ pub use http1::SmolTransport;
 pub use http1::TokioTransport;
 #[cfg(any(feature = "tokio", feature = "smol"))]
 pub use http1::TransportOptions;
+pub use response_body::ResponseBody;
 
 /// Sends HTTP requests. One value serves many models and calls at once.
 ///
@@ -71,44 +69,3 @@ pub(crate) struct ViaProxy(pub(crate) String);
 /// asks for a connection that is not from the pool, which may hold many more dead ones.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct NewConnection;
-
-/// The bytes of a response as they arrive: a stream, or one piece made from [`Bytes`].
-pub struct ResponseBody(Source);
-
-enum Source {
-    Whole(Option<Bytes>),
-    Pieces(Pin<Box<dyn Stream<Item = Result<Bytes, ModelError>> + Send>>),
-}
-
-impl ResponseBody {
-    /// A body whose pieces may be cut anywhere. It is not read past its first error, which should
-    /// be of kind `CutOff` if the connection broke.
-    pub fn from_stream(
-        pieces: impl Stream<Item = Result<Bytes, ModelError>> + Send + 'static,
-    ) -> Self {
-        Self(Source::Pieces(Box::pin(pieces)))
-    }
-}
-
-impl From<Bytes> for ResponseBody {
-    fn from(whole: Bytes) -> Self {
-        Self(Source::Whole(Some(whole)))
-    }
-}
-
-impl Stream for ResponseBody {
-    type Item = Result<Bytes, ModelError>;
-
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        match &mut self.0 {
-            Source::Whole(whole) => Poll::Ready(whole.take().map(Ok)),
-            Source::Pieces(pieces) => pieces.as_mut().poll_next(cx),
-        }
-    }
-}
-
-impl fmt::Debug for ResponseBody {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResponseBody").finish_non_exhaustive()
-    }
-}

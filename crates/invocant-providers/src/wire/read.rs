@@ -9,7 +9,7 @@ use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::text::Text;
+use super::unescaper::Unescaper;
 use super::{Result, failure};
 
 /// An element may take a hundred times its JSON's size in memory, so bytes alone are no bound.
@@ -71,9 +71,10 @@ impl<'a> Field<'a> {
         } else if !self.0.contains('\\') {
             return self.word().into();
         }
-        let mut text = Text::default();
-        text.push(self);
-        text.into_string().into()
+        let (mut text, mut unescaper) = (String::new(), Unescaper::default());
+        unescaper.push(&mut text, self.word());
+        unescaper.give_up_on_pair(&mut text);
+        text.into()
     }
 
     /// A count, also one written as `7.0` or `"7"`.

@@ -1,30 +1,12 @@
 //! Puts a request's JSON together from parts that serde writes.
-//!
-//! Nearly all of a request is long text, and JSON that has been checked already. serde_json would
-//! look at each byte of both, which more than doubles the cost of a request. So [`Text`] and
-//! [`Verbatim`] pass through it as bytes, which [`Bypass`] writes. They work only with the functions
-//! here.
 
 use std::borrow::Cow;
-use std::io;
 
 use indexmap::IndexMap;
+use serde::ser::Error;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use serde_json::ser::Formatter;
-use serde_json::value::RawValue;
-
-use super::escape;
-
-/// Starts bytes that are JSON already. No UTF-8 has this byte, so no text can pass for JSON.
-const IS_JSON: u8 = 0xFF;
-
-fn serialize_json<S: Serializer>(json: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    let mut marked = Vec::with_capacity(json.len() + 1);
-    marked.push(IS_JSON);
-    marked.extend_from_slice(json);
-    serializer.serialize_bytes(&marked)
-}
+use serde_json::value::{RawValue, to_raw_value};
 
 /// Text that is known to be JSON, and is written as that and not as a string.
 #[derive(Clone, Copy)]
@@ -32,52 +14,18 @@ pub(crate) struct Verbatim<'a>(pub(crate) &'a str);
 
 impl Serialize for Verbatim<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serialize_json(self.0.as_bytes(), serializer)
-    }
-}
-
-/// A string that may be long.
-#[derive(Clone)]
-pub(crate) struct Text<'a>(pub(crate) Cow<'a, str>);
-
-impl<'a> From<&'a str> for Text<'a> {
-    fn from(text: &'a str) -> Self {
-        Self(text.into())
-    }
-}
-
-impl Serialize for Text<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0.as_bytes())
-    }
-}
-
-/// Writes compact JSON, and takes bytes for a [`Text`] or a [`Verbatim`].
-struct Bypass;
-
-impl Formatter for Bypass {
-    fn write_byte_array<W: ?Sized + io::Write>(
-        &mut self,
-        out: &mut W,
-        bytes: &[u8],
-    ) -> io::Result<()> {
-        match bytes {
-            [IS_JSON, json @ ..] => out.write_all(json),
-            text => escape::write_quoted(out, text),
-        }
+        serde_json::from_str::<&RawValue>(self.0).map_err(Error::custom)?.serialize(serializer)
     }
 }
 
 fn write(out: &mut Vec<u8>, value: impl Serialize) {
-    // A `Vec` takes every write, and no map here has keys other than text.
-    _ = value.serialize(&mut serde_json::Serializer::with_formatter(out, Bypass));
+    // A `Vec` takes every write, no map here has keys other than text, and a `Verbatim` is JSON.
+    _ = serde_json::to_writer(out, &value);
 }
 
 /// `value` as JSON that can be stored.
 pub(crate) fn raw(value: impl Serialize) -> Box<RawValue> {
-    let mut json = Vec::new();
-    write(&mut json, value);
-    serde_json::from_slice(&json).unwrap_or_default()
+    to_raw_value(&value).unwrap_or_default()
 }
 
 /// The JSON `object` with these members set. The values of its others keep their very text.
@@ -101,15 +49,6 @@ impl Object {
 
     /// Adds a member, unless its value is `None`.
     pub(crate) fn with(mut self, name: &str, value: impl Serialize) -> Self {
-        self.add(name, |out| write(out, value));
-        self
-    }
-
-    pub(crate) fn unless_empty(self) -> Option<Self> {
-        Some(self).filter(|object| object.0 != b"{}")
-    }
-
-    fn add(&mut self, name: &str, write_value: impl FnOnce(&mut Vec<u8>)) {
         let json = &mut self.0;
         json.pop();
         let before = json.len();
@@ -117,17 +56,22 @@ impl Object {
         write(json, name);
         json.push(b':');
         let value_at = json.len();
-        write_value(json);
+        write(json, value);
         if json[value_at..] == *b"null" {
             json.truncate(before);
         }
         json.push(b'}');
+        self
+    }
+
+    pub(crate) fn unless_empty(self) -> Option<Self> {
+        Some(self).filter(|object| object.0 != b"{}")
     }
 }
 
 impl Serialize for Object {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serialize_json(&self.0, serializer)
+        serde_json::from_slice::<&RawValue>(&self.0).map_err(Error::custom)?.serialize(serializer)
     }
 }
 
@@ -178,7 +122,7 @@ fn merge(ours: &RawValue, theirs: &Value) -> Box<RawValue> {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(crate) enum TextOr<'a, Part> {
-    Text(Text<'a>),
+    Text(Cow<'a, str>),
     Parts(Vec<Part>),
 }
 

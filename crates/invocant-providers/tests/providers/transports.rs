@@ -276,8 +276,8 @@ fn a_users_own_client_gives_a_proxy_nothing_that_is_for_loopback() {
     if is_child_with(|| {
         vec![("HTTP_PROXY", proxy.origin.clone()), ("LOCAL", server.origin.clone())]
     }) {
-        let client = client_builder().redirect(reqwest::redirect::Policy::none()).build().unwrap();
-        let (rig, transport) = (Rig::tokio(), TokioTransport::from_client(client).unwrap());
+        let rig = Rig::tokio();
+        let transport = TokioTransport::from_client_builder(client_builder()).unwrap();
         for origin in [std::env::var("LOCAL").unwrap(), format!("http://{REMOTE}")] {
             ask(&rig.runtime(agent(transport.clone(), &origin))).unwrap();
         }
@@ -288,7 +288,7 @@ fn a_users_own_client_gives_a_proxy_nothing_that_is_for_loopback() {
 }
 
 #[test]
-fn a_users_own_client_serves_only_if_it_follows_no_redirect() {
+fn a_users_own_client_follows_no_redirect_whatever_its_policy() {
     let builder = || client_builder().no_proxy();
     use reqwest::redirect::Policy;
     for follows in [
@@ -296,17 +296,18 @@ fn a_users_own_client_serves_only_if_it_follows_no_redirect() {
         builder().redirect(Policy::limited(1)),
         builder().redirect(Policy::custom(|to| to.follow())),
     ] {
-        let error = TokioTransport::from_client(follows.build().unwrap()).unwrap_err();
-        assert!(error.to_string().contains("Policy::none()"));
+        let transport = TokioTransport::from_client_builder(follows).unwrap();
+        let (rig, server) = (Rig::tokio(), Server::start(None, hello));
+        let answer = ask(&rig.runtime(agent(transport.clone(), &server.origin))).unwrap();
+        assert_eq!(answer.text(), "Hello.");
+        check_redirects(|origin| rig.runtime(agent(transport.clone(), origin)));
     }
-    let transport =
-        TokioTransport::from_client(builder().redirect(Policy::none()).build().unwrap()).unwrap();
-    let (rig, server) = (Rig::tokio(), Server::start(None, hello));
-    assert_eq!(
-        ask(&rig.runtime(agent(transport.clone(), &server.origin))).unwrap().text(),
-        "Hello."
-    );
-    check_redirects(|origin| rig.runtime(agent(transport.clone(), origin)));
+}
+
+#[test]
+fn a_users_own_client_that_cannot_be_built_is_an_error() {
+    let error = TokioTransport::from_client_builder(client_builder().user_agent("\n")).unwrap_err();
+    assert!(error.to_string().contains("header value"), "{error}");
 }
 
 #[test]

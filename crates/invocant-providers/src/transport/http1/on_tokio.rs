@@ -57,22 +57,20 @@ impl TokioTransport {
         Ok(Self(Sender::Own(Arc::new(pool(options)?))))
     }
 
-    /// A transport that shares your client's pool and settings. A dead connection in that pool
-    /// costs a request one of its retries.
+    /// A transport on a reqwest client with your settings. It follows no redirect, whatever they
+    /// say, since that could pass a key on. A dead connection in its pool costs a request one of its
+    /// retries.
     ///
-    /// A request in plain HTTP to loopback does not use the client if the proxy variables would
-    /// have it sent to a proxy. It goes directly.
+    /// A request in plain HTTP to loopback does not use the client if the proxy variables name a
+    /// proxy for it. It goes directly.
     ///
     /// # Errors
     ///
-    /// Unless the client was built with `.redirect(reqwest::redirect::Policy::none())`. One that
-    /// follows redirects passes headers such as `x-api-key` on to whichever host they name, and
-    /// a single request cannot opt out of that.
+    /// If reqwest cannot build the client.
     #[cfg(feature = "reqwest-0-13")]
-    pub fn from_client(client: reqwest::Client) -> Result<Self, SetupError> {
-        Ok(Self(Sender::Users(Arc::new(UsersClient::new(client, || {
-            pool(&TransportOptions::new())
-        })?))))
+    pub fn from_client_builder(builder: reqwest::ClientBuilder) -> Result<Self, SetupError> {
+        let client = UsersClient::new(builder, || pool(&TransportOptions::new()))?;
+        Ok(Self(Sender::Users(Arc::new(client))))
     }
 }
 

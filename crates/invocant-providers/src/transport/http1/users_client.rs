@@ -1,11 +1,13 @@
-//! Sends requests with a `reqwest::Client` that the user has built.
+//! Sends requests with a `reqwest::Client` that the user has configured.
 
+use std::error::Error;
 use std::sync::LazyLock;
 
 use bytes::Bytes;
 use http::{Request, Response, Uri};
 use hyper_util::client::proxy::matcher::Matcher;
 use invocant_core::ModelError;
+use reqwest::redirect::Policy;
 
 use super::connector::is_secure;
 use super::network;
@@ -16,8 +18,8 @@ use crate::transport::ResponseBody;
 
 pub(super) struct UsersClient {
     client: reqwest::Client,
-    /// The proxy variables, unless the client uses no proxy.
-    variables: Option<Matcher>,
+    /// The proxy variables, which the client follows unless it was told otherwise.
+    variables: Matcher,
     /// The way to loopback. The client would follow the variables there too, and cannot be told
     /// otherwise for one request.
     direct: LazyLock<Result<Pool, SetupError>>,
@@ -25,19 +27,17 @@ pub(super) struct UsersClient {
 
 impl UsersClient {
     pub(super) fn new(
-        client: reqwest::Client,
+        builder: reqwest::ClientBuilder,
         make_pool: fn() -> Result<Pool, SetupError>,
     ) -> Result<Self, SetupError> {
-        // A client shows its policy and its proxies in no other way.
-        let shown = format!("{client:?}");
-        if !shown.contains("Policy(None)") {
-            return Err(SetupError::new(
-                "the reqwest client follows redirects, which could pass a key on to another host: \
-                 build it with .redirect(reqwest::redirect::Policy::none())",
-            ));
-        }
-        let variables = shown.contains("proxies: ").then(Matcher::from_env);
-        Ok(Self { client, variables, direct: LazyLock::new(make_pool) })
+        // reqwest would pass a header such as `x-api-key` on to whichever host a redirect names.
+        let client = builder.redirect(Policy::none()).build().map_err(|error| {
+            let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
+            SetupError::new(format!(
+                "the reqwest client cannot be built, so check its settings: {cause}"
+            ))
+        })?;
+        Ok(Self { client, variables: Matcher::from_env(), direct: LazyLock::new(make_pool) })
     }
 
     pub(super) async fn send(
@@ -56,7 +56,6 @@ impl UsersClient {
 
     /// A proxy cannot read what goes over TLS, and that may need the client's own certificates.
     fn would_leak(&self, to: &Uri) -> bool {
-        let is_proxied = |variables: &Matcher| variables.intercept(to).is_some();
-        !is_secure(to) && is_loopback(to) && self.variables.as_ref().is_some_and(is_proxied)
+        !is_secure(to) && is_loopback(to) && self.variables.intercept(to).is_some()
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use http::{HeaderMap, HeaderValue, Response, StatusCode, Uri};
 use invocant_core::{ModelError, ModelErrorKind};
 
-use super::state::Endpoint;
+use super::Endpoint;
 use crate::ResponseBody;
 use crate::transport::ViaProxy;
 use crate::wire::failure;

@@ -1,5 +1,6 @@
 use std::error::Error;
 use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,15 +8,14 @@ use http::HeaderName;
 use invocant_core::{BoxFuture, InvokeContext, Model, ModelError, ModelRequest, Reply, Tool};
 use serde_json::Value;
 
+use super::Endpoint;
 use super::key::{Key, credential_error, secret};
 use super::protocol::Protocol;
-use super::state::Endpoint;
-use crate::{Dialect, SetupError, Transport, schema};
+use crate::{Dialect, SetupError, Transport, protocols, schema};
 
-/// A model at a server, on any of the protocols. All their settings are here.
+/// A model on whichever protocol was chosen at run time.
 ///
 /// [`model`](crate::model) makes one from a name, and each protocol's own type converts into one.
-/// Cloning it is cheap, and cancelling a call closes its request.
 ///
 /// ```
 /// # use invocant_providers::{HttpModel, SetupError, Transport};
@@ -24,16 +24,26 @@ use crate::{Dialect, SetupError, Transport, schema};
 ///     model.max_output_tokens(2000).base_url("http://gpu-box:11434/v1")
 /// }
 /// ```
-#[derive(Clone)]
-pub struct HttpModel(Arc<Endpoint>);
+pub type HttpModel = ProtocolModel<protocols::Any>;
 
-impl HttpModel {
-    pub(crate) fn new(
+/// A model at a server that speaks `P`, one of the [`protocols`]. All the settings are here.
+///
+/// Name it by an alias, such as `Anthropic` or [`HttpModel`]. Cloning it is cheap, and cancelling a
+/// call closes its request.
+#[derive(Clone)]
+pub struct ProtocolModel<P>(Arc<Endpoint>, PhantomData<fn() -> P>);
+
+impl<P> ProtocolModel<P> {
+    pub(crate) fn on(
         protocol: &'static Protocol,
         transport: impl Transport,
         model: String,
     ) -> Self {
-        Self(Endpoint::new(protocol, Arc::new(transport), model).into())
+        Self(Endpoint::new(protocol, Arc::new(transport), model).into(), PhantomData)
+    }
+
+    pub(crate) fn into_http_model(self) -> HttpModel {
+        ProtocolModel(self.0, PhantomData)
     }
 
     /// Sets the server, as in `http://localhost:11434/v1`. A query in it is kept. The key, also one
@@ -221,14 +231,6 @@ impl HttpModel {
         let changed = self.change(|endpoint| result = edit(endpoint));
         result.and(changed.0.uri.clone()).map(|_| changed)
     }
-
-    pub(crate) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct(name)
-            .field("model", &self.0.target.model)
-            .field("host", &self.0.address.host())
-            .field("streaming", &self.0.target.streams)
-            .finish_non_exhaustive()
-    }
 }
 
 fn header_name(name: &str) -> Result<HeaderName, SetupError> {
@@ -237,7 +239,7 @@ fn header_name(name: &str) -> Result<HeaderName, SetupError> {
     })
 }
 
-impl Model for HttpModel {
+impl<P: 'static> Model for ProtocolModel<P> {
     fn reply<'a>(&'a self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(self.0.exchange(request))
     }
@@ -279,8 +281,13 @@ impl Model for HttpModel {
     }
 }
 
-impl fmt::Debug for HttpModel {
+impl<P> fmt::Debug for ProtocolModel<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.describe("HttpModel", f)
+        f.debug_struct("ProtocolModel")
+            .field("protocol", &self.0.protocol.name)
+            .field("model", &self.0.target.model)
+            .field("host", &self.0.address.host())
+            .field("streaming", &self.0.target.streams)
+            .finish_non_exhaustive()
     }
 }

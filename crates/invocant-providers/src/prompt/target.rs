@@ -1,0 +1,30 @@
+use serde_json::Value;
+
+use crate::dialect::{Dialect, OutputSchemas};
+use crate::reply::memo::Origin;
+
+/// The model that is asked, and the settings that shape every request to it.
+#[derive(Clone)]
+pub(crate) struct Target {
+    pub(crate) model: String,
+    pub(crate) dialect: Dialect,
+    pub(crate) origin: Origin,
+    pub(crate) body_fields: Vec<(String, Value)>,
+    pub(crate) max_output_tokens: Option<u32>,
+    pub(crate) streams: bool,
+    pub(crate) marks_cache: bool,
+    /// The user's choice. Without one the dialect decides.
+    pub(crate) schema_mode: Option<bool>,
+}
+
+impl Target {
+    pub(crate) fn has_schema_mode(&self) -> bool {
+        self.schema_mode.unwrap_or(self.dialect.tools.output_schemas != OutputSchemas::None)
+    }
+
+    /// The value that the user gave to a top-level field, or null.
+    pub(crate) fn body_field(&self, name: &str) -> &Value {
+        let field = self.body_fields.iter().find(|(each, _)| each == name);
+        field.map_or(&Value::Null, |(_, value)| value)
+    }
+}
