@@ -261,6 +261,134 @@ fn a_value_under_an_alias_is_taken_and_held_to_its_fields_bounds() {
     assert!(plan(r#""sum":7,"unit":"euros""#).unwrap_err().contains("at /steps/1/unit,"));
 }
 
+#[derive(Deserialize, Serialize, JsonSchema)]
+struct Field<T> {
+    x: T,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+struct Flat<T> {
+    id: u8,
+    #[serde(flatten)]
+    rest: T,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(untagged)]
+enum Either<A, B> {
+    First(A),
+    Second(B),
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+struct Id<T> {
+    id: T,
+}
+
+fn field<T: DeserializeOwned + Serialize + JsonSchema + Send + 'static>(
+    value: &str,
+) -> Result<String, String> {
+    run(&echo::<Field<T>>(), &format!(r#"{{"x":{value}}}"#))
+}
+
+#[test]
+fn a_looser_form_does_not_lift_the_bounds_of_the_one_that_is_read() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    enum External {
+        Refund(Refund),
+        Wait(u8),
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    #[serde(tag = "kind")]
+    enum Open {
+        Refund(Refund),
+        #[serde(untagged)]
+        Other(Value),
+    }
+    type Order = Either<Flat<Refund>, Id<u8>>;
+    let plain = r#"{"id":1,"amount":7}"#;
+    let tagged = r#"{"id":1,"kind":"Refund","amount":7}"#;
+    let nested = r#"{"id":1,"Refund":{"amount":7},"Wait":1}"#;
+    for (read, good) in [
+        (field::<Order> as fn(&str) -> _, plain),
+        (field::<Either<Order, Value>>, plain),
+        (field::<Flat<Option<Refund>>>, plain),
+        (field::<Flat<Option<Action>>>, tagged),
+        (field::<Flat<Option<External>>>, nested),
+        (field::<Open>, tagged),
+    ] {
+        for good in [good.to_owned(), good.replace("amount", "sum")] {
+            assert!(read(&good).unwrap().contains(r#""amount":7"#), "{good}");
+            let why = read(&good.replace('7', "-999999")).unwrap_err();
+            assert!(why.contains("less than the minimum of 1"), "{good}: {why}");
+        }
+        assert!(read(r#"{"id":1,"remark":true}"#).is_ok());
+    }
+    let tries = [r#"{"value":{"id":1,"amount":-999999}}"#, r#"{"value":{"id":1}}"#];
+    assert!(matches!(answer::<Order>(&tries).unwrap().value(), Either::Second(_)));
+}
+
+#[test]
+fn every_kind_of_bound_holds_beside_a_form_for_any_value() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Short(#[schemars(length(max = 2))] String);
+    assert!(field::<Either<Short, Value>>(r#""abc""#).is_err());
+    assert!(field::<Either<Id<Either<Short, u8>>, Value>>(r#"{"id":"abc"}"#).is_err());
+    assert!(field::<Either<BTreeSet<u8>, Value>>("[1,1]").is_err());
+    assert!(field::<Either<f32, f64>>("1e39").is_err());
+}
+
+#[test]
+fn a_form_that_serde_passes_over_holds_nothing_against_a_value() {
+    for result in [
+        field::<Either<u8, i64>>("300"),
+        field::<Either<u64, i64>>("-1"),
+        field::<Either<char, String>>(r#""abc""#),
+        field::<Either<Id<[u8; 2]>, Id<[u8; 3]>>>(r#"{"id":[1,2,3]}"#),
+        field::<Either<Flat<Refund>, Value>>(r#"{"amount":0,"id":"a"}"#),
+        field::<Either<Flat<Refund>, Value>>(r#"{"other":0}"#),
+        field::<Either<Id<u8>, Refund>>(r#"{"amount":0,"id":1}"#),
+        field::<Refund>(r#"{"amount":7,"remark":"too long for a currency"}"#),
+    ] {
+        assert_eq!(result.err(), None);
+    }
+    let either =
+        json!({ "properties": { "x": { "anyOf": [{ "maximum": 1 }, { "minimum": 9 }] } } });
+    let tool = Tool::with_schema("echo", "", either, |Field::<u8> { x }| ready(Ok(Json(x))));
+    assert_eq!(run(&tool, r#"{"x":9}"#).as_deref(), Ok("9"));
+}
+
+#[test]
+fn a_number_in_quotes_is_held_to_its_bounds_inside_a_variant() {
+    fn quoted<'de, D: serde::Deserializer<'de>>(text: D) -> Result<i64, D::Error> {
+        String::deserialize(text)?.parse().map_err(serde::de::Error::custom)
+    }
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    #[serde(tag = "kind")]
+    enum Step {
+        Skip {
+            #[serde(deserialize_with = "quoted")]
+            #[schemars(range(min = 1))]
+            count: i64,
+        },
+    }
+    for read in [field::<Step>, field::<Either<Step, Value>>] {
+        assert!(read(r#"{"kind":"Skip","count":"5"}"#).unwrap().contains(r#""count":5"#));
+        assert!(read(r#"{"kind":"Skip","count":"0"}"#).unwrap_err().contains("minimum of 1"));
+    }
+}
+
+#[test]
+fn an_f32_is_compared_as_the_type_reads_it() {
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Level(#[schemars(range(min = 0.1_f32, max = 0.7_f32))] f32);
+    #[derive(Deserialize, Serialize, JsonSchema)]
+    struct Positive(#[schemars(extend("exclusiveMinimum" = 0))] f32);
+    assert!(field::<Level>("0.1").is_ok() && field::<Level>("0.7").is_ok());
+    assert!(field::<Level>("0.09999999").is_err() && field::<Level>("0.7000001").is_err());
+    assert!(field::<Positive>("1e-30").is_ok() && field::<Positive>("1e-60").is_err());
+}
+
 #[test]
 fn null_for_an_optional_field_and_a_number_in_quotes_are_for_the_type_to_take() {
     #[derive(Deserialize)]

@@ -144,7 +144,7 @@ impl Tool {
         F: Fn(A) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
-        Self::with_schema(name, description, schema::of::<A>(), run).in_declared_order::<A>()
+        Self::built_in(name, description, schema::of::<A>(), run).derived_from::<A>()
     }
 
     /// A tool whose JSON Schema is known only at run time. The arguments are held to the schema,
@@ -163,7 +163,11 @@ impl Tool {
         F: Fn(A) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<O, ToolError>> + Send + 'static,
     {
-        Self::built_in(name, description, schema, run).held_to_schema::<A>()
+        Self::built_in(name, description, schema, run).with(|tool| {
+            tool.checker =
+                (!tool.takes_nothing).then(|| Checker::hand_written(&tool.schema).into());
+            tool.is_typed = schema::is_struct::<A>();
+        })
     }
 
     /// One of the loop's own tools. These are made for each call, and check their own arguments.
@@ -203,18 +207,12 @@ impl Tool {
         description: impl Into<String>,
     ) -> Self {
         let definition = Definition::new::<A>(name.into(), description.into(), schema::of::<A>());
-        Self(Arc::new(definition)).held_to_schema::<A>().in_declared_order::<A>()
+        Self(Arc::new(definition)).derived_from::<A>()
     }
 
-    fn held_to_schema<A: DeserializeOwned>(self) -> Self {
+    fn derived_from<A: DeserializeOwned + JsonSchema>(self) -> Self {
         self.with(|tool| {
-            tool.checker = (!tool.takes_nothing).then(|| Arc::new(Checker::new(&tool.schema)));
-            tool.is_typed = schema::is_struct::<A>();
-        })
-    }
-
-    fn in_declared_order<A: DeserializeOwned + JsonSchema>(self) -> Self {
-        self.with(|tool| {
+            tool.checker = (!tool.takes_nothing).then(|| Checker::new(&tool.schema).into());
             tool.schema_json = schema::text_of::<A>(&tool.schema);
             tool.is_typed = true;
         })

@@ -6,6 +6,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use super::Parse;
 use super::json::Member;
 use super::rule::SchemaId;
@@ -13,7 +15,7 @@ use super::rule::SchemaId;
 /// Each question parses the whole text again. This limits the bytes of all of them together.
 const MAX_PARSED_BYTES: usize = 64 << 20;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Reading {
     Ignored,
     Field(String),
@@ -38,12 +40,7 @@ impl<'a> Aliases<'a> {
         if let Some(known) = self.known.get(&(schema, member.name())) {
             return Some(known.clone());
         }
-        if self.parsed_bytes > MAX_PARSED_BYTES {
-            return None;
-        }
-        let twice = [&self.text[..member.span.end], &self.text[member.span.start..]].join(",");
-        self.parsed_bytes += twice.len();
-        let reading = (self.parse)(&twice).map_or_else(
+        let reading = self.parse_with(&self.text[member.span.clone()], member)?.map_or_else(
             |why| {
                 let named = why.rsplit_once("duplicate field `");
                 let field = named.and_then(|(_, rest)| rest.rsplit_once('`'));
@@ -53,5 +50,21 @@ impl<'a> Aliases<'a> {
         );
         self.known.insert((schema, member.name()), reading.clone());
         Some(reading)
+    }
+
+    /// Whether the type keeps quiet about errors in the field `name` of the object that `member` is
+    /// in, as a flattened `Option` does. An alias of that field then seems to be ignored.
+    pub(super) fn hides_errors(&mut self, name: &str, member: &Member) -> bool {
+        let twice = format!("{0}:null,{0}:null", Value::from(name));
+        self.parse_with(&twice, member).is_none_or(|parsed| parsed.is_ok())
+    }
+
+    /// Parses the text with more members put in before `member`. `None` past the limit.
+    fn parse_with(&mut self, more: &str, member: &Member) -> Option<Result<(), String>> {
+        (self.parsed_bytes <= MAX_PARSED_BYTES).then(|| {
+            let (before, after) = self.text.split_at(member.span.start);
+            self.parsed_bytes += self.text.len() + more.len();
+            (self.parse)(&format!("{before}{more},{after}"))
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! Turns a JSON Schema into rules. It reads draft 2020-12, and the older spellings that servers
 //! still send. A keyword that it does not know is an annotation, as the standard says.
 
-use std::cmp::Ordering::{Greater, Less};
+use std::cmp::Ordering::{self, Greater, Less};
 use std::collections::BTreeMap;
 
 use serde_json::Value;
@@ -14,9 +14,9 @@ use super::rule::{Properties, Rule, Rules, SchemaId, Type};
 
 static ANYTHING: Value = Value::Bool(true);
 
-pub(super) fn compile(root: &Value) -> Result<Rules, String> {
+pub(super) fn compile(root: &Value, is_derived: bool) -> Result<Rules, String> {
     let mut compiler = Compiler {
-        rules: Rules { schemas: Vec::new(), tracks_coverage: false, unchecked_pattern: None },
+        rules: Rules { is_derived, ..Rules::default() },
         references: References::new(root),
         is_old_draft: root["$schema"].as_str().is_some_and(|draft| draft.contains("/draft-0")),
         ids: BTreeMap::new(),
@@ -116,6 +116,12 @@ impl<'a> Compiler<'a> {
         Pattern::new(source).map_err(|why| self.rules.unchecked_pattern = Some(why)).ok()
     }
 
+    fn add_bound(&mut self, rule: Option<Rule>) {
+        let is_derived = self.rules.is_derived;
+        let mark = |rule| if is_derived { Rule::Unenforced(Box::new(rule)) } else { rule };
+        self.made.extend(rule.map(mark));
+    }
+
     fn add_rules(&mut self) -> Result<(), String> {
         let keywords = match self.current.schema {
             Value::Object(keywords) => keywords,
@@ -167,19 +173,22 @@ impl<'a> Compiler<'a> {
         let pattern = self.keyword("pattern", "a string", |this, source| {
             Some(Rule::Pattern(this.pattern(source.as_str()?), source.as_str()?.to_owned()))
         })?;
-        self.made.extend([types, one, several, pattern].into_iter().flatten());
+        self.made.extend([types, one, several].into_iter().flatten());
+        self.add_bound(pattern);
         Ok(())
     }
 
     fn add_numbers(&mut self) -> Result<(), String> {
         let schema = self.current.schema;
+        let is_f32 = self.rules.is_derived && schema["format"] == "float";
         for (name, exclusive, wrong) in
             [("minimum", "exclusiveMinimum", Less), ("maximum", "exclusiveMaximum", Greater)]
         {
             let mut add = |name, is_exclusive| {
-                let read =
-                    |_: &mut Self, limit: &Value| bound(limit.to_string(), wrong, is_exclusive);
-                self.keyword(name, "a number", read).map(|rule| self.made.extend(rule))
+                let read = |_: &mut Self, limit: &Value| {
+                    bound(limit.to_string(), wrong, is_exclusive, is_f32)
+                };
+                self.keyword(name, "a number", read).map(|rule| self.add_bound(rule))
             };
             // In draft 4 the second keyword is a flag on the first.
             add(name, schema[exclusive] == true)?;
@@ -191,12 +200,18 @@ impl<'a> Compiler<'a> {
             let shown = divisor.to_string();
             Some(Rule::MultipleOf(Number::read(&shown).filter(Number::is_divisor)?, shown))
         })?;
-        self.made.extend(multiple);
+        self.add_bound(multiple);
         if let Some(format) = schema["format"].as_str()
             && let Some((min, max)) = range_of(format)
         {
-            self.made.extend(format.contains("int").then_some(Rule::Whole));
-            self.made.extend(bound(min, Less, false).into_iter().chain(bound(max, Greater, false)));
+            let range = [bound(min, Less, false, false), bound(max, Greater, false, false)];
+            // serde refuses an integer that its type cannot hold, but makes such a float infinite.
+            match format.contains("int") {
+                true => {
+                    self.made.extend([Rule::Whole].into_iter().chain(range.into_iter().flatten()))
+                }
+                false => range.into_iter().for_each(|rule| self.add_bound(rule)),
+            }
         }
         Ok(())
     }
@@ -207,9 +222,14 @@ impl<'a> Compiler<'a> {
             (Type::Array, "minItems", "maxItems"),
             (Type::Object, "minProperties", "maxProperties"),
         ] {
-            for (name, wrong) in [(min, Less), (max, Greater)] {
-                let limit = self.count(name)?;
-                self.made.extend(limit.map(|limit| Rule::Size { of, limit, wrong }));
+            let (min, max) = (self.count(min)?, self.count(max)?);
+            for (limit, wrong) in [(min, Less), (max, Greater)] {
+                let rule = limit.map(|limit| Rule::Size { of, limit, wrong });
+                // serde does know the length of a tuple or an array.
+                match of == Type::Array && min == max {
+                    true => self.made.extend(rule),
+                    false => self.add_bound(rule),
+                }
             }
         }
         Ok(())
@@ -226,10 +246,10 @@ impl<'a> Compiler<'a> {
         if let Some(schema) = self.schema("contains")? {
             let min = self.count("minContains")?.unwrap_or(1);
             let max = self.count("maxContains")?.unwrap_or(u64::MAX);
-            self.made.push(Rule::Contains { schema, min, max });
+            self.add_bound(Some(Rule::Contains { schema, min, max }));
         }
         if self.keyword("uniqueItems", "true or false", |_, flag| flag.as_bool())? == Some(true) {
-            self.made.push(Rule::Unique);
+            self.add_bound(Some(Rule::Unique));
         }
         Ok(())
     }
@@ -237,6 +257,7 @@ impl<'a> Compiler<'a> {
     fn add_properties(&mut self) -> Result<(), String> {
         let mut all = Properties { rest: self.schema("additionalProperties")?, ..<_>::default() };
         all.listed.extend(self.named_schemas("properties")?);
+        self.rules.names.extend(all.listed.keys().cloned());
         for (source, schema) in self.named_schemas("patternProperties")? {
             all.by_pattern.push((self.pattern(&source), schema));
         }
@@ -301,8 +322,8 @@ fn among(values: &[Value]) -> Option<Rule> {
     Some(Rule::Among(values, texts.join(", ")))
 }
 
-fn bound(shown: String, wrong: std::cmp::Ordering, is_exclusive: bool) -> Option<Rule> {
-    Some(Rule::Bound { limit: Number::read(&shown)?, shown, wrong, is_exclusive })
+fn bound(shown: String, wrong: Ordering, is_exclusive: bool, is_f32: bool) -> Option<Rule> {
+    Some(Rule::Bound { limit: Number::read(&shown)?, shown, wrong, is_exclusive, is_f32 })
 }
 
 /// The least and the greatest value of a numeric format.

@@ -25,8 +25,14 @@ pub(crate) type Parse<'a> = &'a dyn Fn(&str) -> Result<(), String>;
 pub(crate) struct Checker(Result<Rules, String>);
 
 impl Checker {
+    /// For a schema that is derived from the type that reads the values.
     pub(crate) fn new(schema: &Value) -> Self {
-        Self(compile::compile(schema))
+        Self(compile::compile(schema, true))
+    }
+
+    /// For any other schema, whose unions need not be the variants of an enum.
+    pub(crate) fn hand_written(schema: &Value) -> Self {
+        Self(compile::compile(schema, false))
     }
 
     /// Why values cannot be held to the schema. `needs_patterns` is false if something else

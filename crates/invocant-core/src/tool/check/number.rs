@@ -60,13 +60,14 @@ impl Number {
         digits.fold(0, |rest, digit| (rest * 10 + u128::from(digit)) % modulus) == 0
     }
 
-    /// Whether a tool that reads this fraction as a float gets `other`, as it gets 0 for `1e-999`.
-    pub(super) fn rounds_to(&self, other: &Self) -> bool {
+    /// Whether a tool that reads this number as a float gets `other`, as it gets 0 for `1e-999`.
+    pub(super) fn rounds_to(&self, other: &Self, is_f32: bool) -> bool {
         let float = |Self { sign, point, digits }: &Self| {
             let size = serde_json::from_str::<f64>(&format!("0.{digits}0e{point}"));
-            size.ok().map(|size| size * f64::from(*sign))
+            let size = size.ok().map(|size| if is_f32 { f64::from(size as f32) } else { size });
+            size.map(|size| size * f64::from(*sign))
         };
-        !self.is_integer() && float(self).is_some_and(|own| Some(own) == float(other))
+        (is_f32 || !self.is_integer()) && float(self).is_some_and(|own| Some(own) == float(other))
     }
 }
 

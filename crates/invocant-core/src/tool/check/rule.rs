@@ -1,7 +1,7 @@
 //! What a schema asks of a value, in the form in which it is checked.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::json::Json;
 use super::number::Number;
@@ -10,9 +10,14 @@ use super::pattern::Pattern;
 /// The index of a schema in [`Rules::schemas`].
 pub(super) type SchemaId = usize;
 
+#[derive(Default)]
 pub(super) struct Rules {
     /// The rules of the whole schema, and then of each one inside it.
     pub(super) schemas: Vec<Vec<Rule>>,
+    /// Whether the schema is derived from the type that reads the values.
+    pub(super) is_derived: bool,
+    /// The name of every property that any of the schemas lists.
+    pub(super) names: BTreeSet<String>,
     /// Whether some rule needs to know which members or items the others have covered.
     pub(super) tracks_coverage: bool,
     /// Why a pattern is not checked, if one is not.
@@ -23,6 +28,8 @@ pub(super) struct Rules {
 /// value as a message shows it.
 pub(super) enum Rule {
     Never,
+    /// A bound in a derived schema. serde does not know of it, and picks a variant without it.
+    Unenforced(Box<Rule>),
     Type(Vec<Type>),
     /// Sorted.
     Among(Vec<Json>, String),
@@ -32,6 +39,7 @@ pub(super) enum Rule {
         shown: String,
         wrong: Ordering,
         is_exclusive: bool,
+        is_f32: bool,
     },
     MultipleOf(Number, String),
     /// A number must be an integer.

@@ -18,7 +18,7 @@ pub(super) fn check<'a>(
     aliases: Option<Aliases<'a>>,
 ) -> Result<(), String> {
     let mut walk = Walk { rules, aliases, seen: BTreeMap::new(), open: 0, gave_up: None };
-    let fault = walk.visit(0, Place { value, depth: 0, is_trial: false }).err();
+    let fault = walk.judge(0, Place { value, depth: 0, is_trial: false }).err();
     walk.gave_up.or(fault).map_or(Ok(()), |fault| Err(fault.describe(value)))
 }
 
@@ -28,7 +28,7 @@ struct Walk<'a> {
     aliases: Option<Aliases<'a>>,
     /// What came of each `$ref` for each value. Without it, a union of recursive forms would take
     /// twice as long with each level.
-    seen: BTreeMap<(SchemaId, *const Json, bool), Result<Fit, Fault<'a>>>,
+    seen: BTreeMap<(SchemaId, *const Json, bool), Result<Fit<'a>, Fault<'a>>>,
     open: usize,
     /// A limit that was met. It is kept apart, so that `not` cannot turn it into a pass.
     gave_up: Option<Fault<'a>>,
@@ -63,17 +63,20 @@ impl<'a> Place<'a> {
 
 type Step<'a> = Result<(), Fault<'a>>;
 
-/// What is known of a value that has no fault.
+/// What is known of a value that has the shape that its schema asks for.
 #[derive(Clone, Default)]
-struct Fit {
+struct Fit<'a> {
+    /// The first [`Rule::Unenforced`] that it breaks. The walk goes on past that, since only the
+    /// rest of the shape tells whether serde would pick this form of a union.
+    broken: Option<Fault<'a>>,
     /// Whether something was let through for another to judge: a pattern that is not checked here,
-    /// or a null that the type may read as absent. `not` and `oneOf` hold no such fit against a value.
+    /// or a spelling that the type may refuse. `not` and `oneOf` hold no such fit against a value.
     is_unsure: bool,
     /// Which of its members or items a rule has covered. Empty if no rule asks.
     covered: Vec<bool>,
 }
 
-impl Fit {
+impl Fit<'_> {
     fn cover(&mut self, index: usize) {
         if let Some(is_covered) = self.covered.get_mut(index) {
             *is_covered = true;
@@ -81,6 +84,7 @@ impl Fit {
     }
 
     fn merge(&mut self, other: Self) {
+        self.broken = self.broken.or(other.broken);
         self.is_unsure |= other.is_unsure;
         self.covered.iter_mut().zip(other.covered).for_each(|(own, other)| *own |= other);
     }
@@ -91,7 +95,7 @@ impl<'a> Walk<'a> {
         *self.gave_up.get_or_insert(at.fault(Why::GaveUp(why)))
     }
 
-    fn visit(&mut self, schema: SchemaId, at: Place<'a>) -> Result<Fit, Fault<'a>> {
+    fn visit(&mut self, schema: SchemaId, at: Place<'a>) -> Result<Fit<'a>, Fault<'a>> {
         if self.open == MAX_OPEN_SCHEMAS || self.gave_up.is_some() {
             return Err(self.give_up(at, "is nested too deeply to be checked"));
         }
@@ -108,17 +112,24 @@ impl<'a> Walk<'a> {
             }
         }
         self.open -= 1;
-        step.map(|()| fit)
+        step.map_err(|fault| fit.broken.unwrap_or(fault)).map(|()| fit)
+    }
+
+    /// Visits a schema, and takes a broken bound as a fault like any other.
+    fn judge(&mut self, schema: SchemaId, at: Place<'a>) -> Result<Fit<'a>, Fault<'a>> {
+        self.visit(schema, at).and_then(|fit| fit.broken.map_or(Ok(fit), Err))
     }
 
     /// Visits a schema that applies to the same value as the one that `fit` is for.
-    fn also(&mut self, schema: SchemaId, at: Place<'a>, fit: &mut Fit) -> Step<'a> {
+    fn also(&mut self, schema: SchemaId, at: Place<'a>, fit: &mut Fit<'a>) -> Step<'a> {
         self.visit(schema, at).map(|other| fit.merge(other))
     }
 
     /// Visits a member or an item of the value that `fit` is for.
-    fn inside(&mut self, schema: SchemaId, part: Place<'a>, fit: &mut Fit) -> Step<'a> {
-        self.visit(schema, part).map(|inner| fit.is_unsure |= inner.is_unsure)
+    fn inside(&mut self, schema: SchemaId, part: Place<'a>, fit: &mut Fit<'a>) -> Step<'a> {
+        // A variant's field may read a number in quotes, as a struct's may.
+        let part = Place { is_trial: part.is_trial && !self.rules.is_derived, ..part };
+        self.visit(schema, part).map(|inner| fit.merge(Fit { covered: Vec::new(), ..inner }))
     }
 
     fn apply(
@@ -126,9 +137,14 @@ impl<'a> Walk<'a> {
         schema: SchemaId,
         rule: &'a Rule,
         at: Place<'a>,
-        fit: &mut Fit,
+        fit: &mut Fit<'a>,
     ) -> Step<'a> {
         match rule {
+            Rule::Unenforced(bound) => {
+                let fault = self.apply(schema, bound, at, fit).err();
+                fit.broken = fit.broken.or(fault);
+                Ok(())
+            }
             Rule::Items { first, rest } => self.items(first, *rest, at, fit),
             Rule::Contains { schema, min, max } => {
                 let (sure, possible) = self.count_fitting(*schema, at, fit);
@@ -146,7 +162,7 @@ impl<'a> Walk<'a> {
             Rule::Reference(target) => self.reference(*target, at, fit),
             Rule::AllOf(all) => all.iter().try_for_each(|each| self.also(*each, at, fit)),
             Rule::AnyOf(forms) | Rule::OneOf(forms) => self.union(rule, forms, at, fit),
-            Rule::Not(form) => self.visit(*form, at.trial()).map_or(Ok(()), |inner| {
+            Rule::Not(form) => self.judge(*form, at.trial()).map_or(Ok(()), |inner| {
                 fit.is_unsure = true;
                 at.require(inner.is_unsure, rule)
             }),
@@ -162,20 +178,23 @@ impl<'a> Walk<'a> {
         schema: SchemaId,
         rule: &'a Rule,
         at: Place<'a>,
-        fit: &mut Fit,
+        fit: &mut Fit<'a>,
     ) -> Step<'a> {
         let holds = match (rule, at.value) {
             (Rule::Never, _) => false,
-            (Rule::Type(types), value) => {
-                types.iter().any(|each| each.includes(value))
-                    || !at.is_trial && self.number(schema, value).is_some()
+            (Rule::Type(types), value) if !types.iter().any(|each| each.includes(value)) => {
+                fit.is_unsure = true;
+                !at.is_trial && self.number(schema, value).is_some()
             }
             (Rule::Among(values, _), value) => values.binary_search(value).is_ok(),
-            (Rule::Bound { limit, wrong, is_exclusive, .. }, value) => {
+            (Rule::Bound { limit, wrong, is_exclusive, is_f32, .. }, value) => {
                 self.number(schema, value).is_none_or(|number| {
-                    let is_excluded =
-                        *is_exclusive && (number == *limit || number.rounds_to(limit));
-                    number.cmp(limit) != *wrong && !is_excluded
+                    let is_inside = number.cmp(limit) != *wrong;
+                    match is_exclusive {
+                        true => is_inside && number != *limit && !number.rounds_to(limit, *is_f32),
+                        // A limit of `0.1_f32` is 0.10000000149 in the schema.
+                        false => is_inside || *is_f32 && number.rounds_to(limit, true),
+                    }
                 })
             }
             (Rule::MultipleOf(divisor, _), value) => {
@@ -230,7 +249,7 @@ impl<'a> Walk<'a> {
         first: &[SchemaId],
         rest: Option<SchemaId>,
         at: Place<'a>,
-        fit: &mut Fit,
+        fit: &mut Fit<'a>,
     ) -> Step<'a> {
         for (index, item) in at.value.items().iter().enumerate() {
             let Some(schema) = first.get(index).copied().or(rest) else { break };
@@ -241,10 +260,10 @@ impl<'a> Walk<'a> {
     }
 
     /// How many items surely fit the schema, and how many may.
-    fn count_fitting(&mut self, schema: SchemaId, at: Place<'a>, fit: &mut Fit) -> (u64, u64) {
+    fn count_fitting(&mut self, schema: SchemaId, at: Place<'a>, fit: &mut Fit<'a>) -> (u64, u64) {
         let (mut sure, mut possible) = (0, 0);
         for (index, item) in at.value.items().iter().enumerate() {
-            if let Ok(inner) = self.visit(schema, at.part(item).trial()) {
+            if let Ok(inner) = self.judge(schema, at.part(item).trial()) {
                 (sure, possible) = (sure + u64::from(!inner.is_unsure), possible + 1);
                 fit.cover(index);
             }
@@ -258,10 +277,14 @@ impl<'a> Walk<'a> {
         schema: SchemaId,
         (rule, all): (&'a Rule, &'a Properties),
         at: Place<'a>,
-        fit: &mut Fit,
+        fit: &mut Fit<'a>,
     ) -> Step<'a> {
         let Json::Object(members) = at.value else { return Ok(()) };
         self.tags(all, at)?;
+        if let Some(fault) = self.hidden_alias(schema, all, at) {
+            fit.broken.get_or_insert(fault);
+            return Ok(());
+        }
         let mut under_alias = Vec::new();
         for (index, member) in members.iter().enumerate() {
             let listed = self.listed(schema, (rule, all), member, at)?;
@@ -302,6 +325,38 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
+    /// Where the type hides its errors, a property that seems to be ignored may be an alias of any
+    /// field that is missing. This gives the bound that it would then break.
+    fn hidden_alias(
+        &mut self,
+        schema: SchemaId,
+        all: &'a Properties,
+        at: Place<'a>,
+    ) -> Option<Fault<'a>> {
+        let (rules, mut found) = (self.rules, None);
+        let unlisted = at.value.members().iter().filter(|it| !rules.names.contains(it.name()));
+        let lacking = all.required.iter().filter(|name| !at.value.has(name));
+        if !rules.is_derived || lacking.count() > unlisted.clone().count() {
+            return None;
+        }
+        for (name, own) in all.listed.iter().filter(|(name, _)| !at.value.has(name)) {
+            let mut is_lacking = all.required.contains(name);
+            for member in unlisted.clone() {
+                if self.aliases.as_mut()?.reading(schema, member)? == Reading::Ignored
+                    && let Ok(Fit { broken, .. }) = self.visit(*own, at.part(&member.value))
+                {
+                    let aliases = self.aliases.as_mut()?;
+                    found = found.or_else(|| broken.filter(|_| aliases.hides_errors(name, member)));
+                    is_lacking = false;
+                }
+            }
+            if is_lacking {
+                return None;
+            }
+        }
+        found
+    }
+
     /// A server that makes every property required has its model write null for one that it omits.
     fn is_absent(&self, all: &Properties, name: &str, member: &Member) -> bool {
         self.aliases.is_some()
@@ -322,14 +377,10 @@ impl<'a> Walk<'a> {
         // If every property is there under its own name, the type refuses an alias as a duplicate.
         let may_be_alias = own.is_none() && !all.listed.keys().all(|name| at.value.has(name));
         let Some(aliases) = self.aliases.as_mut().filter(|_| may_be_alias) else { return Ok(own) };
-        let lists_it = |other: &Rule| match other {
-            Rule::Properties(other) => other.listed.contains_key(member.name()),
-            _ => false,
-        };
         match aliases.reading(schema, member) {
             None => Err(self.give_up(at, "has too many properties that the schema does not list")),
             Some(Reading::Field(name)) => Ok(find(&name)),
-            Some(Reading::Unclear) if !self.rules.schemas.iter().flatten().any(lists_it) => {
+            Some(Reading::Unclear) if !self.rules.names.contains(member.name()) => {
                 Err(at.part(&member.key).fault(Why::Breaks(rule)))
             }
             Some(_) => Ok(None),
@@ -342,7 +393,7 @@ impl<'a> Walk<'a> {
         all: &'a Properties,
         member: &'a Member,
         at: Place<'a>,
-        fit: &mut Fit,
+        fit: &mut Fit<'a>,
     ) -> Result<bool, Fault<'a>> {
         let mut is_covered = false;
         for (pattern, schema) in &all.by_pattern {
@@ -356,7 +407,7 @@ impl<'a> Walk<'a> {
         Ok(is_covered)
     }
 
-    fn reference(&mut self, target: SchemaId, at: Place<'a>, fit: &mut Fit) -> Step<'a> {
+    fn reference(&mut self, target: SchemaId, at: Place<'a>, fit: &mut Fit<'a>) -> Step<'a> {
         let key = (target, std::ptr::from_ref(at.value), at.is_trial);
         if !self.seen.contains_key(&key) {
             let outcome = self.visit(target, at);
@@ -370,15 +421,22 @@ impl<'a> Walk<'a> {
         rule: &'a Rule,
         forms: &[SchemaId],
         at: Place<'a>,
-        fit: &mut Fit,
+        fit: &mut Fit<'a>,
     ) -> Step<'a> {
         let takes_one = matches!(rule, Rule::OneOf(_));
-        let (mut sure, mut possible) = (0, 0);
+        let (mut sure, mut possible, mut broken) = (0, 0, None);
         let mut closest = (0, at.fault(Why::Breaks(rule)));
         for form in forms {
             match self.visit(*form, at.trial()) {
-                Ok(other) => {
-                    (sure, possible) = (sure + usize::from(!other.is_unsure), possible + 1);
+                Ok(mut other) => {
+                    match other.broken.take() {
+                        None => {
+                            (sure, possible) = (sure + usize::from(!other.is_unsure), possible + 1)
+                        }
+                        // serde reads the first variant that has the shape, whatever its bounds.
+                        fault if takes_one || sure == 0 => broken = broken.or(fault),
+                        Some(_) => {}
+                    }
                     fit.merge(other);
                 }
                 Err(fault) if fault.closeness(at.depth) > closest.0 => {
@@ -390,6 +448,15 @@ impl<'a> Walk<'a> {
                 break;
             }
         }
+        // A second form for strings, as in `char` or `String`, shows that the first one's type does
+        // enforce its bounds. A form for any value shows nothing.
+        let has_second_string = possible > 0
+            && Type::String.includes(at.value)
+            && forms.iter().all(|form| !self.rules.schemas[*form].is_empty());
+        if broken.is_some() && !has_second_string {
+            fit.broken = fit.broken.or(broken);
+            return Ok(());
+        }
         match (possible, sure) {
             (0, _) => Err(closest.1),
             (_, 2..) if takes_one => Err(at.fault(Why::FitsSeveral)),
@@ -397,15 +464,15 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn branch(&mut self, schemas: [SchemaId; 3], at: Place<'a>, fit: &mut Fit) -> Step<'a> {
+    fn branch(&mut self, schemas: [SchemaId; 3], at: Place<'a>, fit: &mut Fit<'a>) -> Step<'a> {
         let [test, then, otherwise] = schemas;
-        let Ok(tested) = self.visit(test, at.trial()) else { return self.also(otherwise, at, fit) };
+        let Ok(tested) = self.judge(test, at.trial()) else { return self.also(otherwise, at, fit) };
         let may_be_otherwise = tested.is_unsure && self.also(otherwise, at, fit).is_ok();
         fit.merge(tested);
         self.also(then, at, fit).or_else(|fault| if may_be_otherwise { Ok(()) } else { Err(fault) })
     }
 
-    fn uncovered(&mut self, schema: SchemaId, at: Place<'a>, fit: &mut Fit) -> Step<'a> {
+    fn uncovered(&mut self, schema: SchemaId, at: Place<'a>, fit: &mut Fit<'a>) -> Step<'a> {
         let values = at.value.members().iter().map(|member| &member.value);
         for (index, part) in values.chain(at.value.items()).enumerate() {
             if fit.covered.get(index) == Some(&false) {
