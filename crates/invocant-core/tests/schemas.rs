@@ -119,6 +119,18 @@ fn an_approver_cannot_give_arguments_out_of_bounds() {
     assert!(refused.to_string().contains(TOO_LOW), "{refused}");
 }
 
+#[test]
+fn an_approval_does_not_cover_another_last_digit() {
+    let [asked, other] = [r#"{"id":12345678901234567890127}"#, r#"{"id":12345678901234567890128}"#];
+    let agent = || calling("echo", &[asked]).tool(echo::<Id<u128>>().needs_approval());
+    let suspended = block_on(runtime(agent()).invoke(go())).unwrap_err();
+    let resume = Invocation::new("a", "").conversation(suspended.conversation().clone());
+    let resume = resume.answer(suspended.pending()[0].id(), Answer::approve());
+    let hook = Hook::new(move |_| ready(Ok(Decision::rewrite(other))));
+    let again = block_on(runtime(agent().hook(hook)).invoke(resume)).unwrap_err();
+    assert_eq!(again.pending()[0].arguments(), other);
+}
+
 fn answer<T: DeserializeOwned + JsonSchema + Send + 'static>(
     tries: &[&str],
 ) -> Result<InvokeOutput<T>, InvokeError> {

@@ -22,7 +22,7 @@ use crate::log::{Fact, LoadedSkill, Pending, Progress, Slot, Verdict};
 use crate::message::{Content, Finish, Message, Reply, ToolCall, ToolResult};
 use crate::metrics::Count;
 use crate::middleware::NextTool;
-use crate::tool::{Effect, Tool};
+use crate::tool::{Effect, Tool, is_same_json};
 use crate::trace;
 
 /// Takes the batch as far as it can go. If some of it has to wait, the call suspends.
@@ -281,7 +281,7 @@ impl<'a> Dispatch<'a, '_> {
     /// The arguments of the cleared `call`, unless they say the same as the model's.
     fn changed_arguments(&self, index: usize, call: &ToolCall) -> Option<Arc<str>> {
         let written = self.run.tools[index].as_ref()?.call.arguments();
-        (!prepare::is_same_json(written, call.arguments())).then(|| call.arguments().into())
+        (!is_same_json(written, call.arguments())).then(|| call.arguments().into())
     }
 
     fn ask(&mut self, index: usize, call: &ToolCall, reason: Option<String>, is_external: bool) {

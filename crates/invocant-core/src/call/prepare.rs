@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::agent::ActiveAgent;
 use crate::agent::builtin::SkillId;
 use crate::agent::search;
@@ -12,7 +10,7 @@ use crate::error::ToolError;
 use crate::hook::Hook;
 use crate::log::{Approval, LoadedSkill, Slot};
 use crate::message::{Finish, ToolCall};
-use crate::tool::{Effect, Tool, invalid_arguments, validate};
+use crate::tool::{Effect, Tool, invalid_arguments, is_same_json, validate};
 
 /// What the hooks and the tool's own settings say of a call, with its final arguments.
 pub(super) enum Clearance {
@@ -91,11 +89,6 @@ pub(super) async fn clear(
         _ if asks => Clearance::Ask { call, reason },
         _ => Clearance::Run(call),
     })
-}
-
-pub(super) fn is_same_json(left: &str, right: &str) -> bool {
-    let parse = |text| serde_json::from_str::<Value>(text).ok();
-    left == right || parse(left).is_some_and(|left| Some(left) == parse(right))
 }
 
 /// A skill's files are for when it is active. Otherwise a hook that blocks `load_skill` could be

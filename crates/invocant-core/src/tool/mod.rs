@@ -50,7 +50,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub(crate) use arguments::invalid_arguments;
-pub(crate) use check::Checker;
+pub(crate) use check::{Checker, is_same_json};
 pub(crate) use index::NameIndex;
 pub use output::{IntoToolOutput, Json};
 pub use set::Toolset;

@@ -55,3 +55,21 @@ impl Checker {
         walk::check(rules, &Json::read(text)?, aliases)
     }
 }
+
+/// Whether two texts say the same, with all their digits. What is not JSON equals only itself.
+pub(crate) fn is_same_json(left: &str, right: &str) -> bool {
+    left == right || Json::read(left).is_ok_and(|left| Json::read(right) == Ok(left))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_same_json;
+
+    #[test]
+    fn json_differs_by_any_digit_and_not_by_its_layout() {
+        assert!(is_same_json(r#"{"a":1,"b":[2]}"#, r#"{ "b": [2.0], "a": 1 }"#));
+        assert!(!is_same_json("12345678901234567890127", "12345678901234567890128"));
+        assert!(!is_same_json(r#"{"a":1,"a":2}"#, r#"{"a":2}"#));
+        assert!(is_same_json("{", "{") && !is_same_json("{", "{ "));
+    }
+}
