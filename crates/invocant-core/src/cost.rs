@@ -22,4 +22,4 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
 //! ```
 
-pub use crate::metrics::{Price, Prices};
+pub use crate::price::{Price, Prices};

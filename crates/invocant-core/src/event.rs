@@ -1,12 +1,11 @@
 //! What a call tells its listener.
 
+use invocant_context::{CallId, InvokeStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::error::ToolError;
-use crate::id::CallId;
 use crate::log::Pending;
 use crate::message::{Citation, Content, Finish, ProviderToolCall, ToolCall, Usage};
-use crate::token::InvokeStatus;
 
 /// Something that happened in a call. Its serde form is one flat object with a `type`.
 #[derive(Clone, Debug, Serialize, Deserialize)]

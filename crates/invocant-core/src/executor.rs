@@ -30,6 +30,7 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(())
 //! ```
 
-pub use crate::context::time::{now, sleep};
+pub use invocant_context::executor::{BlockingJob, Executor, Job};
+pub use invocant_context::time::{now, sleep};
+
 pub use crate::local::LocalScope;
-pub use crate::spawner::{BlockingJob, Executor, Job};

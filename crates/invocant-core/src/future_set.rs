@@ -9,9 +9,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::AcqRel;
 use std::task::{Context, Poll, Wake, Waker};
 
+use invocant_context::unwind::catch;
+
 use crate::BoxFuture;
 use crate::sync::Mutex;
-use crate::unwind::catch;
 
 /// A fixed number of places, each of which runs one future at a time.
 pub(crate) struct FutureSet<'a, T> {

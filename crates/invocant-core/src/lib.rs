@@ -1,4 +1,4 @@
-//! The core of Invocant: each call's context, cancellation, the agent loop and the traits.
+//! The core of Invocant: agents, tools, the log, the agent loop and the traits.
 //!
 //! It has no executor and does no I/O. Libraries depend on this crate, and applications on
 //! `invocant`, which re-exports it beside the executors, providers and stores.
@@ -37,6 +37,9 @@
 //! | count and limit spending | [`Metrics`], [`Budget`], [`cost`] |
 //! | run on an executor, or from a workflow engine | [`executor`], [`engine`] |
 
+/// The crate of the context, which also has what a loop of your own needs.
+pub use invocant_context as context;
+
 // Imports run down this list and never up it.
 pub mod cost;
 pub mod engine;
@@ -44,7 +47,6 @@ pub mod executor;
 
 mod runtime;
 
-mod boxed;
 mod call;
 
 mod agent;
@@ -56,57 +58,48 @@ pub mod store;
 pub mod tool;
 mod trace;
 
-mod context;
+mod call_state;
+mod children;
+mod reporter;
+mod stopwatch;
+mod tool_state;
 
-mod annotations;
 mod event;
+mod event_queue;
 pub mod guardrail;
-mod hook;
 mod listener;
 mod log;
-mod metrics;
-mod queue;
-mod spawner;
-mod token;
+mod price;
 
 mod error;
 mod future_set;
-mod id;
-mod list;
 pub mod message;
-mod oneshot;
 mod sync;
-mod unwind;
 
 pub use agent::{Agent, AgentBuilder, AgentRef};
 pub use call::{InvokeError, InvokeOutput};
-pub use context::{
-    Deadline, InContext, InvokeContext, InvokeContextBuilder, Task, TaskError, WithContext,
-    appendix_text, spawn, spawn_blocking, with_context, without_context,
-};
 pub use error::{
     BuildError, BuildErrorKind, InvokeErrorKind, ModelError, ModelErrorKind, ToolError,
 };
 pub use event::{Chunk, Event, EventKind};
 #[doc(no_inline)]
 pub use executor::Executor;
-pub use hook::{Decision, Hook};
-pub use id::CallId;
+#[doc(inline)]
+pub use invocant_context::{
+    BoxFuture, Budget, CallHandle, CallId, CancellationToken, Deadline, Decision, Hook, InContext,
+    InvokeContext, InvokeContextBuilder, InvokeStatus, MessageQueue, Metrics, QueueError,
+    QueueErrorKind, Task, TaskError, WithContext, appendix_text, spawn, spawn_blocking,
+    with_context, without_context,
+};
 pub use log::{Answer, Conversation, Pending};
 #[doc(inline)]
 pub use message::{Content, Finish, Image, Message, Opaque, Reply, ToolCall, ToolResult, Usage};
-pub use metrics::{Budget, Metrics};
 #[doc(inline)]
 pub use model::{Model, ModelRequest, ToolChoice};
-pub use queue::{MessageQueue, QueueError, QueueErrorKind};
 pub use runtime::{
     Invocation, InvokeControl, InvokeFuture, InvokeHandle, InvokeStream, Runtime, RuntimeBuilder,
     ShutdownReport,
 };
 pub use skill::Skill;
-pub use token::{CancellationToken, InvokeStatus};
 #[doc(inline)]
 pub use tool::{Json, Tool, Toolset};
-
-/// What the traits' methods return: `Box::pin(async move { .. })`.
-pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;

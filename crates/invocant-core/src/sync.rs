@@ -1,4 +1,4 @@
-//! Locks and atomics, which become loom's when the models in `tests/loom.rs` run.
+//! A lock, which becomes loom's when the models in `tests/loom.rs` run.
 
 #[cfg(invocant_loom)]
 use loom::sync as primitives;
@@ -6,7 +6,6 @@ use loom::sync as primitives;
 use std::sync as primitives;
 
 pub(crate) use primitives::MutexGuard;
-pub(crate) use primitives::atomic::AtomicU8;
 
 /// A mutex that ignores poison. No user code runs under one, so its data is always whole.
 #[derive(Debug, Default)]

@@ -2,20 +2,18 @@
 
 use std::time::Duration;
 
+use invocant_context::{InvokeContext, Metrics};
 use serde_json::{Value, json};
 use tracing::field::{Empty, display};
-use tracing::level_filters::LevelFilter;
 use tracing::{Span, info_span};
 
-use crate::context::InvokeContext;
+use crate::call_state::traces_contents;
 use crate::error::{ModelError, ToolError};
 use crate::message::{Content, Message, Reply, ToolCall, Usage};
-use crate::metrics::Metrics;
 use crate::model::{Model, ModelRequest, ReasoningEffort};
 
-/// The current span. Looking it up is costly, so that is skipped when tracing is off.
-pub(crate) fn current_span() -> Span {
-    if LevelFilter::current() == LevelFilter::OFF { Span::none() } else { Span::current() }
+fn conversation_id(context: &InvokeContext) -> Option<&str> {
+    Some(context.session_id()).filter(|id| *id != "unknown")
 }
 
 pub(crate) fn call_span(
@@ -34,7 +32,7 @@ pub(crate) fn call_span(
         gen_ai.agent.name = agent,
         gen_ai.provider.name = model.provider(),
         gen_ai.request.model = model.name(),
-        gen_ai.conversation.id = context.session().map(|session| &**session),
+        gen_ai.conversation.id = conversation_id(context),
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
         gen_ai.usage.cache_read.input_tokens = Empty,
@@ -63,7 +61,7 @@ pub(crate) fn model_span(
         gen_ai.operation.name = "chat",
         gen_ai.provider.name = model.provider(),
         gen_ai.request.model = model.name(),
-        gen_ai.conversation.id = context.session().map(|session| &**session),
+        gen_ai.conversation.id = conversation_id(context),
         server.address = model.server_address().map(|(host, _)| host),
         server.port = model.server_address().map(|(_, port)| i64::from(port)),
         gen_ai.request.stream = model.streams().then_some(true),
@@ -89,7 +87,7 @@ pub(crate) fn model_span(
         gen_ai.output.messages = Empty,
         error.type = Empty,
     );
-    if !span.is_disabled() && context.traces_contents() {
+    if !span.is_disabled() && traces_contents(context) {
         let instructions = json!([{ "type": "text", "content": request.system_prompt() }]);
         let messages = Value::from_iter(request.messages().iter().map(message));
         span.record("gen_ai.system_instructions", display(instructions));
@@ -114,14 +112,13 @@ pub(crate) fn record_reply(
     span.record("gen_ai.response.model", reply.model());
     // The conventions ask for a list, and `tracing` has no such value, so it goes as JSON text.
     span.record("gen_ai.response.finish_reasons", display(json!([reply.finish()])));
-    if context.traces_contents() {
+    if traces_contents(context) {
         let mut output = message(&reply.clone().into());
         output["finish_reason"] = json!(reply.finish());
         span.record("gen_ai.output.messages", display(json!([output])));
     }
 }
 
-#[inline]
 pub(crate) fn record_first_chunk(span: &Span, waited: Option<Duration>) {
     if let Some(waited) = waited {
         span.record("gen_ai.response.time_to_first_chunk", waited.as_secs_f64());
@@ -160,7 +157,7 @@ pub(crate) fn tool_span(call: &ToolCall, context: &InvokeContext) -> Span {
         gen_ai.tool.name = call.name(),
         gen_ai.tool.type = "function",
         gen_ai.tool.call.id = call.id(),
-        gen_ai.tool.call.arguments = context.traces_contents().then(|| call.arguments()),
+        gen_ai.tool.call.arguments = traces_contents(context).then(|| call.arguments()),
         gen_ai.tool.call.result = Empty,
         error.type = Empty,
     )
@@ -172,7 +169,7 @@ pub(crate) fn record_tool(
     context: &InvokeContext,
 ) {
     match result {
-        Ok(content) if context.traces_contents() => {
+        Ok(content) if traces_contents(context) => {
             span.record("gen_ai.tool.call.result", content.text());
         }
         Ok(_) => {}

@@ -102,33 +102,6 @@ fn a_steer_against_the_end_of_a_call_is_answered_or_handed_back() {
 }
 
 #[test]
-fn the_first_use_of_a_queue_against_the_end_of_a_call_loses_no_message() {
-    explore(&["in another turn", "handed back"], || {
-        let steerer = Arc::new(Mutex::new(None));
-        let slot = steerer.clone();
-        // Unlike a control, a context has not made the queues yet.
-        let model = ScriptedModel::from_fn(move |request| {
-            if request.messages().len() == 1 {
-                let context = InvokeContext::current();
-                let steerer = thread(move || context.steering().push("Steer.").is_ok());
-                *slot.lock().unwrap() = Some(steerer);
-            }
-            Reply::text("Done.")
-        });
-        let agent = Agent::builder("agent", model).build().unwrap();
-        let runtime = Runtime::builder().executor(Frozen).agent(agent).build().unwrap();
-        let output = block_on(runtime.invoke(go())).unwrap();
-        let steerer = steerer.lock().unwrap().take().unwrap();
-        let accepted = steerer.join().unwrap();
-        assert_eq!(
-            (count("Steer.", output.conversation(), &[]), output.undelivered()),
-            (accepted.into(), &[][..])
-        );
-        if accepted { "in another turn" } else { "handed back" }
-    });
-}
-
-#[test]
 fn a_steer_against_a_failure_is_in_exactly_one_place() {
     explore(&["delivered", "undelivered", "handed back"], || {
         let call = runtime(ModelError::new(ModelErrorKind::Quota, "spent")).invoke(go());
@@ -144,39 +117,6 @@ fn a_steer_against_a_failure_is_in_exactly_one_place() {
             (true, _) => "undelivered",
             (false, _) => "handed back",
         }
-    });
-}
-
-#[test]
-fn a_parent_token_against_a_new_child_misses_none() {
-    explore(&["cancelled at birth", "cancelled later"], || {
-        let root = CancellationToken::new();
-        let parent = root.child();
-        let canceller = thread(move || root.cancel_with("stop"));
-        let child = parent.child();
-        let at_birth = child.is_cancelled();
-        block_on(child.cancelled());
-        assert_eq!(child.reason().as_deref(), Some("stop"));
-        canceller.join().unwrap();
-        if at_birth { "cancelled at birth" } else { "cancelled later" }
-    });
-}
-
-#[test]
-fn neither_of_two_cancels_returns_before_the_children_are_cancelled() {
-    explore(&["first", "second"], || {
-        let parent = CancellationToken::new();
-        let child = parent.child();
-        let cancel = move |reason| {
-            parent.cancel_with(reason);
-            assert!(child.is_cancelled() && child.reason() == parent.reason());
-            child.reason().unwrap()
-        };
-        let other = cancel.clone();
-        let other = thread(move || other("first"));
-        let reason = cancel("second");
-        assert_eq!(reason, other.join().unwrap());
-        if reason == "first" { "first" } else { "second" }
     });
 }
 

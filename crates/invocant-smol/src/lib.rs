@@ -1,21 +1,21 @@
 //! Runs Invocant's calls on smol's global executor, or on your own `async_executor::Executor`.
 //!
-//! Invocant's core has no executor, so by itself it cannot run a call in the background or spawn a
-//! task. Give the runtime a [`SmolExecutor`], and it uses smol's tasks, timers and blocking pool.
+//! Invocant has no executor of its own, so by itself it cannot run a call in the background or spawn a
+//! task. Give a runtime or a context a [`SmolExecutor`], and it uses
+//! smol's tasks, timers and blocking pool.
 //!
 //! ```
-//! use invocant_core::Runtime;
+//! use invocant_context::InvokeContext;
 //! use invocant_smol::SmolExecutor;
 //!
-//! let runtime = Runtime::builder().executor(SmolExecutor::global()).build()?;
-//! # Ok::<_, invocant_core::BuildError>(())
+//! let context = InvokeContext::builder().executor(SmolExecutor::global()).build();
 //! ```
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use invocant_core::BoxFuture;
-use invocant_core::executor::{BlockingJob, Executor, Job};
+use invocant_context::BoxFuture;
+use invocant_context::executor::{BlockingJob, Executor, Job};
 
 /// A smol executor as an [`Executor`], with smol's timers and blocking pool.
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! Between Invocant's cancellation token and tokio-util's.
 
-use invocant_core::CancellationToken;
-use invocant_core::executor::{Executor, Job};
+use invocant_context::CancellationToken;
+use invocant_context::executor::{Executor, Job};
 use tokio_util::sync::CancellationToken as TokioToken;
 
 use crate::TokioExecutor;

@@ -1,16 +1,16 @@
 //! Runs Invocant's calls on tokio, multi-thread or current-thread.
 //!
-//! Invocant's core has no executor, so by itself it cannot run a call in the background or spawn a
-//! task. Give the runtime a [`TokioExecutor`], and it uses tokio's tasks, timers and blocking pool.
+//! Invocant has no executor of its own, so by itself it cannot run a call in the background or spawn a
+//! task. Give a runtime or a context a [`TokioExecutor`], and it uses
+//! tokio's tasks, timers and blocking pool.
 //!
 //! ```
-//! use invocant_core::Runtime;
+//! use invocant_context::InvokeContext;
 //! use invocant_tokio::TokioExecutor;
 //!
 //! # let tokio = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
 //! # let _inside = tokio.enter();
-//! let runtime = Runtime::builder().executor(TokioExecutor::current()).build()?;
-//! # Ok::<_, invocant_core::BuildError>(())
+//! let context = InvokeContext::builder().executor(TokioExecutor::current()).build();
 //! ```
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -19,8 +19,8 @@ mod bridge;
 
 use std::time::Duration;
 
-use invocant_core::BoxFuture;
-use invocant_core::executor::{BlockingJob, Executor, Job};
+use invocant_context::BoxFuture;
+use invocant_context::executor::{BlockingJob, Executor, Job};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 

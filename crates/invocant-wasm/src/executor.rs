@@ -3,8 +3,8 @@ use std::pin::Pin;
 use std::task::ready;
 use std::time::Duration;
 
-use invocant_core::BoxFuture;
-use invocant_core::executor::{BlockingJob, Executor, Job};
+use invocant_context::BoxFuture;
+use invocant_context::executor::{BlockingJob, Executor, Job};
 use send_wrapper::SendWrapper;
 use wasm_bindgen_futures::spawn_local;
 

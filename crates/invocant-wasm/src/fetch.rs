@@ -1,5 +1,6 @@
 //! HTTP by the host's `fetch`.
 
+use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -7,7 +8,6 @@ use bytes::Bytes;
 use futures_core::Stream;
 use futures_util::stream::try_unfold;
 use http::{HeaderName, HeaderValue, Request, Response, StatusCode, Uri};
-use invocant_core::{ModelError, ModelErrorKind};
 use js_sys::{Array, Promise, Uint8Array};
 use send_wrapper::SendWrapper;
 use wasm_bindgen::prelude::{JsCast, JsValue, wasm_bindgen};
@@ -30,18 +30,18 @@ extern "C" {
 ///
 /// # Errors
 ///
-/// Of kind `Network` if the host could not reach the server, or its CORS rules refuse this page: a
+/// Of kind `NotConnected` if the host could not reach the server, or its CORS rules refuse this page: a
 /// browser does not say which. In a browser a redirect is an error too, since it cannot be read.
 pub fn fetch(
     request: Request<Bytes>,
 ) -> impl Future<
-    Output = Result<Response<impl Stream<Item = Result<Bytes, ModelError>> + Send>, ModelError>,
+    Output = Result<Response<impl Stream<Item = Result<Bytes, io::Error>> + Send>, io::Error>,
 > + Send {
     SendWrapper::new(async move {
         let uri = request.uri();
         let refused = |_| {
             let message = "the host's fetch refused the request's method or one of its headers";
-            ModelError::new(ModelErrorKind::InvalidRequest, message)
+            io::Error::new(ErrorKind::InvalidInput, message)
         };
         let abort = AbortOnDrop(AbortController::new().map_err(refused)?);
         let options = options(&request, &abort.0).map_err(refused)?;
@@ -51,7 +51,7 @@ pub fn fetch(
                 let (host, why) = (uri.host().unwrap_or_default(), describe(&error, uri));
                 let message =
                     format!("{host} cannot be reached, or its CORS rules refuse us: {why}");
-                ModelError::new(ModelErrorKind::Network, message)
+                io::Error::new(ErrorKind::NotConnected, message)
             })?;
         Ok(head(&response)?.map(|()| FetchBody::new(&response, uri.clone(), abort)))
     })
@@ -83,7 +83,7 @@ fn options(request: &Request<Bytes>, abort: &AbortController) -> Result<RequestI
     Ok(options)
 }
 
-fn head(response: &web_sys::Response) -> Result<Response<()>, ModelError> {
+fn head(response: &web_sys::Response) -> Result<Response<()>, io::Error> {
     let mut head = Response::new(());
     *head.status_mut() = StatusCode::from_u16(response.status()).map_err(|_| {
         let message = match response.type_() {
@@ -92,7 +92,7 @@ fn head(response: &web_sys::Response) -> Result<Response<()>, ModelError> {
             }
             _ => "the host's fetch gave a response with no status",
         };
-        ModelError::new(ModelErrorKind::InvalidRequest, message)
+        io::Error::new(ErrorKind::InvalidInput, message)
     })?;
     for entry in Array::from(&response.headers()).iter() {
         let text =
@@ -116,7 +116,7 @@ fn describe(error: &JsValue, uri: &Uri) -> String {
     Vec::from_iter(words).join(" ")
 }
 
-type Pieces = Pin<Box<dyn Stream<Item = Result<Bytes, ModelError>>>>;
+type Pieces = Pin<Box<dyn Stream<Item = Result<Bytes, io::Error>>>>;
 
 /// The bytes of a [`fetch`]'s response as they arrive. Dropping it aborts the request.
 struct FetchBody {
@@ -130,7 +130,7 @@ impl FetchBody {
         let pieces = try_unfold((reader, uri), |(reader, uri)| async move {
             let piece = read(reader.as_ref()).await.map_err(|error| {
                 let message = format!("the connection broke: {}", describe(&error, &uri));
-                ModelError::new(ModelErrorKind::CutOff, message)
+                io::Error::new(ErrorKind::ConnectionAborted, message)
             })?;
             Ok(piece.map(|piece| (piece, (reader, uri))))
         });
@@ -146,7 +146,7 @@ async fn read(reader: Option<&ReadableStreamDefaultReader>) -> Result<Option<Byt
 }
 
 impl Stream for FetchBody {
-    type Item = Result<Bytes, ModelError>;
+    type Item = Result<Bytes, io::Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.pieces.as_mut().poll_next(cx)

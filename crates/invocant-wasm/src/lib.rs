@@ -5,11 +5,10 @@
 //! the host's `fetch`; the crate `invocant` offers it to the providers as `FetchTransport`.
 //!
 //! ```no_run
-//! use invocant_core::Runtime;
+//! use invocant_context::InvokeContext;
 //! use invocant_wasm::WasmExecutor;
 //!
-//! let runtime = Runtime::builder().executor(WasmExecutor::new()).build()?;
-//! # Ok::<_, invocant_core::BuildError>(())
+//! let context = InvokeContext::builder().executor(WasmExecutor::new()).build();
 //! ```
 //!
 //! The crate builds on every target, and works only where wasm-bindgen has a JavaScript host. Its

@@ -1,9 +1,12 @@
 //! The `fetch` of `invocant-wasm` as a transport. It is joined here because this is the only crate
 //! that knows both that one and `invocant-providers`.
 
+use std::io;
+
 use bytes::Bytes;
+use futures_util::TryStreamExt;
 use http::{Request, Response};
-use invocant_core::{BoxFuture, ModelError};
+use invocant_core::{BoxFuture, ModelError, ModelErrorKind};
 use invocant_providers::{ResponseBody, Transport};
 
 /// Sends requests by the `fetch` of a browser or a worker, and streams their responses. Cancelling
@@ -26,6 +29,18 @@ impl Transport for FetchTransport {
         &self,
         request: Request<Bytes>,
     ) -> BoxFuture<'_, Result<Response<ResponseBody>, ModelError>> {
-        Box::pin(async { Ok(invocant_wasm::fetch(request).await?.map(ResponseBody::from_stream)) })
+        Box::pin(async {
+            let response = invocant_wasm::fetch(request).await.map_err(model_error)?;
+            Ok(response.map(|body| ResponseBody::from_stream(body.map_err(model_error))))
+        })
     }
+}
+
+fn model_error(error: io::Error) -> ModelError {
+    let kind = match error.kind() {
+        io::ErrorKind::NotConnected => ModelErrorKind::Network,
+        io::ErrorKind::ConnectionAborted => ModelErrorKind::CutOff,
+        _ => ModelErrorKind::InvalidRequest,
+    };
+    ModelError::new(kind, error.to_string())
 }

@@ -32,6 +32,8 @@ fn json_has_the_fields_that_scripts_depend_on() {
 #[test]
 fn add_is_exact_or_says_what_to_fix() {
     let refused = "a must be a number of at most 1000 digits";
+    let no_number = "invalid arguments: at /a, the value is not of the type number. Correct them \
+                     and call the tool again.";
     for (a, b, sum) in [
         ("17.0", "25.0", "42"),
         ("0.1", "0.2", "0.3"),
@@ -41,13 +43,13 @@ fn add_is_exact_or_says_what_to_fix() {
         ("99999999999999999999999999999999999999999", "1", &format!("1{}", "0".repeat(41))),
         ("1e999999999", "1", refused),
         ("1e-999999999", "1", refused),
-        (r#""many""#, "1", refused),
-        ("null", "1", refused),
+        (r#""many""#, "1", no_number),
+        ("null", "1", no_number),
     ] {
         let ended = chat(&[&format!(r#"/tool add {{"a":{a},"b":{b}}}"#), "--json", "--no-stream"]);
         let result = &ended.events("tool_result")[0];
         assert_eq!(result["content"]["text"], sum, "{a} + {b}");
-        assert_eq!(result["is_error"], sum == refused);
+        assert_eq!(result["is_error"], sum == refused || sum == no_number);
     }
 }
 

@@ -35,3 +35,11 @@ fn frame_loop_moves_the_guard_over_several_frames_before_the_answer() {
     let steps = "the guard is at 1\nthe guard is at 2\nthe guard is at 3\n";
     assert_eq!(run("frame_loop", ""), format!("{steps}guard: All clear.\n"));
 }
+
+#[test]
+fn dispatch_serves_each_user_in_their_own_context_on_both_executors() {
+    let served = "  ada whoami: ada\n  bob whoami: bob\n  ada delete: delete is done\n  \
+                  bob delete: blocked: only ada may delete\n  \
+                  bob wait: the task was cancelled: its call or its executor ended\n  2 tasks in all\n";
+    assert_eq!(run("dispatch", ""), format!("On tokio:\n{served}On smol:\n{served}"));
+}

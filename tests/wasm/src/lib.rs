@@ -16,7 +16,7 @@ mod thread;
 mod harness;
 mod timers;
 
-/// All but `crowd`, `executors`, `local_threads` and `scope`, which need files or threads.
+/// All but `crowd`, `executors` and `local_threads`, which need files or threads.
 #[path = "../../behaviour/tests/behaviour"]
 mod suite {
     pub(crate) mod after_a_wait;
@@ -29,6 +29,7 @@ mod suite {
     pub(crate) mod content;
     pub(crate) mod conversations;
     pub(crate) mod costs;
+    pub(crate) mod entry_points;
     pub(crate) mod events;
     pub(crate) mod functions;
     pub(crate) mod generate;
@@ -58,7 +59,6 @@ mod suite {
     pub(crate) mod summaries;
     pub(crate) mod tasks;
     pub(crate) mod timeouts;
-    pub(crate) mod token;
     pub(crate) mod tool_options;
     pub(crate) mod tools;
     pub(crate) mod turns;

@@ -3,11 +3,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use invocant_context::Hook;
+
 use super::prompt::{Prompt, compose};
 use super::{Agent, AgentRef, Definition, Limits, builtin, search};
 use crate::error::{BuildError, BuildErrorKind, ModelError};
 use crate::guardrail::Guardrail;
-use crate::hook::Hook;
 use crate::middleware::Middleware;
 use crate::model::{Model, ModelSettings, ProviderTool, ToolChoice};
 use crate::skill::Skill;

@@ -9,12 +9,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use smol_str::SmolStr;
+use invocant_context::Hook;
 
 pub use builder::AgentBuilder;
 
 use crate::guardrail::Guardrail;
-use crate::hook::Hook;
 use crate::middleware::Middleware;
 use crate::model::{Model, ModelSettings, ProviderTool, ToolChoice};
 use crate::skill::Skill;
@@ -31,10 +30,8 @@ use crate::tool::{NameIndex, Tool, Toolset};
 #[derive(Clone)]
 pub struct Agent(pub(crate) Arc<Definition>);
 
-/// Aligned so that the reference count, which each call writes, has a cache line to itself.
-#[repr(align(128))]
 pub(crate) struct Definition {
-    pub(crate) id: SmolStr,
+    pub(crate) id: Arc<str>,
     pub(crate) description: String,
     pub(crate) model: Box<dyn Model>,
     pub(crate) settings: ModelSettings,
@@ -107,7 +104,7 @@ pub struct AgentRef(pub(crate) Target);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Target {
-    Id(SmolStr),
+    Id(Arc<str>),
     Value(Agent),
 }
 

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use minijinja::{Environment, UndefinedBehavior};
-use thin_vec::ThinVec;
 
 use crate::skill::Skill;
 use crate::tool::Tool;
@@ -13,7 +12,7 @@ use crate::tool::Tool;
 const TEMPLATE_NAME: &str = "prompt";
 
 /// In the order that they were set: a later one replaces an earlier of its name.
-pub(crate) type Variables = ThinVec<(String, minijinja::Value)>;
+pub(crate) type Variables = Vec<(String, minijinja::Value)>;
 
 pub(crate) enum Prompt {
     Fixed(String),

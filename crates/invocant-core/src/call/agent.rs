@@ -4,20 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
-use thin_vec::ThinVec;
+use invocant_context::{Hook, InvokeContext};
 
 use super::overrides::Overrides;
 use super::render::{RenderedPrompt, Wanted};
 use super::run::Run;
 use super::shared::Shared;
 use crate::agent::{Agent, AgentRef, Target};
-use crate::context::{Checks, InvokeContext, Reporter};
+use crate::call_state::{CallState, Checks};
 use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
 use crate::guardrail::Guardrail;
-use crate::hook::Hook;
 use crate::log::{AgentRecord, CallSetup, ToolFilter};
 use crate::model::{Model, ModelSettings, ProviderTool};
+use crate::reporter::Reporter;
 use crate::skill::Skill;
 use crate::tool::{Tool, Validator};
 
@@ -28,14 +28,14 @@ pub(crate) struct ActiveAgent {
     /// Whether `agent` was looked up by its id. It is then known to be registered.
     is_found_by_id: bool,
     /// The agents that handed off, oldest first.
-    earlier: ThinVec<Agent>,
+    earlier: Vec<Agent>,
     /// How many of the log's handoffs have been followed.
     handoffs: u32,
     pub(super) handoff_enabled: bool,
     pub(super) overrides: Option<Arc<Overrides>>,
     pub(super) tool_filter: Option<Arc<ToolFilter>>,
     /// The skills that the application switched on.
-    pub(super) skills: ThinVec<Skill>,
+    pub(super) skills: Vec<Skill>,
     /// `None` while the call changes nothing of the prompt and tools that the agent was built with.
     rendered: Option<Box<RenderedPrompt>>,
 }
@@ -103,7 +103,7 @@ impl ActiveAgent {
         };
         // A registered agent that shares a value's id has other hooks, and may have another's key.
         let is_stranger = record.is_unregistered && self.shared.catalog.has(&self.agent);
-        let found = if self.agent.id() == record.id && !is_stranger {
+        let found = if self.agent.id() == &*record.id && !is_stranger {
             Some(&self.agent)
         } else if record.is_unregistered {
             let others = call.earlier_agents.iter().chain([&call.agent]).filter_map(registered);
@@ -140,12 +140,12 @@ impl ActiveAgent {
     /// share runs in the latest one's place.
     pub(super) fn hooks(&self) -> impl Iterator<Item = &Hook> {
         let inherited = self.overrides.iter().flat_map(|overrides| &overrides.inherited_hooks);
-        inherited.chain(self.gather(|agent| &agent.0.hooks, Hook::is))
+        inherited.chain(self.gather(|agent| &agent.0.hooks, Hook::eq))
     }
 
     /// Leaves the hooks and the hidden tools where the call's children find them.
     pub(crate) fn pass_checks_down(&self, context: &InvokeContext) {
-        let Some(call) = context.call() else { return };
+        let Some(call) = CallState::of(context) else { return };
         let given = self.overrides.as_ref().map(|overrides| &overrides.tools);
         let hidden = self.tool_filter.as_deref().or(given).into_iter().flat_map(ToolFilter::hidden);
         let hooks = self.hooks().cloned().collect();
@@ -187,16 +187,15 @@ impl ActiveAgent {
     }
 
     /// Takes the options that `call` has for its agents.
-    #[inline]
     pub(super) fn configure(&mut self, call: &CallSetup) -> Result<(), Failure> {
         let skills =
-            if call.skills.is_empty() { ThinVec::new() } else { self.find_skills(&call.skills)? };
+            if call.skills.is_empty() { Vec::new() } else { self.find_skills(&call.skills)? };
         (self.skills, self.handoff_enabled, self.rendered) = (skills, call.handoff_enabled, None);
         self.tool_filter = call.tools.clone();
         Ok(())
     }
 
-    fn find_skills(&self, ids: &[String]) -> Result<ThinVec<Skill>, Failure> {
+    fn find_skills(&self, ids: &[String]) -> Result<Vec<Skill>, Failure> {
         let mut known = BTreeMap::new();
         for skill in self.known_skills() {
             known.entry(skill.id()).or_insert(skill);
@@ -230,7 +229,7 @@ impl ActiveAgent {
         if call.handoffs == self.handoffs {
             return Ok(());
         }
-        let by_id = AgentRef::from(call.agent.id.as_str());
+        let by_id = AgentRef::from(&*call.agent.id);
         let listed = self.agent.0.handoffs.iter().find(|target| target.id() == by_id.id());
         let to = self.handoff_target(listed.unwrap_or(&by_id))?.clone();
         reporter.emit(|| EventKind::Handoff { from: self.id().into(), to: to.id().into() });

@@ -1,20 +1,17 @@
 //! Checks an invocation's answers against the log, before any of them is recorded.
 
-use thin_vec::ThinVec;
-
 use super::agent::ActiveAgent;
 use super::journal::Journal;
 use crate::error::{Failure, InvokeErrorKind};
 use crate::log::{Fact, Progress, Verdict};
-use crate::message::strict_json;
+use crate::message::ToolCall;
 use crate::tool::validate;
 
-pub(crate) type Answers = ThinVec<(String, Verdict)>;
+pub(crate) type Answers = Vec<(String, Verdict)>;
 
 /// The answers that are new. One that this call has already had is left out.
 ///
 /// It fails if any answer is for nothing that waits, since the others may rest on the same mistake.
-#[inline]
 pub(super) fn new_answers(journal: &Journal, given: Answers) -> Result<Answers, Failure> {
     let mut new = Answers::new();
     for (id, answer) in given {
@@ -37,7 +34,9 @@ pub(super) fn new_answers(journal: &Journal, given: Answers) -> Result<Answers, 
             {
                 "it waits for a result and not for an approval: use Answer::result, error or deny"
             }
-            (.., Verdict::ApproveWith(edit)) if !strict_json::is_object(edit) => {
+            (.., Verdict::ApproveWith(edit))
+                if ToolCall::new("", "", edit).valid_arguments() != edit =>
+            {
                 "the new arguments are not a JSON object"
             }
             _ => {

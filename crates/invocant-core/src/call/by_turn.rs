@@ -143,7 +143,7 @@ async fn stop(run: &mut Run) -> Result<(), Failure> {
     let state = run.journal.state();
     if let Some(call) = state.call.as_ref().filter(|_| is_continuing(run)) {
         let used = call.used.as_deref().copied().unwrap_or_default();
-        run.context().parts().meter.resume(used, call.setup.budget);
+        run.context().meter().resume(used, call.setup.budget);
         if state.batch.is_open() || matches!(state.status, Status::Running | Status::Suspended) {
             give_up_tools(run);
             run.journal.record(Fact::Ended { is_completed: false });
@@ -173,7 +173,6 @@ pub(super) fn is_continuing(run: &Run) -> bool {
 }
 
 /// What the log keeps of a turn whose call it does not have yet.
-#[inline]
 pub(super) fn new_record(run: &Run) -> Option<Box<TurnRecord>> {
     let turn = run.input.turn.as_ref().filter(|turn| !turn.is_continuing)?;
     Some(Box::new(TurnRecord { key: turn.key.clone(), steered: 0, refused: Vec::new() }))
@@ -215,7 +214,6 @@ pub(super) fn count_steer(run: &mut Run, is_refused: bool) {
 }
 
 /// Records what the call has used, since the next turn has only the log to count on from.
-#[inline]
 pub(super) fn record_usage(run: &mut Run) {
     if logged(run).is_some() {
         record(run, |_| {});
@@ -224,7 +222,7 @@ pub(super) fn record_usage(run: &mut Run) {
 
 fn record(run: &mut Run, change: impl FnOnce(&mut TurnRecord)) {
     let Some(mut call) = run.journal.state().call.clone() else { return };
-    call.used = Some(Arc::new(run.context().total_metrics()));
+    call.used = Some(Arc::new(run.context().meter().total()));
     if let Some(turn) = &mut call.turn {
         change(turn);
     }

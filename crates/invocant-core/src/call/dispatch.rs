@@ -8,21 +8,23 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use invocant_context::{InvokeContext, Metric, with_context};
 use tracing::Instrument;
 
 use super::agent::{ActiveAgent, record_of};
 use super::prepare::{self, Clearance};
 use super::run::{LiveTool, Run, check};
 use crate::agent::builtin::SkillId;
-use crate::context::{Children, InvokeContext, Reporter, ToolScope, with_context};
+use crate::children::Children;
 use crate::error::{Failure, ToolError};
 use crate::event::EventKind;
 use crate::future_set::FutureSet;
 use crate::log::{Fact, LoadedSkill, Pending, Progress, Slot, Verdict};
 use crate::message::{Content, Finish, Message, Reply, ToolCall, ToolResult};
-use crate::metrics::Count;
 use crate::middleware::NextTool;
+use crate::reporter::Reporter;
 use crate::tool::{Effect, Tool, is_same_json};
+use crate::tool_state::{self, ToolState};
 use crate::trace;
 
 /// Takes the batch as far as it can go. If some of it has to wait, the call suspends.
@@ -159,7 +161,7 @@ impl<'a> Dispatch<'a, '_> {
             return self.run.finish_tool(index, result, None);
         }
         if slot.starts == 0 && slot.waits == 0 {
-            self.run.context().parts().meter.add(Count::ToolCalls, 1);
+            self.run.context().meter().add(Metric::ToolCalls, 1);
         }
         self.run.reporter.emit_tool(|| EventKind::ToolCall {
             id: call.id().to_owned(),
@@ -194,27 +196,30 @@ impl<'a> Dispatch<'a, '_> {
         let (tool, slot) = (tool.as_ref().ok(), self.slot(index));
         // Resuming a child means running its tool again, which only some tools can bear.
         let resumes_children = tool.is_some_and(|tool| tool.0.is_idempotent || tool.0.is_agent);
-        let children = (resumes_children && self.run.context().can_suspend()).then(|| {
-            let logs = match &slot.progress {
-                Progress::ChildrenWait(logs) => logs.clone(),
-                _ => Vec::new(),
-            };
-            Children::new(self.path(index), logs)
-        });
-        self.run.context().for_tool_call(ToolScope::new(
-            call.clone(),
-            self.agent.agent.0.id.clone(),
-            self.run.journal.state().batch.id.map(|batch| (batch, index)),
-            tool.map(|tool| tool.annotations().clone()).unwrap_or_default(),
-            self.agent.agent.0.limits.max_tool_result_bytes,
+        let children =
+            (resumes_children && tool_state::can_suspend(self.run.context())).then(|| {
+                let logs = match &slot.progress {
+                    Progress::ChildrenWait(logs) => logs.clone(),
+                    _ => Vec::new(),
+                };
+                Children::new(self.path(index), logs)
+            });
+        self.run.context().for_tool_call(ToolState {
+            context: self.run.context().clone(),
+            call: call.clone(),
+            agent_id: self.agent.agent.0.id.clone(),
+            place: self.run.journal.state().batch.id.map(|batch| (batch, index)),
+            annotations: tool.map(|tool| tool.annotations().clone()),
+            max_output_bytes: self.agent.agent.0.limits.max_tool_result_bytes,
             children,
-        ))
+            so_far: Default::default(),
+        })
     }
 
     /// Tells this attempt at a tool call from every other in the log, children's included.
     fn path(&self, index: usize) -> String {
         let reply = self.run.journal.state().batch.id.map_or(0, |batch| batch.reply);
-        let above = self.run.context().siblings().map_or("", Children::path);
+        let above = tool_state::siblings(self.run.context()).map_or("", Children::path);
         format!("{above}-{reply}-{index}-{}", self.slot(index).waits)
     }
 
@@ -233,7 +238,7 @@ impl<'a> Dispatch<'a, '_> {
     /// Polls a tool call's future, and acts on what it ends with.
     fn advance(&mut self, index: usize) {
         let Some(step) = self.futures.poll(index) else { return };
-        match step.map_err(ToolError::panicked).flatten() {
+        match step.map_err(|panic| ToolError::from(format!("panicked: {panic}"))).flatten() {
             Ok(Step::Cleared(..)) if self.is_stopping() => {}
             Ok(Step::Cleared(tool, clearance)) => self.act_on(index, tool, clearance),
             Ok(Step::Finished(content)) => self.finish(index, Ok(content)),
@@ -286,7 +291,7 @@ impl<'a> Dispatch<'a, '_> {
 
     fn ask(&mut self, index: usize, call: &ToolCall, reason: Option<String>, is_external: bool) {
         let context = self.run.context();
-        let Some(call_id) = context.call_id().filter(|_| context.can_suspend()) else {
+        let Some(call_id) = context.call_id().filter(|_| tool_state::can_suspend(context)) else {
             let why = "blocked: this tool call needs an answer from outside, and a nested call \
                        cannot wait for one";
             return self.finish(index, Err(ToolError::message(why)));
@@ -330,7 +335,9 @@ impl<'a> Dispatch<'a, '_> {
 
     fn finish(&mut self, index: usize, output: Result<Content, ToolError>) {
         let Some(live) = &self.run.tools[index] else { return };
-        if let Some(children) = live.context.children().and_then(Children::take_if_suspended) {
+        if let Some(children) =
+            tool_state::children(&live.context).and_then(Children::take_if_suspended)
+        {
             return self.wait(index, Fact::ChildrenWait { index, children });
         }
         trace::record_tool(&live.span, &output, &live.context);
@@ -376,13 +383,14 @@ impl<'a> Dispatch<'a, '_> {
 }
 
 /// Takes the middle out of a long text. Its start says what it is, and its end how it went.
-fn cut(mut content: Content, limit: usize) -> Content {
-    let (whole, text) = (content.text.len(), &mut content.text);
-    if whole > limit {
-        let start = text.floor_char_boundary(limit / 2);
-        let end = text.ceil_char_boundary(whole - (limit - start));
-        let marker = format!("\n[cut: {} of {whole} bytes are left out here]\n", end - start);
-        *text = [&text[..start], &marker, &text[end..]].concat();
+fn cut(content: Content, limit: usize) -> Content {
+    let (whole, text) = (content.text().len(), content.text());
+    if whole <= limit {
+        return content;
     }
-    content
+    let start = text.floor_char_boundary(limit / 2);
+    let end = text.ceil_char_boundary(whole - (limit - start));
+    let marker = format!("\n[cut: {} of {whole} bytes are left out here]\n", end - start);
+    let text = [&text[..start], &marker, &text[end..]].concat();
+    content.with_text(text)
 }

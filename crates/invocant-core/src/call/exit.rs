@@ -2,23 +2,20 @@
 
 use std::sync::Arc;
 
-use thin_vec::ThinVec;
+use invocant_context::InvokeStatus;
 
 use super::agent::ActiveAgent;
 use super::by_turn;
 use super::outcome::Report;
 use super::prepare::real_call;
 use super::run::Run;
-use crate::boxed::boxed;
-use crate::context::Children;
-use crate::id::CallId;
+use crate::children::Children;
 use crate::log::{ChildLog, Conversation, Fact, Pending, Progress, Slot, Status};
 use crate::message::{Message, ToolResult};
 use crate::sync::Mutex;
-use crate::token::InvokeStatus;
+use crate::tool_state;
 
 /// Records how the tools and the call ended. Doing so twice does no harm.
-#[inline]
 pub(super) fn close_log(agent: Option<&mut ActiveAgent>, run: &mut Run) {
     let Some(agent) = agent.filter(|_| run.is_admitted) else { return };
     let has_yielded =
@@ -33,7 +30,7 @@ pub(super) fn close_log(agent: Option<&mut ActiveAgent>, run: &mut Run) {
     }
     by_turn::record_usage(run);
     let last = if run.journal.state().batch.is_waiting() {
-        Fact::Suspended { used: Arc::new(run.context().total_metrics()) }
+        Fact::Suspended { used: Arc::new(run.context().meter().total()) }
     } else {
         Fact::Ended { is_completed: false }
     };
@@ -43,7 +40,8 @@ pub(super) fn close_log(agent: Option<&mut ActiveAgent>, run: &mut Run) {
 /// Answers the open tool calls, unless a later call can still do something with one of them.
 fn close_batch(agent: &ActiveAgent, run: &mut Run) {
     for index in 0..run.tools.len() {
-        let children = run.tools[index].as_ref().and_then(|live| live.context.children());
+        let children =
+            run.tools[index].as_ref().and_then(|live| tool_state::children(&live.context));
         if let Some(children) = children.and_then(Children::take_if_unfinished) {
             run.journal.record(Fact::ChildrenWait { index, children });
         }
@@ -69,7 +67,7 @@ fn close_batch(agent: &ActiveAgent, run: &mut Run) {
                 let result = ToolResult::interrupted(&slot.call);
                 ToolResult::error(
                     &slot.call,
-                    live.context.with_partial_output(result.content().text()),
+                    tool_state::with_partial_output(&live.context, result.content().text()),
                 )
             }
             Some(live) if live.is_starting && slot.starts == 1 => ToolResult::not_run(&slot.call),
@@ -93,20 +91,20 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
     let is_open = run.journal.state().batch.is_open();
     let pending = match is_open {
         true => run.journal.state().batch.pending().cloned().collect(),
-        false => ThinVec::new(),
+        false => Vec::new(),
     };
     let has_left_over = run.input.message.is_some() || !run.journal.held_back.is_empty();
     let left_over = has_left_over.then(|| place_left_over(run, !pending.is_empty()));
     let mut unsaved = match run.options.uses_history {
-        true => ThinVec::from(&run.journal.messages[confirmed..]),
-        false => ThinVec::new(),
+        true => Vec::from(&run.journal.messages[confirmed..]),
+        false => Vec::new(),
     };
     if let Some(left_over) = left_over {
         unsaved.extend(left_over);
     }
     if run.input.turn.is_some() || !run.inbox.is_empty() {
         let handed_back = [by_turn::refused(run), run.inbox.take_all()].concat();
-        run.reporter.context.steering().put_back(handed_back);
+        run.open.hand_back(handed_back);
     }
 
     let mut conversation = run.journal.take_conversation();
@@ -117,15 +115,15 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
         conversation.stand_ins = logged..conversation.messages.len();
     }
     leave_with_parent(run, &conversation, &pending);
-    let (call_id, steered) = (run.context().call_id().unwrap_or(CallId(0)), by_turn::steered(run));
+    let (call_id, steered) = (run.open.id(), by_turn::steered(run));
     let agent_id = agent.map(|agent| agent.agent.0.id.clone());
     let value = Mutex::new(run.output.take_value());
-    boxed(|| Report {
+    Box::new(Report {
         call_id,
         conversation,
         metrics: run.context().metrics(),
-        total_metrics: run.context().total_metrics(),
-        undelivered: ThinVec::new(),
+        total_metrics: run.context().meter().total(),
+        undelivered: Vec::new(),
         unsaved,
         pending,
         steered,
@@ -138,7 +136,7 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
 
 /// A message that never entered the log is not lost. It goes at the end, unless the call waits there.
 /// Gives back the messages that stay out.
-fn place_left_over(run: &mut Run, is_waiting: bool) -> ThinVec<Message> {
+fn place_left_over(run: &mut Run, is_waiting: bool) -> Vec<Message> {
     // One that no guardrail has seen stays out, or calling again with this conversation would get
     // it past them.
     let is_guarded = run.options.resumes_agent || run.options.has_guardrails;
@@ -172,7 +170,10 @@ fn answer_text(run: &Run) -> Option<String> {
 
 /// A child has no store, so its parent keeps its log for as long as one of the tool's children waits.
 fn leave_with_parent(run: &mut Run, conversation: &Conversation, pending: &[Pending]) {
-    let Some((key, siblings)) = run.child_key.take().zip(run.context().siblings()) else { return };
+    let Some((key, siblings)) = run.child_key.take().zip(tool_state::siblings(run.context()))
+    else {
+        return;
+    };
     // A child that has failed gives its tool an error, and is not waited for.
     let has_failed =
         run.context().token().is_some_and(|token| token.status() == InvokeStatus::Failed);

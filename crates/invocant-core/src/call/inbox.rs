@@ -1,11 +1,10 @@
 //! Lets a user's messages into the conversation, past the guardrails.
 
-use thin_vec::ThinVec;
+use invocant_context::InvokeContext;
 
 use super::agent::ActiveAgent;
 use super::by_turn;
 use super::run::Run;
-use crate::context::InvokeContext;
 use crate::error::{Failure, Refusal};
 use crate::event::EventKind;
 use crate::log::Verdict;
@@ -18,9 +17,9 @@ const MAX_REFUSED: usize = 1024;
 /// loop, so that they can be handed back if it is dropped while a guardrail runs.
 #[derive(Default)]
 pub(super) struct Inbox {
-    refused: ThinVec<Content>,
+    refused: Vec<Content>,
     /// The next one is last.
-    unchecked: ThinVec<Content>,
+    unchecked: Vec<Content>,
 }
 
 impl Inbox {
@@ -32,8 +31,7 @@ impl Inbox {
         self.refused.drain(..).chain(self.unchecked.drain(..).rev()).collect()
     }
 
-    #[inline]
-    fn add(&mut self, messages: ThinVec<Content>) {
+    fn add(&mut self, messages: Vec<Content>) {
         if !messages.is_empty() {
             self.unchecked.splice(..0, messages.into_iter().rev());
         }
@@ -86,9 +84,9 @@ pub(super) async fn check_answers(named: &ActiveAgent, run: &mut Run) -> Result<
 /// Lets in all steering messages, and says whether any has entered.
 pub(super) async fn admit_steering(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     let has_any = run.input.turn.is_some() && Box::pin(admit_from_turn(agent, run)).await?;
-    run.inbox.add(run.reporter.context.queues().take_steering());
+    run.inbox.add(run.context().steering().drain());
     if let Some(supplied) = &run.options.supplied {
-        run.inbox.add(supplied.queues().take_steering());
+        run.inbox.add(supplied.steering().drain());
     }
     Ok((!run.inbox.unchecked.is_empty() && Box::pin(deliver(agent, run)).await?) || has_any)
 }
@@ -117,15 +115,14 @@ pub(super) async fn admit_next_or_close(
     }
     let is_empty =
         |context: &InvokeContext| context.steering().is_empty() && context.followup().is_empty();
-    while !(run.options.supplied.as_ref().is_none_or(is_empty)
-        && run.context().queues().close_if_empty())
+    while !(run.options.supplied.as_ref().is_none_or(is_empty) && run.open.close_queues_if_empty())
     {
         if admit_steering(agent, run).await? {
             return Ok(true);
         }
         let supplied = || run.options.supplied.as_ref()?.followup().pop();
         let followup = run.context().followup().pop().or_else(supplied);
-        run.inbox.add(ThinVec::from_iter(followup));
+        run.inbox.add(Vec::from_iter(followup));
         if Box::pin(deliver(agent, run)).await? {
             return Ok(true);
         }

@@ -7,13 +7,11 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use thin_vec::ThinVec;
-
 use super::session::OpenSession;
-use crate::context::Reporter;
 use crate::error::Failure;
 use crate::log::{Conversation, Damage, Entry, Fact, Kind, PlacedFact, Progress, State};
 use crate::message::{Message, ToolResult};
+use crate::reporter::Reporter;
 
 /// The messages stand apart so that a request can borrow them while facts are being recorded.
 #[derive(Default)]
@@ -21,7 +19,7 @@ pub(super) struct Journal {
     pub(super) messages: Vec<Message>,
     pub(super) ledger: Ledger,
     /// The user's messages that were pushed onto a conversation while its batch was open.
-    pub(super) held_back: ThinVec<Message>,
+    pub(super) held_back: Vec<Message>,
     /// Whether the state has taken the entries that the call started with.
     pub(super) is_read: bool,
 }
@@ -71,7 +69,6 @@ impl Journal {
         self.ledger.facts.reserve(calls + 2);
     }
 
-    #[inline]
     pub(super) fn push(&mut self, message: Message) {
         let taken = self.ledger.state.take_message(&message);
         debug_assert_eq!(taken, Ok(()));
@@ -82,7 +79,6 @@ impl Journal {
     /// Adds the messages that were held back, once no batch is open, and keeps the conversation
     /// valid: a reply's tool calls are answered as interrupted, and a result, which could answer
     /// nothing, is left out.
-    #[inline]
     pub(super) fn push_held_back(&mut self) {
         for message in mem::take(&mut self.held_back) {
             if message.as_tool_result().is_none() {
@@ -92,7 +88,6 @@ impl Journal {
         }
     }
 
-    #[inline]
     pub(super) fn record(&mut self, fact: Fact) {
         self.ledger.record(fact);
     }
@@ -118,7 +113,6 @@ impl Journal {
     }
 
     /// Gives each open call the result that it has as things stand.
-    #[inline]
     pub(super) fn give_up_batch(&mut self) {
         if self.state().batch.is_open() {
             for result in Vec::from_iter(self.state().batch.results_so_far()) {
@@ -136,7 +130,6 @@ impl Ledger {
         self.facts.push(PlacedFact { at: self.state.messages, fact });
     }
 
-    #[inline]
     fn queue(&mut self, entry: impl FnOnce() -> Kind) {
         let Some(session) = &mut self.session else { return };
         session.queue(Entry(entry()));

@@ -37,8 +37,14 @@ mod turns;
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::task::{Context, Poll};
 
+use asyncband::oneshot::{self, Receiver, Sender};
+use invocant_context::unwind::catch;
+use invocant_context::{BoxFuture, InvokeContext, InvokeStatus, OpenCall};
 use tracing::Span;
 
 pub(crate) use agent::ActiveAgent;
@@ -47,64 +53,76 @@ pub(crate) use outcome::claim;
 pub use outcome::{InvokeError, InvokeOutput};
 pub(crate) use output::OutputMode;
 pub(crate) use overrides::Overrides;
-pub(crate) use registry::{Admission, Registration, Registry};
+pub(crate) use registry::{Admission, Registration};
 pub(crate) use run::{CallOptions, Input, Run};
-pub(crate) use shared::{Catalog, Shared};
+pub(crate) use shared::{Catalog, Defaults, FindExtension, Shared};
 
 use self::run::check;
-use crate::BoxFuture;
-use crate::context::InvokeContext;
-use crate::context::time::sleep_on;
+use crate::call_state::CallState;
 use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
-use crate::oneshot::Sender;
-use crate::token::{CancellationToken, Cancelled, InvokeStatus};
 use crate::trace;
-use crate::unwind::catch;
 
 pub(crate) type Outcome = Result<InvokeOutput, InvokeError>;
 
-/// It lives in a box, since it is moved several times on its way into its future. That also keeps the
-/// future under 1 kB, above which glibc's allocator is several times slower.
 pub(crate) struct Call {
     pub(crate) run: Run,
     /// `None` if the call was refused at entry, and once it has ended.
-    pub(crate) agent: Option<ActiveAgent>,
-    pub(crate) failure: Option<Failure>,
-    pub(crate) token: CancellationToken,
-    pub(crate) registration: Option<Registration>,
+    agent: Option<ActiveAgent>,
+    failure: Option<Failure>,
+    registration: Option<Registration>,
     /// The caller's span until the first poll, and then the call's own.
-    pub(crate) span: Span,
-    /// Where the result goes, for a call that runs as a task.
-    pub(crate) handle: Option<Sender<Outcome>>,
-    ended: bool,
+    span: Span,
+    /// Where the result goes. It is `None` once the call has taken its exit.
+    outcome: Option<Sender<Outcome>>,
+    has_exited: Arc<AtomicBool>,
+}
+
+/// How a call's owner learns of its end.
+pub(crate) struct Ending {
+    pub(crate) outcome: Receiver<Outcome>,
+    /// Whether the call has put back all the messages that it will not deliver.
+    pub(crate) has_exited: Arc<AtomicBool>,
 }
 
 impl Call {
-    /// A call that has not been admitted yet.
-    #[inline]
-    pub(crate) fn new(run: Run, token: CancellationToken) -> Self {
-        let (agent, failure, registration, handle) = (None, None, None, None);
-        Self { run, agent, failure, token, registration, span: Span::none(), handle, ended: false }
+    /// A call to `agent`, or one that has failed already because it has none.
+    pub(crate) fn new(
+        run: Run,
+        agent: Result<ActiveAgent, Failure>,
+        registration: Option<Registration>,
+    ) -> (Box<Self>, Ending) {
+        let (agent, failure, span) = match agent {
+            Ok(agent) => (Some(agent), None, Span::current()),
+            Err(refusal) => (None, settle(&run.open, Err(refusal)), Span::none()),
+        };
+        let registration = registration.filter(|_| agent.is_some());
+        let ((sender, outcome), has_exited) = (oneshot::channel(), Arc::<AtomicBool>::default());
+        let ending = Ending { outcome, has_exited: has_exited.clone() };
+        let call =
+            Self { run, agent, failure, registration, span, outcome: Some(sender), has_exited };
+        (Box::new(call), ending)
     }
 
-    pub(crate) async fn run(&mut self) -> Outcome {
+    pub(crate) async fn run(&mut self) {
         if let Some(agent) = &mut self.agent {
             let context = self.run.context().clone();
             self.span = {
                 // `invoke(..).instrument(span)` enters its span only now. A task's poller is no parent.
-                let polling =
-                    if self.handle.is_none() { trace::current_span() } else { Span::none() };
+                let is_task =
+                    CallState::of(&context).is_some_and(|call| call.is_task.load(Relaxed));
+                let polling = if is_task { Span::none() } else { Span::current() };
                 let parent = if polling.is_none() { &self.span } else { &polling };
                 trace::call_span(parent, agent.id(), agent.model(), &context)
             };
 
+            let open = self.run.open.clone();
             let mut work = pin!(Some(turns::run(agent, &mut self.run)));
-            let mut race = Race { token: &self.token, fired: None, timer: None };
+            let mut race = Race { fired: open.token().cancelled(), timer: None };
             let result =
                 poll_fn(|cx| self.span.in_scope(|| race.poll(&context, work.as_mut(), cx))).await;
             drop(race);
-            self.failure = settle(&self.token, result);
+            self.failure = settle(&open, result);
             // After the token has fired, so that destructors can see that it has.
             drop(catch(|| work.set(None)));
         }
@@ -118,29 +136,31 @@ impl Call {
                 failure.message += &format!("; also, {}", error.message);
             }
         }
-        self.exit()
+        self.exit();
     }
 
-    /// Ends a call that was refused at entry or dropped, and gives its handle the result.
+    /// Ends a call that was dropped.
     fn abandon(&mut self) {
         if self.failure.is_none() {
             // A dropped future has cancelled its call by now, and that wins.
-            let stopped =
-                InvokeErrorKind::NoExecutor.because("the executor stopped before the call ended");
-            self.failure = settle(&self.token, Err(stopped));
+            let why = match self.run.context().executor() {
+                Some(_) => "the executor stopped before the call ended",
+                None => {
+                    "a call that runs as a task, as from invoke_async, needs an executor: add one with \
+                     Runtime::builder().executor(..), such as TokioExecutor::current() or \
+                     SmolExecutor::global(), or use invoke"
+                }
+            };
+            self.failure = settle(&self.run.open, Err(InvokeErrorKind::NoExecutor.because(why)));
         }
         // The call's own listener hears nothing from inside a drop. A parent's must hear the end.
         self.run.reporter.close_own_listener();
         exit::close_log(self.agent.as_mut(), &mut self.run);
-        let outcome = self.exit();
-        if let Some(handle) = self.handle.take() {
-            handle.send(outcome);
-        }
+        self.exit();
     }
 
-    fn exit(&mut self) -> Outcome {
-        self.ended = true;
-        self.run.context().queues().close();
+    fn exit(&mut self) {
+        let Some(sender) = self.outcome.take() else { return };
         let report = exit::report(self.agent.as_ref(), &mut self.run);
         drop(catch(|| self.agent = None));
         let outcome = report.into_outcome(self.failure.take());
@@ -155,27 +175,28 @@ impl Call {
         }
         self.span = Span::none();
         self.run.reporter.close(|| EventKind::End {
-            status: self.token.status(),
+            status: self.run.open.token().status(),
             text: outcome.as_ref().map_or_else(InvokeError::text, InvokeOutput::text).to_owned(),
             error: error.map(InvokeError::to_string),
             pending: error.map_or(Vec::new(), |error| error.pending().to_vec()),
         });
         self.registration = None;
-        outcome
+        self.has_exited.store(true, Release);
+        // If nobody waits for it, a structured call's value is dropped here.
+        drop(catch(|| drop(sender.send(outcome))));
     }
 }
 
 impl Drop for Call {
     fn drop(&mut self) {
-        if !self.ended {
+        if self.outcome.is_some() {
             self.abandon();
         }
     }
 }
 
 /// Decides how the call ended: as `result` says, unless that has been decided.
-#[inline]
-pub(crate) fn settle(token: &CancellationToken, result: Result<(), Failure>) -> Option<Failure> {
+fn settle(call: &OpenCall, result: Result<(), Failure>) -> Option<Failure> {
     let (status, reason) = match &result {
         Ok(()) => (InvokeStatus::Completed, "the call has ended"),
         Err(failure) if failure.kind == InvokeErrorKind::Suspended => {
@@ -186,10 +207,10 @@ pub(crate) fn settle(token: &CancellationToken, result: Result<(), Failure>) -> 
         }
         Err(_) => (InvokeStatus::Failed, "the call has failed"),
     };
-    match token.settle(status, reason.into()) {
+    match call.end(status, reason) {
         InvokeStatus::Completed => None,
         InvokeStatus::Cancelled => {
-            let reason = token.reason().unwrap_or_default();
+            let reason = call.token().reason().unwrap_or_default();
             Some(
                 InvokeErrorKind::Cancelled
                     .because(format_args!("the call was cancelled: {reason}")),
@@ -199,14 +220,13 @@ pub(crate) fn settle(token: &CancellationToken, result: Result<(), Failure>) -> 
     }
 }
 
-/// What can end the loop from outside. Neither is waited on until the loop is pending.
-struct Race<'a> {
-    token: &'a CancellationToken,
-    fired: Option<Cancelled>,
+/// What can end the loop from outside: its token, and its deadline once the loop is pending.
+struct Race<F> {
+    fired: F,
     timer: Option<BoxFuture<'static, ()>>,
 }
 
-impl Race<'_> {
+impl<F: Future + Unpin> Race<F> {
     fn poll(
         &mut self,
         context: &InvokeContext,
@@ -218,14 +238,11 @@ impl Race<'_> {
             if let Some(Poll::Ready(result)) = work.as_pin_mut().map(|work| work.poll(cx)) {
                 return Poll::Ready(result);
             }
-            let fired = self.fired.get_or_insert_with(|| Cancelled::new(self.token));
-            if Pin::new(fired).poll(cx).is_ready() {
+            if Pin::new(&mut self.fired).poll(cx).is_ready() {
                 return Poll::Ready(check(context));
             }
             let Some(deadline) = context.deadline() else { return Poll::Pending };
-            let timer = self
-                .timer
-                .get_or_insert_with(|| sleep_on(context.executor(), deadline.remaining()));
+            let timer = self.timer.get_or_insert_with(|| context.sleep(deadline.remaining()));
             timer.as_mut().poll(cx).map(|()| Err(run::timed_out()))
         });
         poll.unwrap_or_else(|panic| {

@@ -2,16 +2,14 @@
 
 use std::error::Error;
 use std::fmt;
+use std::sync::Arc;
 
-use smol_str::SmolStr;
-use thin_vec::ThinVec;
+use invocant_context::{CallId, Metrics};
 
 use super::output::AnyValue;
 use crate::error::{Failure, InvokeErrorKind, ModelError, Refusal};
-use crate::id::CallId;
 use crate::log::{Conversation, Pending};
 use crate::message::{Content, Finish, Message, Reply};
-use crate::metrics::Metrics;
 use crate::sync::Mutex;
 
 type Outcome = Result<InvokeOutput, InvokeError>;
@@ -22,15 +20,15 @@ pub(super) struct Report {
     pub(super) conversation: Conversation,
     pub(super) metrics: Metrics,
     pub(super) total_metrics: Metrics,
-    pub(super) undelivered: ThinVec<Content>,
-    pub(super) unsaved: ThinVec<Message>,
-    pub(super) pending: ThinVec<Pending>,
+    pub(super) undelivered: Vec<Content>,
+    pub(super) unsaved: Vec<Message>,
+    pub(super) pending: Vec<Pending>,
     pub(super) steered: Option<u64>,
     /// The index of the message that ends the answer.
     pub(super) last_reply: Option<usize>,
     /// The answer, if it is more than the text of that message.
     pub(super) text: Option<String>,
-    pub(super) agent_id: Option<SmolStr>,
+    pub(super) agent_id: Option<Arc<str>>,
     /// A structured call's value, until its future has given it a type. The mutex makes it `Sync`.
     pub(super) value: Mutex<Option<AnyValue>>,
 }
@@ -54,8 +52,7 @@ impl Report {
 
 /// Puts the undelivered messages into a result. Take them from the queues only as the result is
 /// handed over, so that a control still finds them there if it never is.
-#[inline]
-pub(crate) fn claim(mut outcome: Outcome, waiting: ThinVec<Content>) -> Outcome {
+pub(crate) fn claim(mut outcome: Outcome, waiting: Vec<Content>) -> Outcome {
     let (Ok(InvokeOutput { report, .. }) | Err(InvokeError { report, .. })) = &mut outcome;
     report.undelivered = waiting;
     outcome

@@ -156,7 +156,6 @@ impl OutputMode {
     }
 
     /// Whether `answer`, a reply or a tool's final result, is what the caller asked for.
-    #[inline]
     pub(super) fn judge(
         &mut self,
         answer: &Message,

@@ -1,4 +1,5 @@
-use crate::hook::Hook;
+use invocant_context::Hook;
+
 use crate::log::ToolFilter;
 use crate::model::{Model, ModelSettings, ToolChoice};
 

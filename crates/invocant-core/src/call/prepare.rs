@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use invocant_context::{Hook, InvokeContext};
+
 use super::agent::ActiveAgent;
 use crate::agent::builtin::SkillId;
 use crate::agent::search;
-use crate::context::InvokeContext;
 use crate::error::ToolError;
-use crate::hook::Hook;
 use crate::log::{Approval, LoadedSkill, Slot};
 use crate::message::{Finish, ToolCall};
 use crate::tool::{Effect, Tool, invalid_arguments, is_same_json, validate};
@@ -70,12 +70,9 @@ pub(super) async fn clear(
     if let Some(edit) = approval.as_ref().and_then(|approval| approval.edit.as_deref()) {
         call = call.with_arguments(edit);
     }
-    let mut reason = None;
-    for hook in Hook::distinct(context.hooks().iter().chain(agent.hooks())) {
-        let asked;
-        (call, asked) = Box::pin(hook.check(call)).await?;
-        reason = reason.or(asked);
-    }
+    let hooks = Vec::from_iter(context.hooks().iter().chain(agent.hooks()).cloned());
+    let checked = Hook::check_all(&hooks, call).await?;
+    let (call, reason) = (checked.call().clone(), checked.reason_to_ask().map(str::to_owned));
     let asks = reason.is_some() || tool.0.needs_approval || approval.is_some();
     if asks || tool.is_external() {
         tool.check_arguments(call.arguments()).map_err(invalid_arguments)?;

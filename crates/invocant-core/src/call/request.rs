@@ -6,20 +6,17 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-use thin_vec::ThinVec;
-
 use super::agent::ActiveAgent;
 use super::journal::Journal;
 use super::run::Run;
 use crate::BoxFuture;
-use crate::context::Reporter;
 use crate::error::{Failure, InvokeErrorKind, ModelError, ModelErrorKind};
 use crate::event::EventKind;
-use crate::id::CallId;
 use crate::log::{BatchId, Checkpoint, Fact, State};
 use crate::message::{Finish, Message, Reply};
 use crate::middleware::{NextModel, cannot_compact};
 use crate::model::{History, Model, ModelRequest, ToolChoice};
+use crate::reporter::Reporter;
 
 const MAX_TOOL_CALLS: usize = 1024;
 
@@ -28,7 +25,7 @@ const MAX_TOOL_CALLS: usize = 1024;
 #[derive(Default)]
 pub(super) struct View {
     checkpoint: Option<Arc<Checkpoint>>,
-    messages: ThinVec<Message>,
+    messages: Vec<Message>,
     /// How many of the log's messages it accounts for.
     covers: usize,
     /// Whether any message that it has shown had a document or audio.
@@ -37,7 +34,6 @@ pub(super) struct View {
 
 impl View {
     /// Takes in the messages and the cut that are new since the last turn.
-    #[inline]
     fn update(&mut self, messages: &[Message], state: &State) {
         let new = &messages[self.covers..];
         self.has_attachments |= new.iter().any(|message| message.content().has_attachments());
@@ -131,7 +127,6 @@ async fn send(
 }
 
 /// A choice that forces a tool binds only an agent's first turn, or it could never answer.
-#[inline]
 fn tool_choice<'a>(agent: &'a ActiveAgent, state: &State, reporter: &Reporter) -> &'a ToolChoice {
     let is_first_turn = state.call.as_ref().is_none_or(|call| !call.has_replied);
     let own = agent.overrides.as_ref().and_then(|overrides| overrides.tool_choice.as_ref());
@@ -150,7 +145,6 @@ fn tool_choice<'a>(agent: &'a ActiveAgent, state: &State, reporter: &Reporter) -
     if applies { choice } else { &ToolChoice::Auto }
 }
 
-#[inline]
 fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
     let calls = reply.tool_calls().len();
     if calls > MAX_TOOL_CALLS {
@@ -158,7 +152,7 @@ fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
             format!("the reply has {calls} tool calls, and the limit is {MAX_TOOL_CALLS}");
         return Err(ModelError::new(ModelErrorKind::TooLarge, message).into());
     }
-    let call = run.context().call_id().unwrap_or(CallId(0));
+    let call = run.open.id();
     let batch = BatchId { call, reply: run.journal.messages.len() };
     if calls > 0 {
         complete_calls(&mut reply, batch);
@@ -169,7 +163,7 @@ fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
     run.journal.push(reply.into());
     if calls > 0 {
         run.journal
-            .record(Fact::ToolsCalled { batch, used: Arc::new(run.context().total_metrics()) });
+            .record(Fact::ToolsCalled { batch, used: Arc::new(run.context().meter().total()) });
     }
     Ok(())
 }
@@ -180,11 +174,11 @@ fn complete_calls(reply: &mut Reply, batch: BatchId) {
         (reply.finish() == &Finish::Length).then(|| reply.tool_calls.len().wrapping_sub(1));
     let (mut earlier, count) = (BTreeSet::new(), reply.tool_calls.len());
     for (index, call) in reply.tool_calls.iter_mut().enumerate() {
-        if call.id.is_empty() || earlier.contains(&call.id) {
-            call.id = Arc::from(format!("call_{}_{}_{index}", batch.call, batch.reply));
+        if call.id().is_empty() || earlier.contains(call.id()) {
+            *call = call.clone().with_id(&format!("call_{}_{}_{index}", batch.call, batch.reply));
         }
         if index + 1 < count {
-            earlier.insert(call.id.clone());
+            earlier.insert(call.id().to_owned());
         }
         if call.arguments().trim_ascii_start().is_empty() && cut_off != Some(index) {
             *call = call.clone().with_arguments("{}");

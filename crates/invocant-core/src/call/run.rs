@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use thin_vec::ThinVec;
+use invocant_context::{InvokeContext, OpenCall};
 use tracing::Span;
 
 use super::answers::Answers;
@@ -11,22 +11,24 @@ use super::inbox::Inbox;
 use super::journal::Journal;
 use super::output::OutputMode;
 use crate::agent::prompt::Variables;
-use crate::context::{InvokeContext, Reporter};
 use crate::error::{Failure, InvokeErrorKind, ToolError};
 use crate::event::EventKind;
 use crate::log::{Conversation, Fact, HookSource, Pending};
 use crate::message::{Content, ToolCall, ToolResult};
+use crate::reporter::Reporter;
 use crate::tool::Tool;
+use crate::tool_state;
 
 pub(crate) struct Run {
-    pub(crate) reporter: Reporter,
+    pub(crate) open: Arc<OpenCall>,
+    pub(super) reporter: Reporter,
     pub(super) options: CallOptions,
     pub(super) input: Input,
     pub(super) inbox: Inbox,
     pub(super) output: OutputMode,
     pub(super) journal: Journal,
     /// The tool calls of the open batch that have been taken up, by index.
-    pub(super) tools: ThinVec<Option<LiveTool>>,
+    pub(super) tools: Vec<Option<LiveTool>>,
     /// The index of the message that has this call's latest text, unless a request has followed it.
     pub(super) last_reply: Option<usize>,
     /// Whether this call has written to the log. One that is refused first changes nothing.
@@ -35,7 +37,7 @@ pub(crate) struct Run {
     pub(super) is_on_copy_of_session: bool,
     /// For a child that can suspend, the id of its agent and its message. Its parent keeps its log
     /// under these.
-    pub(super) child_key: Option<Box<(smol_str::SmolStr, Content)>>,
+    pub(super) child_key: Option<Box<(Arc<str>, Content)>>,
 }
 
 /// What the caller asked for, whichever agent answers.
@@ -59,7 +61,7 @@ pub(crate) struct Input {
     /// Whether the guardrails have passed the message.
     pub(crate) is_checked: bool,
     pub(crate) message_id: Option<Arc<str>>,
-    pub(crate) notes: ThinVec<String>,
+    pub(crate) notes: Vec<String>,
     pub(crate) answers: Answers,
     pub(crate) turn: Option<Box<Turn>>,
 }
@@ -78,21 +80,22 @@ pub(super) struct LiveTool {
 }
 
 impl Run {
-    #[inline]
     pub(crate) fn new(
+        open: OpenCall,
         reporter: Reporter,
         input: Input,
         output: OutputMode,
         options: CallOptions,
     ) -> Self {
         Self {
+            open: Arc::new(open),
             reporter,
             options,
             input,
             inbox: Inbox::default(),
             output,
             journal: Journal::default(),
-            tools: ThinVec::new(),
+            tools: Vec::new(),
             last_reply: None,
             is_admitted: false,
             is_on_copy_of_session: false,
@@ -125,7 +128,7 @@ impl Run {
     ) {
         let result = self.journal.state().batch.slots[index].with_changes(result);
         let live = self.tools.get_mut(index).and_then(Option::take);
-        live.as_ref().inspect(|live| live.context.end_progress());
+        live.as_ref().inspect(|live| tool_state::end_progress(&live.context));
         self.reporter.emit_tool(|| EventKind::ToolResult {
             id: result.id().to_owned(),
             name: live.as_ref().map_or(result.name(), |live| live.call.name()).to_owned(),
@@ -140,7 +143,7 @@ impl Run {
 
     /// Always fails: as suspended once that is saved, and otherwise with the store's error.
     pub(super) async fn suspend(&mut self) -> Result<(), Failure> {
-        self.journal.record(Fact::Suspended { used: Arc::new(self.context().total_metrics()) });
+        self.journal.record(Fact::Suspended { used: Arc::new(self.context().meter().total()) });
         self.end_step().await?;
         Err(self.suspended())
     }
@@ -156,7 +159,6 @@ impl Run {
 }
 
 /// Fails if the call should go no further.
-#[inline]
 pub(super) fn check(context: &InvokeContext) -> Result<(), Failure> {
     if context.is_cancelled() {
         return Err(InvokeErrorKind::Cancelled.because(""));

@@ -7,13 +7,15 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use crate::context::time::{sleep_on, within};
-use crate::context::{InvokeContext, Reporter, WithContext, with_context};
+use invocant_context::time::within;
+use invocant_context::unwind::{catch, catch_future};
+use invocant_context::{InvokeContext, WithContext, with_context};
+
 use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
 use crate::event::EventKind;
 use crate::log::{Conversation, Entry};
+use crate::reporter::Reporter;
 use crate::store::{AppendLog, HistoryStore, ReadLog, Session, SessionHold, StoreFuture};
-use crate::unwind::{catch, catch_future};
 
 /// How long an ended call waits to save its last step and free the session.
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
@@ -50,7 +52,7 @@ impl OpenSession {
         let read = ReadLog::new(session).with_from_last_cut(!loads_whole_history);
         let mut open = Box::new(Self {
             hold: Some(store.hold(session.with_on_wait(&announce)).await?.into()),
-            context: reporter.context.for_store(),
+            context: reporter.context.detached(),
             queued: Vec::new(),
             appending: None,
             position: 0,
@@ -114,7 +116,7 @@ impl OpenSession {
     /// Saves what is left and frees the session.
     pub(super) async fn close(&mut self, reporter: &Reporter) -> Result<(), Failure> {
         let closing = async {
-            let timer = sleep_on(self.context.executor(), CLOSE_LIMIT);
+            let timer = self.context.sleep(CLOSE_LIMIT);
             let closing = pin!(async {
                 let saved = poll_fn(|cx| self.poll_save(reporter, cx)).await;
                 if let Some(hold) = self.hold.clone() {

@@ -4,27 +4,41 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use invocant_context::{Hook, InvokeContext, InvokeContextBuilder, Meter};
 
 use super::registry::Registry;
 use crate::agent::{Agent, AgentRef, Target};
-use crate::context::{Extensions, Settings};
 use crate::error::{Failure, InvokeErrorKind};
+use crate::price::Prices;
 use crate::skill::Skill;
 use crate::store::HistoryStore;
 use crate::tool::Validator;
 
-/// Aligned so that the reference count, which each call writes, has a cache line to itself.
-#[repr(align(128))]
 pub(crate) struct Shared {
     pub(crate) catalog: Catalog,
     pub(crate) history: Option<Box<dyn HistoryStore>>,
     pub(crate) loads_whole_history: bool,
     pub(crate) validator: Option<Box<dyn Validator>>,
-    /// What a new context starts from.
-    pub(crate) defaults: ArcSwap<Settings>,
-    /// What every context falls back to.
-    pub(crate) extensions: Extensions,
+    /// A context with the runtime's executor and extensions, and nothing else.
+    pub(crate) base: InvokeContext,
+    /// Where each of those extensions is in a context, to tell whether a call has replaced it.
+    pub(crate) extension_finders: Vec<FindExtension>,
+    pub(crate) defaults: ArcSwap<Defaults>,
+    pub(crate) prices: Option<Arc<Prices>>,
+    pub(crate) traces_contents: bool,
+    pub(crate) totals: Meter,
     pub(crate) registry: Registry,
+}
+
+/// Gives the address of a context's extension of one type.
+pub(crate) type FindExtension = fn(&InvokeContext) -> Option<usize>;
+
+/// The settings of later calls that the application can change.
+#[derive(Clone, Default)]
+pub(crate) struct Defaults {
+    pub(crate) session_id: Option<String>,
+    pub(crate) hooks: Vec<Hook>,
+    pub(crate) skills: Vec<String>,
 }
 
 /// The agents and skills that were registered on the runtime.
@@ -34,12 +48,29 @@ pub(crate) struct Catalog {
     pub(crate) skills: Vec<Skill>,
 }
 
+impl Shared {
+    /// What a call's context starts from, unless it is given one.
+    pub(crate) fn context(&self) -> InvokeContextBuilder {
+        let defaults = self.defaults.load();
+        let builder =
+            self.base.to_builder().runtime_hooks(&defaults.hooks).skills(&defaults.skills);
+        match &defaults.session_id {
+            Some(id) => builder.session_id(id),
+            None => builder,
+        }
+    }
+
+    /// For how many of the runtime's extensions `context` has another value.
+    pub(crate) fn count_replaced_extensions(&self, context: &InvokeContext) -> usize {
+        self.extension_finders.iter().filter(|find| find(context) != find(&self.base)).count()
+    }
+}
+
 impl Catalog {
-    #[inline]
     pub(crate) fn agent<'a>(&'a self, agent: &'a AgentRef) -> Result<&'a Agent, Failure> {
         match &agent.0 {
             Target::Value(agent) => Ok(agent),
-            Target::Id(id) => self.agents.get(id.as_str()).ok_or_else(|| {
+            Target::Id(id) => self.agents.get(&**id).ok_or_else(|| {
                 let known = Vec::from_iter(self.agents.keys());
                 InvokeErrorKind::UnknownAgent.because(format_args!(
                     "there is no agent {id:?}: register it with RuntimeBuilder::agent, or use one of {known:?}"

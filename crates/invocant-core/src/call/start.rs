@@ -6,8 +6,6 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 
-use thin_vec::ThinVec;
-
 use super::agent::ActiveAgent;
 use super::answers::{Answers, check_edits, new_answers};
 use super::by_turn;
@@ -16,12 +14,12 @@ use super::journal::Journal;
 use super::run::Run;
 use super::session::OpenSession;
 use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
-use crate::id::CallId;
 use crate::log::{
     CallRecord, CallSetup, Fact, OutputRecord, Progress, Slot, Status, ToolFilter, Verdict,
 };
 use crate::message::Message;
 use crate::store::Session;
+use crate::tool_state;
 
 /// Finds the call's log, in the store or in its parent's, and folds it. Says whether it is that of
 /// a child which has run before.
@@ -29,7 +27,7 @@ pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Fai
     let (shared, context) = (&agent.shared, &run.reporter.context);
     let mut has_run = false;
     if let (true, Some(store), Some(id)) =
-        (run.options.uses_history, &shared.history, &context.parts().settings.session_id)
+        (run.options.uses_history, &shared.history, context.session())
     {
         Session::new(id)
             .check_id()
@@ -40,12 +38,12 @@ pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Fai
         let (session, conversation) = Box::pin(open).await?;
         run.journal = Journal::unread(conversation);
         run.journal.ledger.session = Some(session);
-    } else if let Some(siblings) = context.siblings() {
+    } else if let Some(siblings) = tool_state::siblings(context) {
         let key = (agent.agent.0.id.clone(), run.input.message.clone().unwrap_or_default());
         if let Some(log) = siblings.take(&key.0, &key.1) {
             (run.journal, has_run) = (Journal::unread(log.conversation), true);
             (run.input.message, run.input.notes, run.input.answers) =
-                (None, ThinVec::new(), log.answers.into());
+                (None, Vec::new(), log.answers.into());
         }
         run.child_key = Some(Box::new(key));
     }
@@ -137,15 +135,14 @@ fn begin(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
 }
 
 /// The set-up of a call that starts now, with `agent`.
-#[inline]
 fn new_setup(agent: &ActiveAgent, run: &Run) -> CallSetup {
     let context = run.context();
     let tools = agent.overrides.as_ref().map(|overrides| &overrides.tools);
     CallSetup {
-        id: context.call_id().unwrap_or(CallId(0)),
+        id: run.open.id(),
         agent: agent.record(),
         message_id: run.input.message_id.clone(),
-        earlier_agents: ThinVec::new(),
+        earlier_agents: Vec::new(),
         handoffs: 0,
         hooks: run.options.hooks,
         replaced_extensions: run.options.replaced_extensions,
@@ -154,12 +151,11 @@ fn new_setup(agent: &ActiveAgent, run: &Run) -> CallSetup {
         has_own_model: agent.own_model().is_some(),
         skills: distinct(context.skills()),
         output: run.output.record(),
-        budget: context.parts().meter.budget(),
+        budget: context.meter().budget(),
     }
 }
 
 /// The record of a call that has used nothing yet.
-#[inline]
 fn new_record(setup: Arc<CallSetup>, agent: &ActiveAgent, run: &Run) -> CallRecord {
     CallRecord {
         setup,
@@ -173,10 +169,9 @@ fn new_record(setup: Arc<CallSetup>, agent: &ActiveAgent, run: &Run) -> CallReco
     }
 }
 
-#[inline]
-fn distinct(ids: &[String]) -> ThinVec<String> {
+fn distinct(ids: &[String]) -> Vec<String> {
     if ids.is_empty() {
-        return ThinVec::new();
+        return Vec::new();
     }
     let mut seen = BTreeSet::new();
     ids.iter().filter(|id| seen.insert(*id)).cloned().collect()
@@ -259,7 +254,7 @@ fn resume(
     (agent, mut call): (ActiveAgent, CallRecord),
     answers: Answers,
 ) -> ActiveAgent {
-    let meter = &run.context().parts().meter;
+    let meter = run.context().meter();
     meter.resume(call.used.as_deref().copied().unwrap_or_default(), call.setup.budget);
     Arc::make_mut(&mut call.setup).budget = meter.budget();
     call.turn = by_turn::new_record(run).or(call.turn);
@@ -308,7 +303,7 @@ async fn finish_last_batch(
     };
     // If the message is taken, its call starts with counts and a budget of its own.
     if let Some(used) = call.used.as_deref().filter(|_| goes_on_waiting) {
-        run.context().parts().meter.resume(*used, call.setup.budget);
+        run.context().meter().resume(*used, call.setup.budget);
     }
     record_resume(run, call, answers);
 

@@ -70,7 +70,6 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Fa
 }
 
 /// Adds what the model must be told beside the user's message.
-#[inline]
 fn add_loop_messages(agent: &ActiveAgent, run: &mut Run) {
     for note in std::mem::take(&mut run.input.notes) {
         run.journal.push(Message::note(note));
@@ -116,7 +115,7 @@ async fn take_next_message(agent: &ActiveAgent, run: &mut Run) -> Result<bool, F
     let has_turns = run.journal.state().call.as_ref().is_some_and(|call| call.turns_left > 0);
     let goes_on = has_turns && inbox::admit_next_or_close(agent, run).await?;
     if let Some(mut call) = run.journal.state().call.as_ref().filter(|_| goes_on).cloned() {
-        call.used = Some(Arc::new(run.context().total_metrics()));
+        call.used = Some(Arc::new(run.context().meter().total()));
         run.journal.record(Fact::Resumed(call));
     }
     Ok(goes_on)

@@ -4,17 +4,16 @@ mod failure;
 mod model;
 mod refusal;
 mod store;
-mod tool;
 
 use std::error::Error;
 use std::fmt;
 
 pub(crate) use failure::Failure;
 pub use failure::InvokeErrorKind;
+pub use invocant_context::ToolError;
 pub use model::{ModelError, ModelErrorKind};
 pub use refusal::Refusal;
 pub use store::{StoreError, StoreErrorKind};
-pub use tool::ToolError;
 
 type BoxError = Box<dyn Error + Send + Sync>;
 

@@ -28,7 +28,7 @@ use crate::error::{ModelError, ToolError};
 use crate::message::Reply;
 use crate::model::{Model, ModelRequest};
 use crate::tool::{IntoToolOutput, Tool};
-use crate::unwind::catch;
+use invocant_context::unwind::catch;
 
 type Run<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
 type Function<'a> = Rc<dyn Fn(Payload) -> Option<Run<'a>> + 'a>;

@@ -12,9 +12,9 @@ use std::task::{Context, Poll, ready};
 use tracing::{Instrument, Span};
 
 use super::mailbox::{Id, Mailbox};
-use crate::context::{InContext, InvokeContext, scoped};
-use crate::oneshot::{self, Receiver, Sender};
-use crate::unwind::catch;
+use asyncband::oneshot::{self, Recv, Sender};
+use invocant_context::unwind::catch;
+use invocant_context::{InContext, InvokeContext};
 
 /// Why a local function gave no output.
 #[derive(Clone, Copy)]
@@ -60,6 +60,7 @@ impl<I: Send + 'static, O: Send + 'static> Port<I, O> {
     /// Asks for a run in the current context. Dropping the future cancels it.
     pub(super) fn call(&self, input: I) -> Waiting<O> {
         let (sender, receiver) = oneshot::channel();
+        let receiver = receiver.into_future();
         let (context, span) = (InvokeContext::try_current(), Span::current());
         // Work that a finished call leaves behind, such as a clean-up, is not cancelled with it.
         let follows_call = context.as_ref().is_some_and(|context| !context.is_cancelled());
@@ -73,7 +74,7 @@ impl<I: Send + 'static, O: Send + 'static> Port<I, O> {
 
 /// The call's end of a run.
 pub(super) struct Waiting<O> {
-    receiver: Receiver<Outcome<O>>,
+    receiver: Recv<Outcome<O>>,
     _run: Claim,
     _function: Arc<Claim>,
 }
@@ -81,9 +82,10 @@ pub(super) struct Waiting<O> {
 impl<O> Future for Waiting<O> {
     type Output = Result<O, Lost>;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         // A panic goes on in the call, which then treats it as that of any tool or model.
-        let output = ready!(self.receiver.poll(cx))?;
+        let output =
+            ready!(Pin::new(&mut self.receiver).poll(cx)).expect("a reply is always sent")?;
         Poll::Ready(Ok(output.unwrap_or_else(|panic| resume_unwind(Box::new(panic)))))
     }
 }
@@ -103,7 +105,10 @@ impl<I, O> Request<I, O> {
         reply.otherwise = Lost::ScopeDropped;
         let call = context.clone().filter(|_| follows_call);
         let running = async { function(input).await }.instrument(span);
-        let mut running = pin!(Some(scoped(&mut context, || running.in_current_context())));
+        let mut running = pin!(Some(match context.take() {
+            Some(context) => running.in_context(context),
+            None => invocant_context::without_context(running),
+        }));
         let outcome = poll_fn(|cx| {
             // The call may be on another thread, and not yet have seen that it is cancelled.
             let is_cancelled = call.as_ref().is_some_and(InvokeContext::is_cancelled);
@@ -130,7 +135,7 @@ struct ReplyTo<O> {
 impl<O> ReplyTo<O> {
     fn send(&mut self, outcome: Outcome<O>) {
         if let Some(sender) = self.sender.take() {
-            sender.send(outcome);
+            drop(sender.send(outcome));
         }
     }
 }

@@ -3,8 +3,6 @@
 use std::mem;
 use std::sync::Arc;
 
-use thin_vec::ThinVec;
-
 use super::{AgentRecord, BatchId, ChildLog, LoadedSkill, Pending, Verdict};
 use crate::message::{ToolCall, ToolResult};
 
@@ -15,11 +13,11 @@ const MAX_STARTS: u32 = 3;
 pub(crate) struct Batch {
     /// `None` for a reply that the loop did not log, whose tools may all have started.
     pub(crate) id: Option<BatchId>,
-    pub(crate) slots: ThinVec<Slot>,
+    pub(crate) slots: Vec<Slot>,
     /// The first slot whose result is not yet a message.
     pub(crate) first_open: usize,
     pub(super) handoff: Option<Box<AgentRecord>>,
-    pub(super) skills: ThinVec<Arc<LoadedSkill>>,
+    pub(super) skills: Vec<Arc<LoadedSkill>>,
     pub(super) final_result: Option<usize>,
 }
 
@@ -76,7 +74,6 @@ impl Batch {
         self.first_open < self.slots.len()
     }
 
-    #[inline]
     pub(crate) fn is_waiting(&self) -> bool {
         self.pending().next().is_some()
     }

@@ -3,7 +3,6 @@ use std::ops::Range;
 
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use thin_vec::ThinVec;
 
 use super::{Fact, Pending, State};
 use crate::message::Message;
@@ -101,10 +100,10 @@ impl Conversation {
     }
 
     /// Takes away the stand-ins, and gives the messages that were pushed after them.
-    pub(crate) fn remove_stand_ins(&mut self) -> ThinVec<Message> {
+    pub(crate) fn remove_stand_ins(&mut self) -> Vec<Message> {
         let stand_ins = std::mem::take(&mut self.stand_ins);
         if stand_ins.is_empty() {
-            return ThinVec::new();
+            return Vec::new();
         }
         self.messages.drain(stand_ins.start..).skip(stand_ins.len()).collect()
     }

@@ -3,14 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use invocant_context::{Budget, CallId, Metrics};
 use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
-use thin_vec::ThinVec;
 
 use super::{Conversation, Cut, Pending, ToolFilter, Verdict};
-use crate::id::CallId;
 use crate::message::{Content, ToolResult, is_default};
-use crate::metrics::{Budget, Metrics};
 
 /// Something that happened in a call. An `index` is a tool call's place in the open batch.
 ///
@@ -111,8 +108,8 @@ pub(crate) struct CallSetup {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) message_id: Option<Arc<str>>,
     /// The agents that handed off, whose hooks still run.
-    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
-    pub(crate) earlier_agents: ThinVec<AgentRecord>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) earlier_agents: Vec<AgentRecord>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) handoffs: u32,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -128,8 +125,8 @@ pub(crate) struct CallSetup {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) has_own_model: bool,
     /// The skills that the application switched on.
-    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
-    pub(crate) skills: ThinVec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) skills: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) output: OutputRecord,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -150,7 +147,7 @@ pub(crate) struct TurnRecord {
 /// Enough to find an agent again. The agent itself, with its keys and hooks, is never stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct AgentRecord {
-    pub(crate) id: SmolStr,
+    pub(crate) id: Arc<str>,
     /// Whether it was a value and not the runtime's, so that a registered agent that happens to
     /// have its id is not taken for it.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -215,7 +212,7 @@ pub(crate) enum Prompted {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ChildLog {
     /// The agent and the message that started it, by which it is known when its tool runs again.
-    pub(crate) agent: SmolStr,
+    pub(crate) agent: Arc<str>,
     pub(crate) input: Content,
     pub(crate) conversation: Conversation,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -235,8 +232,8 @@ pub(crate) struct Checkpoint {
     pub(crate) status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) call: Option<CallRecord>,
-    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
-    pub(crate) skills: ThinVec<Arc<LoadedSkill>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) skills: Vec<Arc<LoadedSkill>>,
 }
 
 /// Where the last call stands.

@@ -3,8 +3,6 @@
 use std::mem;
 use std::sync::Arc;
 
-use thin_vec::ThinVec;
-
 use super::batch::{Batch, Progress};
 use super::{AgentRecord, CallRecord, Checkpoint, Cut, Fact, LoadedSkill, Prompted, Status};
 use crate::message::{Finish, Message, ToolCall};
@@ -19,14 +17,14 @@ pub(crate) struct State {
     /// The tool calls of the last reply.
     pub(crate) batch: Batch,
     /// The skills that the model has loaded, in any call.
-    pub(crate) skills: ThinVec<Arc<LoadedSkill>>,
+    pub(crate) skills: Vec<Arc<LoadedSkill>>,
     /// The last cut, and how many messages came before it.
     pub(crate) cut: Option<(usize, Arc<Checkpoint>)>,
     /// The index of the last message of the answer so far: a reply, or a tool's final result.
     pub(crate) answer: Option<usize>,
     /// The replies before that one whose text is part of the answer, since they were paused or cut
     /// off.
-    earlier_parts: ThinVec<usize>,
+    earlier_parts: Vec<usize>,
     last: Last,
     /// How many messages there are.
     pub(crate) messages: usize,

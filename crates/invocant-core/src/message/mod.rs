@@ -23,22 +23,18 @@
 //!
 //! Stores keep these types in their serde form, so every later release can read that form.
 
-mod attachment;
 mod citation;
-mod content;
 pub(crate) mod partial_json;
 mod reply;
-pub(crate) mod strict_json;
-mod tool_call;
+mod tool_result;
 mod usage;
 
 use serde::{Deserialize, Serialize};
 
-pub use attachment::{Audio, Document};
 pub use citation::{Citation, ProviderToolCall, Source};
-pub use content::{Content, Image};
-pub use reply::{Finish, Opaque, Reply};
-pub use tool_call::{ToolCall, ToolResult};
+pub use invocant_context::{Audio, Content, Document, Image, Opaque, ToolCall};
+pub use reply::{Finish, Reply};
+pub use tool_result::ToolResult;
 pub use usage::Usage;
 
 /// One message of a [`Conversation`](crate::Conversation). The system prompt is never one.

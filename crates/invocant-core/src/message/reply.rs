@@ -1,9 +1,8 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use thin_vec::ThinVec;
 
-use super::{Citation, Content, ProviderToolCall, ToolCall, Usage};
+use super::{Citation, Content, Opaque, ProviderToolCall, ToolCall, Usage};
 
 /// A model's whole reply to one request.
 ///
@@ -19,8 +18,8 @@ pub struct Reply {
     content: Content,
     #[serde(default, skip_serializing_if = "str::is_empty")]
     reasoning: Box<str>,
-    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
-    pub(crate) tool_calls: ThinVec<ToolCall>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tool_calls: Vec<ToolCall>,
     finish: Finish,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     usage: Option<Usage>,
@@ -60,7 +59,7 @@ impl Reply {
     /// Replaces the text.
     #[must_use]
     pub fn with_text(mut self, text: impl Into<String>) -> Self {
-        self.content.text = text.into();
+        self.content = self.content.with_text(text);
         self
     }
 
@@ -279,25 +278,5 @@ impl From<String> for Finish {
 impl From<Finish> for String {
     fn from(finish: Finish) -> Self {
         finish.as_str().to_owned()
-    }
-}
-
-/// Data that only one provider understands, such as signed thinking.
-///
-/// It is stored with the conversation, unchanged, and read back by naming the same provider.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Opaque {
-    provider: String,
-    data: String,
-}
-
-impl Opaque {
-    /// Data in any form that `provider` likes.
-    pub fn new(provider: impl Into<String>, data: impl Into<String>) -> Self {
-        Self { provider: provider.into(), data: data.into() }
-    }
-
-    pub(super) fn data_for(&self, provider: &str) -> Option<&str> {
-        (self.provider == provider).then_some(&self.data)
     }
 }

@@ -5,12 +5,13 @@ use std::future::poll_fn;
 use tracing::Span;
 
 use super::gate::Pass;
-use crate::context::Reporter;
 use crate::error::ModelError;
 use crate::message::{Reply, Usage};
-use crate::metrics::{Count, Price};
 use crate::model::{Attempts, Model, ModelRequest, Progress, estimate, no_answer, stand_in};
+use crate::price::Price;
+use crate::reporter::Reporter;
 use crate::trace;
+use invocant_context::Metric;
 
 /// Counts what is known of the request when it is dropped, so also when the call is cancelled.
 pub(super) struct Attempt<'a> {
@@ -26,7 +27,6 @@ pub(super) struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     /// Counts the request, unless a budget has no room for it.
-    #[inline]
     pub(super) fn begin(
         model: &'a dyn Model,
         request: &'a ModelRequest<'a>,
@@ -35,13 +35,21 @@ impl<'a> Attempt<'a> {
         pass: Option<Box<Pass<'a>>>,
     ) -> Result<Self, ModelError> {
         let context = &reporter.context;
-        let (meter, prices) = (&context.parts().meter, context.prices());
+        let (meter, prices) = (context.meter(), crate::call_state::prices(context));
         let price = prices.and_then(|prices| prices.find(model.provider(), model.name()));
-        if price.is_none() {
-            meter.allow_unpriced(model.name())?;
+        if price.is_none() && meter.limits_cost() {
+            let message = format!(
+                "the budget limits the cost, and the model {:?} has no price: add one to the \
+                 runtime's prices",
+                model.name()
+            );
+            return Err(ModelError::new(crate::error::ModelErrorKind::Budget, message));
         }
-        meter.reserve_request()?;
-        meter.add(Count::UnpricedCalls, u64::from(prices.is_some() && price.is_none()));
+        let spent = |spent: invocant_context::BudgetSpent| {
+            ModelError::new(crate::error::ModelErrorKind::Budget, spent.to_string())
+        };
+        meter.reserve_request().map_err(spent)?;
+        meter.add(Metric::UnpricedCalls, u64::from(prices.is_some() && price.is_none()));
         if let Some(reporter) = request.reporter {
             reporter.discard();
             request.rewriting.inspect(|rewriting| rewriting.reset());
@@ -98,7 +106,6 @@ impl<'a> Attempt<'a> {
     }
 
     /// Sends the events that the model owes and did not send itself.
-    #[inline]
     fn report_the_rest(&mut self, reply: &Reply) {
         let seen = self.progress.seen_at_end();
         for call in reply.provider_tool_calls().iter().skip(seen.provider_tool_calls) {
@@ -118,10 +125,14 @@ impl<'a> Attempt<'a> {
         trace::record_first_chunk(&self.span, self.progress.seen_at_end().first_output_after);
         let Some((usage, estimated)) = usage else { return };
         let cost = self.cost(usage, reply);
-        let meter = &self.reporter.context.parts().meter;
-        meter.add_usage(usage);
-        meter.add(Count::EstimatedTokens, estimated);
-        meter.add(Count::Cost, cost.unwrap_or(0));
+        let meter = self.reporter.context.meter();
+        meter.add(Metric::InputTokens, usage.input_tokens());
+        meter.add(Metric::OutputTokens, usage.output_tokens());
+        meter.add(Metric::CachedTokens, usage.cached_tokens());
+        meter.add(Metric::CacheWriteTokens, usage.cache_write_tokens());
+        meter.add(Metric::ReasoningTokens, usage.reasoning_tokens());
+        meter.add(Metric::EstimatedTokens, estimated);
+        meter.add(Metric::Cost, cost.unwrap_or(0));
         trace::record_usage(&self.span, usage, estimated, cost);
     }
 
@@ -131,7 +142,7 @@ impl<'a> Attempt<'a> {
         if let Some(usage) = reply.and_then(Reply::usage) {
             return Some((usage, 0));
         }
-        let (seen, meter) = (*self.progress.seen(), &self.reporter.context.parts().meter);
+        let (seen, meter) = (*self.progress.seen(), self.reporter.context.meter());
         let output = match reply {
             // Neither a bill nor a budget may read zero just because a server keeps no count.
             Some(reply) if self.price.is_some() || meter.limits_tokens() => {
@@ -149,7 +160,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn cost(&self, usage: Usage, reply: Option<&Reply>) -> Option<u64> {
-        let (asked, prices) = (self.price?, self.reporter.context.prices()?);
+        let (asked, prices) = (self.price?, crate::call_state::prices(&self.reporter.context)?);
         let served = reply.and_then(|reply| prices.find(self.model.provider(), reply.model()?));
         Some(served.unwrap_or(asked).of(usage, self.progress.seen().web_searches))
     }

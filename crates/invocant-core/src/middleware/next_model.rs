@@ -7,13 +7,12 @@ use super::Middleware;
 use super::attempt::Attempt;
 use super::gate::Gates;
 use crate::BoxFuture;
-use crate::context::time::sleep_on;
-use crate::context::{Deadline, Reporter};
 use crate::error::{ModelError, ModelErrorKind};
 use crate::event::EventKind;
 use crate::message::Reply;
 use crate::model::{Attempts, Model, ModelRequest};
-use crate::spawner::HAS_SYSTEM;
+use crate::reporter::Reporter;
+use invocant_context::Deadline;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
@@ -92,7 +91,7 @@ impl<'a> NextModel<'a> {
                 if !attempts.grant_resend(&mut error) {
                     let delay = self.plan_retry(error, retries)?;
                     retries += 1;
-                    sleep_on(context.executor(), delay).await;
+                    context.sleep(delay).await;
                 }
             }
         }
@@ -105,7 +104,7 @@ impl<'a> NextModel<'a> {
         }
         let context = &self.reporter.context;
         // With no clock, the wait would never end.
-        if !HAS_SYSTEM && context.call().is_none_or(|call| call.environment.executor.is_none()) {
+        if !crate::call_state::has_clock(context) {
             return Err(error);
         }
         let (least, jitter) = match error.retry_after() {
@@ -123,7 +122,7 @@ impl<'a> NextModel<'a> {
             return Err(error);
         }
         let jitter = jitter.min((remaining - least) / 2).as_millis() as u64;
-        let delay = least + Duration::from_millis(context.executor().random() % (jitter + 1));
+        let delay = least + Duration::from_millis(context.random() % (jitter + 1));
         self.reporter.emit(|| EventKind::Retry {
             attempt: retries + 1,
             delay_ms: delay.as_millis() as u64,

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::Middleware;
 use crate::BoxFuture;
-use crate::context::InvokeContext;
-use crate::context::stopwatch::within_own_time;
 use crate::error::ToolError;
 use crate::message::{Content, ToolCall};
+use crate::stopwatch::within_own_time;
 use crate::tool::Tool;
-use crate::unwind::Contained;
+use invocant_context::InvokeContext;
+use invocant_context::unwind::Contained;
 
 /// The middleware after this one, and then the tool. Copy it to run the tool more than once.
 #[derive(Clone, Copy)]
@@ -41,7 +41,11 @@ impl<'a> NextTool<'a> {
         finished.unwrap_or_else(|| {
             let text = format!("timed out after {limit:?}, may have taken effect");
             let context = InvokeContext::try_current();
-            Err(ToolError::message(context.map(|it| it.with_partial_output(&text)).unwrap_or(text)))
+            Err(ToolError::message(
+                context
+                    .map(|it| crate::tool_state::with_partial_output(&it, &text))
+                    .unwrap_or(text),
+            ))
         })
     }
 }

@@ -3,8 +3,6 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use thin_vec::ThinVec;
-
 use crate::error::ModelError;
 use crate::sync::Mutex;
 
@@ -16,9 +14,9 @@ pub(crate) type ResendNote = Arc<dyn Any + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Attempts {
-    resend_notes: ThinVec<ResendNote>,
+    resend_notes: Vec<ResendNote>,
     /// What has been reported as left out, and why.
-    left_out: Mutex<ThinVec<(String, String)>>,
+    left_out: Mutex<Vec<(String, String)>>,
 }
 
 impl Attempts {

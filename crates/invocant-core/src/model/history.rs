@@ -3,8 +3,6 @@
 use std::mem;
 use std::sync::Arc;
 
-use thin_vec::ThinVec;
-
 use crate::event::EventKind;
 use crate::log::{Checkpoint, Cut, Shortened, State};
 use crate::message::Message;
@@ -29,7 +27,7 @@ struct Cuts {
     last: Option<(Arc<Checkpoint>, Since)>,
     /// The last cut that was made during this request.
     latest: Option<Box<Cut>>,
-    unrecorded: ThinVec<(Cut, EventKind)>,
+    unrecorded: Vec<(Cut, EventKind)>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,7 +38,6 @@ struct Since {
 
 impl History {
     /// For a request that starts out with the messages `shown`.
-    #[inline]
     pub(crate) fn new(shown: &[Message], state: &State, is_forced: bool) -> Self {
         let Some((at, checkpoint)) = &state.cut else {
             return Self { fresh: shown.len(), is_forced, ..Self::default() };
@@ -76,7 +73,7 @@ impl History {
         cuts.unrecorded.push((cut, event));
     }
 
-    pub(crate) fn take_new_cuts(&self) -> ThinVec<(Cut, EventKind)> {
+    pub(crate) fn take_new_cuts(&self) -> Vec<(Cut, EventKind)> {
         mem::take(&mut self.cuts.lock().unrecorded)
     }
 }

@@ -4,9 +4,9 @@
 use std::time::Duration;
 
 use super::Attempts;
-use crate::context::Reporter;
 use crate::event::EventKind;
 use crate::message::{ProviderToolCall, Usage};
+use crate::reporter::Reporter;
 use crate::sync::{Mutex, MutexGuard};
 
 pub(crate) struct Progress<'a> {
@@ -31,7 +31,7 @@ pub(crate) struct Seen {
 
 impl<'a> Progress<'a> {
     pub(crate) fn new(reporter: &'a Reporter, attempts: &'a Attempts, is_timed: bool) -> Self {
-        let began = is_timed.then(|| reporter.context.executor().now());
+        let began = is_timed.then(|| reporter.context.now());
         Self { reporter, attempts, began, seen: Mutex::default() }
     }
 
@@ -41,7 +41,7 @@ impl<'a> Progress<'a> {
         seen.output_bytes = seen.output_bytes.saturating_add(bytes);
         drop(seen);
         if let Some(began) = self.began.filter(|_| is_first) {
-            let waited = self.reporter.context.executor().now().saturating_sub(began);
+            let waited = self.reporter.context.now().saturating_sub(began);
             self.seen().first_output_after = Some(waited);
         }
     }

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::attempts::ResendNote;
 use super::relay::{Piece, Relay};
 use super::{History, ModelSettings, Progress, ProviderTool, Rewriting, ToolChoice};
-use crate::context::Reporter;
 use crate::event::EventKind;
 use crate::message::{Finish, Message, ProviderToolCall, Usage};
+use crate::reporter::Reporter;
 use crate::tool::{Tool, schema};
 
 static NO_SETTINGS: ModelSettings = ModelSettings::new();

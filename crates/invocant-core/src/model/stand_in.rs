@@ -2,21 +2,18 @@
 
 use std::mem;
 
-use thin_vec::ThinVec;
-
 use super::ModelRequest;
 use crate::message::{Content, Message};
 
 const WHY: &str = "the model does not read documents or audio";
 
 /// The request's messages with text for each attachment, or `None` if they have no attachments.
-#[inline]
-pub(crate) fn messages_without_attachments(request: &ModelRequest<'_>) -> Option<ThinVec<Message>> {
+pub(crate) fn messages_without_attachments(request: &ModelRequest<'_>) -> Option<Vec<Message>> {
     let has_attachments = |message: &Message| message.content().has_attachments();
     if !(request.may_have_attachments && request.messages.iter().any(has_attachments)) {
         return None;
     }
-    let mut messages = ThinVec::from(request.messages);
+    let mut messages = Vec::from(request.messages);
     for message in &mut messages {
         let content = match message {
             Message::User { content, .. } => content,

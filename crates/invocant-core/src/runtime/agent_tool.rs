@@ -1,3 +1,4 @@
+use invocant_context::InvokeContext;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -5,7 +6,6 @@ use super::{Invocation, Runtime};
 use crate::agent::Agent;
 use crate::agent::builtin::tool_name;
 use crate::call::InvokeOutput;
-use crate::context::InvokeContext;
 use crate::error::{InvokeErrorKind, ToolError};
 use crate::message::Finish;
 use crate::tool::Tool;

@@ -1,17 +1,16 @@
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use invocant_context::executor::Executor;
+use invocant_context::{Hook, InvokeContext, InvokeContextBuilder};
 
 use super::Runtime;
 use crate::agent::{Agent, Target};
-use crate::call::{Catalog, Registry, Shared};
-use crate::context::{Environment, Extensions, Settings};
+use crate::call::{Catalog, Defaults, FindExtension, Shared};
 use crate::error::{BuildError, BuildErrorKind};
-use crate::hook::Hook;
-use crate::metrics::Prices;
+use crate::price::Prices;
 use crate::skill::Skill;
-use crate::spawner::Executor;
 use crate::store::HistoryStore;
 use crate::tool::Validator;
 
@@ -19,13 +18,14 @@ use crate::tool::Validator;
 #[derive(Default)]
 #[must_use]
 pub struct RuntimeBuilder {
-    executor: Option<Arc<dyn Executor>>,
+    /// Takes the executor and the extensions.
+    base: InvokeContextBuilder,
     agents: Vec<Agent>,
     skills: Vec<Skill>,
     hooks: Vec<Hook>,
     history: Option<Box<dyn HistoryStore>>,
     skips_cut_history: bool,
-    extensions: Extensions,
+    extension_finders: Vec<FindExtension>,
     prices: Option<Arc<Prices>>,
     validator: Option<Box<dyn Validator>>,
     trace_contents: bool,
@@ -35,7 +35,7 @@ impl RuntimeBuilder {
     /// Sets the executor. [`invoke_async`](Runtime::invoke_async) and [`spawn`](crate::spawn) need
     /// one; everything else works without.
     pub fn executor(mut self, executor: impl Executor) -> Self {
-        self.executor = Some(Arc::new(executor));
+        self.base = self.base.executor(executor);
         self
     }
 
@@ -78,7 +78,10 @@ impl RuntimeBuilder {
 
     /// Adds a value for every call that has none of its type, whatever its context is.
     pub fn extension<T: Send + Sync + 'static>(mut self, value: T) -> Self {
-        self.extensions.insert(value);
+        self.base = self.base.extension(value);
+        let find =
+            |context: &InvokeContext| Some(std::ptr::from_ref(context.extension::<T>()?).addr());
+        self.extension_finders.push(find);
         self
     }
 
@@ -88,8 +91,9 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Checks tool arguments and structured answers against all of their schema, bounds included.
-    /// What does not fit goes back to the model, and the tool neither runs nor asks for approval.
+    /// Adds a check on tool arguments and structured answers beyond their schema's keywords, such as
+    /// for string formats. What does not fit goes back to the model, and the tool neither runs nor
+    /// asks for approval.
     pub fn validator(mut self, validator: impl Validator) -> Self {
         self.validator = Some(Box::new(validator));
         self
@@ -116,20 +120,18 @@ impl RuntimeBuilder {
             }
         }
         catalog.agents.values().try_for_each(|agent| check_handoffs(agent, &catalog))?;
-        let defaults = Settings { hooks: self.hooks.into_iter().collect(), ..Settings::default() };
-        Ok(Runtime(Arc::new_cyclic(|shared: &Weak<Shared>| Shared {
+        Ok(Runtime(Arc::new(Shared {
             catalog,
             history: self.history,
             loads_whole_history: !self.skips_cut_history,
             validator: self.validator,
-            defaults: ArcSwap::from_pointee(defaults),
-            extensions: self.extensions,
-            registry: Registry::new(|| {
-                let mut private = Extensions::default();
-                private.insert(shared.clone());
-                let (executor, prices) = (self.executor.clone(), self.prices.clone());
-                Environment { executor, private, prices, trace_contents: self.trace_contents }
-            }),
+            base: self.base.build(),
+            extension_finders: self.extension_finders,
+            defaults: ArcSwap::from_pointee(Defaults { hooks: self.hooks, ..Defaults::default() }),
+            prices: self.prices,
+            traces_contents: self.trace_contents,
+            totals: Default::default(),
+            registry: Default::default(),
         })))
     }
 }

@@ -1,236 +1,189 @@
 //! From an invocation to a call. All that a call takes from outside, it takes here.
 
 use std::mem;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
 
-use super::Runtime;
+use invocant_context::{InvokeContext, InvokeContextBuilder};
+
+use super::future::InvokeFuture;
 use super::invocation::{Invocation, Options, Origin};
 use crate::agent::Target;
-use crate::boxed::boxed;
-use crate::call::{ActiveAgent, Call, CallOptions, OutputMode, Run, Shared, settle};
-use crate::context::{
-    CallParts, Checks, Deadline, Environment, InvokeContext, Parts, Reporter, Settings,
-};
+use crate::call::{ActiveAgent, Call, CallOptions, OutputMode, Run, Shared};
+use crate::call_state::{CallState, Checks, has_clock};
 use crate::error::{Failure, InvokeErrorKind};
-use crate::hook::Hook;
-use crate::id::CallId;
-use crate::list::List;
 use crate::log::HookSource;
-use crate::metrics::Meter;
-use crate::queue::Queues;
-use crate::spawner::HAS_SYSTEM;
-use crate::token::CancellationToken;
-use crate::trace;
+use crate::reporter::Reporter;
 
 /// How many calls may stand above one.
 const MAX_DEPTH: u8 = 16;
-
-/// What polls the call.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Driver {
-    Future,
-    Stream,
-    Task,
-}
 
 /// What a call takes from the calls that it was started in, or was given the context of.
 #[derive(Default)]
 struct Callers {
     depth: u8,
-    held: List<Arc<str>>,
+    held: Vec<String>,
     runs_here: bool,
 }
 
-impl Runtime {
-    pub(super) fn enter(
-        &self,
-        mut invocation: Invocation,
-        output: OutputMode,
-        driver: Driver,
-    ) -> Box<Call> {
-        let options = &mut invocation.0;
-        let shard = self.0.registry.local_shard();
-        let environment = &shard.environment;
-        let (given, parent) = match &options.origin {
-            Origin::Runtime => (None, None),
-            Origin::Supplied(context) => (Some(context.clone()), None),
-            Origin::Parent(context) => (Some(context.clone()), Some(context.clone())),
-        };
-        let settings = self.settings(options);
-        let hooks = self.hook_source(&settings, &options.origin);
-        let replaced_extensions = settings.extensions.count_replaced(&self.0.extensions);
-        if let Some(above) = given.as_ref().and_then(InvokeContext::call) {
-            let Checks { hooks, hidden_tools } = above.checks.lock().clone();
-            let overrides = options.overrides.get_or_insert_default();
-            overrides.inherited_hooks = hooks;
-            overrides.tools.hide(hidden_tools);
-        }
-        let ambient = InvokeContext::try_current();
-        let mut callers = Callers::default();
-        for caller in [&ambient, &given].into_iter().flatten() {
-            callers.add(caller, &self.0);
-        }
-        let stored = settings.session_id.as_ref().filter(|session| {
-            let is_own = options.conversation.is_none()
-                && parent.is_none()
-                && !callers.held.contains(session);
-            is_own && self.0.history.is_some()
-        });
-        let uses_history = stored.is_some();
-        if let Some(session) = stored {
-            callers.held = callers.held.with(session.clone());
-        }
-
-        let token = CancellationToken::new();
-        options.token.as_ref().inspect(|given| token.attach_to(given));
-        let mut timeout = options.timeout;
-        if let Some(parent) = parent.as_ref().and_then(InvokeContext::call) {
-            token.attach_to(&parent.token);
-            timeout = timeout
-                .into_iter()
-                .chain(parent.deadline.as_deref().map(Deadline::remaining))
-                .min();
-        }
-        if driver == Driver::Stream {
-            options.listener.get_or_insert_default().streams = true;
-        }
-        let listener = invocation.0.listener.map(Arc::from);
-        // The queues in a call's context are that call's own.
-        let supplied = given.clone().filter(|given| parent.is_none() && given.call().is_none());
-        let id = CallId(environment.executor().random());
-        let caller = ambient.filter(|_| parent.is_none());
-        // The new call's first step is the one that is counted here.
-        let steps = caller.map_or(0, |caller| caller.count_step().wrapping_sub(1));
-        let above = given.map(|context| context.parts().meter.clone());
-        let context = InvokeContext::from_parts(Parts {
-            settings,
-            meter: Meter::for_call(invocation.0.budget, above, shard.totals.clone()),
-            queues: Queues::for_call(),
-            call: Some(CallParts {
-                id,
-                token: token.clone(),
-                deadline: timeout
-                    .map(|timeout| Box::new(Deadline::after(timeout, environment.clone()))),
-                parent,
-                listener: listener.as_ref().map(Arc::downgrade),
-                hears_children: invocation.0.hears_children,
-                depth: callers.depth,
-                steps: steps.into(),
-                held: callers.held,
-                checks: Default::default(),
-                environment: environment.clone(),
-            }),
-        });
-
-        let registration = shard.admit(id, &token, callers.runs_here);
-        let Options { agent, overrides, conversation, input, variables, .. } = invocation.0;
-        let named = self.0.catalog.agent(&agent);
-        let options = CallOptions {
-            supplied,
-            variables,
-            hooks,
-            replaced_extensions,
-            handoff_enabled: invocation.0.handoff_enabled,
-            resumes_agent: invocation.0.resumes_agent,
-            uses_history,
-            has_guardrails: named.as_ref().is_ok_and(|agent| !agent.0.guardrails.is_empty()),
-        };
-        let reporter = Reporter::new(context, listener);
-        let mut call = boxed(|| Call::new(Run::new(reporter, input, output, options), token));
-        if let Some(conversation) = conversation {
-            call.run.go_on_from(conversation);
-        }
-        match admission(registration.is_some(), callers.depth, driver, timeout, environment)
-            .and(named)
-        {
-            Ok(named) => {
-                let active =
-                    ActiveAgent::new(self.0.clone(), named.clone(), overrides.map(Arc::from));
-                active.pass_checks_down(call.run.context());
-                call.agent = Some(active.found_by_id(matches!(agent.0, Target::Id(_))));
-                (call.registration, call.span) = (registration, trace::current_span());
-            }
-            Err(refusal) => call.failure = settle(&call.token, Err(refusal)),
-        }
-        call
+pub(super) fn enter<T>(
+    shared: &Arc<Shared>,
+    invocation: Invocation,
+    output: OutputMode,
+) -> InvokeFuture<T> {
+    let mut options = invocation.0;
+    let (given, parent) = match &options.origin {
+        Origin::Runtime => (None, None),
+        Origin::Supplied(context) => (Some(context.clone()), None),
+        Origin::Parent(context) => (Some(context.clone()), Some(context.clone())),
+    };
+    if let Some(above) = given.as_ref().and_then(CallState::of) {
+        let Checks { hooks, hidden_tools } = above.checks.lock().clone();
+        let overrides = options.overrides.get_or_insert_default();
+        overrides.inherited_hooks = hooks;
+        overrides.tools.hide(hidden_tools);
     }
+    let ambient = InvokeContext::try_current();
+    let mut callers = Callers::default();
+    [&ambient, &given].into_iter().flatten().for_each(|caller| callers.add(caller, shared));
 
-    fn hook_source(&self, settings: &Settings, origin: &Origin) -> HookSource {
-        let is_the_runtimes =
-            |hook: &Hook| self.0.defaults.load().hooks.iter().any(|it| it.is(hook));
-        if settings.hooks.is_empty() {
-            HookSource::None
-        } else if matches!(origin, Origin::Runtime) || settings.hooks.iter().all(is_the_runtimes) {
-            HookSource::Runtime
-        } else {
-            HookSource::Own
+    // The session is read once, since another thread may change the runtime's meanwhile.
+    let session = options.session_id.clone().or_else(|| match &given {
+        Some(given) => given.session().map(str::to_owned),
+        None => shared.defaults.load().session_id.clone(),
+    });
+    let stored = session.as_ref().filter(|session| {
+        let is_own = options.conversation.is_none() && parent.is_none();
+        is_own && !callers.held.contains(session) && shared.history.is_some()
+    });
+    callers.held.extend(stored.cloned());
+
+    // The queues in a call's context are that call's own.
+    let supplied = given.filter(|given| parent.is_none() && CallState::of(given).is_none());
+    // The new call's first step is the one that is counted here.
+    let caller = ambient.filter(|_| parent.is_none());
+    let steps = caller.map_or(0, |caller| CallState::count_step(&caller).wrapping_sub(1));
+    let listener = Arc::new(mem::take(&mut options.listener));
+    let state = CallState {
+        parent,
+        listener: Arc::downgrade(&listener),
+        hears_children: options.hears_children,
+        depth: callers.depth,
+        steps: steps.into(),
+        held: callers.held,
+        checks: Default::default(),
+        is_task: false.into(),
+        runtime: Arc::<Shared>::downgrade(shared),
+        prices: shared.prices.clone(),
+        traces_contents: shared.traces_contents,
+    };
+    options.session_id = session.clone();
+    let open = context_for(shared, &options).slot(Arc::new(state)).begin_call();
+    let context = open.context().clone();
+
+    let registration = shared.registry.admit(open.id(), open.token(), callers.runs_here);
+    let named = shared.catalog.agent(&options.agent);
+    let call_options = CallOptions {
+        supplied,
+        variables: options.variables,
+        hooks: hook_source(shared, &context, &options.origin),
+        replaced_extensions: shared.count_replaced_extensions(&context),
+        handoff_enabled: options.handoff_enabled,
+        resumes_agent: options.resumes_agent,
+        uses_history: stored.is_some(),
+        has_guardrails: named.as_ref().is_ok_and(|agent| !agent.0.guardrails.is_empty()),
+    };
+    let events = listener.queue.clone();
+    let reporter = Reporter::new(context.clone(), Some(listener));
+    let mut run = Run::new(open, reporter, options.input, output, call_options);
+    if let Some(conversation) = options.conversation {
+        run.go_on_from(conversation);
+    }
+    let agent = admit(registration.is_some(), callers.depth, &context).and(named).map(|named| {
+        let active =
+            ActiveAgent::new(shared.clone(), named.clone(), options.overrides.map(Arc::from));
+        active.pass_checks_down(&context);
+        active.found_by_id(matches!(options.agent.0, Target::Id(_)))
+    });
+    let (call, ending) = Call::new(run, agent, registration);
+    InvokeFuture::new(call, ending, events)
+}
+
+/// The call's context: what its origin gives, with the invocation's own options over that.
+fn context_for(shared: &Shared, options: &Options) -> InvokeContextBuilder {
+    let defaults = shared.defaults.load();
+    let mut builder = match &options.origin {
+        Origin::Runtime => shared.base.to_builder().skills(&defaults.skills),
+        Origin::Parent(parent) => {
+            parent.to_builder().child_of(parent).skills([""; 0]).system_prompt_appendix("")
+        }
+        // A call that borrows another call's context may outlive that one.
+        Origin::Supplied(given) if CallState::of(given).is_some() => {
+            given.to_builder().count_towards(given.meter())
+        }
+        Origin::Supplied(given) => given.to_builder().child_of(given),
+    };
+    let mut extensions = shared.base.extensions().clone();
+    if let Origin::Supplied(given) | Origin::Parent(given) = &options.origin {
+        extensions.extend(given.extensions());
+        if let Some(executor) = shared.base.executor() {
+            builder = builder.executor(executor.clone());
         }
     }
+    extensions.extend(&options.extensions);
+    if let Some(id) = &options.session_id {
+        builder = builder.session_id(id);
+    }
+    if let Some(ids) = &options.skills {
+        builder = builder.skills(ids);
+    }
+    if let Some(appendix) = &options.appendix {
+        builder = builder.system_prompt_appendix(appendix);
+    }
+    if let Some(token) = &options.token {
+        builder = builder.cancellation_token(token.clone());
+    }
+    if let Some(timeout) = options.timeout {
+        builder = builder.timeout(timeout);
+    }
+    builder
+        .runtime_hooks(&defaults.hooks)
+        .extensions(extensions)
+        .budget(options.budget)
+        .totals(&shared.totals)
+}
 
-    fn settings(&self, options: &mut Options) -> Settings {
-        let defaults = self.0.defaults.load();
-        let base = match &options.origin {
-            Origin::Runtime => Settings::clone(&defaults),
-            Origin::Supplied(context) => context.parts().settings.clone(),
-            Origin::Parent(parent) => Settings {
-                skills: List::default(),
-                appendix: None,
-                ..parent.parts().settings.clone()
-            },
-        };
-        Settings {
-            session_id: options.session_id.take().or(base.session_id),
-            skills: options.skills.take().unwrap_or(base.skills),
-            hooks: match base.skips_runtime_hooks {
-                true => base.hooks,
-                false => {
-                    let hooks = Hook::distinct(defaults.hooks.iter().chain(base.hooks.iter()));
-                    hooks.into_iter().cloned().collect()
-                }
-            },
-            skips_runtime_hooks: base.skips_runtime_hooks,
-            appendix: options.appendix.take().or(base.appendix),
-            extensions: mem::take(&mut options.extensions)
-                .over(&base.extensions)
-                .over(&self.0.extensions),
-        }
+fn hook_source(shared: &Shared, context: &InvokeContext, origin: &Origin) -> HookSource {
+    let is_the_runtimes = |hook| shared.defaults.load().hooks.contains(hook);
+    if context.hooks().is_empty() {
+        HookSource::None
+    } else if matches!(origin, Origin::Runtime) || context.hooks().iter().all(is_the_runtimes) {
+        HookSource::Runtime
+    } else {
+        HookSource::Own
     }
 }
 
 impl Callers {
     fn add(&mut self, context: &InvokeContext, runtime: &Arc<Shared>) {
-        let Some(caller) = context.call() else { return };
+        let Some(caller) = CallState::of(context) else { return };
         self.depth = self.depth.max(caller.depth.saturating_add(1));
         // A caller that has ended holds nothing, and waits for nobody.
-        if !caller.token.is_cancelled() {
-            let new = caller.held.iter().filter(|session| !self.held.contains(session));
-            self.held = self.held.iter().chain(new).cloned().collect();
-            let theirs = caller.environment.private.get::<Weak<Shared>>();
-            self.runs_here |= theirs.is_some_and(|theirs| theirs.as_ptr() == Arc::as_ptr(runtime));
+        if !context.is_cancelled() {
+            self.held.retain(|session| !caller.held.contains(session));
+            self.held.extend_from_slice(&caller.held);
+            self.runs_here |= std::ptr::addr_eq(caller.runtime.as_ptr(), Arc::as_ptr(runtime));
         }
     }
 }
 
-fn admission(
-    is_registered: bool,
-    depth: u8,
-    driver: Driver,
-    timeout: Option<Duration>,
-    environment: &Environment,
-) -> Result<(), Failure> {
+fn admit(is_registered: bool, depth: u8, context: &InvokeContext) -> Result<(), Failure> {
     Err(if !is_registered {
         InvokeErrorKind::ShuttingDown.because("the runtime is shutting down and takes no new calls")
     } else if depth > MAX_DEPTH {
         InvokeErrorKind::MaxDepth.because(format_args!(
             "calls are nested more than {MAX_DEPTH} deep: look for agents or tools that call each other without end"
         ))
-    } else if driver == Driver::Task && environment.executor.is_none() {
-        InvokeErrorKind::NoExecutor.because(
-            "invoke_async needs an executor: add one with Runtime::builder().executor(..), such as \
-             TokioExecutor::current() or SmolExecutor::global(), or use invoke",
-        )
-    } else if !HAS_SYSTEM && timeout.is_some() && environment.executor.is_none() {
+    } else if context.deadline().is_some() && !has_clock(context) {
         InvokeErrorKind::NoExecutor.because(
             "a timeout needs a clock, and on this target only an executor has one: add one with \
              Runtime::builder().executor(..)",

@@ -1,21 +1,17 @@
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
+use invocant_context::{Budget, CancellationToken, Extensions, InvokeContext};
 use minijinja::value::Serde;
 use serde::Serialize;
 
 use crate::agent::AgentRef;
 use crate::agent::prompt::Variables;
 use crate::call::{Input, Overrides, Turn};
-use crate::context::{Extensions, InvokeContext};
 use crate::event::{Chunk, Event};
-use crate::list::List;
 use crate::listener::Listener;
 use crate::log::{Answer, Conversation};
 use crate::message::Content;
-use crate::metrics::Budget;
-use crate::token::CancellationToken;
 
 /// One call's agent, message and options, for any entry point of a [`Runtime`](crate::Runtime).
 ///
@@ -35,9 +31,9 @@ pub(super) struct Options {
     pub(super) agent: AgentRef,
     pub(super) input: Input,
     pub(super) origin: Origin,
-    pub(super) session_id: Option<Arc<str>>,
-    pub(super) appendix: Option<Arc<str>>,
-    pub(super) skills: Option<List<String>>,
+    pub(super) session_id: Option<String>,
+    pub(super) appendix: Option<String>,
+    pub(super) skills: Option<Vec<String>>,
     pub(super) extensions: Extensions,
     pub(super) conversation: Option<Conversation>,
     pub(super) token: Option<CancellationToken>,
@@ -45,7 +41,7 @@ pub(super) struct Options {
     pub(super) budget: Budget,
     pub(super) variables: Variables,
     pub(super) overrides: Option<Box<Overrides>>,
-    pub(super) listener: Option<Box<Listener>>,
+    pub(super) listener: Listener,
     pub(super) hears_children: bool,
     pub(super) handoff_enabled: bool,
     pub(super) resumes_agent: bool,
@@ -81,7 +77,7 @@ impl Invocation {
             budget: Budget::new(),
             variables: Variables::new(),
             overrides: None,
-            listener: None,
+            listener: Listener::default(),
             hears_children: false,
             handoff_enabled: false,
             resumes_agent: false,
@@ -234,28 +230,28 @@ impl Invocation {
     ///
     /// It runs inside the call's context and poll, so it should not block. If it panics the call goes on.
     pub fn on_chunk(mut self, callback: impl Fn(Chunk<'_>) + Send + Sync + 'static) -> Self {
-        self.0.listener.get_or_insert_default().on_chunk = Some(Box::new(callback));
+        self.0.listener.on_chunk = Some(Box::new(callback));
         self
     }
 
     /// Calls `callback` with each [`ToolCall`](crate::EventKind::ToolCall) and
     /// [`ToolResult`](crate::EventKind::ToolResult) event, in the same way as [`on_chunk`](Self::on_chunk).
     pub fn on_tool_event(mut self, callback: impl Fn(&Event) + Send + Sync + 'static) -> Self {
-        self.0.listener.get_or_insert_default().on_tool_event = Some(Box::new(callback));
+        self.0.listener.on_tool_event = Some(Box::new(callback));
         self
     }
 
     /// Calls `callback` with every event, in the same way as [`on_chunk`](Self::on_chunk). The last
     /// is [`End`](crate::EventKind::End), unless the call's future is dropped.
     pub fn on_event(mut self, callback: impl Fn(&Event) + Send + Sync + 'static) -> Self {
-        self.0.listener.get_or_insert_default().on_event = Some(Box::new(callback));
+        self.0.listener.on_event = Some(Box::new(callback));
         self
     }
 
     /// Adds [`ToolArguments`](crate::EventKind::ToolArguments) and
     /// [`PartialValue`](crate::EventKind::PartialValue) to the call's events. Off by default.
     pub fn partial_events(mut self, send: bool) -> Self {
-        self.0.listener.get_or_insert_default().wants_partial = send;
+        self.0.listener.wants_partial = send;
         self
     }
 

@@ -2,7 +2,9 @@
 
 mod agent_tool;
 mod builder;
+mod control;
 mod entry;
+mod future;
 mod handle;
 mod invocation;
 mod overrides;
@@ -10,23 +12,23 @@ mod shutdown;
 mod stream;
 
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
+use invocant_context::executor::Executor;
+use invocant_context::{Hook, InvokeContext, InvokeContextBuilder, Metrics};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 pub use builder::RuntimeBuilder;
-pub use handle::{InvokeControl, InvokeFuture, InvokeHandle};
+pub use control::InvokeControl;
+pub use future::InvokeFuture;
+pub use handle::InvokeHandle;
 pub use invocation::Invocation;
 pub use shutdown::ShutdownReport;
 pub use stream::InvokeStream;
 
-use self::entry::Driver;
-use crate::call::{OutputMode, Shared};
-use crate::context::{InvokeContext, InvokeContextBuilder, Settings};
-use crate::hook::Hook;
-use crate::metrics::Metrics;
-use crate::spawner::Executor;
+use crate::call::{Defaults, OutputMode, Shared};
+use crate::call_state::CallState;
 use crate::store::HistoryStore;
 
 /// Serves any number of calls at once. Clones are the same runtime.
@@ -44,13 +46,8 @@ impl Runtime {
 
     /// The runtime of the call that this code runs in, so that a tool need not hold one.
     pub fn try_current() -> Option<Self> {
-        InvokeContext::try_current()?
-            .call()?
-            .environment
-            .private
-            .get::<Weak<Shared>>()?
-            .upgrade()
-            .map(Self)
+        let runtime = CallState::of(&InvokeContext::try_current()?)?.runtime.upgrade()?;
+        runtime.downcast().ok().map(Self)
     }
 
     /// Runs a call inside the returned future. It needs no executor, even for timeouts.
@@ -58,20 +55,19 @@ impl Runtime {
     /// Dropping the future cancels the call and loses its conversation. To stop it and keep that,
     /// cancel it and go on awaiting.
     pub fn invoke(&self, invocation: Invocation) -> InvokeFuture {
-        InvokeFuture::new(self.enter(invocation, OutputMode::Text, Driver::Future))
+        entry::enter(&self.0, invocation, OutputMode::Text)
     }
 
     /// Starts a call as a task on the executor, and returns at once. With no executor the handle
-    /// has already failed.
+    /// has already failed. It is short for `invoke(invocation).spawn()`.
     pub fn invoke_async(&self, invocation: Invocation) -> InvokeHandle {
-        InvokeHandle::spawn(self.enter(invocation, OutputMode::Text, Driver::Task))
+        self.invoke(invocation).spawn()
     }
 
-    /// Runs a call inside the returned stream of its events, so a slow reader slows the call.
+    /// Runs a call inside the returned stream of its events, so a slow reader slows the call. It is
+    /// short for `invoke(invocation).stream()`.
     pub fn invoke_stream(&self, invocation: Invocation) -> InvokeStream {
-        let call = self.enter(invocation, OutputMode::Text, Driver::Stream);
-        let listener = call.run.reporter.listener.clone().unwrap_or_default();
-        InvokeStream::new(InvokeFuture::new(call), listener)
+        self.invoke(invocation).stream()
     }
 
     /// Like [`invoke`](Self::invoke) for a long text, with no tools. Where the model meets its
@@ -80,7 +76,7 @@ impl Runtime {
     /// After [`max_continuations`](crate::AgentBuilder::max_continuations) the call completes with
     /// what there is, and its [`finish`](crate::InvokeOutput::finish) is `Length`.
     pub fn invoke_generate(&self, invocation: Invocation) -> InvokeFuture {
-        InvokeFuture::new(self.enter(invocation, OutputMode::LongText, Driver::Future))
+        entry::enter(&self.0, invocation, OutputMode::LongText)
     }
 
     /// Like [`invoke`](Self::invoke), with an answer that is parsed as `T`. The agent keeps its tools.
@@ -105,7 +101,7 @@ impl Runtime {
     where
         T: DeserializeOwned + JsonSchema + Send + 'static,
     {
-        InvokeFuture::new(self.enter(invocation, OutputMode::structured::<T>(), Driver::Future))
+        entry::enter(&self.0, invocation, OutputMode::structured::<T>())
     }
 
     /// Cuts a conversation now, as a user's `/compact` asks, and does not ask the agent's model.
@@ -114,41 +110,38 @@ impl Runtime {
     /// summarizes all but the last step, and the output's text is the summary. A
     /// [`Window`](crate::middleware::Window) trims. An agent with neither fails.
     pub fn compact(&self, invocation: Invocation) -> InvokeFuture {
-        InvokeFuture::new(self.enter(invocation, OutputMode::Compaction, Driver::Future))
+        entry::enter(&self.0, invocation, OutputMode::Compaction)
     }
 
-    /// Starts a context from this runtime's session id, hooks, active skills and extensions.
+    /// Starts a context from this runtime's session id, hooks, active skills, extensions and executor.
     pub fn context(&self) -> InvokeContextBuilder {
-        let extensions = self.0.extensions.clone();
-        InvokeContextBuilder::from_settings(Settings {
-            extensions,
-            ..Settings::clone(&self.0.defaults.load())
-        })
+        self.0.context()
     }
 
     /// Sets the session of later calls that name none. A service with many users should name the
     /// session on each [`Invocation`] instead. The rules of [`Invocation::session_id`] apply.
     pub fn set_session_id(&self, id: impl AsRef<str>) {
-        let session_id = Some(Arc::from(id.as_ref()));
-        self.0
-            .defaults
-            .rcu(|now| Settings { session_id: session_id.clone(), ..Settings::clone(now) });
+        self.change_defaults(|defaults| defaults.session_id = Some(id.as_ref().to_owned()));
     }
 
     /// Replaces the hooks of later calls.
     pub fn set_hooks(&self, hooks: impl IntoIterator<Item = Hook>) {
         let hooks = Vec::from_iter(hooks);
-        self.0
-            .defaults
-            .rcu(|now| Settings { hooks: hooks.iter().cloned().collect(), ..Settings::clone(now) });
+        self.change_defaults(|defaults| defaults.hooks.clone_from(&hooks));
     }
 
     /// Replaces the active skills of later calls. An id that is unknown fails those calls.
     pub fn set_skills(&self, ids: impl IntoIterator<Item: Into<String>>) {
         let ids = Vec::from_iter(ids.into_iter().map(Into::into));
-        self.0
-            .defaults
-            .rcu(|now| Settings { skills: ids.iter().cloned().collect(), ..Settings::clone(now) });
+        self.change_defaults(|defaults| defaults.skills.clone_from(&ids));
+    }
+
+    fn change_defaults(&self, change: impl Fn(&mut Defaults)) {
+        self.0.defaults.rcu(|defaults| {
+            let mut defaults = Defaults::clone(defaults);
+            change(&mut defaults);
+            defaults
+        });
     }
 
     /// The store that was given to [`RuntimeBuilder::history`].
@@ -158,12 +151,12 @@ impl Runtime {
 
     /// The executor that was given to [`RuntimeBuilder::executor`].
     pub fn executor(&self) -> Option<&dyn Executor> {
-        self.0.registry.local_shard().environment.executor.as_deref()
+        self.0.base.executor().map(|executor| &**executor)
     }
 
     /// What all calls have used so far, running ones included, and each child once.
     pub fn metrics(&self) -> Metrics {
-        self.0.registry.totals()
+        self.0.totals.read()
     }
 }
 

@@ -1,10 +1,10 @@
-use std::pin::pin;
 use std::time::Duration;
+
+use invocant_context::CallId;
+use invocant_context::time::within;
 
 use super::Runtime;
 use crate::call::Admission;
-use crate::context::time::{sleep_on, within};
-use crate::id::CallId;
 
 /// Longer than a cancelled call may take to save its last step.
 const WAIT_AFTER_CANCEL: Duration = Duration::from_secs(6);
@@ -53,15 +53,14 @@ impl Runtime {
         shared.registry.restrict(Admission::Nested);
         async move {
             let registry = &shared.registry;
-            let executor = registry.local_shard().environment.executor();
-            within(sleep_on(executor, grace), pin!(registry.emptied())).await;
+            within(shared.base.sleep(grace), registry.emptied()).await;
             registry.restrict(Admission::None);
             let mut cancelled = Vec::new();
             for (id, token) in registry.running() {
                 token.cancel_with("the runtime shut down");
                 cancelled.push(id);
             }
-            within(sleep_on(executor, WAIT_AFTER_CANCEL), pin!(registry.emptied())).await;
+            within(shared.base.sleep(WAIT_AFTER_CANCEL), registry.emptied()).await;
             ShutdownReport {
                 cancelled,
                 left: registry.running().into_iter().map(|(id, _)| id).collect(),

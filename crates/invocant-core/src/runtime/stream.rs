@@ -1,14 +1,21 @@
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_core::{FusedStream, Stream};
 
-use super::handle::{InvokeControl, InvokeFuture, control_methods};
-use crate::call::{InvokeError, InvokeOutput, Outcome, claim};
+use super::control::{InvokeControl, control_methods};
+use super::future::InvokeFuture;
+use crate::call::{InvokeError, InvokeOutput, Outcome};
 use crate::event::Event;
-use crate::listener::Listener;
+
+impl<T> InvokeFuture<T> {
+    /// Runs the call inside a stream of its events from now on, so a slow reader slows the call.
+    pub fn stream(self) -> InvokeStream<T> {
+        self.events.set_has_reader(true);
+        InvokeStream { call: self, outcome: None, is_exhausted: false }
+    }
+}
 
 /// A call that runs while its events are read. The last is [`End`](crate::EventKind::End).
 ///
@@ -33,41 +40,35 @@ use crate::listener::Listener;
 /// # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
 /// ```
 #[must_use = "a call does nothing until its stream is read, and dropping it cancels it"]
-pub struct InvokeStream {
-    call: InvokeFuture,
-    control: InvokeControl,
-    listener: Arc<Listener>,
+pub struct InvokeStream<T = ()> {
+    call: InvokeFuture<T>,
     outcome: Option<Outcome>,
     is_exhausted: bool,
 }
 
-impl InvokeStream {
-    pub(super) fn new(call: InvokeFuture, listener: Arc<Listener>) -> Self {
-        Self { control: call.control(), call, listener, outcome: None, is_exhausted: false }
-    }
-
+impl<T: 'static> InvokeStream<T> {
     /// The call's result. If the call has not ended, this runs it to its end and drops the events.
-    pub async fn output(mut self) -> Result<InvokeOutput, InvokeError> {
+    pub async fn output(mut self) -> Result<InvokeOutput<T>, InvokeError> {
         if let Some(outcome) = self.outcome.take() {
-            return claim(outcome, self.call.context().queues().take_undelivered());
+            return self.call.claim(outcome);
         }
-        self.listener.stop_streaming();
-        (&mut self.call).await
+        self.call.events.set_has_reader(false);
+        self.call.await
     }
 
     /// A control for this call.
     pub fn control(&self) -> InvokeControl {
-        self.control.clone()
+        self.call.control()
     }
 
-    control_methods!(control);
+    control_methods!(call.control);
 }
 
-impl Stream for InvokeStream {
+impl<T> Stream for InvokeStream<T> {
     type Item = Event;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        if let Some(event) = self.listener.next(None) {
+        if let Some(event) = self.call.events.next(None) {
             return Poll::Ready(Some(event));
         }
         if self.outcome.is_none()
@@ -76,7 +77,7 @@ impl Stream for InvokeStream {
             self.outcome = Some(outcome);
         }
         // A child on another task can add an event without waking the call.
-        match self.listener.next(Some(cx.waker()).filter(|_| self.outcome.is_none())) {
+        match self.call.events.next(Some(cx.waker()).filter(|_| self.outcome.is_none())) {
             None if self.outcome.is_none() => Poll::Pending,
             event => {
                 self.is_exhausted = event.is_none();
@@ -86,14 +87,14 @@ impl Stream for InvokeStream {
     }
 }
 
-impl FusedStream for InvokeStream {
+impl<T> FusedStream for InvokeStream<T> {
     fn is_terminated(&self) -> bool {
         self.is_exhausted
     }
 }
 
-impl fmt::Debug for InvokeStream {
+impl<T> fmt::Debug for InvokeStream<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("InvokeStream").field(&self.control).finish()
+        f.debug_tuple("InvokeStream").field(&self.call.control).finish()
     }
 }

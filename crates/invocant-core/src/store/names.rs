@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use crate::context::Settings;
 use crate::error::{StoreError, StoreErrorKind};
 
 /// Refuses a session id or a memory key that every caller who lacks one would share.
 pub(super) fn check_name(what: &str, name: &str) -> Result<(), StoreError> {
-    if !Settings::is_placeholder(name) {
+    if !matches!(name, "" | "unknown") {
         return Ok(());
     }
     let message = format!(

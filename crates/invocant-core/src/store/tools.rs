@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Forget, MemoryScope, MemoryStore, Recall, Remember};
-use crate::context::InvokeContext;
 use crate::error::ToolError;
 use crate::tool::{Json, Tool};
+use invocant_context::InvokeContext;
 
 const MAX_TEXT_BYTES: usize = 16 * 1024;
 const RECALLED: usize = 10;
@@ -73,7 +73,7 @@ pub fn memory_tools(store: impl MemoryStore) -> Vec<Tool> {
 fn scope() -> Result<MemoryScope, ToolError> {
     let scope = InvokeContext::try_current().and_then(|context| {
         let own = context.extension::<MemoryScope>().cloned();
-        own.or_else(|| context.parts().settings.session_id.as_deref().map(MemoryScope::session))
+        own.or_else(|| context.session().map(MemoryScope::session))
     });
     let refuse = |cause: &str| ToolError::message(format!("memory is not available: {cause}"));
     let scope = scope.ok_or_else(|| refuse("this call has no session"))?;

@@ -45,6 +45,7 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
+use invocant_context::unwind::Contained;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -52,16 +53,15 @@ use serde_json::{Value, json};
 pub(crate) use arguments::invalid_arguments;
 pub(crate) use check::{Checker, is_same_json};
 pub(crate) use index::NameIndex;
+pub use invocant_context::ToolAnnotations;
 pub use output::{IntoToolOutput, Json};
 pub use set::Toolset;
 pub(crate) use validator::validate;
 pub use validator::{Candidate, Validator};
 
 use crate::BoxFuture;
-pub use crate::annotations::ToolAnnotations;
 use crate::error::{BuildError, BuildErrorKind, ToolError};
 use crate::message::Content;
-use crate::unwind::Contained;
 
 pub(crate) const MAX_NAME_LEN: usize = 64;
 

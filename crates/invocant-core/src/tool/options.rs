@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use invocant_context::ToolAnnotations;
+
 use super::Tool;
-use crate::annotations::ToolAnnotations;
 
 impl Tool {
     /// Limits how long each run may take, in place of the agent's

@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use super::{KeyOf, next_number};
-use crate::context::InvokeContext;
-use crate::context::time::{sleep_on, within};
 use crate::error::{ModelError, ModelErrorKind};
 use crate::sync::Mutex;
-use crate::token::CancellationToken;
+use invocant_context::CancellationToken;
+use invocant_context::InvokeContext;
+use invocant_context::time::within;
 
 const MINUTE: Duration = Duration::from_secs(60);
 /// With fewer buckets than this, it is not worth searching for full ones to remove.
@@ -90,7 +90,7 @@ impl Buckets {
                 if context.deadline().is_some_and(|deadline| deadline.remaining() <= wait) {
                     return Err(self.too_late(wait));
                 }
-                within(sleep_on(context.executor(), wait), alarm.cancelled()).await;
+                within(context.sleep(wait), alarm.cancelled()).await;
                 alarm = CancellationToken::new();
             }
             // Those ahead may have used more than they said, so the bucket has the last word.
@@ -160,7 +160,7 @@ impl Draw<'_> {
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut Bucket, Duration) -> T) -> T {
-        let now = self.context.executor().now();
+        let now = self.context.now();
         let mut keys = self.buckets.keys.lock();
         // A full bucket behaves like a new one, so it can be removed. Searching only when the
         // number of buckets has doubled keeps the average cost of an update constant.

@@ -10,9 +10,9 @@ use std::sync::Arc;
 pub(super) use bucket::{Buckets, Unit};
 pub(super) use places::Places;
 
-use crate::context::InvokeContext;
 use crate::error::ModelError;
 use crate::model::{ModelRequest, estimate};
+use invocant_context::InvokeContext;
 
 /// Tells whose request it is. Without a function, all share one key.
 #[derive(Clone, Default)]

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use asyncband::semaphore::{OwnedSemaphorePermit, Semaphore};
 
 use super::{KeyOf, next_number};
-use crate::context::InvokeContext;
 use crate::sync::Mutex;
+use invocant_context::InvokeContext;
 
 pub(in crate::middleware) struct Places {
     pub(in crate::middleware) count: usize,

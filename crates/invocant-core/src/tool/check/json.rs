@@ -7,7 +7,6 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use serde::de::IgnoredAny;
-use smol_str::SmolStr;
 
 use super::number::Number;
 
@@ -23,7 +22,7 @@ pub(super) enum Json {
     Null,
     Boolean(bool),
     Number(Number),
-    String(SmolStr),
+    String(String),
     Array(Vec<Json>),
     /// Sorted by name.
     Object(Vec<Member>),

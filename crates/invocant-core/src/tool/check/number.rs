@@ -2,8 +2,6 @@
 
 use std::cmp::Ordering;
 
-use smol_str::SmolStr;
-
 /// The value is `0.digits` times ten to the power of `point`. Each value has one form, so `2` and
 /// `2.0` are equal.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -12,7 +10,7 @@ pub(super) struct Number {
     sign: i8,
     point: i64,
     /// With no zero at either end.
-    digits: SmolStr,
+    digits: String,
 }
 
 impl Number {

@@ -1,0 +1,143 @@
+//! The live counters, and the check of a budget against them.
+
+use std::fmt;
+use std::iter::successors;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use super::budget::{Budget, BudgetSpent, UNLIMITED};
+use super::counts::{COUNTS, Metric, Metrics};
+
+/// The live counters behind a context's [`metrics`](crate::InvokeContext::metrics). What is added
+/// to one is also added to those above it. Clones are the same meter.
+#[derive(Clone, Default)]
+pub struct Meter(Arc<Counters>);
+
+#[derive(Default)]
+struct Counters {
+    counts: [AtomicU64; COUNTS],
+    /// What the call had used before it was resumed. That counts only towards its budget.
+    earlier: OnceLock<Metrics>,
+    /// Empty for a call with no limits of its own, which can then take up those that it resumes.
+    budget: OnceLock<Budget>,
+    above: Option<Meter>,
+    totals: Option<Meter>,
+}
+
+impl Meter {
+    pub(crate) fn starting_at(
+        metrics: Metrics,
+        budget: Budget,
+        above: Option<Self>,
+        totals: Option<Self>,
+    ) -> Self {
+        let counts = metrics.to_array().map(AtomicU64::new);
+        let budget = if budget == Budget::new() { OnceLock::new() } else { budget.into() };
+        Self(Arc::new(Counters { counts, earlier: OnceLock::new(), budget, above, totals }))
+    }
+
+    /// What has been counted.
+    pub fn read(&self) -> Metrics {
+        Metrics::from_fn(|index| self.0.counts[index].load(Relaxed))
+    }
+
+    /// Counts `amount` here and above.
+    pub fn add(&self, metric: Metric, amount: u64) {
+        for meter in self.chain().chain(&self.0.totals).filter(|_| amount > 0) {
+            meter.add_here(metric, amount);
+        }
+    }
+
+    /// Counts one request to a model, which may then be sent.
+    ///
+    /// # Errors
+    ///
+    /// If a budget here or above has no room for it. Nothing is then counted.
+    pub fn reserve_request(&self) -> Result<(), BudgetSpent> {
+        for (reserved, meter) in self.chain().enumerate() {
+            if let Err(spent) = meter.reserve_here() {
+                for meter in self.chain().take(reserved) {
+                    meter.count(Metric::LlmCalls).fetch_sub(1, Relaxed);
+                }
+                return Err(spent);
+            }
+        }
+        self.0.totals.iter().for_each(|totals| totals.add_here(Metric::LlmCalls, 1));
+        Ok(())
+    }
+
+    /// This meter's own budget.
+    pub fn budget(&self) -> Budget {
+        self.0.budget.get().copied().unwrap_or_default()
+    }
+
+    /// Whether a budget here or above limits tokens.
+    pub fn limits_tokens(&self) -> bool {
+        self.chain().any(|meter| meter.budget().tokens != UNLIMITED)
+    }
+
+    /// Whether a budget here or above limits the cost.
+    pub fn limits_cost(&self) -> bool {
+        self.chain().any(|meter| meter.budget().cost != UNLIMITED)
+    }
+
+    /// Goes on from what a call had `used` before it stopped, and under its `budget` unless this
+    /// meter has one. Only the first use has an effect.
+    pub fn resume(&self, used: Metrics, budget: Budget) {
+        self.0.earlier.get_or_init(|| used);
+        self.0.budget.get_or_init(|| budget);
+    }
+
+    /// What has been counted, and what the call had used before it was [resumed](Self::resume).
+    pub fn total(&self) -> Metrics {
+        self.0.earlier.get().map_or_else(|| self.read(), |earlier| *earlier + self.read())
+    }
+
+    fn reserve_here(&self) -> Result<(), BudgetSpent> {
+        let (Budget { tokens, llm_calls, cost }, total) = (self.budget(), self.total());
+        if total.input_tokens().saturating_add(total.output_tokens()) >= tokens {
+            return Err(BudgetSpent { limit: tokens, unit: "tokens" });
+        }
+        if cost != UNLIMITED && total.cost() >= cost {
+            return Err(BudgetSpent { limit: cost, unit: "units of cost" });
+        }
+        let allowed = llm_calls.saturating_sub(self.0.earlier.get().map_or(0, Metrics::llm_calls));
+        let one_more = |made| (made < allowed).then(|| made + 1);
+        match self.count(Metric::LlmCalls).fetch_update(Relaxed, Relaxed, one_more) {
+            Ok(_) => Ok(()),
+            Err(_) => Err(BudgetSpent { limit: llm_calls, unit: "model calls" }),
+        }
+    }
+
+    /// Saturates, since a cost that wrapped around would reopen a spent budget.
+    fn add_here(&self, metric: Metric, amount: u64) {
+        _ = self
+            .count(metric)
+            .fetch_update(Relaxed, Relaxed, |sum| Some(sum.saturating_add(amount)));
+    }
+
+    fn count(&self, metric: Metric) -> &AtomicU64 {
+        &self.0.counts[metric as usize]
+    }
+
+    fn chain(&self) -> impl Iterator<Item = &Self> {
+        successors(Some(self), |meter| meter.0.above.as_ref())
+    }
+}
+
+/// A loop, since dropping a long chain of meters by recursion would overflow the stack.
+impl Drop for Counters {
+    fn drop(&mut self) {
+        let mut above = self.above.take();
+        while let Some(mut counters) = above.and_then(|meter| Arc::into_inner(meter.0)) {
+            above = counters.above.take();
+        }
+    }
+}
+
+impl fmt::Debug for Meter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Meter").field(&self.read()).finish()
+    }
+}

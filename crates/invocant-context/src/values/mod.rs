@@ -1,0 +1,16 @@
+//! The plain values that pass through a context: what its queues hold, and what its hooks see.
+
+mod annotations;
+mod attachment;
+mod content;
+mod opaque;
+mod strict_json;
+mod tool_call;
+mod tool_error;
+
+pub use annotations::ToolAnnotations;
+pub use attachment::{Audio, Document};
+pub use content::{Content, Image};
+pub use opaque::Opaque;
+pub use tool_call::ToolCall;
+pub use tool_error::ToolError;
