@@ -3,10 +3,10 @@
 use std::future::ready;
 use std::sync::Arc;
 
-use invocant_core::middleware::Window;
 use invocant_core::store::{AppendLog, HistoryStore, InMemoryStore, ReadLog, Session};
 use invocant_core::{Agent, BoxFuture, Invocation, InvokeOutput};
 use invocant_core::{Model, ModelError, ModelRequest, Reply, Runtime};
+use invocant_middleware::Window;
 use invocant_sqlite::SqliteStore;
 use invocant_tokio::TokioExecutor;
 use tempfile::TempDir;

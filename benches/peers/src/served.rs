@@ -8,7 +8,7 @@ use std::time::Instant;
 use invocant_benches::bill::prose;
 use invocant_benches::report::Unit::{Count, Milliseconds, Times};
 use invocant_benches::report::instruments::quantile;
-use invocant_core::middleware::{Summarize, Window};
+use invocant_middleware::{Summarize, Window};
 use invocant_core::store::InMemoryStore;
 use invocant_core::{Agent, AgentBuilder, BoxFuture, Invocation, Runtime};
 use invocant_core::model::ModelSettings;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use invocant_core::middleware::{Summarize, Window};
 use invocant_core::{Agent, BoxFuture, Invocation, ModelError, Runtime, Tool, ToolError};
+use invocant_middleware::{Summarize, Window};
 use invocant_providers::{OpenAiChat, ResponseBody, Transport};
 use invocant_sqlite::SqliteStore;
 use invocant_tokio::TokioExecutor;

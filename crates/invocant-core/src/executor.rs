@@ -6,7 +6,7 @@
 //! [`invoke`](crate::Runtime::invoke) still works, but nothing can be spawned as a task.
 //!
 //! Your own tools stay just as portable if they use [`sleep`] and [`now`], which follow the executor
-//! of the current call. A tool or a model that is not `Send` can run in a [`LocalScope`].
+//! of the current call.
 //!
 //! ```
 //! use std::time::Duration;
@@ -32,5 +32,3 @@
 
 pub use invocant_context::executor::{BlockingJob, Executor, Job};
 pub use invocant_context::time::{now, sleep};
-
-pub use crate::local::LocalScope;

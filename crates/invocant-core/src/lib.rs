@@ -50,7 +50,6 @@ mod runtime;
 mod call;
 
 mod agent;
-mod local;
 pub mod middleware;
 pub mod model;
 mod skill;

@@ -9,6 +9,7 @@ use std::task::Poll;
 
 use invocant_context::InvokeContext;
 
+use crate::BoxFuture;
 use crate::call_state::CallState;
 use crate::event::{Chunk, Event, EventKind};
 use crate::listener::Listener;
@@ -125,13 +126,20 @@ impl Reporter {
         }
     }
 
-    /// Waits for the readers after a piece of a reply.
-    pub(crate) async fn pause(&self) {
+    /// The wait for the readers after a piece of a reply, if there can be one.
+    pub(crate) fn pause_after_chunk(&self) -> Option<BoxFuture<'_, ()>> {
         let chunks = self.chunks.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
-        self.read().await;
-        if chunks.is_multiple_of(CHUNKS_PER_YIELD) || self.context.is_cancelled() {
-            yield_now().await;
+        let yields = move || chunks.is_multiple_of(CHUNKS_PER_YIELD) || self.context.is_cancelled();
+        let has_reader = self.listener.as_ref().is_some_and(|listener| listener.queue.has_reader());
+        if !(has_reader || self.forwards || yields()) {
+            return None;
         }
+        Some(Box::pin(async move {
+            self.read().await;
+            if yields() {
+                yield_now().await;
+            }
+        }))
     }
 
     /// Sends the value of a structured answer: of the `whole` text, or else of what has streamed.

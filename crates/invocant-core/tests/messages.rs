@@ -9,8 +9,8 @@ use std::{env, fs};
 
 const PRELUDE: &str = "
     use std::sync::{Arc, Mutex};
-    use invocant_core::executor::LocalScope;
     use invocant_core::*;
+    use invocant_local::LocalScope;
     struct Order;
     struct Shop;
     impl Shop {
@@ -22,8 +22,9 @@ const PRELUDE: &str = "
 ";
 
 /// Other sets of features leave other builds of the library. The newest is of today's sources.
-fn library(directory: &Path) -> PathBuf {
-    let is_library = |name: &str| name.starts_with("libinvocant_core-") && name.ends_with(".rlib");
+fn library(directory: &Path, library: &str) -> PathBuf {
+    let prefix = format!("lib{library}-");
+    let is_library = |name: &str| name.starts_with(&prefix) && name.ends_with(".rlib");
     let files = fs::read_dir(directory).unwrap().map(Result::unwrap);
     let builds = files.filter(|file| is_library(&file.file_name().to_string_lossy()));
     builds.max_by_key(|file| file.metadata().unwrap().modified().unwrap()).unwrap().path()
@@ -34,7 +35,10 @@ fn errors_of(code: &str) -> String {
     let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
         .args(["-", "--edition=2024", "--emit=metadata", "--color=never", "-Awarnings"])
         .arg(format!("--out-dir={}", env!("CARGO_TARGET_TMPDIR")))
-        .arg(format!("--extern=invocant_core={}", library(&directory).display()))
+        .args(
+            ["invocant_core", "invocant_local"]
+                .map(|name| format!("--extern={name}={}", library(&directory, name).display())),
+        )
         .arg(format!("-Ldependency={}", directory.display()))
         .stdin(Stdio::piped())
         .stderr(Stdio::piped())

@@ -92,12 +92,54 @@ pub use invocant_core::*;
 /// ```
 pub mod executor {
     pub use invocant_core::executor::*;
+    pub use invocant_local::LocalScope;
     #[cfg(feature = "smol")]
     pub use invocant_smol::SmolExecutor;
     #[cfg(feature = "tokio")]
     pub use invocant_tokio::TokioExecutor;
     #[cfg(feature = "wasm")]
     pub use invocant_wasm::WasmExecutor;
+}
+
+/// Code around an agent's model requests and tool calls.
+///
+/// Some needs are the same whichever model or tool is used: staying within the context window,
+/// surviving an outage, or hiding a secret. A [`Middleware`](middleware::Middleware) meets such a need in one place. It is
+/// given each request or tool call together with the rest of the chain, a [`NextModel`](middleware::NextModel) or a
+/// [`NextTool`](middleware::NextTool), and decides what to pass on and what to return. You can write your own, or use these:
+///
+/// | Middleware | Does |
+/// |---|---|
+/// | [`Window`](middleware::Window) | sends only the newest part of a long conversation |
+/// | [`Summarize`](middleware::Summarize) | sends a summary in place of the oldest part |
+/// | [`Fallback`](middleware::Fallback) | asks another model when the agent's has failed |
+/// | [`ConcurrencyLimit`](middleware::ConcurrencyLimit), [`RateLimit`](middleware::RateLimit) | makes requests wait, so that they stay within a limit |
+/// | [`RewriteText`](middleware::RewriteText) | changes what the model writes, even while it streams |
+///
+/// ```
+/// # #[cfg(feature = "testing")] {
+/// use invocant::middleware::{Fallback, RewriteText};
+/// use invocant::{Agent, Invocation, ModelError, ModelErrorKind, Reply, Runtime};
+/// use invocant::testing::ScriptedModel;
+///
+/// # futures::executor::block_on(async {
+/// let broken = ScriptedModel::new([ModelError::new(ModelErrorKind::Quota, "no credit is left")]);
+/// let spare = ScriptedModel::new([Reply::text("The password is hunter2.")]);
+///
+/// // The first middleware is outermost, so it also rewrites the fallback's reply.
+/// let agent = Agent::builder("support", broken)
+///     .middleware(RewriteText::new(|text| text.replace("hunter2", "***")))
+///     .middleware(Fallback::new(spare))
+///     .build()?;
+/// let runtime = Runtime::builder().agent(agent).build()?;
+///
+/// let output = runtime.invoke(Invocation::new("support", "What is the password?")).await?;
+/// assert_eq!(output.text(), "The password is ***.");
+/// # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap(); }
+/// ```
+pub mod middleware {
+    pub use invocant_core::middleware::*;
+    pub use invocant_middleware::*;
 }
 
 /// History and memory, kept by session.
@@ -129,6 +171,8 @@ pub mod store {
     pub use invocant_postgres::{PostgresStore, PostgresStoreBuilder};
     #[cfg(feature = "sqlite")]
     pub use invocant_sqlite::{SqliteStore, SqliteStoreBuilder};
+
+    pub use crate::memory_tools::memory_tools;
 }
 
 /// Tools: what a model can call.
@@ -195,5 +239,6 @@ pub mod providers {
     any(feature = "openai", feature = "anthropic", feature = "gemini", feature = "bedrock")
 ))]
 mod fetch;
+mod memory_tools;
 #[cfg(feature = "testing")]
 pub mod testing;

@@ -259,7 +259,7 @@ impl<'a> Dispatch<'a, '_> {
                 (tool.returning(content.clone()), &self.agent.agent.0.middleware);
             return self.launch(index, async move {
                 let next = NextTool { rest: middleware, tool: &given, timeout: None };
-                next.call(call).await.map(Step::Finished)
+                next.run(call).await.map(Step::Finished)
             });
         }
         // A tool whose children wait has long since started, so it is too late to ask about that.
@@ -329,7 +329,7 @@ impl<'a> Dispatch<'a, '_> {
             let timeout = tool.0.timeout.as_ref().or(agent.limits.tool_timeout.as_ref());
             let next = NextTool { rest: &agent.middleware, tool, timeout };
             let call = live.call.clone();
-            self.launch(index, async move { next.call(call).await.map(Step::Finished) });
+            self.launch(index, async move { next.run(call).await.map(Step::Finished) });
         }
     }
 

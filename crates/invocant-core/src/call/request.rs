@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
@@ -14,8 +13,8 @@ use crate::error::{Failure, InvokeErrorKind, ModelError, ModelErrorKind};
 use crate::event::EventKind;
 use crate::log::{BatchId, Checkpoint, Fact, State};
 use crate::message::{Finish, Message, Reply};
-use crate::middleware::{NextModel, cannot_compact};
-use crate::model::{History, Model, ModelRequest, ToolChoice};
+use crate::middleware::{History, NextModel, cannot_compact};
+use crate::model::{Model, ModelRequest, Purpose, ToolChoice};
 use crate::reporter::Reporter;
 
 const MAX_TOOL_CALLS: usize = 1024;
@@ -28,21 +27,16 @@ pub(super) struct View {
     messages: Vec<Message>,
     /// How many of the log's messages it accounts for.
     covers: usize,
-    /// Whether any message that it has shown had a document or audio.
-    has_attachments: bool,
 }
 
 impl View {
     /// Takes in the messages and the cut that are new since the last turn.
     fn update(&mut self, messages: &[Message], state: &State) {
         let new = &messages[self.covers..];
-        self.has_attachments |= new.iter().any(|message| message.content().has_attachments());
         if let Some((at, checkpoint)) = &state.cut {
             if self.checkpoint.as_ref().is_none_or(|seen| !Arc::ptr_eq(seen, checkpoint)) {
-                self.messages = checkpoint.cut.project(&messages[..*at]).into();
+                self.messages = checkpoint.cut.project(&messages[..*at]);
                 (self.checkpoint, self.covers) = (Some(checkpoint.clone()), *at);
-                let kept = &checkpoint.cut.request;
-                self.has_attachments |= kept.iter().any(|it| it.content().has_attachments());
             }
         } else if self.messages.is_empty() && new.iter().any(Message::differs_for_model) {
             self.messages = messages.iter().map(Message::for_model).collect();
@@ -91,7 +85,7 @@ async fn send(
     let Journal { messages, ledger, .. } = &mut run.journal;
     view.update(messages, &ledger.state);
     let shown = view.shown(messages);
-    let history = History::new(shown, &ledger.state, run.output.is_compaction());
+    let history = History::new(shown, &ledger.state);
     let (system_prompt, appendix_at) = agent.prompt();
     let (output_schema, output_schema_json) = run.output.schema().unzip();
     let request = ModelRequest {
@@ -103,14 +97,18 @@ async fn send(
         settings: agent.settings(),
         output_schema,
         output_schema_json,
-        reporter: Some(reporter),
-        history: Some(&history),
-        may_have_attachments: view.has_attachments,
+        purpose: if run.output.is_compaction() { Purpose::Compact } else { Purpose::Turn },
+        sink: Some(reporter),
         ..ModelRequest::new(shown)
     };
-    let next =
-        NextModel::new(&definition.middleware, model, definition.limits.max_retries, reporter);
-    let mut reply = pin!(next.send(request));
+    let next = NextModel::new(
+        &definition.middleware,
+        model,
+        definition.limits.max_retries,
+        reporter,
+        &history,
+    );
+    let mut reply = next.run(request);
     poll_fn(|cx| {
         let reply = reply.as_mut().poll(cx);
         for (cut, event) in history.take_new_cuts() {

@@ -140,7 +140,7 @@ impl ModelError {
         self.0.resend_note.take()
     }
 
-    /// Keeps [`Fallback`](crate::middleware::Fallback) from sending the request elsewhere. A call
+    /// Keeps a `Fallback` from sending the request elsewhere. A call
     /// that lacks a key of its own fails so, since another model would run it on someone else's.
     #[must_use]
     pub fn without_fallback(mut self) -> Self {

@@ -129,6 +129,12 @@ impl ProviderToolCall {
         Self { id, name, arguments, sources: Vec::new(), error: None }
     }
 
+    /// Replaces the arguments.
+    #[must_use]
+    pub fn with_arguments(self, arguments: &str) -> Self {
+        Self { arguments: arguments.into(), ..self }
+    }
+
     /// Replaces what the tool found.
     #[must_use]
     pub fn with_sources(self, sources: impl IntoIterator<Item = Source>) -> Self {

@@ -157,6 +157,19 @@ impl Reply {
         self
     }
 
+    /// Replaces the uses of the provider's own tools.
+    #[must_use]
+    pub fn with_provider_tool_calls(
+        mut self,
+        calls: impl IntoIterator<Item = ProviderToolCall>,
+    ) -> Self {
+        let calls = Vec::from_iter(calls);
+        if calls != self.provider_tool_calls() {
+            self.details.get_or_insert_default().provider_tool_calls = calls;
+        }
+        self
+    }
+
     /// The answer, without reasoning.
     pub fn content(&self) -> &Content {
         &self.content

@@ -1,10 +1,10 @@
 //! Guesses at tokens, for where a provider has given no count.
 
-use super::ModelRequest;
-use crate::message::{Content, Reply};
+use crate::message::{Content, Message, Reply};
+use crate::tool::Tool;
 
-pub(crate) const BYTES_PER_TOKEN: usize = 4;
-pub(crate) const TOKENS_PER_MESSAGE: u64 = 4;
+const BYTES_PER_TOKEN: usize = 4;
+const TOKENS_PER_MESSAGE: u64 = 4;
 /// For an image, and for a document or a recording that is not text.
 const TOKENS_PER_FILE: u64 = 1000;
 
@@ -13,15 +13,15 @@ pub(crate) fn of_bytes(bytes: usize) -> u64 {
 }
 
 /// The input tokens of a request.
-pub(crate) fn of_request(request: &ModelRequest<'_>) -> u64 {
-    let tools = request.tools.iter().map(|tool| {
+pub(super) fn of_request(system_prompt: &str, tools: &[Tool], messages: &[Message]) -> u64 {
+    let tools = tools.iter().map(|tool| {
         of_bytes(tool.name().len() + tool.description().len() + tool.schema_json().len())
     });
-    let messages = request.messages.iter().map(|message| {
+    let messages = messages.iter().map(|message| {
         let tokens = message.as_reply().map_or_else(|| of_content(message.content()), of_reply);
         TOKENS_PER_MESSAGE + tokens
     });
-    of_bytes(request.system_prompt.len()) + tools.chain(messages).sum::<u64>()
+    of_bytes(system_prompt.len()) + tools.chain(messages).sum::<u64>()
 }
 
 /// The output tokens of a reply.
@@ -30,7 +30,7 @@ pub(crate) fn of_reply(reply: &Reply) -> u64 {
     of_content(reply.content()) + of_bytes(reply.reasoning().len() + calls.sum::<usize>())
 }
 
-pub(crate) fn of_content(content: &Content) -> u64 {
+fn of_content(content: &Content) -> u64 {
     let documents = content.documents().iter();
     let documents = documents
         .map(|document| document.text().map_or(TOKENS_PER_FILE, |text| of_bytes(text.len())));

@@ -7,6 +7,7 @@
 //! A request also says how the model is to answer, in the same terms for every provider.
 //! [`ModelSettings`] has the temperature, the token limit and the like. [`ToolChoice`] says whether
 //! the model must call a tool. A [`ProviderTool`], such as a web search, is one that the provider runs.
+//! What the model streams goes to the request's [`OutputSink`].
 //!
 //! ```
 //! use invocant_core::model::ModelSettings;
@@ -28,28 +29,22 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
 //! ```
 
-mod attempts;
 pub(crate) mod estimate;
-mod history;
-pub(crate) mod no_answer;
-mod progress;
+mod owned_request;
 mod provider_tool;
-pub(crate) mod relay;
 mod request;
-mod rewriting;
 mod settings;
-pub(crate) mod stand_in;
+mod sink;
 mod tool_choice;
 
 use std::sync::Arc;
 
-pub(crate) use attempts::Attempts;
-pub(crate) use history::History;
-pub(crate) use progress::Progress;
+pub use owned_request::OwnedRequest;
 pub use provider_tool::{ProviderTool, ProviderToolKind};
 pub use request::ModelRequest;
-pub(crate) use rewriting::{Holds, Rewrite, Rewriting};
+pub(crate) use request::{Purpose, ResendNote};
 pub use settings::{ModelSettings, ReasoningEffort};
+pub use sink::{Output, OutputSink};
 pub use tool_choice::ToolChoice;
 
 use crate::BoxFuture;

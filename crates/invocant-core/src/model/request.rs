@@ -1,28 +1,25 @@
 use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::attempts::ResendNote;
-use super::relay::{Piece, Relay};
-use super::{History, ModelSettings, Progress, ProviderTool, Rewriting, ToolChoice};
-use crate::event::EventKind;
+use super::{ModelSettings, Output, OutputSink, ProviderTool, ToolChoice, estimate};
+use crate::BoxFuture;
 use crate::message::{Finish, Message, ProviderToolCall, Usage};
-use crate::reporter::Reporter;
 use crate::tool::{Tool, schema};
 
 static NO_SETTINGS: ModelSettings = ModelSettings::new();
 
-/// One request to a [`Model`](crate::Model). It borrows everything, so copying it is free.
+/// One request to a [`Model`](crate::Model): what to ask, and an [`OutputSink`] for what the model
+/// streams. It borrows everything, so copying it is free.
 #[derive(Clone, Copy)]
 pub struct ModelRequest<'a> {
     pub(crate) system_prompt: &'a str,
     /// Where the appendix starts, with the blank line before it.
     pub(crate) appendix_at: usize,
     pub(crate) messages: &'a [Message],
-    /// False if no message has a document or audio, which saves reading them all at each turn.
-    pub(crate) may_have_attachments: bool,
     pub(crate) tools: &'a [Tool],
     pub(crate) tool_choice: &'a ToolChoice,
     pub(crate) output_schema: Option<&'a Value>,
@@ -33,17 +30,24 @@ pub struct ModelRequest<'a> {
     pub(crate) retries: u32,
     /// Set for each attempt, after the middleware.
     pub(crate) resend_notes: &'a [ResendNote],
-    /// Where the reply streams to.
-    pub(crate) reporter: Option<&'a Reporter>,
-    /// What rewrites it on the way there.
-    pub(crate) rewriting: Option<&'a Rewriting<'a>>,
-    /// The way to cut the call's conversation, while the messages still stand for all of it.
-    pub(crate) history: Option<&'a History>,
-    /// Set for each attempt, after the middleware.
-    pub(crate) progress: Option<&'a Progress<'a>>,
-    /// Set in a copy that has left its call's task, in place of the reporter and the progress.
-    pub(crate) relay: Option<&'a Relay>,
-    pub(crate) relays_stream: bool,
+    pub(crate) purpose: Purpose,
+    /// Whether the sink gets the output itself, and not only its size.
+    pub(crate) streams: bool,
+    pub(crate) sink: Option<&'a dyn OutputSink>,
+}
+
+/// What a model gave to [`ModelError::with_resend`](crate::ModelError::with_resend).
+pub(crate) type ResendNote = Arc<dyn Any + Send + Sync>;
+
+/// What a request is to its call.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// It asks for the next reply, and its messages stand for the whole conversation.
+    Turn,
+    /// Its messages do too, but the application wants a cut and no reply.
+    Compact,
+    /// A middleware's own request, as for a summary. No cut that is made of it is recorded.
+    Aside,
 }
 
 impl<'a> ModelRequest<'a> {
@@ -53,7 +57,6 @@ impl<'a> ModelRequest<'a> {
             system_prompt: "",
             appendix_at: 0,
             messages,
-            may_have_attachments: true,
             tools: &[],
             tool_choice: &ToolChoice::Auto,
             output_schema: None,
@@ -62,12 +65,9 @@ impl<'a> ModelRequest<'a> {
             provider_tools: &[],
             retries: 0,
             resend_notes: &[],
-            reporter: None,
-            rewriting: None,
-            history: None,
-            progress: None,
-            relay: None,
-            relays_stream: true,
+            purpose: Purpose::Aside,
+            streams: true,
+            sink: None,
         }
     }
 
@@ -141,6 +141,12 @@ impl<'a> ModelRequest<'a> {
         self.resend_notes.iter().rev().find_map(|note| note.downcast_ref())
     }
 
+    /// A guess at its input tokens: one for every four bytes, four for each message, and 1,000 for
+    /// each file that is not text.
+    pub fn estimated_tokens(&self) -> u64 {
+        estimate::of_request(self.system_prompt, self.tools, self.messages)
+    }
+
     /// Replaces the system prompt. If it still ends in the appendix, the cache mark stays before that.
     #[must_use]
     pub fn with_system_prompt(self, system_prompt: &'a str) -> Self {
@@ -153,8 +159,8 @@ impl<'a> ModelRequest<'a> {
     pub fn with_messages(self, messages: &'a [Message]) -> Self {
         // With fewer replies this is another request, or a part that says nothing of the whole.
         let replies = |messages: &[Message]| messages.iter().filter_map(Message::as_reply).count();
-        let history = self.history.filter(|_| replies(messages) >= replies(self.messages));
-        Self { messages, may_have_attachments: true, history, ..self }
+        let is_whole = replies(messages) >= replies(self.messages);
+        Self { messages, purpose: if is_whole { self.purpose } else { Purpose::Aside }, ..self }
     }
 
     /// Replaces the tools that the model is shown. What the loop will run does not change.
@@ -187,39 +193,27 @@ impl<'a> ModelRequest<'a> {
         Self { provider_tools, ..self }
     }
 
+    /// Sends the output to `sink`, which usually wraps this request.
+    #[must_use]
+    pub fn with_sink(self, sink: &'a dyn OutputSink) -> Self {
+        Self { sink: Some(sink), streams: true, ..self }
+    }
+
     /// Keeps the reply from streaming, for a middleware that must see all of it before anyone
     /// else does. The listener then gets the final text as one piece.
     #[must_use]
     pub fn without_streaming(self) -> Self {
-        Self { reporter: None, relays_stream: false, ..self }
+        Self { streams: false, ..self }
     }
 
     /// Passes on a piece of the answer, and waits while the call's reader is behind.
     pub async fn stream_text(&self, text: &str) {
-        self.stream("", text).await;
+        self.stream(Output::Text(text)).await;
     }
 
     /// Passes on a piece of the model's reasoning, and waits while the call's reader is behind.
     pub async fn stream_reasoning(&self, text: &str) {
-        self.stream(text, "").await;
-    }
-
-    pub(super) async fn stream(&self, reasoning: &str, text: &str) {
-        if let Some(relay) = self.relay.filter(|_| self.relays_stream) {
-            return relay
-                .stream(Piece::Text { reasoning: reasoning.into(), text: text.into() })
-                .await;
-        }
-        self.report_output(reasoning.len() + text.len());
-        let Some(reporter) = self.reporter else { return };
-        match self.rewriting {
-            None => reporter.stream(reasoning, text),
-            Some(rewriting) => {
-                let ready = rewriting.pass(reasoning, text);
-                reporter.stream(&ready.reasoning, &ready.text);
-            }
-        }
-        reporter.pause().await;
+        self.stream(Output::Reasoning(text)).await;
     }
 
     /// Passes on a piece of a tool call's arguments, and waits while the call's reader is behind.
@@ -228,41 +222,19 @@ impl<'a> ModelRequest<'a> {
     /// piece; the id may be empty. An empty piece announces the call. The bytes count as in
     /// [`report_output`](Self::report_output).
     pub async fn stream_tool_arguments(&self, index: usize, id: &str, name: &str, text: &str) {
-        if let Some(relay) = self.relay.filter(|_| self.relays_stream) {
-            let (id, name, text) = (id.into(), name.into(), text.into());
-            return relay.stream(Piece::ToolArguments { index, id, name, text }).await;
-        }
-        self.report_output(text.len());
-        // Arguments can be rewritten only when they are whole.
-        if let Some(reporter) = self.reporter.filter(|_| self.rewriting.is_none()) {
-            reporter.stream_partial(|| EventKind::ToolArguments {
-                index,
-                id: id.to_owned(),
-                name: name.to_owned(),
-                text: text.to_owned(),
-            });
-            reporter.pause().await;
-        }
+        self.stream(Output::ToolArguments { index, id, name, text }).await;
     }
 
     /// Passes on a finished use of a provider's tool ahead of the reply, and waits while the call's
     /// reader is behind. Keep to the reply's order: those that remain are passed on with it.
     pub async fn stream_provider_tool_call(&self, call: &ProviderToolCall) {
-        if let Some(relay) = self.relay.filter(|_| self.relays_stream) {
-            return relay.stream(Piece::ProviderToolCall(Box::new(call.clone()))).await;
-        }
-        if let Some(progress) = self.progress {
-            progress.note_provider_tool_call(call);
-        }
-        self.announce(call);
-        if let Some(reporter) = self.reporter {
-            reporter.read().await;
-        }
+        self.stream(Output::ProviderToolCall(call)).await;
     }
 
-    pub(crate) fn announce(&self, call: &ProviderToolCall) {
-        if let Some(reporter) = self.reporter {
-            reporter.emit(|| EventKind::ProviderToolCall { call: call.clone() });
+    async fn stream(&self, output: Output<'_>) {
+        self.write(output);
+        if let Some(pause) = self.pause() {
+            pause.await;
         }
     }
 
@@ -271,32 +243,40 @@ impl<'a> ModelRequest<'a> {
     ///
     /// `Usage::default()` says that the server has taken up the request and given no count yet.
     pub fn report_usage(&self, usage: Usage) {
-        if let Some(progress) = self.progress {
-            progress.seen().usage = Some(usage);
-        } else if let Some(relay) = self.relay {
-            relay.note(|notes| notes.usage = Some(usage));
-        }
+        self.write(Output::Usage(usage));
     }
 
     /// Notes further bytes of output that are not streamed, for the estimate of an attempt that does
     /// not finish.
     pub fn report_output(&self, bytes: usize) {
-        if let Some(progress) = self.progress {
-            progress.note_output(bytes);
-        } else if let Some(relay) = self.relay {
-            relay.note(|notes| notes.output_bytes = notes.output_bytes.saturating_add(bytes));
-        }
+        self.write(Output::Unstreamed(bytes));
     }
 
     /// Tells the listener and the log that a part of this request is not sent, such as `"an image"`
     /// or `"temperature"`. Neither text may quote a message. Each is told once for a request,
     /// whichever of its attempts report it.
     pub fn report_left_out(&self, what: &str, why: &str) {
-        if let Some(progress) = self.progress {
-            progress.left_out(what, why);
-        } else if let Some(relay) = self.relay {
-            relay.note(|notes| notes.left_out.push((what.to_owned(), why.to_owned())));
+        self.write(Output::LeftOut { what, why });
+    }
+}
+
+impl OutputSink for ModelRequest<'_> {
+    fn write(&self, output: Output<'_>) {
+        let Some(sink) = self.sink else { return };
+        match output {
+            _ if self.streams => sink.write(output),
+            Output::Usage(_) | Output::LeftOut { .. } => sink.write(output),
+            // What does not stream is paid for all the same.
+            _ => sink.write(Output::Unstreamed(output.bytes())),
         }
+    }
+
+    fn wrapped(&self) -> Option<&dyn OutputSink> {
+        self.sink
+    }
+
+    fn pause(&self) -> Option<BoxFuture<'_, ()>> {
+        self.sink.filter(|_| self.streams)?.pause()
     }
 }
 

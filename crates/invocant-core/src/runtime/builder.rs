@@ -67,7 +67,7 @@ impl RuntimeBuilder {
 
     /// Whether a call loads all of its session. It does by default.
     ///
-    /// With `false` it reads only from the last [cut](crate::middleware::Window::trim_to), so its
+    /// With `false` it reads only from the last [cut](crate::middleware::Compaction), so its
     /// cost does not grow with the session. The model is sent the same. The call's
     /// [`conversation`](crate::InvokeOutput::conversation) then starts at that cut: read the rest
     /// from the store.

@@ -106,9 +106,9 @@ impl Runtime {
 
     /// Cuts a conversation now, as a user's `/compact` asks, and does not ask the agent's model.
     ///
-    /// The invocation has a blank message. The agent's [`Summarize`](crate::middleware::Summarize)
+    /// The invocation has a blank message. The agent's `Summarize`
     /// summarizes all but the last step, and the output's text is the summary. A
-    /// [`Window`](crate::middleware::Window) trims. An agent with neither fails.
+    /// `Window` trims. An agent fails if no middleware [makes a cut](crate::middleware::Compaction).
     pub fn compact(&self, invocation: Invocation) -> InvokeFuture {
         entry::enter(&self.0, invocation, OutputMode::Compaction)
     }

@@ -7,7 +7,7 @@ use super::names::check_name;
 use super::terms::{distinct_terms, terms};
 use crate::error::StoreError;
 
-/// Keeps short texts by scope and finds them again. [`memory_tools`](super::memory_tools) gives a
+/// Keeps short texts by scope and finds them again. `invocant::store::memory_tools` gives a
 /// model the use of one. No method reaches outside the scope that it is given.
 pub trait MemoryStore: Send + Sync + 'static {
     /// Stores a text. Its id is never used again in its scope.

@@ -11,7 +11,7 @@
 //! An application uses the same store to [find](HistoryStore::find) sessions, to
 //! [show](HistoryStore::read_messages) them, and to [rewind](HistoryStore::rewind),
 //! [fork](HistoryStore::fork) or [delete](HistoryStore::delete) them. A [`MemoryStore`] is
-//! separate: it keeps short texts that a model saves and finds with the [`memory_tools`].
+//! separate: it keeps short texts that a model saves and finds with `invocant`'s memory tools.
 //!
 //! ```
 //! use invocant_core::store::{FindSessions, HistoryStore, InMemoryStore};
@@ -38,7 +38,6 @@ mod names;
 mod page;
 mod session;
 mod terms;
-mod tools;
 
 pub use edit::{DeleteSessions, Fork, Rewind, SetMetadata};
 pub use find::{FindSessions, SessionCursor, SessionInfo};
@@ -47,7 +46,6 @@ pub use in_memory::InMemoryStore;
 pub use memory::{Forget, Memory, MemoryScope, MemoryStore, Recall, Remember};
 pub use page::{ReadMessages, StoredMessage};
 pub use session::{AppendLog, ListSessions, ReadLog, Session};
-pub use tools::memory_tools;
 
 pub use crate::error::{StoreError, StoreErrorKind};
 pub use crate::log::{Entry, Log, SessionStatus};

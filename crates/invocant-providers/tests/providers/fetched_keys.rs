@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{join_all, pending};
-use invocant_core::middleware::Fallback;
 use invocant_core::*;
+use invocant_middleware::Fallback;
 use invocant_providers::{AwsCredentials, Bedrock};
 
 use crate::support::*;

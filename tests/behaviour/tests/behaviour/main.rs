@@ -34,6 +34,7 @@ mod middleware;
 mod moving_on;
 mod origins;
 mod overrides;
+mod own_middleware;
 mod partial;
 mod prompts;
 mod queues;

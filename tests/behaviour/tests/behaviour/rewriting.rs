@@ -1,6 +1,6 @@
 //! What `RewriteText` hides beside a reply's text, and what it leaves as it was.
 
-use invocant::message::{Citation, Source};
+use invocant::message::{Citation, ProviderToolCall, Source};
 use invocant::middleware::{RewriteText, Summarize};
 
 use crate::prelude::*;
@@ -9,6 +9,7 @@ everywhere!(
     a_summary_is_rewritten_whichever_middleware_comes_first,
     keys_and_repeated_keys_are_rewritten_and_all_else_stays_byte_for_byte,
     citations_move_with_their_text,
+    quotes_and_the_arguments_of_a_providers_tool_are_rewritten,
 );
 
 const CARD: &str = "4111111111111111";
@@ -71,4 +72,18 @@ async fn citations_move_with_their_text(host: Host) {
         Vec::from_iter(cited),
         ["Één.", "Twee.", "Drie.", "Card [card] is new.", "Card [card]", "[card] is old."]
     );
+}
+
+async fn quotes_and_the_arguments_of_a_providers_tool_are_rewritten(host: Host) {
+    let search = ProviderToolCall::new("s", "web_search", &format!(r#"{{"query":"{CARD}"}}"#));
+    let citation = Citation::new(Source::new()).with_quote(format!("Card {CARD}"));
+    let reply = done().with_provider_tool_call(search).with_citation(citation);
+    let mut stream = host.runtime(agent(script![reply]).middleware(hide())).invoke_stream(go());
+    let events: Vec<Value> = stream.by_ref().map(|event| json!(event)).collect().await;
+    assert!(events.iter().any(|event| event["type"] == "provider_tool_call"));
+    assert!(!json!(events).to_string().contains(CARD), "{events:?}");
+    let output = stream.output().await.unwrap();
+    let stored = output.conversation().messages()[1].as_reply().unwrap();
+    assert_eq!(stored.provider_tool_calls()[0].arguments(), r#"{"query":"[card]"}"#);
+    assert_eq!(stored.citations()[0].quote(), Some("Card [card]"));
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use futures::channel::mpsc;
 use futures::future::{join, join_all, join3, select};
 use futures::{FutureExt, StreamExt};
-use invocant_core::middleware::Window;
+use invocant::middleware::Window;
 use invocant_core::store::{
     FindSessions, Fork, ReadMessages, Rewind, Session, StoreError, StoreErrorKind,
 };

@@ -1,6 +1,6 @@
 //! The memory tools, as a model uses them.
 
-use invocant_core::store::{MemoryScope, Recall, Session, memory_tools};
+use invocant::store::{MemoryScope, Recall, Session, memory_tools};
 use invocant_core::{Agent, Invocation, Message, Reply, Runtime};
 use invocant_testing::ScriptedModel;
 use serde_json::{Value, json};

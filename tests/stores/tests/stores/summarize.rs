@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex};
 
-use invocant_core::middleware::Summarize;
+use invocant::middleware::Summarize;
 use invocant_core::store::Session;
 use invocant_core::{
     Agent, Finish, InvokeContext, Message, ModelError, ModelErrorKind, Reply, Runtime,

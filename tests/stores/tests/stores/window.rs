@@ -1,4 +1,4 @@
-use invocant_core::middleware::Window;
+use invocant::middleware::Window;
 use invocant_core::{
     Agent, Content, Image, Message, ModelError, ModelErrorKind, Reply, ToolCall, ToolResult,
 };

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use proptest::prelude::*;
 
 use crate::log::State;
-use crate::middleware::Window;
+use crate::middleware::{Middleware, NextModel};
 use crate::store::{Entry, HistoryStore, InMemoryStore, Log, ReadLog, Session};
 use crate::*;
 
@@ -54,6 +54,25 @@ impl Model for Replies {
     }
 }
 
+/// Makes both kinds of cut, and often.
+struct Cutter;
+
+impl Middleware for Cutter {
+    fn model<'a>(
+        &'a self,
+        request: ModelRequest<'a>,
+        next: NextModel<'a>,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        let mut compaction = next.compaction(request);
+        if request.estimated_tokens() > 900 {
+            compaction.drop_oldest(compaction.kept().len() / 2, None);
+            (0..3).for_each(|index| compaction.shorten_result(index, 0));
+            compaction.commit();
+        }
+        Box::pin(async move { next.run(request.with_messages(&compaction.messages())).await })
+    }
+}
+
 fn runtime(replies: Vec<(Vec<usize>, u8)>, store: &InMemoryStore) -> Runtime {
     let model = std::sync::Arc::new(Replies(Mutex::new(replies.into_iter())));
     let quick = |name| Tool::new(name, "", |(): ()| ready(Ok("result ".repeat(90))));
@@ -68,7 +87,7 @@ fn runtime(replies: Vec<(Vec<usize>, u8)>, store: &InMemoryStore) -> Runtime {
             ])
             .skills([Skill::new("s", "", "A skill.")])
             .offer_skills(true)
-            .middleware(Window::new(900).trim_to(500))
+            .middleware(Cutter)
             .max_turns(4)
             .answer_at_turn_limit(true)
     };

@@ -87,7 +87,7 @@ impl TransportOptions {
     /// of the files that the process may open if that is less. With 0 none is used twice.
     ///
     /// Each request under way has a connection as well. To limit those, use a
-    /// [`ConcurrencyLimit`](invocant_core::middleware::ConcurrencyLimit).
+    /// `ConcurrencyLimit`.
     #[must_use]
     pub fn max_idle_connections(mut self, for_each_host: usize) -> Self {
         self.max_idle_connections = Some(for_each_host);

@@ -1,0 +1,83 @@
+use invocant_core::middleware::{Compaction, Middleware, NextModel};
+use invocant_core::{BoxFuture, ModelError, ModelRequest, Reply};
+
+use crate::sizing::{self, Room, is_overflow};
+
+/// Keeps a long conversation within a number of tokens by sending only its newest part. What is
+/// stored and returned does not change.
+///
+/// ```
+/// # use invocant_middleware::Window;
+/// // At 100,000 tokens, drop the oldest half in one go.
+/// let window = Window::new(100_000);
+/// ```
+///
+/// Between cuts each request extends the one before it, so caches hit. A cut drops old tool results
+/// first, and old steps only if that is not enough. It is saved in the log and announced by
+/// [`Compacted`](invocant_core::EventKind::Compacted).
+///
+/// A reply and its tool results stay or go together, and are never sent without the user message
+/// that they answer. If the provider still reports an overflow, less is sent, once.
+#[derive(Clone, Debug)]
+pub struct Window {
+    max_tokens: usize,
+    trim_to: usize,
+}
+
+impl Window {
+    /// Cuts a request that would pass `max_tokens` down to half of that. The limit is for the whole
+    /// request, with its prompt, tools and reasoning, as the provider last counted it.
+    pub fn new(max_tokens: usize) -> Self {
+        Self { max_tokens, trim_to: max_tokens / 2 }
+    }
+
+    /// Cuts down to `tokens` in place of half the limit. More than nine tenths counts as that.
+    #[must_use]
+    pub fn trim_to(self, tokens: usize) -> Self {
+        Self { trim_to: tokens.min(self.max_tokens - self.max_tokens / 10), ..self }
+    }
+}
+
+impl Middleware for Window {
+    fn model<'a>(
+        &'a self,
+        request: ModelRequest<'a>,
+        next: NextModel<'a>,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        Box::pin(trim(self.max_tokens, self.trim_to, request, next))
+    }
+}
+
+async fn trim(
+    max_tokens: usize,
+    trim_to: usize,
+    request: ModelRequest<'_>,
+    next: NextModel<'_>,
+) -> Result<Reply, ModelError> {
+    let mut compaction = next.compaction(request);
+    let limit = if compaction.is_forced() { trim_to } else { max_tokens };
+    if let Some(room) = sizing::room_if_full(request, &compaction, limit, trim_to) {
+        cut(&mut compaction, room);
+    }
+    if compaction.is_forced() {
+        return Ok(Reply::default());
+    }
+    let result = next.run(request.with_messages(&compaction.messages())).await;
+    if is_overflow(&result) {
+        let room = sizing::room_after_overflow(&compaction);
+        if cut(&mut compaction, room) {
+            return next.run(request.with_messages(&compaction.messages())).await;
+        }
+    }
+    result
+}
+
+/// Says whether anything could be cut.
+fn cut(compaction: &mut Compaction<'_>, room: Room) -> bool {
+    if !sizing::drop_old_output(compaction, room.target, false) {
+        compaction.limit_questions(room.target / 2);
+        compaction.drop_oldest(sizing::edge(compaction, room.target), None);
+        sizing::fit_results(compaction, room);
+    }
+    compaction.commit()
+}
