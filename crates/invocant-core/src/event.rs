@@ -102,12 +102,13 @@ pub enum EventKind {
         /// Why the request failed.
         error: String,
     },
-    /// A request goes without a part that the model cannot take. The conversation keeps it.
+    /// A request goes without a part that the model cannot take. The conversation keeps it. Or a
+    /// reply goes without an image, audio or video that the model sent.
     #[non_exhaustive]
     LeftOut {
         /// The name of a setting or a tool, or a kind of content, such as "an image".
         what: String,
-        /// Why the model cannot take it.
+        /// Why it is left out.
         why: String,
     },
     /// The provider has run one of its own tools, such as a web search.
@@ -191,8 +192,8 @@ pub enum EventKind {
         /// The message.
         content: Content,
     },
-    /// A [guardrail](crate::guardrail::Guardrail) has refused a steering or follow-up message. The call goes
-    /// on without it.
+    /// A [guardrail](crate::guardrail::Guardrail) has refused a steering or follow-up message, or
+    /// the reason in an answer. The call goes on without it.
     #[non_exhaustive]
     Refused {
         /// The guardrail's reason, for the user.

@@ -46,8 +46,9 @@ type Check = dyn Fn(Content) -> BoxFuture<'static, Result<Content, Refusal>> + S
 /// changes nothing. After a refused steering or follow-up message the call goes on: the listener
 /// gets a [`Refused`](crate::EventKind::Refused) event, and the message ends in `undelivered()`.
 ///
-/// It also sees what an [`Answer`](crate::Answer) brings: a denial's reason, a result, an error or
-/// edited arguments. If it refuses that, the call fails as `Refused` and the request still waits.
+/// It also sees what an [`Answer`](crate::Answer) brings. If it refuses a denial's reason or an error,
+/// the answer stands without that text. If it refuses a result or edited arguments, or would change
+/// the arguments, the call fails as `Refused` and the request still waits.
 ///
 /// It does not see notes, the results of tools that run here, or a conversation that the call is
 /// given. If it panics, the call fails and the message stays out.

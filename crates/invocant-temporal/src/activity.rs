@@ -235,8 +235,14 @@ fn interrupted(error: &InvokeError) -> TurnOutput {
         InvokeErrorKind::Yielded => Then::GoOn,
         InvokeErrorKind::Suspended => Then::Wait,
         InvokeErrorKind::InvalidAnswer => Then::Refuse(error.to_string()),
-        InvokeErrorKind::Cancelled => Then::end(Outcome::cancelled(error), error.metrics()),
-        _ => Then::end(Outcome::failed(&kind_name(error), error), error.metrics()),
+        // A guardrail has refused an answer to this call, whose request still waits.
+        InvokeErrorKind::Refused
+            if error.steering_taken().is_some() && !error.pending().is_empty() =>
+        {
+            Then::Refuse(error.to_string())
+        }
+        InvokeErrorKind::Cancelled => Then::end(Outcome::cancelled(error), error.total_metrics()),
+        _ => Then::end(Outcome::failed(&kind_name(error), error), error.total_metrics()),
     };
     TurnOutput {
         steered: error.steering_taken(),

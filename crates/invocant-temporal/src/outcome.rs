@@ -86,7 +86,7 @@ impl Outcome {
             finish: output.finish().clone(),
             error: None,
             error_kind: None,
-            usage: output.metrics(),
+            usage: output.total_metrics(),
             undelivered: Vec::new(),
         }
     }

@@ -1,4 +1,4 @@
-use std::ops::Add;
+use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Serialize};
 
@@ -128,6 +128,16 @@ impl Add for Metrics {
     fn add(self, other: Self) -> Self {
         let (left, right) = (self.to_array(), other.to_array());
         Self::from_fn(|index| left[index].saturating_add(right[index]))
+    }
+}
+
+/// What was used between two readings. No figure goes below zero.
+impl Sub for Metrics {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        let (later, earlier) = (self.to_array(), earlier.to_array());
+        Self::from_fn(|index| later[index].saturating_sub(earlier[index]))
     }
 }
 

@@ -21,8 +21,15 @@ pub struct AgentBuilder {
     template: Option<String>,
 }
 
+impl Agent {
+    /// Starts an agent. Calls and handoffs name it by `id`.
+    pub fn builder(id: impl Into<String>, model: impl Model) -> AgentBuilder {
+        AgentBuilder::new(id.into(), Box::new(model))
+    }
+}
+
 impl AgentBuilder {
-    pub(super) fn new(id: String, model: Box<dyn Model>) -> Self {
+    fn new(id: String, model: Box<dyn Model>) -> Self {
         let limits = Limits {
             max_turns: 32,
             answers_at_turn_limit: false,

@@ -73,11 +73,6 @@ pub(crate) struct Limits {
 }
 
 impl Agent {
-    /// Starts an agent. Calls and handoffs name it by `id`.
-    pub fn builder(id: impl Into<String>, model: impl Model) -> AgentBuilder {
-        AgentBuilder::new(id.into(), Box::new(model))
-    }
-
     /// Its id.
     pub fn id(&self) -> &str {
         &self.0.id

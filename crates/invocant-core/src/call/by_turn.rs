@@ -141,10 +141,11 @@ pub(super) async fn find_call(run: &mut Run) -> Result<(), Failure> {
 
 async fn stop(run: &mut Run) -> Result<(), Failure> {
     let state = run.journal.state();
-    if let Some(call) = state.call.as_ref().filter(|_| is_continuing(run)) {
-        let used = call.used.as_deref().copied().unwrap_or_default();
-        run.context().meter().resume(used, call.setup.budget);
-        if state.batch.is_open() || matches!(state.status, Status::Running | Status::Suspended) {
+    let is_unfinished =
+        state.batch.is_open() || matches!(state.status, Status::Running | Status::Suspended);
+    if let Some(mut call) = state.call.clone().filter(|_| is_continuing(run)) {
+        run.count_on_from(&mut call);
+        if is_unfinished {
             give_up_tools(run);
             run.journal.record(Fact::Ended { is_completed: false });
             run.end_step().await?;

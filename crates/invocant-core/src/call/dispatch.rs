@@ -195,7 +195,8 @@ impl<'a> Dispatch<'a, '_> {
     ) -> InvokeContext {
         let (tool, slot) = (tool.as_ref().ok(), self.slot(index));
         // Resuming a child means running its tool again, which only some tools can bear.
-        let resumes_children = tool.is_some_and(|tool| tool.0.is_idempotent || tool.0.is_agent);
+        let resumes_children =
+            tool.is_some_and(|tool| tool.0.is_idempotent || tool.0.agent.is_some());
         let children =
             (resumes_children && tool_state::can_suspend(self.run.context())).then(|| {
                 let logs = match &slot.progress {

@@ -121,7 +121,7 @@ pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> 
     Box::new(Report {
         call_id,
         conversation,
-        metrics: run.context().metrics(),
+        metrics: run.context().meter().total() - run.told,
         total_metrics: run.context().meter().total(),
         undelivered: Vec::new(),
         unsaved,
@@ -182,7 +182,7 @@ fn leave_with_parent(run: &mut Run, conversation: &Conversation, pending: &[Pend
     siblings.put(ChildLog {
         agent: key.0,
         input: key.1,
-        conversation: conversation.clone(),
+        conversation: conversation.clone().into(),
         pending: if has_failed { Vec::new() } else { pending.to_vec() },
         answers: Vec::new(),
         has_unused_answer: !has_failed && slots.iter().any(has_answer),

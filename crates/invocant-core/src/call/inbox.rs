@@ -7,7 +7,6 @@ use super::by_turn;
 use super::run::Run;
 use crate::error::{Failure, Refusal};
 use crate::event::EventKind;
-use crate::log::Verdict;
 use crate::message::{Content, Message};
 
 /// Refused messages are kept until the call ends, so one more than this ends it.
@@ -53,29 +52,6 @@ pub(super) async fn check_first(named: &ActiveAgent, run: &mut Run) -> Result<()
         Err(refusal) => {
             run.input.message = None;
             return Err(refusal.into());
-        }
-    }
-    Ok(())
-}
-
-/// Puts the text of each answer through the guardrails of the call that waits for it. It comes from
-/// the same people as a message does, and is stored and sent like one.
-pub(super) async fn check_answers(named: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
-    // A denial must get a session going even if its agents are gone.
-    let last = run.journal.state().call.as_ref();
-    let restored = last.and_then(|last| named.restore(&last.setup).ok());
-    let agent = restored.as_ref().unwrap_or(named);
-    for (_, answer) in &mut run.input.answers {
-        match answer {
-            Verdict::Result(content) if !content.is_blank() => {
-                *content = check(agent, content.clone()).await?;
-            }
-            Verdict::ApproveWith(text) | Verdict::Deny(text) | Verdict::Error(text)
-                if !text.trim().is_empty() =>
-            {
-                *text = check(agent, text.as_str().into()).await?.text().to_owned();
-            }
-            _ => {}
         }
     }
     Ok(())

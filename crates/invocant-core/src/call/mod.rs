@@ -16,6 +16,7 @@
 //! it. This file races the loop against the token and the deadline, and then takes the exit.
 
 mod agent;
+mod answer_checks;
 mod answers;
 mod by_turn;
 mod dispatch;

@@ -106,14 +106,14 @@ impl<T> InvokeOutput<T> {
         self.report.conversation
     }
 
-    /// What this invocation and its children used. The results of a suspended call and of its
-    /// resumptions add up to the bill.
+    /// What the call and its children have used since its last result. So the results of a call and
+    /// of its resumptions add up to the bill, also after a kill.
     pub fn metrics(&self) -> Metrics {
         self.report.metrics
     }
 
-    /// What the whole call has used: [`metrics`](Self::metrics), and what came before a suspension
-    /// or a kill. Its budget is held against this.
+    /// What the whole call has used: [`metrics`](Self::metrics), and that of its earlier results. Its
+    /// budget is held against this.
     pub fn total_metrics(&self) -> Metrics {
         self.report.total_metrics
     }
@@ -223,14 +223,14 @@ impl InvokeError {
         self.report.conversation
     }
 
-    /// What this invocation and its children used. The results of a suspended call and of its
-    /// resumptions add up to the bill.
+    /// What the call and its children have used since its last result. So the results of a call and
+    /// of its resumptions add up to the bill, also after a kill.
     pub fn metrics(&self) -> Metrics {
         self.report.metrics
     }
 
-    /// What the whole call has used: [`metrics`](Self::metrics), and what came before a suspension
-    /// or a kill. Its budget is held against this.
+    /// What the whole call has used: [`metrics`](Self::metrics), and that of its earlier results. Its
+    /// budget is held against this.
     pub fn total_metrics(&self) -> Metrics {
         self.report.total_metrics
     }

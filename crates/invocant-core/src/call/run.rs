@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use invocant_context::{InvokeContext, OpenCall};
+use invocant_context::{InvokeContext, Metrics, OpenCall};
 use tracing::Span;
 
 use super::answers::Answers;
@@ -13,7 +13,7 @@ use super::output::OutputMode;
 use crate::agent::prompt::Variables;
 use crate::error::{Failure, InvokeErrorKind, ToolError};
 use crate::event::EventKind;
-use crate::log::{Conversation, Fact, HookSource, Pending};
+use crate::log::{CallRecord, Conversation, Fact, HookSource, Pending, Status};
 use crate::message::{Content, ToolCall, ToolResult};
 use crate::reporter::Reporter;
 use crate::tool::Tool;
@@ -31,6 +31,8 @@ pub(crate) struct Run {
     pub(super) tools: Vec<Option<LiveTool>>,
     /// The index of the message that has this call's latest text, unless a request has followed it.
     pub(super) last_reply: Option<usize>,
+    /// What the call has used that the results of earlier invocations have told.
+    pub(super) told: Metrics,
     /// Whether this call has written to the log. One that is refused first changes nothing.
     pub(super) is_admitted: bool,
     /// Whether the conversation that it was given is the result of a stored call.
@@ -97,6 +99,7 @@ impl Run {
             journal: Journal::default(),
             tools: Vec::new(),
             last_reply: None,
+            told: Metrics::default(),
             is_admitted: false,
             is_on_copy_of_session: false,
             child_key: None,
@@ -110,6 +113,18 @@ impl Run {
 
     pub(crate) fn context(&self) -> &InvokeContext {
         &self.reporter.context
+    }
+
+    /// Takes on the usage and the budget of the log's last call, which goes on.
+    pub(super) fn count_on_from(&mut self, call: &mut CallRecord) {
+        // An invocation that was killed gave no result, so this one's has to tell what it used.
+        let was_killed = self.journal.state().status == Status::Running && call.turn.is_none();
+        if !was_killed {
+            call.told.clone_from(&call.used);
+        }
+        self.told = call.told.as_deref().copied().unwrap_or_default();
+        let used = call.used.as_deref().copied().unwrap_or_default();
+        self.context().meter().resume(used, call.setup.budget);
     }
 
     /// Saves what is new, and waits for a stream's reader to catch up.

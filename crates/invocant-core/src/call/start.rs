@@ -41,7 +41,7 @@ pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Fai
     } else if let Some(siblings) = tool_state::siblings(context) {
         let key = (agent.agent.0.id.clone(), run.input.message.clone().unwrap_or_default());
         if let Some(log) = siblings.take(&key.0, &key.1) {
-            (run.journal, has_run) = (Journal::unread(log.conversation), true);
+            (run.journal, has_run) = (Journal::unread(log.conversation.into()), true);
             (run.input.message, run.input.notes, run.input.answers) =
                 (None, Vec::new(), log.answers.into());
         }
@@ -68,7 +68,7 @@ pub(super) async fn start(
     let has_message = run.input.message.is_some() || !run.journal.held_back.is_empty();
     let state = run.journal.state();
 
-    if run.is_on_copy_of_session && state.batch.is_open() {
+    if run.is_on_copy_of_session && state.batch.id.is_some() && agent.shared.history.is_some() {
         return Err(InvokeErrorKind::InvalidInput.because(
             "the conversation is a copy of a stored session whose tool calls are still open, so they \
              could run twice: give the invocation that session's id, and no conversation",
@@ -160,6 +160,7 @@ fn new_record(setup: Arc<CallSetup>, agent: &ActiveAgent, run: &Run) -> CallReco
     CallRecord {
         setup,
         used: None,
+        told: None,
         turns_left: agent.agent.0.limits.max_turns,
         repairs: 0,
         continuations: 0,
@@ -254,9 +255,8 @@ fn resume(
     (agent, mut call): (ActiveAgent, CallRecord),
     answers: Answers,
 ) -> ActiveAgent {
-    let meter = run.context().meter();
-    meter.resume(call.used.as_deref().copied().unwrap_or_default(), call.setup.budget);
-    Arc::make_mut(&mut call.setup).budget = meter.budget();
+    run.count_on_from(&mut call);
+    Arc::make_mut(&mut call.setup).budget = run.context().meter().budget();
     call.turn = by_turn::new_record(run).or(call.turn);
     let output = &call.setup.output;
     let had_output =
@@ -293,7 +293,7 @@ async fn finish_last_batch(
     let goes_on_waiting = state.batch.pending().count() > answers.len();
     let needs_agent =
         answers.iter().any(|(_, answer)| !matches!(answer, Verdict::Deny(_) | Verdict::Error(_)));
-    let (agent, call) = match plan_resume(named, run, last.clone(), &answers) {
+    let (agent, mut call) = match plan_resume(named, run, last.clone(), &answers) {
         Ok((agent, mut call)) => {
             Arc::make_mut(&mut call.setup).output = last.setup.output.clone();
             (Some(agent), call)
@@ -302,8 +302,8 @@ async fn finish_last_batch(
         Err(_) => (None, last),
     };
     // If the message is taken, its call starts with counts and a budget of its own.
-    if let Some(used) = call.used.as_deref().filter(|_| goes_on_waiting) {
-        run.context().meter().resume(*used, call.setup.budget);
+    if goes_on_waiting {
+        run.count_on_from(&mut call);
     }
     record_resume(run, call, answers);
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::agent::ActiveAgent;
+use super::answer_checks::check_answers;
 use super::dispatch::run_tools;
 use super::output::Judgement;
 use super::request::{View, ask_model, compact};
@@ -21,8 +22,9 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Fa
     }
     by_turn::find_call(run).await?;
     inbox::check_first(agent, run).await?;
-    if !run.input.answers.is_empty() {
-        Box::pin(inbox::check_answers(agent, run)).await?;
+    // A child's answers were checked when the call above it took them.
+    if !run.input.answers.is_empty() && !has_run {
+        Box::pin(check_answers(agent, run)).await?;
     }
     // A turn only saves its answers, so that whoever gave them soon hears whether they hold.
     let only_answers = by_turn::is_continuing(run) && !run.input.answers.is_empty();

@@ -186,9 +186,12 @@ impl Slot {
         })
     }
 
-    /// `result`, with the arguments that took the place of the model's.
+    /// `result`, with the arguments that took the place of the model's, if the tool had any use of them.
     pub(crate) fn with_changes(&self, mut result: ToolResult) -> ToolResult {
-        result.changed_arguments.clone_from(&self.changed_arguments);
+        let is_given = matches!(&self.progress, Progress::Answered(answer) if !matches!(**answer, Verdict::Deny(_)));
+        if self.starts > 0 || is_given {
+            result.changed_arguments.clone_from(&self.changed_arguments);
+        }
         result
     }
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{Fact, Pending, State};
+use super::fact::ChildEntries;
+use super::{Fact, Pending, PlacedFact, State};
 use crate::message::Message;
 
 /// The messages of a call, oldest first, and the log that lets a later call go on from them.
@@ -24,16 +25,8 @@ pub struct Conversation {
     /// The results that stand in for those that an open batch lacks, so that a provider would
     /// accept the messages. They are no part of the log.
     pub(crate) stand_ins: Range<usize>,
-    /// Whether it is a stored call's result, and so only a copy of its session.
+    /// Whether it was read from a store or is a stored call's result, and so is only a copy.
     pub(crate) is_copy_of_session: bool,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct PlacedFact {
-    /// How many messages come before it.
-    pub(crate) at: usize,
-    #[serde(flatten)]
-    pub(crate) fact: Fact,
 }
 
 /// An entry that cannot follow those before it.
@@ -180,6 +173,19 @@ impl From<Vec<Message>> for Conversation {
 impl FromIterator<Message> for Conversation {
     fn from_iter<I: IntoIterator<Item = Message>>(messages: I) -> Self {
         Vec::from_iter(messages).into()
+    }
+}
+
+impl From<Conversation> for ChildEntries {
+    fn from(Conversation { messages, facts, stand_ins, .. }: Conversation) -> Self {
+        Self { version: Conversation::VERSION, messages, facts, stand_ins }
+    }
+}
+
+impl From<ChildEntries> for Conversation {
+    fn from(ChildEntries { messages, facts, stand_ins, .. }: ChildEntries) -> Self {
+        let stand_ins = if messages.get(stand_ins.clone()).is_some() { stand_ins } else { 0..0 };
+        Self { messages, facts, stand_ins, ..Self::default() }
     }
 }
 

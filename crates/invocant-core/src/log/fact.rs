@@ -1,13 +1,14 @@
 //! The entries that are not messages.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use invocant_context::{Budget, CallId, Metrics};
 use serde::{Deserialize, Serialize};
 
-use super::{Conversation, Cut, Pending, ToolFilter, Verdict};
-use crate::message::{Content, ToolResult, is_default};
+use super::{Cut, Pending, ToolFilter, Verdict};
+use crate::message::{Content, Message, ToolResult, is_default};
 
 /// Something that happened in a call. An `index` is a tool call's place in the open batch.
 ///
@@ -76,6 +77,14 @@ pub(crate) enum Fact {
     },
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PlacedFact {
+    /// How many messages come before it.
+    pub(crate) at: usize,
+    #[serde(flatten)]
+    pub(crate) fact: Fact,
+}
+
 /// All that the log knows of a call, apart from its open batch: how it is set up, and how far it
 /// has come.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +94,9 @@ pub(crate) struct CallRecord {
     /// `None` until the call has used anything.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) used: Option<Arc<Metrics>>,
+    /// The part of `used` that the results of earlier invocations have told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) told: Option<Arc<Metrics>>,
     pub(crate) turns_left: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) repairs: u32,
@@ -214,7 +226,7 @@ pub(crate) struct ChildLog {
     /// The agent and the message that started it, by which it is known when its tool runs again.
     pub(crate) agent: Arc<str>,
     pub(crate) input: Content,
-    pub(crate) conversation: Conversation,
+    pub(crate) conversation: ChildEntries,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) pending: Vec<Pending>,
     /// The answers that the child has not been given yet.
@@ -223,6 +235,17 @@ pub(crate) struct ChildLog {
     /// Whether it was stopped between taking an answer and acting on it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) has_unused_answer: bool,
+}
+
+/// A child's entries, in the serde form of a conversation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ChildEntries {
+    pub(super) version: u32,
+    pub(super) messages: Vec<Message>,
+    #[serde(default)]
+    pub(crate) facts: Vec<PlacedFact>,
+    #[serde(default, skip_serializing_if = "Range::is_empty")]
+    pub(super) stand_ins: Range<usize>,
 }
 
 /// A cut, with the whole state at that point, so that a reader can start there.

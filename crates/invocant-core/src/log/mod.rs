@@ -25,13 +25,13 @@ mod tool_filter;
 
 pub(crate) use batch::{Approval, Progress, Slot};
 pub use conversation::Conversation;
-pub(crate) use conversation::{Damage, PlacedFact};
+pub(crate) use conversation::Damage;
 pub(crate) use cut::{Cut, Shortened};
 pub(crate) use entry::Kind;
 pub use entry::{Entry, Log, SessionStatus};
 pub(crate) use fact::{
     AgentRecord, BatchId, CallRecord, CallSetup, Checkpoint, ChildLog, Fact, HookSource,
-    LoadedSkill, OutputRecord, Prompted, Status, TurnRecord,
+    LoadedSkill, OutputRecord, PlacedFact, Prompted, Status, TurnRecord,
 };
 pub(crate) use pending::Verdict;
 pub use pending::{Answer, Pending};

@@ -24,6 +24,7 @@
 //! Stores keep these types in their serde form, so every later release can read that form.
 
 mod citation;
+mod is_default;
 pub(crate) mod partial_json;
 mod reply;
 mod tool_result;
@@ -33,6 +34,7 @@ use serde::{Deserialize, Serialize};
 
 pub use citation::{Citation, ProviderToolCall, Source};
 pub use invocant_context::{Audio, Content, Document, Image, Opaque, ToolCall};
+pub(crate) use is_default::is_default;
 pub use reply::{Finish, Reply};
 pub use tool_result::ToolResult;
 pub use usage::Usage;
@@ -126,9 +128,7 @@ impl Message {
     pub fn tool_calls(&self) -> &[ToolCall] {
         self.as_reply().map_or(&[], Reply::tool_calls)
     }
-}
 
-impl Message {
     /// Whether a model is sent anything else than this very message.
     pub(crate) fn differs_for_model(&self) -> bool {
         self.as_tool_result().is_some_and(|result| result.changed_arguments.is_some())
@@ -154,8 +154,4 @@ impl From<ToolResult> for Message {
     fn from(result: ToolResult) -> Self {
         Self::Tool { result }
     }
-}
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::is_default;
 
 const DENIED: &str = "denied: ";
+/// How many bytes of changed arguments a model is told.
+const MAX_ARGUMENTS_TOLD: usize = 16 * 1024;
 
 /// What the model is told about one [`ToolCall`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -82,7 +84,9 @@ impl ToolResult {
     /// Moves the changed arguments into the text, where any model reads them.
     pub(crate) fn tell_of_changes(&mut self) {
         if let Some(arguments) = self.changed_arguments.take() {
-            let line = format!("[your arguments were changed, and the call used: {arguments}]");
+            let shown = &arguments[..arguments.floor_char_boundary(MAX_ARGUMENTS_TOLD)];
+            let more = if shown.len() < arguments.len() { " and more" } else { "" };
+            let line = format!("[your arguments were changed, and the call used: {shown}{more}]");
             let text = format!("{line}\n{}", self.content.text());
             self.content = std::mem::take(&mut self.content).with_text(text);
         }

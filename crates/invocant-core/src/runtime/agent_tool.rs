@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use invocant_context::InvokeContext;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -5,8 +7,8 @@ use serde::Deserialize;
 use super::{Invocation, Runtime};
 use crate::agent::Agent;
 use crate::agent::builtin::tool_name;
-use crate::call::InvokeOutput;
-use crate::error::{InvokeErrorKind, ToolError};
+use crate::call::{InvokeError, InvokeOutput};
+use crate::error::{InvokeErrorKind, ModelErrorKind, ToolError};
 use crate::message::Finish;
 use crate::tool::Tool;
 
@@ -35,11 +37,11 @@ impl Agent {
             async move {
                 match child.ok_or("an agent runs as a tool only inside a call")?.await {
                     Ok(output) => answer(&output),
-                    Err(error) => Err(ToolError::message(explain(error.kind())).with_source(error)),
+                    Err(error) => Err(ToolError::message(explain(&error)).with_source(error)),
                 }
             }
         })
-        .running_an_agent()
+        .running(Arc::new(self.clone()))
     }
 }
 
@@ -51,6 +53,9 @@ fn answer(output: &InvokeOutput) -> Result<String, ToolError> {
             "the agent's answer was cut off by its token limit: ask for a shorter one"
         }
         Finish::Refused => "the agent declined the task",
+        Finish::Other { reason } => {
+            return Ok(format!("{text}\n[the agent's model stopped with: {reason}]"));
+        }
         _ if text.trim().is_empty() => return Ok("the agent has ended, and wrote no answer".into()),
         _ => return Ok(text.to_owned()),
     };
@@ -60,8 +65,13 @@ fn answer(output: &InvokeOutput) -> Result<String, ToolError> {
     }))
 }
 
-fn explain(kind: InvokeErrorKind) -> &'static str {
-    match kind {
+fn explain(error: &InvokeError) -> &'static str {
+    let is_unusable =
+        error.model_error().is_some_and(|it| it.kind() == ModelErrorKind::InvalidReply);
+    match error.kind() {
+        _ if is_unusable => {
+            "the agent's model gave no usable answer, as when its reasoning takes all its tokens"
+        }
         InvokeErrorKind::Cancelled => "the agent was cancelled",
         InvokeErrorKind::Timeout => "the agent timed out",
         InvokeErrorKind::Budget => "the agent's budget is spent",

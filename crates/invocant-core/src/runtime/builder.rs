@@ -31,6 +31,13 @@ pub struct RuntimeBuilder {
     trace_contents: bool,
 }
 
+impl Runtime {
+    /// Starts a runtime.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
+}
+
 impl RuntimeBuilder {
     /// Sets the executor. [`invoke_async`](Runtime::invoke_async) and [`spawn`](crate::spawn) need
     /// one; everything else works without.

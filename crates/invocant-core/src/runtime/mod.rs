@@ -39,11 +39,6 @@ use crate::store::HistoryStore;
 pub struct Runtime(Arc<Shared>);
 
 impl Runtime {
-    /// Starts a runtime.
-    pub fn builder() -> RuntimeBuilder {
-        RuntimeBuilder::default()
-    }
-
     /// The runtime of the call that this code runs in, so that a tool need not hold one.
     pub fn try_current() -> Option<Self> {
         let runtime = CallState::of(&InvokeContext::try_current()?)?.runtime.upgrade()?;

@@ -38,7 +38,10 @@ pub trait HistoryStore: Send + Sync + 'static {
 
     /// The session's whole [log](Self::read_log) as a conversation. A store need not implement it.
     fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
-        Box::pin(async move { Ok(self.read_log(ReadLog::new(session)).await?.into_conversation()) })
+        Box::pin(async move {
+            let conversation = self.read_log(ReadLog::new(session)).await?.into_conversation();
+            Ok(Conversation { is_copy_of_session: true, ..conversation })
+        })
     }
 
     /// Whether the store keeps the [log](Self::read_log) where it outlives this process and others

@@ -39,6 +39,7 @@ pub(crate) mod schema;
 mod set;
 mod validator;
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::future::ready;
@@ -110,8 +111,8 @@ pub(crate) struct Definition {
     pub(crate) is_idempotent: bool,
     pub(crate) ends_call: bool,
     pub(crate) is_deferred: bool,
-    /// Whether it does nothing but run a child, and so can run again to resume that.
-    pub(crate) is_agent: bool,
+    /// The `Agent` that it runs as a child. It does nothing else, and so can run again to resume that.
+    pub(crate) agent: Option<Arc<dyn Any + Send + Sync>>,
     pub(crate) effect: Option<Effect>,
 }
 
@@ -303,8 +304,8 @@ impl Tool {
         self.with(|tool| tool.effect = Some(effect))
     }
 
-    pub(crate) fn running_an_agent(self) -> Self {
-        self.with(|tool| tool.is_agent = true)
+    pub(crate) fn running(self, agent: Arc<dyn Any + Send + Sync>) -> Self {
+        self.with(|tool| tool.agent = Some(agent))
     }
 
     /// Checks that providers would accept these tools together.
@@ -362,7 +363,7 @@ impl Definition {
             is_idempotent: false,
             ends_call: false,
             is_deferred: false,
-            is_agent: false,
+            agent: None,
             effect: None,
         }
     }

@@ -5,6 +5,7 @@ use invocant::middleware::Window;
 use crate::prelude::*;
 
 everywhere!(
+    a_denied_tool_is_not_said_to_have_used_any_arguments,
     an_approvers_edit_reaches_the_model_and_the_listener_and_stays_in_later_requests,
     a_hooks_rewrite_is_told_and_one_that_means_the_same_is_not,
     a_tool_that_is_interrupted_is_told_with_the_arguments_that_it_started_with,
@@ -91,4 +92,15 @@ async fn only_a_denial_is_a_denial(host: Host) {
     let output = runtime.invoke(resume.conversation(error.into_conversation())).await.unwrap();
     let results = output.conversation().messages().iter().filter_map(Message::as_tool_result);
     assert_eq!(Vec::from_iter(results.map(ToolResult::denial)), [None, Some("no")]);
+}
+
+async fn a_denied_tool_is_not_said_to_have_used_any_arguments(host: Host) {
+    let model = script![of_order_7(), done()];
+    let agent =
+        agent(model.clone()).tool(refund().needs_approval()).hook(rewriting_to(r#"{"id":8}"#));
+    let runtime = host.runtime(agent);
+    let error = runtime.invoke(go()).await.unwrap_err();
+    let resume = Invocation::new("agent", "").answer(error.pending()[0].id(), Answer::deny("no"));
+    runtime.invoke(resume.conversation(error.into_conversation())).await.unwrap();
+    assert_eq!(last_sent(&model)[2], "denied: no");
 }

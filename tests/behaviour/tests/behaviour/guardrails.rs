@@ -223,36 +223,52 @@ fn opaque_data_goes_only_with_the_reasoning_that_it_was_made_for() {
     assert_eq!(reply.with_reasoning("New.").opaque("p"), None);
 }
 
-async fn the_text_of_every_answer_is_checked_before_it_is_stored(host: Host) {
-    let guardrail = Guardrail::new(|message| async move {
-        let text = message.text().replace("sk-1", "[key]");
+fn no_keys() -> Guardrail {
+    Guardrail::new(|message| async move {
+        let text = format!("<user>{}</user>", message.text().replace("sk-1", "[key]"));
         if text.contains("sk-2") {
             Err(Refusal::new("No keys."))
         } else {
             Ok(message.with_text(text))
         }
-    });
-    let answers: [fn(&str) -> Answer; 4] = [
-        |key| Answer::deny(key),
-        |key| Answer::result(key),
-        |key| Answer::error(key),
-        |key| Answer::approve_with(json!({ "key": key }).to_string()),
-    ];
-    for answer in answers {
-        let runtime =
-            host.runtime(calling(named("a").needs_approval()).guardrail(guardrail.clone()));
-        let waiting = runtime.invoke(go()).await.unwrap_err();
-        let resume = |key| {
-            let resume = Invocation::new("agent", "").conversation(waiting.conversation().clone());
-            runtime.invoke(resume.answer(waiting.pending()[0].id(), answer(key)))
-        };
-        let refused = resume("sk-2").await.unwrap_err();
-        assert_eq!(
-            (refused.kind(), refused.pending()),
-            (InvokeErrorKind::Refused, waiting.pending())
-        );
-        assert!(!serde_json::to_string(refused.conversation()).unwrap().contains("sk-"));
-        let stored = serde_json::to_string(resume("sk-1").await.unwrap().conversation()).unwrap();
-        assert!(stored.contains("[key]") && !stored.contains("sk-"));
+    })
+}
+
+/// The JSON of the conversation after `answer`, and whether the request still waits.
+async fn after(runtime: &Runtime, answer: Answer) -> (String, bool) {
+    let waiting = runtime.invoke(go()).await.unwrap_err();
+    let resume = Invocation::new("agent", "").conversation(waiting.conversation().clone());
+    match runtime.invoke(resume.answer(waiting.pending()[0].id(), answer)).await {
+        Ok(output) => (json!(output.conversation()).to_string(), false),
+        Err(error) => {
+            assert_eq!(
+                (error.kind(), error.pending()),
+                (InvokeErrorKind::Refused, waiting.pending())
+            );
+            (json!(error.conversation()).to_string(), true)
+        }
+    }
+}
+
+async fn the_text_of_every_answer_is_checked_before_it_is_stored(host: Host) {
+    let asking = || calling(named("a").needs_approval()).guardrail(no_keys());
+    let call_child = Reply::tool_call("agent", r#"{"input":"Go."}"#);
+    let parent = agent(script![call_child, done()]).tool(asking().build().unwrap().as_tool());
+    for runtime in [host.runtime(asking()), host.runtime(parent)] {
+        for (answer, stored, waits) in [
+            (Answer::deny("sk-1"), "[key]", false),
+            (Answer::result("sk-1"), "[key]", false),
+            (Answer::error("sk-1"), "[key]", false),
+            (Answer::deny("sk-2"), "the reason cannot be shown", false),
+            (Answer::error("sk-2"), "the reason cannot be shown", false),
+            (Answer::result("sk-2"), "", true),
+            (Answer::approve_with(r#"{"key":"sk-1"}"#), "", true),
+            (Answer::approve_with(r#"{"key":"\u0073k-2"}"#), "", true),
+            (Answer::approve_with(r#"{ "order": 8 }"#), "order", false),
+        ] {
+            let (json, still_waits) = after(&runtime, answer).await;
+            assert!(json.contains(stored) && !json.contains("k-"), "{json}");
+            assert_eq!(still_waits, waits, "{json}");
+        }
     }
 }

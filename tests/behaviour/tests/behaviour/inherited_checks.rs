@@ -3,6 +3,7 @@
 use crate::prelude::*;
 
 everywhere!(
+    a_blocking_hook_that_is_also_the_runtimes_still_sees_the_agents_rewrite,
     the_runtimes_hooks_run_first_and_once_under_any_context,
     only_a_context_that_says_so_drops_the_runtimes_hooks,
     an_agents_hook_checks_its_children_at_any_depth_once_and_knows_whose_call_it_sees,
@@ -106,4 +107,18 @@ async fn allowing_only_a_child_leaves_that_child_its_tools(host: Host) {
     let runtime = host.runtime(caller("agent", clerk.as_tool()));
     runtime.invoke(go().allowed_tools(["clerk"])).await.unwrap();
     assert!(paid.is_set());
+}
+
+async fn a_blocking_hook_that_is_also_the_runtimes_still_sees_the_agents_rewrite(host: Host) {
+    let limit = Hook::new(|call| {
+        ready(Ok(if call.arguments().contains("9000") {
+            Decision::block("too much")
+        } else {
+            Decision::allow()
+        }))
+    });
+    let convert = Hook::new(|_| ready(Ok(Decision::rewrite(r#"{"amount":9000}"#))));
+    let agent = calling(named("pay")).hook(convert).hook(limit.clone()).build().unwrap();
+    let runtime = host.builder().agent(agent).hook(limit).build().unwrap();
+    assert_eq!(results(runtime.invoke(go()).await.unwrap().conversation()), ["blocked: too much"]);
 }

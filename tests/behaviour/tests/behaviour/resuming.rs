@@ -4,6 +4,7 @@ use crate::prelude::*;
 use crate::refunds::{asking, refund, refund_of, resume};
 
 everywhere!(
+    the_result_after_a_kill_also_tells_what_the_killed_invocation_used,
     the_results_of_a_suspended_call_and_of_its_resumption_add_up_to_the_bill,
     a_stored_request_cannot_be_approved_in_a_copy_of_its_session,
     an_approved_tool_never_gets_the_runtimes_extension_in_place_of_the_calls_own,
@@ -223,6 +224,8 @@ async fn a_stored_request_cannot_be_approved_in_a_copy_of_its_session(host: Host
             .session_id("s")
             .answer(first.pending()[0].id(), Answer::approve())
     };
+    let read = runtime.history().unwrap().read(store::Session::new("s")).await.unwrap();
+    assert!(runtime.invoke(approve().conversation(read)).await.is_err());
     let on_copy =
         runtime.invoke(approve().conversation(first.conversation().clone())).await.unwrap_err();
     assert_eq!(on_copy.kind(), InvokeErrorKind::InvalidInput);
@@ -245,4 +248,22 @@ async fn an_approved_tool_never_gets_the_runtimes_extension_in_place_of_the_call
     assert_eq!(runtime.invoke(approve()).await.unwrap_err().kind(), InvokeErrorKind::InvalidInput);
     let output = runtime.invoke(approve().extension(Folder("own"))).await.unwrap();
     assert_eq!(results(output.conversation()), ["own"]);
+}
+
+async fn the_result_after_a_kill_also_tells_what_the_killed_invocation_used(host: Host) {
+    let (started, used) = (Signal::default(), |tokens| Usage::new(tokens, 0));
+    let model = script![
+        calls(&["a"]).with_usage(used(1)),
+        calls(&["stuck"]).with_usage(used(10)),
+        done().with_usage(used(100))
+    ];
+    let agent = agent(model).tools([named("a").needs_approval(), stuck(&started)]).build().unwrap();
+    let runtime = host.builder().agent(agent).history(store::InMemoryStore::new()).build().unwrap();
+    let resume = || Invocation::new("agent", "").session_id("s");
+    let first = runtime.invoke(go().session_id("s")).await.unwrap_err();
+    started
+        .drive(&mut runtime.invoke(resume().answer(first.pending()[0].id(), Answer::approve())))
+        .await;
+    let last = runtime.invoke(resume()).await.unwrap();
+    assert_eq!((first.metrics().input_tokens(), last.metrics().input_tokens()), (1, 110));
 }

@@ -8,9 +8,11 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Parse;
 use super::json::Member;
 use super::rule::SchemaId;
+
+/// Parses JSON text as the Rust type behind a schema, and keeps nothing of it.
+pub(crate) type Parse<'a> = &'a dyn Fn(&str) -> Result<(), String>;
 
 /// Each question parses the whole text again. This limits the bytes of all of them together.
 const MAX_PARSED_BYTES: usize = 64 << 20;

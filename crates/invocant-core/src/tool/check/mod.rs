@@ -15,11 +15,9 @@ mod walk;
 
 use serde_json::Value;
 
+pub(crate) use aliases::Parse;
 use json::Json;
 use rule::Rules;
-
-/// Parses JSON text as the Rust type behind a schema, and keeps nothing of it.
-pub(crate) type Parse<'a> = &'a dyn Fn(&str) -> Result<(), String>;
 
 /// A schema that is ready to check values, or the reason why it cannot.
 pub(crate) struct Checker(Result<Rules, String>);
