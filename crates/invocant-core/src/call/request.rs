@@ -1,6 +1,5 @@
 //! One request to the model: the log's projection goes out, and the reply comes into the log.
 
-use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
@@ -170,13 +169,11 @@ fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
 fn complete_calls(reply: &mut Reply, batch: BatchId) {
     let cut_off =
         (reply.finish() == &Finish::Length).then(|| reply.tool_calls.len().wrapping_sub(1));
-    let (mut earlier, count) = (BTreeSet::new(), reply.tool_calls.len());
-    for (index, call) in reply.tool_calls.iter_mut().enumerate() {
-        if call.id().is_empty() || earlier.contains(call.id()) {
+    for index in 0..reply.tool_calls.len() {
+        let (earlier, rest) = reply.tool_calls.split_at_mut(index);
+        let call = &mut rest[0];
+        if call.id().is_empty() || earlier.iter().any(|other| other.id() == call.id()) {
             *call = call.clone().with_id(&format!("call_{}_{}_{index}", batch.call, batch.reply));
-        }
-        if index + 1 < count {
-            earlier.insert(call.id().to_owned());
         }
         if call.arguments().trim_ascii_start().is_empty() && cut_off != Some(index) {
             *call = call.clone().with_arguments("{}");
