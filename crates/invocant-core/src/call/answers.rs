@@ -74,7 +74,7 @@ pub(super) fn check_edits(
 fn recorded<'a>(journal: &'a Journal, id: &str) -> Option<(&'a Verdict, bool)> {
     let mut is_in_last_call = true;
     journal.ledger.facts.iter().rev().find_map(|placed| match &placed.fact {
-        Fact::Answered { id: answered, answer } if answered == id => {
+        Fact::Answered { id: answered, answer, .. } if answered == id => {
             Some((&**answer, is_in_last_call))
         }
         fact => {

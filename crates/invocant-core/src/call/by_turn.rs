@@ -147,7 +147,12 @@ async fn stop(run: &mut Run) -> Result<(), Failure> {
         run.count_on_from(&mut call);
         if is_unfinished {
             give_up_tools(run);
-            run.journal.record(Fact::Ended { is_completed: false });
+            run.journal.record(Fact::Ended {
+                is_completed: false,
+                error: None,
+                text: String::new(),
+                used: None,
+            });
             run.end_step().await?;
         }
     }
@@ -176,7 +181,12 @@ pub(super) fn is_continuing(run: &Run) -> bool {
 /// What the log keeps of a turn whose call it does not have yet.
 pub(super) fn new_record(run: &Run) -> Option<Box<TurnRecord>> {
     let turn = run.input.turn.as_ref().filter(|turn| !turn.is_continuing)?;
-    Some(Box::new(TurnRecord { key: turn.key.clone(), steered: 0, refused: Vec::new() }))
+    Some(Box::new(TurnRecord {
+        engine: "an engine".into(),
+        key: turn.key.clone(),
+        steered: 0,
+        refused: Vec::new(),
+    }))
 }
 
 /// How many steering messages the turn's call has taken, if it is the log's last.
@@ -210,7 +220,12 @@ pub(super) fn count_steer(run: &mut Run, is_refused: bool) {
         turn.steered = turn.steered.saturating_add(1);
     });
     if stays_ended {
-        run.journal.record(Fact::Ended { is_completed: true });
+        run.journal.record(Fact::Ended {
+            is_completed: true,
+            error: None,
+            text: String::new(),
+            used: None,
+        });
     }
 }
 

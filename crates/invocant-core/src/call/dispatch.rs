@@ -277,10 +277,18 @@ impl<'a> Dispatch<'a, '_> {
             return self.finish(index, Err(error));
         }
         let changed_arguments = self.changed_arguments(index, &call);
+        let deferred =
+            (self.slot(index).call.name() != call.name()).then(|| call.name().to_owned());
+        let is_read_only = tool.annotations().is_read_only();
         if let Some(live) = &mut self.run.tools[index] {
             (live.call, live.is_starting) = (call, true);
         }
-        self.run.journal.record(Fact::ToolStarted { index, changed_arguments });
+        self.run.journal.record(Fact::ToolStarted {
+            index,
+            deferred,
+            is_read_only,
+            changed_arguments,
+        });
         self.starting.push_back((index, tool));
     }
 

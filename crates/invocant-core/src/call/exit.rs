@@ -32,7 +32,7 @@ pub(super) fn close_log(agent: Option<&mut ActiveAgent>, run: &mut Run) {
     let last = if run.journal.state().batch.is_waiting() {
         Fact::Suspended { used: Arc::new(run.context().meter().total()) }
     } else {
-        Fact::Ended { is_completed: false }
+        Fact::Ended { is_completed: false, error: None, text: String::new(), used: None }
     };
     run.journal.record(last);
 }

@@ -141,6 +141,10 @@ fn new_setup(agent: &ActiveAgent, run: &Run) -> CallSetup {
     CallSetup {
         id: run.open.id(),
         agent: agent.record(),
+        first_id: None,
+        cause: Default::default(),
+        data: None,
+        hidden_effects: Vec::new(),
         message_id: run.input.message_id.clone(),
         earlier_agents: Vec::new(),
         handoffs: 0,
@@ -273,7 +277,7 @@ fn record_resume(run: &mut Run, call: CallRecord, answers: Answers) {
     }
     run.journal.record(Fact::Resumed(call));
     for (id, answer) in answers {
-        run.journal.record(Fact::Answered { id, answer: Arc::new(answer) });
+        run.journal.record(Fact::Answered { id, answer: Arc::new(answer), by: None });
     }
 }
 

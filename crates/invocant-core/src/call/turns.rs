@@ -99,7 +99,12 @@ fn accept_answer(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     match judgement {
         Judgement::Done => {
             by_turn::record_usage(run);
-            run.journal.record(Fact::Ended { is_completed: true });
+            run.journal.record(Fact::Ended {
+                is_completed: true,
+                error: None,
+                text: String::new(),
+                used: None,
+            });
         }
         Judgement::Ask(reason, question) => {
             if let Some(answer) = answer.filter(|_| was_streamed && reason == Prompted::Repair) {

@@ -1,10 +1,13 @@
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 
+use serde::{Deserialize, Serialize};
+
 use super::{BoxError, ModelError, ModelErrorKind, Refusal, StoreError};
 
 /// The kinds of [`InvokeError`](crate::InvokeError).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum InvokeErrorKind {
     /// The call was cancelled. This kind alone goes with the status `Cancelled`.

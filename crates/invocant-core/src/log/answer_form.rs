@@ -21,12 +21,14 @@ struct Form {
     content: Option<Content>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    by: Option<String>,
 }
 
 impl Serialize for Answer {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut form = Form::default();
-        match self.0.clone() {
+        let mut form = Form { by: self.by.clone(), ..Form::default() };
+        match self.verdict.clone() {
             Verdict::Approve => form.approve = Some(true),
             Verdict::ApproveWith(edit) => {
                 (form.approve, form.arguments) = (Some(true), Some(edit.into()))
@@ -41,9 +43,9 @@ impl Serialize for Answer {
 
 impl<'de> Deserialize<'de> for Answer {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Form { approve, arguments, reason, result, content, error } =
+        let Form { approve, arguments, reason, result, content, error, by } =
             Form::deserialize(deserializer)?;
-        Ok(match (approve, arguments, reason, result, content, error) {
+        let answer = match (approve, arguments, reason, result, content, error) {
             (Some(true), None, None, None, None, None) => Self::approve(),
             (Some(true), Some(edit), None, None, None, None) => Self::approve_with(text_of(edit)),
             (Some(false), None, reason, None, None, None) => {
@@ -58,7 +60,8 @@ impl<'de> Deserialize<'de> for Answer {
                      false` and perhaps `reason`, `result`, `content` or `error`",
                 ));
             }
-        })
+        };
+        Ok(Self { by, ..answer })
     }
 }
 

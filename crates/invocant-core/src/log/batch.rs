@@ -30,6 +30,8 @@ pub(crate) struct Slot {
     /// The arguments that it last started or waited with, if they are not the model's.
     pub(super) changed_arguments: Option<Arc<str>>,
     pub(crate) starts: u32,
+    /// How many of those a shutdown has cut short, which was not the tool's fault.
+    excused_starts: u32,
     pub(super) has_suspended_children: bool,
     pub(crate) waits: u32,
 }
@@ -64,6 +66,7 @@ impl Batch {
             approval: None,
             changed_arguments: None,
             starts: 0,
+            excused_starts: 0,
             has_suspended_children: false,
             waits: 0,
         };
@@ -133,7 +136,7 @@ impl Batch {
 }
 
 impl Slot {
-    fn is_open(&self) -> bool {
+    pub(super) fn is_open(&self) -> bool {
         !matches!(self.progress, Progress::Delivered(_))
     }
 
@@ -144,7 +147,13 @@ impl Slot {
     /// Whether an idempotent tool that has started and not finished may start again. It may not once
     /// it has resumed children: their logs went with that run, so they would repeat their tools.
     pub(crate) fn may_start_again(&self) -> bool {
-        self.starts < MAX_STARTS && !self.has_suspended_children
+        self.starts - self.excused_starts < MAX_STARTS && !self.has_suspended_children
+    }
+
+    pub(super) fn excuse_start(&mut self) {
+        if self.progress == Progress::Started {
+            self.excused_starts = self.starts.min(self.excused_starts.saturating_add(1));
+        }
     }
 
     /// Whether it can do nothing until an answer comes.
@@ -184,6 +193,15 @@ impl Slot {
             _ if self.starts > 0 => ToolResult::interrupted(call),
             _ => ToolResult::not_run(call),
         })
+    }
+
+    /// Its result if it is given up, together with whatever it waits for.
+    pub(crate) fn result_if_given_up(&self) -> ToolResult {
+        match self.pending().next() {
+            Some(_) if self.starts > 0 => ToolResult::interrupted(&self.call),
+            Some(_) => ToolResult::not_run(&self.call),
+            None => self.result_so_far(),
+        }
     }
 
     /// `result`, with the arguments that took the place of the model's, if the tool had any use of them.

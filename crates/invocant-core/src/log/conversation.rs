@@ -16,7 +16,7 @@ use crate::message::Message;
 ///
 /// The log says what was approved, so keep a conversation where your users cannot change it.
 ///
-/// The serde form is `{"version":2,"messages":[..],"facts":[..]}`. Every later release reads that.
+/// The serde form is `{"version":3,"messages":[..],"facts":[..]}`. Every later release reads that.
 /// This one also reads version 1, and refuses a newer version by name.
 #[derive(Clone, Default)]
 pub struct Conversation {
@@ -25,6 +25,8 @@ pub struct Conversation {
     /// The results that stand in for those that an open batch lacks, so that a provider would
     /// accept the messages. They are no part of the log.
     pub(crate) stand_ins: Range<usize>,
+    /// Whether its start was left in the store.
+    pub(crate) is_partial: bool,
     /// Whether it was read from a store or is a stored call's result, and so is only a copy.
     pub(crate) is_copy_of_session: bool,
 }
@@ -43,7 +45,7 @@ type Gap = (usize, Vec<Message>);
 impl Conversation {
     /// The newest version of the serde form of a conversation, and of each
     /// [entry](crate::store::Entry) of a stored one.
-    pub const VERSION: u32 = 2;
+    pub const VERSION: u32 = 3;
 
     /// An empty conversation.
     pub fn new() -> Self {
@@ -53,6 +55,12 @@ impl Conversation {
     /// The messages, oldest first.
     pub fn messages(&self) -> &[Message] {
         &self.messages
+    }
+
+    /// Whether it goes back to its session's start. A stored call reads only from the last cut, so
+    /// its conversation is not whole after one. The store has the rest.
+    pub fn is_whole(&self) -> bool {
+        !self.is_partial
     }
 
     /// Takes the messages out, and drops the rest of the log. `Conversation::from` puts them back.
@@ -192,13 +200,16 @@ impl From<ChildEntries> for Conversation {
 impl Serialize for Conversation {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let has_stand_ins = !self.stand_ins.is_empty();
-        let fields = 3 + usize::from(has_stand_ins);
+        let fields = 3 + usize::from(has_stand_ins) + usize::from(self.is_partial);
         let mut form = serializer.serialize_struct("Conversation", fields)?;
         form.serialize_field("version", &Self::VERSION)?;
         form.serialize_field("messages", &self.messages)?;
         form.serialize_field("facts", &self.facts)?;
         if has_stand_ins {
             form.serialize_field("stand_ins", &self.stand_ins)?;
+        }
+        if self.is_partial {
+            form.serialize_field("is_partial", &true)?;
         }
         form.end()
     }
@@ -216,19 +227,30 @@ impl<'de> Deserialize<'de> for Conversation {
             facts: Option<Vec<PlacedFact>>,
             #[serde(default)]
             stand_ins: Range<usize>,
+            #[serde(default)]
+            is_partial: bool,
         }
 
-        let Form { version, messages, facts, stand_ins } = Form::deserialize(deserializer)?;
+        let Form { version, messages, facts, stand_ins, is_partial } =
+            Form::deserialize(deserializer)?;
         // Without its facts a suspended conversation would read as one that has moved on.
         if version > 1 && facts.is_none() {
-            return Err(de::Error::custom("the conversation has format version 2 but no `facts`"));
+            return Err(de::Error::custom(format_args!(
+                "the conversation has format version {version} but no `facts`"
+            )));
         }
         if messages.get(stand_ins.clone()).is_none() {
             return Err(de::Error::custom(
                 "the conversation's `stand_ins` are not among its messages",
             ));
         }
-        Ok(Self { messages, facts: facts.unwrap_or_default(), stand_ins, ..Self::default() })
+        Ok(Self {
+            messages,
+            facts: facts.unwrap_or_default(),
+            stand_ins,
+            is_partial,
+            ..Self::default()
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Entries as a store sees them.
 
-use super::{Conversation, Fact};
+use super::{Cause, Conversation, Fact, key};
 use crate::error::{StoreError, StoreErrorKind};
 use crate::message::{Message, ToolResult};
 
@@ -44,12 +44,36 @@ impl Entry {
     /// steering or follow-up message.
     pub fn client_message_id(&self) -> Option<String> {
         let Kind::Fact(Fact::Began(call)) = &self.0 else { return None };
-        Some(
-            call.setup
-                .message_id
-                .as_deref()
-                .map_or_else(|| call.setup.id.to_string(), str::to_owned),
-        )
+        Some(call.setup.message_name())
+    }
+
+    /// What a call may later look for with [`has_key`](crate::store::HistoryStore::has_key): the id of a
+    /// message or of an answered request, or the key of a regenerate. It can be any text.
+    pub fn key(&self) -> Option<String> {
+        match &self.0 {
+            Kind::Fact(Fact::Began(call)) => match &call.setup.cause {
+                Cause::Regenerate(key) => key.as_deref().map(key::of_regenerate),
+                _ => call.setup.message_id.as_deref().map(key::of_message),
+            },
+            Kind::Fact(Fact::Answered { id, .. }) => Some(key::of_answer(id)),
+            _ => None,
+        }
+    }
+
+    /// If this entry takes back a part of the log: how many of the entries just before it are hidden,
+    /// with any that were hidden already. This one is hidden too, and a cut among them is void.
+    pub fn taken_back(&self) -> Option<u64> {
+        match &self.0 {
+            Kind::Fact(Fact::TakenBack { entries }) => Some(*entries),
+            _ => None,
+        }
+    }
+
+    /// If this entry's [`status`](Self::status) is `Running`: the engine that owns the call from here
+    /// on. Such a call is never abandoned, though nobody holds its session between two turns.
+    pub fn engine(&self) -> Option<&str> {
+        let Kind::Fact(Fact::Began(call) | Fact::Resumed(call)) = &self.0 else { return None };
+        Some(&call.turn.as_ref()?.engine)
     }
 
     /// The tool result that this entry has. One that is ready before those of earlier tool calls is
@@ -124,59 +148,8 @@ impl From<Message> for Entry {
     }
 }
 
-/// What a store has read of a session's log: all of it, or its end.
-#[derive(Clone, Debug, Default)]
-pub struct Log {
-    entries: Vec<Entry>,
-    skipped_entries: u64,
-    skipped_messages: u64,
-}
-
-impl Log {
-    /// A whole log, oldest entry first.
-    pub fn new(entries: Vec<Entry>) -> Self {
-        Self { entries, ..Self::default() }
-    }
-
-    /// Says that the log has `entries` more at its start, of which `messages` are messages. What is
-    /// here must include the last cut, and the messages that it [keeps](Entry::kept_messages).
-    #[must_use]
-    pub fn with_skipped(self, entries: u64, messages: u64) -> Self {
-        Self { skipped_entries: entries, skipped_messages: messages, ..self }
-    }
-
-    /// The entries that were read.
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
-    }
-
-    /// The position that the next entry will have: the number of entries, skipped ones included.
-    pub fn next_position(&self) -> u64 {
-        self.skipped_entries + self.entries.len() as u64
-    }
-
-    /// The session's version: the number of its messages, skipped ones included.
-    pub fn version(&self) -> u64 {
-        self.skipped_messages + self.entries.iter().filter_map(Entry::as_message).count() as u64
-    }
-
-    /// The conversation that these entries are.
-    pub fn into_conversation(self) -> Conversation {
-        let is_partial = self.skipped_entries > 0;
-        let last_cut = self.entries.iter().rposition(|entry| entry.kept_messages().is_some());
-        // Facts from before the cut may speak of entries that were skipped.
-        let first_fact = last_cut.filter(|_| is_partial).unwrap_or(0);
-        let mut conversation = Conversation::new();
-        for (position, entry) in self.entries.into_iter().enumerate() {
-            match entry.0 {
-                Kind::Fact(fact) if position >= first_fact => conversation.record(fact),
-                Kind::Fact(_) => {}
-                // Where old history had a gap, reading starts a little early, even inside a batch.
-                Kind::Message(Message::Tool { .. })
-                    if position < first_fact && conversation.messages.is_empty() => {}
-                Kind::Message(message) => conversation.push(message),
-            }
-        }
-        conversation
+impl From<Fact> for Entry {
+    fn from(fact: Fact) -> Self {
+        Self(Kind::Fact(fact))
     }
 }

@@ -8,6 +8,7 @@ use invocant_context::{Budget, CallId, Metrics};
 use serde::{Deserialize, Serialize};
 
 use super::{Cut, Pending, ToolFilter, Verdict};
+use crate::error::InvokeErrorKind;
 use crate::message::{Content, Message, ToolResult, is_default};
 
 /// Something that happened in a call. An `index` is a tool call's place in the open batch.
@@ -29,6 +30,11 @@ pub(crate) enum Fact {
     },
     ToolStarted {
         index: usize,
+        /// The tool's name, if the model called it through `call_tool`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        deferred: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_read_only: bool,
         /// The arguments, if they are not the model's.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         changed_arguments: Option<Arc<str>>,
@@ -48,6 +54,8 @@ pub(crate) enum Fact {
     Answered {
         id: String,
         answer: Arc<Verdict>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
     },
     /// A result that cannot be a message yet, because an earlier tool call has none.
     ToolFinished {
@@ -72,8 +80,37 @@ pub(crate) enum Fact {
     Suspended {
         used: Arc<Metrics>,
     },
+    /// The call has let go of the session and has more to do: an engine's turn is over, or a
+    /// shutdown has handed the call over.
+    Yielded {
+        used: Arc<Metrics>,
+    },
     Ended {
         is_completed: bool,
+        /// Why it did not complete. Format 2 does not say.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<InvokeErrorKind>,
+        /// What had streamed of a reply that was never finished.
+        #[serde(default, skip_serializing_if = "is_default")]
+        text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        used: Option<Arc<Metrics>>,
+    },
+    /// The call has taken the next of its engine's steering messages.
+    Steered {
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_refused: bool,
+    },
+    /// A follow-up waits with the suspended call.
+    Queued {
+        message: Content,
+    },
+    /// The oldest follow-up that waited has entered the conversation, or was handed back.
+    Dequeued,
+    /// So many of the entries just before this one are hidden. Only a store has such a fact: a
+    /// conversation has neither it nor what it hides.
+    TakenBack {
+        entries: u64,
     },
 }
 
@@ -114,9 +151,21 @@ pub(crate) struct CallRecord {
 /// The part of a call's record that its turns leave alone, so that the log and the state share it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CallSetup {
+    /// The id of the invocation that runs it, or ran it last.
     pub(crate) id: CallId,
+    /// The id of the invocation that began it, once another has resumed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) first_id: Option<CallId>,
     pub(crate) agent: AgentRecord,
-    /// The application's id for the message that began the call.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) cause: Cause,
+    /// The application's own data, as JSON text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) data: Option<Arc<str>>,
+    /// The tools that may have had an effect in what this call took back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) hidden_effects: Vec<String>,
+    /// The application's id for the message that the call answers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) message_id: Option<Arc<str>>,
     /// The agents that handed off, whose hooks still run.
@@ -145,15 +194,46 @@ pub(crate) struct CallSetup {
     pub(crate) budget: Budget,
 }
 
+impl CallSetup {
+    /// The id that names the call however often it is resumed.
+    pub(crate) fn lasting_id(&self) -> CallId {
+        self.first_id.unwrap_or(self.id)
+    }
+
+    /// The id of the message that it answers, which is the call's own unless the application gave one.
+    pub(crate) fn message_name(&self) -> String {
+        self.message_id.as_deref().map_or_else(|| self.lasting_id().to_string(), str::to_owned)
+    }
+}
+
+/// Which command began a call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cause {
+    #[default]
+    Message,
+    /// Its message took the place of the one with this id.
+    Edit(String),
+    /// It answers the last message again. The key tells a repeat of that command.
+    Regenerate(Option<Arc<str>>),
+}
+
 /// What lets any turn of a call that runs turn by turn be tried again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TurnRecord {
+    #[serde(default = "unnamed_engine")]
+    pub(crate) engine: String,
     pub(crate) key: String,
     /// How many of the engine's steering messages the call has taken.
     pub(crate) steered: u64,
     /// The numbers of those that a guardrail refused, until the engine has heard of them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) refused: Vec<u64>,
+}
+
+/// Format 2 does not name the engine.
+fn unnamed_engine() -> String {
+    "an engine".to_owned()
 }
 
 /// Enough to find an agent again. The agent itself, with its keys and hooks, is never stored.
@@ -257,6 +337,13 @@ pub(crate) struct Checkpoint {
     pub(crate) call: Option<CallRecord>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) skills: Vec<Arc<LoadedSkill>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) error: Option<InvokeErrorKind>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) queued: Vec<Content>,
+    /// Whether the answer under way has parts from before the cut.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_answer_parts: bool,
 }
 
 /// Where the last call stands.

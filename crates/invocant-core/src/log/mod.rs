@@ -19,21 +19,26 @@ mod conversation;
 mod cut;
 mod entry;
 mod fact;
+pub(crate) mod key;
 mod pending;
 mod state;
+mod stored;
 mod tool_filter;
+mod view;
 
 pub(crate) use batch::{Approval, Progress, Slot};
 pub use conversation::Conversation;
 pub(crate) use conversation::Damage;
 pub(crate) use cut::{Cut, Shortened};
 pub(crate) use entry::Kind;
-pub use entry::{Entry, Log, SessionStatus};
+pub use entry::{Entry, SessionStatus};
 pub(crate) use fact::{
-    AgentRecord, BatchId, CallRecord, CallSetup, Checkpoint, ChildLog, Fact, HookSource,
+    AgentRecord, BatchId, CallRecord, CallSetup, Cause, Checkpoint, ChildLog, Fact, HookSource,
     LoadedSkill, OutputRecord, PlacedFact, Prompted, Status, TurnRecord,
 };
 pub(crate) use pending::Verdict;
 pub use pending::{Answer, Pending};
 pub(crate) use state::{Next, State};
+pub use stored::Log;
 pub(crate) use tool_filter::ToolFilter;
+pub use view::{CallInfo, Ending, EntryView};

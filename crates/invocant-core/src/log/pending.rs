@@ -69,9 +69,12 @@ impl fmt::Debug for Pending {
 ///
 /// Its serde form is `{"approve":true}` with optional `arguments`, `{"approve":false}` with an
 /// optional `reason`, `{"result":..}` with any JSON, `{"content":..}` with a [`Content`], or
-/// `{"error":".."}`.
+/// `{"error":".."}`. Each may have `by`, so call [`by`](Self::by) yourself on one that a client sent.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Answer(pub(crate) Verdict);
+pub struct Answer {
+    pub(crate) verdict: Verdict,
+    pub(crate) by: Option<String>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -86,36 +89,56 @@ pub(crate) enum Verdict {
 impl Answer {
     /// Runs the tool with the arguments that were shown, unless a hook now blocks it.
     pub fn approve() -> Self {
-        Self(Verdict::Approve)
+        Self::new(Verdict::Approve)
     }
 
     /// Runs the tool with other arguments, as JSON text. The hooks see these, and the model and the
     /// listener are [told of them](crate::ToolResult::changed_arguments).
     pub fn approve_with(arguments: impl Into<String>) -> Self {
-        Self(Verdict::ApproveWith(arguments.into()))
+        Self::new(Verdict::ApproveWith(arguments.into()))
     }
 
     /// Does not run the tool. The model reads `reason`.
     pub fn deny(reason: impl Into<String>) -> Self {
-        Self(Verdict::Deny(reason.into()))
+        Self::new(Verdict::Deny(reason.into()))
     }
 
     /// Gives the tool's result: that of an external tool, or one in place of running a tool that
     /// waits for approval.
     pub fn result(content: impl Into<Content>) -> Self {
-        Self(Verdict::Result(content.into()))
+        Self::new(Verdict::Result(content.into()))
     }
 
     /// Says that the tool failed. The model reads `text`.
     pub fn error(text: impl Into<String>) -> Self {
-        Self(Verdict::Error(text.into()))
+        Self::new(Verdict::Error(text.into()))
+    }
+
+    /// Says who has answered, for the log. The model is not told.
+    #[must_use]
+    pub fn by(self, who: impl Into<String>) -> Self {
+        Self { by: Some(who.into()), ..self }
+    }
+
+    /// What was given to [`by`](Self::by).
+    pub fn given_by(&self) -> Option<&str> {
+        self.by.as_deref()
+    }
+
+    /// Whether it lets the tool run, with the model's arguments or with others.
+    pub fn is_approval(&self) -> bool {
+        matches!(self.verdict, Verdict::Approve | Verdict::ApproveWith(_))
+    }
+
+    pub(crate) fn new(verdict: Verdict) -> Self {
+        Self { verdict, by: None }
     }
 }
 
 /// Leaves out the text, which does not belong in a log.
 impl fmt::Debug for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.0 {
+        f.write_str(match self.verdict {
             Verdict::Approve => "Answer::approve",
             Verdict::ApproveWith(_) => "Answer::approve_with",
             Verdict::Deny(_) => "Answer::deny",

@@ -1,17 +1,23 @@
 //! What the entries of a log add up to, and what a call does next.
 
+use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
-use super::batch::{Batch, Progress};
+use super::batch::{Batch, Progress, Slot};
 use super::{AgentRecord, CallRecord, Checkpoint, Cut, Fact, LoadedSkill, Prompted, Status};
-use crate::message::{Finish, Message, ToolCall};
+use crate::error::InvokeErrorKind;
+use crate::message::{Content, Finish, Message, ToolCall};
 
 /// The fold of a log. Only [`take_message`](Self::take_message) and [`take_fact`](Self::take_fact)
 /// change it, so it is the same for whoever reads the same entries.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct State {
     pub(crate) status: Status,
+    /// Why the last call did not complete, if it has ended and the log says.
+    pub(crate) error: Option<InvokeErrorKind>,
+    /// The follow-ups that wait with the call, oldest first.
+    pub(crate) queued: VecDeque<Content>,
     /// The last call, whether or not it has ended.
     pub(crate) call: Option<CallRecord>,
     /// The tool calls of the last reply.
@@ -39,6 +45,8 @@ enum Last {
     Question,
     Paused,
     Answer,
+    /// With a tool's result that is its call's answer.
+    FinalResult,
 }
 
 /// What a running call does next.
@@ -57,7 +65,7 @@ impl State {
         match self.last {
             _ if self.batch.is_open() && call.is_past_last_turn => Next::OutOfTurns,
             _ if self.batch.is_open() => Next::RunTools,
-            Last::Answer => Next::CheckAnswer,
+            Last::Answer | Last::FinalResult => Next::CheckAnswer,
             _ if call.turns_left == 0 => Next::OutOfTurns,
             _ => Next::AskModel,
         }
@@ -83,8 +91,15 @@ impl State {
 
     /// The fact that records `cut` at this point.
     pub(crate) fn checkpoint(&self, cut: Cut) -> Fact {
-        let (status, call, skills) = (self.status, self.call.clone(), self.skills.clone());
-        Fact::Cut(Arc::new(Checkpoint { cut, status, call, skills }))
+        Fact::Cut(Arc::new(Checkpoint {
+            cut,
+            status: self.status,
+            call: self.call.clone(),
+            skills: self.skills.clone(),
+            error: self.error,
+            queued: self.queued.iter().cloned().collect(),
+            has_answer_parts: self.has_answer_parts(),
+        }))
     }
 
     /// Fails on a tool result that answers no open call. Any other message gives up an open batch.
@@ -121,27 +136,50 @@ impl State {
     pub(crate) fn take_fact(&mut self, fact: &Fact) -> Result<(), &'static str> {
         match fact {
             Fact::Began(call) => {
-                (self.call, self.status) = (Some(call.clone()), Status::Running);
+                (self.call, self.status, self.error) = (Some(call.clone()), Status::Running, None);
                 self.answer = None;
                 self.earlier_parts.clear();
+                // That result was the answer of another call, so this one asks the model.
+                if self.last == Last::FinalResult {
+                    self.last = Last::Question;
+                }
             }
             Fact::Resumed(call) => {
-                (self.call, self.status) = (Some(call.clone()), Status::Running);
+                (self.call, self.status, self.error) = (Some(call.clone()), Status::Running, None);
             }
             Fact::Prompted { reason } => self.take_prompt(*reason)?,
             Fact::Cut(checkpoint) => {
                 (self.status, self.call) = (checkpoint.status, checkpoint.call.clone());
                 self.skills.clone_from(&checkpoint.skills);
+                (self.error, self.queued) = (checkpoint.error, checkpoint.queued.clone().into());
                 self.cut = Some((self.messages, checkpoint.clone()));
             }
             Fact::Suspended { used } => {
                 self.call_mut()?.used = Some(used.clone());
                 self.status = Status::Suspended;
             }
-            Fact::Ended { is_completed } => {
-                self.call_mut()?;
-                self.status = if *is_completed { Status::Completed } else { Status::Stopped };
+            Fact::Yielded { used } => {
+                let call = self.call_mut()?;
+                (call.used, call.told) = (Some(used.clone()), Some(used.clone()));
+                self.batch.slots.iter_mut().for_each(Slot::excuse_start);
             }
+            Fact::Ended { is_completed, error, used, .. } => {
+                let call = self.call_mut()?;
+                call.used = used.clone().or(call.used.take());
+                self.status = if *is_completed { Status::Completed } else { Status::Stopped };
+                self.error = *error;
+            }
+            Fact::Steered { is_refused } => {
+                let turn =
+                    self.call_mut()?.turn.as_mut().ok_or("speaks of an engine where none is")?;
+                turn.refused.extend(is_refused.then_some(turn.steered));
+                turn.steered = turn.steered.saturating_add(1);
+            }
+            Fact::Queued { message } => self.queued.push_back(message.clone()),
+            Fact::Dequeued => {
+                drop(self.queued.pop_front().ok_or("takes a message where none waits")?)
+            }
+            Fact::TakenBack { .. } => return Err("belongs only in a store"),
             _ if !self.batch.is_open() => return Err("speaks of tool calls where none is open"),
             Fact::ToolsCalled { batch, used } => {
                 self.call_mut()?.used = Some(used.clone());
@@ -158,7 +196,7 @@ impl State {
     fn take_tool_fact(&mut self, fact: &Fact) -> Option<()> {
         let batch = &mut self.batch;
         match fact {
-            Fact::ToolStarted { index, changed_arguments } => {
+            Fact::ToolStarted { index, changed_arguments, .. } => {
                 let slot = batch.unfinished(*index)?;
                 slot.changed_arguments.clone_from(changed_arguments);
                 (slot.progress, slot.starts) = (Progress::Started, slot.starts.saturating_add(1));
@@ -175,7 +213,7 @@ impl State {
                 slot.has_suspended_children = true;
                 slot.waits = slot.waits.saturating_add(1);
             }
-            Fact::Answered { id, answer } => batch.answer(id, answer)?,
+            Fact::Answered { id, answer, .. } => batch.answer(id, answer)?,
             Fact::ToolFinished { index, result } => {
                 let slot = batch.unfinished(*index).filter(|slot| slot.call.id() == result.id())?;
                 slot.progress = Progress::Finished(result.clone());
@@ -246,7 +284,7 @@ impl State {
         if let Some(slot) = batch.final_result.and_then(|index| batch.slots.get(index))
             && let Progress::Delivered(at) = slot.progress
         {
-            (self.answer, self.last) = (Some(at), Last::Answer);
+            (self.answer, self.last) = (Some(at), Last::FinalResult);
         }
     }
 

@@ -143,7 +143,7 @@ impl Invocation {
     /// let resume = Invocation::new("support", "").session_id("ada").answer(id, Answer::approve());
     /// ```
     pub fn answer(mut self, id: impl Into<String>, answer: Answer) -> Self {
-        self.0.input.answers.push((id.into(), answer.0));
+        self.0.input.answers.push((id.into(), answer.verdict));
         self
     }
 

@@ -36,6 +36,18 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// The session's log as it was appended, or an empty one. It does not wait for a holder.
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log>;
 
+    /// Whether any entry of the session has this [key](super::Entry::key), even a hidden one. A call asks
+    /// only if its read has skipped something.
+    ///
+    /// It may wrongly say `true`, which makes the call read the whole log. The default reads that to
+    /// find out, so a store that skips should keep an index.
+    fn has_key<'a>(&'a self, session: Session<'a>, key: &'a str) -> StoreFuture<'a, bool> {
+        Box::pin(async move {
+            let log = self.read_log(ReadLog::new(session)).await?;
+            Ok(log.entries().iter().any(|entry| entry.key().as_deref() == Some(key)))
+        })
+    }
+
     /// The session's whole [log](Self::read_log) as a conversation. A store need not implement it.
     fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
         Box::pin(async move {
@@ -143,6 +155,10 @@ pub trait SessionHold: Send + Sync + 'static {
     /// not have as many entries as expected.
     fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()>;
 
+    /// Says that the caller has dropped its call, and so meant to stop it. The hold is dropped next,
+    /// and a store that lists sessions marks this one as it frees it. It must not block.
+    fn note_dropped(&self) {}
+
     /// Frees the session and waits for that, so that the process can exit right after a call. The
     /// hold is dropped next.
     fn release(&self) -> BoxFuture<'_, ()> {
@@ -168,6 +184,10 @@ impl<S: HistoryStore + ?Sized> HistoryStore for Arc<S> {
 
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
         (**self).read_log(read)
+    }
+
+    fn has_key<'a>(&'a self, session: Session<'a>, key: &'a str) -> StoreFuture<'a, bool> {
+        (**self).has_key(session, key)
     }
 
     fn is_shared(&self) -> bool {

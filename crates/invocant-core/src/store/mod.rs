@@ -48,7 +48,7 @@ pub use page::{ReadMessages, StoredMessage};
 pub use session::{AppendLog, ListSessions, ReadLog, Session};
 
 pub use crate::error::{StoreError, StoreErrorKind};
-pub use crate::log::{Entry, Log, SessionStatus};
+pub use crate::log::{CallInfo, Ending, Entry, EntryView, Log, SessionStatus};
 
 /// What the methods of the store traits return.
 pub type StoreFuture<'a, T> = crate::BoxFuture<'a, Result<T, StoreError>>;
