@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use invocant_core::Message;
 use invocant_core::store::{Fork, Rewind, Session, SetMetadata};
 use invocant_sql::errors::{fork_target_in_use, no_message, no_session};
 use invocant_sql::split_message_id;
@@ -30,6 +31,18 @@ const LOOK_UP: &str = "
         ON session = number AND position = $2 AND entry.rewinds = $3 AND is_message
     WHERE id = $1 AND updated_at IS NOT NULL";
 
+/// A session, and the last message that its user wrote. The patterns cannot match inside a text,
+/// where JSON escapes the quotes.
+const LAST_FROM_USER: &str = r#"
+    SELECT position, format, entry, number, session.rewinds, messages + facts
+    FROM SCHEMA.invocant_sessions AS session JOIN LATERAL (
+        SELECT position, format, entry FROM SCHEMA.invocant_entries
+        WHERE session = number AND entry LIKE '{"role":"user"%'
+            AND entry NOT LIKE '%"is_from_loop":true%'
+        ORDER BY position DESC LIMIT 1
+    ) AS last ON true
+    WHERE id = $1"#;
+
 /// What a session's row says of the entries of session `$1` before the position `finish`.
 macro_rules! recount {
     () => {
@@ -55,6 +68,7 @@ const REWIND: &str = concat!(
     recount!(),
     ") AS kept
         WHERE number = $1 AND rewinds = $2 AND session.messages + session.facts = seen.entries
+            AND seen.entries = coalesce($4, seen.entries)
         RETURNING 1
     ), deleted AS (
         DELETE FROM SCHEMA.invocant_entries
@@ -120,8 +134,26 @@ pub(crate) async fn set_metadata(database: &Arc<Database>, set: SetMetadata<'_>)
 pub(crate) async fn rewind(database: &Arc<Database>, rewind: Rewind<'_>) -> Result {
     for _ in 0..MAX_ATTEMPTS {
         let values = look_up(database, rewind.session(), Some(rewind.before())).await?;
-        if !database.ask(Retry::UnlessSent, REWIND, values.map(integer).into()).await?.is_empty() {
+        let values = values.into_iter().chain([None]).map(integer).collect();
+        if !database.ask(Retry::UnlessSent, REWIND, values).await?.is_empty() {
             return Ok(());
+        }
+    }
+    Err(keeps_changing())
+}
+
+pub(crate) async fn undo(
+    database: &Arc<Database>,
+    session: Session<'_>,
+) -> Result<Option<Message>> {
+    check_key(session.id())?;
+    for _ in 0..MAX_ATTEMPTS {
+        let rows = database.ask(Retry::Always, LAST_FROM_USER, vec![bytes(session.id())]).await?;
+        let Some(row) = rows.first() else { return Ok(None) };
+        let Some((position, entry)) = entry(row)? else { return Ok(None) };
+        let values = [get(row, 3)?, get(row, 4)?, Some(position), get(row, 5)?].map(integer);
+        if !database.ask(Retry::UnlessSent, REWIND, values.into()).await?.is_empty() {
+            return Ok(entry.as_message().cloned());
         }
     }
     Err(keeps_changing())

@@ -1,9 +1,10 @@
 use std::ops::Range;
 
+use invocant_core::Message;
 use invocant_core::store::{
-    DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, Log, MemoryScope, ReadLog,
-    ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreFuture,
-    StoredMessage,
+    Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, Log,
+    MemoryScope, ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata,
+    StoreFuture, StoredMessage,
 };
 
 use crate::error::check_key;
@@ -22,15 +23,17 @@ impl HistoryStore for PostgresStore {
         Box::pin(read::log(&self.database, read))
     }
 
-    fn is_shared(&self) -> bool {
-        true
+    fn abilities(&self) -> Abilities<'_> {
+        Abilities::none().shared().with_chats(self)
     }
+}
 
-    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
+impl ChatStore for PostgresStore {
+    fn list_sessions<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
         Box::pin(find::list(&self.database, page))
     }
 
-    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
+    fn delete_session<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
             check_key(session.id())?;
             let scope = MemoryScope::session(session.id());
@@ -38,27 +41,31 @@ impl HistoryStore for PostgresStore {
         })
     }
 
-    fn find<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
+    fn find_sessions<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
         Box::pin(find::find(&self.database, find))
     }
 
-    fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
+    fn read_page<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
         Box::pin(read::page(&self.database, page))
     }
 
-    fn set_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
+    fn write_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
         Box::pin(edit::set_metadata(&self.database, set))
     }
 
-    fn rewind<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
+    fn rewind_session<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
         Box::pin(edit::rewind(&self.database, rewind))
     }
 
-    fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
+    fn undo_turn<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Option<Message>> {
+        Box::pin(edit::undo(&self.database, session))
+    }
+
+    fn fork_session<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
         Box::pin(edit::fork(&self.database, fork))
     }
 
-    fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+    fn delete_sessions<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
         Box::pin(async move {
             edit::delete(&self.database, delete.id_range()?, delete.scope_range()).await
         })

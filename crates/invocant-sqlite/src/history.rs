@@ -1,6 +1,8 @@
+use invocant_core::Message;
 use invocant_core::store::{
-    DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, Log, ReadLog, ReadMessages,
-    Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreError, StoreFuture, StoredMessage,
+    Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, Log,
+    ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreError,
+    StoreFuture, StoredMessage,
 };
 
 use crate::hold::Hold;
@@ -31,35 +33,37 @@ impl HistoryStore for SqliteStore {
         })
     }
 
-    fn is_shared(&self) -> bool {
-        true
+    fn abilities(&self) -> Abilities<'_> {
+        Abilities::none().shared().with_chats(self)
     }
+}
 
-    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
+impl ChatStore for SqliteStore {
+    fn list_sessions<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
         let (first, limit) =
             (page.after().map(|id| format!("{id}\0")).unwrap_or_default(), page.limit());
         Box::pin(self.database.read(move |connection| find::list(connection, &first, limit)))
     }
 
-    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
+    fn delete_session<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
         let id = session.id().to_owned();
         Box::pin(self.database.write(move |connection| edit::delete(connection, &id)))
     }
 
-    fn find<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
+    fn find_sessions<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
         Box::pin(async move {
             let (search, locks) = (find::Search::new(find)?, self.database.lock_files().clone());
             self.database.read(move |connection| search.run(connection, &locks)).await
         })
     }
 
-    fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
+    fn read_page<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
         let part =
             Part::Page { from: page.anchor(), is_forward: page.is_forward(), limit: page.limit() };
         Box::pin(async move { Ok(self.read_part(page.session(), part).await?.into_messages()) })
     }
 
-    fn set_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
+    fn write_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
             if set.may_create() {
                 set.session().check_id()?;
@@ -73,12 +77,17 @@ impl HistoryStore for SqliteStore {
         })
     }
 
-    fn rewind<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
+    fn rewind_session<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
         let (id, before) = (rewind.session().id().to_owned(), rewind.before());
         Box::pin(self.database.write(move |connection| edit::rewind(connection, &id, before)))
     }
 
-    fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
+    fn undo_turn<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Option<Message>> {
+        let id = session.id().to_owned();
+        Box::pin(self.database.write(move |connection| edit::undo(connection, &id)))
+    }
+
+    fn fork_session<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
         let (from, to, before) =
             (fork.source().id().to_owned(), fork.target().id().to_owned(), fork.before());
         Box::pin(async move {
@@ -87,7 +96,7 @@ impl HistoryStore for SqliteStore {
         })
     }
 
-    fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+    fn delete_sessions<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
         Box::pin(async move {
             let (ids, scopes) = (delete.id_range()?, delete.scope_range());
             self.database

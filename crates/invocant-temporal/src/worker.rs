@@ -29,11 +29,11 @@ impl Worker {
     ///
     /// [`NotDurable`](ErrorKind::NotDurable) unless the runtime has a history store that is shared.
     pub fn new(runtime: Runtime) -> Result<Self, Error> {
-        if !runtime.history().is_some_and(|store| store.is_shared()) {
+        if !runtime.history().is_some_and(|store| store.abilities().is_shared()) {
             return Err(ErrorKind::NotDurable.because(
                 "the runtime has no shared history store, so no other worker could go on with its \
                  calls: give it a PostgresStore, a SqliteStore if all workers are on one machine, or \
-                 a store of your own that keeps the log and says so with HistoryStore::is_shared",
+                 a store of your own that is shared and says so in HistoryStore::abilities",
             ));
         }
         Ok(Self { turns: Turns { runtime, build: None, sink: None }, grace: GRACE })

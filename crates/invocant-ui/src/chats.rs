@@ -37,11 +37,16 @@ impl Chats {
     ///
     /// # Errors
     ///
-    /// If the runtime has no executor or no history store.
+    /// If the runtime has no executor, or no history store that can list, page and edit sessions.
     pub fn new(runtime: Runtime) -> Result<Self, Error> {
         if runtime.executor().is_none() || runtime.history().is_none() {
             let message =
                 "Chats needs a runtime with RuntimeBuilder::executor and RuntimeBuilder::history.";
+            return Err(Error::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message));
+        }
+        if runtime.history().is_some_and(|store| store.abilities().chats().is_none()) {
+            let message = "Chats needs a store that can list, page and edit sessions: implement \
+                           ChatStore for it, and name that in HistoryStore::abilities.";
             return Err(Error::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message));
         }
         let backend = Backend { runtime, on_error: Arc::new(|_| {}) };

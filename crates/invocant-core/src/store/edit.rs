@@ -93,6 +93,12 @@ impl<'a> Rewind<'a> {
         self.before
     }
 
+    /// For stores: whether the user wrote `message`, so that an
+    /// [undo](super::HistoryStore::undo) goes back to it.
+    pub fn starts_turn(message: &Message) -> bool {
+        matches!(message, Message::User { is_from_loop: false, .. })
+    }
+
     /// For stores: checks that a session can be rewound or forked to just before `message`.
     ///
     /// # Errors

@@ -1,6 +1,9 @@
+use std::future::ready;
 use std::sync::Arc;
 
 use super::StoreFuture;
+use super::abilities::Abilities;
+use super::chats::ChatStore;
 use super::edit::{DeleteSessions, Fork, Rewind, SetMetadata};
 use super::find::{FindSessions, SessionInfo};
 use super::page::{ReadMessages, StoredMessage};
@@ -10,45 +13,37 @@ use crate::error::{StoreError, StoreErrorKind};
 use crate::log::{Conversation, Log};
 use crate::message::Message;
 
-/// How many messages [`HistoryStore::undo`] reads at a time.
-const UNDO_PAGE: usize = 50;
-
 /// Keeps each session's [`Log`]. Give one to [`RuntimeBuilder::history`](crate::RuntimeBuilder::history).
 ///
-/// A session id is any text that passes [`Session::check_id`], and two ids name one session only if
-/// they are equal. The futures may be polled on any executor, inside a call that is already
-/// cancelled, and dropped at any point.
+/// A store implements [`hold`](Self::hold), [`read_log`](Self::read_log) and
+/// [`abilities`](Self::abilities), and leaves the other methods as they are. Those from
+/// [`list`](Self::list) on are for applications. They go to the [`ChatStore`] among the abilities,
+/// and fail with [`Unsupported`](StoreErrorKind::Unsupported) if there is none.
 ///
-/// Calls use [`hold`](Self::hold) and [`read_log`](Self::read_log). The methods from
-/// [`find`](Self::find) on are for applications. Each of those fails with
-/// [`Unsupported`](StoreErrorKind::Unsupported) until it is implemented.
+/// A session id is any text that passes [`Session::check_id`], and two ids name one session only if
+/// they are equal. A store may refuse an id of over 1,000 bytes, with
+/// [`InvalidInput`](StoreErrorKind::InvalidInput). The futures may be polled on any executor, inside
+/// a call that is already cancelled, and dropped at any point.
 ///
 /// Each method takes effect whole or not at all, and only `hold` waits for a running call.
 pub trait HistoryStore: Send + Sync + 'static {
     /// Waits until nobody holds the session, in any process, and takes it. A wait that is dropped
     /// leaves the session free.
     ///
-    /// Waiters are served in the order in which they came. The store tells them that they have to
-    /// wait with [`Session::report_wait`], and fails them with a
-    /// [`Conflict`](StoreErrorKind::Conflict) if the session is deleted meanwhile.
+    /// Waiters are served in the order in which they came, and the store tells them that they have
+    /// to wait with [`Session::report_wait`].
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>>;
 
     /// The session's log as it was appended, or an empty one. It does not wait for a holder.
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log>;
 
-    /// Whether any entry of the session has this [key](super::Entry::key), even a hidden one. A call asks
-    /// only if its read has skipped something.
+    /// What else the store can do. [`Abilities::none`] is enough for calls.
     ///
-    /// It may wrongly say `true`, which makes the call read the whole log. The default reads that to
-    /// find out, so a store that skips should keep an index.
-    fn has_key<'a>(&'a self, session: Session<'a>, key: &'a str) -> StoreFuture<'a, bool> {
-        Box::pin(async move {
-            let log = self.read_log(ReadLog::new(session)).await?;
-            Ok(log.entries().iter().any(|entry| entry.key().as_deref() == Some(key)))
-        })
-    }
+    /// A wrapper returns those of the store that it wraps. They then bypass the wrapper, so one that
+    /// changes ids or entries implements them itself.
+    fn abilities(&self) -> Abilities<'_>;
 
-    /// The session's whole [log](Self::read_log) as a conversation. A store need not implement it.
+    /// The session's whole [log](Self::read_log) as a conversation, without what was taken back.
     fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
         Box::pin(async move {
             let conversation = self.read_log(ReadLog::new(session)).await?.into_conversation();
@@ -56,23 +51,29 @@ pub trait HistoryStore: Send + Sync + 'static {
         })
     }
 
-    /// Whether the store keeps the [log](Self::read_log) where it outlives this process and others
-    /// can read it. The default is `false`, so a wrapper around another store passes this on.
-    fn is_shared(&self) -> bool {
-        false
+    /// Whether any entry of the session has this [key](super::Entry::key), even a hidden one. A call
+    /// asks only if its read has skipped something.
+    ///
+    /// It may wrongly say `true`, which makes the call read the whole log. With no
+    /// [`KeyIndex`](super::KeyIndex) among the abilities, it reads that log to find out.
+    fn has_key<'a>(&'a self, session: Session<'a>, key: &'a str) -> StoreFuture<'a, bool> {
+        if let Some(index) = self.abilities().key_index() {
+            return index.look_up_key(session, key);
+        }
+        Box::pin(async move {
+            let log = self.read_log(ReadLog::new(session)).await?;
+            Ok(log.entries().iter().any(|entry| entry.key().as_deref() == Some(key)))
+        })
     }
 
     /// The ids of the sessions that have messages, in byte order.
-    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>>;
-
-    /// Deletes the session's messages, and the memories of that session in this store. It does not
-    /// wait for a holder, whose next append fails with a conflict.
-    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()>;
+    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
+        with_chats(self.abilities(), |chats| chats.list_sessions(page))
+    }
 
     /// One page of sessions, with their times, status and metadata.
     fn find<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
-        let _ = find;
-        unsupported("HistoryStore::find")
+        with_chats(self.abilities(), |chats| chats.find_sessions(find))
     }
 
     /// One page of a session's messages, oldest first, with their ids and times.
@@ -80,8 +81,7 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// It fails with [`NotFound`](StoreErrorKind::NotFound) if the page is placed by a message that
     /// the session does not have, as after a rewind.
     fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
-        let _ = page;
-        unsupported("HistoryStore::read_messages")
+        with_chats(self.abilities(), |chats| chats.read_page(page))
     }
 
     /// Replaces the application's own data about a session, such as its title. That does not count
@@ -90,8 +90,7 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// It fails with [`NotFound`](StoreErrorKind::NotFound) if there is no such session, unless it
     /// [may create one](SetMetadata::or_create).
     fn set_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
-        let _ = set;
-        unsupported("HistoryStore::set_metadata")
+        with_chats(self.abilities(), |chats| chats.write_metadata(set))
     }
 
     /// Deletes a user's message or a reply, and all that came after it. The session is then idle,
@@ -100,32 +99,16 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// It fails with [`NotFound`](StoreErrorKind::NotFound) if the session has no such message, and
     /// with [`InvalidInput`](StoreErrorKind::InvalidInput) for a tool's result.
     fn rewind<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
-        let _ = rewind;
-        unsupported("HistoryStore::rewind")
+        with_chats(self.abilities(), |chats| chats.rewind_session(rewind))
     }
 
     /// [Rewinds](Self::rewind) to before the last message that the user wrote, and gives that message.
     /// With no such message it changes nothing and gives `None`.
     ///
-    /// It is made of [`read_messages`](Self::read_messages) and `rewind`, so a store need not
-    /// implement it. A message that a call adds between the two is removed as well. If the future is
-    /// dropped, the rewind may have happened, and a second undo would then remove one more turn.
+    /// Finding the message and erasing it are one step, so no later message of the user's is erased
+    /// unseen, and two undos at once take one turn each.
     fn undo<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Option<Message>> {
-        let is_from_user = |stored: &&StoredMessage| {
-            matches!(stored.message(), Message::User { is_from_loop: false, .. })
-        };
-        Box::pin(async move {
-            let mut page = ReadMessages::last(session, UNDO_PAGE);
-            loop {
-                let messages = self.read_messages(page).await?;
-                let Some(oldest) = messages.first() else { return Ok(None) };
-                if let Some(last) = messages.iter().rfind(is_from_user) {
-                    self.rewind(Rewind::new(session, last.id())).await?;
-                    return Ok(Some(last.message().clone()));
-                }
-                page = page.with_before(oldest.id());
-            }
-        })
+        with_chats(self.abilities(), |chats| chats.undo_turn(session))
     }
 
     /// Copies the start of a session to another, with its ids and times, and with its metadata if
@@ -135,14 +118,18 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// [`NotFound`](StoreErrorKind::NotFound) if there is nothing to copy from, and otherwise as
     /// [`rewind`](Self::rewind).
     fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
-        let _ = fork;
-        unsupported("HistoryStore::fork")
+        with_chats(self.abilities(), |chats| chats.fork_session(fork))
+    }
+
+    /// Deletes the session, and the memories of that session in this store. Its holder's next append
+    /// fails with a [`Conflict`](StoreErrorKind::Conflict), and so does each wait for it.
+    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
+        with_chats(self.abilities(), |chats| chats.delete_session(session))
     }
 
     /// [Deletes](Self::delete) every session whose id has a prefix, and says how many there were.
     fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
-        let _ = delete;
-        unsupported("HistoryStore::delete_many")
+        with_chats(self.abilities(), |chats| chats.delete_sessions(delete))
     }
 }
 
@@ -166,10 +153,14 @@ pub trait SessionHold: Send + Sync + 'static {
     }
 }
 
-fn unsupported<'a, T>(method: &'static str) -> StoreFuture<'a, T> {
-    Box::pin(async move {
-        let message = format!("this store does not implement {method}");
-        Err(StoreError::new(StoreErrorKind::Unsupported, message))
+fn with_chats<'a, T: Send + 'a>(
+    abilities: Abilities<'a>,
+    work: impl FnOnce(&'a dyn ChatStore) -> StoreFuture<'a, T>,
+) -> StoreFuture<'a, T> {
+    abilities.chats().map(work).unwrap_or_else(|| {
+        let message = "this store cannot list, page or edit sessions: implement ChatStore for it, \
+                       and name that in HistoryStore::abilities";
+        Box::pin(ready(Err(StoreError::new(StoreErrorKind::Unsupported, message))))
     })
 }
 
@@ -190,8 +181,8 @@ impl<S: HistoryStore + ?Sized> HistoryStore for Arc<S> {
         (**self).has_key(session, key)
     }
 
-    fn is_shared(&self) -> bool {
-        (**self).is_shared()
+    fn abilities(&self) -> Abilities<'_> {
+        (**self).abilities()
     }
 
     fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {

@@ -10,7 +10,8 @@
 //!
 //! An application uses the same store to [find](HistoryStore::find) sessions, to
 //! [show](HistoryStore::read_messages) them, and to [rewind](HistoryStore::rewind),
-//! [fork](HistoryStore::fork) or [delete](HistoryStore::delete) them. A [`MemoryStore`] is
+//! [fork](HistoryStore::fork) or [delete](HistoryStore::delete) them. That is one of the further
+//! [`Abilities`] that a store may have, and that the shipped ones do. A [`MemoryStore`] is
 //! separate: it keeps short texts that a model saves and finds with `invocant`'s memory tools.
 //!
 //! ```
@@ -29,6 +30,8 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
 //! ```
 
+mod abilities;
+mod chats;
 mod edit;
 mod find;
 mod history;
@@ -39,6 +42,8 @@ mod page;
 mod session;
 mod terms;
 
+pub use abilities::{Abilities, KeyIndex};
+pub use chats::ChatStore;
 pub use edit::{DeleteSessions, Fork, Rewind, SetMetadata};
 pub use find::{FindSessions, SessionCursor, SessionInfo};
 pub use history::{HistoryStore, SessionHold};

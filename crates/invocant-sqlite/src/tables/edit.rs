@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use invocant_core::Message;
 use invocant_core::store::{Entry, MemoryScope, Rewind};
 use invocant_sql::errors::fork_target_in_use;
 use rusqlite::{Connection, params};
@@ -30,7 +31,33 @@ pub(crate) fn set_metadata(
 /// shorter than it expects and no other call can add to it.
 pub(crate) fn rewind(connection: &Connection, id: &str, before: u64) -> Result {
     let session = SessionRow::get(connection, id)?;
-    let end = end_before(connection, session, before)?;
+    erase(connection, session, end_before(connection, session, before)?)
+}
+
+pub(crate) fn undo(connection: &Connection, id: &str) -> Result<Option<Message>> {
+    let Some(session) = SessionRow::find(connection, id)? else { return Ok(None) };
+    let Some((position, message)) = last_from_user(connection, session)? else { return Ok(None) };
+    erase(connection, session, position)?;
+    Ok(Some(message))
+}
+
+fn last_from_user(connection: &Connection, session: SessionRow) -> Result<Option<(i64, Message)>> {
+    let mut messages = connection.prepare_cached(
+        "SELECT position, format, entry FROM entries
+         WHERE session = ? AND is_message ORDER BY position DESC",
+    )?;
+    let mut rows = messages.query([session.number])?;
+    while let Some(row) = rows.next()? {
+        let (position, format, json): (i64, i64, String) = row.try_into()?;
+        let entry = Entry::decode(position.cast_unsigned(), format, json.as_bytes())?;
+        if let Some(message) = entry.as_message().filter(|message| Rewind::starts_turn(message)) {
+            return Ok(Some((position, message.clone())));
+        }
+    }
+    Ok(None)
+}
+
+fn erase(connection: &Connection, session: SessionRow, end: i64) -> Result {
     let delete = "DELETE FROM entries WHERE session = ? AND position >= ?";
     connection.execute(delete, [session.number, end])?;
     recount(connection, session.number, session.rewinds + 1)

@@ -212,7 +212,7 @@ async fn a_follow_up_from_a_tool_is_not_lost_between_turns(host: Host) {
 async fn a_turn_with_nowhere_to_keep_its_log_is_refused(host: Host) {
     let ((with_store, _), without) =
         (stored(&host, agent(script![done()])), host.runtime(agent(script![done()])));
-    assert!(!with_store.history().unwrap().is_shared());
+    assert!(!with_store.history().unwrap().abilities().is_shared());
     for call in [with_store.invoke(go().turn(first())), run(&without, first())] {
         let error = call.await.unwrap_err();
         assert!(error.to_string().contains("needs a session id, and a history store"), "{error}");

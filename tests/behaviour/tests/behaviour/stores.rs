@@ -1,7 +1,7 @@
 //! What a call writes to its store, and what it makes of a store that is damaged.
 
 use invocant::store::{
-    AppendLog, Entry, HistoryStore, InMemoryStore, ListSessions, ReadLog, Session, SessionHold,
+    Abilities, AppendLog, Entry, HistoryStore, InMemoryStore, ReadLog, Session, SessionHold,
     StoreFuture,
 };
 
@@ -64,12 +64,8 @@ impl HistoryStore for Wrapper<InMemoryStore> {
         self.0.read_log(read)
     }
 
-    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
-        self.0.list(page)
-    }
-
-    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
-        self.0.delete(session)
+    fn abilities(&self) -> Abilities<'_> {
+        self.0.abilities()
     }
 }
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use invocant::executor::sleep;
 use invocant::store::{
-    AppendLog, HistoryStore, InMemoryStore, ListSessions, Log, ReadLog, Session, SessionHold,
+    Abilities, AppendLog, HistoryStore, InMemoryStore, Log, ReadLog, Session, SessionHold,
     StoreFuture,
 };
 use invocant::testing::{ScriptedModel, Simulation, check_conversation};
@@ -306,12 +306,8 @@ impl HistoryStore for Mortal<()> {
         self.0.store.read_log(read)
     }
 
-    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
-        self.0.store.list(page)
-    }
-
-    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
-        self.0.store.delete(session)
+    fn abilities(&self) -> Abilities<'_> {
+        self.0.store.abilities()
     }
 }
 

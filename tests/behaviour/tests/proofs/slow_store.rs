@@ -28,12 +28,8 @@ impl HistoryStore for Slow<InMemoryStore> {
         slowly(move || self.0.read_log(read))
     }
 
-    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
-        self.0.list(page)
-    }
-
-    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
-        self.0.delete(session)
+    fn abilities(&self) -> Abilities<'_> {
+        self.0.abilities()
     }
 }
 

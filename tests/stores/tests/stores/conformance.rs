@@ -3,8 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::executor::block_on;
 use invocant_core::store::{
-    HistoryStore, InMemoryStore, ListSessions, Log, ReadLog, Rewind, Session, SessionHold,
-    StoreErrorKind, StoreFuture,
+    Abilities, HistoryStore, InMemoryStore, Log, ReadLog, Session, SessionHold, StoreFuture,
 };
 use invocant_testing::{check_chat_store, check_history_store, check_store};
 
@@ -25,14 +24,11 @@ async fn two_stores_on_one_database_conform_as_one(database: &Database) {
 }
 
 #[test]
-fn a_store_with_only_the_required_methods_conforms_and_says_what_it_lacks() {
+fn a_wrapper_keeps_every_ability_in_one_line() {
     block_on(async {
         let store = Spy::new(Arc::new(InMemoryStore::new()));
         check_history_store(&store).await.unwrap();
-        let error = store.rewind(Rewind::new(Session::new("s"), 0)).await.unwrap_err();
-        assert_eq!(error.kind(), StoreErrorKind::Unsupported);
-        assert_eq!(error.to_string(), "this store does not implement HistoryStore::rewind");
-        assert!(check_chat_store(&store).await.unwrap_err().contains("does not implement"));
+        check_chat_store(&store).await.unwrap();
     });
 }
 
@@ -65,11 +61,7 @@ impl HistoryStore for InTurn {
         self.0[0].read_log(read)
     }
 
-    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
-        self.0[1].list(page)
-    }
-
-    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
-        self.0[1].delete(session)
+    fn abilities(&self) -> Abilities<'_> {
+        self.0[1].abilities()
     }
 }

@@ -7,10 +7,11 @@ use super::record::Record;
 use super::store::{Data, InMemoryStore, done};
 use crate::error::{StoreError, StoreErrorKind};
 use crate::log::Log;
+use crate::message::Message;
 use crate::store::{
-    DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, MemoryScope, ReadLog,
-    ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreFuture,
-    StoredMessage,
+    Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions,
+    MemoryScope, ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata,
+    StoreFuture, StoredMessage,
 };
 
 impl HistoryStore for InMemoryStore {
@@ -24,7 +25,13 @@ impl HistoryStore for InMemoryStore {
         done(record.map(|record| record.read(read.is_from_last_cut())).unwrap_or_default())
     }
 
-    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
+    fn abilities(&self) -> Abilities<'_> {
+        Abilities::none().with_chats(self)
+    }
+}
+
+impl ChatStore for InMemoryStore {
+    fn list_sessions<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
         let start = page.after().map_or(Bound::Unbounded, Bound::Excluded);
         let data = self.0.lock();
         let sessions = data.sessions.range::<str, _>((start, Bound::Unbounded));
@@ -32,7 +39,7 @@ impl HistoryStore for InMemoryStore {
         done(sessions.take(page.limit()).map(|(id, _)| id.clone()).collect())
     }
 
-    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
+    fn delete_session<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
         let mut data = self.0.lock();
         data.sessions.remove(session.id());
         data.memories.remove(&MemoryScope::session(session.id()));
@@ -42,11 +49,11 @@ impl HistoryStore for InMemoryStore {
         done(())
     }
 
-    fn find<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
+    fn find_sessions<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
         Box::pin(async move { self.0.lock().find(find) })
     }
 
-    fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
+    fn read_page<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
         Box::pin(async move {
             match self.0.lock().session(page.session()) {
                 Err(_) if page.anchor().is_none() => Ok(Vec::new()),
@@ -55,7 +62,7 @@ impl HistoryStore for InMemoryStore {
         })
     }
 
-    fn set_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
+    fn write_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
             let (json, mut data) = (set.json()?, self.0.lock());
             if set.may_create() {
@@ -68,7 +75,7 @@ impl HistoryStore for InMemoryStore {
         })
     }
 
-    fn rewind<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
+    fn rewind_session<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
             let mut data = self.0.lock();
             let (now, record) = (data.now(), data.session(rewind.session())?);
@@ -77,7 +84,18 @@ impl HistoryStore for InMemoryStore {
         })
     }
 
-    fn fork<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
+    fn undo_turn<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Option<Message>> {
+        Box::pin(async move {
+            let mut data = self.0.lock();
+            let now = data.now();
+            let Ok(record) = data.session(session) else { return Ok(None) };
+            let Some((id, message)) = record.last_from_user() else { return Ok(None) };
+            record.truncate(record.end_before(id)?, now);
+            Ok(Some(message))
+        })
+    }
+
+    fn fork_session<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
             fork.target().check_id()?;
             let mut data = self.0.lock();
@@ -96,7 +114,7 @@ impl HistoryStore for InMemoryStore {
         })
     }
 
-    fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
+    fn delete_sessions<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
         Box::pin(async move {
             let (ids, scopes, mut data) = (delete.id_range()?, delete.scope_range(), self.0.lock());
             let is_meant = |id: &String| id.as_bytes().starts_with(&ids.start);

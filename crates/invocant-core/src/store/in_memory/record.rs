@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use crate::error::{StoreError, StoreErrorKind};
 use crate::log::{Entry, Log, SessionStatus};
+use crate::message::Message;
 use crate::store::{ReadMessages, Rewind, SessionInfo, StoredMessage};
 
 pub(super) struct Record {
@@ -83,6 +84,14 @@ impl Record {
             Some(StoredMessage::new(stamp.id, Some(stamp.time), message))
         });
         Ok(stored.collect())
+    }
+
+    /// The id of the last message that the user wrote, and the message.
+    pub(super) fn last_from_user(&self) -> Option<(u64, Message)> {
+        self.messages.iter().rev().find_map(|stamp| {
+            let message = self.entries[stamp.position].as_message()?;
+            Rewind::starts_turn(message).then(|| (stamp.id, message.clone()))
+        })
     }
 
     /// The position of the message with this id, if the log may end before it.

@@ -2,7 +2,7 @@ use std::sync::{Arc, Mutex};
 
 use invocant_core::BoxFuture;
 use invocant_core::store::{
-    AppendLog, Entry, HistoryStore, ListSessions, Log, ReadLog, Session, SessionHold, StoreError,
+    Abilities, AppendLog, Entry, HistoryStore, Log, ReadLog, Session, SessionHold, StoreError,
     StoreErrorKind, StoreFuture,
 };
 
@@ -52,12 +52,8 @@ impl HistoryStore for Spy {
         self.note("read".into(), self.store.read_log(read))
     }
 
-    fn list<'a>(&'a self, page: ListSessions<'a>) -> StoreFuture<'a, Vec<String>> {
-        self.note("list".into(), self.store.list(page))
-    }
-
-    fn delete<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
-        self.note("delete".into(), self.store.delete(session))
+    fn abilities(&self) -> Abilities<'_> {
+        self.store.abilities()
     }
 }
 

@@ -1,0 +1,78 @@
+//! What a store can do beyond keeping the log.
+
+use std::fmt;
+
+use super::StoreFuture;
+use super::chats::ChatStore;
+use super::session::Session;
+
+/// What a [`HistoryStore`](super::HistoryStore) can do beyond what a call needs.
+///
+/// Each ability is a reference to whatever implements it. So a wrapper keeps them all, also those
+/// that later releases add, by returning the value of the store that it wraps.
+#[derive(Clone, Copy, Default)]
+pub struct Abilities<'a> {
+    is_shared: bool,
+    chats: Option<&'a dyn ChatStore>,
+    key_index: Option<&'a dyn KeyIndex>,
+}
+
+impl<'a> Abilities<'a> {
+    /// Those of a store that only serves calls, in one process.
+    pub fn none() -> Self {
+        Self::default()
+    }
+
+    /// Says that the log outlives this process, and that other processes can hold its sessions.
+    #[must_use]
+    pub fn shared(self) -> Self {
+        Self { is_shared: true, ..self }
+    }
+
+    /// Adds lists, pages and edits of sessions.
+    #[must_use]
+    pub fn with_chats(self, chats: &'a dyn ChatStore) -> Self {
+        Self { chats: Some(chats), ..self }
+    }
+
+    /// Adds an index of keys.
+    #[must_use]
+    pub fn with_key_index(self, key_index: &'a dyn KeyIndex) -> Self {
+        Self { key_index: Some(key_index), ..self }
+    }
+
+    /// Whether the store is [shared](Self::shared).
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// What lists, pages and edits the sessions, if anything does.
+    pub fn chats(&self) -> Option<&'a dyn ChatStore> {
+        self.chats
+    }
+
+    /// The index of keys, if there is one.
+    pub fn key_index(&self) -> Option<&'a dyn KeyIndex> {
+        self.key_index
+    }
+}
+
+impl fmt::Debug for Abilities<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Abilities")
+            .field("is_shared", &self.is_shared)
+            .field("chats", &self.chats.is_some())
+            .field("key_index", &self.key_index.is_some())
+            .finish()
+    }
+}
+
+/// The ability to tell a repeated message or answer from a new one without reading the whole log.
+///
+/// Only a store that [skips](super::ReadLog::with_from_last_cut) the start of a log gains by it.
+pub trait KeyIndex: Send + Sync {
+    /// Whether any entry of the session, hidden or not, has this key.
+    ///
+    /// It may wrongly say `true`, as for two keys with one hash, but never wrongly `false`.
+    fn look_up_key<'a>(&'a self, session: Session<'a>, key: &'a str) -> StoreFuture<'a, bool>;
+}
