@@ -31,7 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 "y" | "Y" | "yes" => Answer::approve(),
                 _ => Answer::deny("the supervisor said no"),
             };
-            (file, Invocation::new("billing", "").answer(id, answer))
+            (file, Invocation::resume("billing").answer(id, answer))
         }
         _ => return Err("usage: approval [FILE [ID yes|no]]".into()),
     };

@@ -23,15 +23,13 @@ pub const TARGET: f64 = 1.2;
 
 const SESSION: &str = "ada";
 
-/// The workloads, which take long to set up. Each is named as `sqlite-from-cut-500` or `memory-whole-5000` is.
+/// The workloads, which take long to set up. Each is named as `sqlite-500` is.
 pub fn cases() -> Vec<Case> {
     let mut cases = Vec::new();
     for (store, is_sqlite) in [("memory", false), ("sqlite", true)] {
-        for (part, loads_whole) in [("from-cut", false), ("whole", true)] {
-            for messages in LENGTHS {
-                let prepare = move || LongSession::new(is_sqlite, loads_whole, messages);
-                cases.push(Case::new("invocant", &format!("{store}-{part}-{messages}"), prepare));
-            }
+        for messages in LENGTHS {
+            let prepare = move || LongSession::new(is_sqlite, messages);
+            cases.push(Case::new("invocant", &format!("{store}-{messages}"), prepare));
         }
     }
     cases
@@ -48,7 +46,6 @@ impl Model for Answers {
 /// A dialogue in a window that is trimmed to half. Each call has a new runtime.
 struct LongSession {
     store: Arc<dyn HistoryStore>,
-    loads_whole: bool,
     agent: Agent,
     question: String,
     messages: usize,
@@ -58,12 +55,11 @@ struct LongSession {
 
 impl LongSession {
     /// The history is made in memory, which is faster, and then copied.
-    fn new(is_sqlite: bool, loads_whole: bool, messages: usize) -> Self {
+    fn new(is_sqlite: bool, messages: usize) -> Self {
         let turn = Talk::Dialogue.turn(0);
-        let window = Window::new(LIMIT_TOKENS).trim_to(LIMIT_TOKENS / 2);
+        let window = Window::new(LIMIT_TOKENS);
         let mut this = Self {
             store: Arc::new(InMemoryStore::new()),
-            loads_whole: false,
             agent: Agent::builder("shop", Answers(turn.answer)).middleware(window).build().unwrap(),
             question: turn.question,
             messages: 0,
@@ -74,7 +70,7 @@ impl LongSession {
         if is_sqlite {
             this.store = Arc::new(this.tokio.block_on(this.copy_to_sqlite()));
         }
-        Self { loads_whole, ..this }
+        this
     }
 
     async fn copy_to_sqlite(&self) -> SqliteStore {
@@ -91,7 +87,7 @@ impl LongSession {
         self.messages += 2;
         self.tokio.block_on(async {
             let runtime = Runtime::builder().executor(TokioExecutor::current());
-            let runtime = runtime.history(self.store.clone()).load_whole_history(self.loads_whole);
+            let runtime = runtime.history(self.store.clone());
             let runtime = runtime.agent(self.agent.clone()).build().unwrap();
             let call = Invocation::new("shop", self.question.as_str()).session_id(SESSION);
             runtime.invoke(call).await.unwrap()
@@ -106,7 +102,7 @@ impl Workload for LongSession {
 
     fn check(&mut self) {
         let loaded = self.call().conversation().messages().len();
-        assert_eq!(loaded == self.messages, self.loads_whole);
+        assert!(loaded < self.messages);
         let rest = ReadLog::new(Session::new(SESSION)).with_from_last_cut(true);
         let stored = self.tokio.block_on(self.store.read_log(rest)).unwrap().version();
         assert_eq!(stored, self.messages as u64);

@@ -57,7 +57,7 @@ fn a_call_from_the_last_cut_takes_the_same_heap_after_ten_times_the_history() {
     let program = env!("CARGO_BIN_EXE_session-peak");
     for store in ["memory", "sqlite"] {
         let [short, long] = stored::LENGTHS.map(|messages| {
-            instruments::peak(program.as_ref(), &format!("invocant/{store}-from-cut-{messages}"))
+            instruments::peak(program.as_ref(), &format!("invocant/{store}-{messages}"))
         });
         assert!(long / short <= stored::TARGET, "{store}: {short} bytes, and then {long}");
     }

@@ -29,7 +29,7 @@ pub struct Chat {
 
 /// The chat, and the servers that its tools need: dropping a connection stops its server.
 pub async fn chat(flags: &Flags, screen: &mut Screen) -> Result<(Chat, Vec<McpConnection>), Error> {
-    let mut runtime = Runtime::builder().executor(SmolExecutor::global()).load_whole_history(false);
+    let mut runtime = Runtime::builder().executor(SmolExecutor::global());
     let attached =
         flags.attach.iter().try_fold(Content::default(), |all, file| attach(all, file))?;
     let model = flags.model.build(SmolTransport::new)?;

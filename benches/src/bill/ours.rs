@@ -77,7 +77,7 @@ impl Client for Ours {
     async fn restart_and_ask(&mut self, turn: &Turn) -> String {
         let store = SqliteStore::open(self.folder.path().join("sessions.db")).await.unwrap();
         let runtime = Runtime::builder().executor(TokioExecutor::current()).history(store);
-        let runtime = runtime.load_whole_history(false).agent(self.agent(turn)).build().unwrap();
+        let runtime = runtime.agent(self.agent(turn)).build().unwrap();
         let call = Invocation::new("shop", turn.question.as_str()).session_id("ada");
         let call = match self.way {
             Way::Note => call.note(turn.time()),

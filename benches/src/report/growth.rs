@@ -11,15 +11,10 @@ use crate::stored::{self, CALLS, LENGTHS, TARGET};
 pub fn growth() -> String {
     let cases = stored::cases();
     let mut table = String::from(
-        "| Store, and what a call loads | CPU at 500 | At 5,000 | Ratio | Peak heap at 500 | At 5,000 | Ratio | Target |\n\
+        "| Store | CPU at 500 | At 5,000 | Ratio | Peak heap at 500 | At 5,000 | Ratio | Target |\n\
          |---|--:|--:|--:|--:|--:|--:|---|\n",
     );
-    for (title, work, has_target) in [
-        ("SQLite, from the last cut", "sqlite-from-cut", true),
-        ("In memory, from the last cut", "memory-from-cut", true),
-        ("SQLite, the whole history", "sqlite-whole", false),
-        ("In memory, the whole history", "memory-whole", false),
-    ] {
+    for (title, work) in [("SQLite", "sqlite"), ("In memory", "memory")] {
         eprintln!("{title}");
         let names = LENGTHS.map(|messages| format!("invocant/{work}-{messages}"));
         let case = |name| cases.iter().find(|case| &case.name == name).unwrap();
@@ -33,8 +28,7 @@ pub fn growth() -> String {
             write!(table, " {} | {} | {ratio} |", unit.show(short), unit.show(long)).unwrap();
         }
         let is_met = [cpu, heap].iter().all(|[short, long]| long / short <= TARGET);
-        let verdict = format!("≤ {TARGET}×: {}", if is_met { "met" } else { "**missed**" });
-        writeln!(table, " {} |", if has_target { &verdict } else { "" }).unwrap();
+        writeln!(table, " ≤ {TARGET}×: {} |", if is_met { "met" } else { "**missed**" }).unwrap();
     }
     table
 }

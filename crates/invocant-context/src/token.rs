@@ -30,6 +30,8 @@ pub enum InvokeStatus {
     Suspended,
     /// It was an engine's turn of a call that has more to do.
     Yielded,
+    /// A shutdown has stopped it, and left it in its store for another runtime to go on with.
+    HandedOver,
 }
 
 /// A signal to stop, which flows from a token to its children and never back. Clones are the same
@@ -155,7 +157,8 @@ impl Node {
             2 => InvokeStatus::Cancelled,
             3 => InvokeStatus::Failed,
             4 => InvokeStatus::Suspended,
-            _ => InvokeStatus::Yielded,
+            5 => InvokeStatus::Yielded,
+            _ => InvokeStatus::HandedOver,
         }
     }
 

@@ -112,7 +112,7 @@ fn nobody_is_asked_about_arguments_out_of_bounds() {
 fn an_approver_cannot_give_arguments_out_of_bounds() {
     let runtime = runtime(calling("echo", &[GOOD]).tool(echo::<Refund>().needs_approval()));
     let suspended = block_on(runtime.invoke(go())).unwrap_err();
-    let resume = Invocation::new("a", "").conversation(suspended.conversation().clone());
+    let resume = Invocation::resume("a").conversation(suspended.conversation().clone());
     let resume = resume.answer(suspended.pending()[0].id(), Answer::approve_with(BAD));
     let refused = block_on(runtime.invoke(resume)).unwrap_err();
     assert_eq!(refused.kind(), InvokeErrorKind::InvalidAnswer);
@@ -124,7 +124,7 @@ fn an_approval_does_not_cover_another_last_digit() {
     let [asked, other] = [r#"{"id":12345678901234567890127}"#, r#"{"id":12345678901234567890128}"#];
     let agent = || calling("echo", &[asked]).tool(echo::<Id<u128>>().needs_approval());
     let suspended = block_on(runtime(agent()).invoke(go())).unwrap_err();
-    let resume = Invocation::new("a", "").conversation(suspended.conversation().clone());
+    let resume = Invocation::resume("a").conversation(suspended.conversation().clone());
     let resume = resume.answer(suspended.pending()[0].id(), Answer::approve());
     let hook = Hook::new(move |_| ready(Ok(Decision::rewrite(other))));
     let again = block_on(runtime(agent().hook(hook)).invoke(resume)).unwrap_err();

@@ -64,7 +64,7 @@ fn an_approver_neither_sees_nor_gives_arguments_out_of_bounds() {
     let suspended = block_on(runtime.invoke(go())).unwrap_err();
     let pending = &suspended.pending()[0];
     assert_eq!(pending.arguments(), r#"{"amount":7}"#);
-    let resume = Invocation::new("a", "").conversation(suspended.conversation().clone());
+    let resume = Invocation::resume("a").conversation(suspended.conversation().clone());
     let resume = resume.answer(pending.id(), Answer::approve_with(r#"{"amount":9999}"#));
     let refused = block_on(runtime.invoke(resume)).unwrap_err();
     assert_eq!(refused.kind(), InvokeErrorKind::InvalidAnswer, "{refused}");

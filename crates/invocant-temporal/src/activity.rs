@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use invocant_core::engine::Turn;
+use invocant_core::engine::{Turn, TurnOutcome};
 use invocant_core::store::{StoreError, StoreErrorKind};
 use invocant_core::{
     BoxFuture, CallId, CancellationToken, Event, EventKind, Invocation, InvokeError,
@@ -79,8 +79,8 @@ impl Turns {
             built = self.invocation(input) => built,
             () = cancellation.cancelled() => return Err(ActivityError::cancelled()),
         };
-        let invocation = match built {
-            Ok(invocation) => invocation,
+        let (invocation, turn) = match built {
+            Ok(built) => built,
             Err(error) => {
                 let why = format!("the worker could not build the invocation: {error}");
                 if !is_final(&*error) {
@@ -91,7 +91,7 @@ impl Turns {
             }
         };
 
-        let mut stream = self.runtime.invoke_stream(invocation);
+        let mut stream = self.runtime.invoke_turn(invocation, turn).stream();
         let control = stream.control();
         if attempt > 1 && input.stop.is_none() {
             self.announce(input, Some(control.call_id()), json!({"type": "discard", "text": ""}));
@@ -127,7 +127,7 @@ impl Turns {
         Ok(result.map_or_else(|error| interrupted(&error), |output| completed(&output)))
     }
 
-    async fn invocation(&self, input: &TurnInput) -> Result<Invocation, BoxError> {
+    async fn invocation(&self, input: &TurnInput) -> Result<(Invocation, Turn), BoxError> {
         let TurnInput { call, progress, answer, stop } = input;
         let mut invocation =
             Invocation::new(call.agent(), call.message.0.clone()).session_id(call.session());
@@ -138,8 +138,8 @@ impl Turns {
             invocation = invocation.answer(&answer.id, answer.answer.clone());
         }
         let steering = progress.steering.iter().map(|message| message.0.clone());
-        let turn = Turn::new(&progress.key).after(progress.steered).steering(steering);
-        Ok(invocation.turn(if stop.is_some() { turn.stop() } else { turn }))
+        let turn = Turn::new("Temporal", &progress.key).after(progress.steered).steering(steering);
+        Ok((invocation, if stop.is_some() { turn.stop() } else { turn }))
     }
 
     /// Whether a later attempt, or another worker, might do better.
@@ -221,19 +221,22 @@ fn kind_name(error: &InvokeError) -> String {
     format!("{:?}", error.kind())
 }
 
-fn completed(output: &InvokeOutput) -> TurnOutput {
-    let outcome = Outcome::completed(output);
+fn completed(output: &InvokeOutput<TurnOutcome>) -> TurnOutput {
+    let (then, pending) = match output.value() {
+        TurnOutcome::GoesOn => (Then::GoOn, Vec::new()),
+        TurnOutcome::Waits { pending, .. } => (Then::Wait, pending.clone()),
+        _ => (Then::End(Outcome::completed(output).into()), Vec::new()),
+    };
     TurnOutput {
         steered: output.steering_taken(),
         left_over: output.undelivered().iter().cloned().map(Message).collect(),
-        ..TurnOutput::new(Then::End(outcome.into()))
+        pending,
+        ..TurnOutput::new(then)
     }
 }
 
 fn interrupted(error: &InvokeError) -> TurnOutput {
     let then = match error.kind() {
-        InvokeErrorKind::Yielded => Then::GoOn,
-        InvokeErrorKind::Suspended => Then::Wait,
         InvokeErrorKind::InvalidAnswer => Then::Refuse(error.to_string()),
         // A guardrail has refused an answer to this call, whose request still waits.
         InvokeErrorKind::Refused

@@ -76,7 +76,7 @@ impl Outcome {
         self.undelivered.iter().map(|message| &message.0)
     }
 
-    pub(crate) fn completed(output: &InvokeOutput) -> Self {
+    pub(crate) fn completed<T>(output: &InvokeOutput<T>) -> Self {
         let answer = output.text();
         let text = answer[..answer.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
         Self {

@@ -70,7 +70,7 @@ async fn steer_and_cancel(runtime: &Runtime) -> Result<(), Box<dyn Error>> {
     let bob = match bob.await {
         Err(error) if error.kind() == InvokeErrorKind::Cancelled => {
             println!("\nCancelled bob's call. Resuming it from the conversation in its error.");
-            let again = Invocation::new("support", "").conversation(error.into_conversation());
+            let again = Invocation::resume("support").conversation(error.into_conversation());
             runtime.invoke(again.session_id("bob")).await?
         }
         // A real model may have answered without the tool, before the cancel.
@@ -92,7 +92,7 @@ async fn suspend_and_resume(runtime: &Runtime) -> Result<(), Box<dyn Error>> {
         && error.kind() == InvokeErrorKind::Suspended
     {
         // Nothing runs now. With a store, the answer could come days later, in another process.
-        let mut resume = Invocation::new("billing", "").conversation(error.conversation().clone());
+        let mut resume = Invocation::resume("billing").conversation(error.conversation().clone());
         for request in error.pending() {
             let asked = one_line(request.tool(), request.arguments());
             println!("\nSuspended carol's call before {asked}. Approving that, and resuming.");

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use invocant_context::{Hook, InvokeContext};
 
 use super::overrides::Overrides;
-use super::render::{RenderedPrompt, Wanted};
-use super::run::Run;
+use super::rendered::RenderedPrompt;
 use super::shared::Shared;
 use crate::agent::{Agent, AgentRef, Target};
 use crate::call_state::{CallState, Checks};
@@ -25,8 +24,6 @@ use crate::tool::{Tool, Validator};
 pub(crate) struct ActiveAgent {
     pub(super) shared: Arc<Shared>,
     pub(super) agent: Agent,
-    /// Whether `agent` was looked up by its id. It is then known to be registered.
-    is_found_by_id: bool,
     /// The agents that handed off, oldest first.
     earlier: Vec<Agent>,
     /// How many of the log's handoffs have been followed.
@@ -37,7 +34,7 @@ pub(crate) struct ActiveAgent {
     /// The skills that the application switched on.
     pub(super) skills: Vec<Skill>,
     /// `None` while the call changes nothing of the prompt and tools that the agent was built with.
-    rendered: Option<Box<RenderedPrompt>>,
+    pub(super) rendered: Option<Box<RenderedPrompt>>,
 }
 
 impl ActiveAgent {
@@ -50,7 +47,6 @@ impl ActiveAgent {
         Self {
             shared,
             agent,
-            is_found_by_id: false,
             earlier,
             handoffs: 0,
             handoff_enabled: false,
@@ -61,13 +57,9 @@ impl ActiveAgent {
         }
     }
 
-    pub(crate) fn found_by_id(self, is_found_by_id: bool) -> Self {
-        Self { is_found_by_id, ..self }
-    }
-
     /// How the log names the active agent.
     pub(super) fn record(&self) -> AgentRecord {
-        record_of(&self.agent, self.is_found_by_id || self.shared.catalog.has(&self.agent))
+        record_of(&self.agent, self.shared.catalog.has(&self.agent))
     }
 
     /// Finds the agents of `call` again. `self` is the agent that the invocation names.
@@ -241,31 +233,7 @@ impl ActiveAgent {
     pub(super) fn switch_to(&mut self, to: Agent) {
         self.earlier.push(mem::replace(&mut self.agent, to));
         self.earlier.retain(|earlier| !Arc::ptr_eq(&earlier.0, &self.agent.0));
-        self.is_found_by_id = false;
         (self.handoffs, self.rendered) = (self.handoffs.wrapping_add(1), None);
-    }
-
-    /// Brings the prompt, the tools and what children inherit up to date. It fails if no answer could
-    /// be checked, so that no request is paid for in vain.
-    pub(super) fn refresh(&mut self, run: &Run, has_tools: bool) -> Result<(), Failure> {
-        run.output.check_schema()?;
-        self.pass_checks_down(run.context());
-        let wanted = Wanted { has_tools, loaded: &run.journal.state().skills };
-        let is_current = match &self.rendered {
-            Some(rendered) => rendered.is_current(&self.agent, &wanted),
-            None => {
-                let hands_off = self.handoff_enabled && !self.agent.0.handoffs.is_empty();
-                let has_skills = !self.skills.is_empty() || !wanted.loaded.is_empty();
-                self.agent.0.prepared_prompt.is_some()
-                    && run.context().system_prompt_appendix().is_none()
-                    && (self.overrides.is_none() && self.tool_filter.is_none())
-                    && (has_tools && !hands_off && !has_skills)
-            }
-        };
-        if !is_current {
-            self.rendered = Some(Box::new(RenderedPrompt::new(self, run, &wanted)?));
-        }
-        Ok(())
     }
 
     /// The system prompt, and where its appendix starts.

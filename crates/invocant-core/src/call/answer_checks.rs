@@ -18,14 +18,14 @@ use crate::message::Content;
 /// a user from saying no.
 pub(super) async fn check_answers(named: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     // A denial must also get a session going if its agents are gone.
-    let last = run.journal.state().call.as_ref();
+    let last = run.journal.state.call.as_ref();
     let restored = last.and_then(|last| named.restore(&last.setup).ok());
     let agent = restored.as_ref().unwrap_or(named);
     for (id, answer) in &mut run.input.answers {
-        let children = children_that_ask(agent, &run.journal.ledger.facts, id);
+        let children = children_that_ask(agent, &run.journal.log.facts, id);
         let mut guardrails = agent.guardrails();
         guardrails.extend(children.iter().flat_map(|child| &child.0.guardrails));
-        match answer {
+        match &mut answer.verdict {
             Verdict::Approve => {}
             Verdict::ApproveWith(edit) => check_edit(&guardrails, edit).await?,
             Verdict::Result(content) => *content = check(&guardrails, content.clone()).await?,

@@ -12,6 +12,7 @@ use invocant_context::{InvokeContext, Metric, with_context};
 use tracing::Instrument;
 
 use super::agent::{ActiveAgent, record_of};
+use super::inbox::queue_followups;
 use super::prepare::{self, Clearance};
 use super::run::{LiveTool, Run, check};
 use crate::agent::builtin::SkillId;
@@ -19,7 +20,7 @@ use crate::children::Children;
 use crate::error::{Failure, ToolError};
 use crate::event::EventKind;
 use crate::future_set::FutureSet;
-use crate::log::{Fact, LoadedSkill, Pending, Progress, Slot, Verdict};
+use crate::log::{Fact, LoadedSkill, Pending, Progress, Slot, Verdict, suspended};
 use crate::message::{Content, Finish, Message, Reply, ToolCall, ToolResult};
 use crate::middleware::NextTool;
 use crate::reporter::Reporter;
@@ -31,7 +32,7 @@ use crate::trace;
 pub(super) async fn run_tools(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     run.journal.deliver_results();
     run.end_step().await?;
-    let calls = run.journal.state().batch.slots.len();
+    let calls = run.journal.state.batch.slots.len();
     run.tools = (0..calls).map(|_| None).collect();
     let mut dispatch = Dispatch {
         agent,
@@ -46,11 +47,14 @@ pub(super) async fn run_tools(agent: &mut ActiveAgent, run: &mut Run) -> Result<
     poll_fn(|cx| dispatch.poll(cx)).await?;
     drop(dispatch);
     check(run.context())?;
-    if run.journal.state().batch.is_open() {
-        return run.suspend().await;
+    if run.journal.state.batch.is_open() {
+        queue_followups(agent, run).await?;
+        run.journal.record(Fact::Suspended { used: run.used() });
+        run.end_step().await?;
+        return Err(suspended(&run.journal.state));
     }
     run.journal
-        .state()
+        .state
         .call
         .as_ref()
         .map_or(Ok(()), |call| agent.follow_handoff(&call.setup, &run.reporter))
@@ -93,7 +97,7 @@ impl<'a> Dispatch<'a, '_> {
             if self.is_saved() || self.failure.is_some() {
                 return Poll::Pending;
             }
-            match self.run.journal.ledger.poll_save(&self.run.reporter, cx) {
+            match self.run.journal.split().1.poll_save(&self.run.reporter, cx) {
                 Poll::Ready(result) => self.failure = result.err(),
                 Poll::Pending => return Poll::Pending,
             }
@@ -101,7 +105,7 @@ impl<'a> Dispatch<'a, '_> {
     }
 
     fn is_saved(&self) -> bool {
-        let session = self.run.journal.ledger.session.as_ref();
+        let session = self.run.journal.session.as_ref();
         session.is_none_or(|session| session.is_saved())
     }
 
@@ -110,13 +114,13 @@ impl<'a> Dispatch<'a, '_> {
     }
 
     fn slot(&self, index: usize) -> &Slot {
-        &self.run.journal.state().batch.slots[index]
+        &self.run.journal.state.batch.slots[index]
     }
 
     /// Takes up the next call, unless there is none or it has to let others finish first.
     fn take_up_next(&mut self) -> bool {
         let (index, limits) = (self.next, &self.agent.agent.0.limits);
-        let Some(slot) = self.run.journal.state().batch.slots.get(index) else { return false };
+        let Some(slot) = self.run.journal.state.batch.slots.get(index) else { return false };
         if slot.is_finished() {
             self.next += 1;
             return true;
@@ -145,8 +149,8 @@ impl<'a> Dispatch<'a, '_> {
 
     fn take_up(&mut self, index: usize, call: ToolCall, tool: Option<&'a Tool>) {
         let (agent, journal) = (self.agent, &self.run.journal);
-        let (slots, slot) = (&journal.state().batch.slots[..], self.slot(index));
-        let reply = journal.state().answer.and_then(|at| journal.messages.get(at));
+        let (slots, slot) = (&journal.state.batch.slots[..], self.slot(index));
+        let reply = journal.state.answer.and_then(|at| journal.log.messages.get(at));
         let finish = reply.and_then(Message::as_reply).map_or(&Finish::Stop, Reply::finish);
         let tool = prepare::admit(agent, &call, tool, (slots, index), finish);
         let goes_on = match &slot.progress {
@@ -209,7 +213,7 @@ impl<'a> Dispatch<'a, '_> {
             context: self.run.context().clone(),
             call: call.clone(),
             agent_id: self.agent.agent.0.id.clone(),
-            place: self.run.journal.state().batch.id.map(|batch| (batch, index)),
+            place: self.run.journal.state.batch.id.map(|batch| (batch, index)),
             annotations: tool.map(|tool| tool.annotations().clone()),
             max_output_bytes: self.agent.agent.0.limits.max_tool_result_bytes,
             children,
@@ -219,7 +223,7 @@ impl<'a> Dispatch<'a, '_> {
 
     /// Tells this attempt at a tool call from every other in the log, children's included.
     fn path(&self, index: usize) -> String {
-        let reply = self.run.journal.state().batch.id.map_or(0, |batch| batch.reply);
+        let reply = self.run.journal.state.batch.id.map_or(0, |batch| batch.reply);
         let above = tool_state::siblings(self.run.context()).map_or("", Children::path);
         format!("{above}-{reply}-{index}-{}", self.slot(index).waits)
     }
@@ -272,7 +276,7 @@ impl<'a> Dispatch<'a, '_> {
         }
         if tool.0.effect == Some(Effect::ReadSkillFile)
             && let Err(error) =
-                prepare::check_skill_is_active(self.agent, &self.run.journal.state().skills, &call)
+                prepare::check_skill_is_active(self.agent, &self.run.journal.state.skills, &call)
         {
             return self.finish(index, Err(error));
         }

@@ -1,44 +1,64 @@
 //! What every call does last, however its loop ended: close the log, and report what is in it.
 
-use std::sync::Arc;
+use std::mem;
 
 use invocant_context::InvokeStatus;
 
 use super::agent::ActiveAgent;
-use super::by_turn;
-use super::outcome::Report;
+use super::outcome::{Origin, Report};
 use super::prepare::real_call;
 use super::run::Run;
+use super::turn::TurnOutcome;
 use crate::children::Children;
-use crate::log::{ChildLog, Conversation, Fact, Pending, Progress, Slot, Status};
+use crate::error::InvokeErrorKind;
+use crate::log::{ChildLog, Command, Conversation, Fact, Pending, Progress, Slot, Status};
 use crate::message::{Message, ToolResult};
 use crate::sync::Mutex;
 use crate::tool_state;
 
 /// Records how the tools and the call ended. Doing so twice does no harm.
-pub(super) fn close_log(agent: Option<&mut ActiveAgent>, run: &mut Run) {
+pub(super) fn close_log(
+    agent: Option<&mut ActiveAgent>,
+    run: &mut Run,
+    error: Option<InvokeErrorKind>,
+) {
     let Some(agent) = agent.filter(|_| run.is_admitted) else { return };
-    let has_yielded =
-        run.context().token().is_some_and(|token| token.status() == InvokeStatus::Yielded);
-    if has_yielded || run.journal.state().status != Status::Running {
+    let status = run.open.token().status();
+    if status == InvokeStatus::Yielded || run.journal.state.status != Status::Running {
         return;
     }
-    close_batch(agent, run);
-    if let Some(call) = &run.journal.state().call {
+    let is_handed_over = status == InvokeStatus::HandedOver;
+    // A turn may be stopped only to be tried again elsewhere.
+    close_batch(agent, run, is_handed_over || run.turn().is_some());
+    if let Some(call) = &run.journal.state.call {
         // The call has its error already, and the next one reports an agent that is missing.
         let _ = agent.follow_handoff(&call.setup, &run.reporter);
     }
-    by_turn::record_usage(run);
-    let last = if run.journal.state().batch.is_waiting() {
-        Fact::Suspended { used: Arc::new(run.context().meter().total()) }
+    let used = run.used();
+    let last = if is_handed_over {
+        Fact::Yielded { used }
+    } else if run.journal.state.batch.is_waiting() {
+        Fact::Suspended { used }
     } else {
-        Fact::Ended { is_completed: false, error: None, text: String::new(), used: None }
+        let text = run.reporter.take_streamed();
+        Fact::Ended { is_completed: false, error, text, used: Some(used) }
     };
     run.journal.record(last);
 }
 
+/// Hands back the follow-ups that waited in the log for a call which has now ended without them.
+pub(super) fn return_followups(run: &mut Run) {
+    let has_ended = matches!(run.journal.state.status, Status::Completed | Status::Stopped);
+    while let Some(message) =
+        run.journal.state.queued.front().filter(|_| has_ended && run.is_admitted)
+    {
+        run.inbox.returned.push(message.clone());
+        run.journal.record(Fact::Dequeued);
+    }
+}
+
 /// Answers the open tool calls, unless a later call can still do something with one of them.
-fn close_batch(agent: &ActiveAgent, run: &mut Run) {
+fn close_batch(agent: &ActiveAgent, run: &mut Run, goes_on_elsewhere: bool) {
     for index in 0..run.tools.len() {
         let children =
             run.tools[index].as_ref().and_then(|live| tool_state::children(&live.context));
@@ -46,17 +66,15 @@ fn close_batch(agent: &ActiveAgent, run: &mut Run) {
             run.journal.record(Fact::ChildrenWait { index, children });
         }
     }
-    // A turn may be stopped only to be tried again elsewhere.
-    let is_turn = run.input.turn.is_some();
     let can_go_on = |slot: &Slot| match slot.progress {
-        Progress::New => is_turn || slot.approval.is_some(),
+        Progress::New => goes_on_elsewhere || slot.approval.is_some(),
         Progress::Started => {
             let tool = agent.tool(real_call(agent, &slot.call).name());
             slot.may_start_again() && tool.is_some_and(|tool| tool.0.is_idempotent)
         }
         _ => !slot.is_finished(),
     };
-    let slots = run.journal.state().batch.slots.clone();
+    let slots = run.journal.state.batch.slots.clone();
     let stays_open = slots.iter().any(can_go_on);
     for (index, slot) in slots.iter().enumerate() {
         if slot.is_finished() || can_go_on(slot) || (stays_open && slot.progress == Progress::New) {
@@ -79,91 +97,131 @@ fn close_batch(agent: &ActiveAgent, run: &mut Run) {
 }
 
 /// Frees the session, and takes the conversation out of the run.
-pub(super) fn report(agent: Option<&ActiveAgent>, run: &mut Run) -> Box<Report> {
-    let session = run.journal.ledger.session.take();
-    let confirmed = session.map_or(0, |session| run.journal.messages.len() - session.unconfirmed);
+pub(super) fn report(
+    agent: Option<&ActiveAgent>,
+    run: &mut Run,
+    error: Option<InvokeErrorKind>,
+) -> Box<Report> {
+    let (session, logged) = (run.journal.session.take(), run.journal.log.messages.len());
+    let confirmed = session.map_or(0, |session| logged - session.unconfirmed);
     if !run.journal.is_read {
         // A damaged log is given back as it came.
         let _ = run.journal.read();
     }
     let text = answer_text(run);
-
-    let is_open = run.journal.state().batch.is_open();
-    let pending = match is_open {
-        true => run.journal.state().batch.pending().cloned().collect(),
-        false => Vec::new(),
-    };
-    let has_left_over = run.input.message.is_some() || !run.journal.held_back.is_empty();
-    let left_over = has_left_over.then(|| place_left_over(run, !pending.is_empty()));
+    let pending = Vec::from_iter(run.journal.state.batch.pending().cloned());
+    let left_over =
+        place_left_over(run, !pending.is_empty() || error == Some(InvokeErrorKind::Conflict));
     let mut unsaved = match run.options.uses_history {
-        true => Vec::from(&run.journal.messages[confirmed..]),
+        true => run.journal.log.messages[confirmed..].to_vec(),
         false => Vec::new(),
     };
-    if let Some(left_over) = left_over {
-        unsaved.extend(left_over);
-    }
-    if run.input.turn.is_some() || !run.inbox.is_empty() {
-        let handed_back = [by_turn::refused(run), run.inbox.take_all()].concat();
-        run.open.hand_back(handed_back);
-    }
+    unsaved.extend(left_over);
+    let refused = run.logged_turn().into_iter().flat_map(|(turn, logged)| {
+        logged.refused.iter().filter_map(|number| turn.steer(*number).cloned())
+    });
+    let refused = Vec::from_iter(refused);
+    let inbox = mem::take(&mut run.inbox);
+    run.open.hand_back(refused.into_iter().chain(inbox.returned).chain(inbox.unchecked).collect());
 
-    let mut conversation = run.journal.take_conversation();
-    conversation.is_copy_of_session = run.options.uses_history || run.is_on_copy_of_session;
-    let (batch, logged) = (&run.journal.state().batch, conversation.messages.len());
+    let mut conversation = mem::take(&mut run.journal.log);
+    conversation.is_copy_of_session |= run.options.uses_history;
+    let (batch, logged) = (&run.journal.state.batch, conversation.messages.len());
     if batch.is_open() {
         conversation.messages.extend(batch.results_so_far().map(Message::from));
         conversation.stand_ins = logged..conversation.messages.len();
     }
     leave_with_parent(run, &conversation, &pending);
-    let (call_id, steered) = (run.open.id(), by_turn::steered(run));
-    let agent_id = agent.map(|agent| agent.agent.0.id.clone());
-    let value = Mutex::new(run.output.take_value());
+    let last_call = run.journal.state.call.as_ref().map(|call| &call.setup);
+    let recorded_agent = last_call.filter(|_| run.is_repeat).map(|call| call.agent.id.clone());
+    let is_about_last_call = run.is_admitted
+        || run.is_repeat
+        || !pending.is_empty()
+        || run.input.command == Command::Resume;
+    let origin = Origin {
+        agent: run.options.agent.clone(),
+        session: run.context().session().map(str::to_owned),
+        is_stored: run.options.uses_history,
+        call: match last_call.filter(|_| is_about_last_call) {
+            Some(call) => run.input.for_call.take().or(Some(call.lasting_id().to_string())),
+            // Its message is not in the session, so resuming must not go on with another's call.
+            None => run.options.uses_history.then(|| run.open.id().to_string()),
+        },
+    };
+    let value = match run.turn() {
+        Some(_) => Some(Box::new(turn_outcome(run, &pending)) as _),
+        None => run.output.take_value(),
+    };
+    let total_metrics = run.context().meter().total();
     Box::new(Report {
-        call_id,
+        call_id: run.open.id(),
+        origin,
         conversation,
-        metrics: run.context().meter().total() - run.told,
-        total_metrics: run.context().meter().total(),
+        metrics: total_metrics - run.told,
+        total_metrics,
         undelivered: Vec::new(),
         unsaved,
         pending,
-        steered,
+        steered: run.logged_turn().map(|(_, logged)| logged.steered),
         last_reply: run.last_reply,
         text,
-        agent_id,
-        value,
+        agent_id: recorded_agent.or(agent.map(|agent| agent.agent.0.id.clone())),
+        value: Mutex::new(value),
     })
 }
 
-/// A message that never entered the log is not lost. It goes at the end, unless the call waits there.
-/// Gives back the messages that stay out.
-fn place_left_over(run: &mut Run, is_waiting: bool) -> Vec<Message> {
-    // One that no guardrail has seen stays out, or calling again with this conversation would get
-    // it past them.
-    let is_guarded = run.options.resumes_agent || run.options.has_guardrails;
-    let unchecked = run.input.message.take_if(|_| is_guarded && !run.input.is_checked);
-    run.journal.held_back.extend(run.input.message.take().map(Message::user));
-    if !is_waiting && !run.journal.held_back.is_empty() {
-        run.journal.give_up_batch();
-        run.journal.push_held_back();
+fn turn_outcome(run: &Run, pending: &[Pending]) -> TurnOutcome {
+    match run.open.token().status() {
+        InvokeStatus::Yielded => TurnOutcome::GoesOn,
+        InvokeStatus::Suspended => TurnOutcome::Waits { pending: pending.to_vec() },
+        _ => TurnOutcome::Completed,
     }
-    run.journal.held_back.drain(..).chain(unchecked.map(Message::user)).collect()
+}
+
+/// A message that never entered the log is not lost. It goes at the end, unless it has no place there.
+/// Gives back the messages that stay out.
+fn place_left_over(run: &mut Run, has_no_place: bool) -> Vec<Message> {
+    // One that no guardrail has seen stays out, or calling again with this conversation would get
+    // it past them. An edit does not belong at the end.
+    let is_unchecked =
+        (run.options.resumes_agent || run.options.has_guardrails) && !run.input.is_checked;
+    let stays_out = is_unchecked || matches!(run.input.command, Command::Edit { .. });
+    let is_logged = run.has_begun();
+    let (mut message, journal) =
+        (run.input.message.take().filter(|_| !is_logged), &mut run.journal);
+    let mut messages = mem::take(&mut journal.held_back);
+    messages.extend(message.take_if(|_| !stays_out).map(Message::user));
+    if !has_no_place {
+        // A result could answer nothing here.
+        for message in messages.drain(..).filter(|message| message.as_tool_result().is_none()) {
+            journal.give_up_batch();
+            journal.push(message);
+            journal.give_up_batch();
+        }
+    }
+    messages.extend(message.map(Message::user));
+    messages
 }
 
 /// The answer so far, unless that is just the text of the last reply.
 fn answer_text(run: &Run) -> Option<String> {
-    let state = run.journal.state();
+    let (state, log) = (&run.journal.state, &run.journal.log);
     if run.output.is_compaction() {
         return state.last_cut()?.summary.clone();
     }
     if run.last_reply.is_some() && !state.has_answer_parts() {
         return None;
     }
-    let earlier = state.answer_parts().filter(|at| run.is_admitted && Some(*at) != run.last_reply);
-    let mut text = String::from_iter(earlier.map(|at| run.journal.messages[at].text()));
-    match run.last_reply {
-        Some(_) if text.is_empty() => return None,
-        Some(at) => text.push_str(run.journal.messages[at].text()),
-        None => text.push_str(&run.reporter.take_streamed()),
+    let is_own = run.is_admitted || run.is_repeat;
+    let earlier = state.answer_parts().filter(|at| is_own && Some(*at) != run.last_reply);
+    let mut text = String::from_iter(earlier.map(|at| log.messages[at].text()));
+    let last_fact =
+        log.facts.iter().map(|placed| &placed.fact).rfind(|fact| **fact != Fact::Dequeued);
+    match (run.last_reply, last_fact) {
+        (Some(_), _) if text.is_empty() => return None,
+        (Some(at), _) => text.push_str(log.messages[at].text()),
+        (None, Some(Fact::Ended { text: streamed, .. })) if is_own => text.push_str(streamed),
+        (None, _) => text.push_str(&run.reporter.take_streamed()),
     }
     Some(text)
 }
@@ -177,7 +235,7 @@ fn leave_with_parent(run: &mut Run, conversation: &Conversation, pending: &[Pend
     // A child that has failed gives its tool an error, and is not waited for.
     let has_failed =
         run.context().token().is_some_and(|token| token.status() == InvokeStatus::Failed);
-    let slots = &run.journal.state().batch.slots;
+    let slots = &run.journal.state.batch.slots;
     let has_answer = |slot: &Slot| slot.waits > 0 && !slot.is_finished() && !slot.is_waiting();
     siblings.put(ChildLog {
         agent: key.0,

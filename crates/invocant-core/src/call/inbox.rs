@@ -3,44 +3,23 @@
 use invocant_context::InvokeContext;
 
 use super::agent::ActiveAgent;
-use super::by_turn;
 use super::run::Run;
 use crate::error::{Failure, Refusal};
 use crate::event::EventKind;
+use crate::log::{Fact, Status};
 use crate::message::{Content, Message};
 
 /// Refused messages are kept until the call ends, so one more than this ends it.
 const MAX_REFUSED: usize = 1024;
-
-/// The messages that have left their queues and are not in the conversation. They live outside the
-/// loop, so that they can be handed back if it is dropped while a guardrail runs.
-#[derive(Default)]
-pub(super) struct Inbox {
-    refused: Vec<Content>,
-    /// The next one is last.
-    unchecked: Vec<Content>,
-}
-
-impl Inbox {
-    pub(super) fn is_empty(&self) -> bool {
-        self.refused.is_empty() && self.unchecked.is_empty()
-    }
-
-    pub(super) fn take_all(&mut self) -> Vec<Content> {
-        self.refused.drain(..).chain(self.unchecked.drain(..).rev()).collect()
-    }
-
-    fn add(&mut self, messages: Vec<Content>) {
-        if !messages.is_empty() {
-            self.unchecked.splice(..0, messages.into_iter().rev());
-        }
-    }
-}
+/// How many follow-ups wait with a suspended call. Further ones are handed back.
+const MAX_QUEUED: usize = 1024;
 
 /// Puts the call's first message through the guardrails of the agents that will take it.
 pub(super) async fn check_first(named: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
-    let Some(message) = &run.input.message else { return Ok(()) };
-    let last = run.journal.state().call.as_ref().filter(|_| run.options.resumes_agent);
+    let Some(message) = run.input.message.as_ref().filter(|_| !run.has_begun()) else {
+        return Ok(());
+    };
+    let last = run.journal.state.call.as_ref().filter(|_| run.options.resumes_agent);
     let restored = last.map(|last| named.restore(&last.setup).map(Box::new)).transpose()?;
     let agent = restored.as_deref().unwrap_or(named);
     if !agent.has_guardrails() {
@@ -59,22 +38,30 @@ pub(super) async fn check_first(named: &ActiveAgent, run: &mut Run) -> Result<()
 
 /// Lets in all steering messages, and says whether any has entered.
 pub(super) async fn admit_steering(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
-    let has_any = run.input.turn.is_some() && Box::pin(admit_from_turn(agent, run)).await?;
-    run.inbox.add(run.context().steering().drain());
+    let has_any = run.turn().is_some() && Box::pin(admit_from_engine(agent, run)).await?;
+    run.inbox.unchecked.extend(run.reporter.context.steering().drain());
     if let Some(supplied) = &run.options.supplied {
-        run.inbox.add(supplied.steering().drain());
+        run.inbox.unchecked.extend(supplied.steering().drain());
     }
     Ok((!run.inbox.unchecked.is_empty() && Box::pin(deliver(agent, run)).await?) || has_any)
 }
 
-/// Lets in those of a turn's steering messages that the log has not counted. Each is saved together
+/// Lets in those of an engine's steering messages that the log has not counted. Each is saved together
 /// with its count.
-async fn admit_from_turn(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
+async fn admit_from_engine(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     let mut has_any = false;
-    while let Some(message) = by_turn::next_steer(run) {
+    while let Some(message) =
+        run.logged_turn().and_then(|(turn, log)| turn.steer(log.steered)).cloned()
+    {
         let checked = check(agent, message).await;
-        by_turn::count_steer(run, checked.is_err());
-        has_any |= enter(run, checked).is_ok();
+        run.journal.record(Fact::Steered { is_refused: checked.is_err() });
+        match checked {
+            Ok(message) => {
+                enter(run, message);
+                has_any = true;
+            }
+            Err(refusal) => announce(run, &refusal),
+        }
         run.end_step().await?;
     }
     Ok(has_any)
@@ -86,52 +73,77 @@ pub(super) async fn admit_next_or_close(
     agent: &ActiveAgent,
     run: &mut Run,
 ) -> Result<bool, Failure> {
-    if run.input.turn.is_some() && admit_steering(agent, run).await? {
-        return Ok(true);
-    }
     let is_empty =
         |context: &InvokeContext| context.steering().is_empty() && context.followup().is_empty();
-    while !(run.options.supplied.as_ref().is_none_or(is_empty) && run.open.close_queues_if_empty())
-    {
+    loop {
         if admit_steering(agent, run).await? {
             return Ok(true);
         }
+        if let Some(message) = run.journal.state.queued.front().cloned() {
+            run.journal.record(Fact::Dequeued);
+            enter(run, message);
+            return Ok(true);
+        }
+        if run.options.supplied.as_ref().is_none_or(is_empty) && run.open.close_queues_if_empty() {
+            return Ok(false);
+        }
         let supplied = || run.options.supplied.as_ref()?.followup().pop();
-        let followup = run.context().followup().pop().or_else(supplied);
-        run.inbox.add(Vec::from_iter(followup));
+        run.inbox.unchecked.extend(run.context().followup().pop().or_else(supplied));
         if Box::pin(deliver(agent, run)).await? {
             return Ok(true);
         }
     }
-    Ok(false)
+}
+
+/// Saves the call's follow-ups in its log, so that they wait with it. An engine keeps its own.
+pub(super) async fn queue_followups(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    while run.turn().is_none()
+        && run.journal.state.queued.len() < MAX_QUEUED
+        && let Some(message) = run.context().followup().pop()
+    {
+        run.inbox.unchecked.push_back(message);
+        if let Some(message) = check_next(agent, run).await? {
+            run.journal.record(Fact::Queued { message });
+        }
+    }
+    Ok(())
 }
 
 /// Checks the inbox's messages in order, and says whether any has entered.
 async fn deliver(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     let mut has_any = false;
-    while let Some(message) = run.inbox.unchecked.last() {
-        let checked = check(agent, message.clone()).await;
-        let message = run.inbox.unchecked.pop();
-        match enter(run, checked) {
-            Ok(()) => has_any = true,
-            Err(refusal) => {
-                run.inbox.refused.extend(message);
-                if run.inbox.refused.len() > MAX_REFUSED {
-                    return Err(refusal.into());
-                }
-            }
+    while !run.inbox.unchecked.is_empty() {
+        if let Some(message) = check_next(agent, run).await? {
+            enter(run, message);
+            has_any = true;
         }
     }
     Ok(has_any)
 }
 
-fn enter(run: &mut Run, checked: Result<Content, Refusal>) -> Result<(), Refusal> {
-    let content = checked.inspect_err(|refusal| {
-        run.reporter.emit(|| EventKind::Refused { reason: refusal.to_string() });
-    })?;
+/// Takes the first message out of the inbox, and gives it unless a guardrail refuses it.
+async fn check_next(agent: &ActiveAgent, run: &mut Run) -> Result<Option<Content>, Failure> {
+    let Some(message) = run.inbox.unchecked.front() else { return Ok(None) };
+    let checked = check(agent, message.clone()).await;
+    let message = run.inbox.unchecked.pop_front();
+    let Err(refusal) = checked else { return Ok(checked.ok()) };
+    announce(run, &refusal);
+    run.inbox.returned.extend(message);
+    if run.inbox.returned.len() > MAX_REFUSED { Err(refusal.into()) } else { Ok(None) }
+}
+
+/// Adds a message. If the call had its answer it goes on, and both are saved in one append.
+fn enter(run: &mut Run, content: Content) {
     run.reporter.emit(|| EventKind::Delivered { content: content.clone() });
     run.journal.push(Message::user(content));
-    Ok(())
+    let state = &run.journal.state;
+    if let Some(call) = state.call.clone().filter(|_| state.status == Status::Completed) {
+        run.journal.record(Fact::Resumed(call));
+    }
+}
+
+fn announce(run: &Run, refusal: &Refusal) {
+    run.reporter.emit(|| EventKind::Refused { reason: refusal.to_string() });
 }
 
 async fn check(agent: &ActiveAgent, mut message: Content) -> Result<Content, Refusal> {

@@ -3,138 +3,126 @@
 #[cfg(all(test, not(invocant_loom)))]
 mod tests;
 
-use std::mem;
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::task::{Context, Poll};
 
 use super::session::OpenSession;
 use crate::error::Failure;
-use crate::log::{Conversation, Damage, Entry, Fact, Kind, PlacedFact, Progress, State};
+use crate::log::{Conversation, Damage, Entry, Fact, Kind, Past, PlacedFact, State};
 use crate::message::{Message, ToolResult};
 use crate::reporter::Reporter;
 
-/// The messages stand apart so that a request can borrow them while facts are being recorded.
 #[derive(Default)]
 pub(super) struct Journal {
-    pub(super) messages: Vec<Message>,
-    pub(super) ledger: Ledger,
+    pub(super) log: Conversation,
+    pub(super) state: State,
+    pub(super) session: Option<Box<OpenSession>>,
+    /// The keys of the entries that the session has taken back.
+    pub(super) taken_back: BTreeSet<String>,
     /// The user's messages that were pushed onto a conversation while its batch was open.
     pub(super) held_back: Vec<Message>,
     /// Whether the state has taken the entries that the call started with.
     pub(super) is_read: bool,
 }
 
-/// All of a journal but its messages.
-#[derive(Default)]
-pub(super) struct Ledger {
-    pub(super) facts: Vec<PlacedFact>,
-    pub(super) state: State,
-    pub(super) session: Option<Box<OpenSession>>,
+/// The part of a journal that records facts, for while a request borrows its messages.
+pub(super) struct Ledger<'a> {
+    facts: &'a mut Vec<PlacedFact>,
+    pub(super) state: &'a mut State,
+    session: Option<&'a mut OpenSession>,
 }
 
 impl Journal {
-    pub(super) fn unread(mut conversation: Conversation) -> Self {
-        let held_back = conversation.remove_stand_ins();
-        let ledger = Ledger { facts: conversation.facts, ..Ledger::default() };
-        Self { messages: conversation.messages, ledger, held_back, is_read: false }
+    pub(super) fn unread(mut log: Conversation) -> Self {
+        Self { held_back: log.remove_stand_ins(), log, ..Self::default() }
     }
 
     /// Folds the entries so far. If they are damaged, they stay as they are.
     pub(super) fn read(&mut self) -> Result<(), Damage> {
-        if self.messages.is_empty() && self.ledger.facts.is_empty() {
-            // Many calls may wait at once, so a new log has room for one exchange and no more.
-            (self.messages, self.ledger.facts) = (Vec::with_capacity(2), Vec::with_capacity(2));
-            self.is_read = true;
-            return Ok(());
-        }
-        let mut conversation = self.take_conversation();
-        let state = conversation.repair();
-        (self.messages, self.ledger.facts) = (conversation.messages, conversation.facts);
-        (self.ledger.state, self.is_read) = (state?, true);
+        (self.state, self.is_read) = (self.log.repair()?, true);
         Ok(())
     }
 
-    pub(super) fn take_conversation(&mut self) -> Conversation {
-        let (messages, facts) = (mem::take(&mut self.messages), mem::take(&mut self.ledger.facts));
-        Conversation { messages, facts, ..Conversation::default() }
+    pub(super) fn past(&self) -> Past<'_> {
+        Past { log: &self.log, state: &self.state, taken_back: &self.taken_back }
     }
 
-    pub(super) fn state(&self) -> &State {
-        &self.ledger.state
+    pub(super) fn split(&mut self) -> (&[Message], Ledger<'_>) {
+        let (Conversation { messages, facts, .. }, session) =
+            (&mut self.log, self.session.as_deref_mut());
+        (messages, Ledger { facts, state: &mut self.state, session })
     }
 
-    /// Grows the log once for a reply with so many tool calls, their results and the next reply.
-    pub(super) fn make_room_for_step(&mut self, calls: usize) {
-        self.messages.reserve(calls + 2);
-        self.ledger.facts.reserve(calls + 2);
+    pub(super) fn add(&mut self, entry: Entry) {
+        match entry.0 {
+            Kind::Message(message) => self.push(message),
+            Kind::Fact(fact) => self.record(fact),
+        }
     }
 
     pub(super) fn push(&mut self, message: Message) {
-        let taken = self.ledger.state.take_message(&message);
+        let taken = self.state.take_message(&message);
         debug_assert_eq!(taken, Ok(()));
-        self.ledger.queue(|| Kind::Message(message.clone()));
-        self.messages.push(message);
-    }
-
-    /// Adds the messages that were held back, once no batch is open, and keeps the conversation
-    /// valid: a reply's tool calls are answered as interrupted, and a result, which could answer
-    /// nothing, is left out.
-    pub(super) fn push_held_back(&mut self) {
-        for message in mem::take(&mut self.held_back) {
-            if message.as_tool_result().is_none() {
-                self.push(message);
-                self.give_up_batch();
-            }
-        }
+        self.split().1.queue(|| message.clone().into());
+        self.log.messages.push(message);
     }
 
     pub(super) fn record(&mut self, fact: Fact) {
-        self.ledger.record(fact);
+        self.split().1.record(fact);
     }
 
-    /// Records the result of a tool call. Results become messages in the model's order, so one
-    /// that is early is kept as a fact until its turn.
-    pub(super) fn finish_tool(&mut self, index: usize, result: ToolResult) {
-        if index == self.state().batch.first_open {
-            self.push(result.into());
-        } else {
-            self.record(Fact::ToolFinished { index, result: Arc::new(result) });
+    /// Hides the messages from `index` on. A conversation just loses them, and a store is told so.
+    pub(super) fn take_back(&mut self, index: usize) -> Result<(), Damage> {
+        if let Some(session) = &mut self.session {
+            session.take_back(&self.log.messages[index..]);
         }
+        self.log.rewind(index);
+        self.read()
+    }
+
+    /// Forgets all that came after the first so many facts, to give the result of that time.
+    pub(super) fn look_back(&mut self, facts: usize) -> Result<(), Damage> {
+        if let Some([last, _, ..]) = self.log.facts.get(facts.saturating_sub(1)..) {
+            self.log.messages.truncate(last.at);
+            self.log.facts.truncate(facts);
+            self.read()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish_tool(&mut self, index: usize, result: ToolResult) {
+        self.add(self.state.batch.entry_for(index, result));
         self.deliver_results();
     }
 
     /// Makes messages of the early results whose turn has come.
     pub(super) fn deliver_results(&mut self) {
-        while let Some(slot) = self.state().batch.slots.get(self.state().batch.first_open)
-            && let Progress::Finished(result) = &slot.progress
-        {
-            self.push(ToolResult::clone(result).into());
+        while let Some(result) = self.state.batch.next_early_result() {
+            self.push(result);
         }
     }
 
     /// Gives each open call the result that it has as things stand.
     pub(super) fn give_up_batch(&mut self) {
-        if self.state().batch.is_open() {
-            for result in Vec::from_iter(self.state().batch.results_so_far()) {
-                self.push(result.into());
-            }
+        for result in Vec::from_iter(self.state.batch.results_so_far()) {
+            self.push(result.into());
         }
     }
 }
 
-impl Ledger {
+impl Ledger<'_> {
     pub(super) fn record(&mut self, fact: Fact) {
         let taken = self.state.take_fact(&fact);
         debug_assert_eq!(taken, Ok(()));
-        self.queue(|| Kind::Fact(fact.clone()));
+        self.queue(|| fact.clone().into());
         self.facts.push(PlacedFact { at: self.state.messages, fact });
     }
 
-    fn queue(&mut self, entry: impl FnOnce() -> Kind) {
+    fn queue(&mut self, entry: impl FnOnce() -> Entry) {
         let Some(session) = &mut self.session else { return };
-        session.queue(Entry(entry()));
+        session.queue(entry());
         #[cfg(all(test, not(invocant_loom)))]
-        tests::observe(session.position + session.queued.len() as u64, &self.state);
+        tests::observe(session.position + session.queued.len() as u64, self.state);
     }
 
     /// Ready when the store has confirmed every entry so far.

@@ -5,10 +5,9 @@
 //!
 //! | File | Does |
 //! |---|---|
-//! | `start` | reads the log, and begins a new call or resumes the last one |
-//! | `turns` | the loop: asks the state what is next, does it, and records what happened |
+//! | `load`, `obey` | reads the log; has the invocation's command decided, and adds its entries |
+//! | `steps` | the loop: asks the state what is next, does it, and records what happened |
 //! | `request`, `dispatch` | one request to the model; one batch of tools |
-//! | `by_turn` | stops the loop after one turn, for a workflow engine |
 //! | `exit` | closes the log, however the loop ended |
 //! | `journal`, `session` | the log in memory; its way to the store |
 //!
@@ -17,24 +16,25 @@
 
 mod agent;
 mod answer_checks;
-mod answers;
-mod by_turn;
 mod dispatch;
 mod exit;
 mod inbox;
 mod journal;
+mod load;
+mod obey;
 mod outcome;
 mod output;
 mod overrides;
 mod prepare;
 mod registry;
 mod render;
+mod rendered;
 mod request;
 mod run;
 mod session;
 mod shared;
-mod start;
-mod turns;
+mod steps;
+mod turn;
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -49,14 +49,14 @@ use invocant_context::{BoxFuture, InvokeContext, InvokeStatus, OpenCall};
 use tracing::Span;
 
 pub(crate) use agent::ActiveAgent;
-pub use by_turn::Turn;
 pub(crate) use outcome::claim;
 pub use outcome::{InvokeError, InvokeOutput};
 pub(crate) use output::OutputMode;
 pub(crate) use overrides::Overrides;
-pub(crate) use registry::{Admission, Registration};
+pub(crate) use registry::{Admission, Registration, RunningCall};
 pub(crate) use run::{CallOptions, Input, Run};
 pub(crate) use shared::{Catalog, Defaults, FindExtension, Shared};
+pub use turn::{Turn, TurnOutcome};
 
 use self::run::check;
 use crate::call_state::CallState;
@@ -118,7 +118,7 @@ impl Call {
             };
 
             let open = self.run.open.clone();
-            let mut work = pin!(Some(turns::run(agent, &mut self.run)));
+            let mut work = pin!(Some(steps::run(agent, &mut self.run)));
             let mut race = Race { fired: open.token().cancelled(), timer: None };
             let result =
                 poll_fn(|cx| self.span.in_scope(|| race.poll(&context, work.as_mut(), cx))).await;
@@ -127,8 +127,15 @@ impl Call {
             // After the token has fired, so that destructors can see that it has.
             drop(catch(|| work.set(None)));
         }
-        exit::close_log(self.agent.as_mut(), &mut self.run);
-        if let Some(session) = &mut self.run.journal.ledger.session {
+        self.close_log();
+        exit::return_followups(&mut self.run);
+        // A shutdown may have come before the message could be saved.
+        if self.run.open.token().status() == InvokeStatus::HandedOver
+            && self.run.input.message.is_some()
+        {
+            self.registration.iter().for_each(Registration::note_unsaved);
+        }
+        if let Some(session) = &mut self.run.journal.session {
             let closed = Box::pin(session.close(&self.run.reporter)).await;
             if closed.is_err() || !session.is_saved() {
                 self.registration.iter().for_each(Registration::note_unsaved);
@@ -156,22 +163,41 @@ impl Call {
         }
         // The call's own listener hears nothing from inside a drop. A parent's must hear the end.
         self.run.reporter.close_own_listener();
-        exit::close_log(self.agent.as_mut(), &mut self.run);
+        self.close_log();
+        let is_meant =
+            self.run.is_admitted && self.run.open.token().status() == InvokeStatus::Cancelled;
+        match &self.run.journal.session {
+            Some(session) if is_meant => session.note_dropped(),
+            // What is recorded now is never saved, so the follow-ups still wait in the store.
+            Some(_) => {}
+            None => exit::return_followups(&mut self.run),
+        }
         self.exit();
+    }
+
+    fn close_log(&mut self) {
+        let error = self.error_kind();
+        exit::close_log(self.agent.as_mut(), &mut self.run, error);
+    }
+
+    fn error_kind(&self) -> Option<InvokeErrorKind> {
+        self.failure.as_ref().map(|failure| failure.kind)
     }
 
     fn exit(&mut self) {
         let Some(sender) = self.outcome.take() else { return };
-        let report = exit::report(self.agent.as_ref(), &mut self.run);
+        let error = self.error_kind();
+        let report = exit::report(self.agent.as_ref(), &mut self.run, error);
         drop(catch(|| self.agent = None));
-        let outcome = report.into_outcome(self.failure.take());
+        // To wait is one of the outcomes of an engine's turn.
+        let is_outcome = self.run.turn().is_some() && error == Some(InvokeErrorKind::Suspended);
+        let outcome = report.into_outcome(self.failure.take().filter(|_| !is_outcome));
 
         let error = outcome.as_ref().err();
         if !self.span.is_disabled() {
             trace::record_metrics(&self.span, &self.run.context().metrics());
-            // A call that waits for an answer or for its next turn has done nothing wrong.
-            let waits = [InvokeErrorKind::Suspended, InvokeErrorKind::Yielded];
-            let fault = error.filter(|error| !waits.contains(&error.kind()));
+            // A call that waits for an answer has done nothing wrong.
+            let fault = error.filter(|error| error.kind() != InvokeErrorKind::Suspended);
             fault.inspect(|error| trace::record_error(&self.span, &error.kind().label()));
         }
         self.span = Span::none();
@@ -179,7 +205,7 @@ impl Call {
             status: self.run.open.token().status(),
             text: outcome.as_ref().map_or_else(InvokeError::text, InvokeOutput::text).to_owned(),
             error: error.map(InvokeError::to_string),
-            pending: error.map_or(Vec::new(), |error| error.pending().to_vec()),
+            pending: self.run.journal.state.batch.pending().cloned().collect(),
         });
         self.registration = None;
         self.has_exited.store(true, Release);
@@ -197,19 +223,15 @@ impl Drop for Call {
 }
 
 /// Decides how the call ended: as `result` says, unless that has been decided.
-fn settle(call: &OpenCall, result: Result<(), Failure>) -> Option<Failure> {
-    let (status, reason) = match &result {
-        Ok(()) => (InvokeStatus::Completed, "the call has ended"),
-        Err(failure) if failure.kind == InvokeErrorKind::Suspended => {
-            (InvokeStatus::Suspended, "the call is suspended")
-        }
-        Err(failure) if failure.kind == InvokeErrorKind::Yielded => {
-            (InvokeStatus::Yielded, "the turn is over")
-        }
+fn settle(call: &OpenCall, result: Result<InvokeStatus, Failure>) -> Option<Failure> {
+    let (status, reason) = match result.as_ref().map_err(|failure| failure.kind) {
+        Ok(InvokeStatus::Yielded) => (InvokeStatus::Yielded, "the turn is over"),
+        Ok(_) => (InvokeStatus::Completed, "the call has ended"),
+        Err(InvokeErrorKind::Suspended) => (InvokeStatus::Suspended, "the call is suspended"),
+        Err(InvokeErrorKind::Cancelled) => (InvokeStatus::Cancelled, "it had been stopped before"),
         Err(_) => (InvokeStatus::Failed, "the call has failed"),
     };
     match call.end(status, reason) {
-        InvokeStatus::Completed => None,
         InvokeStatus::Cancelled => {
             let reason = call.token().reason().unwrap_or_default();
             Some(
@@ -217,6 +239,10 @@ fn settle(call: &OpenCall, result: Result<(), Failure>) -> Option<Failure> {
                     .because(format_args!("the call was cancelled: {reason}")),
             )
         }
+        InvokeStatus::HandedOver => Some(InvokeErrorKind::ShuttingDown.because(
+            "the runtime shut down and has handed the call over: another can go on with it, by \
+             Invocation::recover or by the same message id",
+        )),
         _ => result.err(),
     }
 }
@@ -231,16 +257,16 @@ impl<F: Future + Unpin> Race<F> {
     fn poll(
         &mut self,
         context: &InvokeContext,
-        work: Pin<&mut Option<impl Future<Output = Result<(), Failure>>>>,
+        work: Pin<&mut Option<impl Future<Output = Result<InvokeStatus, Failure>>>>,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<(), Failure>> {
+    ) -> Poll<Result<InvokeStatus, Failure>> {
         let poll = catch(|| {
             check(context)?;
             if let Some(Poll::Ready(result)) = work.as_pin_mut().map(|work| work.poll(cx)) {
                 return Poll::Ready(result);
             }
             if Pin::new(&mut self.fired).poll(cx).is_ready() {
-                return Poll::Ready(check(context));
+                check(context)?;
             }
             let Some(deadline) = context.deadline() else { return Poll::Pending };
             let timer = self.timer.get_or_insert_with(|| context.sleep(deadline.remaining()));

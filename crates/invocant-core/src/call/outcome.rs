@@ -7,6 +7,7 @@ use std::sync::Arc;
 use invocant_context::{CallId, Metrics};
 
 use super::output::AnyValue;
+use crate::agent::AgentRef;
 use crate::error::{Failure, InvokeErrorKind, ModelError, Refusal};
 use crate::log::{Conversation, Pending};
 use crate::message::{Content, Finish, Message, Reply};
@@ -17,6 +18,7 @@ type Outcome = Result<InvokeOutput, InvokeError>;
 /// What an output and an error have in common.
 pub(super) struct Report {
     pub(super) call_id: CallId,
+    pub(super) origin: Origin,
     pub(super) conversation: Conversation,
     pub(super) metrics: Metrics,
     pub(super) total_metrics: Metrics,
@@ -31,6 +33,15 @@ pub(super) struct Report {
     pub(super) agent_id: Option<Arc<str>>,
     /// A structured call's value, until its future has given it a type. The mutex makes it `Sync`.
     pub(super) value: Mutex<Option<AnyValue>>,
+}
+
+/// What an invocation needs in order to go on with a call.
+pub(crate) struct Origin {
+    pub(crate) agent: AgentRef,
+    pub(crate) session: Option<String>,
+    pub(crate) is_stored: bool,
+    /// The id that the log knows the call by.
+    pub(crate) call: Option<String>,
 }
 
 impl Report {
@@ -95,8 +106,8 @@ impl<T> InvokeOutput<T> {
         self.report.call_id
     }
 
-    /// The whole conversation, with any that the call started from. Every tool call in it has
-    /// a result, so it can be sent again.
+    /// The conversation, with any that the call started from. Every tool call in it has a result, so
+    /// it can be sent again. That of a stored session [starts at its last cut](Conversation::is_whole).
     pub fn conversation(&self) -> &Conversation {
         &self.report.conversation
     }
@@ -156,14 +167,17 @@ impl<T> fmt::Debug for InvokeOutput<T> {
 /// Why a call did not complete, and all the work that it had finished.
 ///
 /// In its conversation each tool call has its real result, "interrupted, may have taken effect",
-/// "not run" or "waiting for an answer". To go on, call its stored session again, or pass the conversation to
-/// [`Invocation::conversation`](crate::Invocation::conversation).
+/// "not run" or "waiting for an answer". To go on, use [`resume`](Self::resume).
 pub struct InvokeError {
     report: Box<Report>,
     failure: Failure,
 }
 
 impl InvokeError {
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.report.origin
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> InvokeErrorKind {
         self.failure.kind
@@ -212,8 +226,8 @@ impl InvokeError {
         self.report.call_id
     }
 
-    /// The whole conversation, with any that the call started from. Every tool call in it has
-    /// a result, so it can be sent again.
+    /// The conversation, with any that the call started from. Every tool call in it has a result, so
+    /// it can be sent again. That of a stored session [starts at its last cut](Conversation::is_whole).
     pub fn conversation(&self) -> &Conversation {
         &self.report.conversation
     }

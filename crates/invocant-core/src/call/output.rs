@@ -66,6 +66,17 @@ impl OutputMode {
         })
     }
 
+    /// For a caller that has no type to parse, so that any JSON object of the schema is an answer.
+    pub(crate) fn of_schema(schema: Value) -> Self {
+        Self::untyped(schema::text(&schema).into(), schema)
+    }
+
+    fn untyped(schema_json: Arc<str>, schema: Value) -> Self {
+        Self::with_schema(schema_json, schema, false, |json| {
+            schema::parse_object::<IgnoredAny>(json).map(|_| Box::new(()) as AnyValue)
+        })
+    }
+
     fn with_schema(schema_json: Arc<str>, schema: Value, is_wrapped: bool, parse: Parse) -> Self {
         let checker = Checker::new(&schema);
         let structured = Structured {
@@ -95,12 +106,8 @@ impl OutputMode {
     pub(super) fn resume(&mut self, record: &OutputRecord, is_unchanged: bool, model: &dyn Model) {
         match (&self, record) {
             (Self::Text, OutputRecord::LongText) => *self = Self::LongText,
-            // This entry point has no type to parse, so any JSON object is an answer.
             (Self::Text, OutputRecord::Structured(json)) => {
-                let schema = serde_json::from_str(json).unwrap_or_default();
-                *self = Self::with_schema(json.clone(), schema, false, |json| {
-                    schema::parse_object::<IgnoredAny>(json).map(|_| Box::new(()) as AnyValue)
-                });
+                *self = Self::untyped(json.clone(), serde_json::from_str(json).unwrap_or_default());
             }
             _ => {}
         }

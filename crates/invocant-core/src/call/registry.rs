@@ -1,8 +1,9 @@
 //! The calls that are running, for a shutdown to wait on.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use invocant_context::{CallId, CancellationToken};
+use invocant_context::{CallId, CancellationToken, OpenCall};
 use slab::Slab;
 
 use crate::sync::Mutex;
@@ -14,11 +15,17 @@ pub(crate) struct Registry(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     admission: Admission,
-    calls: Slab<(CallId, CancellationToken)>,
+    calls: Slab<RunningCall>,
     /// The calls that ended during a shutdown without the store's confirmation.
-    unsaved: Vec<CallId>,
+    unsaved: BTreeSet<CallId>,
     /// Fired when the last call leaves.
     emptied: Option<CancellationToken>,
+}
+
+#[derive(Clone)]
+pub(crate) struct RunningCall {
+    pub(crate) call: Arc<OpenCall>,
+    pub(crate) is_stored: bool,
 }
 
 /// Which calls may start. It only ever moves down this list.
@@ -38,19 +45,11 @@ pub(crate) struct Registration {
 }
 
 impl Registry {
-    pub(crate) fn admit(
-        &self,
-        id: CallId,
-        token: &CancellationToken,
-        is_nested: bool,
-    ) -> Option<Registration> {
+    pub(crate) fn admit(&self, call: RunningCall, is_nested: bool) -> Option<Registration> {
         let mut state = self.0.lock();
         let is_admitted =
             state.admission <= if is_nested { Admission::Nested } else { Admission::All };
-        is_admitted.then(|| Registration {
-            registry: self.clone(),
-            key: state.calls.insert((id, token.clone())),
-        })
+        is_admitted.then(|| Registration { registry: self.clone(), key: state.calls.insert(call) })
     }
 
     pub(crate) fn restrict(&self, admission: Admission) {
@@ -62,12 +61,12 @@ impl Registry {
         self.0.lock().admission > Admission::All
     }
 
-    pub(crate) fn running(&self) -> Vec<(CallId, CancellationToken)> {
+    pub(crate) fn running(&self) -> Vec<RunningCall> {
         self.0.lock().calls.iter().map(|(_, call)| call.clone()).collect()
     }
 
     pub(crate) fn unsaved(&self) -> Vec<CallId> {
-        self.0.lock().unsaved.clone()
+        self.0.lock().unsaved.iter().copied().collect()
     }
 
     /// Waits until no call runs.
@@ -86,9 +85,8 @@ impl Registration {
     /// Notes for a shutdown's report, if one has begun, that the store may lack this call's end.
     pub(crate) fn note_unsaved(&self) {
         let state = &mut *self.registry.0.lock();
-        if state.admission != Admission::All {
-            state.unsaved.extend(state.calls.get(self.key).map(|(id, _)| *id));
-        }
+        let id = state.calls.get(self.key).map(|running| running.call.id());
+        state.unsaved.extend(id.filter(|_| state.admission != Admission::All));
     }
 }
 

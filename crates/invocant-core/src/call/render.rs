@@ -1,47 +1,53 @@
-//! The system prompt, the tools and the settings, as one call shows them to its model.
+//! Works out the system prompt, the tools and the settings that one call shows to its model.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::agent::ActiveAgent;
+use super::rendered::RenderedPrompt;
 use super::run::Run;
 use crate::agent::prompt::{compose, push_part};
 use crate::agent::{Agent, builtin, search};
 use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
 use crate::log::{LoadedSkill, ToolFilter};
-use crate::model::{ModelSettings, ProviderTool};
+use crate::model::ProviderTool;
 use crate::skill::Skill;
-use crate::tool::{NameIndex, Tool, Toolset};
-
-pub(super) struct RenderedPrompt {
-    pub(super) text: String,
-    pub(super) appendix_at: usize,
-    pub(super) listed: Vec<Tool>,
-    /// The tools that the model has to search for.
-    deferred: Arc<[Tool]>,
-    /// For the listed tools, and for the deferred ones.
-    by_name: [NameIndex; 2],
-    pub(super) provider_tools: Vec<ProviderTool>,
-    pub(super) settings: ModelSettings,
-    // What it was made from, to tell when it is out of date.
-    has_tools: bool,
-    loaded_skills: usize,
-    toolsets: Vec<Arc<Vec<Tool>>>,
-}
+use crate::tool::{Tool, Toolset};
 
 /// What can change within one agent's part of a call, apart from its toolsets.
-pub(super) struct Wanted<'a> {
-    pub(super) has_tools: bool,
-    pub(super) loaded: &'a [Arc<LoadedSkill>],
+struct Wanted<'a> {
+    has_tools: bool,
+    loaded: &'a [Arc<LoadedSkill>],
+}
+
+impl ActiveAgent {
+    /// Brings the prompt, the tools and what children inherit up to date. It fails if no answer could
+    /// be checked, so that no request is paid for in vain.
+    pub(super) fn refresh(&mut self, run: &Run, has_tools: bool) -> Result<(), Failure> {
+        run.output.check_schema()?;
+        self.pass_checks_down(run.context());
+        let wanted = Wanted { has_tools, loaded: &run.journal.state.skills };
+        let is_current = match &self.rendered {
+            Some(rendered) => rendered.is_current(&self.agent, &wanted),
+            None => {
+                let hands_off = self.handoff_enabled && !self.agent.0.handoffs.is_empty();
+                let has_skills = !self.skills.is_empty() || !wanted.loaded.is_empty();
+                self.agent.0.prepared_prompt.is_some()
+                    && run.context().system_prompt_appendix().is_none()
+                    && (self.overrides.is_none() && self.tool_filter.is_none())
+                    && (has_tools && !hands_off && !has_skills)
+            }
+        };
+        if !is_current {
+            self.rendered = Some(Box::new(RenderedPrompt::new(self, run, &wanted)?));
+        }
+        Ok(())
+    }
 }
 
 impl RenderedPrompt {
-    pub(super) fn new(
-        active: &ActiveAgent,
-        run: &Run,
-        wanted: &Wanted<'_>,
-    ) -> Result<Self, Failure> {
+    fn new(active: &ActiveAgent, run: &Run, wanted: &Wanted<'_>) -> Result<Self, Failure> {
         let agent = &*active.agent.0;
         let toolsets = Vec::from_iter(agent.toolsets.iter().map(Toolset::snapshot));
         let filters = Filters::new(active, wanted);
@@ -80,12 +86,7 @@ impl RenderedPrompt {
         })
     }
 
-    pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
-        let [listed, deferred] = &self.by_name;
-        listed.find(&self.listed, name).or_else(|| deferred.find(&self.deferred, name))
-    }
-
-    pub(super) fn is_current(&self, agent: &Agent, wanted: &Wanted<'_>) -> bool {
+    fn is_current(&self, agent: &Agent, wanted: &Wanted<'_>) -> bool {
         let mut toolsets = agent.0.toolsets.iter().zip(&self.toolsets);
         (self.has_tools, self.loaded_skills) == (wanted.has_tools, wanted.loaded.len())
             && toolsets.all(|(set, seen)| Arc::ptr_eq(&set.snapshot(), seen))

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use super::agent::ActiveAgent;
-use super::journal::Journal;
 use super::run::Run;
 use crate::BoxFuture;
 use crate::error::{Failure, InvokeErrorKind, ModelError, ModelErrorKind};
@@ -61,7 +60,7 @@ pub(super) async fn ask_model(
     run: &mut Run,
     view: &mut View,
 ) -> Result<(), Failure> {
-    let is_past = run.journal.state().call.as_ref().is_some_and(|call| call.is_past_last_turn);
+    let is_past = run.journal.state.call.as_ref().is_some_and(|call| call.is_past_last_turn);
     agent.refresh(run, run.output.has_tools() && !is_past)?;
     run.last_reply = None;
     run.reporter.value_is_wrapped = run.output.value_is_wrapped();
@@ -81,17 +80,17 @@ async fn send(
     view: &mut View,
 ) -> Result<Reply, Failure> {
     let (definition, reporter) = (&*agent.agent.0, &run.reporter);
-    let Journal { messages, ledger, .. } = &mut run.journal;
-    view.update(messages, &ledger.state);
+    let (messages, mut ledger) = run.journal.split();
+    view.update(messages, ledger.state);
     let shown = view.shown(messages);
-    let history = History::new(shown, &ledger.state);
+    let history = History::new(shown, ledger.state);
     let (system_prompt, appendix_at) = agent.prompt();
     let (output_schema, output_schema_json) = run.output.schema().unzip();
     let request = ModelRequest {
         system_prompt,
         appendix_at,
         tools: agent.tools(),
-        tool_choice: tool_choice(agent, &ledger.state, reporter),
+        tool_choice: tool_choice(agent, ledger.state, reporter),
         provider_tools: agent.provider_tools(),
         settings: agent.settings(),
         output_schema,
@@ -111,7 +110,8 @@ async fn send(
     poll_fn(|cx| {
         let reply = reply.as_mut().poll(cx);
         for (cut, event) in history.take_new_cuts() {
-            ledger.record(ledger.state.checkpoint(cut.aligned_with(messages)));
+            let checkpoint = ledger.state.checkpoint(cut.aligned_with(messages));
+            ledger.record(checkpoint);
             reporter.emit(|| event);
         }
         if reply.is_pending() {
@@ -150,17 +150,15 @@ fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
         return Err(ModelError::new(ModelErrorKind::TooLarge, message).into());
     }
     let call = run.open.id();
-    let batch = BatchId { call, reply: run.journal.messages.len() };
+    let batch = BatchId { call, reply: run.journal.log.messages.len() };
     if calls > 0 {
         complete_calls(&mut reply, batch);
-        run.journal.make_room_for_step(calls);
     }
     run.reporter.finish_reply(&reply);
     run.last_reply = Some(batch.reply);
     run.journal.push(reply.into());
     if calls > 0 {
-        run.journal
-            .record(Fact::ToolsCalled { batch, used: Arc::new(run.context().meter().total()) });
+        run.journal.record(Fact::ToolsCalled { batch, used: run.used() });
     }
     Ok(())
 }
@@ -186,16 +184,6 @@ fn complete_calls(reply: &mut Reply, batch: BatchId) {
 /// The request goes down the chain as any other does, so that middleware which redacts messages
 /// also does so for the summarizer.
 pub(super) async fn compact(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
-    let (batch, invalid) = (&run.journal.state().batch, InvokeErrorKind::InvalidInput);
-    if batch.is_waiting() {
-        return Err(run.suspended());
-    }
-    if run.input.message.is_some() || !run.input.answers.is_empty() {
-        return Err(invalid.because("Runtime::compact takes a blank message, and no answers"));
-    }
-    if batch.is_open() {
-        return Err(invalid.because("the last call has tools left to run: resume it first"));
-    }
     agent.refresh(run, true)?;
     send(agent, &NoCompaction, run, &mut View::default()).await?;
     run.end_step().await

@@ -1,19 +1,18 @@
 //! The part of a call that outlives its loop. Whatever is here survives a cancellation.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use invocant_context::{InvokeContext, Metrics, OpenCall};
 use tracing::Span;
 
-use super::answers::Answers;
-use super::by_turn::Turn;
-use super::inbox::Inbox;
 use super::journal::Journal;
 use super::output::OutputMode;
+use crate::agent::AgentRef;
 use crate::agent::prompt::Variables;
 use crate::error::{Failure, InvokeErrorKind, ToolError};
 use crate::event::EventKind;
-use crate::log::{CallRecord, Conversation, Fact, HookSource, Pending, Status};
+use crate::log::{Answer, Command, Conversation, EngineTurn, HookSource, TurnRecord};
 use crate::message::{Content, ToolCall, ToolResult};
 use crate::reporter::Reporter;
 use crate::tool::Tool;
@@ -35,8 +34,8 @@ pub(crate) struct Run {
     pub(super) told: Metrics,
     /// Whether this call has written to the log. One that is refused first changes nothing.
     pub(super) is_admitted: bool,
-    /// Whether the conversation that it was given is the result of a stored call.
-    pub(super) is_on_copy_of_session: bool,
+    /// Whether it gives the result of a call that had ended before.
+    pub(super) is_repeat: bool,
     /// For a child that can suspend, the id of its agent and its message. Its parent keeps its log
     /// under these.
     pub(super) child_key: Option<Box<(Arc<str>, Content)>>,
@@ -44,6 +43,8 @@ pub(crate) struct Run {
 
 /// What the caller asked for, whichever agent answers.
 pub(crate) struct CallOptions {
+    /// The agent as the invocation named it.
+    pub(crate) agent: AgentRef,
     /// The context that the caller gave, whose queues are further inboxes.
     pub(crate) supplied: Option<InvokeContext>,
     pub(crate) variables: Variables,
@@ -59,13 +60,24 @@ pub(crate) struct CallOptions {
 /// What the caller brought, until it is in the log.
 #[derive(Default)]
 pub(crate) struct Input {
+    pub(crate) command: Command,
     pub(crate) message: Option<Content>,
     /// Whether the guardrails have passed the message.
     pub(crate) is_checked: bool,
     pub(crate) message_id: Option<Arc<str>>,
     pub(crate) notes: Vec<String>,
-    pub(crate) answers: Answers,
-    pub(crate) turn: Option<Box<Turn>>,
+    pub(crate) answers: Vec<(String, Answer)>,
+    pub(crate) for_call: Option<String>,
+    pub(crate) data: Option<Arc<str>>,
+}
+
+/// The messages that have left their queues and are not in the conversation. They live outside the
+/// loop, so that they can be handed back if it is dropped while a guardrail runs.
+#[derive(Default)]
+pub(super) struct Inbox {
+    /// Those that will not enter it.
+    pub(super) returned: Vec<Content>,
+    pub(super) unchecked: VecDeque<Content>,
 }
 
 /// What a tool call has in this process, beside its place in the log.
@@ -83,14 +95,14 @@ pub(super) struct LiveTool {
 
 impl Run {
     pub(crate) fn new(
-        open: OpenCall,
+        open: Arc<OpenCall>,
         reporter: Reporter,
         input: Input,
         output: OutputMode,
         options: CallOptions,
     ) -> Self {
         Self {
-            open: Arc::new(open),
+            open,
             reporter,
             options,
             input,
@@ -101,13 +113,12 @@ impl Run {
             last_reply: None,
             told: Metrics::default(),
             is_admitted: false,
-            is_on_copy_of_session: false,
+            is_repeat: false,
             child_key: None,
         }
     }
 
     pub(crate) fn go_on_from(&mut self, conversation: Conversation) {
-        self.is_on_copy_of_session = conversation.is_copy_of_session;
         self.journal = Journal::unread(conversation);
     }
 
@@ -115,21 +126,37 @@ impl Run {
         &self.reporter.context
     }
 
-    /// Takes on the usage and the budget of the log's last call, which goes on.
-    pub(super) fn count_on_from(&mut self, call: &mut CallRecord) {
-        // An invocation that was killed gave no result, so this one's has to tell what it used.
-        let was_killed = self.journal.state().status == Status::Running && call.turn.is_none();
-        if !was_killed {
-            call.told.clone_from(&call.used);
-        }
+    /// Takes on the usage and the budget of the log's last call.
+    pub(super) fn count_on(&mut self) {
+        let Some(call) = &self.journal.state.call else { return };
         self.told = call.told.as_deref().copied().unwrap_or_default();
         let used = call.used.as_deref().copied().unwrap_or_default();
         self.context().meter().resume(used, call.setup.budget);
     }
 
+    /// What the whole call has used, for the log.
+    pub(super) fn used(&self) -> Arc<Metrics> {
+        Arc::new(self.context().meter().total())
+    }
+
+    pub(super) fn turn(&self) -> Option<&EngineTurn> {
+        if let Command::Turn(turn) = &self.input.command { Some(turn) } else { None }
+    }
+
+    /// The engine's turn and what the log knows of it, if its call is the log's last.
+    pub(super) fn logged_turn(&self) -> Option<(&EngineTurn, &TurnRecord)> {
+        let (turn, call) = self.turn().zip(self.journal.state.call.as_ref())?;
+        Some((turn, call.turn.as_deref().filter(|_| turn.is_of(call))?))
+    }
+
+    /// Whether the log has the message already, since this is a later turn of its call.
+    pub(super) fn has_begun(&self) -> bool {
+        self.logged_turn().is_some()
+    }
+
     /// Saves what is new, and waits for a stream's reader to catch up.
     pub(super) async fn end_step(&mut self) -> Result<(), Failure> {
-        std::future::poll_fn(|cx| self.journal.ledger.poll_save(&self.reporter, cx)).await?;
+        std::future::poll_fn(|cx| self.journal.split().1.poll_save(&self.reporter, cx)).await?;
         self.reporter.read().await;
         Ok(())
     }
@@ -141,35 +168,32 @@ impl Run {
         result: ToolResult,
         error: Option<ToolError>,
     ) {
-        let result = self.journal.state().batch.slots[index].with_changes(result);
+        let result = self.journal.state.batch.slots[index].with_changes(result);
         let live = self.tools.get_mut(index).and_then(Option::take);
         live.as_ref().inspect(|live| tool_state::end_progress(&live.context));
+        self.announce_result(
+            &result,
+            live.as_ref().map_or(result.name(), |live| live.call.name()),
+            error,
+        );
+        self.journal.finish_tool(index, result);
+    }
+
+    pub(super) fn announce_result(
+        &self,
+        result: &ToolResult,
+        name: &str,
+        error: Option<ToolError>,
+    ) {
         self.reporter.emit_tool(|| EventKind::ToolResult {
             id: result.id().to_owned(),
-            name: live.as_ref().map_or(result.name(), |live| live.call.name()).to_owned(),
+            name: name.to_owned(),
             is_error: result.is_error(),
             content: result.content().clone(),
             error,
             denial: result.denial().map(str::to_owned),
             changed_arguments: result.changed_arguments().map(str::to_owned),
         });
-        self.journal.finish_tool(index, result);
-    }
-
-    /// Always fails: as suspended once that is saved, and otherwise with the store's error.
-    pub(super) async fn suspend(&mut self) -> Result<(), Failure> {
-        self.journal.record(Fact::Suspended { used: Arc::new(self.context().meter().total()) });
-        self.end_step().await?;
-        Err(self.suspended())
-    }
-
-    pub(super) fn suspended(&self) -> Failure {
-        let tools = Vec::from_iter(self.journal.state().batch.pending().map(Pending::tool));
-        InvokeErrorKind::Suspended.because(format_args!(
-            "the call waits for an answer about {}: give one for each of error.pending() with \
-             Invocation::answer",
-            tools.join(", ")
-        ))
     }
 }
 

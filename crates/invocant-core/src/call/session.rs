@@ -1,4 +1,4 @@
-//! A call's stored history: holding the session, loading it, and saving each step.
+//! A call's stored history: holding the session, and saving each step.
 
 use std::future::poll_fn;
 use std::mem;
@@ -13,9 +13,10 @@ use invocant_context::{InvokeContext, WithContext, with_context};
 
 use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
 use crate::event::EventKind;
-use crate::log::{Conversation, Entry};
+use crate::log::{Entry, Fact, Log};
+use crate::message::Message;
 use crate::reporter::Reporter;
-use crate::store::{AppendLog, HistoryStore, ReadLog, Session, SessionHold, StoreFuture};
+use crate::store::{AppendLog, HistoryStore, Session, SessionHold, StoreFuture};
 
 /// How long an ended call waits to save its last step and free the session.
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
@@ -33,6 +34,8 @@ pub(super) struct OpenSession {
     /// How many entries and how many messages the store has, once that append is confirmed.
     pub(super) position: u64,
     version: u64,
+    /// Those two numbers before each message that the log can be taken back to.
+    steps: Vec<(u64, u64)>,
     /// How many of the last messages the store has not confirmed.
     pub(super) unconfirmed: usize,
     /// False once an append has failed, and so the store's position is unknown.
@@ -40,29 +43,51 @@ pub(super) struct OpenSession {
 }
 
 impl OpenSession {
-    /// Waits for the session, and reads it.
+    /// Waits for the session, and holds it.
     pub(super) async fn open(
         store: &dyn HistoryStore,
-        id: &str,
-        loads_whole_history: bool,
+        session: Session<'_>,
         reporter: &Reporter,
-    ) -> Result<(Box<Self>, Conversation), Failure> {
+    ) -> Result<Box<Self>, Failure> {
         let announce = || reporter.emit(|| EventKind::WaitingForSession {});
-        let session = Session::new(id);
-        let read = ReadLog::new(session).with_from_last_cut(!loads_whole_history);
-        let mut open = Box::new(Self {
+        Ok(Box::new(Self {
             hold: Some(store.hold(session.with_on_wait(&announce)).await?.into()),
             context: reporter.context.detached(),
             queued: Vec::new(),
             appending: None,
             position: 0,
             version: 0,
+            steps: Vec::new(),
             unconfirmed: 0,
             is_writable: true,
-        });
-        let log = store.read_log(read).await?;
-        (open.position, open.version) = (log.next_position(), log.version());
-        Ok((open, log.into_conversation()))
+        }))
+    }
+
+    /// Goes on after `log`, which was read while the session was held.
+    pub(super) fn follow(&mut self, log: &Log, may_take_back: bool) {
+        (self.position, self.version) = (log.next_position(), log.version());
+        if may_take_back {
+            let messages =
+                log.visible_entries().filter_map(|(at, entry)| Some((at, entry.as_message()?)));
+            let steps = messages.zip(0..).filter(|((_, message), _)| is_step(message));
+            self.steps = steps.map(|((position, _), version)| (position, version)).collect();
+        }
+    }
+
+    /// Queues the entry that hides `messages`, which are the last of a log that was read whole.
+    ///
+    /// A call may have added results that old history lacked, so only the other messages are counted.
+    pub(super) fn take_back(&mut self, messages: &[Message]) {
+        let hidden = messages.iter().filter(|message| is_step(message)).count();
+        if let Some(&(position, version)) = self.steps.get(self.steps.len().saturating_sub(hidden))
+        {
+            self.version = version;
+            self.queue(Fact::TakenBack { entries: self.position - position }.into());
+        }
+    }
+
+    pub(super) fn note_dropped(&self) {
+        drop(catch(|| self.hold.iter().for_each(|hold| hold.note_dropped())));
     }
 
     pub(super) fn queue(&mut self, entry: Entry) {
@@ -138,6 +163,10 @@ impl Drop for OpenSession {
         let held = (self.appending.take(), self.hold.take());
         drop(catch(|| self.context.in_scope(|| drop(held))));
     }
+}
+
+fn is_step(message: &Message) -> bool {
+    message.as_tool_result().is_none()
 }
 
 fn panicked(panic: String) -> Failure {

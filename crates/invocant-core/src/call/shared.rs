@@ -17,7 +17,6 @@ use crate::tool::Validator;
 pub(crate) struct Shared {
     pub(crate) catalog: Catalog,
     pub(crate) history: Option<Box<dyn HistoryStore>>,
-    pub(crate) loads_whole_history: bool,
     pub(crate) validator: Option<Box<dyn Validator>>,
     /// A context with the runtime's executor and extensions, and nothing else.
     pub(crate) base: InvokeContext,

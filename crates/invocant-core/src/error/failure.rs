@@ -30,13 +30,13 @@ pub enum InvokeErrorKind {
     UnknownSkill,
     /// The prompt template could not be rendered, as when a variable is missing.
     Template,
-    /// There is nothing to answer, or the conversation is one that no provider accepts.
+    /// The message is blank, there is nothing to resume, or the conversation is one that no provider accepts.
     InvalidInput,
     /// The model's answer was not the structured value asked for, even after repairs.
     InvalidOutput,
     /// The runtime has no executor, or the executor dropped the call.
     NoExecutor,
-    /// The runtime is shutting down and takes no new calls.
+    /// The runtime is shutting down. It takes no new calls, and has handed over a stored one that ran.
     ShuttingDown,
     /// A model, a middleware or a store panicked.
     Panicked,
@@ -48,11 +48,9 @@ pub enum InvokeErrorKind {
     InvalidAnswer,
     /// A guardrail or a middleware has refused. The source is a [`Refusal`].
     Refused,
-    /// A [`Turn`](crate::engine::Turn) is over, and its call goes on in the next one. This kind alone goes
-    /// with the status `Yielded`.
-    Yielded,
-    /// A [`Turn`](crate::engine::Turn) is for a call that is no longer its session's last. Nothing has changed.
-    Superseded,
+    /// The conversation is no longer as the command takes it to be: its call is not the last or not
+    /// abandoned, an engine owns it, or another message has its id. Nothing has changed.
+    Conflict,
 }
 
 impl InvokeErrorKind {

@@ -3,8 +3,8 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::{AgentRecord, BatchId, ChildLog, LoadedSkill, Pending, Verdict};
-use crate::message::{ToolCall, ToolResult};
+use super::{AgentRecord, BatchId, ChildLog, Entry, Fact, LoadedSkill, Pending, Verdict};
+use crate::message::{Message, ToolCall, ToolResult};
 
 /// How often an idempotent tool is started in all. One that kills its process must not do so for ever.
 const MAX_STARTS: u32 = 3;
@@ -126,6 +126,34 @@ impl Batch {
         Some(())
     }
 
+    /// The entry that gives the call at `index` its result. Results become messages in the model's
+    /// order, so one that is early is kept as a fact until its turn.
+    pub(crate) fn entry_for(&self, index: usize, result: ToolResult) -> Entry {
+        match index == self.first_open {
+            true => Message::from(result).into(),
+            false => Fact::ToolFinished { index, result: Arc::new(result) }.into(),
+        }
+    }
+
+    /// The early result whose turn has come.
+    pub(crate) fn next_early_result(&self) -> Option<Message> {
+        match &self.slots.get(self.first_open)?.progress {
+            Progress::Finished(result) => Some(ToolResult::clone(result).into()),
+            _ => None,
+        }
+    }
+
+    /// A result for each open call, if the batch is given up together with whatever it waits for.
+    pub(crate) fn results_if_given_up(&self) -> Vec<ToolResult> {
+        let open = self.slots.iter().filter(|slot| slot.is_open());
+        let result = |(slot, so_far): (&Slot, _)| match slot.pending().next() {
+            Some(_) if slot.starts > 0 => ToolResult::interrupted(&slot.call),
+            Some(_) => ToolResult::not_run(&slot.call),
+            None => so_far,
+        };
+        open.zip(self.results_so_far()).map(result).collect()
+    }
+
     /// A result for each open call as things stand, for a batch that will go no further.
     pub(crate) fn results_so_far(&self) -> impl Iterator<Item = ToolResult> {
         self.slots.iter().filter(|slot| slot.is_open()).map(|slot| match self.id {
@@ -136,7 +164,7 @@ impl Batch {
 }
 
 impl Slot {
-    pub(super) fn is_open(&self) -> bool {
+    fn is_open(&self) -> bool {
         !matches!(self.progress, Progress::Delivered(_))
     }
 
@@ -193,15 +221,6 @@ impl Slot {
             _ if self.starts > 0 => ToolResult::interrupted(call),
             _ => ToolResult::not_run(call),
         })
-    }
-
-    /// Its result if it is given up, together with whatever it waits for.
-    pub(crate) fn result_if_given_up(&self) -> ToolResult {
-        match self.pending().next() {
-            Some(_) if self.starts > 0 => ToolResult::interrupted(&self.call),
-            Some(_) => ToolResult::not_run(&self.call),
-            None => self.result_so_far(),
-        }
     }
 
     /// `result`, with the arguments that took the place of the model's, if the tool had any use of them.

@@ -45,7 +45,7 @@ type Gap = (usize, Vec<Message>);
 impl Conversation {
     /// The newest version of the serde form of a conversation, and of each
     /// [entry](crate::store::Entry) of a stored one.
-    pub const VERSION: u32 = 3;
+    pub const VERSION: u32 = super::entry::FORMAT;
 
     /// An empty conversation.
     pub fn new() -> Self {

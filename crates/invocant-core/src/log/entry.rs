@@ -1,8 +1,11 @@
 //! Entries as a store sees them.
 
-use super::{Cause, Conversation, Fact, key};
+use super::{Cause, Fact, key};
 use crate::error::{StoreError, StoreErrorKind};
 use crate::message::{Message, ToolResult};
+
+/// The newest version of the stored format.
+pub(super) const FORMAT: u32 = 3;
 
 /// One entry of a session's log: a message, or a fact about a call, such as that a tool has started.
 ///
@@ -105,7 +108,7 @@ impl Entry {
         }
     }
 
-    /// The entry as JSON, to store beside [`Conversation::VERSION`].
+    /// The entry as JSON, to store beside [`Conversation::VERSION`](crate::Conversation::VERSION).
     pub fn encode(&self) -> String {
         let json = match &self.0 {
             Kind::Message(message) => serde_json::to_string(message),
@@ -122,7 +125,7 @@ impl Entry {
     /// `Incompatible` for a newer format, and `Damaged` for anything else that is not an entry.
     /// Neither quotes the entry.
     pub fn decode(position: u64, format: i64, json: &[u8]) -> Result<Self, StoreError> {
-        let version = Conversation::VERSION;
+        let version = FORMAT;
         if format > version.into() {
             let message = format!(
                 "entry {position} of the session has format version {format}, and this release of \

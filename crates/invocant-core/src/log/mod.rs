@@ -8,6 +8,7 @@
 //! - A [`Conversation`] holds the entries in order. A store holds the same entries, one to a row.
 //! - The [`State`] is what the entries add up to. It takes one entry at a time and says what comes
 //!   [`Next`]. It does no I/O, so a live call and a resumed one reach it by the same code.
+//! - A [`Command`] is what an invocation asks. [`decide`] turns one into entries, or refuses it.
 //! - A *batch* is the tool calls of one reply. It is open until each has its result.
 //! - A [`Cut`] says which part of a long conversation the model still sees.
 //!
@@ -15,8 +16,10 @@
 
 mod answer_form;
 mod batch;
+mod command;
 mod conversation;
 mod cut;
+mod decide;
 mod entry;
 mod fact;
 pub(crate) mod key;
@@ -27,9 +30,11 @@ mod tool_filter;
 mod view;
 
 pub(crate) use batch::{Approval, Progress, Slot};
+pub(crate) use command::{Command, Decision, EngineTurn, Past, Request, Then};
 pub use conversation::Conversation;
 pub(crate) use conversation::Damage;
 pub(crate) use cut::{Cut, Shortened};
+pub(crate) use decide::{decide, invalid_answer, suspended};
 pub(crate) use entry::Kind;
 pub use entry::{Entry, SessionStatus};
 pub(crate) use fact::{

@@ -5,7 +5,9 @@ use std::mem;
 use std::sync::Arc;
 
 use super::batch::{Batch, Progress, Slot};
-use super::{AgentRecord, CallRecord, Checkpoint, Cut, Fact, LoadedSkill, Prompted, Status};
+use super::{
+    AgentRecord, CallRecord, Checkpoint, Cut, Entry, Fact, Kind, LoadedSkill, Prompted, Status,
+};
 use crate::error::InvokeErrorKind;
 use crate::message::{Content, Finish, Message, ToolCall};
 
@@ -32,6 +34,7 @@ pub(crate) struct State {
     /// off.
     earlier_parts: Vec<usize>,
     last: Last,
+    has_begun_since_cut: bool,
     /// How many messages there are.
     pub(crate) messages: usize,
 }
@@ -76,6 +79,21 @@ impl State {
         matches!(self.last, Last::Question | Last::Paused)
     }
 
+    /// Whether a call that was stopped could do anything more. A tool's final result may have come
+    /// before a sibling was stopped, and has yet to be accepted.
+    pub(crate) fn has_work_left(&self) -> bool {
+        self.is_unanswered() || self.last == Last::FinalResult
+    }
+
+    /// Whether the answer under way has parts from before the last cut.
+    pub(crate) fn has_answer_parts_before_cut(&self) -> bool {
+        let Some((_, checkpoint)) = &self.cut else { return false };
+        // Format 2 says only that a long text has been continued.
+        let had_parts = checkpoint.has_answer_parts
+            || checkpoint.call.as_ref().is_some_and(|call| call.continuations > 0);
+        had_parts && !self.has_begun_since_cut
+    }
+
     /// The replies that a further one would continue, since they were paused or cut off.
     pub(crate) fn answer_parts(&self) -> impl Iterator<Item = usize> {
         self.earlier_parts.iter().copied().chain(self.answer.filter(|_| self.last == Last::Paused))
@@ -100,6 +118,13 @@ impl State {
             queued: self.queued.iter().cloned().collect(),
             has_answer_parts: self.has_answer_parts(),
         }))
+    }
+
+    pub(crate) fn take(&mut self, entry: &Entry) -> Result<(), &'static str> {
+        match &entry.0 {
+            Kind::Message(message) => self.take_message(message),
+            Kind::Fact(fact) => self.take_fact(fact),
+        }
     }
 
     /// Fails on a tool result that answers no open call. Any other message gives up an open batch.
@@ -137,7 +162,7 @@ impl State {
         match fact {
             Fact::Began(call) => {
                 (self.call, self.status, self.error) = (Some(call.clone()), Status::Running, None);
-                self.answer = None;
+                (self.answer, self.has_begun_since_cut) = (None, self.cut.is_some());
                 self.earlier_parts.clear();
                 // That result was the answer of another call, so this one asks the model.
                 if self.last == Last::FinalResult {
@@ -152,7 +177,8 @@ impl State {
                 (self.status, self.call) = (checkpoint.status, checkpoint.call.clone());
                 self.skills.clone_from(&checkpoint.skills);
                 (self.error, self.queued) = (checkpoint.error, checkpoint.queued.clone().into());
-                self.cut = Some((self.messages, checkpoint.clone()));
+                (self.cut, self.has_begun_since_cut) =
+                    (Some((self.messages, checkpoint.clone())), false);
             }
             Fact::Suspended { used } => {
                 self.call_mut()?.used = Some(used.clone());

@@ -1,5 +1,7 @@
 //! A session's log as a store reads it, with what was taken back.
 
+use std::collections::BTreeSet;
+
 use invocant_context::Metrics;
 
 use super::entry::Kind;
@@ -99,8 +101,10 @@ impl Log {
         conversation
     }
 
-    pub(crate) fn is_whole(&self) -> bool {
-        self.skipped_entries == 0
+    /// The keys of the entries that are taken back.
+    pub(crate) fn hidden_keys(&self) -> BTreeSet<String> {
+        let entries = self.entries.iter().zip(self.visibility());
+        entries.filter(|(_, is_visible)| !is_visible).filter_map(|(entry, _)| entry.key()).collect()
     }
 
     /// For each entry, whether it is visible.
@@ -119,11 +123,7 @@ impl Log {
 
 /// The entries that give up the last call's open tool calls, and end it as cancelled.
 pub(super) fn give_up(state: &State, used: Option<Metrics>) -> Vec<Entry> {
-    let open = state.batch.slots.iter().filter(|slot| slot.is_open());
-    let results: Vec<_> = match state.batch.id {
-        Some(_) => open.map(|slot| slot.result_if_given_up()).collect(),
-        None => state.batch.results_so_far().collect(),
-    };
+    let results = state.batch.results_if_given_up();
     let mut entries =
         Vec::from_iter(results.into_iter().map(|result| Message::from(result).into()));
     if matches!(state.status, Status::Running | Status::Suspended) {

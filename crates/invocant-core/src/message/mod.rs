@@ -129,6 +129,11 @@ impl Message {
         self.as_reply().map_or(&[], Reply::tool_calls)
     }
 
+    /// Whether the user wrote it, and not the loop or the application.
+    pub(crate) fn is_from_user(&self) -> bool {
+        matches!(self, Self::User { is_from_loop: false, .. })
+    }
+
     /// Whether a model is sent anything else than this very message.
     pub(crate) fn differs_for_model(&self) -> bool {
         self.as_tool_result().is_some_and(|result| result.changed_arguments.is_some())

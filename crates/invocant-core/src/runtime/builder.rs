@@ -24,7 +24,6 @@ pub struct RuntimeBuilder {
     skills: Vec<Skill>,
     hooks: Vec<Hook>,
     history: Option<Box<dyn HistoryStore>>,
-    skips_cut_history: bool,
     extension_finders: Vec<FindExtension>,
     prices: Option<Arc<Prices>>,
     validator: Option<Box<dyn Validator>>,
@@ -69,17 +68,6 @@ impl RuntimeBuilder {
     /// session's last one stopped.
     pub fn history(mut self, store: impl HistoryStore) -> Self {
         self.history = Some(Box::new(store));
-        self
-    }
-
-    /// Whether a call loads all of its session. It does by default.
-    ///
-    /// With `false` it reads only from the last [cut](crate::middleware::Compaction), so its
-    /// cost does not grow with the session. The model is sent the same. The call's
-    /// [`conversation`](crate::InvokeOutput::conversation) then starts at that cut: read the rest
-    /// from the store.
-    pub fn load_whole_history(mut self, load: bool) -> Self {
-        self.skips_cut_history = !load;
         self
     }
 
@@ -130,7 +118,6 @@ impl RuntimeBuilder {
         Ok(Runtime(Arc::new(Shared {
             catalog,
             history: self.history,
-            loads_whole_history: !self.skips_cut_history,
             validator: self.validator,
             base: self.base.build(),
             extension_finders: self.extension_finders,

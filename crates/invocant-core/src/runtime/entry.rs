@@ -1,17 +1,15 @@
 //! From an invocation to a call. All that a call takes from outside, it takes here.
 
-use std::mem;
 use std::sync::Arc;
 
 use invocant_context::{InvokeContext, InvokeContextBuilder};
 
 use super::future::InvokeFuture;
 use super::invocation::{Invocation, Options, Origin};
-use crate::agent::Target;
-use crate::call::{ActiveAgent, Call, CallOptions, OutputMode, Run, Shared};
+use crate::call::{ActiveAgent, Call, CallOptions, OutputMode, Run, RunningCall, Shared};
 use crate::call_state::{CallState, Checks, has_clock};
 use crate::error::{Failure, InvokeErrorKind};
-use crate::log::HookSource;
+use crate::log::{Command, HookSource};
 use crate::reporter::Reporter;
 
 /// How many calls may stand above one.
@@ -62,7 +60,9 @@ pub(super) fn enter<T>(
     // The new call's first step is the one that is counted here.
     let caller = ambient.filter(|_| parent.is_none());
     let steps = caller.map_or(0, |caller| CallState::count_step(&caller).wrapping_sub(1));
-    let listener = Arc::new(mem::take(&mut options.listener));
+    options.session_id = session.clone();
+    let context = context_for(shared, &options);
+    let listener = Arc::new(options.listener);
     let state = CallState {
         parent,
         listener: Arc::downgrade(&listener),
@@ -76,13 +76,14 @@ pub(super) fn enter<T>(
         prices: shared.prices.clone(),
         traces_contents: shared.traces_contents,
     };
-    options.session_id = session.clone();
-    let open = context_for(shared, &options).slot(Arc::new(state)).begin_call();
+    let open = Arc::new(context.slot(Arc::new(state)).begin_call());
     let context = open.context().clone();
 
-    let registration = shared.registry.admit(open.id(), open.token(), callers.runs_here);
+    let running = RunningCall { call: open.clone(), is_stored: stored.is_some() };
+    let registration = shared.registry.admit(running, callers.runs_here);
     let named = shared.catalog.agent(&options.agent);
     let call_options = CallOptions {
+        agent: options.agent.clone(),
         supplied,
         variables: options.variables,
         hooks: hook_source(shared, &context, &options.origin),
@@ -102,7 +103,7 @@ pub(super) fn enter<T>(
         let active =
             ActiveAgent::new(shared.clone(), named.clone(), options.overrides.map(Arc::from));
         active.pass_checks_down(&context);
-        active.found_by_id(matches!(options.agent.0, Target::Id(_)))
+        active
     });
     let (call, ending) = Call::new(run, agent, registration);
     InvokeFuture::new(call, ending, events)
@@ -145,11 +146,11 @@ fn context_for(shared: &Shared, options: &Options) -> InvokeContextBuilder {
     if let Some(timeout) = options.timeout {
         builder = builder.timeout(timeout);
     }
-    builder
-        .runtime_hooks(&defaults.hooks)
-        .extensions(extensions)
-        .budget(options.budget)
-        .totals(&shared.totals)
+    // A call that is recovered keeps its own budget, or each recovery could lift it.
+    if options.input.command != Command::Recover {
+        builder = builder.budget(options.budget);
+    }
+    builder.runtime_hooks(&defaults.hooks).extensions(extensions).totals(&shared.totals)
 }
 
 fn hook_source(shared: &Shared, context: &InvokeContext, origin: &Origin) -> HookSource {

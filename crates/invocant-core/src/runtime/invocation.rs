@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::agent::AgentRef;
 use crate::agent::prompt::Variables;
-use crate::call::{Input, Overrides, Turn};
+use crate::call::{Input, Overrides};
 use crate::event::{Chunk, Event};
 use crate::listener::Listener;
 use crate::log::{Answer, Conversation};
@@ -57,8 +57,8 @@ pub(super) enum Origin {
 impl Invocation {
     /// A call to a registered agent by id, or to an [`Agent`](crate::Agent) value.
     ///
-    /// A blank message adds nothing, and resumes the last call if that was suspended, killed or
-    /// stopped. It goes on with the agent, earlier agents' hooks, skills and output mode that it had.
+    /// A blank message is refused, unless the invocation brings [answers](Self::answer) or is for
+    /// [`compact`](crate::Runtime::compact). To go on with a call, use [`resume`](Self::resume).
     pub fn new(agent: impl Into<AgentRef>, message: impl Into<Content>) -> Self {
         Self(Options {
             agent: agent.into(),
@@ -88,17 +88,6 @@ impl Invocation {
     /// fails with [`InvalidInput`](crate::InvokeErrorKind::InvalidInput).
     pub fn session_id(mut self, id: impl AsRef<str>) -> Self {
         self.0.session_id = Some(id.as_ref().into());
-        self
-    }
-
-    /// Saves the id that a front end has given the message, so that you can find the message again
-    /// with [`Entry::client_message_id`](crate::store::Entry::client_message_id).
-    ///
-    /// It is only a label: the model does not see it, and a second call with the same id runs like
-    /// any other. To rewind or fork a session, use the [id that the store
-    /// gives](crate::store::StoredMessage::id).
-    pub fn client_message_id(mut self, id: impl AsRef<str>) -> Self {
-        self.0.input.message_id = Some(id.as_ref().into());
         self
     }
 
@@ -134,7 +123,7 @@ impl Invocation {
     /// that message then starts a new call. If requests are left, the call suspends again.
     ///
     /// The answer is saved before it is acted on, and the first one wins. The same one again runs
-    /// nothing twice. Another, or one for an unknown id, fails the call as
+    /// nothing twice, and does not undo a cancel or a limit. Another, or one for an unknown id, fails the call as
     /// [`InvalidAnswer`](crate::InvokeErrorKind::InvalidAnswer) and changes nothing.
     ///
     /// ```
@@ -143,13 +132,7 @@ impl Invocation {
     /// let resume = Invocation::new("support", "").session_id("ada").answer(id, Answer::approve());
     /// ```
     pub fn answer(mut self, id: impl Into<String>, answer: Answer) -> Self {
-        self.0.input.answers.push((id.into(), answer.verdict));
-        self
-    }
-
-    /// Runs only one [`Turn`] of the call. That needs a session and a store.
-    pub fn turn(mut self, turn: Turn) -> Self {
-        self.0.input.turn = Some(Box::new(turn));
+        self.0.input.answers.push((id.into(), answer));
         self
     }
 

@@ -2,6 +2,7 @@
 
 mod agent_tool;
 mod builder;
+mod commands;
 mod control;
 mod entry;
 mod future;
@@ -27,8 +28,9 @@ pub use invocation::Invocation;
 pub use shutdown::ShutdownReport;
 pub use stream::InvokeStream;
 
-use crate::call::{Defaults, OutputMode, Shared};
+use crate::call::{Defaults, OutputMode, Shared, Turn, TurnOutcome};
 use crate::call_state::CallState;
+use crate::log::Command;
 use crate::store::HistoryStore;
 
 /// Serves any number of calls at once. Clones are the same runtime.
@@ -104,8 +106,21 @@ impl Runtime {
     /// The invocation has a blank message. The agent's `Summarize`
     /// summarizes all but the last step, and the output's text is the summary. A
     /// `Window` trims. An agent fails if no middleware [makes a cut](crate::middleware::Compaction).
-    pub fn compact(&self, invocation: Invocation) -> InvokeFuture {
+    pub fn compact(&self, mut invocation: Invocation) -> InvokeFuture {
+        invocation.0.input.command = Command::Compact;
         entry::enter(&self.0, invocation, OutputMode::Compaction)
+    }
+
+    /// Runs one [`Turn`] of a call that an engine owns. That needs a session and a store.
+    ///
+    /// The output's value says whether the call goes on, waits or has completed.
+    pub fn invoke_turn(&self, mut invocation: Invocation, turn: Turn) -> InvokeFuture<TurnOutcome> {
+        invocation.0.input.command = Command::Turn(turn.command);
+        entry::enter(
+            &self.0,
+            invocation,
+            turn.output_schema.map_or(OutputMode::Text, OutputMode::of_schema),
+        )
     }
 
     /// Starts a context from this runtime's session id, hooks, active skills, extensions and executor.

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use invocant_context::CallId;
 use invocant_context::time::within;
+use invocant_context::{CallId, InvokeStatus};
 
 use super::Runtime;
-use crate::call::Admission;
+use crate::call::{Admission, RunningCall};
 
 /// Longer than a cancelled call may take to save its last step.
 const WAIT_AFTER_CANCEL: Duration = Duration::from_secs(6);
@@ -12,13 +12,20 @@ const WAIT_AFTER_CANCEL: Duration = Duration::from_secs(6);
 /// What [`Runtime::shutdown`] had to do.
 #[derive(Clone, Debug)]
 pub struct ShutdownReport {
+    handed_over: Vec<CallId>,
     cancelled: Vec<CallId>,
     left: Vec<CallId>,
     unsaved: Vec<CallId>,
 }
 
 impl ShutdownReport {
-    /// The calls that were still running after the grace period.
+    /// The stored calls that were still running after the grace period. Their sessions are abandoned,
+    /// so another runtime can [recover](crate::Invocation::recover) them at once.
+    pub fn handed_over(&self) -> &[CallId] {
+        &self.handed_over
+    }
+
+    /// The other calls that were still running then.
     pub fn cancelled(&self) -> &[CallId] {
         &self.cancelled
     }
@@ -43,8 +50,8 @@ impl Runtime {
         self.0.registry.is_restricted()
     }
 
-    /// Refuses new calls from now on. The future waits up to `grace` for running calls, cancels the
-    /// rest, and waits up to six seconds more.
+    /// Refuses new calls from now on. The future waits up to `grace` for running calls. It then hands
+    /// over those that are stored, cancels the rest, and waits up to six seconds more.
     ///
     /// During `grace` a running call can still start children and nested calls. Dropping the future
     /// stops the wait, and the runtime goes on refusing.
@@ -55,15 +62,22 @@ impl Runtime {
             let registry = &shared.registry;
             within(shared.base.sleep(grace), registry.emptied()).await;
             registry.restrict(Admission::None);
-            let mut cancelled = Vec::new();
-            for (id, token) in registry.running() {
-                token.cancel_with("the runtime shut down");
-                cancelled.push(id);
-            }
+            // The stored calls come first, so that none takes its child's cancel for a tool's error.
+            let (stored, others): (Vec<_>, _) =
+                registry.running().into_iter().partition(|it| it.is_stored);
+            let end = |calls: Vec<RunningCall>, status| {
+                let ended = calls
+                    .iter()
+                    .filter(|it| it.call.end(status, "the runtime shut down") == status);
+                ended.map(|it| it.call.id()).collect()
+            };
+            let handed_over = end(stored, InvokeStatus::HandedOver);
+            let cancelled = end(others, InvokeStatus::Cancelled);
             within(shared.base.sleep(WAIT_AFTER_CANCEL), registry.emptied()).await;
             ShutdownReport {
+                handed_over,
                 cancelled,
-                left: registry.running().into_iter().map(|(id, _)| id).collect(),
+                left: registry.running().into_iter().map(|it| it.call.id()).collect(),
                 unsaved: registry.unsaved(),
             }
         }

@@ -40,7 +40,7 @@ async fn one_hook_asks_before_all_that_is_not_read_only(host: Host) {
         let agent = careful(tool).unwrap();
         let asked = runtime.invoke(Invocation::new(&agent, "Go")).await.unwrap_err();
         assert_eq!(asked.pending()[0].tool(), tool);
-        let approved = Invocation::new(&agent, "")
+        let approved = Invocation::resume(&agent)
             .conversation(asked.conversation().clone())
             .answer(asked.pending()[0].id(), Answer::approve());
         let output = runtime.invoke(approved).await.unwrap();

@@ -98,7 +98,7 @@ async fn a_registered_agent_is_not_taken_for_a_value_with_its_id(host: Host) {
         let error = thread.call(&[&registered], approve(id)).await.unwrap_err();
         assert_eq!((error.kind(), paid.take()), (InvokeErrorKind::UnknownAgent, vec![]));
         thread
-            .call(&[&registered], Invocation::new(&own, "").answer(id, Answer::approve()))
+            .call(&[&registered], Invocation::resume(&own).answer(id, Answer::approve()))
             .await
             .unwrap();
         assert_eq!(paid.take(), [80]);

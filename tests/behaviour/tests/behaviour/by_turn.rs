@@ -1,6 +1,6 @@
 //! A call that an engine runs one turn at a time, and may run any turn of twice.
 
-use invocant::engine::Turn;
+use invocant::engine::{Turn, TurnOutcome};
 use invocant::guardrail::{Guardrail, Refusal};
 use invocant::store::{HistoryStore, InMemoryStore, Session};
 
@@ -29,19 +29,31 @@ fn stored(host: &Host, agent: AgentBuilder) -> (Runtime, Arc<InMemoryStore>) {
 }
 
 fn first() -> Turn {
-    Turn::new("key")
+    Turn::new("a queue", "key")
 }
 
 fn next() -> Turn {
     first().after(Some(0))
 }
 
-fn run(runtime: &Runtime, turn: Turn) -> InvokeFuture {
-    runtime.invoke(go().session_id("ada").turn(turn))
+fn run(runtime: &Runtime, turn: Turn) -> InvokeFuture<TurnOutcome> {
+    runtime.invoke_turn(go().session_id("ada"), turn)
 }
 
-async fn kind_of(call: InvokeFuture) -> InvokeErrorKind {
+async fn kind_of(call: InvokeFuture<TurnOutcome>) -> InvokeErrorKind {
     call.await.unwrap_err().kind()
+}
+
+async fn goes_on(call: InvokeFuture<TurnOutcome>) -> InvokeOutput<TurnOutcome> {
+    let output = call.await.unwrap();
+    assert_eq!(*output.value(), TurnOutcome::GoesOn);
+    output
+}
+
+async fn waits(call: InvokeFuture<TurnOutcome>) -> (Vec<Pending>, Option<u64>) {
+    let output = call.await.unwrap();
+    let TurnOutcome::Waits { pending, .. } = output.value() else { panic!("{:?}", output.value()) };
+    (pending.clone(), output.steering_taken())
 }
 
 async fn each_turn_makes_one_request_and_the_counts_go_on(host: Host) {
@@ -49,13 +61,13 @@ async fn each_turn_makes_one_request_and_the_counts_go_on(host: Host) {
     let (runtime, store) = stored(&host, agent(model).tool(named("a")));
     for (turn, counts) in [(first(), (1, 2)), (next(), (2, 3))] {
         let call = run(&runtime, turn);
-        let (control, error) = (call.control(), call.await.unwrap_err());
+        let (control, output) = (call.control(), goes_on(call).await);
+        assert_eq!(control.status(), InvokeStatus::Yielded);
         assert_eq!(
-            (error.kind(), control.status()),
-            (InvokeErrorKind::Yielded, InvokeStatus::Yielded)
+            (output.total_metrics().llm_calls(), output.total_metrics().tool_calls()),
+            counts
         );
-        assert_eq!((error.total_metrics().llm_calls(), error.total_metrics().tool_calls()), counts);
-        assert_eq!(error.steering_taken(), Some(0));
+        assert_eq!(output.steering_taken(), Some(0));
     }
     let output = run(&runtime, next()).await.unwrap();
     assert_eq!((output.total_metrics().llm_calls(), output.total_metrics().tool_calls()), (3, 3));
@@ -72,9 +84,9 @@ async fn the_turn_limit_and_the_budget_hold_across_turns_and_retries(host: Host)
         let mut kinds = Vec::new();
         for _ in 0..5 {
             let invocation = go().session_id("ada").budget(Budget::new().llm_calls(requests));
-            kinds.push(kind_of(runtime.invoke(invocation.turn(first()))).await);
+            kinds.push(runtime.invoke_turn(invocation, first()).await.err().map(|it| it.kind()));
         }
-        assert_eq!((&kinds[2..], model.requests().len()), (&[limit; 3][..], 2));
+        assert_eq!((&kinds[2..], model.requests().len()), (&[Some(limit); 3][..], 2));
     }
 }
 
@@ -85,10 +97,10 @@ async fn a_turn_that_is_run_again_adds_nothing_twice_and_gets_the_same_answer(ho
     let (runtime, _) = stored(&host, agent(model).tool(named("a")));
     let attempt = |steering: &[&str]| {
         let turn = first().steering(steering.iter().copied());
-        runtime.invoke(go().session_id("ada").note("Noon.").turn(turn))
+        runtime.invoke_turn(go().session_id("ada").note("Noon."), turn)
     };
     assert_eq!(kind_of(attempt(&["Left."])).await, InvokeErrorKind::Model);
-    assert_eq!(kind_of(attempt(&["Left."])).await, InvokeErrorKind::Yielded);
+    goes_on(attempt(&["Left."])).await;
     for _ in 0..2 {
         let output = attempt(&["Left.", "Right."]).await.unwrap();
         assert_eq!(
@@ -133,35 +145,24 @@ async fn a_cancelled_turn_leaves_its_unstarted_tools_to_the_next_attempt(host: H
     started.drive(&mut call).await;
     call.control().cancel();
     assert_eq!(kind_of(call).await, InvokeErrorKind::Cancelled);
-    let error = run(&runtime, first()).await.unwrap_err();
-    assert_eq!(
-        (error.kind(), results(error.conversation())),
-        (InvokeErrorKind::Yielded, vec![INTERRUPTED, "a"])
-    );
-    assert_eq!(error.total_metrics().llm_calls(), 1);
+    let output = goes_on(run(&runtime, first())).await;
+    assert_eq!(results(output.conversation()), [INTERRUPTED, "a"]);
+    assert_eq!(output.total_metrics().llm_calls(), 1);
 }
 
 async fn a_turn_saves_an_answer_and_the_next_acts_on_it(host: Host) {
     let (runtime, _) = stored(&host, calling(named("a").needs_approval()));
-    run(&runtime, first()).await.unwrap_err();
-    let suspended = run(&runtime, first()).await.unwrap_err();
-    assert_eq!(
-        (suspended.kind(), suspended.steering_taken()),
-        (InvokeErrorKind::Suspended, Some(0))
-    );
+    waits(run(&runtime, first())).await;
+    let (pending, steering_taken) = waits(run(&runtime, first())).await;
+    assert_eq!(steering_taken, Some(0));
     let answer = |answer| {
-        runtime
-            .invoke(go().session_id("ada").turn(next()).answer(suspended.pending()[0].id(), answer))
+        runtime.invoke_turn(go().session_id("ada").answer(pending[0].id(), answer), next())
     };
     for _ in 0..2 {
-        let error = answer(Answer::approve()).await.unwrap_err();
-        assert_eq!(
-            (error.kind(), results(error.conversation())),
-            (InvokeErrorKind::Yielded, vec![NOT_RUN])
-        );
+        assert_eq!(results(goes_on(answer(Answer::approve())).await.conversation()), [NOT_RUN]);
     }
     assert_eq!(kind_of(answer(Answer::deny("No."))).await, InvokeErrorKind::InvalidAnswer);
-    assert_eq!(kind_of(run(&runtime, next())).await, InvokeErrorKind::Yielded);
+    goes_on(run(&runtime, next())).await;
     assert_eq!(
         texts(run(&runtime, next()).await.unwrap().conversation()),
         ["Go.", "", "a", "Done."]
@@ -175,10 +176,7 @@ async fn a_stopped_call_frees_its_session_of_what_waited(host: Host) {
         (never_begun.kind(), never_begun.steering_taken()),
         (InvokeErrorKind::Cancelled, None)
     );
-    assert_eq!(
-        kind_of(run(&runtime, first().steering(["Left."]))).await,
-        InvokeErrorKind::Suspended
-    );
+    waits(run(&runtime, first().steering(["Left."]))).await;
     let stopped = run(&runtime, first().stop()).await.unwrap_err();
     assert_eq!((stopped.kind(), stopped.steering_taken()), (InvokeErrorKind::Cancelled, Some(1)));
     assert_eq!(stopped.total_metrics().llm_calls(), 1);
@@ -188,10 +186,10 @@ async fn a_stopped_call_frees_its_session_of_what_waited(host: Host) {
 
 async fn a_turn_never_goes_on_with_another_call(host: Host) {
     let (runtime, store) = stored(&host, calling(named("a")));
-    assert_eq!(kind_of(run(&runtime, first())).await, InvokeErrorKind::Yielded);
+    goes_on(run(&runtime, first())).await;
     runtime.invoke(Invocation::new("agent", "Other.").session_id("ada")).await.unwrap();
     for turn in [first(), next(), next().stop()] {
-        assert_eq!(kind_of(run(&runtime, turn)).await, InvokeErrorKind::Superseded);
+        assert_eq!(kind_of(run(&runtime, turn)).await, InvokeErrorKind::Conflict);
     }
     let saved = store.read(Session::new("ada")).await.unwrap();
     assert_eq!(texts(&saved), ["Go.", "", "a", "Other.", "Done."]);
@@ -204,7 +202,7 @@ async fn a_follow_up_from_a_tool_is_not_lost_between_turns(host: Host) {
     });
     let (runtime, _) =
         stored(&host, agent(script![calls(&["remind"]), done(), done()]).tool(remind));
-    assert_eq!(kind_of(run(&runtime, first())).await, InvokeErrorKind::Yielded);
+    goes_on(run(&runtime, first())).await;
     let output = run(&runtime, next()).await.unwrap();
     assert_eq!(texts(output.conversation()), ["Go.", "", "noted", "Done.", "Later.", "Done."]);
 }
@@ -213,7 +211,7 @@ async fn a_turn_with_nowhere_to_keep_its_log_is_refused(host: Host) {
     let ((with_store, _), without) =
         (stored(&host, agent(script![done()])), host.runtime(agent(script![done()])));
     assert!(!with_store.history().unwrap().abilities().is_shared());
-    for call in [with_store.invoke(go().turn(first())), run(&without, first())] {
+    for call in [with_store.invoke_turn(go(), first()), run(&without, first())] {
         let error = call.await.unwrap_err();
         assert!(error.to_string().contains("needs a session id, and a history store"), "{error}");
     }
@@ -246,7 +244,7 @@ async fn a_stop_keeps_finished_results_and_says_that_a_waiting_child_had_started
     let model = script![Reply::default().with_tool_calls(both)];
     let tools = [child.build().unwrap().as_tool(), named("a")];
     let (runtime, _) = stored(&host, agent(model).tools(tools));
-    assert_eq!(kind_of(run(&runtime, first())).await, InvokeErrorKind::Suspended);
+    waits(run(&runtime, first())).await;
     let stopped = run(&runtime, next().stop()).await.unwrap_err();
     assert_eq!(results(stopped.conversation()), [INTERRUPTED, "a"]);
 }
@@ -254,8 +252,11 @@ async fn a_stop_keeps_finished_results_and_says_that_a_waiting_child_had_started
 async fn a_turn_finds_its_call_after_a_plain_call_has_retried_it(host: Host) {
     let (runtime, _) = stored(&host, agent(script![refusal()]));
     assert_eq!(kind_of(run(&runtime, first())).await, InvokeErrorKind::Model);
-    let retry = Invocation::new("agent", "").session_id("ada").model(script![done()]);
+    let retry = Invocation::resume("agent").session_id("ada").model(script![done()]);
     runtime.invoke(retry).await.unwrap();
-    let turn = go().session_id("ada").turn(next()).model(script![refusal()]);
-    assert_eq!(texts(runtime.invoke(turn).await.unwrap().conversation()), ["Go.", "Done."]);
+    let turn = go().session_id("ada").model(script![refusal()]);
+    assert_eq!(
+        texts(runtime.invoke_turn(turn, next()).await.unwrap().conversation()),
+        ["Go.", "Done."]
+    );
 }

@@ -39,7 +39,7 @@ async fn an_approvers_edit_reaches_the_model_and_the_listener_and_stays_in_later
     let runtime = host.runtime(agent(model.clone()).tool(refund().needs_approval()));
     let error = runtime.invoke(go()).await.unwrap_err();
     let heard = events.clone();
-    let resume = Invocation::new("agent", "")
+    let resume = Invocation::resume("agent")
         .answer(error.pending()[0].id(), Answer::approve_with(r#"{"id":8}"#))
         .conversation(error.into_conversation())
         .on_tool_event(move |event| heard.push(serde_json::to_value(event).unwrap()));
@@ -88,7 +88,7 @@ async fn only_a_denial_is_a_denial(host: Host) {
     let agent = agent(script![calls(&["fails", "asks"]), done()]);
     let runtime = host.runtime(agent.tools([fails, named("asks").needs_approval()]));
     let error = runtime.invoke(go()).await.unwrap_err();
-    let resume = Invocation::new("agent", "").answer(error.pending()[0].id(), Answer::deny("no"));
+    let resume = Invocation::resume("agent").answer(error.pending()[0].id(), Answer::deny("no"));
     let output = runtime.invoke(resume.conversation(error.into_conversation())).await.unwrap();
     let results = output.conversation().messages().iter().filter_map(Message::as_tool_result);
     assert_eq!(Vec::from_iter(results.map(ToolResult::denial)), [None, Some("no")]);
@@ -100,7 +100,7 @@ async fn a_denied_tool_is_not_said_to_have_used_any_arguments(host: Host) {
         agent(model.clone()).tool(refund().needs_approval()).hook(rewriting_to(r#"{"id":8}"#));
     let runtime = host.runtime(agent);
     let error = runtime.invoke(go()).await.unwrap_err();
-    let resume = Invocation::new("agent", "").answer(error.pending()[0].id(), Answer::deny("no"));
+    let resume = Invocation::resume("agent").answer(error.pending()[0].id(), Answer::deny("no"));
     runtime.invoke(resume.conversation(error.into_conversation())).await.unwrap();
     assert_eq!(last_sent(&model)[2], "denied: no");
 }

@@ -36,7 +36,7 @@ async fn a_call_goes_on_from_a_conversation_that_has_been_through_json(host: Hos
 
 async fn a_blank_message_resumes_an_interrupted_conversation(host: Host) {
     let conversation = Conversation::from(vec![Message::user("Go."), asks(&["1"]), found("1")]);
-    let resumed = Invocation::new("agent", "").conversation(conversation);
+    let resumed = Invocation::resume("agent").conversation(conversation);
     let output = host.runtime(calling(named("a"))).invoke(resumed).await.unwrap();
     assert_eq!(texts(output.conversation()), ["Go.", "", "found", "Done."]);
 }

@@ -237,7 +237,7 @@ fn no_keys() -> Guardrail {
 /// The JSON of the conversation after `answer`, and whether the request still waits.
 async fn after(runtime: &Runtime, answer: Answer) -> (String, bool) {
     let waiting = runtime.invoke(go()).await.unwrap_err();
-    let resume = Invocation::new("agent", "").conversation(waiting.conversation().clone());
+    let resume = Invocation::resume("agent").conversation(waiting.conversation().clone());
     match runtime.invoke(resume.answer(waiting.pending()[0].id(), answer)).await {
         Ok(output) => (json!(output.conversation()).to_string(), false),
         Err(error) => {

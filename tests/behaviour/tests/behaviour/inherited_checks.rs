@@ -96,7 +96,7 @@ async fn a_hidden_tool_is_hidden_from_children_also_after_a_resume(host: Host) {
     let manager = caller("manager", clerk.as_tool()).build().unwrap();
     let runtime = host.runtime(caller("agent", manager.as_tool().needs_approval()));
     let error = runtime.invoke(go().hidden_tools(["pay"])).await.unwrap_err();
-    let resume = Invocation::new("agent", "").answer(error.pending()[0].id(), Answer::approve());
+    let resume = Invocation::resume("agent").answer(error.pending()[0].id(), Answer::approve());
     let output = runtime.invoke(resume.conversation(error.into_conversation())).await.unwrap();
     assert_eq!((paid.is_set(), output.metrics().llm_calls()), (false, 5));
 }

@@ -117,7 +117,7 @@ async fn a_killed_call_keeps_its_agent_whichever_is_named(host: Host) {
     let runtime = stored(&host, store, &agent(script![done()]).build().unwrap());
     let other = Agent::builder("other", script![done()]).build().unwrap();
     assert_eq!(
-        runtime.invoke(Invocation::new(other, "").session_id("s")).await.unwrap().agent_id(),
+        runtime.invoke(Invocation::resume(other).session_id("s")).await.unwrap().agent_id(),
         "agent"
     );
 }

@@ -25,7 +25,7 @@ async fn suspended(host: &Host) -> (Runtime, Conversation) {
 }
 
 fn approving(id: &str, conversation: Conversation) -> Invocation {
-    Invocation::new("agent", "").conversation(conversation).answer(id, Answer::approve())
+    Invocation::resume("agent").conversation(conversation).answer(id, Answer::approve())
 }
 
 async fn a_gap_in_old_history_is_filled_and_later_facts_keep_their_places(host: Host) {
@@ -105,7 +105,7 @@ async fn a_call_resumes_without_an_earlier_agent_only_if_that_checked_nothing(ho
         let waiting = runtime.invoke(call).await.unwrap_err().into_conversation();
 
         let id = waiting.pending()[0].id().to_owned();
-        let call = Invocation::new(second, "").conversation(waiting).answer(id, Answer::approve());
+        let call = Invocation::resume(second).conversation(waiting).answer(id, Answer::approve());
         let refusal = runtime.invoke(call).await.err().map(|error| error.kind());
         assert_eq!(refusal, (!resumes).then_some(InvokeErrorKind::UnknownAgent));
     }

@@ -105,24 +105,25 @@ fn output_of(bytes: usize) -> Tool {
 async fn reading_from_the_last_cut_sends_the_same_requests(host: Host) {
     for cutter in cutters(&answering("the gist"), 2000) {
         let mut sent = Vec::new();
-        for loads_all in [true, false] {
+        for is_whole in [true, false] {
             let model = working("read");
             let agent = agent(model.clone())
                 .tool(output_of(1000))
                 .middleware(cutter.clone())
                 .build()
                 .unwrap();
-            let runtime = host
-                .builder()
-                .agent(agent)
-                .history(InMemoryStore::new())
-                .load_whole_history(loads_all);
+            let runtime = host.builder().agent(agent).history(InMemoryStore::new());
             let (runtime, mut most) = (runtime.build().unwrap(), 0);
+            let mut conversation = Conversation::new();
             for number in 0..60 {
-                let output = runtime.invoke(say(number).session_id("s")).await.unwrap();
-                most = most.max(output.conversation().messages().len());
+                let call = match is_whole {
+                    true => say(number).conversation(conversation),
+                    false => say(number).session_id("s"),
+                };
+                conversation = runtime.invoke(call).await.unwrap().into_conversation();
+                most = most.max(conversation.messages().len());
             }
-            assert!(if loads_all { most == 240 } else { most < 80 }, "{most}");
+            assert!(if is_whole { most == 240 } else { most < 80 }, "{most}");
             sent.push(Vec::from_iter(
                 model.requests().iter().map(|request| request.messages().to_vec()),
             ));

@@ -125,7 +125,7 @@ async fn a_tool_that_the_calls_model_cannot_take_is_left_out(host: Host) {
 fn approving(suspended: &InvokeError) -> Invocation {
     let stored = serde_json::from_value(json!(suspended.conversation())).unwrap();
     let id = suspended.pending()[0].id();
-    Invocation::new("agent", "").conversation(stored).answer(id, Answer::approve())
+    Invocation::resume("agent").conversation(stored).answer(id, Answer::approve())
 }
 
 async fn a_call_with_its_own_model_does_not_resume_on_the_agents(host: Host) {

@@ -30,7 +30,7 @@ pub fn billing(first: Reply, paid: &Log<u32>) -> AgentBuilder {
 }
 
 pub fn resume() -> Invocation {
-    Invocation::new("agent", "")
+    Invocation::resume("agent")
 }
 
 pub fn approve(id: &str) -> Invocation {

@@ -71,7 +71,7 @@ async fn a_call_that_asks_to_stay_is_not_handed_to_the_agent_that_it_names(host:
         let failing = agent(script![refusal()]).build().unwrap();
         thread.call(&[&failing], go()).await.unwrap_err();
         let [mended, other] = ["agent", "other"].map(|id| answering(id, id).build().unwrap());
-        let call = Invocation::new("other", "").resume_agent(true);
+        let call = Invocation::resume("other").resume_agent(true);
         assert_eq!(thread.call(&[&mended, &other], call).await.unwrap().text(), "agent");
     }
 }
@@ -82,7 +82,7 @@ async fn a_waiting_call_keeps_its_agent_whichever_is_named(host: Host) {
         let agent = billing(asking([refund_of(80)]), &paid).build().unwrap();
         let other = answering("other", "Other.").build().unwrap();
         let id = &waiting(thread.call(&[&agent], go()).await)[0];
-        let call = Invocation::new("other", "").answer(id, Answer::approve());
+        let call = Invocation::resume("other").answer(id, Answer::approve());
         let output = thread.call(&[&agent, &other], call).await.unwrap();
         assert_eq!((output.agent_id(), paid.take()), ("agent", vec![80]));
     }

@@ -49,7 +49,7 @@ async fn an_earlier_agents_hook_still_runs_after_a_failure(host: Host) {
             let paid = Log::default();
             let agents = [&triage("b").build().unwrap(), &billing(&paid)];
             thread.call(&agents, go().enable_handoff(true)).await.unwrap_err();
-            let output = thread.call(&agents, Invocation::new(named, "")).await.unwrap();
+            let output = thread.call(&agents, Invocation::resume(named)).await.unwrap();
             assert_eq!(
                 (output.agent_id(), results(output.conversation())[1]),
                 ("b", "blocked: no")
@@ -66,12 +66,12 @@ async fn a_call_is_refused_if_an_earlier_agent_with_hooks_is_missing(host: Host)
         thread.call(&[], Invocation::new(&own, "Go.").enable_handoff(true)).await.unwrap_err();
         // A registered agent that only has the same id is not the one.
         let stranger = agent(script![done()]).build().unwrap();
-        let error = thread.call(&[&stranger], Invocation::new(&b, "")).await.unwrap_err();
+        let error = thread.call(&[&stranger], Invocation::resume(&b)).await.unwrap_err();
         assert!(
             error.kind() == InvokeErrorKind::UnknownAgent
                 && error.to_string().contains("\"agent\"")
         );
-        assert_eq!(thread.call(&[], Invocation::new(&own, "")).await.unwrap().agent_id(), "b");
+        assert_eq!(thread.call(&[], Invocation::resume(&own)).await.unwrap().agent_id(), "b");
     }
 }
 
@@ -84,7 +84,7 @@ async fn another_agent_can_take_over_a_failed_call(host: Host) {
             .build()
             .unwrap();
         thread.call(&[&first], go()).await.unwrap_err();
-        let output = thread.call(&[&first, &backup], Invocation::new("backup", "")).await.unwrap();
+        let output = thread.call(&[&first, &backup], Invocation::resume("backup")).await.unwrap();
         assert_eq!((output.agent_id(), log.take()), ("backup", vec!["first".to_owned()]));
     }
 }
@@ -207,7 +207,7 @@ async fn the_results_of_a_suspended_call_and_of_its_resumption_add_up_to_the_bil
     ];
     let runtime = host.runtime(agent(model).tool(named("a").needs_approval()));
     let first = runtime.invoke(go()).await.unwrap_err();
-    let resume = Invocation::new("agent", "").conversation(first.conversation().clone());
+    let resume = Invocation::resume("agent").conversation(first.conversation().clone());
     let second =
         runtime.invoke(resume.answer(first.pending()[0].id(), Answer::approve())).await.unwrap();
     assert_eq!((first.metrics().input_tokens(), second.metrics().input_tokens()), (100, 200));
@@ -220,7 +220,7 @@ async fn a_stored_request_cannot_be_approved_in_a_copy_of_its_session(host: Host
     let runtime = host.builder().agent(agent).history(store::InMemoryStore::new()).build().unwrap();
     let first = runtime.invoke(go().session_id("s")).await.unwrap_err();
     let approve = || {
-        Invocation::new("agent", "")
+        Invocation::resume("agent")
             .session_id("s")
             .answer(first.pending()[0].id(), Answer::approve())
     };
@@ -242,7 +242,7 @@ async fn an_approved_tool_never_gets_the_runtimes_extension_in_place_of_the_call
     let runtime = host.builder().agent(agent).extension(Folder("shared")).build().unwrap();
     let first = runtime.invoke(go().extension(Folder("own"))).await.unwrap_err();
     let approve = || {
-        let resume = Invocation::new("agent", "").conversation(first.conversation().clone());
+        let resume = Invocation::resume("agent").conversation(first.conversation().clone());
         resume.answer(first.pending()[0].id(), Answer::approve())
     };
     assert_eq!(runtime.invoke(approve()).await.unwrap_err().kind(), InvokeErrorKind::InvalidInput);
@@ -259,7 +259,7 @@ async fn the_result_after_a_kill_also_tells_what_the_killed_invocation_used(host
     ];
     let agent = agent(model).tools([named("a").needs_approval(), stuck(&started)]).build().unwrap();
     let runtime = host.builder().agent(agent).history(store::InMemoryStore::new()).build().unwrap();
-    let resume = || Invocation::new("agent", "").session_id("s");
+    let resume = || Invocation::resume("agent").session_id("s");
     let first = runtime.invoke(go().session_id("s")).await.unwrap_err();
     started
         .drive(&mut runtime.invoke(resume().answer(first.pending()[0].id(), Answer::approve())))

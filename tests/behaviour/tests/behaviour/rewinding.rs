@@ -19,6 +19,6 @@ async fn a_conversation_is_rewound_with_its_log(host: Host) {
     conversation.rewind(4);
     assert_eq!(json!(conversation), json!(first));
     conversation.rewind(1);
-    runtime.invoke(Invocation::new("agent", "").conversation(conversation)).await.unwrap();
+    runtime.invoke(Invocation::resume("agent").conversation(conversation)).await.unwrap();
     assert_eq!(model.requests()[3].tools(), ["read", "write", "load_skill"]);
 }

@@ -56,7 +56,7 @@ async fn calls_that_time_out_catch_up_with_a_long_history(host: Host) {
     while let Err(error) = outcome {
         timeouts += 1;
         assert!(error.kind() == InvokeErrorKind::Timeout && timeouts < 10);
-        let again = Invocation::new("agent", "").conversation(error.into_conversation());
+        let again = Invocation::resume("agent").conversation(error.into_conversation());
         outcome = runtime.invoke(again.timeout(2 * SECOND)).await;
     }
     // Each timeout loses only the part that was under way.

@@ -95,7 +95,7 @@ fn run(simulation: &Simulation, fate: Fate, is_stream: bool, polls: usize) -> bo
             done().with_tool_call(ToolCall::new("c1", "whoami", "{}")).into(),
         ];
         runtime.invoke(
-            Invocation::new("agent", "")
+            Invocation::resume("agent")
                 .session_id(session)
                 .conversation(Conversation::from_iter(answered)),
         )

@@ -30,7 +30,7 @@ pub(crate) async fn take_orders(store: Arc<dyn Store>, id: &str) -> Result {
         store.hold(session).await?.release().await;
         let found = store.find(FindSessions::one(session)).await?;
         let invocation = match found.first().map(|session| session.status()) {
-            Some(SessionStatus::Running) => say(""),
+            Some(SessionStatus::Running) => Invocation::recover("a").session_id(id),
             Some(SessionStatus::Suspended) => {
                 let request = store.read(session).await?.pending().remove(0);
                 let is_due = request.tool_call_id().ends_with('+');
@@ -49,7 +49,7 @@ pub(crate) async fn take_orders(store: Arc<dyn Store>, id: &str) -> Result {
 
 /// Gives one answer, `approve ID` or `deny ID`.
 pub(crate) async fn answer(store: Arc<dyn Store>, session: &str, line: &str) -> Result {
-    let invocation = Invocation::new("a", "").session_id(session);
+    let invocation = Invocation::resume("a").session_id(session);
     let invocation = match line.split_once(' ') {
         Some(("approve", id)) => invocation.answer(id, Answer::approve()),
         Some(("deny", id)) => invocation.answer(id, Answer::deny("no")),

@@ -99,16 +99,18 @@ async fn replicas_that_recover_at_once_finish_a_call_once(setting: Setting) {
     assert_eq!(abandoned().await[0].id(), "s");
 
     let runtime = setting.runtime(agent(done));
-    let outcomes = join_all((0..4).map(|_| runtime.invoke_async(say("s", "")))).await;
+    let outcomes =
+        join_all((0..4).map(|_| runtime.invoke_async(Invocation::recover("a").session_id("s"))))
+            .await;
     let late = outcomes.iter().filter_map(|outcome| Some(outcome.as_ref().err()?.kind()));
-    assert_eq!(Vec::from_iter(late), [InvokeErrorKind::InvalidInput; 3]);
+    assert_eq!(Vec::from_iter(late), [InvokeErrorKind::Conflict; 3]);
     let stored = read(&*setting.store, "s").await;
     assert_eq!(texts(&stored), ["q", "", "interrupted, may have taken effect", "q"]);
     assert_eq!(abandoned().await, []);
 }
 
 async fn a_call_that_reads_from_the_last_cut_sends_the_same(setting: Setting) {
-    let talk = async |session: &str, loads_all: bool| {
+    let talk = async |is_stored: bool| {
         // The answer is the start of each message that was sent.
         let model = ScriptedModel::from_fn(|request| {
             let starts = request.messages().iter().map(|message| format!("{:.3}", message.text()));
@@ -117,15 +119,17 @@ async fn a_call_that_reads_from_the_last_cut_sends_the_same(setting: Setting) {
         let agent = Agent::builder("a", model).middleware(Window::new(1000).trim_to(500));
         let runtime =
             Runtime::builder().agent(agent.build().unwrap()).history(setting.store.clone());
-        let runtime = runtime.load_whole_history(loads_all).build().unwrap();
-        let mut loaded = 0;
+        let runtime = runtime.build().unwrap();
+        let mut conversation = invocant::Conversation::new();
         for number in 0..30 {
-            let output = runtime.invoke(say(session, &format!("{number:<400}"))).await.unwrap();
-            loaded = output.conversation().messages().len();
+            let call = say("s", &format!("{number:<400}"));
+            let call = if is_stored { call } else { call.conversation(conversation) };
+            conversation = runtime.invoke(call).await.unwrap().into_conversation();
         }
-        (read(&*setting.store, session).await, loaded)
+        conversation
     };
-    let (whole, part) = join(talk("whole", true), talk("part", false)).await;
-    assert_eq!(texts(&whole.0), texts(&part.0));
-    assert!(whole.1 == 60 && part.1 < 25, "{} and {}", whole.1, part.1);
+    let (whole, part) = join(talk(false), talk(true)).await;
+    assert_eq!(texts(&whole), texts(&read(&*setting.store, "s").await));
+    let (whole, part) = (whole.messages().len(), part.messages().len());
+    assert!(whole == 60 && part < 25, "{whole} and {part}");
 }

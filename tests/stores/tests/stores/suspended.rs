@@ -151,7 +151,11 @@ async fn a_damaged_or_newer_log_is_named_and_changes_nothing(database: &Database
         let change = change.replacen(" t", &format!(" {table}"), 1);
         database.sql(&format!("{change} WHERE entry LIKE '%tool_waits%'"));
         let before = (dump(database), effects());
-        for call in [say("s", "").answer(&id, Answer::approve()), say("s", ""), say("s", "next")] {
+        for call in [
+            say("s", "").answer(&id, Answer::approve()),
+            Invocation::resume("a").session_id("s"),
+            say("s", "next"),
+        ] {
             let error = runtime.invoke(call).await.unwrap_err();
             assert_eq!(error.kind(), InvokeErrorKind::Store, "{error}");
             let shown = error.to_string();

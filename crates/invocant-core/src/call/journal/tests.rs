@@ -114,8 +114,8 @@ proptest! {
             store.read_log(read).now_or_never().unwrap().unwrap()
         };
         for (has_message, answer, entry, is_killed) in calls {
-            let message = if has_message { "Go." } else { "" };
-            let mut call = Invocation::new("a", message).session_id("s").enable_handoff(true).note("Noon.");
+            let call = if has_message { Invocation::new("a", "Go.") } else { Invocation::resume("a") };
+            let mut call = call.session_id("s").enable_handoff(true).note("Noon.");
             let answers = [Answer::approve(), Answer::approve_with("{}"), Answer::result("Oslo"), Answer::deny("no")];
             if let (Some(asked), Some(answer)) = (read(false).into_conversation().pending().last(), answers.get(answer as usize)) {
                 call = call.answer(asked.id(), answer.clone());
@@ -133,7 +133,7 @@ proptest! {
             }
         }
 
-        let decode = |entry: &Entry| Entry::decode(0, 2, entry.encode().as_bytes()).unwrap();
+        let decode = |entry: &Entry| Entry::decode(0, 3, entry.encode().as_bytes()).unwrap();
         let (entries, live) = (Vec::from_iter(read(false).entries().iter().map(decode)), LIVE.take());
         for length in 1..=entries.len() {
             prop_assert_eq!(&fold(Log::new(entries[..length].to_vec())), &live[&(length as u64)]);

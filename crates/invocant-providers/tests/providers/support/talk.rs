@@ -139,8 +139,13 @@ impl Talk {
     ) -> Result<InvokeOutput, InvokeError> {
         let stored =
             serde_json::from_str(&serde_json::to_string(&self.conversation).unwrap()).unwrap();
-        let call =
-            change(Invocation::new(self.agent().build().unwrap(), content).conversation(stored));
+        let (agent, content) = (self.agent().build().unwrap(), content.into());
+        // A test that has written the whole conversation itself has nothing more to say.
+        let call = match content == Content::from("") {
+            true => Invocation::resume(agent),
+            false => Invocation::new(agent, content),
+        };
+        let call = change(call.conversation(stored));
         let mut stream = Runtime::builder().build().unwrap().invoke_stream(call);
         self.events = block_on(stream.by_ref().map(|event| event.kind().clone()).collect());
         let result = block_on(stream.output());

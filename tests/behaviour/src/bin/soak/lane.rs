@@ -115,7 +115,7 @@ impl Soak {
             }
             // Some requests are left for later, so that the call suspends again.
             let answered = 1 + dice.below(pending.len() as u64, "answers") as usize;
-            invocation = Invocation::new("soak", "").session_id(&order.session);
+            invocation = Invocation::resume("soak").session_id(&order.session);
             for request in pending.iter().rev().take(answered) {
                 let answer = approver.answer(request, &order.session);
                 *self.answers.lock().unwrap().entry(format!("{answer:?}")).or_default() += 1;

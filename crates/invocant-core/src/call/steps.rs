@@ -1,46 +1,49 @@
 //! The loop: ask the state what is next, do it, and record what happened.
 
-use std::sync::Arc;
+use invocant_context::InvokeStatus;
 
 use super::agent::ActiveAgent;
 use super::answer_checks::check_answers;
 use super::dispatch::run_tools;
+use super::inbox;
+use super::load::load;
+use super::obey::{Left, obey};
 use super::output::Judgement;
 use super::request::{View, ask_model, compact};
 use super::run::{Run, check};
-use super::{by_turn, inbox, start};
 use crate::error::{Failure, InvokeErrorKind};
-use crate::log::{Fact, Next, Prompted};
+use crate::log::{Command, Fact, Next, Prompted};
 use crate::message::Message;
 
 const LAST_TURN: &str = "This request has no turns left for tools. Answer now, with what you have.";
 
-pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
-    let has_run = start::load(agent, run).await?;
-    if run.output.is_compaction() {
-        return Box::pin(compact(agent, run)).await;
-    }
-    by_turn::find_call(run).await?;
+/// Gives `Completed`, or `Yielded` at the end of an engine's turn.
+pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStatus, Failure> {
+    load(&agent.shared, agent.id(), run).await?;
     inbox::check_first(agent, run).await?;
     // A child's answers were checked when the call above it took them.
-    if !run.input.answers.is_empty() && !has_run {
+    if !run.input.answers.is_empty() && run.input.command != Command::Rejoin {
         Box::pin(check_answers(agent, run)).await?;
     }
-    // A turn only saves its answers, so that whoever gave them soon hears whether they hold.
-    let only_answers = by_turn::is_continuing(run) && !run.input.answers.is_empty();
-    start::start(agent, run, has_run).await?;
-    if only_answers {
-        run.end_step().await?;
-        return Err(by_turn::yielded());
+    match Box::pin(obey(agent, run)).await? {
+        Left::Call => take_steps(agent, run).await,
+        Left::Compaction => Box::pin(compact(agent, run)).await.map(|()| InvokeStatus::Completed),
+        Left::Nothing => Ok(InvokeStatus::Completed),
+        Left::NextTurn => end_turn(run).await,
     }
-    let mut view = View::default();
+}
+
+async fn take_steps(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStatus, Failure> {
+    let (mut view, mut has_worked) = (View::default(), false);
     loop {
-        match run.journal.state().next() {
+        match run.journal.state.next() {
             Next::AskModel => {
                 add_loop_messages(agent, run);
-                let yields = by_turn::is_over(run);
-                if yields {
-                    by_turn::record_usage(run);
+                // A follow-up that a tool has queued exists only in this process, so the call stays
+                // here until that is delivered.
+                if has_worked && run.turn().is_some() && run.context().followup().is_empty() {
+                    inbox::admit_steering(agent, run).await?;
+                    return end_turn(run).await;
                 }
                 run.end_step().await?;
                 run.reporter.give_way().await;
@@ -48,27 +51,27 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Fa
                     run.end_step().await?;
                 }
                 check(run.context())?;
-                if yields {
-                    return Err(by_turn::yielded());
-                }
-                by_turn::note_work(run);
+                has_worked = true;
                 ask_model(agent, run, &mut view).await?;
             }
             Next::RunTools => {
-                by_turn::note_work(run);
+                has_worked = true;
                 Box::pin(run_tools(agent, run)).await?;
             }
             Next::CheckAnswer => {
-                if accept_answer(agent, run)? {
-                    run.end_step().await?;
-                    if !take_next_message(agent, run).await? {
-                        return Ok(());
-                    }
+                if accept_answer(agent, run)? && !take_next_message(agent, run).await? {
+                    return Ok(InvokeStatus::Completed);
                 }
             }
             Next::OutOfTurns => allow_last_turn(agent, run)?,
         }
     }
+}
+
+async fn end_turn(run: &mut Run) -> Result<InvokeStatus, Failure> {
+    run.journal.record(Fact::Yielded { used: run.used() });
+    run.end_step().await?;
+    check(run.context()).map(|()| InvokeStatus::Yielded)
 }
 
 /// Adds what the model must be told beside the user's message.
@@ -86,10 +89,10 @@ fn add_loop_messages(agent: &ActiveAgent, run: &mut Run) {
 /// The end is recorded before the queues are closed, so that it is saved with the answer in one
 /// write. If another message comes meanwhile, the call resumes.
 fn accept_answer(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
-    let state = run.journal.state();
+    let state = &run.journal.state;
     let was_streamed = run.last_reply.is_some() && run.last_reply == state.answer;
     run.last_reply = state.answer;
-    let answer = state.answer.and_then(|index| run.journal.messages.get(index));
+    let answer = state.answer.and_then(|index| run.journal.log.messages.get(index));
     let judgement = match answer.zip(state.call.as_ref()) {
         Some((answer, call)) => {
             run.output.judge(answer, call, &agent.agent.0.limits, agent.validator())?
@@ -98,13 +101,8 @@ fn accept_answer(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     };
     match judgement {
         Judgement::Done => {
-            by_turn::record_usage(run);
-            run.journal.record(Fact::Ended {
-                is_completed: true,
-                error: None,
-                text: String::new(),
-                used: None,
-            });
+            let (text, used) = (String::new(), Some(run.used()));
+            run.journal.record(Fact::Ended { is_completed: true, error: None, text, used });
         }
         Judgement::Ask(reason, question) => {
             if let Some(answer) = answer.filter(|_| was_streamed && reason == Prompted::Repair) {
@@ -119,17 +117,17 @@ fn accept_answer(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
 
 /// Goes on with a steering or follow-up message. With no turn left they come back undelivered.
 async fn take_next_message(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
-    let has_turns = run.journal.state().call.as_ref().is_some_and(|call| call.turns_left > 0);
-    let goes_on = has_turns && inbox::admit_next_or_close(agent, run).await?;
-    if let Some(mut call) = run.journal.state().call.as_ref().filter(|_| goes_on).cloned() {
-        call.used = Some(Arc::new(run.context().meter().total()));
-        run.journal.record(Fact::Resumed(call));
+    let state = &run.journal.state;
+    let has_turns = state.call.as_ref().is_some_and(|call| call.turns_left > 0);
+    // A follow-up from the log is saved together with the answer, or a kill could leave it behind.
+    if state.queued.is_empty() || !has_turns {
+        run.end_step().await?;
     }
-    Ok(goes_on)
+    Ok(has_turns && inbox::admit_next_or_close(agent, run).await?)
 }
 
 fn allow_last_turn(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
-    let is_past = run.journal.state().call.as_ref().is_some_and(|call| call.is_past_last_turn);
+    let is_past = run.journal.state.call.as_ref().is_some_and(|call| call.is_past_last_turn);
     if is_past || !agent.agent.0.limits.answers_at_turn_limit {
         let way_out = match is_past {
             true => ", nor when it was asked for a last one without tools: raise max_turns",

@@ -1,0 +1,210 @@
+//! Has a command decided, and carries out the decision.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::agent::ActiveAgent;
+use super::dispatch::run_tools;
+use super::load::damaged;
+use super::output::Judgement;
+use super::run::{Run, check};
+use crate::error::{Failure, InvokeErrorKind};
+use crate::log::{
+    CallRecord, CallSetup, Cause, Decision, Entry, Fact, Kind, OutputRecord, Progress, Request,
+    Status, Then, ToolFilter, Verdict, decide, invalid_answer, suspended,
+};
+use crate::tool::validate;
+
+/// What is left to do once a command has been obeyed.
+pub(super) enum Left {
+    /// The log has a running call, and the agent is that call's.
+    Call,
+    Compaction,
+    /// The call had its answer already.
+    Nothing,
+    /// The engine's turn is over.
+    NextTurn,
+}
+
+pub(super) async fn obey(agent: &mut ActiveAgent, run: &mut Run) -> Result<Left, Failure> {
+    loop {
+        let (takes_back, entries, then) = match decide(run.journal.past(), &request(agent, run))? {
+            Decision::Recorded { facts } => return give_recorded(agent, run, facts),
+            Decision::Append { takes_back, entries, then } => (takes_back, entries, then),
+        };
+        // Finding the agents can still refuse the command, so it comes before any change.
+        let call = entries.iter().rev().find_map(record).cloned();
+        let active =
+            call.as_ref().filter(|_| then != Then::Wait).map(|call| activate(agent, run, call));
+        let mut active = active.transpose()?;
+        let last_output = run.journal.state.call.as_ref().map(|last| last.setup.output.clone());
+        append(run, takes_back, entries)?;
+
+        if let (Then::FinishTools, Some(active)) = (then, &mut active) {
+            // If the message is taken, its call starts with counts and a budget of its own.
+            if run.journal.state.batch.is_waiting() {
+                run.count_on();
+            }
+            Box::pin(run_tools(active, run)).await?;
+            run.input.answers.clear();
+            continue;
+        }
+        if then != Then::Wait && then != Then::Compact {
+            (run.input.message, run.journal.held_back) = (None, Vec::new());
+        }
+        if then == Then::GoOnAgain {
+            run.input.notes.clear();
+        }
+        if let Some((active, call)) = active.zip(call) {
+            *agent = active;
+            if then != Then::Begin {
+                let output = &call.setup.output;
+                run.output.resume(output, last_output.as_ref() == Some(output), agent.model());
+            }
+        }
+        return go_on(run, then).await;
+    }
+}
+
+async fn go_on(run: &mut Run, then: Then) -> Result<Left, Failure> {
+    if then != Then::Compact && (then != Then::Stop || run.has_begun()) {
+        run.count_on();
+    }
+    match then {
+        Then::Begin | Then::GoOn | Then::GoOnAgain | Then::FinishTools => Ok(Left::Call),
+        Then::Compact => Ok(Left::Compaction),
+        Then::Yield => Ok(Left::NextTurn),
+        Then::Wait => run.end_step().await.and(Err(suspended(&run.journal.state))),
+        Then::Stop => {
+            run.end_step().await?;
+            run.open.token().cancel_with("it was told to stop");
+            check(run.context()).map(|()| Left::Nothing)
+        }
+    }
+}
+
+fn request<'a>(named: &ActiveAgent, run: &'a Run) -> Request<'a> {
+    let (input, state) = (&run.input, &run.journal.state);
+    let needs_last = run.options.resumes_agent || state.batch.is_open();
+    let last = state.call.as_ref().filter(|_| needs_last).and_then(|last| {
+        let mut restored = named.restore(&last.setup).ok()?;
+        restored.configure(&last.setup).ok().map(|()| restored)
+    });
+    let taker = last.as_ref().filter(|_| run.options.resumes_agent).unwrap_or(named);
+    Request {
+        command: &input.command,
+        message: input.message.as_ref(),
+        pushed: &run.journal.held_back,
+        answers: &input.answers,
+        for_call: input.for_call.as_deref(),
+        setup: setup(named, run),
+        max_turns: taker.agent.0.limits.max_turns,
+        resumes_agent: run.options.resumes_agent,
+        has_last_agents: last.is_some(),
+    }
+}
+
+/// The set-up of a call that would begin now.
+fn setup(agent: &ActiveAgent, run: &Run) -> CallSetup {
+    let (context, mut seen) = (run.context(), BTreeSet::new());
+    let tools = agent.overrides.as_ref().map(|overrides| &overrides.tools);
+    CallSetup {
+        id: run.open.id(),
+        first_id: None,
+        agent: agent.record(),
+        cause: Cause::Message,
+        data: run.input.data.clone(),
+        hidden_effects: Vec::new(),
+        message_id: run.input.message_id.clone(),
+        earlier_agents: Vec::new(),
+        handoffs: 0,
+        hooks: run.options.hooks,
+        replaced_extensions: run.options.replaced_extensions,
+        handoff_enabled: run.options.handoff_enabled,
+        tools: tools.filter(|tools| **tools != ToolFilter::default()).cloned().map(Arc::new),
+        has_own_model: agent.own_model().is_some(),
+        skills: context.skills().iter().filter(|id| seen.insert(*id)).cloned().collect(),
+        output: run.output.record(),
+        budget: context.meter().budget(),
+    }
+}
+
+fn record(entry: &Entry) -> Option<&CallRecord> {
+    match &entry.0 {
+        Kind::Fact(Fact::Began(call) | Fact::Resumed(call)) => Some(call),
+        _ => None,
+    }
+}
+
+/// The agents that `call` names, with its prompt and its tools ready.
+fn activate(named: &ActiveAgent, run: &Run, call: &CallRecord) -> Result<ActiveAgent, Failure> {
+    let batch = &run.journal.state.batch;
+    let mut agent = named.restore(&call.setup)?;
+    agent.configure(&call.setup)?;
+    agent.refresh(run, batch.is_open() || call.setup.output != OutputRecord::LongText)?;
+    // A child's answers are in its parent's log already, so there a bad edit is the tool's error.
+    for (id, answer) in run.input.answers.iter().filter(|_| run.child_key.is_none()) {
+        let own = batch.slots.iter().find_map(|slot| match &slot.progress {
+            Progress::Waiting(pending) if pending.id == *id => agent.tool(&pending.tool),
+            _ => None,
+        });
+        // An edit that does not fit is refused here, so that the request can be answered again.
+        if let (Some(tool), Verdict::ApproveWith(edit)) = (own, &answer.verdict) {
+            let fits = tool
+                .check_arguments(edit)
+                .and_then(|()| validate(agent.validator(), tool.schema_json(), edit));
+            fits.map_err(|why| {
+                invalid_answer(id, &format!("the new arguments do not fit the tool: {why}"))
+            })?;
+        }
+    }
+    Ok(agent)
+}
+
+fn append(run: &mut Run, takes_back: Option<usize>, entries: Vec<Entry>) -> Result<(), Failure> {
+    if let Some(index) = takes_back {
+        run.journal.take_back(index).map_err(damaged)?;
+    }
+    for entry in entries {
+        run.is_admitted = true;
+        let batch = &run.journal.state.batch;
+        // An early result is in the log twice, and the listener hears of it once.
+        let is_new =
+            |id: &str| batch.slots.iter().any(|slot| slot.call.id() == id && !slot.is_finished());
+        if let Some(result) =
+            entry.as_tool_result().filter(|it| batch.id.is_some() && is_new(it.id()))
+        {
+            run.announce_result(result, result.name(), None);
+        }
+        run.journal.add(entry);
+    }
+    Ok(())
+}
+
+/// Gives the result that the call had when the log had so many facts.
+fn give_recorded(agent: &ActiveAgent, run: &mut Run, facts: usize) -> Result<Left, Failure> {
+    run.journal.look_back(facts).map_err(damaged)?;
+    (run.input.message, run.journal.held_back, run.is_repeat) = (None, Vec::new(), true);
+    run.count_on();
+    run.told = run.context().meter().total();
+    let state = &run.journal.state;
+    if state.status != Status::Completed {
+        let kind = state.error.unwrap_or(InvokeErrorKind::Cancelled);
+        let how = "use Invocation::resume to go on with it";
+        return Err(
+            kind.because(format_args!("this call has ended before, as {}: {how}", kind.label()))
+        );
+    }
+    run.last_reply = state.answer;
+    let answer = state.answer.and_then(|index| run.journal.log.messages.get(index));
+    if let Some((answer, call)) = answer.zip(state.call.as_ref())
+        && let Judgement::Ask(..) =
+            run.output.judge(answer, call, &agent.agent.0.limits, agent.validator())?
+        && run.output.schema().is_some()
+    {
+        return Err(
+            InvokeErrorKind::InvalidOutput.because("the recorded answer does not fit the schema")
+        );
+    }
+    Ok(Left::Nothing)
+}

@@ -1,0 +1,69 @@
+//! Checks an invocation's answers against the log, before any of them is recorded.
+
+use crate::error::{Failure, InvokeErrorKind};
+use crate::log::command::{Past, Request};
+use crate::log::{Answer, Fact, Verdict};
+use crate::message::ToolCall;
+
+/// The answers that are new. One that this call has already had is left out.
+///
+/// It fails if any answer is for nothing that waits, since the others may rest on the same mistake.
+pub(super) fn new_answers(
+    past: Past<'_>,
+    request: &Request<'_>,
+) -> Result<Vec<(String, Answer)>, Failure> {
+    let mut new: Vec<(String, Answer)> = Vec::new();
+    for given @ (id, Answer { verdict: answer, .. }) in request.answers {
+        let pending = past.state.batch.pending().find(|pending| pending.id == *id);
+        let earlier = match new.iter().find(|(other, _)| other == id) {
+            Some((_, earlier)) => Some((&earlier.verdict, true)),
+            // A child that could not take its answer asks again under the same id.
+            None if pending.is_some() => None,
+            None => recorded(past, id),
+        };
+        let why = match (earlier, pending, answer) {
+            (Some((earlier, true)), ..) if earlier == answer => continue,
+            (Some((earlier, _)), ..) if earlier == answer => {
+                "it has had that answer, and the conversation has moved on"
+            }
+            (Some(_), ..) => "it has had another answer, and the first one wins",
+            (None, None, _) => "nothing in this conversation waits under that id",
+            (None, Some(pending), Verdict::Approve | Verdict::ApproveWith(_))
+                if pending.is_external =>
+            {
+                "it waits for a result and not for an approval: use Answer::result, error or deny"
+            }
+            (.., Verdict::ApproveWith(edit))
+                if ToolCall::new("", "", edit).valid_arguments() != edit =>
+            {
+                "the new arguments are not a JSON object"
+            }
+            _ => {
+                new.push(given.clone());
+                continue;
+            }
+        };
+        return Err(refusal(id, why));
+    }
+    Ok(new)
+}
+
+/// The answer that the log has for `id`, and whether it was given in the last call.
+fn recorded<'a>(past: Past<'a>, id: &str) -> Option<(&'a Verdict, bool)> {
+    let mut is_in_last_call = true;
+    past.log.facts.iter().rev().find_map(|placed| match &placed.fact {
+        Fact::Answered { id: answered, answer, .. } if answered == id => {
+            Some((&**answer, is_in_last_call))
+        }
+        fact => {
+            is_in_last_call &= !matches!(fact, Fact::Began(_));
+            None
+        }
+    })
+}
+
+pub(crate) fn refusal(id: &str, why: &str) -> Failure {
+    // The id may come from a client, so it is quoted and kept short.
+    let id = &id[..id.floor_char_boundary(100)];
+    InvokeErrorKind::InvalidAnswer.because(format_args!("the answer to {id:?} is refused: {why}"))
+}

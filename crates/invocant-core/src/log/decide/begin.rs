@@ -1,0 +1,160 @@
+//! The entries by which a new call begins.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::draft::Draft;
+use super::go_on::{first_record, resumed_record, suspended};
+use crate::error::{Failure, InvokeErrorKind};
+use crate::log::command::{Decision, Past, Request, Then};
+use crate::log::{Answer, CallSetup, Cause, Conversation, Fact, Progress, Status, Verdict};
+use crate::message::Message;
+
+pub(super) fn begin(draft: Draft, request: &Request<'_>) -> Decision {
+    begin_with(draft, request, request.setup.clone())
+}
+
+fn begin_with(mut draft: Draft, request: &Request<'_>, mut setup: CallSetup) -> Decision {
+    draft.give_up_batch();
+    // A result could answer nothing here. Leaving it out keeps the conversation valid.
+    for message in request.pushed.iter().filter(|message| message.as_tool_result().is_none()) {
+        draft.add(message.clone());
+        draft.give_up_batch();
+    }
+    if let Some(message) = request.message {
+        draft.add(Message::user(message.clone()));
+    }
+    if let Some(last) = draft.state.call.as_ref().filter(|_| request.resumes_agent) {
+        setup.agent = last.setup.agent.clone();
+        (setup.earlier_agents, setup.handoffs) =
+            (last.setup.earlier_agents.clone(), last.setup.handoffs);
+    }
+    let effects = setup.hidden_effects.join(", ");
+    draft.add(Fact::Began(first_record(Arc::new(setup), request)));
+    // It names the tools and no more, since a note may reach the model in the system's role.
+    if !effects.is_empty() {
+        draft.add(Message::note(format!(
+            "A part of this conversation was taken back, and you no longer see it. These tools ran in \
+             that part, and what they did has not been undone: {effects}."
+        )));
+    }
+    draft.then(Then::Begin)
+}
+
+/// Begins a call, once the batch that the last one left open is settled.
+///
+/// The user has moved on, so only two things still run: what this invocation answers, and an
+/// idempotent tool that was killed. A denial needs no agent, so it always gets a session going.
+pub(super) fn begin_after_tools(
+    past: Past<'_>,
+    request: &Request<'_>,
+    answers: &[(String, Answer)],
+) -> Result<Decision, Failure> {
+    let (state, mut draft) = (past.state, Draft::new(past.state));
+    let Some(last) = state.call.as_ref().filter(|_| state.batch.id.is_some()) else {
+        return Ok(begin(draft, request));
+    };
+    if answers.is_empty() && state.batch.is_waiting() {
+        return Err(suspended(state));
+    }
+    let needs_agents = answers
+        .iter()
+        .any(|(_, answer)| !matches!(answer.verdict, Verdict::Deny(_) | Verdict::Error(_)));
+    let keeps_waiting = state.batch.pending().count() > answers.len();
+    if let Some(turn) = last.turn.as_ref().filter(|_| needs_agents || keeps_waiting) {
+        return Err(InvokeErrorKind::Conflict.because(format_args!(
+            "the last call runs on {}: answer it through its handle there, or deny all that it waits for",
+            turn.engine
+        )));
+    }
+    let (mut call, can_run) = match resumed_record(past, request, last) {
+        Ok(call) => (call, needs_agents || request.has_last_agents),
+        Err(refusal) if needs_agents => return Err(refusal),
+        Err(_) => (last.clone(), false),
+    };
+    // The invocation's kind of answer and its engine are those of the call that is about to begin.
+    Arc::make_mut(&mut call.setup).output = last.setup.output.clone();
+    call.turn = last.turn.clone();
+    draft.resume(call, answers);
+
+    for (index, slot) in draft.state.batch.slots.clone().iter().enumerate() {
+        let still_runs = match &slot.progress {
+            Progress::New => {
+                keeps_waiting || !request.answers.is_empty() && slot.approval.is_some()
+            }
+            Progress::ChildrenWait(_) => !request.answers.is_empty(),
+            Progress::Started => state.status == Status::Running,
+            Progress::Answered(answer) => matches!(**answer, Verdict::Result(_)),
+            _ => false,
+        };
+        if !(slot.is_finished() || slot.pending().next().is_some() || still_runs && can_run) {
+            draft.finish_tool(index, slot.result_so_far());
+        }
+    }
+    Ok(match (draft.state.batch.is_open(), can_run) {
+        (false, _) => begin(draft, request),
+        (true, true) => draft.then(Then::FinishTools),
+        (true, false) => {
+            draft.add(Fact::Suspended { used: last.used.clone().unwrap_or_default() });
+            draft.then(Then::Wait)
+        }
+    })
+}
+
+/// Takes back the messages from the index `from` on, and begins a call in their place.
+pub(super) fn begin_instead(
+    past: Past<'_>,
+    request: &Request<'_>,
+    from: Option<usize>,
+    cause: Cause,
+) -> Result<Decision, Failure> {
+    if !request.answers.is_empty() {
+        return Err(
+            InvokeErrorKind::InvalidInput.because("an edit or a regenerate takes no answers")
+        );
+    }
+    let (mut draft, mut setup) =
+        (Draft::new(past.state), CallSetup { cause, ..request.setup.clone() });
+    if let Some(from) = from {
+        let mut kept = past.log.clone();
+        kept.rewind(from);
+        draft.state =
+            kept.repair().map_err(|damage| InvokeErrorKind::InvalidInput.because(damage))?;
+        (draft.takes_back, setup.hidden_effects) = (Some(from), effects(past.log, from));
+    }
+    if let Cause::Regenerate(_) = setup.cause {
+        setup.message_id = past.state.call.as_ref().map(|last| last.setup.message_name().into());
+    }
+    Ok(begin_with(draft, request, setup))
+}
+
+/// The names of the tools that may have changed something, from the message at `from` on.
+fn effects(log: &Conversation, from: usize) -> Vec<String> {
+    let (mut names, mut logged) = (BTreeSet::new(), BTreeSet::new());
+    let mut calls = &[][..];
+    for placed in log.facts.iter().filter(|placed| placed.at > from) {
+        match &placed.fact {
+            Fact::Began(call) => names.extend(call.setup.hidden_effects.iter().map(String::as_str)),
+            Fact::ToolsCalled { .. } => {
+                calls = log.messages[placed.at - 1].tool_calls();
+                logged.insert(placed.at - 1);
+            }
+            Fact::ToolStarted { index, deferred, is_read_only: false, .. } => {
+                names.extend(deferred.as_deref().or(calls.get(*index).map(|call| call.name())));
+            }
+            // A tool that ran elsewhere has no start here.
+            Fact::ToolWaits { pending, .. } if pending.is_external => {
+                _ = names.insert(pending.tool())
+            }
+            _ => {}
+        }
+    }
+    // Of a reply from outside the loop, any tool may have run. Its name is not known to be a tool's.
+    let unlogged = (from..log.messages.len()).filter(|at| !logged.contains(at));
+    let calls = unlogged.flat_map(|at| log.messages[at].tool_calls());
+    let is_plain = |name: &&str| {
+        name.len() <= 64 && name.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it))
+    };
+    names.extend(calls.map(|call| call.name()).filter(is_plain));
+    names.into_iter().map(str::to_owned).collect()
+}

@@ -1,0 +1,158 @@
+//! The entries by which the last call goes on.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use invocant_context::Budget;
+
+use super::draft::Draft;
+use crate::error::{Failure, InvokeErrorKind};
+use crate::log::command::{Command, Decision, Past, Request, Then};
+use crate::log::{
+    Answer, CallRecord, CallSetup, OutputRecord, Pending, Slot, State, Status, TurnRecord,
+};
+
+pub(super) fn go_on(
+    past: Past<'_>,
+    request: &Request<'_>,
+    answers: &[(String, Answer)],
+    then: Then,
+) -> Result<Decision, Failure> {
+    let state = past.state;
+    let is_idle = |slot: &Slot| slot.is_waiting() || slot.is_finished();
+    let only_waits = state.status == Status::Suspended && state.batch.slots.iter().all(is_idle);
+    if answers.is_empty() && only_waits && state.batch.is_waiting() {
+        return Err(suspended(state));
+    }
+    let Some(last) = state.call.as_ref().filter(|_| state.status != Status::None) else {
+        return Err(
+            InvokeErrorKind::Conflict.because("the conversation has moved on from that call")
+        );
+    };
+    let mut draft = Draft::new(state);
+    draft.resume(resumed_record(past, request, last)?, answers);
+    Ok(draft.then(then))
+}
+
+pub(crate) fn suspended(state: &State) -> Failure {
+    let tools = Vec::from_iter(state.batch.pending().map(Pending::tool));
+    InvokeErrorKind::Suspended.because(format_args!(
+        "the call waits for an answer about {}: give one for each of error.pending() with \
+         Invocation::answer",
+        tools.join(", ")
+    ))
+}
+
+/// The record of a call that has used nothing yet.
+pub(super) fn first_record(setup: Arc<CallSetup>, request: &Request<'_>) -> CallRecord {
+    let turn = match request.command {
+        Command::Turn(turn) => {
+            let (engine, key) = (turn.engine.clone(), turn.key.clone());
+            Some(Box::new(TurnRecord { engine, key, steered: 0, refused: Vec::new() }))
+        }
+        _ => None,
+    };
+    CallRecord {
+        setup,
+        used: None,
+        told: None,
+        turns_left: request.max_turns,
+        repairs: 0,
+        continuations: 0,
+        has_replied: false,
+        is_past_last_turn: false,
+        turn,
+    }
+}
+
+/// The record with which `last` would go on, or why it may not.
+pub(super) fn resumed_record(
+    past: Past<'_>,
+    request: &Request<'_>,
+    last: &CallRecord,
+) -> Result<CallRecord, Failure> {
+    let (state, own, was) = (past.state, &request.setup, &*last.setup);
+    let turn = match request.command {
+        Command::Turn(turn) if turn.is_of(last) => Some(turn),
+        _ => None,
+    };
+    // A turn that was stopped or failed has not ended its call, which the next attempt goes on with.
+    let was_stopped = state.status == Status::Stopped && turn.is_none();
+    // With no tool left to run, trying a stopped call again is much like making a new one.
+    let is_retry = was_stopped && !state.batch.is_open();
+    if !is_retry {
+        check_nothing_is_missing(was, own)?;
+    }
+
+    let mut setup = merged(was, own);
+    if was_stopped || own.budget != Budget::new() {
+        setup.budget = own.budget;
+    }
+    if is_retry && was.agent.id == own.agent.id && !was.agent.has_hooks {
+        setup.agent = own.agent.clone();
+    }
+    // A call that was cancelled or failed counts from zero, so that one which met a limit can go on.
+    let mut call = first_record(Arc::new(setup), request);
+    if !was_stopped {
+        // An invocation that was killed gave no result, so the next result has to tell what it used.
+        let told = if state.status == Status::Running { &last.told } else { &last.used };
+        call =
+            CallRecord { setup: call.setup, turn: call.turn, told: told.clone(), ..last.clone() };
+    }
+    if let Some((turn, mut record)) = turn.zip(last.turn.clone()) {
+        record.engine.clone_from(&turn.engine);
+        record.refused.retain(|number| *number >= turn.steered.unwrap_or(0));
+        call.turn = Some(record);
+    }
+    // Naming an agent that had no part in the call hands the call to it, as to a fallback.
+    let had_part =
+        was.earlier_agents.iter().chain([&was.agent]).any(|agent| agent.id == own.agent.id);
+    if is_retry && !had_part && !request.resumes_agent {
+        call.hand_off(own.agent.clone());
+    }
+    Ok(call)
+}
+
+/// The log cannot store code, so the invocation has to bring again what the call had of that.
+fn check_nothing_is_missing(was: &CallSetup, own: &CallSetup) -> Result<(), Failure> {
+    let why = if own.hooks < was.hooks {
+        "the call had hooks that this one lacks, and it never goes on with fewer checks: give it a \
+         context with its hooks"
+    } else if was.has_own_model && !own.has_own_model {
+        "the call had a model of its own, and it never goes on with the agent's unasked: give it one \
+         with Invocation::model"
+    } else if own.replaced_extensions < was.replaced_extensions {
+        "the call had its own extension in place of the runtime's, such as a workspace, and it never \
+         goes on with the runtime's unasked: give it that again with Invocation::extension"
+    } else {
+        return Ok(());
+    };
+    Err(InvokeErrorKind::InvalidInput.because(why))
+}
+
+/// The call's set-up, with what the invocation that resumes it adds.
+fn merged(was: &CallSetup, own: &CallSetup) -> CallSetup {
+    let mut seen = BTreeSet::new();
+    CallSetup {
+        id: own.id,
+        first_id: Some(was.lasting_id()),
+        data: own.data.clone().or(was.data.clone()),
+        hooks: own.hooks,
+        has_own_model: own.has_own_model,
+        replaced_extensions: own.replaced_extensions,
+        handoff_enabled: was.handoff_enabled || own.handoff_enabled,
+        tools: match (&was.tools, &own.tools) {
+            (Some(was), Some(own)) => Some(Arc::new(was.and(own))),
+            (was, own) => was.as_ref().or(own.as_ref()).cloned(),
+        },
+        skills: was
+            .skills
+            .iter()
+            .chain(&own.skills)
+            .filter(|id| seen.insert(*id))
+            .cloned()
+            .collect(),
+        output: if own.output == OutputRecord::Text { &was.output } else { &own.output }.clone(),
+        ..was.clone()
+    }
+}

@@ -1,0 +1,303 @@
+//! Decides what a command does to a log. It does no I/O, and runs while the session is held.
+//!
+//! To add a command, add it to [`Command`], to [`decide`] and to the table in `tests.rs`.
+
+mod answers;
+mod begin;
+mod draft;
+mod earlier;
+mod go_on;
+#[cfg(all(test, not(invocant_loom)))]
+mod tests;
+
+use self::answers::new_answers;
+pub(crate) use self::answers::refusal as invalid_answer;
+use self::begin::{begin, begin_after_tools, begin_instead};
+use self::draft::Draft;
+use self::earlier::Began;
+use self::go_on::go_on;
+pub(crate) use self::go_on::suspended;
+use super::command::{Command, Decision, EngineTurn, Past, Request, Then};
+use super::stored::give_up;
+use super::{CallRecord, Cause, Fact, Status, key};
+use crate::error::{Failure, InvokeErrorKind};
+
+/// The most bytes of a message's id, which stores index.
+const MAX_ID_BYTES: usize = 1024;
+/// The most bytes of a call's data, which is repeated each time that the call is resumed.
+const MAX_DATA_BYTES: usize = 64 * 1024;
+
+/// Gives a refusal, a recorded result or entries. A refusal changes nothing.
+pub(crate) fn decide(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
+    check_sizes(request)?;
+    if past.log.is_copy_of_session && past.state.batch.id.is_some() {
+        return Err(invalid(
+            "the conversation is a copy of a stored session whose tool calls are still open, so they \
+             could run twice: give the invocation that session's id, and no conversation",
+        ));
+    }
+    let has_message = request.message.is_some() || !request.pushed.is_empty();
+    match request.command {
+        Command::Send | Command::Resume if has_message => send(past, request),
+        Command::Send if !request.answers.is_empty() => answer(past, request),
+        Command::Edit { message_id } if request.message.is_some() => {
+            edit(past, request, message_id)
+        }
+        Command::Send | Command::Edit { .. } => Err(invalid(
+            "the message is blank: to go on with the last call, use Invocation::resume",
+        )),
+        Command::Regenerate => regenerate(past, request),
+        Command::Resume => resume(past, request),
+        Command::Recover => recover(past, request),
+        Command::Rejoin => rejoin(past, request),
+        Command::Compact => compact(past, request),
+        Command::Turn(turn) => match past.state.call.as_ref().filter(|call| turn.is_of(call)) {
+            Some(call) => next_turn(past, request, turn, call),
+            None => first_turn(past, request, turn),
+        },
+    }
+}
+
+fn send(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
+    if let Some(earlier) = same_id(past, request)? {
+        return match earlier.has_message(past, request) {
+            true => repeat(past, request, &earlier.latest_call(past)),
+            false => Err(conflict("another message has that id: give each message its own")),
+        };
+    }
+    begin_after_tools(past, request, &new_answers(past, request)?)
+}
+
+fn answer(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
+    let (state, answers) = (past.state, new_answers(past, request)?);
+    // The same answer again, as after a double click, must undo neither a stop nor a limit.
+    let stays_ended = matches!(
+        (state.status, state.error),
+        (Status::Completed, _)
+            | (
+                Status::Stopped,
+                Some(
+                    InvokeErrorKind::Cancelled
+                        | InvokeErrorKind::Timeout
+                        | InvokeErrorKind::Budget
+                        | InvokeErrorKind::MaxTurns
+                )
+            )
+    );
+    if answers.is_empty() && stays_ended {
+        return Ok(last_result(past));
+    }
+    check_no_engine(past)?;
+    go_on(past, request, &answers, Then::GoOn)
+}
+
+fn edit(past: Past<'_>, request: &Request<'_>, replaced: &str) -> Result<Decision, Failure> {
+    let cause = Cause::Edit(replaced.to_owned());
+    // Front ends may give the new message the id of the one that it replaces.
+    let keeps_id = request.setup.message_id.as_deref() == Some(replaced);
+    match same_id(past, request)? {
+        Some(earlier)
+            if earlier.call.setup.cause == cause && earlier.has_message(past, request) =>
+        {
+            return repeat(past, request, &earlier.latest_call(past));
+        }
+        Some(_) if !keeps_id => return Err(conflict("another message has the new message's id")),
+        _ => {}
+    }
+    let target = Began::of_message(past, replaced).and_then(|began| began.message_index(past));
+    let target =
+        target.ok_or_else(|| conflict("the message to replace is not in the conversation"))?;
+    begin_instead(past, request, Some(target), cause)
+}
+
+fn regenerate(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
+    let cause = Cause::Regenerate(request.setup.message_id.clone());
+    if let Some(key) = &request.setup.message_id {
+        if let Some(earlier) = Began::last(past, |call| call.setup.cause == cause) {
+            return repeat(past, request, &earlier);
+        }
+        check_not_taken_back(past, &key::of_regenerate(key))?;
+    }
+    check_is_last(past, request)?;
+    let messages = &past.log.messages;
+    // Tool results stay, so that no tool has to run again for the new reply.
+    let kept = messages.iter().rposition(|it| it.is_from_user() || it.as_tool_result().is_some());
+    let kept = kept.ok_or_else(|| invalid("the conversation has no message to answer again"))?;
+    let reply = (kept..messages.len()).find(|at| messages[*at].as_reply().is_some());
+    begin_instead(past, request, reply, cause)
+}
+
+fn resume(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
+    check_is_last(past, request)?;
+    if !request.answers.is_empty() {
+        return answer(past, request);
+    }
+    check_no_engine(past)?;
+    match past.state.status {
+        Status::Running | Status::Suspended => go_on(past, request, &[], Then::GoOn),
+        Status::Stopped if past.state.has_work_left() => go_on(past, request, &[], Then::GoOn),
+        _ if past.state.is_unanswered() => Ok(begin(Draft::new(past.state), request)),
+        _ => Err(invalid(
+            "there is nothing to resume: the last call has completed, or none has begun",
+        )),
+    }
+}
+
+fn recover(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
+    check_is_last(past, request)?;
+    check_no_engine(past)?;
+    // This call holds the session, so a call that the log has as running is nobody's.
+    match past.state.status {
+        Status::Running => go_on(past, request, &new_answers(past, request)?, Then::GoOn),
+        _ => Err(conflict("there is nothing to recover: the last call is not abandoned")),
+    }
+}
+
+/// A child was stopped only because its parent was, and its parent goes on.
+fn rejoin(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
+    match past.state.status {
+        Status::Completed => Ok(last_result(past)),
+        Status::None => resume(past, request),
+        _ => go_on(past, request, &new_answers(past, request)?, Then::GoOnAgain),
+    }
+}
+
+fn compact(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
+    let batch = &past.state.batch;
+    if batch.is_waiting() {
+        Err(suspended(past.state))
+    } else if request.message.is_some() || !request.answers.is_empty() {
+        Err(invalid("Runtime::compact takes a blank message, and no answers"))
+    } else if batch.is_open() {
+        Err(invalid("the last call has tools left to run: resume it first"))
+    } else {
+        Ok(Draft::new(past.state).then(Then::Compact))
+    }
+}
+
+/// A turn whose call is not the log's last.
+fn first_turn(
+    past: Past<'_>,
+    request: &Request<'_>,
+    turn: &EngineTurn,
+) -> Result<Decision, Failure> {
+    let was_here = past.log.facts.iter().any(|placed| {
+        matches!(&placed.fact, Fact::Began(call) | Fact::Resumed(call) if turn.is_of(call))
+    });
+    if was_here || turn.steered.is_some() {
+        Err(conflict(
+            "the call is no longer its session's last: another has begun there, the session was \
+             rewound or deleted, or this runtime has another store than the turn before",
+        ))
+    } else if turn.stops {
+        Ok(Draft::new(past.state).then(Then::Stop))
+    } else if request.message.is_some() {
+        send(past, request)
+    } else {
+        resume(past, request)
+    }
+}
+
+fn next_turn(
+    past: Past<'_>,
+    request: &Request<'_>,
+    turn: &EngineTurn,
+    call: &CallRecord,
+) -> Result<Decision, Failure> {
+    if turn.stops {
+        let entries = give_up(past.state, call.used.as_deref().copied());
+        return Ok(Decision::Append { takes_back: None, entries, then: Then::Stop });
+    }
+    let has_steering = call.turn.as_ref().is_some_and(|taken| turn.steer(taken.steered).is_some());
+    // Answers that came with the message were for the call before this one.
+    let has_answers =
+        !request.answers.is_empty() && (request.message.is_none() || turn.steered.is_some());
+    let answers = if has_answers { new_answers(past, request)? } else { Vec::new() };
+    if past.state.status == Status::Completed && !has_steering {
+        return Ok(last_result(past));
+    }
+    // A turn with answers only saves them, so that whoever gave them soon hears whether they hold.
+    go_on(past, request, &answers, if has_answers { Then::Yield } else { Then::GoOnAgain })
+}
+
+/// Decides a command that has begun a call before.
+fn repeat(past: Past<'_>, request: &Request<'_>, earlier: &Began<'_>) -> Result<Decision, Failure> {
+    match (earlier.end(past), past.state.status) {
+        (Some(facts), _) => Ok(Decision::Recorded { facts }),
+        (None, _) if !earlier.is_last(past) => {
+            Err(conflict("that call never ended, and the conversation has moved on"))
+        }
+        (None, Status::Suspended) => Err(suspended(past.state)),
+        (None, _) => {
+            check_no_engine(past).and_then(|()| go_on(past, request, &[], Then::GoOnAgain))
+        }
+    }
+}
+
+fn last_result(past: Past<'_>) -> Decision {
+    Decision::Recorded { facts: past.log.facts.len() }
+}
+
+/// The call that a message with the request's id began.
+fn same_id<'a>(past: Past<'a>, request: &Request<'_>) -> Result<Option<Began<'a>>, Failure> {
+    let Some(id) = &request.setup.message_id else { return Ok(None) };
+    match Began::of_message(past, id) {
+        None => check_not_taken_back(past, &key::of_message(id)).map(|()| None),
+        found => Ok(found),
+    }
+}
+
+fn check_not_taken_back(past: Past<'_>, key: &str) -> Result<(), Failure> {
+    match past.taken_back.contains(key) {
+        true => Err(conflict("this was done before, and an edit has taken it back since")),
+        false => Ok(()),
+    }
+}
+
+fn check_is_last(past: Past<'_>, request: &Request<'_>) -> Result<(), Failure> {
+    let Some(meant) = request.for_call else { return Ok(()) };
+    let is_meant = past.state.call.as_ref().is_some_and(|CallRecord { setup, .. }| {
+        [setup.id.to_string(), setup.lasting_id().to_string(), setup.message_name()]
+            .iter()
+            .any(|id| id == meant)
+    });
+    match is_meant {
+        true => Ok(()),
+        false => Err(conflict(
+            "that call is not the conversation's last: another has begun since, or it never began",
+        )),
+    }
+}
+
+fn check_no_engine(past: Past<'_>) -> Result<(), Failure> {
+    let is_under_way = matches!(past.state.status, Status::Running | Status::Suspended);
+    match past.state.call.as_ref().and_then(|call| call.turn.as_ref()).filter(|_| is_under_way) {
+        Some(turn) => Err(InvokeErrorKind::Conflict.because(format_args!(
+            "the last call runs on {}: answer it or cancel it through its handle there",
+            turn.engine
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn check_sizes(request: &Request<'_>) -> Result<(), Failure> {
+    let (id, data) = (request.setup.message_id.as_deref(), request.setup.data.as_deref());
+    let is_unfit = |data: &str| {
+        data.len() > MAX_DATA_BYTES || serde_json::from_str::<serde_json::Value>(data).is_err()
+    };
+    if id.is_some_and(|id| id.is_empty() || id.len() > MAX_ID_BYTES) {
+        Err(invalid("a message's id must have 1 to 1,024 bytes"))
+    } else if data.is_some_and(is_unfit) {
+        Err(invalid("a call's data must have at most 64 KiB as JSON, and at most 127 levels"))
+    } else {
+        Ok(())
+    }
+}
+
+fn conflict(why: &str) -> Failure {
+    InvokeErrorKind::Conflict.because(why)
+}
+
+fn invalid(why: &str) -> Failure {
+    InvokeErrorKind::InvalidInput.because(why)
+}
