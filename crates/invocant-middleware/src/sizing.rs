@@ -53,7 +53,10 @@ pub(crate) fn room_if_full(
         tokens.saturating_sub(fixed).max(tokens / 4)
     };
     let room = Room { limit: for_messages(max_tokens), target: for_messages(trim_to) };
-    (total > max_tokens && estimated - fixed > room.target).then_some(room)
+    // If even a cut leaves the request too long, the messages fill their room before the next one.
+    let can_fit = (fixed + room.target) as f64 * ratio <= max_tokens as f64;
+    let allowed = if can_fit { room.target } else { room.limit };
+    (total > max_tokens && estimated - fixed > allowed).then_some(room)
 }
 
 /// The room after the provider has refused the request as too long.

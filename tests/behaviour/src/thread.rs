@@ -56,6 +56,15 @@ impl Thread {
         self.keep(self.runtime(agents).invoke(self.join(invocation)).await)
     }
 
+    /// How many messages are kept.
+    pub async fn messages(&self) -> usize {
+        let conversation: Conversation = match &self.store {
+            Some(store) => store.read(Session::new("s")).await.unwrap(),
+            None => serde_json::from_str(&self.json.lock().unwrap()).unwrap(),
+        };
+        conversation.messages().len()
+    }
+
     /// All that is kept, as text.
     pub async fn kept(&self) -> String {
         let Some(store) = &self.store else { return self.json.lock().unwrap().clone() };

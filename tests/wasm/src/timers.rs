@@ -37,8 +37,11 @@ async fn with_no_executor_nothing_asks_for_a_clock_or_a_thread(_: Host) {
     let blocks = tool("blocks", &(), |()| async { Ok(spawn_blocking(session).await?) });
     let agent = calling(blocks.timeout(SECOND)).build().unwrap();
     let runtime = Runtime::builder().history(InMemoryStore::new()).agent(agent).build().unwrap();
-    let output = runtime.invoke(go().session_id("ada").timeout(SECOND)).await.unwrap();
+    let output = runtime.invoke(go().session_id("ada")).await.unwrap();
     assert_eq!(results(output.conversation()), ["ada"]);
+    // A call's timeout could never fire here, so it is refused.
+    let error = runtime.invoke(go().timeout(SECOND)).await.unwrap_err();
+    assert_eq!(error.kind(), InvokeErrorKind::NoExecutor);
 }
 
 async fn with_no_executor_a_failed_request_is_not_retried(_: Host) {

@@ -102,16 +102,20 @@ pub(super) fn report(
     run: &mut Run,
     error: Option<InvokeErrorKind>,
 ) -> Box<Report> {
-    let (session, logged) = (run.journal.session.take(), run.journal.log.messages.len());
-    let confirmed = session.map_or(0, |session| logged - session.unconfirmed);
+    let unconfirmed = run.journal.session.take().map(|session| session.unconfirmed);
     if !run.journal.is_read {
         // A damaged log is given back as it came.
         let _ = run.journal.read();
     }
     let text = answer_text(run);
     let pending = Vec::from_iter(run.journal.state.batch.pending().cloned());
-    let left_over =
-        place_left_over(run, !pending.is_empty() || error == Some(InvokeErrorKind::Conflict));
+    let repeated = run.journal.state.call.as_ref().filter(|_| run.is_repeat);
+    let repeated = repeated.map(|call| call.setup.clone());
+    run.journal.catch_up();
+    let confirmed = unconfirmed.map_or(0, |count| run.journal.log.messages.len() - count);
+    let has_no_place =
+        run.journal.state.batch.is_waiting() || error == Some(InvokeErrorKind::Conflict);
+    let left_over = place_left_over(run, has_no_place);
     let mut unsaved = match run.options.uses_history {
         true => run.journal.log.messages[confirmed..].to_vec(),
         false => Vec::new(),
@@ -132,30 +136,13 @@ pub(super) fn report(
         conversation.stand_ins = logged..conversation.messages.len();
     }
     leave_with_parent(run, &conversation, &pending);
-    let last_call = run.journal.state.call.as_ref().map(|call| &call.setup);
-    let recorded_agent = last_call.filter(|_| run.is_repeat).map(|call| call.agent.id.clone());
-    let is_about_last_call = run.is_admitted
-        || run.is_repeat
-        || !pending.is_empty()
-        || run.input.command == Command::Resume;
-    let origin = Origin {
-        agent: run.options.agent.clone(),
-        session: run.context().session().map(str::to_owned),
-        is_stored: run.options.uses_history,
-        call: match last_call.filter(|_| is_about_last_call) {
-            Some(call) => run.input.for_call.take().or(Some(call.lasting_id().to_string())),
-            // Its message is not in the session, so resuming must not go on with another's call.
-            None => run.options.uses_history.then(|| run.open.id().to_string()),
-        },
-    };
     let value = match run.turn() {
         Some(_) => Some(Box::new(turn_outcome(run, &pending)) as _),
         None => run.output.take_value(),
     };
     let total_metrics = run.context().meter().total();
     Box::new(Report {
-        call_id: run.open.id(),
-        origin,
+        call_id: repeated.as_ref().map_or(run.open.id(), |call| call.lasting_id()),
         conversation,
         metrics: total_metrics - run.told,
         total_metrics,
@@ -165,9 +152,44 @@ pub(super) fn report(
         steered: run.logged_turn().map(|(_, logged)| logged.steered),
         last_reply: run.last_reply,
         text,
-        agent_id: recorded_agent.or(agent.map(|agent| agent.agent.0.id.clone())),
+        agent_id: repeated
+            .map(|call| call.agent.id.clone())
+            .or(agent.map(|agent| agent.agent.0.id.clone())),
         value: Mutex::new(value),
     })
+}
+
+/// What [`InvokeError::resume`](super::InvokeError::resume) needs. Take it before the report.
+pub(super) fn origin(run: &Run) -> Box<Origin> {
+    let (input, state) = (&run.input, &run.journal.state);
+    let (waits, resumes) = (state.batch.is_waiting(), input.command == Command::Resume);
+    let is_about_last_call =
+        run.is_admitted || run.is_repeat || input.is_logged || waits || resumes;
+    let last_call = state.call.as_ref().filter(|_| is_about_last_call);
+    let call = match last_call.map(|call| call.setup.lasting_id().to_string()) {
+        _ if resumes && input.for_call.is_some() => input.for_call.clone(),
+        // Its message is not in the session, so resuming must not go on with another's call.
+        None if run.options.uses_history && !resumes => Some(run.open.id().to_string()),
+        last_call => last_call,
+    };
+    let is_turned_away = waits && !input.is_logged && (resumes || input.command == Command::Send);
+    let message = input.message.as_ref().filter(|_| is_turned_away);
+    Box::new(Origin {
+        agent: run.options.agent.clone(),
+        session: run.context().session().map(str::to_owned),
+        is_stored: run.options.uses_history,
+        call,
+        message: message.map(|message| (message.clone(), input.message_id.clone())),
+    })
+}
+
+/// Whether a call that is handed over has anything that its log lacks, and that nobody will act on.
+pub(super) fn leaves_input_behind(run: &Run) -> bool {
+    let context = run.context();
+    !(run.is_admitted || run.is_repeat || run.input.command == Command::Recover)
+        || run.input.message.is_some()
+        || !run.inbox.unchecked.is_empty()
+        || !(context.steering().is_empty() && context.followup().is_empty())
 }
 
 fn turn_outcome(run: &Run, pending: &[Pending]) -> TurnOutcome {
@@ -186,7 +208,7 @@ fn place_left_over(run: &mut Run, has_no_place: bool) -> Vec<Message> {
     let is_unchecked =
         (run.options.resumes_agent || run.options.has_guardrails) && !run.input.is_checked;
     let stays_out = is_unchecked || matches!(run.input.command, Command::Edit { .. });
-    let is_logged = run.has_begun();
+    let is_logged = run.has_begun() || run.input.is_logged;
     let (mut message, journal) =
         (run.input.message.take().filter(|_| !is_logged), &mut run.journal);
     let mut messages = mem::take(&mut journal.held_back);

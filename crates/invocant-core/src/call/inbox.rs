@@ -6,7 +6,7 @@ use super::agent::ActiveAgent;
 use super::run::Run;
 use crate::error::{Failure, Refusal};
 use crate::event::EventKind;
-use crate::log::{Fact, Status};
+use crate::log::{Fact, Status, call_before};
 use crate::message::{Content, Message};
 
 /// Refused messages are kept until the call ends, so one more than this ends it.
@@ -19,8 +19,10 @@ pub(super) async fn check_first(named: &ActiveAgent, run: &mut Run) -> Result<()
     let Some(message) = run.input.message.as_ref().filter(|_| !run.has_begun()) else {
         return Ok(());
     };
-    let last = run.journal.state.call.as_ref().filter(|_| run.options.resumes_agent);
-    let restored = last.map(|last| named.restore(&last.setup).map(Box::new)).transpose()?;
+    let last =
+        run.options.resumes_agent.then(|| call_before(run.journal.past(), &run.input.command));
+    let restored =
+        last.flatten().map(|last| named.restore(&last.setup).map(Box::new)).transpose()?;
     let agent = restored.as_deref().unwrap_or(named);
     if !agent.has_guardrails() {
         run.input.is_checked = true;

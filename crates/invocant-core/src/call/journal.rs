@@ -23,6 +23,8 @@ pub(super) struct Journal {
     pub(super) held_back: Vec<Message>,
     /// Whether the state has taken the entries that the call started with.
     pub(super) is_read: bool,
+    /// The whole log and its state, while the journal looks back.
+    present: Option<Box<(Conversation, State)>>,
 }
 
 /// The part of a journal that records facts, for while a request borrows its messages.
@@ -80,14 +82,21 @@ impl Journal {
         self.read()
     }
 
-    /// Forgets all that came after the first so many facts, to give the result of that time.
+    /// Sets aside all that came after the first so many facts, to give the result of that time.
     pub(super) fn look_back(&mut self, facts: usize) -> Result<(), Damage> {
-        if let Some([last, _, ..]) = self.log.facts.get(facts.saturating_sub(1)..) {
-            self.log.messages.truncate(last.at);
-            self.log.facts.truncate(facts);
-            self.read()?;
+        let Some(last) = self.log.facts.get(facts.wrapping_sub(1)) else { return Ok(()) };
+        let messages = last.at;
+        self.present = Some(Box::new((self.log.clone(), self.state.clone())));
+        self.log.messages.truncate(messages);
+        self.log.facts.truncate(facts);
+        self.read()
+    }
+
+    /// Undoes [`look_back`](Self::look_back), so that the caller's conversation loses nothing.
+    pub(super) fn catch_up(&mut self) {
+        if let Some(present) = self.present.take() {
+            (self.log, self.state) = *present;
         }
-        Ok(())
     }
 
     pub(super) fn finish_tool(&mut self, index: usize, result: ToolResult) {

@@ -79,7 +79,12 @@ async fn reaches_before_cut(
     let answered = input.answers.iter().map(|(id, _)| id);
     let answered = answered.filter(|id| state.batch.pending().all(|pending| pending.id != **id));
     let message = input.message_id.as_deref().filter(|_| is_new_message).map(key::of_message);
-    for key in Vec::from_iter(answered.map(|id| key::of_answer(id)).chain(message)) {
+    let mut keys = Vec::from_iter(answered.map(|id| key::of_answer(id)).chain(message));
+    // A double click is about what has just been read.
+    for placed in &run.journal.log.facts {
+        keys.retain(|key| placed.fact.key().as_ref() != Some(key));
+    }
+    for key in keys {
         if store.has_key(session, &key).await? {
             return Ok(true);
         }

@@ -129,9 +129,8 @@ impl Call {
         }
         self.close_log();
         exit::return_followups(&mut self.run);
-        // A shutdown may have come before the message could be saved.
         if self.run.open.token().status() == InvokeStatus::HandedOver
-            && self.run.input.message.is_some()
+            && exit::leaves_input_behind(&self.run)
         {
             self.registration.iter().for_each(Registration::note_unsaved);
         }
@@ -187,11 +186,14 @@ impl Call {
     fn exit(&mut self) {
         let Some(sender) = self.outcome.take() else { return };
         let error = self.error_kind();
-        let report = exit::report(self.agent.as_ref(), &mut self.run, error);
-        drop(catch(|| self.agent = None));
         // To wait is one of the outcomes of an engine's turn.
         let is_outcome = self.run.turn().is_some() && error == Some(InvokeErrorKind::Suspended);
-        let outcome = report.into_outcome(self.failure.take().filter(|_| !is_outcome));
+        let failure = self.failure.take().filter(|_| !is_outcome);
+        let failure = failure.map(|failure| (failure, exit::origin(&self.run)));
+        let report = exit::report(self.agent.as_ref(), &mut self.run, error);
+        drop(catch(|| self.agent = None));
+        let pending = report.pending.clone();
+        let outcome = report.into_outcome(failure);
 
         let error = outcome.as_ref().err();
         if !self.span.is_disabled() {
@@ -205,7 +207,7 @@ impl Call {
             status: self.run.open.token().status(),
             text: outcome.as_ref().map_or_else(InvokeError::text, InvokeOutput::text).to_owned(),
             error: error.map(InvokeError::to_string),
-            pending: self.run.journal.state.batch.pending().cloned().collect(),
+            pending,
         });
         self.registration = None;
         self.has_exited.store(true, Release);

@@ -11,7 +11,7 @@ use super::run::{Run, check};
 use crate::error::{Failure, InvokeErrorKind};
 use crate::log::{
     CallRecord, CallSetup, Cause, Decision, Entry, Fact, Kind, OutputRecord, Progress, Request,
-    Status, Then, ToolFilter, Verdict, decide, invalid_answer, suspended,
+    Status, Then, ToolFilter, Verdict, call_before, decide, invalid_answer, is_logged, suspended,
 };
 use crate::tool::validate;
 
@@ -28,7 +28,10 @@ pub(super) enum Left {
 
 pub(super) async fn obey(agent: &mut ActiveAgent, run: &mut Run) -> Result<Left, Failure> {
     loop {
-        let (takes_back, entries, then) = match decide(run.journal.past(), &request(agent, run))? {
+        let (past, request) = (run.journal.past(), request(agent, run));
+        let (is_logged, decision) = (is_logged(past, &request), decide(past, &request));
+        run.input.is_logged = is_logged;
+        let (takes_back, entries, then) = match decision? {
             Decision::Recorded { facts } => return give_recorded(agent, run, facts),
             Decision::Append { takes_back, entries, then } => (takes_back, entries, then),
         };
@@ -86,7 +89,8 @@ async fn go_on(run: &mut Run, then: Then) -> Result<Left, Failure> {
 fn request<'a>(named: &ActiveAgent, run: &'a Run) -> Request<'a> {
     let (input, state) = (&run.input, &run.journal.state);
     let needs_last = run.options.resumes_agent || state.batch.is_open();
-    let last = state.call.as_ref().filter(|_| needs_last).and_then(|last| {
+    let last = needs_last.then(|| call_before(run.journal.past(), &input.command)).flatten();
+    let last = last.and_then(|last| {
         let mut restored = named.restore(&last.setup).ok()?;
         restored.configure(&last.setup).ok().map(|()| restored)
     });
@@ -184,24 +188,27 @@ fn append(run: &mut Run, takes_back: Option<usize>, entries: Vec<Entry>) -> Resu
 /// Gives the result that the call had when the log had so many facts.
 fn give_recorded(agent: &ActiveAgent, run: &mut Run, facts: usize) -> Result<Left, Failure> {
     run.journal.look_back(facts).map_err(damaged)?;
-    (run.input.message, run.journal.held_back, run.is_repeat) = (None, Vec::new(), true);
+    // Without a message of its own, the invocation repeats the one that was pushed.
+    if run.input.message.take().is_none() {
+        run.journal.held_back.clear();
+    }
+    run.is_repeat = true;
     run.count_on();
     run.told = run.context().meter().total();
     let state = &run.journal.state;
     if state.status != Status::Completed {
         let kind = state.error.unwrap_or(InvokeErrorKind::Cancelled);
-        let how = "use Invocation::resume to go on with it";
+        let how = "to go on with it, use Invocation::resume with no message and no answers";
         return Err(
             kind.because(format_args!("this call has ended before, as {}: {how}", kind.label()))
         );
     }
     run.last_reply = state.answer;
     let answer = state.answer.and_then(|index| run.journal.log.messages.get(index));
-    if let Some((answer, call)) = answer.zip(state.call.as_ref())
-        && let Judgement::Ask(..) =
-            run.output.judge(answer, call, &agent.agent.0.limits, agent.validator())?
-        && run.output.schema().is_some()
-    {
+    let judgement = answer.zip(state.call.as_ref()).map(|(answer, call)| {
+        run.output.judge(answer, call, &agent.agent.0.limits, agent.validator())
+    });
+    if !matches!(judgement.transpose()?, Some(Judgement::Done)) && run.output.schema().is_some() {
         return Err(
             InvokeErrorKind::InvalidOutput.because("the recorded answer does not fit the schema")
         );

@@ -18,7 +18,6 @@ type Outcome = Result<InvokeOutput, InvokeError>;
 /// What an output and an error have in common.
 pub(super) struct Report {
     pub(super) call_id: CallId,
-    pub(super) origin: Origin,
     pub(super) conversation: Conversation,
     pub(super) metrics: Metrics,
     pub(super) total_metrics: Metrics,
@@ -42,13 +41,18 @@ pub(crate) struct Origin {
     pub(crate) is_stored: bool,
     /// The id that the log knows the call by.
     pub(crate) call: Option<String>,
+    /// A new message, with its id, that was turned away because the last call waits.
+    pub(crate) message: Option<(Content, Option<Arc<str>>)>,
 }
 
 impl Report {
-    pub(super) fn into_outcome(self: Box<Self>, failure: Option<Failure>) -> Outcome {
+    pub(super) fn into_outcome(
+        self: Box<Self>,
+        failure: Option<(Failure, Box<Origin>)>,
+    ) -> Outcome {
         match failure {
             None => Ok(InvokeOutput { report: self, value: () }),
-            Some(failure) => Err(InvokeError { report: self, failure }),
+            Some((failure, origin)) => Err(InvokeError { report: self, failure, origin }),
         }
     }
 
@@ -101,7 +105,7 @@ impl<T> InvokeOutput<T> {
         self.value
     }
 
-    /// The call's id.
+    /// The call's id. That of a repeat is the id of the call whose result it gives.
     pub fn call_id(&self) -> CallId {
         self.report.call_id
     }
@@ -171,11 +175,12 @@ impl<T> fmt::Debug for InvokeOutput<T> {
 pub struct InvokeError {
     report: Box<Report>,
     failure: Failure,
+    origin: Box<Origin>,
 }
 
 impl InvokeError {
     pub(crate) fn origin(&self) -> &Origin {
-        &self.report.origin
+        &self.origin
     }
 
     /// What went wrong.
@@ -221,7 +226,7 @@ impl InvokeError {
         self.report.text()
     }
 
-    /// The call's id.
+    /// The call's id. That of a repeat is the id of the call whose result it gives.
     pub fn call_id(&self) -> CallId {
         self.report.call_id
     }

@@ -64,6 +64,8 @@ pub(crate) struct Input {
     pub(crate) message: Option<Content>,
     /// Whether the guardrails have passed the message.
     pub(crate) is_checked: bool,
+    /// Whether the log had the message already, under its id.
+    pub(crate) is_logged: bool,
     pub(crate) message_id: Option<Arc<str>>,
     pub(crate) notes: Vec<String>,
     pub(crate) answers: Vec<(String, Answer)>,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{BoxError, ModelError, ModelErrorKind, Refusal, StoreError};
 
 /// The kinds of [`InvokeError`](crate::InvokeError).
+// A log stores the kind with which a call ended, so a new kind of ending needs a new format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -17,7 +17,7 @@ use crate::message::Message;
 /// The log says what was approved, so keep a conversation where your users cannot change it.
 ///
 /// The serde form is `{"version":3,"messages":[..],"facts":[..]}`. Every later release reads that.
-/// This one also reads version 1, and refuses a newer version by name.
+/// This one also reads versions 1 and 2, and refuses a newer version by name.
 #[derive(Clone, Default)]
 pub struct Conversation {
     pub(crate) messages: Vec<Message>,

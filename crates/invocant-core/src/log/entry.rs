@@ -1,6 +1,6 @@
 //! Entries as a store sees them.
 
-use super::{Cause, Fact, key};
+use super::Fact;
 use crate::error::{StoreError, StoreErrorKind};
 use crate::message::{Message, ToolResult};
 
@@ -27,7 +27,8 @@ pub enum SessionStatus {
     /// It has ended, or there has been none.
     #[default]
     Idle,
-    /// It has not ended. If nobody holds the session, its process died or its future was dropped.
+    /// It has not ended. If nobody holds the session, its process died, its future was dropped, a
+    /// shutdown handed it over, or an engine has it between two turns.
     Running,
     /// It waits for an answer.
     Suspended,
@@ -53,14 +54,8 @@ impl Entry {
     /// What a call may later look for with [`has_key`](crate::store::HistoryStore::has_key): the id of a
     /// message or of an answered request, or the key of a regenerate. It can be any text.
     pub fn key(&self) -> Option<String> {
-        match &self.0 {
-            Kind::Fact(Fact::Began(call)) => match &call.setup.cause {
-                Cause::Regenerate(key) => key.as_deref().map(key::of_regenerate),
-                _ => call.setup.message_id.as_deref().map(key::of_message),
-            },
-            Kind::Fact(Fact::Answered { id, .. }) => Some(key::of_answer(id)),
-            _ => None,
-        }
+        let Kind::Fact(fact) = &self.0 else { return None };
+        fact.key()
     }
 
     /// If this entry takes back a part of the log: how many of the entries just before it are hidden,
@@ -76,7 +71,7 @@ impl Entry {
     /// on. Such a call is never abandoned, though nobody holds its session between two turns.
     pub fn engine(&self) -> Option<&str> {
         let Kind::Fact(Fact::Began(call) | Fact::Resumed(call)) = &self.0 else { return None };
-        Some(&call.turn.as_ref()?.engine)
+        call.engine()
     }
 
     /// The tool result that this entry has. One that is ready before those of earlier tool calls is

@@ -114,6 +114,13 @@ pub(crate) enum Fact {
     },
 }
 
+impl Fact {
+    /// The end of a call that nobody was running.
+    pub(crate) fn given_up(kind: InvokeErrorKind) -> Self {
+        Self::Ended { is_completed: false, error: Some(kind), text: String::new(), used: None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PlacedFact {
     /// How many messages come before it.
@@ -146,6 +153,12 @@ pub(crate) struct CallRecord {
     pub(crate) is_past_last_turn: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) turn: Option<Box<TurnRecord>>,
+}
+
+impl CallRecord {
+    pub(crate) fn engine(&self) -> Option<&str> {
+        self.turn.as_ref()?.engine.as_deref()
+    }
 }
 
 /// The part of a call's record that its turns leave alone, so that the log and the state share it.
@@ -221,9 +234,13 @@ pub(crate) enum Cause {
 /// What lets any turn of a call that runs turn by turn be tried again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TurnRecord {
+    /// `None` while a plain invocation has taken the call over, after a turn had failed.
     #[serde(default = "unnamed_engine")]
-    pub(crate) engine: String,
+    pub(crate) engine: Option<String>,
     pub(crate) key: String,
+    /// Whether the engine has stopped the call, so that no late attempt goes on with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_stopped: bool,
     /// How many of the engine's steering messages the call has taken.
     pub(crate) steered: u64,
     /// The numbers of those that a guardrail refused, until the engine has heard of them.
@@ -232,8 +249,8 @@ pub(crate) struct TurnRecord {
 }
 
 /// Format 2 does not name the engine.
-fn unnamed_engine() -> String {
-    "an engine".to_owned()
+fn unnamed_engine() -> Option<String> {
+    Some("an engine".to_owned())
 }
 
 /// Enough to find an agent again. The agent itself, with its keys and hooks, is never stored.

@@ -34,7 +34,7 @@ pub(crate) use command::{Command, Decision, EngineTurn, Past, Request, Then};
 pub use conversation::Conversation;
 pub(crate) use conversation::Damage;
 pub(crate) use cut::{Cut, Shortened};
-pub(crate) use decide::{decide, invalid_answer, suspended};
+pub(crate) use decide::{call_before, decide, invalid_answer, is_logged, suspended};
 pub(crate) use entry::Kind;
 pub use entry::{Entry, SessionStatus};
 pub(crate) use fact::{

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use invocant_context::Metrics;
-
 use super::entry::Kind;
 use super::{Conversation, Entry, Fact, State, Status};
 use crate::error::InvokeErrorKind;
@@ -61,7 +59,7 @@ impl Log {
     /// in both sessions. There is nothing to add to a log whose last call has ended in good order.
     pub fn closing_entries(&self) -> Vec<Entry> {
         let state = self.clone().into_conversation().repair().unwrap_or_default();
-        let mut entries = give_up(&state, None);
+        let mut entries = give_up(&state);
         entries.extend(state.queued.iter().map(|_| Entry::from(Fact::Dequeued)));
         entries
     }
@@ -122,13 +120,12 @@ impl Log {
 }
 
 /// The entries that give up the last call's open tool calls, and end it as cancelled.
-pub(super) fn give_up(state: &State, used: Option<Metrics>) -> Vec<Entry> {
+fn give_up(state: &State) -> Vec<Entry> {
     let results = state.batch.results_if_given_up();
     let mut entries =
         Vec::from_iter(results.into_iter().map(|result| Message::from(result).into()));
     if matches!(state.status, Status::Running | Status::Suspended) {
-        let (error, used) = (Some(InvokeErrorKind::Cancelled), used.map(Into::into));
-        entries.push(Fact::Ended { is_completed: false, error, text: String::new(), used }.into());
+        entries.push(Fact::given_up(InvokeErrorKind::Cancelled).into());
     }
     entries
 }

@@ -108,7 +108,7 @@ impl<'a> CallInfo<'a> {
 
     /// The engine that owns it.
     pub fn engine(&self) -> Option<&'a str> {
-        Some(&self.0.turn.as_ref()?.engine)
+        self.0.engine()
     }
 }
 

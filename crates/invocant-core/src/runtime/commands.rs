@@ -12,7 +12,8 @@ impl Invocation {
     /// finished work stays. [`InvokeError::resume`] makes one for the call that gave the error.
     ///
     /// The call has the agents, skills and kind of answer that it had. One that was cancelled or failed
-    /// counts its turns and its budget from zero. A conversation that ends with a message which no call
+    /// counts its turns and its budget from zero, and keeps that budget unless this has another.
+    /// A conversation that ends with a message which no call
     /// has taken up gets a new call. If there is nothing to do, it fails as
     /// [`InvalidInput`](crate::InvokeErrorKind::InvalidInput).
     pub fn resume(agent: impl Into<AgentRef>) -> Self {
@@ -58,7 +59,7 @@ impl Invocation {
         self
     }
 
-    /// Says which call a `resume`, `recover` or `regenerate` means, by the call's id or its message's.
+    /// Says which call the invocation takes to be the last, by the call's id or its message's.
     /// If another call has begun since, as in another tab, it is a
     /// [`Conflict`](crate::InvokeErrorKind::Conflict).
     pub fn for_call(mut self, id: impl ToString) -> Self {
@@ -73,6 +74,13 @@ impl Invocation {
         self
     }
 
+    /// Gives the invocation to an entry point that is a command itself.
+    pub(super) fn under(mut self, command: Command) -> Self {
+        let own = std::mem::replace(&mut self.0.input.command, command);
+        self.0.has_two_commands = !matches!(own, Command::Send | Command::Resume);
+        self
+    }
+
     fn of(agent: impl Into<AgentRef>, command: Command) -> Self {
         let mut invocation = Self::new(agent, "");
         invocation.0.input.command = command;
@@ -83,13 +91,18 @@ impl Invocation {
 impl InvokeError {
     /// An invocation that [resumes](Invocation::resume) this call, with its agent and its session or
     /// conversation. Add any answers, and again what is never stored, such as extensions or a model.
+    /// For this the error keeps an agent that was given as a value.
     ///
     /// It is a [`Conflict`](crate::InvokeErrorKind::Conflict) if the session has had another call since,
-    /// or if this call's message never reached it. Then send the message again.
+    /// or if this call's message never reached it. Then send the message again. A message that was
+    /// turned away only because the last call waits goes along, and follows the answers.
     pub fn resume(&self) -> Invocation {
         let origin = self.origin();
         let mut invocation = Invocation::resume(origin.agent.clone());
         invocation.0.input.for_call.clone_from(&origin.call);
+        if let Some((message, id)) = origin.message.clone() {
+            (invocation.0.input.message, invocation.0.input.message_id) = (Some(message), id);
+        }
         invocation.0.session_id.clone_from(&origin.session);
         invocation.0.conversation = (!origin.is_stored).then(|| self.conversation().clone());
         invocation

@@ -99,7 +99,8 @@ pub(super) fn enter<T>(
     if let Some(conversation) = options.conversation {
         run.go_on_from(conversation);
     }
-    let agent = admit(registration.is_some(), callers.depth, &context).and(named).map(|named| {
+    let agent = admit(registration.is_some(), callers.depth, options.has_two_commands, &context);
+    let agent = agent.and(named).map(|named| {
         let active =
             ActiveAgent::new(shared.clone(), named.clone(), options.overrides.map(Arc::from));
         active.pass_checks_down(&context);
@@ -177,13 +178,22 @@ impl Callers {
     }
 }
 
-fn admit(is_registered: bool, depth: u8, context: &InvokeContext) -> Result<(), Failure> {
+fn admit(
+    is_registered: bool,
+    depth: u8,
+    has_two_commands: bool,
+    context: &InvokeContext,
+) -> Result<(), Failure> {
     Err(if !is_registered {
         InvokeErrorKind::ShuttingDown.because("the runtime is shutting down and takes no new calls")
     } else if depth > MAX_DEPTH {
         InvokeErrorKind::MaxDepth.because(format_args!(
             "calls are nested more than {MAX_DEPTH} deep: look for agents or tools that call each other without end"
         ))
+    } else if has_two_commands {
+        InvokeErrorKind::InvalidInput.because(
+            "compact and invoke_turn take no edit, regenerate or recover: give that to invoke",
+        )
     } else if context.deadline().is_some() && !has_clock(context) {
         InvokeErrorKind::NoExecutor.because(
             "a timeout needs a clock, and on this target only an executor has one: add one with \

@@ -25,9 +25,10 @@ use crate::event_queue::EventQueue;
 /// Kept but not polled, it sees a cancellation or its deadline at the next poll.
 #[must_use = "a call does nothing until it is awaited, and dropping it cancels it"]
 pub struct InvokeFuture<T = ()> {
+    /// It is dropped before `work`, so that a dropped call drops its own outcome, in its context.
+    outcome: Recv<Outcome>,
     /// The call itself, until it has ended or an executor has taken it.
     work: Option<WithContext<BoxFuture<'static, ()>>>,
-    outcome: Recv<Outcome>,
     pub(super) control: InvokeControl,
     pub(super) events: Arc<EventQueue>,
     value: PhantomData<fn() -> T>,

@@ -45,6 +45,7 @@ pub(super) struct Options {
     pub(super) hears_children: bool,
     pub(super) handoff_enabled: bool,
     pub(super) resumes_agent: bool,
+    pub(super) has_two_commands: bool,
 }
 
 /// Where the call's context comes from.
@@ -81,6 +82,7 @@ impl Invocation {
             hears_children: false,
             handoff_enabled: false,
             resumes_agent: false,
+            has_two_commands: false,
         })
     }
 

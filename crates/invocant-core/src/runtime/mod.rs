@@ -106,21 +106,16 @@ impl Runtime {
     /// The invocation has a blank message. The agent's `Summarize`
     /// summarizes all but the last step, and the output's text is the summary. A
     /// `Window` trims. An agent fails if no middleware [makes a cut](crate::middleware::Compaction).
-    pub fn compact(&self, mut invocation: Invocation) -> InvokeFuture {
-        invocation.0.input.command = Command::Compact;
-        entry::enter(&self.0, invocation, OutputMode::Compaction)
+    pub fn compact(&self, invocation: Invocation) -> InvokeFuture {
+        entry::enter(&self.0, invocation.under(Command::Compact), OutputMode::Compaction)
     }
 
     /// Runs one [`Turn`] of a call that an engine owns. That needs a session and a store.
     ///
     /// The output's value says whether the call goes on, waits or has completed.
-    pub fn invoke_turn(&self, mut invocation: Invocation, turn: Turn) -> InvokeFuture<TurnOutcome> {
-        invocation.0.input.command = Command::Turn(turn.command);
-        entry::enter(
-            &self.0,
-            invocation,
-            turn.output_schema.map_or(OutputMode::Text, OutputMode::of_schema),
-        )
+    pub fn invoke_turn(&self, invocation: Invocation, turn: Turn) -> InvokeFuture<TurnOutcome> {
+        let output = turn.output_schema.map_or(OutputMode::Text, OutputMode::of_schema);
+        entry::enter(&self.0, invocation.under(Command::Turn(turn.command)), output)
     }
 
     /// Starts a context from this runtime's session id, hooks, active skills, extensions and executor.

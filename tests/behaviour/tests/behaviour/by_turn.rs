@@ -180,6 +180,7 @@ async fn a_stopped_call_frees_its_session_of_what_waited(host: Host) {
     let stopped = run(&runtime, first().stop()).await.unwrap_err();
     assert_eq!((stopped.kind(), stopped.steering_taken()), (InvokeErrorKind::Cancelled, Some(1)));
     assert_eq!(stopped.total_metrics().llm_calls(), 1);
+    assert_eq!(kind_of(run(&runtime, next())).await, InvokeErrorKind::Cancelled);
     let output = runtime.invoke(go().session_id("ada")).await.unwrap();
     assert_eq!(texts(output.conversation()), ["Go.", "Left.", "", NOT_RUN, "Go.", "Done."]);
 }

@@ -78,8 +78,11 @@ async fn what_a_call_holds_is_dropped_in_its_context_before_the_first_poll(host:
     drop(start());
     let cancelled = start();
     cancelled.control().cancel();
-    cancelled.await.unwrap_err();
-    assert_eq!(log.take(), ["a"; 4]);
+    let error = cancelled.await.unwrap_err();
+    assert_eq!(log.take(), ["a"; 3]);
+    // The agent is the caller's again, in the error, so that the call can be resumed.
+    context_of("caller").in_scope(|| drop(error));
+    assert_eq!(log.take(), ["caller"]);
 }
 
 async fn a_tool_sees_its_callers_task_local(host: Host) {

@@ -19,6 +19,10 @@ async fn kill_at(signal: &Signal, runtime: &Runtime, invocation: Invocation) {
     signal.drive(&mut runtime.invoke(invocation.session_id("s"))).await;
 }
 
+fn send_or_resume(message: &str) -> Invocation {
+    if message.is_empty() { Invocation::resume("agent") } else { Invocation::new("agent", message) }
+}
+
 async fn after_a_kill_each_tool_is_where_it_was(host: Host) {
     for (message, third) in [("", "late"), ("And?", NOT_RUN)] {
         let (ran, in_hook, store) =
@@ -45,8 +49,7 @@ async fn after_a_kill_each_tool_is_where_it_was(host: Host) {
         kill_at(&in_hook, &runtime, go()).await;
         assert_eq!(ran.take(), ["slow", "quick"]);
 
-        let output =
-            runtime.invoke(Invocation::new("agent", message).session_id("s")).await.unwrap();
+        let output = runtime.invoke(send_or_resume(message).session_id("s")).await.unwrap();
         assert_eq!(results(output.conversation()), [INTERRUPTED, "quick", third]);
         assert_eq!(
             (ran.take().len(), model.requests().len()),
@@ -84,8 +87,7 @@ async fn an_idempotent_tool_runs_again_with_its_key_but_not_for_ever(host: Host)
         for kill in 0..kills {
             kill_at(&next_start(), &runtime, if kill == 0 { go() } else { resume() }).await;
         }
-        let output =
-            runtime.invoke(Invocation::new("agent", message).session_id("s")).await.unwrap();
+        let output = runtime.invoke(send_or_resume(message).session_id("s")).await.unwrap();
         let keys = keys.take();
         assert_eq!(
             (results(output.conversation()), &keys),
@@ -104,7 +106,7 @@ async fn an_idempotent_tool_that_was_cancelled_runs_again_only_at_a_resume(host:
             started.drive(&mut call).await;
             call.control().cancel();
             assert_eq!(results(thread.keep(call.await).unwrap_err().conversation()), [INTERRUPTED]);
-            let output = thread.call(&[&agent], Invocation::new("agent", message)).await.unwrap();
+            let output = thread.call(&[&agent], send_or_resume(message)).await.unwrap();
             assert_eq!(results(output.conversation()), [result]);
         }
     }

@@ -17,6 +17,7 @@ tests_on!([smol_own, simulated, bare]:
     a_cut_is_valid_though_middleware_further_out_adds_messages,
     the_request_stays_through_the_parts_of_a_long_text,
     a_large_request_does_not_cause_a_cut_at_every_turn,
+    a_system_prompt_that_fills_the_window_does_not_cause_a_cut_at_every_turn,
 );
 
 fn bytes(messages: &[Message]) -> usize {
@@ -35,10 +36,7 @@ pub fn say(number: usize) -> Invocation {
 }
 
 pub fn cutters(summarizer: &ScriptedModel, tokens: usize) -> [Arc<dyn Middleware>; 2] {
-    [
-        Arc::new(Window::new(tokens).trim_to(tokens / 2)),
-        Arc::new(Summarize::new(summarizer.clone(), tokens)),
-    ]
+    [Arc::new(Window::new(tokens)), Arc::new(Summarize::new(summarizer.clone(), tokens))]
 }
 
 /// How many requests do not start with all of the one before.
@@ -62,8 +60,8 @@ async fn between_cuts_each_request_extends_the_last_in_any_process(host: Host) {
                     .filter(|event| ready(type_of(event) == "compacted"))
                     .count()
                     .await;
-                let output = thread.keep(stream.output().await).unwrap();
-                assert_eq!(output.conversation().messages().len(), 2 * (number + 1));
+                thread.keep(stream.output().await).unwrap();
+                assert_eq!(thread.messages().await, 2 * (number + 1));
             }
             assert!(model.requests().iter().all(|request| bytes(request.messages()) <= 8000));
             assert!((3..=4).contains(&cuts) && breaks(&model.requests()) == cuts, "{cuts} cuts");
@@ -294,4 +292,16 @@ async fn a_large_request_does_not_cause_a_cut_at_every_turn(host: Host) {
         runtime.invoke(Invocation::new("agent", "x".repeat(9000))).await.unwrap_err();
         assert!((1..=5).contains(&breaks(&model.requests())), "{}", breaks(&model.requests()));
     }
+}
+
+async fn a_system_prompt_that_fills_the_window_does_not_cause_a_cut_at_every_turn(host: Host) {
+    let model = answering("Yes.");
+    let agent = agent(model.clone()).system_prompt("rule ".repeat(7600));
+    let runtime = host.runtime(agent.middleware(Window::new(10_000)));
+    let mut conversation = Conversation::new();
+    for number in 0..80 {
+        let output = runtime.invoke(say(number).conversation(conversation)).await.unwrap();
+        conversation = output.into_conversation();
+    }
+    assert!((1..=8).contains(&breaks(&model.requests())), "{}", breaks(&model.requests()));
 }

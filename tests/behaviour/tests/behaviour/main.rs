@@ -9,6 +9,7 @@ mod by_turn;
 mod cancellation;
 mod changed_arguments;
 mod children;
+mod commands;
 mod content;
 mod conversations;
 mod costs;

@@ -51,8 +51,8 @@ async fn the_manuals_compaction_lasts_and_summarizes_each_message_once(host: Hos
         let (model, summarizer) = (answering("ok"), answering("the gist"));
         let agent = agent(model.clone()).middleware(Brief(summarizer.clone())).build().unwrap();
         for number in 0..45 {
-            let output = thread.call(&[&agent], say(number)).await.unwrap();
-            assert_eq!(output.conversation().messages().len(), 2 * (number + 1));
+            thread.call(&[&agent], say(number)).await.unwrap();
+            assert_eq!(thread.messages().await, 2 * (number + 1));
         }
         let (requests, asked) = (model.requests(), summarizer.requests());
         assert_eq!((breaks(&requests), asked.len()), (3, 3));
@@ -111,8 +111,8 @@ async fn no_count_makes_a_cut_that_a_model_would_refuse(host: Host) {
             let agent = agent(model.clone()).tool(named("a")).middleware(Careless(count, summary));
             let agent = agent.build().unwrap();
             for number in 0..4 {
-                let output = thread.call(&[&agent], say(number)).await.unwrap();
-                assert_eq!(output.conversation().messages().len(), 5 * (number + 1));
+                thread.call(&[&agent], say(number)).await.unwrap();
+                assert_eq!(thread.messages().await, 5 * (number + 1));
             }
             let requests = model.requests();
             assert!(breaks(&requests) > 0);

@@ -4,7 +4,7 @@ use crate::prelude::*;
 use crate::refunds::{Refund, approve, asking, billing, refund, refund_of, resume, waiting};
 
 tests_on!([simulated, bare]:
-    a_failed_call_may_be_tried_without_its_contexts_hooks_and_its_own_model,
+    a_failed_call_may_be_tried_without_its_own_model_but_not_without_its_hooks,
     a_failed_call_gets_new_turns_and_the_new_budget,
     a_registered_agent_may_retry_for_a_value_only_if_that_had_no_hooks,
     a_call_that_asks_to_stay_is_not_handed_to_the_agent_that_it_names,
@@ -23,12 +23,20 @@ fn answering(id: &str, text: &'static str) -> AgentBuilder {
     Agent::builder(id, ScriptedModel::from_fn(move |_| Reply::text(text)))
 }
 
-async fn a_failed_call_may_be_tried_without_its_contexts_hooks_and_its_own_model(host: Host) {
+async fn a_failed_call_may_be_tried_without_its_own_model_but_not_without_its_hooks(host: Host) {
     for thread in Thread::both(&host) {
         let agent = answering("agent", "The agent's.").build().unwrap();
         let guarded = InvokeContext::builder().hooks([logging_hook(&Log::default(), "")]).build();
-        thread.call(&[&agent], go().context(guarded).model(script![refusal()])).await.unwrap_err();
-        assert_eq!(thread.call(&[&agent], resume()).await.unwrap().text(), "The agent's.");
+        thread
+            .call(&[&agent], go().context(guarded.clone()).model(script![refusal()]))
+            .await
+            .unwrap_err();
+        let unguarded = thread.call(&[&agent], resume()).await.unwrap_err();
+        assert_eq!(unguarded.kind(), InvokeErrorKind::InvalidInput);
+        assert_eq!(
+            thread.call(&[&agent], resume().context(guarded)).await.unwrap().text(),
+            "The agent's."
+        );
     }
 }
 
@@ -40,7 +48,8 @@ async fn a_failed_call_gets_new_turns_and_the_new_budget(host: Host) {
         for (call, kind, requests) in [
             (limited(go(), 1), InvokeErrorKind::Budget, 1),
             (limited(resume(), 2), InvokeErrorKind::Budget, 2),
-            (resume(), InvokeErrorKind::MaxTurns, 3),
+            (resume(), InvokeErrorKind::Budget, 2),
+            (limited(resume(), 9), InvokeErrorKind::MaxTurns, 3),
         ] {
             let error = thread.call(&[&agent], call).await.unwrap_err();
             assert_eq!((error.kind(), error.metrics().llm_calls()), (kind, requests));

@@ -7,7 +7,7 @@ use super::draft::Draft;
 use super::go_on::{first_record, resumed_record, suspended};
 use crate::error::{Failure, InvokeErrorKind};
 use crate::log::command::{Decision, Past, Request, Then};
-use crate::log::{Answer, CallSetup, Cause, Conversation, Fact, Progress, Status, Verdict};
+use crate::log::{Answer, CallSetup, Cause, Conversation, Fact, Progress, State, Status, Verdict};
 use crate::message::Message;
 
 pub(super) fn begin(draft: Draft, request: &Request<'_>) -> Decision {
@@ -16,6 +16,11 @@ pub(super) fn begin(draft: Draft, request: &Request<'_>) -> Decision {
 
 fn begin_with(mut draft: Draft, request: &Request<'_>, mut setup: CallSetup) -> Decision {
     draft.give_up_batch();
+    if matches!(draft.state.status, Status::Running | Status::Suspended)
+        && draft.takes_back.is_none()
+    {
+        draft.add(Fact::given_up(InvokeErrorKind::Cancelled));
+    }
     // A result could answer nothing here. Leaving it out keeps the conversation valid.
     for message in request.pushed.iter().filter(|message| message.as_tool_result().is_none()) {
         draft.add(message.clone());
@@ -61,10 +66,9 @@ pub(super) fn begin_after_tools(
         .iter()
         .any(|(_, answer)| !matches!(answer.verdict, Verdict::Deny(_) | Verdict::Error(_)));
     let keeps_waiting = state.batch.pending().count() > answers.len();
-    if let Some(turn) = last.turn.as_ref().filter(|_| needs_agents || keeps_waiting) {
+    if let Some(engine) = last.engine().filter(|_| needs_agents || keeps_waiting) {
         return Err(InvokeErrorKind::Conflict.because(format_args!(
-            "the last call runs on {}: answer it through its handle there, or deny all that it waits for",
-            turn.engine
+            "the last call runs on {engine}: answer it through its handle there, or deny all that it waits for"
         )));
     }
     let (mut call, can_run) = match resumed_record(past, request, last) {
@@ -72,8 +76,9 @@ pub(super) fn begin_after_tools(
         Err(refusal) if needs_agents => return Err(refusal),
         Err(_) => (last.clone(), false),
     };
-    // The invocation's kind of answer and its engine are those of the call that is about to begin.
-    Arc::make_mut(&mut call.setup).output = last.setup.output.clone();
+    // The invocation's kind of answer, data and engine are those of the call that is about to begin.
+    let setup = Arc::make_mut(&mut call.setup);
+    (setup.output, setup.data) = (last.setup.output.clone(), last.setup.data.clone());
     call.turn = last.turn.clone();
     draft.resume(call, answers);
 
@@ -116,16 +121,26 @@ pub(super) fn begin_instead(
     let (mut draft, mut setup) =
         (Draft::new(past.state), CallSetup { cause, ..request.setup.clone() });
     if let Some(from) = from {
-        let mut kept = past.log.clone();
-        kept.rewind(from);
-        draft.state =
-            kept.repair().map_err(|damage| InvokeErrorKind::InvalidInput.because(damage))?;
+        draft.state = state_before(past.log, from)?;
         (draft.takes_back, setup.hidden_effects) = (Some(from), effects(past.log, from));
+        // The follow-ups that wait are those of today, whichever waited back then.
+        for _ in 0..draft.state.queued.len() {
+            draft.add(Fact::Dequeued);
+        }
+        for message in past.state.queued.iter().cloned() {
+            draft.add(Fact::Queued { message });
+        }
     }
     if let Cause::Regenerate(_) = setup.cause {
         setup.message_id = past.state.call.as_ref().map(|last| last.setup.message_name().into());
     }
     Ok(begin_with(draft, request, setup))
+}
+
+pub(super) fn state_before(log: &Conversation, message: usize) -> Result<State, Failure> {
+    let mut kept = log.clone();
+    kept.rewind(message);
+    kept.repair().map_err(|damage| InvokeErrorKind::InvalidInput.because(damage))
 }
 
 /// The names of the tools that may have changed something, from the message at `from` on.

@@ -33,7 +33,8 @@ impl<'a> Began<'a> {
 
     /// The last call that has answered its message, which is another after a regenerate.
     pub(super) fn latest_call(self, past: Past<'a>) -> Self {
-        Self::last(past, |call| call.setup.message_id == self.call.setup.message_id).unwrap_or(self)
+        let name = self.call.setup.message_name();
+        Self::last(past, |call| call.setup.message_name() == name).unwrap_or(self)
     }
 
     pub(super) fn message_index(self, past: Past<'_>) -> Option<usize> {

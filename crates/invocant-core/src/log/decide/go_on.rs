@@ -47,8 +47,14 @@ pub(crate) fn suspended(state: &State) -> Failure {
 pub(super) fn first_record(setup: Arc<CallSetup>, request: &Request<'_>) -> CallRecord {
     let turn = match request.command {
         Command::Turn(turn) => {
-            let (engine, key) = (turn.engine.clone(), turn.key.clone());
-            Some(Box::new(TurnRecord { engine, key, steered: 0, refused: Vec::new() }))
+            let (engine, key) = (Some(turn.engine.clone()), turn.key.clone());
+            Some(Box::new(TurnRecord {
+                engine,
+                key,
+                is_stopped: false,
+                steered: 0,
+                refused: Vec::new(),
+            }))
         }
         _ => None,
     };
@@ -78,14 +84,12 @@ pub(super) fn resumed_record(
     };
     // A turn that was stopped or failed has not ended its call, which the next attempt goes on with.
     let was_stopped = state.status == Status::Stopped && turn.is_none();
-    // With no tool left to run, trying a stopped call again is much like making a new one.
+    // With no tool left to run, a stopped call can be tried again with another model or agent.
     let is_retry = was_stopped && !state.batch.is_open();
-    if !is_retry {
-        check_nothing_is_missing(was, own)?;
-    }
+    check_nothing_is_missing(was, own, is_retry)?;
 
     let mut setup = merged(was, own);
-    if was_stopped || own.budget != Budget::new() {
+    if own.budget != Budget::new() {
         setup.budget = own.budget;
     }
     if is_retry && was.agent.id == own.agent.id && !was.agent.has_hooks {
@@ -99,9 +103,9 @@ pub(super) fn resumed_record(
         call =
             CallRecord { setup: call.setup, turn: call.turn, told: told.clone(), ..last.clone() };
     }
-    if let Some((turn, mut record)) = turn.zip(last.turn.clone()) {
-        record.engine.clone_from(&turn.engine);
-        record.refused.retain(|number| *number >= turn.steered.unwrap_or(0));
+    if let Some(mut record) = last.turn.clone() {
+        record.engine = turn.map(|turn| turn.engine.clone());
+        record.refused.retain(|number| Some(*number) >= turn.and_then(|turn| turn.steered));
         call.turn = Some(record);
     }
     // Naming an agent that had no part in the call hands the call to it, as to a fallback.
@@ -114,11 +118,15 @@ pub(super) fn resumed_record(
 }
 
 /// The log cannot store code, so the invocation has to bring again what the call had of that.
-fn check_nothing_is_missing(was: &CallSetup, own: &CallSetup) -> Result<(), Failure> {
+fn check_nothing_is_missing(
+    was: &CallSetup,
+    own: &CallSetup,
+    is_retry: bool,
+) -> Result<(), Failure> {
     let why = if own.hooks < was.hooks {
         "the call had hooks that this one lacks, and it never goes on with fewer checks: give it a \
          context with its hooks"
-    } else if was.has_own_model && !own.has_own_model {
+    } else if was.has_own_model && !own.has_own_model && !is_retry {
         "the call had a model of its own, and it never goes on with the agent's unasked: give it one \
          with Invocation::model"
     } else if own.replaced_extensions < was.replaced_extensions {

@@ -12,17 +12,16 @@ mod tests;
 
 use self::answers::new_answers;
 pub(crate) use self::answers::refusal as invalid_answer;
-use self::begin::{begin, begin_after_tools, begin_instead};
+use self::begin::{begin, begin_after_tools, begin_instead, state_before};
 use self::draft::Draft;
 use self::earlier::Began;
 use self::go_on::go_on;
 pub(crate) use self::go_on::suspended;
 use super::command::{Command, Decision, EngineTurn, Past, Request, Then};
-use super::stored::give_up;
 use super::{CallRecord, Cause, Fact, Status, key};
 use crate::error::{Failure, InvokeErrorKind};
 
-/// The most bytes of a message's id, which stores index.
+/// The most bytes of a message's id, which stores index, and of the name of who answered.
 const MAX_ID_BYTES: usize = 1024;
 /// The most bytes of a call's data, which is repeated each time that the call is resumed.
 const MAX_DATA_BYTES: usize = 64 * 1024;
@@ -58,6 +57,19 @@ pub(crate) fn decide(past: Past<'_>, request: &Request<'_>) -> Result<Decision, 
     }
 }
 
+/// Whether the request's message is in the log already, under its id.
+pub(crate) fn is_logged(past: Past<'_>, request: &Request<'_>) -> bool {
+    let earlier = request.setup.message_id.as_deref().and_then(|id| Began::of_message(past, id));
+    earlier.is_some_and(|earlier| earlier.has_message(past, request))
+}
+
+/// The call that the command's own would follow. That is the last one, unless an edit takes it back.
+pub(crate) fn call_before(past: Past<'_>, command: &Command) -> Option<CallRecord> {
+    let Command::Edit { message_id } = command else { return past.state.call.clone() };
+    let target = Began::of_message(past, message_id)?.message_index(past)?;
+    state_before(past.log, target).ok()?.call
+}
+
 fn send(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
     if let Some(earlier) = same_id(past, request)? {
         return match earlier.has_message(past, request) {
@@ -65,27 +77,23 @@ fn send(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
             false => Err(conflict("another message has that id: give each message its own")),
         };
     }
+    check_is_last(past, request)?;
     begin_after_tools(past, request, &new_answers(past, request)?)
 }
 
 fn answer(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
+    check_is_last(past, request)?;
     let (state, answers) = (past.state, new_answers(past, request)?);
-    // The same answer again, as after a double click, must undo neither a stop nor a limit.
-    let stays_ended = matches!(
-        (state.status, state.error),
-        (Status::Completed, _)
-            | (
-                Status::Stopped,
-                Some(
-                    InvokeErrorKind::Cancelled
-                        | InvokeErrorKind::Timeout
-                        | InvokeErrorKind::Budget
-                        | InvokeErrorKind::MaxTurns
-                )
-            )
-    );
-    if answers.is_empty() && stays_ended {
-        return Ok(last_result(past));
+    // The same answer again, as after a double click, must undo neither a stop nor a limit. It
+    // does try again after a fault. Format 2 does not say which of these ended a call.
+    use InvokeErrorKind::{Budget, Cancelled, MaxTurns, Timeout};
+    let was_stopped = matches!(state.error, None | Some(Cancelled | Timeout | Budget | MaxTurns));
+    match state.status {
+        _ if !answers.is_empty() => {}
+        Status::Completed => return Ok(last_result(past)),
+        Status::Stopped if was_stopped => return Ok(last_result(past)),
+        Status::Suspended if state.batch.is_waiting() => return Err(suspended(state)),
+        _ => {}
     }
     check_no_engine(past)?;
     go_on(past, request, &answers, Then::GoOn)
@@ -104,6 +112,7 @@ fn edit(past: Past<'_>, request: &Request<'_>, replaced: &str) -> Result<Decisio
         Some(_) if !keeps_id => return Err(conflict("another message has the new message's id")),
         _ => {}
     }
+    check_is_last(past, request)?;
     let target = Began::of_message(past, replaced).and_then(|began| began.message_index(past));
     let target =
         target.ok_or_else(|| conflict("the message to replace is not in the conversation"))?;
@@ -123,22 +132,29 @@ fn regenerate(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure
     // Tool results stay, so that no tool has to run again for the new reply.
     let kept = messages.iter().rposition(|it| it.is_from_user() || it.as_tool_result().is_some());
     let kept = kept.ok_or_else(|| invalid("the conversation has no message to answer again"))?;
-    let reply = (kept..messages.len()).find(|at| messages[*at].as_reply().is_some());
+    let has_run = past.state.batch.slots.iter().any(|slot| slot.starts > 0 || slot.is_finished());
+    let reply = (kept + 1..messages.len()).find(|at| !has_run && !messages[*at].is_note());
     begin_instead(past, request, reply, cause)
 }
 
 fn resume(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
-    check_is_last(past, request)?;
     if !request.answers.is_empty() {
         return answer(past, request);
     }
+    check_is_last(past, request)?;
     check_no_engine(past)?;
+    let ends_with_result = past.log.messages.last().is_some_and(|it| it.as_tool_result().is_some());
+    let has_answer = past.state.status == Status::Completed && ends_with_result;
     match past.state.status {
         Status::Running | Status::Suspended => go_on(past, request, &[], Then::GoOn),
         Status::Stopped if past.state.has_work_left() => go_on(past, request, &[], Then::GoOn),
-        _ if past.state.is_unanswered() => Ok(begin(Draft::new(past.state), request)),
+        _ if past.state.is_unanswered() && !has_answer => {
+            Ok(begin(Draft::new(past.state), request))
+        }
+        // This is the second click on "try again".
+        Status::Completed if request.for_call.is_some() => Ok(last_result(past)),
         _ => Err(invalid(
-            "there is nothing to resume: the last call has completed, or none has begun",
+            "there is nothing to resume, since no message lacks its reply: send one, or regenerate",
         )),
     }
 }
@@ -205,8 +221,10 @@ fn next_turn(
     call: &CallRecord,
 ) -> Result<Decision, Failure> {
     if turn.stops {
-        let entries = give_up(past.state, call.used.as_deref().copied());
-        return Ok(Decision::Append { takes_back: None, entries, then: Then::Stop });
+        return Ok(stop(past, call));
+    }
+    if call.turn.as_ref().is_some_and(|turn| turn.is_stopped) {
+        return Ok(last_result(past));
     }
     let has_steering = call.turn.as_ref().is_some_and(|taken| turn.steer(taken.steered).is_some());
     // Answers that came with the message were for the call before this one.
@@ -218,6 +236,20 @@ fn next_turn(
     }
     // A turn with answers only saves them, so that whoever gave them soon hears whether they hold.
     go_on(past, request, &answers, if has_answers { Then::Yield } else { Then::GoOnAgain })
+}
+
+/// Gives up the open tool calls of an engine's call, and ends it for good.
+fn stop(past: Past<'_>, call: &CallRecord) -> Decision {
+    let (mut draft, mut call) = (Draft::new(past.state), call.clone());
+    if let Some(turn) = call.turn.as_mut().filter(|turn| !turn.is_stopped)
+        && matches!(past.state.status, Status::Running | Status::Suspended | Status::Stopped)
+    {
+        turn.is_stopped = true;
+        draft.resume(call, &[]);
+        draft.give_up_batch();
+        draft.add(Fact::given_up(past.state.error.unwrap_or(InvokeErrorKind::Cancelled)));
+    }
+    draft.then(Then::Stop)
 }
 
 /// Decides a command that has begun a call before.
@@ -271,10 +303,9 @@ fn check_is_last(past: Past<'_>, request: &Request<'_>) -> Result<(), Failure> {
 
 fn check_no_engine(past: Past<'_>) -> Result<(), Failure> {
     let is_under_way = matches!(past.state.status, Status::Running | Status::Suspended);
-    match past.state.call.as_ref().and_then(|call| call.turn.as_ref()).filter(|_| is_under_way) {
-        Some(turn) => Err(InvokeErrorKind::Conflict.because(format_args!(
-            "the last call runs on {}: answer it or cancel it through its handle there",
-            turn.engine
+    match past.state.call.as_ref().and_then(CallRecord::engine).filter(|_| is_under_way) {
+        Some(engine) => Err(InvokeErrorKind::Conflict.because(format_args!(
+            "the last call runs on {engine}: answer it or cancel it through its handle there"
         ))),
         None => Ok(()),
     }
@@ -287,6 +318,13 @@ fn check_sizes(request: &Request<'_>) -> Result<(), Failure> {
     };
     if id.is_some_and(|id| id.is_empty() || id.len() > MAX_ID_BYTES) {
         Err(invalid("a message's id must have 1 to 1,024 bytes"))
+    } else if request
+        .answers
+        .iter()
+        .filter_map(|(_, it)| it.given_by())
+        .any(|by| by.len() > MAX_ID_BYTES)
+    {
+        Err(invalid("the name of who gave an answer must have at most 1,024 bytes"))
     } else if data.is_some_and(is_unfit) {
         Err(invalid("a call's data must have at most 64 KiB as JSON, and at most 127 levels"))
     } else {

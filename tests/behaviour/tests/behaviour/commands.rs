@@ -1,0 +1,523 @@
+//! What a second click, tab or replica does to a session. Each invocation has a runtime of its own.
+
+use invocant::guardrail::{Guardrail, Refusal};
+use invocant::middleware::Window;
+use invocant::store::{Ending, EntryView, HistoryStore, InMemoryStore, ReadLog, Session};
+use invocant::tool::ToolAnnotations;
+
+use crate::long_sessions::answering;
+use crate::prelude::*;
+
+everywhere!(
+    a_repeat_leaves_a_conversation_whole_and_names_its_call,
+    a_message_with_no_id_is_known_by_its_calls,
+    a_double_click_does_not_undo_a_stop_while_another_request_waits,
+    a_regenerate_keeps_a_result_that_came_early,
+    an_edit_neither_loses_a_follow_up_nor_brings_one_back,
+    a_message_that_meets_a_waiting_call_goes_along_with_the_answer,
+    trying_again_drops_neither_hooks_nor_the_budget,
+    an_entry_point_that_is_a_command_takes_no_other,
+    an_edit_meets_the_guardrails_of_the_agent_that_takes_it,
+    one_message_id_on_two_runtimes_runs_its_tool_once,
+    a_repeat_gives_its_own_calls_result_however_late,
+    a_repeat_of_a_call_that_failed_gives_its_kind_and_runs_nothing,
+    a_second_recovery_leaves_a_stopped_call_ended,
+    a_recovery_cannot_lift_a_budget,
+    a_blank_message_does_not_undo_a_stop,
+    a_regenerate_is_a_new_call_that_keeps_the_tool_results,
+    a_regenerate_with_a_key_happens_once,
+    a_refused_or_dropped_edit_changes_nothing,
+    an_edit_hides_what_followed_and_says_which_tools_ran_there,
+    an_edit_from_before_a_cut_makes_the_cut_void,
+    trying_again_goes_on_from_a_tools_result,
+    a_tab_that_is_behind_changes_nothing,
+    the_log_keeps_each_ending_and_the_text_that_had_streamed,
+    a_follow_up_waits_with_a_suspended_call,
+    data_and_who_answered_are_stored,
+    an_old_answer_is_known_after_a_cut,
+    what_is_read_from_a_cut_starts_with_the_user,
+    a_long_text_that_is_resumed_after_a_cut_has_all_its_parts,
+);
+on_executors!(another_replica_finishes_what_a_shutdown_hands_over);
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Count {
+    n: u8,
+}
+
+/// The session `s` of a store that many runtimes share.
+struct Replicas {
+    host: Host,
+    store: InMemoryStore,
+    agent: Agent,
+}
+
+impl Replicas {
+    fn new(host: &Host, agent: AgentBuilder) -> Self {
+        Self { host: host.clone(), store: InMemoryStore::new(), agent: agent.build().unwrap() }
+    }
+
+    fn runtime(&self) -> Runtime {
+        self.host.builder().agent(self.agent.clone()).history(self.store.clone()).build().unwrap()
+    }
+
+    fn call(&self, invocation: Invocation) -> InvokeFuture {
+        self.runtime().invoke(invocation.session_id("s"))
+    }
+
+    async fn refusal(&self, invocation: Invocation) -> InvokeErrorKind {
+        let before = self.log().await.next_position();
+        let kind = self.call(invocation).await.unwrap_err().kind();
+        assert_eq!(self.log().await.next_position(), before, "{kind:?} changed the log");
+        kind
+    }
+
+    /// Leaves a call abandoned in its tool `stuck`.
+    async fn kill(&self, invocation: Invocation, started: &Signal) {
+        started.drive(&mut self.call(invocation)).await;
+    }
+
+    async fn log(&self) -> invocant::store::Log {
+        self.store.read_log(ReadLog::new(Session::new("s"))).await.unwrap()
+    }
+
+    async fn texts(&self) -> Vec<String> {
+        Vec::from_iter(texts(&self.log().await.into_conversation()).into_iter().map(str::to_owned))
+    }
+}
+
+fn say(id: &str, text: &str) -> Invocation {
+    Invocation::new("agent", text).client_message_id(id)
+}
+
+fn refund(runs: &Log<String>) -> Tool {
+    tool("refund", runs, |runs| async move {
+        yield_now().await;
+        runs.push("refund");
+        Ok("Refunded.".to_owned())
+    })
+}
+
+/// Gives each request the next step, whatever its conversation holds.
+fn one_by_one(steps: impl IntoIterator<Item = Step>) -> ScriptedModel {
+    let steps = std::sync::Mutex::new(Vec::from_iter(steps).into_iter());
+    ScriptedModel::from_fn(move |_| steps.lock().unwrap().next().unwrap()).recording()
+}
+
+macro_rules! in_order {
+    ($($step:expr),*) => { one_by_one([$(Step::from($step)),*]) };
+}
+
+/// Answers with the number of its request.
+fn counting() -> ScriptedModel {
+    let count = std::sync::atomic::AtomicU32::new(1);
+    let next = move || count.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+    ScriptedModel::from_fn(move |_| Reply::text(format!("Reply {}.", next()))).recording()
+}
+
+/// Talks until the session has been cut several times.
+async fn go_far(replicas: &Replicas) {
+    for number in 0..30 {
+        replicas.call(crate::long_sessions::say(number)).await.unwrap();
+    }
+}
+
+async fn one_message_id_on_two_runtimes_runs_its_tool_once(host: Host) {
+    let runs = Log::default();
+    let replicas = Replicas::new(&host, calling(refund(&runs)));
+    let (one, other) = join(replicas.call(say("m", "Go.")), replicas.call(say("m", "Go."))).await;
+    let (one, other) = (one.unwrap(), other.unwrap());
+    assert_eq!((one.text(), other.text(), runs.take().len()), ("Done.", "Done.", 1));
+    assert_eq!(one.metrics().llm_calls() + other.metrics().llm_calls(), 2);
+    assert_eq!(replicas.texts().await, ["Go.", "", "Refunded.", "Done."]);
+    assert_eq!(replicas.refusal(say("m", "Stop.")).await, InvokeErrorKind::Conflict);
+}
+
+async fn a_repeat_gives_its_own_calls_result_however_late(host: Host) {
+    let replicas = Replicas::new(&host, agent(counting()).middleware(Window::new(1000)));
+    replicas.call(say("m", "Go.")).await.unwrap();
+    go_far(&replicas).await;
+    let before = replicas.log().await.next_position();
+    assert_eq!(replicas.call(say("m", "Go.")).await.unwrap().text(), "Reply 1.");
+    assert_eq!(replicas.log().await.next_position(), before);
+    assert_eq!(replicas.refusal(say("m", "Stop.")).await, InvokeErrorKind::Conflict);
+}
+
+async fn a_repeat_of_a_call_that_failed_gives_its_kind_and_runs_nothing(host: Host) {
+    let replicas = Replicas::new(&host, agent(in_order![refusal(), done()]));
+    let error = replicas.call(say("m", "Go.")).await.unwrap_err();
+    assert_eq!(replicas.refusal(say("m", "Go.")).await, InvokeErrorKind::Model);
+    replicas.runtime().invoke(error.resume()).await.unwrap();
+    assert_eq!(replicas.call(say("m", "Go.")).await.unwrap().text(), "Done.");
+}
+
+async fn a_second_recovery_leaves_a_stopped_call_ended(host: Host) {
+    let (started, asked) = (Signal::default(), Signal::default());
+    let replicas = Replicas::new(&host, calling(stuck(&started)));
+    replicas.kill(go(), &started).await;
+    let mut first = replicas.call(Invocation::recover("agent").model(stalling(&asked)));
+    asked.drive(&mut first).await;
+    first.control().cancel();
+    let (first, second) = join(first, replicas.call(Invocation::recover("agent"))).await;
+    assert_eq!(first.unwrap_err().kind(), InvokeErrorKind::Cancelled);
+    assert_eq!(second.unwrap_err().kind(), InvokeErrorKind::Conflict);
+    assert_eq!(replicas.texts().await, ["Go.", "", INTERRUPTED]);
+}
+
+async fn a_recovery_cannot_lift_a_budget(host: Host) {
+    let started = Signal::default();
+    let replicas = Replicas::new(&host, calling(stuck(&started)));
+    replicas.kill(go().budget(Budget::new().llm_calls(1)), &started).await;
+    let recover = || Invocation::recover("agent").budget(Budget::new().llm_calls(9));
+    assert_eq!(replicas.call(recover()).await.unwrap_err().kind(), InvokeErrorKind::Budget);
+    assert_eq!(replicas.refusal(recover()).await, InvokeErrorKind::Conflict);
+    assert_eq!(replicas.call(Invocation::resume("agent")).await.unwrap().text(), "Done.");
+}
+
+async fn a_blank_message_does_not_undo_a_stop(host: Host) {
+    let started = Signal::default();
+    let replicas = Replicas::new(&host, calling(stuck(&started)));
+    let mut call = replicas.call(go());
+    started.drive(&mut call).await;
+    call.control().cancel();
+    call.await.unwrap_err();
+    for blank in ["", " ", "\n\t", "\u{a0}"] {
+        let kind = replicas.refusal(Invocation::new("agent", blank)).await;
+        assert_eq!(kind, InvokeErrorKind::InvalidInput);
+    }
+}
+
+async fn a_regenerate_is_a_new_call_that_keeps_the_tool_results(host: Host) {
+    for thread in Thread::both(&host) {
+        let runs = Log::default();
+        let first = agent(in_order![refusal()]).tool(refund(&runs)).build().unwrap();
+        let other = Agent::builder("other", answering("From the other.")).build().unwrap();
+        let agents = [&first, &other];
+        thread.call(&agents, go().model(in_order![calls(&["refund"]), done()])).await.unwrap();
+        let output = thread.call(&agents, Invocation::regenerate("other")).await.unwrap();
+        assert_eq!(texts(output.conversation()), ["Go.", "", "Refunded.", "From the other."]);
+        assert_eq!((output.agent_id(), runs.take().len()), ("other", 1));
+    }
+}
+
+async fn a_regenerate_with_a_key_happens_once(host: Host) {
+    let replicas = Replicas::new(&host, agent(counting()));
+    replicas.call(say("m", "Go.")).await.unwrap();
+    let again = |key| Invocation::regenerate("agent").client_message_id(key).for_call("m");
+    for (key, text) in [("one", "Reply 2."), ("one", "Reply 2."), ("two", "Reply 3.")] {
+        assert_eq!(replicas.call(again(key)).await.unwrap().text(), text);
+    }
+    assert_eq!(replicas.refusal(again("one")).await, InvokeErrorKind::Conflict);
+    assert_eq!(replicas.call(say("m", "Go.")).await.unwrap().text(), "Reply 3.");
+    assert_eq!(replicas.texts().await, ["Go.", "Reply 3."]);
+}
+
+async fn a_refused_or_dropped_edit_changes_nothing(host: Host) {
+    let checks = Signal::default();
+    let signal = checks.clone();
+    let guardrail = Guardrail::new(move |message: Content| {
+        let signal = signal.clone();
+        async move {
+            match message.text() {
+                "Rude." => Err(Refusal::new("be polite")),
+                "Slow." => {
+                    signal.set();
+                    pending().await
+                }
+                _ => Ok(message),
+            }
+        }
+    });
+    let replicas = Replicas::new(&host, agent(counting()).guardrail(guardrail));
+    replicas.call(say("m", "Go.")).await.unwrap();
+    assert_eq!(replicas.refusal(say("e", "Rude.").replacing("m")).await, InvokeErrorKind::Refused);
+    assert_eq!(replicas.refusal(say("e", "Hi.").replacing("x")).await, InvokeErrorKind::Conflict);
+    checks.drive(&mut replicas.call(say("e", "Slow.").replacing("m"))).await;
+    assert_eq!(replicas.texts().await, ["Go.", "Reply 1."]);
+}
+
+async fn an_edit_hides_what_followed_and_says_which_tools_ran_there(host: Host) {
+    let model = in_order![done(), calls(&["refund", "look"]), done(), done(), Reply::text("Anew.")];
+    let tools = [
+        refund(&Log::default()),
+        named("look").with_annotations(ToolAnnotations::new().with_read_only(true)),
+    ];
+    let replicas = Replicas::new(&host, agent(model.clone()).tools(tools));
+    for (id, text) in [("1", "Hello."), ("2", "Refund 7."), ("3", "Thanks.")] {
+        replicas.call(say(id, text)).await.unwrap();
+    }
+    for _ in 0..2 {
+        let output = replicas.call(say("4", "Refund 8.").replacing("2")).await.unwrap();
+        assert_eq!(output.text(), "Anew.");
+    }
+    let requests = model.requests();
+    let sent = Vec::from_iter(requests[4].messages().iter().map(Message::text));
+    assert_eq!((&sent[..3], sent.len()), (&["Hello.", "Done.", "Refund 8."][..], 4));
+    assert!(sent[3].ends_with("has not been undone: refund."), "{}", sent[3]);
+    let log = replicas.log().await;
+    assert!(log.entries().iter().any(|entry| entry.encode().contains("Refund 7.")));
+    assert_eq!(replicas.refusal(say("3", "Thanks.")).await, InvokeErrorKind::Conflict);
+}
+
+async fn an_edit_from_before_a_cut_makes_the_cut_void(host: Host) {
+    let model = counting();
+    let replicas = Replicas::new(&host, agent(model.clone()).middleware(Window::new(1000)));
+    for id in ["1", "2"] {
+        replicas.call(say(id, id)).await.unwrap();
+    }
+    go_far(&replicas).await;
+    replicas.call(say("3", "3").replacing("2")).await.unwrap();
+    replicas.call(say("4", "4")).await.unwrap();
+    let last = model.requests().pop().unwrap();
+    let sent = Vec::from_iter(last.messages().iter().map(Message::text));
+    assert_eq!(sent, ["1", "Reply 1.", "3", "Reply 33.", "4"]);
+}
+
+async fn trying_again_goes_on_from_a_tools_result(host: Host) {
+    for thread in Thread::both(&host) {
+        let runs = Log::default();
+        let model = in_order![calls(&["refund"]), refusal(), done()];
+        let agent = agent(model).tool(refund(&runs)).build().unwrap();
+        let error = thread.call(&[&agent], go()).await.unwrap_err();
+        let output = thread.runtime(&[&agent]).invoke(error.resume()).await.unwrap();
+        assert_eq!(texts(output.conversation()), ["Go.", "", "Refunded.", "Done."]);
+        assert_eq!(runs.take().len(), 1);
+    }
+}
+
+async fn a_tab_that_is_behind_changes_nothing(host: Host) {
+    let replicas = Replicas::new(&host, agent(in_order![refusal(), refusal()]));
+    let old = replicas.call(say("1", "Go.")).await.unwrap_err();
+    replicas.call(say("2", "Other.")).await.unwrap_err();
+    let edit = say("3", "Hi.").replacing("1").for_call("1");
+    for stale in [old.resume(), Invocation::regenerate("agent").for_call("1"), edit] {
+        assert_eq!(replicas.refusal(stale).await, InvokeErrorKind::Conflict);
+    }
+}
+
+async fn another_replica_finishes_what_a_shutdown_hands_over(host: Host) {
+    let started = Signal::default();
+    let replicas = Replicas::new(&host, calling(stuck(&started)));
+    let runtime = replicas.runtime();
+    let handle = runtime.invoke_async(go().session_id("s"));
+    started.wait().await;
+    let report = runtime.shutdown(Duration::from_millis(1)).await;
+    assert_eq!((report.handed_over(), report.cancelled()), (&[handle.call_id()][..], &[][..]));
+    assert_eq!(handle.await.unwrap_err().kind(), InvokeErrorKind::ShuttingDown);
+    let output = replicas.call(Invocation::recover("agent")).await.unwrap();
+    assert_eq!(texts(output.conversation()), ["Go.", "", INTERRUPTED, "Done."]);
+}
+
+async fn the_log_keeps_each_ending_and_the_text_that_had_streamed(host: Host) {
+    let model = in_order![done(), refusal(), Step::stall().after_text("So far")];
+    let replicas = Replicas::new(&host, agent(model));
+    replicas.call(go()).await.unwrap();
+    replicas.call(go()).await.unwrap_err();
+    let mut stream = replicas.runtime().invoke_stream(go().session_id("s"));
+    while type_of(&stream.next().await.unwrap()) != "text" {}
+    stream.control().cancel();
+    stream.output().await.unwrap_err();
+    let log = replicas.log().await;
+    let endings = log.entries().iter().filter_map(|entry| match entry.view() {
+        EntryView::Ended { ending, text, .. } => Some((ending, text)),
+        _ => None,
+    });
+    let failed = Ending::Failed(InvokeErrorKind::Model);
+    let expected = [(Ending::Completed, ""), (failed, ""), (Ending::Cancelled, "So far")];
+    assert_eq!(Vec::from_iter(endings), expected);
+    assert_eq!(replicas.texts().await, ["Go.", "Done.", "Go.", "Go."]);
+}
+
+async fn a_follow_up_waits_with_a_suspended_call(host: Host) {
+    for thread in Thread::both(&host) {
+        let model = in_order![calls(&["a"]), done(), Reply::text("That too.")];
+        let agent = agent(model).tool(named("a").needs_approval()).build().unwrap();
+        let call = thread.runtime(&[&agent]).invoke(thread.join(go()));
+        call.control().follow_up("And this.").unwrap();
+        let error = thread.keep(call.await).unwrap_err();
+        assert_eq!(error.undelivered(), []);
+        let answer = Invocation::resume("agent").answer(error.pending()[0].id(), Answer::approve());
+        let output = thread.call(&[&agent], answer).await.unwrap();
+        assert_eq!(
+            texts(output.conversation()),
+            ["Go.", "", "a", "Done.", "And this.", "That too."]
+        );
+    }
+}
+
+async fn data_and_who_answered_are_stored(host: Host) {
+    let replicas = Replicas::new(&host, calling(named("a").needs_approval()));
+    let too_large = go().data(json!("x".repeat(70_000)));
+    assert_eq!(replicas.refusal(too_large).await, InvokeErrorKind::InvalidInput);
+    let error = replicas.call(go().data(json!({"user": 7}))).await.unwrap_err();
+    let answer = error.resume().answer(error.pending()[0].id(), Answer::approve().by("ada"));
+    replicas.call(answer).await.unwrap();
+    let log = replicas.log().await;
+    let given_by = log.entries().iter().find_map(|entry| match entry.view() {
+        EntryView::Answered { answer, .. } => answer.given_by().map(str::to_owned),
+        _ => None,
+    });
+    assert_eq!(given_by.as_deref(), Some("ada"));
+    assert_eq!(log.into_conversation().last_call().unwrap().data(), Some(json!({"user": 7})));
+}
+
+async fn an_old_answer_is_known_after_a_cut(host: Host) {
+    let model = ScriptedModel::from_fn(|request| match request.messages().len() {
+        1 if request.messages()[0].text() == "Go." => calls(&["a"]),
+        _ => done(),
+    });
+    let agent = agent(model).tool(named("a").needs_approval()).middleware(Window::new(1000));
+    let replicas = Replicas::new(&host, agent);
+    let error = replicas.call(go()).await.unwrap_err();
+    let answer = |answer| Invocation::resume("agent").answer(error.pending()[0].id(), answer);
+    replicas.call(answer(Answer::approve())).await.unwrap();
+    go_far(&replicas).await;
+    for (given, why) in
+        [(Answer::approve(), "has had that answer"), (Answer::deny(""), "first one wins")]
+    {
+        let error = replicas.call(answer(given)).await.unwrap_err();
+        assert!(error.to_string().contains(why), "{error}");
+    }
+}
+
+async fn what_is_read_from_a_cut_starts_with_the_user(host: Host) {
+    let model = ScriptedModel::from_fn(|request| match request.messages().last().unwrap().text() {
+        "Go." | "a" => calls(&["a"]).with_text("step ".repeat(80)),
+        _ => done(),
+    });
+    let agent = agent(model).tool(named("a")).max_turns(30).middleware(Window::new(1000));
+    let replicas = Replicas::new(&host, agent);
+    replicas.call(go()).await.unwrap_err();
+    let conversation = replicas.call(say("m", "Stop.")).await.unwrap().into_conversation();
+    assert_eq!((conversation.is_whole(), texts(&conversation)[0]), (false, "Go."));
+    invocant::testing::check_conversation(&conversation).unwrap();
+}
+
+async fn a_long_text_that_is_resumed_after_a_cut_has_all_its_parts(host: Host) {
+    let parts = Vec::from_iter((0..4).map(|number| format!("{number} ").repeat(500)));
+    let cut_off =
+        parts.iter().map(|part| Step::from(Reply::text(part).with_finish(Finish::Length)));
+    let model = one_by_one(cut_off.chain([refusal().into(), done().into()]));
+    let replicas = Replicas::new(&host, agent(model).middleware(Window::new(700)));
+    let error = replicas.runtime().invoke_generate(go().session_id("s")).await.unwrap_err();
+    assert_eq!(error.kind(), InvokeErrorKind::Model);
+    let output = replicas.runtime().invoke_generate(error.resume()).await.unwrap();
+    assert_eq!(output.text(), parts.concat() + "Done.");
+}
+
+async fn a_repeat_leaves_a_conversation_whole_and_names_its_call(host: Host) {
+    let runtime = host.runtime(agent(in_order![Reply::text(r#"{"n":1}"#), done()]));
+    let first = runtime.invoke_structured::<Count>(say("1", "Count.")).await.unwrap();
+    let second = runtime.invoke(say("2", "Go.").conversation(first.conversation().clone()));
+    let mut conversation = second.await.unwrap().into_conversation();
+    conversation.push(Message::user("Next."));
+    let again = say("1", "Count.").conversation(conversation.clone());
+    let again = runtime.invoke_structured::<Count>(again).await.unwrap();
+    assert_eq!((again.value().n, again.call_id()), (1, first.call_id()));
+    assert_eq!(texts(again.conversation()), texts(&conversation));
+    let last = runtime.invoke(say("2", "Go.").conversation(conversation)).await.unwrap();
+    assert_eq!(last.text(), "Done.");
+}
+
+async fn a_message_with_no_id_is_known_by_its_calls(host: Host) {
+    let replicas = Replicas::new(&host, agent(counting()).middleware(Window::new(1000)));
+    let id = replicas.call(go()).await.unwrap().call_id().to_string();
+    go_far(&replicas).await;
+    assert_eq!(replicas.call(say(&id, "Go.")).await.unwrap().text(), "Reply 1.");
+}
+
+async fn a_double_click_does_not_undo_a_stop_while_another_request_waits(host: Host) {
+    let started = Signal::default();
+    let tools = [stuck(&started).idempotent().needs_approval(), named("b").needs_approval()];
+    let replicas = Replicas::new(&host, agent(in_order![calls(&["stuck", "b"])]).tools(tools));
+    let error = replicas.call(go()).await.unwrap_err();
+    let click = || error.resume().answer(error.pending()[0].id(), Answer::approve());
+    let mut first = replicas.call(click());
+    started.drive(&mut first).await;
+    first.control().cancel();
+    first.await.unwrap_err();
+    assert_eq!(replicas.refusal(click()).await, InvokeErrorKind::Suspended);
+}
+
+async fn a_regenerate_keeps_a_result_that_came_early(host: Host) {
+    let tools = [named("ask").needs_approval(), refund(&Log::default())];
+    let model = in_order![calls(&["ask", "refund"]), done()];
+    let replicas = Replicas::new(&host, agent(model).tools(tools));
+    replicas.call(go()).await.unwrap_err();
+    replicas.call(Invocation::regenerate("agent")).await.unwrap();
+    assert_eq!(replicas.texts().await, ["Go.", "", NOT_RUN, "Refunded.", "Done."]);
+}
+
+async fn an_edit_neither_loses_a_follow_up_nor_brings_one_back(host: Host) {
+    for is_delivered in [false, true] {
+        let model =
+            ScriptedModel::from_fn(|request| match request.messages().last().unwrap().text() {
+                "Go." => calls(&["a"]),
+                _ => done(),
+            });
+        let model = model.recording();
+        let replicas = Replicas::new(&host, agent(model.clone()).tool(named("a").needs_approval()));
+        let call = replicas.call(say("1", "Go."));
+        call.control().follow_up("And this.").unwrap();
+        let error = call.await.unwrap_err();
+        if is_delivered {
+            let denial = say("2", "No.").answer(error.pending()[0].id(), Answer::deny("no"));
+            replicas.call(denial).await.unwrap();
+        }
+        let edit = say("3", "Other.").replacing(if is_delivered { "2" } else { "1" });
+        replicas.call(edit).await.unwrap();
+        let requests = model.requests();
+        let asked =
+            requests.iter().filter(|it| it.messages().last().unwrap().text() == "And this.");
+        assert_eq!(asked.count(), 1);
+    }
+}
+
+async fn a_message_that_meets_a_waiting_call_goes_along_with_the_answer(host: Host) {
+    let replicas = Replicas::new(&host, calling(named("a").needs_approval()));
+    replicas.call(say("1", "Go.")).await.unwrap_err();
+    assert_eq!(replicas.call(say("1", "Go.")).await.unwrap_err().unsaved(), []);
+    let error = replicas.call(say("2", "And?")).await.unwrap_err();
+    replicas.call(error.resume().answer(error.pending()[0].id(), Answer::approve())).await.unwrap();
+    assert_eq!(replicas.texts().await, ["Go.", "", "a", "And?", "Done."]);
+    assert_eq!(replicas.refusal(say("1", "Go.")).await, InvokeErrorKind::Cancelled);
+}
+
+async fn trying_again_drops_neither_hooks_nor_the_budget(host: Host) {
+    let replicas =
+        Replicas::new(&host, agent(in_order![refusal(), calls(&["a"]), done()]).tool(named("a")));
+    let guarded = InvokeContext::builder().hooks([logging_hook(&Log::default(), "hook")]).build();
+    let call = go().context(guarded.clone()).budget(Budget::new().llm_calls(1));
+    let error = replicas.call(call).await.unwrap_err();
+    assert_eq!(replicas.refusal(error.resume()).await, InvokeErrorKind::InvalidInput);
+    let again = || replicas.call(error.resume().context(guarded.clone()));
+    assert_eq!(again().await.unwrap_err().kind(), InvokeErrorKind::Budget);
+    for _ in 0..2 {
+        assert_eq!(again().await.unwrap().text(), "Done.");
+    }
+}
+
+async fn an_entry_point_that_is_a_command_takes_no_other(host: Host) {
+    let replicas = Replicas::new(&host, agent(counting()));
+    replicas.call(say("1", "Go.")).await.unwrap();
+    let (edit, turn) =
+        (say("2", "Hi.").replacing("1"), invocant::engine::Turn::new("a queue", "job"));
+    let error = replicas.runtime().invoke_turn(edit.session_id("s"), turn).await.unwrap_err();
+    assert_eq!(error.kind(), InvokeErrorKind::InvalidInput);
+    assert_eq!(replicas.texts().await, ["Go.", "Reply 1."]);
+}
+
+async fn an_edit_meets_the_guardrails_of_the_agent_that_takes_it(host: Host) {
+    let strict = Guardrail::new(|message: Content| async move {
+        if message.text() == "Rude." { Err(Refusal::new("be polite")) } else { Ok(message) }
+    });
+    let strict = agent(counting()).guardrail(strict).build().unwrap();
+    let lax = Agent::builder("lax", counting()).build().unwrap();
+    for thread in Thread::both(&host) {
+        let agents = [&strict, &lax];
+        thread.call(&agents, say("1", "Go.")).await.unwrap();
+        thread.call(&agents, Invocation::new("lax", "Go.").client_message_id("2")).await.unwrap();
+        let edit = Invocation::new("lax", "Rude.").replacing("2").resume_agent(true);
+        assert_eq!(thread.call(&agents, edit).await.unwrap_err().kind(), InvokeErrorKind::Refused);
+    }
+}
