@@ -17,44 +17,86 @@ use crate::shared::{Outcome, Shared};
 /// A larger step goes alone, so that it holds up no other session.
 const MAX_SHARED_BYTES: usize = 64 * 1024;
 
-/// `$1` to `$3` are the store's, `$4` to `$10` have an element for each step, and the rest have one
-/// for each entry. It gives the holds whose steps were stored.
-macro_rules! append {
-    ($when_locked:literal) => {
-        concat!(
-            "WITH step AS (
-                SELECT number, step.*, session.messages + session.facts AS start, session.rewinds
-                FROM unnest($4, $5, $6, $7, $8, $9, $10)
-                    AS step (id, hold, expected, messages, facts, status, cut)
-                JOIN SCHEMA.invocant_sessions AS session USING (id, hold)
-                WHERE holder = $1 AND expected = session.messages + session.facts
-                FOR NO KEY UPDATE OF session ",
-            $when_locked,
-            "), grown AS (
-                UPDATE SCHEMA.invocant_sessions AS old
-                SET messages = old.messages + step.messages, facts = old.facts + step.facts,
-                    status = coalesce(step.status, old.status),
-                    unsettled = CASE coalesce(step.status, old.status)
-                        WHEN 'idle' THEN 0 ELSE unsettled + step.messages + step.facts END,
-                    last_cut = coalesce(cut, last_cut), updated_at = now(),
-                    created_at = CASE WHEN updated_at IS NULL THEN now() ELSE created_at END,
-                    lease_until = clock_timestamp() + make_interval(secs => $2)
-                FROM step WHERE old.number = step.number AND step.messages + step.facts > 0
-            ), inserted AS (
-                INSERT INTO SCHEMA.invocant_entries
-                    (session, position, format, entry, is_message, keeps, rewinds, stored_at)
-                SELECT number, start + place, $3, entry, is_message, keeps, rewinds, now()
-                FROM unnest($11, $12, $13, $14, $15) AS new (hold, place, entry, is_message, keeps)
-                JOIN step USING (hold)
-            )
-            SELECT hold FROM step"
-        )
-    };
+/// The part of the statement that indexes the keys `$19`.
+const INDEX_KEYS: &str = ", keyed AS (
+    INSERT INTO SCHEMA.invocant_keys (session, hash, position)
+    SELECT number, hash, expected + place
+    FROM unnest($13, $14, $19) AS new (hold, place, hash) JOIN step USING (hold)
+    WHERE hash IS NOT NULL ON CONFLICT DO NOTHING)";
+
+/// The parts of the statement that differ for a step which hides stored entries.
+struct Hiding {
+    query: &'static str,
+    lost_messages: &'static str,
+    old_cut: &'static str,
+    revision: &'static str,
 }
 
-const APPEND: &str = append!("");
-/// It does not wait for a session that is being changed by something else, such as a long delete.
-const APPEND_TOGETHER: &str = append!("SKIP LOCKED");
+const HIDES_NOTHING: Hiding =
+    Hiding { query: "", lost_messages: "0", old_cut: "last_cut", revision: "" };
+
+/// For one step alone, which hides all from the position `$20` on.
+const HIDES: Hiding = Hiding {
+    query: ", hidden AS (
+        UPDATE SCHEMA.invocant_entries SET is_hidden = true
+        WHERE session = (SELECT number FROM step) AND position >= $20 AND NOT is_hidden
+        RETURNING is_message)",
+    lost_messages: "(SELECT count(*) FROM hidden WHERE is_message)",
+    old_cut: "CASE WHEN last_cut >= $20 THEN (
+            SELECT position FROM SCHEMA.invocant_entries
+            WHERE session = old.number AND position < $20 AND keeps IS NOT NULL AND NOT is_hidden
+            ORDER BY position DESC LIMIT 1
+        ) ELSE last_cut END",
+    revision: "revision = revision + 1,",
+};
+
+/// What an append does about a session that something else is changing, such as a long delete.
+#[derive(Clone, Copy, PartialEq)]
+enum WhenLocked {
+    Wait,
+    Skip,
+}
+
+/// `$1` to `$3` are the store's, `$4` to `$12` have an element for each step, and `$13` to `$19` have
+/// one for each entry. It gives the holds whose steps were stored.
+///
+/// The server plans it each time, so it has only the parts that these steps need.
+fn statement(when_locked: WhenLocked, has_keys: bool, hiding: Hiding) -> String {
+    let skip = if when_locked == WhenLocked::Skip { "SKIP LOCKED" } else { "" };
+    let index_keys = if has_keys { INDEX_KEYS } else { "" };
+    let Hiding { query: hide, lost_messages, old_cut, revision } = hiding;
+    format!(
+        "WITH step AS (
+            SELECT number, step.*, serial_base
+            FROM unnest($4, $5, $6, $7, $8, $9, $10, $11, $12)
+                AS step (id, hold, expected, messages, others, status, cut, sets_engine, engine)
+            JOIN SCHEMA.invocant_sessions AS session USING (id, hold)
+            WHERE holder = $1 AND NOT is_revoked AND expected = visible_messages + other_entries
+            FOR NO KEY UPDATE OF session {skip}
+        ){hide}, grown AS (
+            UPDATE SCHEMA.invocant_sessions AS old
+            SET visible_messages = visible_messages + messages - {lost_messages},
+                other_entries = other_entries + others + {lost_messages}, {revision}
+                status = coalesce(step.status, old.status),
+                unsettled = CASE coalesce(step.status, old.status)
+                    WHEN 'idle' THEN 0 ELSE unsettled + messages + others END,
+                engine = CASE WHEN sets_engine THEN step.engine ELSE old.engine END,
+                was_dropped = false, last_cut = coalesce(cut, {old_cut}), updated_at = now(),
+                created_at = CASE WHEN updated_at IS NULL THEN now() ELSE created_at END,
+                lease_until = clock_timestamp() + make_interval(secs => $2)
+            FROM step WHERE old.number = step.number AND messages + others > 0
+        ), inserted AS (
+            INSERT INTO SCHEMA.invocant_entries
+                (session, position, format, entry, is_message, is_hidden, keeps, serial, stored_at)
+            SELECT number, expected + place, $3, entry, is_message, is_hidden, keeps,
+                serial_base + expected + place, now()
+            FROM unnest($13, $14, $15, $16, $17, $18)
+                AS new (hold, place, entry, is_message, is_hidden, keeps)
+            JOIN step USING (hold)
+        ){index_keys}
+        SELECT hold FROM step"
+    )
+}
 
 /// Whether the log has the entries `$2` where a step that expected `$3` would have put them.
 const IS_APPENDED: &str = "
@@ -90,7 +132,7 @@ impl Appender {
             step.rows().iter().map(|row| row.json().len()).sum::<usize>() <= MAX_SHARED_BYTES;
         let append =
             Arc::new(Append { session: lease.session.clone(), hold: lease.hold, step, deadline });
-        let outcome = match is_small {
+        let outcome = match is_small && append.step.hides_from().is_none() {
             true => self.shared.send(append.clone(), deadline).await?,
             false => Outcome::LeftOut,
         };
@@ -100,8 +142,8 @@ impl Appender {
             return Ok(());
         }
         Err(conflict(format!(
-            "the session is not at position {}, or was deleted, or its lease ran out and another \
-             call took it: call again",
+            "the session is not at position {}, or was deleted, rewound or forked to, or its lease \
+             ran out and another call took it: call again",
             append.step.expected()
         )))
     }
@@ -120,7 +162,7 @@ impl Appender {
         ];
         let attempt = |client: Client| async move {
             let is_repeat = was_sent.swap(true, Ordering::Relaxed);
-            Ok(!send(&self.leases, &client, APPEND, &[append]).await?.is_empty()
+            Ok(!send(&self.leases, &client, WhenLocked::Wait, &[append]).await?.is_empty()
                 || (is_repeat && !client.query_typed(is_appended, values).await?.is_empty()))
         };
         database.run(append.deadline, Retry::Always, attempt).await
@@ -134,7 +176,7 @@ async fn append_together(
 ) -> Result<Vec<bool>> {
     let (leases, appends) = (&*leases, &Vec::from_iter(appends.iter().map(Arc::as_ref)));
     let attempt =
-        |client: Client| async move { send(leases, &client, APPEND_TOGETHER, appends).await };
+        |client: Client| async move { send(leases, &client, WhenLocked::Skip, appends).await };
     let stored = leases.database.run(deadline, Retry::Never, attempt).await?;
     Ok(appends.iter().map(|append| stored.contains(&append.hold)).collect())
 }
@@ -142,7 +184,7 @@ async fn append_together(
 async fn send(
     leases: &Leases,
     client: &Client,
-    sql: &str,
+    when_locked: WhenLocked,
     appends: &[&Append],
 ) -> Result<Vec<i64>, tokio_postgres::Error> {
     let steps = || appends.iter().map(|append| &append.step);
@@ -150,6 +192,8 @@ async fn send(
     let holds_of_rows = appends
         .iter()
         .flat_map(|append| std::iter::repeat_n(append.hold, append.step.rows().len()));
+    let hides_from = steps().find_map(Step::hides_from);
+    let engines = steps().map(|step| step.engine().flatten().map(str::as_bytes));
     let values: Values<'_> = &[
         (&leases.holder, Type::INT8),
         (&leases.seconds, Type::FLOAT8),
@@ -158,18 +202,25 @@ async fn send(
         (&Vec::from_iter(appends.iter().map(|append| append.hold)), Type::INT8_ARRAY),
         (&Vec::from_iter(steps().map(Step::expected)), Type::INT8_ARRAY),
         (&Vec::from_iter(steps().map(Step::messages)), Type::INT8_ARRAY),
-        (&Vec::from_iter(steps().map(Step::facts)), Type::INT8_ARRAY),
+        (&Vec::from_iter(steps().map(Step::others)), Type::INT8_ARRAY),
         (
             &Vec::from_iter(steps().map(|step| step.status().map(SessionStatus::as_str))),
             Type::TEXT_ARRAY,
         ),
         (&Vec::from_iter(steps().map(Step::last_cut)), Type::INT8_ARRAY),
+        (&Vec::from_iter(steps().map(|step| step.engine().is_some())), Type::BOOL_ARRAY),
+        (&Vec::from_iter(engines), Type::BYTEA_ARRAY),
         (&Vec::from_iter(holds_of_rows), Type::INT8_ARRAY),
         (&Vec::from_iter(steps().flat_map(|step| 0..step.rows().len() as i64)), Type::INT8_ARRAY),
         (&Vec::from_iter(rows().map(EntryRow::json)), Type::TEXT_ARRAY),
         (&Vec::from_iter(rows().map(EntryRow::is_message)), Type::BOOL_ARRAY),
+        (&Vec::from_iter(rows().map(EntryRow::is_hidden)), Type::BOOL_ARRAY),
         (&Vec::from_iter(rows().map(EntryRow::keeps)), Type::INT8_ARRAY),
+        (&Vec::from_iter(rows().map(EntryRow::key_hash)), Type::INT8_ARRAY),
+        (&hides_from, Type::INT8),
     ];
-    let stored = client.query_typed(&leases.database.schema.qualify(sql), values).await?;
+    let has_keys = rows().any(|row| row.key_hash().is_some());
+    let sql = statement(when_locked, has_keys, hides_from.map_or(HIDES_NOTHING, |_| HIDES));
+    let stored = client.query_typed(&leases.database.schema.qualify(&sql), values).await?;
     stored.iter().map(|row| row.try_get(0)).collect()
 }

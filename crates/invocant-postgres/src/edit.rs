@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use invocant_core::Message;
-use invocant_core::store::{Fork, Rewind, Session, SetMetadata};
-use invocant_sql::errors::{fork_target_in_use, no_message, no_session};
-use invocant_sql::split_message_id;
+use invocant_core::store::{Rewind, Session, SetMetadata, StoreError};
+use invocant_sql::errors::{no_message, no_session};
 use tokio_postgres::types::Type;
 
-use crate::database::{Database, Retry, bytes, integer};
+use crate::database::{Database, Retry, Value, bytes, integer};
 use crate::error::{Result, check_key, conflict};
 use crate::rows::{entry, get};
+use crate::serials::{message_by_id, serial};
 
 const SET_METADATA: &str = "
     UPDATE SCHEMA.invocant_sessions SET metadata = $2
@@ -24,88 +24,63 @@ const SET_METADATA_OR_CREATE: &str = "
         created_at = CASE WHEN old.updated_at IS NULL THEN now() ELSE old.created_at END
     RETURNING 1";
 
-/// A session, and the message `$2`, `$3` if it has that.
-const LOOK_UP: &str = "
-    SELECT position, format, entry, number, session.rewinds
-    FROM SCHEMA.invocant_sessions AS session LEFT JOIN SCHEMA.invocant_entries AS entry
-        ON session = number AND position = $2 AND entry.rewinds = $3 AND is_message
-    WHERE id = $1 AND updated_at IS NOT NULL";
-
-/// A session, and the last message that its user wrote. The patterns cannot match inside a text,
-/// where JSON escapes the quotes.
+/// A session, and the last visible message that its user wrote. The patterns cannot match inside a
+/// text, where JSON escapes the quotes.
 const LAST_FROM_USER: &str = r#"
-    SELECT position, format, entry, number, session.rewinds, messages + facts
-    FROM SCHEMA.invocant_sessions AS session JOIN LATERAL (
+    SELECT position, format, entry, number, revision, visible_messages + other_entries
+    FROM SCHEMA.invocant_sessions JOIN LATERAL (
         SELECT position, format, entry FROM SCHEMA.invocant_entries
-        WHERE session = number AND entry LIKE '{"role":"user"%'
-            AND entry NOT LIKE '%"is_from_loop":true%'
+        WHERE session = number AND is_message AND NOT is_hidden
+            AND entry LIKE '{"role":"user"%' AND entry NOT LIKE '%"is_from_loop":true%'
         ORDER BY position DESC LIMIT 1
     ) AS last ON true
     WHERE id = $1"#;
 
-/// What a session's row says of the entries of session `$1` before the position `finish`.
-macro_rules! recount {
-    () => {
-        "SELECT count(*) FILTER (WHERE is_message) AS messages,
-            count(*) FILTER (WHERE NOT is_message) AS facts,
-            max(position) FILTER (WHERE keeps IS NOT NULL) AS last_cut
-        FROM SCHEMA.invocant_entries WHERE session = $1 AND position < finish"
-    };
+/// What a session's row says of its entries: `visible_messages`, `other_entries` and `last_cut`.
+pub(crate) const COUNTS: &str = "
+    count(*) FILTER (WHERE is_message AND NOT is_hidden),
+    count(*) FILTER (WHERE NOT is_message OR is_hidden),
+    max(position) FILTER (WHERE keeps IS NOT NULL AND NOT is_hidden)";
+
+/// Makes the session `old` idle. Its holder may no longer append, but keeps its lease, so that no
+/// other call starts while its tools may still run.
+pub(crate) const START_OVER: &str = "
+    status = 'idle', unsettled = 0, engine = NULL, was_dropped = false, is_revoked = true,
+    revision = old.revision + 1, updated_at = now()";
+
+/// Erases the message at a [`Place`], all that follows it, and the hidden entries just before it,
+/// which are those that it took back. With `$4`, the log must have that many entries.
+///
+/// It changes nothing if an append gets in between its snapshot and its lock on the row, since it
+/// could not see those entries to delete them.
+fn erase_statement() -> String {
+    format!(
+        "WITH seen AS (
+            SELECT visible_messages + other_entries AS entries, coalesce((
+                SELECT position + 1 FROM SCHEMA.invocant_entries
+                WHERE session = $1 AND position < $3 AND NOT is_hidden
+                ORDER BY position DESC LIMIT 1), 0) AS finish
+            FROM SCHEMA.invocant_sessions WHERE number = $1
+        ), shortened AS (
+            UPDATE SCHEMA.invocant_sessions AS old
+            SET (visible_messages, other_entries, last_cut) = (
+                    SELECT {COUNTS} FROM SCHEMA.invocant_entries
+                    WHERE session = $1 AND position < finish),
+                serial_base = serial_base + entries - finish, {START_OVER}
+            FROM seen
+            WHERE number = $1 AND revision = $2 AND visible_messages + other_entries = entries
+                AND entries = coalesce($4, entries)
+            RETURNING finish
+        ), erased AS (
+            DELETE FROM SCHEMA.invocant_entries WHERE session = $1 AND position >= (TABLE shortened)
+        ), forgotten AS (
+            DELETE FROM SCHEMA.invocant_keys WHERE session = $1 AND position >= (TABLE shortened)
+        )
+        TABLE shortened"
+    )
 }
 
-/// It changes nothing if an append gets in between its snapshot and its lock on the row, since it
-/// could not see those entries to delete them. A holder needs no notice: the log is now shorter
-/// than it expects, and only it can lengthen that.
-const REWIND: &str = concat!(
-    "WITH seen AS (
-        SELECT messages + facts AS entries, $3 AS finish FROM SCHEMA.invocant_sessions
-        WHERE number = $1
-    ), shortened AS (
-        UPDATE SCHEMA.invocant_sessions AS session
-        SET messages = kept.messages, facts = kept.facts, last_cut = kept.last_cut, status = 'idle',
-            unsettled = 0, rewinds = $2 + 1, updated_at = now()
-        FROM seen, LATERAL (",
-    recount!(),
-    ") AS kept
-        WHERE number = $1 AND rewinds = $2 AND session.messages + session.facts = seen.entries
-            AND seen.entries = coalesce($4, seen.entries)
-        RETURNING 1
-    ), deleted AS (
-        DELETE FROM SCHEMA.invocant_entries
-        WHERE session = $1 AND position >= $3 AND EXISTS (TABLE shortened)
-    )
-    TABLE shortened"
-);
-
-/// It has a row if the source is as it was looked up, which says whether the copy was made.
-const FORK: &str = concat!(
-    "WITH source AS (
-        SELECT coalesce($3, messages + facts - unsettled) AS finish, metadata
-        FROM SCHEMA.invocant_sessions WHERE number = $1 AND rewinds = $2
-    ), copy AS (
-        INSERT INTO SCHEMA.invocant_sessions AS old
-            (id, messages, facts, last_cut, rewinds, metadata, created_at, updated_at)
-        SELECT $4, messages, facts, last_cut, $2 + 1, metadata, now(), now()
-        FROM source, LATERAL (",
-    recount!(),
-    ") AS kept
-        ON CONFLICT (id) DO UPDATE
-        SET messages = excluded.messages, facts = excluded.facts, last_cut = excluded.last_cut,
-            rewinds = greatest(old.rewinds, $2) + 1, updated_at = now(),
-            metadata = coalesce(old.metadata, excluded.metadata),
-            created_at = coalesce(old.created_at, now())
-        WHERE old.messages + old.facts = 0
-        RETURNING number
-    ), copied AS (
-        INSERT INTO SCHEMA.invocant_entries
-            (session, position, format, entry, is_message, keeps, rewinds, stored_at)
-        SELECT copy.number, position, format, entry, is_message, keeps, rewinds, stored_at
-        FROM copy, source, SCHEMA.invocant_entries WHERE session = $1 AND position < finish
-    )
-    SELECT EXISTS (TABLE copy) FROM source"
-);
-
-/// The foreign key deletes the entries, and also sees those of an append that this waited for. The
+/// The foreign keys delete the entries and keys, also those of an append that this waited for. The
 /// waiters go first, since one that takes a session locks its rows in that order too.
 const DELETE: &str = "
     WITH waiters AS (
@@ -118,8 +93,8 @@ const DELETE: &str = "
     )
     SELECT count(updated_at) FROM sessions";
 
-/// How often a rewind or a fork starts again because the session changed under it.
-const MAX_ATTEMPTS: usize = 100;
+/// How often a rewind, an undo or a fork starts again because the session changed under it.
+pub(crate) const MAX_ATTEMPTS: usize = 100;
 
 pub(crate) async fn set_metadata(database: &Arc<Database>, set: SetMetadata<'_>) -> Result {
     check_key(set.session().id())?;
@@ -131,11 +106,55 @@ pub(crate) async fn set_metadata(database: &Arc<Database>, set: SetMetadata<'_>)
     database.ask(Retry::UnlessSent, sql, values).await?.pop().map(drop).ok_or_else(no_session)
 }
 
+/// A position in a session. What comes before it stays the same for as long as the revision does.
+pub(crate) struct Place {
+    pub(crate) number: i64,
+    revision: i64,
+    pub(crate) position: i64,
+}
+
+impl Place {
+    /// The place of the message `before`, if a log may end there. With none, where the log ended
+    /// when the session was last idle.
+    pub(crate) async fn look_up(
+        database: &Arc<Database>,
+        session: Session<'_>,
+        before: Option<u64>,
+    ) -> Result<Self> {
+        check_key(session.id())?;
+        let sql = format!(
+            "SELECT position, format, entry, number, revision,
+                coalesce(position, visible_messages + other_entries - unsettled)
+            FROM SCHEMA.invocant_sessions LEFT JOIN LATERAL ({}) AS message ON NOT is_hidden
+            WHERE id = $1 AND updated_at IS NOT NULL",
+            message_by_id()
+        );
+        let values = vec![bytes(session.id()), serial(before)];
+        let row = database.ask(Retry::Always, sql, values).await?.pop().ok_or_else(no_session)?;
+        if let Some(id) = before {
+            let (_, entry) = entry(&row)?.ok_or_else(|| no_message(id))?;
+            entry.as_message().map_or(Ok(()), Rewind::check)?;
+        }
+        Ok(Self { number: get(&row, 3)?, revision: get(&row, 4)?, position: get(&row, 5)? })
+    }
+
+    /// A statement's `$1` to `$3`.
+    pub(crate) fn values(&self) -> Vec<Value> {
+        [self.number, self.revision, self.position].map(|value| integer(Some(value))).into()
+    }
+
+    /// It is false if the session has changed, and then nothing is erased.
+    async fn erase(&self, database: &Arc<Database>, entries: Option<i64>) -> Result<bool> {
+        let mut values = self.values();
+        values.push(integer(entries));
+        Ok(!database.ask(Retry::UnlessSent, erase_statement(), values).await?.is_empty())
+    }
+}
+
 pub(crate) async fn rewind(database: &Arc<Database>, rewind: Rewind<'_>) -> Result {
     for _ in 0..MAX_ATTEMPTS {
-        let values = look_up(database, rewind.session(), Some(rewind.before())).await?;
-        let values = values.into_iter().chain([None]).map(integer).collect();
-        if !database.ask(Retry::UnlessSent, REWIND, values).await?.is_empty() {
+        let place = Place::look_up(database, rewind.session(), Some(rewind.before())).await?;
+        if place.erase(database, None).await? {
             return Ok(());
         }
     }
@@ -151,47 +170,15 @@ pub(crate) async fn undo(
         let rows = database.ask(Retry::Always, LAST_FROM_USER, vec![bytes(session.id())]).await?;
         let Some(row) = rows.first() else { return Ok(None) };
         let Some((position, entry)) = entry(row)? else { return Ok(None) };
-        let values = [get(row, 3)?, get(row, 4)?, Some(position), get(row, 5)?].map(integer);
-        if !database.ask(Retry::UnlessSent, REWIND, values.into()).await?.is_empty() {
+        let place = Place { number: get(row, 3)?, revision: get(row, 4)?, position };
+        if place.erase(database, get(row, 5)?).await? {
             return Ok(entry.as_message().cloned());
         }
     }
     Err(keeps_changing())
 }
 
-pub(crate) async fn fork(database: &Arc<Database>, fork: Fork<'_>) -> Result {
-    fork.target().check_id()?;
-    check_key(fork.target().id())?;
-    for _ in 0..MAX_ATTEMPTS {
-        let mut values =
-            Vec::from(look_up(database, fork.source(), fork.before()).await?.map(integer));
-        values.push(bytes(fork.target().id()));
-        if let Some(row) = database.ask(Retry::UnlessSent, FORK, values).await?.pop() {
-            return get::<bool>(&row, 0)?.then_some(()).ok_or_else(fork_target_in_use);
-        }
-    }
-    Err(keeps_changing())
-}
-
-/// A session's number and rewinds, and the position of the message `before` if a log may end there.
-/// While the first two stay the same, so does that message.
-async fn look_up(
-    database: &Arc<Database>,
-    session: Session<'_>,
-    before: Option<u64>,
-) -> Result<[Option<i64>; 3]> {
-    check_key(session.id())?;
-    let (position, rewinds) = before.map(split_message_id).unzip();
-    let values = vec![bytes(session.id()), integer(position), integer(rewinds)];
-    let row = database.ask(Retry::Always, LOOK_UP, values).await?.pop().ok_or_else(no_session)?;
-    if let Some(id) = before {
-        let (_, entry) = entry(&row)?.ok_or_else(|| no_message(id))?;
-        entry.as_message().map_or(Ok(()), Rewind::check)?;
-    }
-    Ok([get(&row, 3)?, get(&row, 4)?, position])
-}
-
-fn keeps_changing() -> invocant_core::store::StoreError {
+pub(crate) fn keeps_changing() -> StoreError {
     conflict(format!("the session changed under each of {MAX_ATTEMPTS} attempts: stop its call"))
 }
 

@@ -10,8 +10,8 @@ use crate::database::{Database, Retry, Value, bytes, limit};
 use crate::error::Result;
 use crate::rows::{get, text};
 
-const LIST: &str =
-    "SELECT id FROM SCHEMA.invocant_sessions WHERE id >= $1 AND messages > 0 ORDER BY id LIMIT $2";
+const LIST: &str = "
+    SELECT id FROM SCHEMA.invocant_sessions WHERE id >= $1 AND visible_messages > 0 ORDER BY id LIMIT $2";
 
 pub(crate) async fn list(database: &Arc<Database>, page: ListSessions<'_>) -> Result<Vec<String>> {
     let first = page.after().map(|id| format!("{id}\0")).unwrap_or_default();
@@ -29,11 +29,11 @@ pub(crate) async fn find(
     };
     // The server plans with the values at hand, so a condition that is switched off costs nothing.
     let sql = format!(
-        "SELECT id, messages, updated_at, created_at, status, metadata,
-            coalesce(lease_until > clock_timestamp(), false)
+        "SELECT id, visible_messages, updated_at, created_at, status, metadata,
+            coalesce(lease_until > clock_timestamp(), false), engine, was_dropped
         FROM SCHEMA.invocant_sessions
         WHERE id >= $1 AND id < $2 AND updated_at IS NOT NULL AND ($3 IS NULL OR status = $3)
-            AND NOT ($4 AND coalesce(lease_until > clock_timestamp(), false))
+            AND NOT ($4 AND (engine IS NOT NULL OR coalesce(lease_until > clock_timestamp(), false)))
             AND ($5 IS NULL OR {after})
         ORDER BY {order} LIMIT $7"
     );
@@ -54,5 +54,7 @@ fn describe(row: &Row) -> Result<SessionInfo> {
     Ok(SessionInfo::new(text(row)?, get::<i64>(row, 1)?.cast_unsigned(), get(row, 2)?)
         .with_created_at(get(row, 3)?)
         .with_status(get::<&str>(row, 4)?.parse()?, get(row, 6)?)
+        .with_engine(get::<Option<&[u8]>>(row, 7)?.map(|name| String::from_utf8_lossy(name).into()))
+        .with_was_dropped(get(row, 8)?)
         .with_metadata(invocant_sql::metadata(get(row, 5)?)?))
 }

@@ -2,14 +2,14 @@ use std::ops::Range;
 
 use invocant_core::Message;
 use invocant_core::store::{
-    Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, Log,
-    MemoryScope, ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata,
-    StoreFuture, StoredMessage,
+    Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, KeyIndex, ListSessions,
+    Log, MemoryScope, ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo,
+    SetMetadata, StoreFuture, StoredMessage,
 };
 
 use crate::error::check_key;
 use crate::store::PostgresStore;
-use crate::{edit, find, read};
+use crate::{edit, find, fork, keys, read};
 
 impl HistoryStore for PostgresStore {
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
@@ -24,7 +24,13 @@ impl HistoryStore for PostgresStore {
     }
 
     fn abilities(&self) -> Abilities<'_> {
-        Abilities::none().shared().with_chats(self)
+        Abilities::none().shared().with_chats(self).with_key_index(self)
+    }
+}
+
+impl KeyIndex for PostgresStore {
+    fn look_up_key<'a>(&'a self, session: Session<'a>, key: &'a str) -> StoreFuture<'a, bool> {
+        Box::pin(keys::look_up(&self.database, session, key))
     }
 }
 
@@ -62,7 +68,7 @@ impl ChatStore for PostgresStore {
     }
 
     fn fork_session<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
-        Box::pin(edit::fork(&self.database, fork))
+        Box::pin(fork::fork(&self.database, fork))
     }
 
     fn delete_sessions<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {

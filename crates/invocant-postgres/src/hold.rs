@@ -4,7 +4,8 @@
 //! that order. The caller has only channels to it, so dropping those at any point frees the session.
 
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::{Either, select};
@@ -36,6 +37,8 @@ pub(crate) struct Holder {
 pub(crate) struct Hold {
     leases: Arc<Leases>,
     commands: mpsc::Sender<Command>,
+    /// Only the task keeps the lease, so that it is no longer renewed once the session is freed.
+    lease: Weak<Lease>,
 }
 
 enum Command {
@@ -48,7 +51,7 @@ enum Command {
 /// What a hold's task tells its caller, before it takes commands.
 enum News {
     Waiting,
-    Taken(Result),
+    Taken(Result<Weak<Lease>>),
 }
 
 /// The channel to the caller. It can be unbounded, because at most two messages are ever sent.
@@ -63,13 +66,13 @@ impl Holder {
         check_key(session.id())?;
         let ((commands, inbox), (caller, mut news)) = (mpsc::channel(1), mpsc::unbounded_channel());
         self.leases.database.runtime.spawn(self.clone().serve(session.id().into(), caller, inbox));
-        loop {
+        let lease = loop {
             match news.recv().await.ok_or_else(|| stopped(()))? {
                 News::Waiting => session.report_wait(),
                 News::Taken(taken) => break taken?,
             }
-        }
-        Ok(Hold { leases: self.leases.clone(), commands })
+        };
+        Ok(Hold { leases: self.leases.clone(), commands, lease })
     }
 
     async fn serve(self, session: String, caller: Caller, mut inbox: mpsc::Receiver<Command>) {
@@ -79,7 +82,7 @@ impl Holder {
             Ok(None) if has_queued => return lease.leave_queue().await,
             Ok(None) => return,
             Ok(front) => {
-                drop(caller.send(News::Taken(Ok(()))));
+                drop(caller.send(News::Taken(Ok(Arc::downgrade(&lease)))));
                 (front, self.take_commands(&lease, &mut inbox).await)
             }
             Err(error) => {
@@ -166,6 +169,12 @@ impl Hold {
 impl SessionHold for Hold {
     fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
         Box::pin(self.write(append))
+    }
+
+    fn note_dropped(&self) {
+        if let Some(lease) = self.lease.upgrade() {
+            lease.is_call_dropped.store(true, Ordering::Relaxed);
+        }
     }
 
     fn release(&self) -> BoxFuture<'_, ()> {

@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::slice;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
@@ -47,7 +47,8 @@ macro_rules! take {
             is_free!(),
             $condition,
             " ON CONFLICT (id) DO UPDATE
-            SET holder = $2, hold = $3, lease_until = clock_timestamp() + make_interval(secs => $4)
+            SET holder = $2, hold = $3, is_revoked = false,
+                lease_until = clock_timestamp() + make_interval(secs => $4)
             WHERE old.holder IS NULL OR old.lease_until <= clock_timestamp()
                 OR (old.holder = $2 AND old.hold <= $3)
             RETURNING 1"
@@ -76,21 +77,23 @@ const LEAVE: &str = "
     DELETE FROM SCHEMA.invocant_waiters
     WHERE (holder = $2 AND hold = $3) OR waits_until < now() - interval '1 day'";
 
-/// Frees the holds `$3` on the sessions `$1`, and gives those that it found. A session that was
-/// held and never stored to leaves no row.
+/// Frees the holds `$3` on the sessions `$1`, and gives those that it found. `$4` says of each
+/// whether its call was dropped. A session that was held and never stored to leaves no row.
 macro_rules! free {
     ($when_locked:literal) => {
         concat!(
             "WITH held AS (
-                SELECT number, hold, updated_at FROM SCHEMA.invocant_sessions AS session
-                JOIN unnest($1, $3) AS held (id, hold) USING (id, hold)
+                SELECT number, hold, updated_at, is_dropped AND NOT is_revoked AS is_marked
+                FROM SCHEMA.invocant_sessions AS session
+                JOIN unnest($1, $3, $4) AS held (id, hold, is_dropped) USING (id, hold)
                 WHERE holder = $2 FOR UPDATE OF session ",
             $when_locked,
             "), unused AS (
                 DELETE FROM SCHEMA.invocant_sessions
                 WHERE number = ANY (ARRAY(SELECT number FROM held WHERE updated_at IS NULL))
             ), freed AS (
-                UPDATE SCHEMA.invocant_sessions SET holder = NULL, hold = NULL, lease_until = NULL
+                UPDATE SCHEMA.invocant_sessions SET holder = NULL, hold = NULL, lease_until = NULL,
+                    was_dropped = was_dropped OR number IN (SELECT number FROM held WHERE is_marked)
                 WHERE number = ANY (ARRAY(SELECT number FROM held WHERE updated_at IS NOT NULL))
             )
             SELECT hold FROM held"
@@ -132,6 +135,8 @@ pub(crate) struct Lease {
     leases: Arc<Leases>,
     pub(crate) session: Vec<u8>,
     pub(crate) hold: i64,
+    /// Whether the session is freed because the caller dropped its call.
+    pub(crate) is_call_dropped: AtomicBool,
 }
 
 /// What a waiter sees.
@@ -158,7 +163,7 @@ impl Leases {
     pub(crate) fn lease(self: &Arc<Self>, session: &str) -> Lease {
         let hold = self.last_hold.fetch_add(1, Ordering::Relaxed);
         self.running().insert(hold, session.into());
-        Lease { leases: self.clone(), session: session.into(), hold }
+        Lease { leases: self.clone(), session: session.into(), hold, is_call_dropped: false.into() }
     }
 
     /// Lets sessions that are freed at the same time share a statement.
@@ -179,8 +184,14 @@ impl Leases {
     ) -> Result<Vec<bool>> {
         let (ids, holds): (Vec<_>, Vec<_>) =
             leases.iter().map(|lease| (&lease.session, lease.hold)).unzip();
-        let values: Values<'_> =
-            &[(&ids, Type::BYTEA_ARRAY), (&self.holder, Type::INT8), (&holds, Type::INT8_ARRAY)];
+        let dropped = leases.iter().map(|lease| lease.is_call_dropped.load(Ordering::Relaxed));
+        let dropped = Vec::from_iter(dropped);
+        let values: Values<'_> = &[
+            (&ids, Type::BYTEA_ARRAY),
+            (&self.holder, Type::INT8),
+            (&holds, Type::INT8_ARRAY),
+            (&dropped, Type::BOOL_ARRAY),
+        ];
         let freed = self.database.query(deadline, retry, sql, values).await?;
         let freed = freed.iter().map(|row| get(row, 0)).collect::<Result<Vec<i64>>>()?;
         Ok(holds.iter().map(|hold| freed.contains(hold)).collect())

@@ -12,7 +12,8 @@ use crate::error::{Result, describe, unavailable};
 use crate::rows::get;
 
 /// Each step leads from one format to the next. New tables take them all, as old ones did.
-const STEPS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const STEPS: [&str; 3] =
+    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
 const VERSION: i32 = STEPS.len() as i32;
 
 /// With no name, only the first schema of the search path counts, since the tables would go there.
@@ -27,7 +28,7 @@ const INSPECT: &str = "
         FROM pg_class class JOIN pg_namespace namespace ON namespace.oid = relnamespace
         WHERE nspname = coalesce($1, current_schema()) AND relname IN (
             'invocant_schema', 'invocant_sessions', 'invocant_messages', 'invocant_entries',
-            'invocant_waiters', 'invocant_memories')
+            'invocant_waiters', 'invocant_keys', 'invocant_memories')
     ) AS found (ids, names)";
 
 /// Makes upgraders take turns. The key is "invocant" in ASCII.

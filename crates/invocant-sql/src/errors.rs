@@ -7,7 +7,7 @@ pub fn no_session() -> StoreError {
     StoreError::new(StoreErrorKind::NotFound, "there is no such session")
 }
 
-/// No message has both the position and the rewinds in this [id](crate::split_message_id).
+/// No message has this id, or only a hidden one where that does not count.
 pub fn no_message(id: u64) -> StoreError {
     let message = format!("the session has no message with the id {id}: read it again");
     StoreError::new(StoreErrorKind::NotFound, message)

@@ -1,15 +1,16 @@
 //! The parts of an Invocant [history store](invocant_core::store::HistoryStore) that are the same
 //! in every SQL database. `invocant-sqlite` and `invocant-postgres` are built on it.
 //!
-//! You bring the driver, the statements, a way to hold a session, and two tables:
+//! You bring the driver, the statements, a way to hold a session, and three tables:
 //!
-//! - A **session's** row counts its `messages`, its other entries (`facts`) and its `rewinds`.
+//! - A **session's** row counts its visible messages and its other entries.
 //! - An **entry's** row has its `position` from 0, the columns of an [`EntryRow`], the
-//!   [format](invocant_core::Conversation::VERSION) of its JSON, and the session's `rewinds` at
-//!   the time when it was stored.
+//!   [format](invocant_core::Conversation::VERSION) of its JSON, and the number that is its
+//!   [id](invocant_core::store::StoredMessage::id) if it is a message.
+//! - A **key's** row has its [hash](key_hash), and the session and position of its entry.
 //!
-//! Insert a [`Step`] to append, and read with [`checked_log`]. Give each message its
-//! [`message_id`]. Numbers are `i64`, as SQL's integers are signed.
+//! Insert a [`Step`] to append, and read with [`checked_log`]. Numbers are `i64`, as SQL's integers
+//! are signed.
 //!
 //! ```
 //! use invocant_core::Message;
@@ -18,7 +19,7 @@
 //!
 //! let entries = vec![Entry::from(Message::user("Hello."))];
 //! let step = Step::new(AppendLog::new(0, &entries));
-//! assert_eq!((step.expected(), step.messages(), step.facts()), (0, 1, 0));
+//! assert_eq!((step.expected(), step.messages(), step.others()), (0, 1, 0));
 //!
 //! // The session's row says that it has three entries, all messages. Only the last was read.
 //! assert_eq!(checked_log(entries.clone(), 3, 3)?.next_position(), 3);
@@ -31,5 +32,5 @@ pub mod errors;
 mod read;
 mod step;
 
-pub use read::{checked_log, message_id, metadata, split_message_id};
-pub use step::{EntryRow, Step};
+pub use read::{checked_log, metadata};
+pub use step::{EntryRow, Step, key_hash};

@@ -11,20 +11,32 @@ pub struct Step {
     expected: i64,
     rows: Vec<EntryRow>,
     status: Option<SessionStatus>,
+    engine: Option<Option<String>>,
+    hides_from: Option<i64>,
 }
 
 impl Step {
     /// Encodes the entries.
     pub fn new(append: AppendLog<'_>) -> Self {
-        let row = |entry: &Entry| EntryRow {
-            json: entry.encode(),
-            is_message: entry.as_message().is_some(),
-            keeps: entry.kept_messages().map(|kept| kept.try_into().unwrap_or(i64::MAX)),
-        };
+        let entries = append.entries();
+        let mut rows = Vec::from_iter(entries.iter().map(EntryRow::new));
+        let mut still_to_hide = 0;
+        for (row, entry) in rows.iter_mut().zip(entries).rev() {
+            row.is_hidden = still_to_hide > 0 || entry.taken_back().is_some();
+            still_to_hide =
+                u64::saturating_sub(still_to_hide, 1).max(entry.taken_back().unwrap_or(0));
+        }
+        // A call that suspends stays its engine's.
+        let last_start_or_end = entries
+            .iter()
+            .rfind(|entry| entry.status().is_some_and(|status| status != SessionStatus::Suspended));
+        let first_hidden = append.position().saturating_sub(still_to_hide);
         Self {
-            expected: append.position().try_into().unwrap_or(i64::MAX),
-            rows: append.entries().iter().map(row).collect(),
-            status: append.entries().iter().rev().find_map(Entry::status),
+            expected: integer(append.position()),
+            rows,
+            status: entries.iter().rev().find_map(Entry::status),
+            engine: last_start_or_end.map(|entry| entry.engine().map(str::to_owned)),
+            hides_from: (still_to_hide > 0).then(|| integer(first_hidden)),
         }
     }
 
@@ -43,31 +55,65 @@ impl Step {
         self.status
     }
 
-    /// How many of the rows are messages.
-    pub fn messages(&self) -> i64 {
-        self.rows.iter().filter(|row| row.is_message).count() as i64
+    /// The session's new engine, which may be none, if the step changes that.
+    pub fn engine(&self) -> Option<Option<&str>> {
+        self.engine.as_ref().map(Option::as_deref)
     }
 
-    /// How many of the rows are not messages.
-    pub fn facts(&self) -> i64 {
+    /// If the step takes back entries that are stored: the position from which all are to be hidden.
+    pub fn hides_from(&self) -> Option<i64> {
+        self.hides_from
+    }
+
+    /// How many of the rows are visible messages.
+    pub fn messages(&self) -> i64 {
+        self.rows.iter().filter(|row| row.is_message && !row.is_hidden).count() as i64
+    }
+
+    /// How many of the rows are facts or hidden.
+    pub fn others(&self) -> i64 {
         self.rows.len() as i64 - self.messages()
     }
 
-    /// The position in the log of the step's last cut, if it has one.
+    /// The position in the log of the step's last visible cut, if it has one.
     pub fn last_cut(&self) -> Option<i64> {
-        let index = self.rows.iter().rposition(|row| row.keeps.is_some())?;
+        let index = self.rows.iter().rposition(|row| row.keeps.is_some() && !row.is_hidden)?;
         Some(self.expected.saturating_add(index as i64))
     }
+}
+
+/// What stands for an [entry's key](Entry::key) in an index, whatever its length and characters.
+///
+/// This is 64-bit FNV-1a. Databases keep the result, so it never changes.
+pub fn key_hash(key: &str) -> i64 {
+    let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    key.bytes().fold(0xcbf2_9ce4_8422_2325, mix).cast_signed()
+}
+
+fn integer(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
 }
 
 /// The columns that come from one entry.
 pub struct EntryRow {
     json: String,
     is_message: bool,
+    is_hidden: bool,
     keeps: Option<i64>,
+    key_hash: Option<i64>,
 }
 
 impl EntryRow {
+    fn new(entry: &Entry) -> Self {
+        Self {
+            json: entry.encode(),
+            is_message: entry.as_message().is_some(),
+            is_hidden: false,
+            keeps: entry.kept_messages().map(integer),
+            key_hash: entry.key().as_deref().map(key_hash),
+        }
+    }
+
     /// The entry itself, for [`Entry::decode`].
     pub fn json(&self) -> &str {
         &self.json
@@ -76,6 +122,16 @@ impl EntryRow {
     /// Whether the entry is a message. Otherwise it is a fact.
     pub fn is_message(&self) -> bool {
         self.is_message
+    }
+
+    /// Whether the entry takes others back, or is taken back by a later one of its own step.
+    pub fn is_hidden(&self) -> bool {
+        self.is_hidden
+    }
+
+    /// The [hash](key_hash) of its key, if it has one.
+    pub fn key_hash(&self) -> Option<i64> {
+        self.key_hash
     }
 
     /// For a cut, how many of the messages before it are kept.
@@ -88,5 +144,13 @@ impl EntryRow {
 impl fmt::Debug for EntryRow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("EntryRow").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_hash_of_a_key_never_changes() {
+        assert_eq!(super::key_hash("foobar").cast_unsigned(), 0x8594_4171_f739_67e8);
     }
 }

@@ -118,7 +118,8 @@ impl Database {
     }
 
     pub(crate) fn new_ticket(&self, session: &str) -> Ticket {
-        Ticket { session: session.into(), number: self.last_ticket.fetch_add(1, Ordering::Relaxed) }
+        let number = self.last_ticket.fetch_add(1, Ordering::Relaxed);
+        Ticket { session: session.into(), number, is_call_dropped: false }
     }
 
     /// Waits until `ticket` is the first in its session's queue, and says if it has to wait. From
@@ -139,7 +140,8 @@ impl Database {
     pub(crate) fn leave(&self, ticket: Ticket) -> impl Future + use<> {
         let ((sender, has_left), own) = (oneshot::channel::<()>(), ticket.clone());
         drop(self.writes.send(Job::new(
-            Durability::Volatile,
+            // The mark of a dropped call must outlast a power cut, or the call would be recovered.
+            if ticket.is_call_dropped { Durability::Synced } else { Durability::Volatile },
             Instant::now() + self.timeout,
             move |connection, queues| queues.leave(connection, &own),
             move |result, queues| {

@@ -1,14 +1,15 @@
 use invocant_core::Message;
 use invocant_core::store::{
-    Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions, Log,
-    ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreError,
+    Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, KeyIndex, ListSessions,
+    Log, ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreError,
     StoreFuture, StoredMessage,
 };
+use invocant_sql::key_hash;
 
 use crate::hold::Hold;
 use crate::store::SqliteStore;
 use crate::tables::read::{Part, Reading};
-use crate::tables::{edit, find};
+use crate::tables::{edit, find, keys};
 
 impl SqliteStore {
     async fn read_part(&self, session: Session<'_>, part: Part) -> Result<Reading, StoreError> {
@@ -34,7 +35,23 @@ impl HistoryStore for SqliteStore {
     }
 
     fn abilities(&self) -> Abilities<'_> {
-        Abilities::none().shared().with_chats(self)
+        Abilities::none().shared().with_chats(self).with_key_index(self)
+    }
+}
+
+impl KeyIndex for SqliteStore {
+    fn look_up_key<'a>(&'a self, session: Session<'a>, key: &'a str) -> StoreFuture<'a, bool> {
+        let (id, hash) = (session.id().to_owned(), key_hash(key));
+        Box::pin(async move {
+            let look_up = move |connection: &_| keys::look_up(connection, &id, hash);
+            if let Some(is_found) = self.database.read(look_up).await? {
+                return Ok(is_found);
+            }
+            let keys = self.read_part(session, Part::Whole).await?.into_keys();
+            let is_found = keys.contains(hash);
+            self.database.write(move |connection| keys.store(connection)).await?;
+            Ok(is_found)
+        })
     }
 }
 
@@ -58,8 +75,12 @@ impl ChatStore for SqliteStore {
     }
 
     fn read_page<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
-        let part =
-            Part::Page { from: page.anchor(), is_forward: page.is_forward(), limit: page.limit() };
+        let part = Part::Page {
+            from: page.anchor(),
+            is_forward: page.is_forward(),
+            limit: page.limit(),
+            includes_hidden: page.includes_hidden(),
+        };
         Box::pin(async move { Ok(self.read_part(page.session(), part).await?.into_messages()) })
     }
 

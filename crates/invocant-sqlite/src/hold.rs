@@ -18,6 +18,7 @@ pub(crate) struct Hold {
     database: Arc<Database>,
     ticket: Ticket,
     is_released: AtomicBool,
+    is_call_dropped: AtomicBool,
 }
 
 impl Hold {
@@ -28,7 +29,12 @@ impl Hold {
         session.check_id()?;
         // The hold is made first, so that its drop also ends a wait that is given up.
         let ticket = database.new_ticket(session.id());
-        let hold = Self { database: database.clone(), ticket, is_released: false.into() };
+        let hold = Self {
+            database: database.clone(),
+            ticket,
+            is_released: false.into(),
+            is_call_dropped: false.into(),
+        };
         database.wait_for_turn(hold.ticket.clone(), || session.report_wait()).await?;
         Ok(hold)
     }
@@ -40,13 +46,17 @@ impl SessionHold for Hold {
         let step = Step::new(entries);
         let ticket = self.ticket.clone();
         Box::pin(self.database.write(move |connection| {
-            if !ticket.exists(connection)? {
-                let cause = "the session was deleted, or this process was stopped for longer than \
-                             its lease and another call took it: call again";
+            if !ticket.may_append(connection)? {
+                let cause = "the session was deleted, rewound or forked to, or this process was \
+                             stopped for longer than its lease and another call took it: call again";
                 return Err(Error::new(StoreErrorKind::Conflict, cause));
             }
             append(connection, &ticket.session, &step)
         }))
+    }
+
+    fn note_dropped(&self) {
+        self.is_call_dropped.store(true, Ordering::Relaxed);
     }
 
     fn release(&self) -> BoxFuture<'_, ()> {
@@ -60,6 +70,7 @@ impl SessionHold for Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         if !*self.is_released.get_mut() {
+            self.ticket.is_call_dropped = *self.is_call_dropped.get_mut();
             drop(self.database.leave(self.ticket.clone()));
         }
     }

@@ -13,7 +13,8 @@ use crate::error::{Error, Result};
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Invc");
 /// Each step leads from one format to the next. A new file takes them all, as an old one did.
-const STEPS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const STEPS: [&str; 3] =
+    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
 const VERSION: i32 = STEPS.len() as i32;
 const PAGE_BYTES: u64 = 4096;
 

@@ -1,8 +1,9 @@
 //! The queue for each session, which all processes share.
 //!
 //! A call that wants a session adds a ticket to the `tickets` table, and holds the session once its
-//! ticket is the first. It may append for as long as its ticket is there. A ticket goes when its
-//! call leaves, when the session is deleted, or when it is in the way and its store is gone.
+//! ticket is the first. It may append for as long as its ticket is there and is not revoked. A
+//! ticket goes when its call leaves, when the session is deleted, or when it is in the way and its
+//! store is gone.
 //!
 //! A store is gone if its lock file is free, or if it has not raised its count of heartbeats for as
 //! long as its lease. The store that waits times that on its own monotonic clock, so setting the
@@ -25,15 +26,26 @@ use crate::lock_file::{LockFiles, Slot};
 pub(crate) struct Ticket {
     pub(crate) session: Arc<str>,
     pub(crate) number: i64,
+    /// Whether the call leaves because its caller dropped it.
+    pub(crate) is_call_dropped: bool,
 }
 
 impl Ticket {
-    pub(crate) fn exists(&self, connection: &Connection) -> Result<bool> {
+    fn exists(&self, connection: &Connection) -> Result<bool> {
         let find = "SELECT 1 FROM tickets WHERE session = ? AND number = ?";
         Ok(connection.prepare_cached(find)?.exists(params![&*self.session, self.number])?)
     }
 
+    pub(crate) fn may_append(&self, connection: &Connection) -> Result<bool> {
+        let find = "SELECT 1 FROM tickets WHERE session = ? AND number = ? AND NOT is_revoked";
+        Ok(connection.prepare_cached(find)?.exists(params![&*self.session, self.number])?)
+    }
+
     fn remove(&self, connection: &Connection) -> Result {
+        if self.is_call_dropped && self.may_append(connection)? {
+            let mark = "UPDATE sessions SET was_dropped = true WHERE id = ?";
+            connection.prepare_cached(mark)?.execute([&*self.session])?;
+        }
         let remove = "DELETE FROM tickets WHERE session = ?1 AND place = (
             SELECT place FROM tickets WHERE session = ?1 AND number = ?2 LIMIT 1)";
         connection.prepare_cached(remove)?.execute(params![&*self.session, self.number])?;

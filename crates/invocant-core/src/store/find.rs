@@ -109,7 +109,7 @@ impl<'a> FindSessions<'a> {
         self.status
     }
 
-    /// Whether a session must also have no holder.
+    /// Whether a session must also have no holder and no [engine](SessionInfo::engine).
     pub fn is_abandoned_only(&self) -> bool {
         self.is_abandoned_only
     }
@@ -134,6 +134,8 @@ pub struct SessionInfo {
     created_at: Option<SystemTime>,
     status: SessionStatus,
     is_held: bool,
+    engine: Option<String>,
+    was_dropped: bool,
     metadata: Value,
 }
 
@@ -147,6 +149,8 @@ impl SessionInfo {
             created_at: None,
             status: SessionStatus::Idle,
             is_held: false,
+            engine: None,
+            was_dropped: false,
             metadata: Value::Null,
         }
     }
@@ -163,6 +167,18 @@ impl SessionInfo {
         Self { status, is_held, ..self }
     }
 
+    /// Sets the [engine](super::Entry::engine) of the last call, if that has not ended.
+    #[must_use]
+    pub fn with_engine(self, engine: Option<String>) -> Self {
+        Self { engine, ..self }
+    }
+
+    /// Sets whether a holder was [dropped](super::SessionHold::note_dropped) since the last append.
+    #[must_use]
+    pub fn with_was_dropped(self, was_dropped: bool) -> Self {
+        Self { was_dropped, ..self }
+    }
+
     /// Sets the metadata.
     #[must_use]
     pub fn with_metadata(self, metadata: Value) -> Self {
@@ -174,7 +190,7 @@ impl SessionInfo {
         &self.id
     }
 
-    /// How many messages it has.
+    /// How many messages it has, without those that were taken back.
     pub fn message_count(&self) -> u64 {
         self.messages
     }
@@ -194,10 +210,21 @@ impl SessionInfo {
         self.status
     }
 
-    /// Whether its last call has not ended and nobody holds it: the call's process died, or its
-    /// future was dropped. A call with a blank message resumes it.
+    /// Whether its last call is running, but nobody holds it and no [engine](Self::engine) owns it:
+    /// the call's process died or shut down, or its future was [dropped](Self::was_dropped).
     pub fn is_abandoned(&self) -> bool {
-        self.status == SessionStatus::Running && !self.is_held
+        self.status == SessionStatus::Running && !self.is_held && self.engine.is_none()
+    }
+
+    /// The engine, such as Temporal, that owns its last call, until that call ends.
+    pub fn engine(&self) -> Option<&str> {
+        self.engine.as_deref()
+    }
+
+    /// Whether its last call is unfinished because the caller dropped its future, and so meant to
+    /// stop it. The next append clears this.
+    pub fn was_dropped(&self) -> bool {
+        self.was_dropped && self.status == SessionStatus::Running
     }
 
     /// What the application [set](super::HistoryStore::set_metadata), or `Null`.

@@ -34,7 +34,8 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// to wait with [`Session::report_wait`].
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>>;
 
-    /// The session's log as it was appended, or an empty one. It does not wait for a holder.
+    /// The session's log as it was appended, with what was taken back, or an empty one. It does not
+    /// wait for a holder.
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log>;
 
     /// What else the store can do. [`Abilities::none`] is enough for calls.
@@ -76,10 +77,12 @@ pub trait HistoryStore: Send + Sync + 'static {
         with_chats(self.abilities(), |chats| chats.find_sessions(find))
     }
 
-    /// One page of a session's messages, oldest first, with their ids and times.
+    /// One page of a session's messages, oldest first, with their ids and times. Those that were
+    /// [taken back](super::Entry::taken_back) are left out, unless the page
+    /// [asks for them](ReadMessages::with_hidden).
     ///
     /// It fails with [`NotFound`](StoreErrorKind::NotFound) if the page is placed by a message that
-    /// the session does not have, as after a rewind.
+    /// is left out, or that the session does not have, as after a rewind.
     fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
         with_chats(self.abilities(), |chats| chats.read_page(page))
     }
@@ -93,10 +96,11 @@ pub trait HistoryStore: Send + Sync + 'static {
         with_chats(self.abilities(), |chats| chats.write_metadata(set))
     }
 
-    /// Deletes a user's message or a reply, and all that came after it. The session is then idle,
-    /// and a call that was running in it fails with a conflict at its next append.
+    /// Erases a user's message or a reply, and all that came after it. If the message is an edit, what
+    /// it took back is erased too. The session is then idle, and each further append of its holder
+    /// fails with a [`Conflict`](StoreErrorKind::Conflict).
     ///
-    /// It fails with [`NotFound`](StoreErrorKind::NotFound) if the session has no such message, and
+    /// It fails with [`NotFound`](StoreErrorKind::NotFound) if there is no such visible message, and
     /// with [`InvalidInput`](StoreErrorKind::InvalidInput) for a tool's result.
     fn rewind<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
         with_chats(self.abilities(), |chats| chats.rewind_session(rewind))
@@ -112,7 +116,9 @@ pub trait HistoryStore: Send + Sync + 'static {
     }
 
     /// Copies the start of a session to another, with its ids and times, and with its metadata if
-    /// the other has none. Memories are not copied. The copy is idle.
+    /// the other has none. Memories, and what was taken back, are not copied. The copy ends with its
+    /// [`closing_entries`](Log::closing_entries) and is idle. A holder of the other session fares as
+    /// after a rewind.
     ///
     /// It fails with [`Conflict`](StoreErrorKind::Conflict) if the other session has messages, with
     /// [`NotFound`](StoreErrorKind::NotFound) if there is nothing to copy from, and otherwise as
@@ -143,7 +149,8 @@ pub trait SessionHold: Send + Sync + 'static {
     fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()>;
 
     /// Says that the caller has dropped its call, and so meant to stop it. The hold is dropped next,
-    /// and a store that lists sessions marks this one as it frees it. It must not block.
+    /// and a [`ChatStore`] [marks](SessionInfo::was_dropped) the session as it frees it. It must not
+    /// block. A wrapper around a hold passes this on, as it does [`release`](Self::release).
     fn note_dropped(&self) {}
 
     /// Frees the session and waits for that, so that the process can exit right after a call. The

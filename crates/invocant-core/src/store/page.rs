@@ -12,17 +12,18 @@ pub struct ReadMessages<'a> {
     limit: usize,
     is_forward: bool,
     anchor: Option<u64>,
+    includes_hidden: bool,
 }
 
 impl<'a> ReadMessages<'a> {
     /// The newest `limit` messages of `session`.
     pub fn last(session: Session<'a>, limit: usize) -> Self {
-        Self { session, limit, is_forward: false, anchor: None }
+        Self { session, limit, is_forward: false, anchor: None, includes_hidden: false }
     }
 
     /// The oldest `limit` messages of `session`.
     pub fn first(session: Session<'a>, limit: usize) -> Self {
-        Self { session, limit, is_forward: true, anchor: None }
+        Self { session, limit, is_forward: true, anchor: None, includes_hidden: false }
     }
 
     /// Takes the messages just before the one with this [id](StoredMessage::id).
@@ -35,6 +36,18 @@ impl<'a> ReadMessages<'a> {
     #[must_use]
     pub fn with_after(self, id: u64) -> Self {
         Self { is_forward: true, anchor: Some(id), ..self }
+    }
+
+    /// Includes the messages that an edit or a regenerate took back. Each message then
+    /// [says](StoredMessage::is_hidden) whether it is one of them.
+    #[must_use]
+    pub fn with_hidden(self) -> Self {
+        Self { includes_hidden: true, ..self }
+    }
+
+    /// Whether the messages that were taken back count as any other.
+    pub fn includes_hidden(&self) -> bool {
+        self.includes_hidden
     }
 
     /// The session.
@@ -65,21 +78,35 @@ pub struct StoredMessage {
     id: u64,
     time: Option<SystemTime>,
     message: Message,
+    is_hidden: bool,
 }
 
 impl StoredMessage {
     /// A message as a store returns it.
     pub fn new(id: u64, time: Option<SystemTime>, message: Message) -> Self {
-        Self { id, time, message }
+        Self { id, time, message, is_hidden: false }
     }
 
-    /// Names the message in its session. Ids grow along a session, with gaps. One that was rewound
-    /// is not used again, so a request from a stale page cannot hit another message.
+    /// Sets whether it was taken back.
+    #[must_use]
+    pub fn with_is_hidden(self, is_hidden: bool) -> Self {
+        Self { is_hidden, ..self }
+    }
+
+    /// Whether it was taken back. Only a page [with hidden messages](ReadMessages::with_hidden) has any.
+    pub fn is_hidden(&self) -> bool {
+        self.is_hidden
+    }
+
+    /// Names the message in its session. Ids grow along a session, with gaps. One that was erased
+    /// names no other message later, even in a new session of the same name, so a request from a
+    /// stale page cannot hit one.
     pub fn id(&self) -> u64 {
         self.id
     }
 
-    /// When it was stored. Stored format 1 did not keep that.
+    /// When it was appended, as the session's [`updated_at`](super::SessionInfo::updated_at) said
+    /// then. Stored format 1 did not keep that.
     pub fn time(&self) -> Option<SystemTime> {
         self.time
     }

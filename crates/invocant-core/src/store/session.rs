@@ -69,7 +69,7 @@ impl<'a> ReadLog<'a> {
         Self { session, from_last_cut: false }
     }
 
-    /// Lets the store skip what comes before the messages that the last cut
+    /// Lets the store skip what comes before the visible messages that the last visible cut
     /// [keeps](Entry::kept_messages). It then says so with [`Log::with_skipped`](super::Log::with_skipped).
     #[must_use]
     pub fn with_from_last_cut(self, from_last_cut: bool) -> Self {

@@ -5,6 +5,7 @@ use invocant_core::store::{SessionStatus, StoreErrorKind};
 use invocant_sql::Step;
 use rusqlite::{Connection, params};
 
+use super::keys;
 use super::session::SessionRow;
 use super::values::now;
 use crate::error::{Error, Result};
@@ -20,10 +21,14 @@ pub(crate) fn append(connection: &Connection, id: &str, step: &Step) -> Result {
         return Ok(());
     }
     let session = found.map_or_else(|| SessionRow::create(connection, id), Ok)?;
+    if let Some(start) = step.hides_from() {
+        hide(connection, session, start)?;
+    }
     let now = now();
     let mut insert = connection.prepare_cached(
-        "INSERT INTO entries (session, position, format, entry, is_message, keeps, rewinds, stored_us)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO entries
+             (session, position, format, entry, is_message, is_hidden, keeps, serial, stored_us)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?;
     for (row, position) in step.rows().iter().zip(session.entries..) {
         insert.execute(params![
@@ -32,19 +37,56 @@ pub(crate) fn append(connection: &Connection, id: &str, step: &Step) -> Result {
             Conversation::VERSION,
             row.json(),
             row.is_message(),
+            row.is_hidden(),
             row.keeps(),
-            session.rewinds,
+            session.serial_base.wrapping_add(position),
             now,
         ])?;
+        if let Some(hash) = row.key_hash() {
+            keys::add(connection, session.number, hash, position)?;
+        }
     }
     let mut grow = connection.prepare_cached(
         "UPDATE sessions
-         SET messages = messages + ?2, facts = facts + ?3, status = coalesce(?4, status),
+         SET visible_messages = visible_messages + ?2, other_entries = other_entries + ?3,
+             status = coalesce(?4, status),
              unsettled = iif(coalesce(?4, status) = 'idle', 0, unsettled + ?2 + ?3),
-             last_cut = coalesce(?5, last_cut), updated_us = ?6
+             last_cut = coalesce(?5, last_cut), updated_us = ?6, engine = iif(?7, ?8, engine),
+             was_dropped = false
          WHERE number = ?1",
     )?;
-    let (status, cut) = (step.status().map(SessionStatus::as_str), step.last_cut());
-    grow.execute(params![session.number, step.messages(), step.facts(), status, cut, now])?;
+    grow.execute(params![
+        session.number,
+        step.messages(),
+        step.others(),
+        step.status().map(SessionStatus::as_str),
+        step.last_cut(),
+        now,
+        step.engine().is_some(),
+        step.engine().flatten(),
+    ])?;
+    Ok(())
+}
+
+/// Hides the stored entries from the position `start` on.
+fn hide(connection: &Connection, session: SessionRow, start: i64) -> Result {
+    connection.execute(
+        "UPDATE sessions
+         SET visible_messages = visible_messages - lost, other_entries = other_entries + lost,
+             revision = revision + 1,
+             last_cut = CASE WHEN last_cut >= ?2 THEN (
+                 SELECT position FROM entries
+                 WHERE session = ?1 AND position < ?2 AND keeps IS NOT NULL AND NOT is_hidden
+                 ORDER BY position DESC LIMIT 1
+             ) ELSE last_cut END
+         FROM (SELECT count(*) AS lost FROM entries
+               WHERE session = ?1 AND position >= ?2 AND is_message AND NOT is_hidden)
+         WHERE number = ?1",
+        [session.number, start],
+    )?;
+    connection.execute(
+        "UPDATE entries SET is_hidden = true WHERE session = ? AND position >= ? AND NOT is_hidden",
+        [session.number, start],
+    )?;
     Ok(())
 }

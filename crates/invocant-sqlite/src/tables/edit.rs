@@ -3,12 +3,15 @@
 use std::ops::Range;
 
 use invocant_core::Message;
-use invocant_core::store::{Entry, MemoryScope, Rewind};
+use invocant_core::store::{AppendLog, Entry, MemoryScope, Rewind};
+use invocant_sql::Step;
 use invocant_sql::errors::fork_target_in_use;
 use rusqlite::{Connection, params};
 
+use super::append::append;
 use super::memories;
-use super::session::SessionRow;
+use super::read::{Part, Reading};
+use super::session::{SERIAL, SessionRow};
 use super::values::now;
 use crate::error::Result;
 
@@ -27,8 +30,6 @@ pub(crate) fn set_metadata(
     Ok(())
 }
 
-/// A call that holds the session need not be told. Its next append fails, because the log is now
-/// shorter than it expects and no other call can add to it.
 pub(crate) fn rewind(connection: &Connection, id: &str, before: u64) -> Result {
     let session = SessionRow::get(connection, id)?;
     erase(connection, session, end_before(connection, session, before)?)
@@ -44,7 +45,7 @@ pub(crate) fn undo(connection: &Connection, id: &str) -> Result<Option<Message>>
 fn last_from_user(connection: &Connection, session: SessionRow) -> Result<Option<(i64, Message)>> {
     let mut messages = connection.prepare_cached(
         "SELECT position, format, entry FROM entries
-         WHERE session = ? AND is_message ORDER BY position DESC",
+         WHERE session = ? AND is_message AND NOT is_hidden ORDER BY position DESC",
     )?;
     let mut rows = messages.query([session.number])?;
     while let Some(row) = rows.next()? {
@@ -57,10 +58,21 @@ fn last_from_user(connection: &Connection, session: SessionRow) -> Result<Option
     Ok(None)
 }
 
-fn erase(connection: &Connection, session: SessionRow, end: i64) -> Result {
-    let delete = "DELETE FROM entries WHERE session = ? AND position >= ?";
-    connection.execute(delete, [session.number, end])?;
-    recount(connection, session.number, session.rewinds + 1)
+/// Erases the message at `position`, all that follows it, and the hidden entries just before it,
+/// which are those that it took back.
+fn erase(connection: &Connection, session: SessionRow, position: i64) -> Result {
+    let end: i64 = connection.query_row(
+        "SELECT coalesce((
+             SELECT position + 1 FROM entries WHERE session = ? AND position < ? AND NOT is_hidden
+             ORDER BY position DESC LIMIT 1), 0)",
+        [session.number, position],
+        |row| row.get(0),
+    )?;
+    let erased = [session.number, end];
+    connection.execute("DELETE FROM entries WHERE session = ? AND position >= ?", erased)?;
+    connection.execute("DELETE FROM keys WHERE session = ? AND position >= ?", erased)?;
+    // Positions are used again, but serials must not be.
+    start_over(connection, session.number, session.serial_base.wrapping_add(session.entries - end))
 }
 
 pub(crate) fn fork(connection: &Connection, from: &str, to: &str, before: Option<u64>) -> Result {
@@ -75,22 +87,36 @@ pub(crate) fn fork(connection: &Connection, from: &str, to: &str, before: Option
         None => SessionRow::create(connection, to)?,
     };
     connection.execute(
-        "INSERT INTO entries (session, position, format, entry, is_message, keeps, rewinds, stored_us)
-         SELECT ?, position, format, entry, is_message, keeps, rewinds, stored_us
-         FROM entries WHERE session = ? AND position < ?",
+        &format!(
+            "INSERT INTO entries
+                 (session, position, format, entry, is_message, keeps, serial, stored_us)
+             SELECT ?1, place, format, entry, is_message, keeps, {SERIAL}, stored_us
+             FROM (SELECT position, row_number() OVER (ORDER BY position) - 1 AS place FROM entries
+                   WHERE session = ?2 AND position < ?3 AND NOT is_hidden)
+             CROSS JOIN entries USING (position) WHERE session = ?2"
+        ),
         [copy.number, source.number, end],
     )?;
     connection.execute(
-        "UPDATE sessions SET metadata = (SELECT metadata FROM sessions WHERE number = ?)
-         WHERE number = ? AND metadata IS NULL",
+        "UPDATE sessions SET is_indexed = false,
+             metadata = coalesce(metadata, (SELECT metadata FROM sessions WHERE number = ?))
+         WHERE number = ?",
         [source.number, copy.number],
     )?;
-    recount(connection, copy.number, source.rewinds.max(copy.rewinds) + 1)
+    // The random gap keeps the later serials of the two sessions apart.
+    let gap: i64 = connection.query_row("SELECT random() & 0xFFFFFFFF", [], |row| row.get(0))?;
+    start_over(connection, copy.number, source.serial_base.wrapping_add(source.entries + gap))?;
+    let mut reading = Reading::new(to, Part::FromLastCut);
+    while !reading.is_done() {
+        reading = reading.next_slice(connection)?;
+    }
+    let log = reading.into_log()?;
+    append(connection, to, &Step::new(AppendLog::new(log.next_position(), &log.closing_entries())))
 }
 
 /// The position of the message with this id, if a log may end before it.
 fn end_before(connection: &Connection, session: SessionRow, id: u64) -> Result<i64> {
-    let position = session.position_of(connection, id)?;
+    let position = session.position_of(connection, id, false)?;
     let (format, json): (i64, String) = connection.query_row(
         "SELECT format, entry FROM entries WHERE session = ? AND position = ?",
         [session.number, position],
@@ -101,22 +127,32 @@ fn end_before(connection: &Connection, session: SessionRow, id: u64) -> Result<i
     Ok(position)
 }
 
-/// Makes a session's row that of an idle session with the entries that it now has.
-fn recount(connection: &Connection, number: i64, rewinds: i64) -> Result {
+/// Makes a session's row that of an idle session with the entries that it now has. Its holder may no
+/// longer append, but keeps its place, so that no other call starts while its tools may still run.
+fn start_over(connection: &Connection, number: i64, serial_base: i64) -> Result {
     connection.execute(
-        "UPDATE sessions SET status = 'idle', unsettled = 0, rewinds = ?2, updated_us = ?3,
-             (messages, facts, last_cut) = (
-                 SELECT count(*) FILTER (WHERE is_message), count(*) FILTER (WHERE NOT is_message),
-                     max(position) FILTER (WHERE keeps IS NOT NULL)
+        "UPDATE sessions
+         SET status = 'idle', unsettled = 0, engine = NULL, was_dropped = false,
+             revision = revision + 1, serial_base = ?2, updated_us = ?3,
+             (visible_messages, other_entries, last_cut) = (
+                 SELECT count(*) FILTER (WHERE is_message AND NOT is_hidden),
+                     count(*) FILTER (WHERE NOT is_message OR is_hidden),
+                     max(position) FILTER (WHERE keeps IS NOT NULL AND NOT is_hidden)
                  FROM entries WHERE session = ?1)
          WHERE number = ?1",
-        [number, rewinds, now()],
+        [number, serial_base, now()],
+    )?;
+    connection.execute(
+        "UPDATE tickets SET is_revoked = true WHERE (session, place) = (
+             SELECT session, place FROM tickets
+             WHERE session = (SELECT id FROM sessions WHERE number = ?) ORDER BY place LIMIT 1)",
+        [number],
     )?;
     Ok(())
 }
 
-/// The foreign key deletes the entries. Without their tickets, the holder can no longer append, and
-/// the waiters fail.
+/// The foreign key deletes the entries and keys. Without their tickets, the holder can no longer
+/// append, and the waiters fail.
 pub(crate) fn delete(connection: &Connection, id: &str) -> Result {
     connection.execute("DELETE FROM sessions WHERE id = ?", [id])?;
     connection.execute("DELETE FROM tickets WHERE session = ?", [id])?;

@@ -11,7 +11,7 @@ use crate::lock_file::LockFiles;
 
 /// The ids of the first `rows` sessions that have messages, from `first` on.
 pub(crate) fn list(connection: &Connection, first: &str, rows: usize) -> Result<Vec<String>> {
-    let list = "SELECT id FROM sessions WHERE id >= ? AND messages > 0 ORDER BY id LIMIT ?";
+    let list = "SELECT id FROM sessions WHERE id >= ? AND visible_messages > 0 ORDER BY id LIMIT ?";
     let mut list = connection.prepare_cached(list)?;
     let ids = list.query_map(params![first, limit(rows)], |row| row.get(0))?;
     Ok(ids.collect::<rusqlite::Result<_>>()?)
@@ -50,7 +50,8 @@ impl Search {
         };
         let order = if find.is_newest_first() { "updated_us DESC, id DESC" } else { "id" };
         let sql = format!(
-            "SELECT id, messages, updated_us, created_us, status, metadata
+            "SELECT id, visible_messages, updated_us, created_us, status, metadata, engine,
+                 was_dropped
              FROM sessions INDEXED BY {index}
              WHERE id >= CAST(?1 AS TEXT) AND id < CAST(?2 AS TEXT) AND {condition}
                  AND (updated_us, id) < (?4, ?5)
@@ -90,13 +91,15 @@ impl Search {
 }
 
 fn describe(connection: &Connection, locks: &LockFiles, row: &Row<'_>) -> Result<SessionInfo> {
-    let (id, messages, updated, created, status, metadata): (
+    let (id, messages, updated, created, status, metadata, engine, was_dropped): (
         String,
         i64,
         i64,
         Option<i64>,
         String,
         Option<String>,
+        Option<String>,
+        bool,
     ) = row.try_into()?;
     let metadata = invocant_sql::metadata(metadata.as_deref())?;
     let status = status.parse()?;
@@ -104,6 +107,8 @@ fn describe(connection: &Connection, locks: &LockFiles, row: &Row<'_>) -> Result
     Ok(SessionInfo::new(id, messages.cast_unsigned(), time(updated))
         .with_created_at(created.map(time))
         .with_status(status, is_held)
+        .with_engine(engine)
+        .with_was_dropped(was_dropped)
         .with_metadata(metadata))
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod append;
 pub(crate) mod edit;
 pub(crate) mod find;
+pub(crate) mod keys;
 pub(crate) mod memories;
 pub(crate) mod read;
 mod session;

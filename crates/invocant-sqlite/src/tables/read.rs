@@ -2,17 +2,18 @@
 //!
 //! A long read goes in slices, each of which is a job of its own, so that other sessions' reads
 //! come in between. The slices need no common snapshot: entries never change, unless the session
-//! is rewound or deleted, and then the read starts again.
+//! is rewound, deleted or has some taken back, and then the read starts again.
 
 use std::ops::Range;
 use std::time::SystemTime;
 
 use invocant_core::store::{Entry, Log, StoredMessage};
 use invocant_sql::errors::missing_entry;
-use invocant_sql::{checked_log, message_id};
+use invocant_sql::{checked_log, key_hash};
 use rusqlite::{Connection, params};
 
-use super::session::SessionRow;
+use super::keys::SessionKeys;
+use super::session::{SERIAL, SessionRow};
 use super::values::{limit, time};
 use crate::error::Result;
 
@@ -24,7 +25,7 @@ const SLICE_BYTES: usize = 256 * 1024;
 pub(crate) enum Part {
     Whole,
     FromLastCut,
-    Page { from: Option<u64>, is_forward: bool, limit: usize },
+    Page { from: Option<u64>, is_forward: bool, limit: usize, includes_hidden: bool },
 }
 
 /// A read that is under way.
@@ -35,12 +36,19 @@ pub(crate) struct Reading {
     session: Option<SessionRow>,
     /// The positions that are still to be read.
     unread: Range<i64>,
-    entries: Vec<(u64, Option<SystemTime>, Entry)>,
+    rows: Vec<Row>,
+}
+
+struct Row {
+    serial: i64,
+    time: Option<SystemTime>,
+    is_hidden: bool,
+    entry: Entry,
 }
 
 impl Reading {
     pub(crate) fn new(id: &str, part: Part) -> Self {
-        Self { id: id.to_owned(), part, session: None, unread: 0..0, entries: Vec::new() }
+        Self { id: id.to_owned(), part, session: None, unread: 0..0, rows: Vec::new() }
     }
 
     /// Whether a slice has been read, and none is left.
@@ -50,15 +58,15 @@ impl Reading {
 
     pub(crate) fn next_slice(mut self, connection: &Connection) -> Result<Self> {
         let session = SessionRow::find(connection, &self.id)?.unwrap_or_default();
-        let identity = |session: SessionRow| (session.number, session.rewinds);
+        let identity = |session: SessionRow| (session.number, session.revision);
         if self.session.map(identity) != Some(identity(session)) {
             self.unread = positions(connection, session, self.part)?;
-            (self.session, self.entries) = (Some(session), Vec::new());
+            (self.session, self.rows) = (Some(session), Vec::new());
         }
-        let mut read = connection.prepare_cached(
-            "SELECT position, format, entry, rewinds, stored_us FROM entries
-             WHERE session = ? AND position >= ? ORDER BY position",
-        )?;
+        let mut read = connection.prepare_cached(&format!(
+            "SELECT position, format, entry, {SERIAL}, stored_us, is_hidden FROM entries
+             WHERE session = ? AND position >= ? ORDER BY position"
+        ))?;
         let (mut rows, mut bytes) = (read.query([session.number, self.unread.start])?, 0);
         while bytes < SLICE_BYTES
             && let Some(position) = self.unread.next()
@@ -67,8 +75,8 @@ impl Reading {
             let row = row.ok_or_else(|| missing_entry(position))?;
             let json = row.get_ref(2)?.as_bytes().map_err(rusqlite::Error::from)?;
             let entry = Entry::decode(position.cast_unsigned(), row.get(1)?, json)?;
-            let stored = row.get::<_, Option<i64>>(4)?.map(time);
-            self.entries.push((message_id(position, row.get(3)?), stored, entry));
+            let time = row.get::<_, Option<i64>>(4)?.map(time);
+            self.rows.push(Row { serial: row.get(3)?, time, is_hidden: row.get(5)?, entry });
             bytes += json.len();
         }
         Ok(self)
@@ -77,15 +85,25 @@ impl Reading {
     /// The log, for a part that goes on to its end.
     pub(crate) fn into_log(self) -> Result<Log> {
         let session = self.session.unwrap_or_default();
-        let tail = self.entries.into_iter().map(|(_, _, entry)| entry).collect();
+        let tail = self.rows.into_iter().map(|row| row.entry).collect();
         Ok(checked_log(tail, session.entries, session.messages)?)
     }
 
     pub(crate) fn into_messages(self) -> Vec<StoredMessage> {
-        let stored = self.entries.into_iter().filter_map(|(id, time, entry)| {
-            Some(StoredMessage::new(id, time, entry.as_message()?.clone()))
+        let includes_hidden = matches!(self.part, Part::Page { includes_hidden: true, .. });
+        let rows = self.rows.into_iter().filter(|row| includes_hidden || !row.is_hidden);
+        let stored = rows.filter_map(|row| {
+            let (id, message) = (row.serial.cast_unsigned(), row.entry.as_message()?.clone());
+            Some(StoredMessage::new(id, row.time, message).with_is_hidden(row.is_hidden))
         });
         stored.collect()
+    }
+
+    /// The keys, for a read of the whole log.
+    pub(crate) fn into_keys(self) -> SessionKeys {
+        let rows = self.rows.iter().zip(0..);
+        let keys = rows.filter_map(|(row, position)| Some((key_hash(&row.entry.key()?), position)));
+        SessionKeys { session: self.session.unwrap_or_default(), keys: keys.collect() }
     }
 }
 
@@ -96,15 +114,17 @@ fn positions(connection: &Connection, session: SessionRow, part: Part) -> Result
             let mut start = connection.prepare_cached(
                 "SELECT coalesce(min(position), 0) FROM (
                      SELECT position FROM entries
-                     WHERE session = ?1 AND position < ?2 AND is_message ORDER BY position DESC
+                     WHERE session = ?1 AND position < ?2 AND is_message AND NOT is_hidden
+                     ORDER BY position DESC
                      LIMIT coalesce(
                          (SELECT max(keeps, 1) FROM entries WHERE session = ?1 AND position = ?2),
                          -1))",
             )?;
             Ok(start.query_row([session.number, cut], |row| row.get(0))?..session.entries)
         }
-        (Part::Page { from, is_forward, limit: rows }, _) => {
-            let from = from.map(|id| session.position_of(connection, id)).transpose()?;
+        (Part::Page { from, is_forward, limit: rows, includes_hidden }, _) => {
+            let from =
+                from.map(|id| session.position_of(connection, id, includes_hidden)).transpose()?;
             let (side, order, from) = match is_forward {
                 true => (">", "ASC", from.unwrap_or(-1)),
                 false => ("<", "DESC", from.unwrap_or(i64::MAX)),
@@ -112,9 +132,9 @@ fn positions(connection: &Connection, session: SessionRow, part: Part) -> Result
             let mut page = connection.prepare_cached(&format!(
                 "SELECT coalesce(min(position), 0), coalesce(max(position) + 1, 0) FROM (
                      SELECT position FROM entries WHERE session = ? AND position {side} ?
-                     AND is_message ORDER BY position {order} LIMIT ?)"
+                     AND is_message AND (? OR NOT is_hidden) ORDER BY position {order} LIMIT ?)"
             ))?;
-            let values = params![session.number, from, limit(rows)];
+            let values = params![session.number, from, includes_hidden, limit(rows)];
             Ok(page.query_row(values, |row| Ok(row.get(0)?..row.get(1)?))?)
         }
     }

@@ -1,36 +1,38 @@
 //! A session's row.
 
-use invocant_sql::errors::{no_message, no_session};
-use invocant_sql::split_message_id;
+use std::cmp::Ordering;
+
+use invocant_sql::errors::{missing_entry, no_message, no_session};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::values::now;
 use crate::error::Result;
 
+/// An entry's serial, in any format.
+pub(super) const SERIAL: &str = "coalesce(serial, (old_rewinds << 32) | position)";
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct SessionRow {
     pub(super) number: i64,
+    /// Only the visible ones.
     pub(super) messages: i64,
     pub(super) entries: i64,
     pub(super) unsettled: i64,
     pub(super) last_cut: Option<i64>,
-    pub(super) rewinds: i64,
+    pub(super) revision: i64,
+    pub(super) serial_base: i64,
 }
 
 impl SessionRow {
     pub(super) fn find(connection: &Connection, id: &str) -> Result<Option<Self>> {
         let mut find = connection.prepare_cached(
-            "SELECT number, messages, messages + facts, unsettled, last_cut, rewinds
+            "SELECT number, visible_messages, visible_messages + other_entries, unsettled, last_cut,
+                 revision, serial_base
              FROM sessions WHERE id = ?",
         )?;
         let row = find.query_row([id], |row| row.try_into()).optional()?;
-        Ok(row.map(|(number, messages, entries, unsettled, last_cut, rewinds)| Self {
-            number,
-            messages,
-            entries,
-            unsettled,
-            last_cut,
-            rewinds,
+        Ok(row.map(|(number, messages, entries, unsettled, last_cut, revision, serial_base)| {
+            Self { number, messages, entries, unsettled, last_cut, revision, serial_base }
         }))
     }
 
@@ -38,20 +40,42 @@ impl SessionRow {
         Ok(Self::find(connection, id)?.ok_or_else(no_session)?)
     }
 
+    /// Its serials start above those of older formats, and stay below 2^53, so that JavaScript
+    /// reads them exactly.
     pub(super) fn create(connection: &Connection, id: &str) -> Result<Self> {
-        let create = "INSERT INTO sessions (id, created_us, updated_us) VALUES (?1, ?2, ?2)";
-        let number = connection.prepare_cached(create)?.insert(params![id, now()])?;
-        Ok(Self { number, ..Self::default() })
+        let mut create = connection.prepare_cached(
+            "INSERT INTO sessions (id, created_us, updated_us, is_indexed, serial_base)
+             VALUES (?1, ?2, ?2, true, (1 << 50) + (random() & ((1 << 51) - 1)))",
+        )?;
+        create.execute(params![id, now()])?;
+        Self::get(connection, id)
     }
 
-    /// The position of the message with this id.
-    pub(super) fn position_of(&self, connection: &Connection, id: u64) -> Result<i64> {
-        let (position, rewinds) = split_message_id(id);
-        let mut find = connection.prepare_cached(
-            "SELECT 1 FROM entries WHERE session = ? AND position = ? AND rewinds = ? AND is_message",
-        )?;
-        if find.exists([self.number, position, rewinds])? {
-            return Ok(position);
+    /// The position of the message with this id. Serials grow along a session, so halving finds it
+    /// with no index of its own.
+    pub(super) fn position_of(
+        &self,
+        connection: &Connection,
+        id: u64,
+        may_be_hidden: bool,
+    ) -> Result<i64> {
+        let mut look = connection.prepare_cached(&format!(
+            "SELECT {SERIAL}, is_message AND (? OR NOT is_hidden) FROM entries
+             WHERE session = ? AND position = ?"
+        ))?;
+        let mut span = 0..self.entries;
+        while !span.is_empty() {
+            let middle = span.start.midpoint(span.end);
+            let found =
+                look.query_row(params![may_be_hidden, self.number, middle], |row| row.try_into());
+            let (serial, counts): (i64, bool) =
+                found.optional()?.ok_or_else(|| missing_entry(middle))?;
+            match serial.cast_unsigned().cmp(&id) {
+                Ordering::Less => span.start = middle + 1,
+                Ordering::Greater => span.end = middle,
+                Ordering::Equal if counts => return Ok(middle),
+                Ordering::Equal => break,
+            }
         }
         Err(no_message(id).into())
     }

@@ -1,22 +1,18 @@
 //! Rewinding, forking and deleting by prefix.
 
+use futures_util::future::try_join_all;
 use invocant_core::store::StoreErrorKind::{Conflict, InvalidInput, NotFound};
 use invocant_core::store::{
-    AppendLog, DeleteSessions, FindSessions, Fork, HistoryStore, ReadLog, Rewind, Session,
+    AppendLog, DeleteSessions, FindSessions, Fork, HistoryStore, Log, Rewind, Session,
     SessionStatus, SetMetadata,
 };
 use serde_json::json;
 
 use super::check::{AWKWARD, Check, promise};
 use super::entries::{
-    add, began, cut, entries, exchange, ids, info, messages, refusal, reply, suspended, tool_turn,
-    user,
+    add, began, began_with_id, check_end, cut, ended, entries, exchange, ids, info, messages,
+    refusal, reply, suspended, texts, tool_turn, user,
 };
-
-async fn length_from_last_cut(store: &dyn HistoryStore, id: &str) -> Check<usize> {
-    let read = ReadLog::new(Session::new(id)).with_from_last_cut(true);
-    Ok(store.read_log(read).await?.entries().len())
-}
 
 async fn undoes(store: &dyn HistoryStore) -> Check {
     let (id, kept) = ("undo far back", exchange("1", "2"));
@@ -27,7 +23,15 @@ async fn undoes(store: &dyn HistoryStore) -> Check {
     promise!("an undo gives the user's last message", undone.as_deref(), Some("3"));
     promise!("all before that message stays", entries(store, id).await?, kept);
     promise!("there may be nothing to undo", store.undo(Session::new("no undo")).await?, None);
-    Ok(store.delete(Session::new(id)).await?)
+
+    let turns = ["1", "2", "3", "4", "5", "6"];
+    add(store, "undo at once", &turns.map(|turn| exchange(turn, "a")).concat()).await?;
+    let undone = try_join_all((0..5).map(|_| store.undo(Session::new("undo at once")))).await?;
+    let mut undone = Vec::from_iter(undone.iter().flatten().map(|message| message.text()));
+    undone.sort_unstable();
+    promise!("undos at once take one turn each", undone, turns[1..]);
+    promise!("they take no more", texts(&messages(store, "undo at once").await?), ["1", "a"]);
+    Ok(())
 }
 
 pub(super) async fn rewinds(store: &dyn HistoryStore) -> Check {
@@ -55,7 +59,7 @@ pub(super) async fn rewinds(store: &dyn HistoryStore) -> Check {
     drop(running);
     promise!("all before the message stays", entries(store, "undo").await?, kept);
     promise!("it keeps its ids and times", messages(store, "undo").await?, old[..2]);
-    promise!("the cut that is left counts", length_from_last_cut(store, "undo").await?, 3);
+    check_end(store, "undo", 2).await?;
     let after = info(store, "undo").await?;
     promise!("a rewind is an update", after.updated_at() > before.updated_at(), true);
     promise!(
@@ -77,8 +81,7 @@ pub(super) async fn rewinds(store: &dyn HistoryStore) -> Check {
         (0, &json!("title"))
     );
     add(store, "undo", &kept[..4]).await?;
-    promise!("no cut is left", length_from_last_cut(store, "undo").await?, 4);
-    Ok(())
+    check_end(store, "undo", 0).await
 }
 
 pub(super) async fn forks(store: &dyn HistoryStore) -> Check {
@@ -95,9 +98,14 @@ pub(super) async fn forks(store: &dyn HistoryStore) -> Check {
     store.fork(Fork::new(source, whole)).await?;
     promise!("a call that has not ended is left out", entries(store, "whole").await?, settled);
     promise!("a copy has the ids and times", messages(store, "whole").await?, old[..4]);
-    promise!("a copy has the cut", length_from_last_cut(store, "whole").await?, 3);
+    check_end(store, "whole", 6).await?;
     store.fork(Fork::new(source, part).with_before(old[3].id())).await?;
-    promise!("a copy ends before the message", entries(store, "part").await?, settled[..6]);
+    let closed = [&settled[..6], &Log::new(settled[..6].to_vec()).closing_entries()].concat();
+    promise!(
+        "a copy ends before the message, and is closed",
+        entries(store, "part").await?,
+        closed
+    );
     for (id, messages, metadata) in [("whole", 4, json!("old")), ("part", 3, json!("own"))] {
         let copy = info(store, id).await?;
         promise!(
@@ -122,8 +130,59 @@ pub(super) async fn forks(store: &dyn HistoryStore) -> Check {
 
     store.delete(source).await?;
     add(store, "part", &[reply("another")]).await?;
-    let expected = [&settled[..6], &[reply("another")]].concat();
+    let expected = [closed, vec![reply("another")]].concat();
     promise!("a copy goes on by itself", entries(store, "part").await?, expected);
+    Ok(())
+}
+
+pub(super) async fn closes_a_copy(store: &dyn HistoryStore) -> Check {
+    // The call ended with a tool call open, so that the session is idle and a fork copies it.
+    let open = vec![cut(2), user("3"), began_with_id("m"), tool_turn().remove(0), ended()];
+    let log = [exchange("1", "2"), open].concat();
+    add(store, "open", &log).await?;
+    store.fork(Fork::new(Session::new("open"), Session::new("closed"))).await?;
+    let closed = [log.clone(), Log::new(log.clone()).closing_entries()].concat();
+    promise!("a copy ends with its closing entries", entries(store, "closed").await?, closed);
+    promise!("the source stays open", entries(store, "open").await?, log);
+    let copy = messages(store, "closed").await?;
+    promise!("a closing result is counted", info(store, "closed").await?.message_count(), 5);
+    promise!("ids grow in a copy", copy.is_sorted_by(|a, b| a.id() < b.id()), true);
+    // The first look-up may be the one that builds an index.
+    for key in [&log[6]; 2].into_iter().filter_map(|entry| entry.key()) {
+        promise!("a copy has the keys", store.has_key(Session::new("closed"), &key).await?, true);
+    }
+    Ok(())
+}
+
+pub(super) async fn keeps_a_new_conversation_from_the_old(store: &dyn HistoryStore) -> Check {
+    let [session, other] = ["refilled", "refill"].map(Session::new);
+    add(store, other.id(), &exchange("other", "chat")).await?;
+    for (is_deleted, is_forked_to) in [(false, true), (true, true), (true, false), (false, false)] {
+        store.delete(session).await?;
+        add(store, session.id(), &exchange("1", "2")).await?;
+        let (old, hold) = (messages(store, session.id()).await?, store.hold(session).await?);
+        match is_deleted {
+            true => store.delete(session).await?,
+            false => drop(store.undo(session).await?),
+        }
+        if is_forked_to {
+            store.fork(Fork::new(other, session)).await?;
+        }
+        for position in [4, 0] {
+            let late = refusal(hold.append_log(AppendLog::new(position, &[reply("late")])).await);
+            promise!(
+                "the holder of a session that was emptied can add nothing",
+                late,
+                Some(Conflict)
+            );
+        }
+        drop(hold);
+        add(store, session.id(), &exchange("new", "chat")).await?;
+        for stale in old {
+            let refused = refusal(store.rewind(Rewind::new(session, stale.id())).await);
+            promise!("an erased message's id names nothing later", refused, Some(NotFound));
+        }
+    }
     Ok(())
 }
 

@@ -8,7 +8,9 @@ use invocant_core::store::{
 use serde_json::{Value, json};
 
 use super::check::{AWKWARD, Check, promise};
-use super::entries::{add, began, ended, exchange, ids, info, messages, refusal, suspended, user};
+use super::entries::{
+    add, began, began_on, ended, exchange, ids, info, messages, refusal, suspended, user,
+};
 
 /// All that `find` matches, read in pages of its size, with each cursor passed through text.
 async fn in_pages(store: &dyn HistoryStore, find: FindSessions<'_>) -> Check<Vec<String>> {
@@ -94,6 +96,44 @@ pub(super) async fn finds_waiting_and_abandoned(store: &dyn HistoryStore) -> Che
     add(store, "status/waits1", &[began(), ended()]).await?;
     let status = info(store, "status/waits1").await?.status();
     promise!("the last status counts", status, SessionStatus::Idle);
+    Ok(())
+}
+
+pub(super) async fn leaves_a_call_to_its_engine(store: &dyn HistoryStore) -> Check {
+    let abandoned = FindSessions::new(9).with_prefix("engine/").abandoned();
+    for (step, engine, is_abandoned) in [
+        (vec![user("q"), began_on("one")], Some("one"), false),
+        (vec![user("an entry that sets no status")], Some("one"), false),
+        (vec![suspended()], Some("one"), false),
+        (vec![ended()], None, false),
+        (vec![began_on("two"), suspended()], Some("two"), false),
+        (vec![began()], None, true),
+    ] {
+        add(store, "engine/1", &step).await?;
+        let session = info(store, "engine/1").await?;
+        promise!("an engine owns a call until that ends", session.engine(), engine);
+        let found = (session.is_abandoned(), !ids(store, abandoned).await?.is_empty());
+        promise!("an engine's call is never abandoned", found, (is_abandoned, is_abandoned));
+    }
+    Ok(())
+}
+
+pub(super) async fn marks_a_dropped_call(store: &dyn HistoryStore) -> Check {
+    let (id, step) = ("let go", [user("q"), began()]);
+    let hold = store.hold(Session::new(id)).await?;
+    hold.append_log(AppendLog::new(0, &step)).await?;
+    hold.note_dropped();
+    drop(hold);
+    // A drop does not wait for the session to be free, but the next hold does.
+    add(store, id, &[]).await?;
+    let session = info(store, id).await?;
+    promise!("a dropped call marks its session", session.was_dropped(), true);
+    promise!("a dropped call is abandoned", session.is_abandoned(), true);
+    let hold = store.hold(Session::new(id)).await?;
+    hold.append_log(AppendLog::new(2, &step)).await?;
+    drop(hold);
+    add(store, id, &[]).await?;
+    promise!("the next append clears the mark", info(store, id).await?.was_dropped(), false);
     Ok(())
 }
 

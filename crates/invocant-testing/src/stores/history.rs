@@ -33,26 +33,29 @@ async fn pass_time(store: &dyn HistoryStore, rounds: usize) -> Check {
 }
 
 pub(super) async fn lists_in_byte_order(store: &dyn HistoryStore) -> Check {
-    promise!("the store starts empty", store.list(ListSessions::new(1)).await?.len(), 0);
-    for id in AWKWARD {
+    let listed = async |page| -> Check<Vec<String>> {
+        let ids = store.list(page).await?.into_iter();
+        Ok(ids.filter(|id| id.starts_with("list/")).collect())
+    };
+    let mut ids = AWKWARD.map(|id| format!("list/{id}"));
+    for id in &ids {
         append(store, id, &[Message::user(id)]).await?;
     }
-    let empty = store.hold(Session::new("no messages")).await?;
+    let empty = store.hold(Session::new("list/no messages")).await?;
     empty.append_log(AppendLog::new(0, &[])).await?;
-    let mut ids = AWKWARD.to_vec();
     ids.sort_unstable();
-    let all = store.list(ListSessions::new(usize::MAX)).await?;
-    promise!("sessions with messages are listed in byte order", all, ids);
+    let all = ListSessions::new(usize::MAX);
+    promise!("sessions with messages are listed in byte order", listed(all).await?, ids);
     for (index, id) in ids.iter().enumerate() {
-        let page = store.list(ListSessions::new(2).with_after(id)).await?;
-        let next = Vec::from_iter(ids.iter().copied().skip(index + 1).take(2));
+        let page = listed(ListSessions::new(2).with_after(id)).await?;
+        let next = Vec::from_iter(ids.iter().skip(index + 1).take(2).cloned());
         promise!("a page starts after the given id", page, next);
     }
     promise!("a page keeps to its limit", store.list(ListSessions::new(0)).await?.len(), 0);
-    for id in AWKWARD {
+    for id in &ids {
         store.delete(Session::new(id)).await?;
     }
-    promise!("a deleted session is not listed", store.list(ListSessions::new(1)).await?.len(), 0);
+    promise!("a deleted session is not listed", listed(all).await?.len(), 0);
     Ok(())
 }
 
@@ -63,20 +66,19 @@ pub(super) async fn keeps_ids_apart(store: &dyn HistoryStore) -> Check {
     }
     for id in AWKWARD {
         promise!("a session has its own messages", read(store, id).await?, [Message::user(id)]);
-        store.delete(Session::new(id)).await?;
     }
     Ok(())
 }
 
 pub(super) async fn keeps_or_refuses_long_ids(store: &dyn HistoryStore) -> Check {
-    for length in [250, 30_000] {
+    for length in [333, 30_000] {
         // Text that repeats would be compressed to fit an index.
         let stem = (0..length).map(|n: u64| format!("{:03x}", (n.pow(3) % 4093) ^ (n % 251)));
         let stem = String::from_iter(stem);
         for end in ["a", "b"] {
             let id = format!("{stem}{end}");
             match store.hold(Session::new(&id)).await {
-                Err(error) if length > 250 && error.kind() == StoreErrorKind::InvalidInput => {
+                Err(error) if length > 333 && error.kind() == StoreErrorKind::InvalidInput => {
                     continue;
                 }
                 hold => hold?.append_log(AppendLog::new(0, &[user(end)])).await?,

@@ -6,10 +6,13 @@ use std::task::Poll;
 use futures_util::future::{poll_fn, try_join_all};
 use invocant_core::Message;
 use invocant_core::store::StoreErrorKind::Conflict;
-use invocant_core::store::{AppendLog, HistoryStore, ReadLog, Session, SessionHold, StoreFuture};
+use invocant_core::store::{AppendLog, Entry, HistoryStore, Session, SessionHold, StoreFuture};
 
-use super::check::{Check, promise};
-use super::entries::{add, began, cut, ended, entries, exchange, refusal, reply, user};
+use super::check::{AWKWARD, Check, promise};
+use super::entries::{
+    add, began, began_with_id, check_end, cut, ended, entries, exchange, refusal, reply,
+    taken_back, user,
+};
 
 pub(super) async fn keeps_facts_among_messages(store: &dyn HistoryStore) -> Check {
     let session = Session::new("log");
@@ -32,25 +35,39 @@ pub(super) async fn keeps_facts_among_messages(store: &dyn HistoryStore) -> Chec
 
 pub(super) async fn reads_from_the_last_cut(store: &dyn HistoryStore) -> Check {
     let mut log = Vec::new();
-    // Each step, and how many entries and messages lie before the messages that are then needed.
-    for (step, skipped) in [
-        ([exchange("1", "2"), exchange("3", "4")].concat(), (0, 0)),
-        (vec![cut(9)], (0, 0)),
-        (vec![cut(3), cut(2), user("5")], (4, 2)),
-        (vec![began(), reply("6"), ended()], (4, 2)),
-        (vec![cut(1)], (13, 5)),
+    // Each step, and how many entries lie before the messages that are then needed.
+    for (step, may_skip) in [
+        ([exchange("1", "2"), exchange("3", "4")].concat(), 0),
+        (vec![cut(9)], 0),
+        (vec![cut(3), cut(2), user("5")], 4),
+        (vec![began(), reply("6"), ended()], 4),
+        (vec![cut(1)], 13),
+        // A cut that was taken back is void, and a later one counts only visible messages.
+        (vec![taken_back(5), user("7"), began()], 4),
+        (vec![cut(2)], 6),
+        (vec![user("8"), cut(1), taken_back(2)], 6),
     ] {
         add(store, "cuts", &step).await?;
         log.extend(step);
-        let read = ReadLog::new(Session::new("cuts")).with_from_last_cut(true);
-        let end = store.read_log(read).await?;
-        let messages = log.iter().filter(|entry| entry.as_message().is_some()).count() as u64;
-        let totals = (end.next_position(), end.version());
-        promise!("a part of a log counts what was skipped", totals, (log.len() as u64, messages));
-        promise!("a read starts at what the last cut keeps", end.entries(), &log[skipped.0..]);
-        let read = end.into_conversation().messages().len() as u64;
-        promise!("a read skips the messages before that", messages - read, skipped.1);
-        promise!("a cut deletes nothing", entries(store, "cuts").await?, log);
+        check_end(store, "cuts", may_skip).await?;
+        promise!("neither a cut nor taking back erases", entries(store, "cuts").await?, log);
+    }
+    let messages = store.read(Session::new("cuts")).await?.into_messages();
+    let texts = Vec::from_iter(messages.iter().map(Message::text));
+    promise!("`read` leaves out what was taken back", texts, ["1", "2", "3", "4", "7"]);
+    Ok(())
+}
+
+pub(super) async fn finds_keys(store: &dyn HistoryStore) -> Check {
+    let long = "long".repeat(2000);
+    let calls = Vec::from_iter(AWKWARD.into_iter().chain([&*long]).map(began_with_id));
+    for call in &calls {
+        add(store, "keys", &[user("q"), call.clone(), ended()]).await?;
+    }
+    add(store, "keys", &[taken_back(6), user("edited"), began(), cut(1)]).await?;
+    for key in calls.iter().filter_map(Entry::key) {
+        let is_found = store.has_key(Session::new("keys"), &key).await?;
+        promise!("each entry's key is found, hidden or not", is_found, true);
     }
     Ok(())
 }

@@ -4,19 +4,21 @@ mod check;
 mod editing;
 mod entries;
 mod finding;
+mod hiding;
 mod history;
 mod log;
 mod memory;
 
 use invocant_core::store::{
-    DeleteSessions, Fork, HistoryStore, MemoryScope, MemoryStore, Remember, Rewind, Session,
-    StoreErrorKind,
+    DeleteSessions, FindSessions, Fork, HistoryStore, MemoryScope, MemoryStore, Remember, Rewind,
+    Session,
 };
 
 use self::check::{Check, promise};
 
-/// Checks that an empty `store` keeps the promises of [`HistoryStore`] that calls rely on, and
-/// leaves test data in it.
+/// Checks that an empty `store` keeps the promises of [`HistoryStore`], and leaves test data in it.
+/// Those are the ones that calls rely on, and those of the [abilities](HistoryStore::abilities) that
+/// the store says it has.
 ///
 /// It needs no executor of its own. A store that never frees a session, or does not
 /// [report a wait](Session::report_wait), makes it wait for ever.
@@ -32,7 +34,6 @@ use self::check::{Check, promise};
 ///
 /// Names the first promise that is broken.
 pub async fn check_history_store(store: &dyn HistoryStore) -> Result<(), String> {
-    named("listing", history::lists_in_byte_order(store).await)?;
     named("awkward ids", history::keeps_ids_apart(store).await)?;
     named("long ids", history::keeps_or_refuses_long_ids(store).await)?;
     named("messages", history::returns_what_was_appended(store).await)?;
@@ -40,28 +41,52 @@ pub async fn check_history_store(store: &dyn HistoryStore) -> Result<(), String>
     named("holding", history::has_one_holder(store).await)?;
     named("dropped waits", history::frees_a_dropped_wait(store).await)?;
     named("contention", history::serves_holders_in_turn(store).await)?;
-    named("deleting", history::deletes_under_a_holder(store).await)?;
     named("facts", log::keeps_facts_among_messages(store).await)?;
     named("cuts", log::reads_from_the_last_cut(store).await)?;
+    named("keys", log::finds_keys(store).await)?;
     named("waiting", log::serves_waiters_in_order(store).await)?;
-    named("deleting under waiters", log::fails_the_waiters_of_a_deleted_session(store).await)
+    match store.abilities().chats() {
+        Some(_) => check_chat_store(store).await,
+        None => Ok(()),
+    }
 }
 
-/// Checks the methods of a `store` that applications use, from [`find`](HistoryStore::find) on.
+/// The part of [`check_history_store`] that is about the ability to list, page and edit sessions.
 ///
-/// It leaves test data in the store, and may follow the other checks on the same one.
+/// It is for a store that holds only test data. If it passes, it deletes the sessions that it made.
 ///
 /// # Errors
 ///
-/// Names the first promise that is broken.
+/// Names the first promise that is broken, or says that the store lacks the ability.
 pub async fn check_chat_store(store: &dyn HistoryStore) -> Result<(), String> {
+    let earlier = named("finding", entries::ids(store, FindSessions::new(usize::MAX)).await)?;
+    named("listing", history::lists_in_byte_order(store).await)?;
+    named("deleting", history::deletes_under_a_holder(store).await)?;
+    named("deleting under waiters", log::fails_the_waiters_of_a_deleted_session(store).await)?;
     named("finding", finding::finds_by_prefix_and_recency(store).await)?;
     named("statuses", finding::finds_waiting_and_abandoned(store).await)?;
+    named("engines", finding::leaves_a_call_to_its_engine(store).await)?;
+    named("dropped calls", finding::marks_a_dropped_call(store).await)?;
     named("metadata", finding::keeps_metadata(store).await)?;
     named("pages", finding::reads_pages_of_messages(store).await)?;
     named("rewinding", editing::rewinds(store).await)?;
     named("forking", editing::forks(store).await)?;
-    named("deleting by prefix", editing::deletes_by_prefix(store).await)
+    named("forking an open call", editing::closes_a_copy(store).await)?;
+    named("refilling", editing::keeps_a_new_conversation_from_the_old(store).await)?;
+    named("taking back", hiding::leaves_out_what_was_taken_back(store).await)?;
+    named("forking an edit", hiding::copies_nothing_hidden(store).await)?;
+    named("erasing an edit", hiding::erases_an_edit_with_what_it_hid(store).await)?;
+    named("deleting by prefix", editing::deletes_by_prefix(store).await)?;
+    named("deleting", delete_all_but(store, &earlier).await)
+}
+
+async fn delete_all_but(store: &dyn HistoryStore, kept: &[String]) -> Check {
+    for id in entries::ids(store, FindSessions::new(usize::MAX)).await? {
+        if !kept.contains(&id) {
+            store.delete(Session::new(&id)).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Checks that an empty `store` keeps the promises of [`MemoryStore`], and leaves test data in it.
@@ -81,7 +106,7 @@ pub async fn check_memory_store(store: &dyn MemoryStore) -> Result<(), String> {
 
 /// [`check_history_store`] and [`check_memory_store`] for an empty store that is both. It also
 /// checks that deleting a session takes its memories, and no others, and that a rewind or a fork
-/// leaves them alone, if the store has those methods.
+/// leaves them alone, if the store has that ability.
 ///
 /// # Errors
 ///
@@ -89,6 +114,9 @@ pub async fn check_memory_store(store: &dyn MemoryStore) -> Result<(), String> {
 pub async fn check_store(store: &(impl HistoryStore + MemoryStore)) -> Result<(), String> {
     check_history_store(store).await?;
     check_memory_store(store).await?;
+    if store.abilities().chats().is_none() {
+        return Ok(());
+    }
     named("deleting memories", deletes_memories(store).await)?;
     named("memories under edits", edits_only_what_it_deletes(store).await)
 }
@@ -117,10 +145,6 @@ async fn deletes_memories(store: &(impl HistoryStore + MemoryStore)) -> Check {
 }
 
 async fn edits_only_what_it_deletes(store: &(impl HistoryStore + MemoryStore)) -> Check {
-    let probe = store.delete_many(DeleteSessions::with_prefix("edited/")).await;
-    if entries::refusal(probe) == Some(StoreErrorKind::Unsupported) {
-        return Ok(());
-    }
     let [session, copy] = ["edited/1", "edited/copy"].map(Session::new);
     entries::add(store, session.id(), &entries::exchange("q", "a")).await?;
     let scopes = [
@@ -149,6 +173,6 @@ async fn edits_only_what_it_deletes(store: &(impl HistoryStore + MemoryStore)) -
     Ok(())
 }
 
-fn named(name: &str, check: Check) -> Result<(), String> {
+fn named<T>(name: &str, check: Check<T>) -> Result<T, String> {
     check.map_err(|error| format!("{name}: {error}"))
 }

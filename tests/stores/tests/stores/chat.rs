@@ -11,7 +11,7 @@ use invocant::middleware::Window;
 use invocant_core::store::{
     FindSessions, Fork, ReadMessages, Rewind, Session, StoreError, StoreErrorKind,
 };
-use invocant_core::{Agent, InvokeErrorKind, Reply, Runtime};
+use invocant_core::{Agent, Invocation, InvokeErrorKind, Reply, Runtime};
 use invocant_store_tests::agent;
 use invocant_testing::{ScriptedModel, check_conversation};
 
@@ -40,7 +40,11 @@ async fn a_rewind_edits_a_message_or_regenerates_a_reply(setting: Setting) {
     {
         let page = store.read_messages(ReadMessages::last(session, back)).await.unwrap();
         store.rewind(Rewind::new(session, page[0].id())).await.unwrap();
-        assert_eq!(runtime.invoke(say("s", message)).await.unwrap().text(), last);
+        let call = match message {
+            "" => Invocation::resume("a").session_id("s"),
+            _ => say("s", message),
+        };
+        assert_eq!(runtime.invoke(call).await.unwrap().text(), last);
         assert_eq!(whole_exchanges(&read(&**store, "s").await), ["one", last]);
         assert_eq!(runs.load(Relaxed), total_runs);
     }
@@ -129,7 +133,7 @@ async fn a_call_that_reads_from_the_last_cut_sends_the_same(setting: Setting) {
         conversation
     };
     let (whole, part) = join(talk(false), talk(true)).await;
-    assert_eq!(texts(&whole), texts(&read(&*setting.store, "s").await));
+    assert_eq!(texts(whole.messages()), texts(&read(&*setting.store, "s").await));
     let (whole, part) = (whole.messages().len(), part.messages().len());
     assert!(whole == 60 && part < 25, "{whole} and {part}");
 }

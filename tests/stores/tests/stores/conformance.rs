@@ -14,7 +14,6 @@ on_both_databases!(two_stores_on_one_database_conform_as_one);
 
 async fn the_store_conforms(setting: Setting) {
     check_store(&setting.store).await.unwrap();
-    check_chat_store(&setting.store).await.unwrap();
 }
 
 /// One store knows of its own waiters. Between two, only the database can decide.
@@ -25,11 +24,16 @@ async fn two_stores_on_one_database_conform_as_one(database: &Database) {
 
 #[test]
 fn a_wrapper_keeps_every_ability_in_one_line() {
-    block_on(async {
-        let store = Spy::new(Arc::new(InMemoryStore::new()));
-        check_history_store(&store).await.unwrap();
-        check_chat_store(&store).await.unwrap();
-    });
+    let store = Spy::new(Arc::new(InMemoryStore::new()));
+    let abilities = store.abilities();
+    assert!(abilities.chats().is_some() && abilities.key_index().is_some());
+}
+
+#[test]
+fn the_checks_may_follow_each_other_on_one_store() {
+    let store = Spy::new(Arc::new(InMemoryStore::new()));
+    block_on(check_history_store(&store)).unwrap();
+    block_on(check_chat_store(&store)).unwrap();
 }
 
 #[test]

@@ -1,9 +1,9 @@
-//! An append's cost, counted by the system underneath. `--nocapture` shows the counts.
+//! The cost of an append and of a look-up, counted by the system underneath. `--nocapture` shows the counts.
 #![expect(clippy::print_stdout, reason = "the manual quotes the counts")]
 
 use futures::executor::block_on;
 use invocant_core::Message;
-use invocant_core::store::{AppendLog, Session};
+use invocant_core::store::{AppendLog, Entry, ReadMessages, Session};
 
 use crate::support::{Database, seed, until};
 
@@ -36,21 +36,46 @@ fn a_sqlite_append_moves_no_more_bytes_after_a_long_history() {
     assert!(short > 4096 && long < short * 2, "{short} and {long}");
 }
 
+/// How many rows of entries the server has read and written.
+fn entry_rows(database: &Database) -> u64 {
+    // A connection hands in its counts when it ends.
+    let open = "SELECT pid FROM pg_stat_activity
+                WHERE datname = current_database() AND application_name = 'invocant'";
+    until(|| database.sql(open).is_empty());
+    let count = "SELECT seq_tup_read + idx_tup_fetch + n_tup_ins + n_tup_upd + n_tup_del
+                 FROM pg_stat_user_tables WHERE relname = 'invocant_entries'";
+    database.sql(count)[0].parse().unwrap()
+}
+
+#[test]
+#[ignore = "needs POSTGRES_URL: run .ci/postgres"]
+fn a_postgres_look_up_page_and_edit_touch_few_rows_of_a_long_history() {
+    let database = Database::postgres().with_quick_login();
+    fill(&database);
+    database.sql("ALTER TABLE invocant_entries SET (autovacuum_enabled = false); ANALYZE");
+    let before = entry_rows(&database);
+    block_on(async {
+        let (store, session) = (database.open().await, Session::new("20000"));
+        assert!(!store.has_key(session, "none").await.unwrap());
+        let page = ReadMessages::last(session, 5);
+        let last = store.read_messages(page).await.unwrap();
+        assert_eq!(store.read_messages(page.with_before(last[0].id())).await.unwrap().len(), 5);
+        let edit = [Entry::decode(0, 3, br#"{"fact":"taken_back","entries":2}"#).unwrap()];
+        let hold = store.hold(session).await.unwrap();
+        hold.append_log(AppendLog::new(20_000, &edit)).await.unwrap();
+    });
+    let rows = entry_rows(&database) - before;
+    println!("entry rows read and written: {rows}");
+    assert!(rows < 100, "{rows}");
+}
+
 #[test]
 #[ignore = "needs POSTGRES_URL: run .ci/postgres"]
 fn a_postgres_append_touches_no_more_rows_after_a_long_history() {
     let database = Database::postgres();
     fill(&database);
     database.sql("ALTER TABLE invocant_entries SET (autovacuum_enabled = false); ANALYZE");
-    let rows = || {
-        // A connection hands in its counts when it ends.
-        let open = "SELECT pid FROM pg_stat_activity
-                    WHERE datname = current_database() AND application_name = 'invocant'";
-        until(|| database.sql(open).is_empty());
-        let count = "SELECT seq_tup_read + idx_tup_fetch + n_tup_ins + n_tup_upd + n_tup_del
-                     FROM pg_stat_user_tables WHERE relname = 'invocant_entries'";
-        database.sql(count)[0].parse::<u64>().unwrap()
-    };
+    let rows = || entry_rows(&database);
     let counts = LENGTHS.map(|length| {
         let before = rows();
         block_on(async {

@@ -19,11 +19,12 @@ on_both_databases!(a_version_2_database_opens_whole, its_waiting_and_killed_call
 
 #[test]
 fn a_version_2_conversation_is_read_and_written_as_it_was() {
-    let json: Value = serde_json::from_str(CONVERSATION).unwrap();
+    let mut json: Value = serde_json::from_str(CONVERSATION).unwrap();
     let facts = json["facts"].as_array().unwrap().iter().map(|fact| fact["fact"].as_str());
     assert_eq!(BTreeSet::from_iter(facts).len(), 15, "it has each kind of fact");
     let read: Conversation = serde_json::from_str(CONVERSATION).unwrap();
     assert_eq!(Vec::from_iter(read.pending().iter().map(|request| request.tool())), ["refund"]);
+    json["version"] = Conversation::VERSION.into();
     assert_eq!(serde_json::to_value(read).unwrap(), json);
 }
 

@@ -45,19 +45,19 @@ fn conversation() -> Vec<Message> {
 }
 
 #[test]
-fn a_version_1_conversation_is_read_whole_and_written_as_version_2() {
+fn a_version_1_conversation_is_read_whole_and_written_as_version_3() {
     let read: Conversation = serde_json::from_str(CONVERSATION).unwrap();
     assert_eq!(read.messages(), conversation());
     let mut json: serde_json::Value = serde_json::from_str(CONVERSATION).unwrap();
-    (json["version"], json["facts"]) = (2.into(), serde_json::json!([]));
+    (json["version"], json["facts"]) = (3.into(), serde_json::json!([]));
     assert_eq!(serde_json::to_value(read).unwrap(), json);
 }
 
 #[test]
 fn a_newer_conversation_is_refused_by_name() {
-    let newer = CONVERSATION.replace(r#""version": 1"#, r#""version": 3"#);
+    let newer = CONVERSATION.replace(r#""version": 1"#, r#""version": 4"#);
     let error = serde_json::from_str::<Conversation>(&newer).unwrap_err().to_string();
-    assert!(error.contains("version 3") && error.contains("upgrade Invocant"), "{error}");
+    assert!(error.contains("version 4") && error.contains("upgrade Invocant"), "{error}");
 }
 
 async fn a_version_1_database_opens_and_goes_on(database: &Database) {
@@ -91,12 +91,12 @@ async fn a_version_1_database_opens_and_goes_on(database: &Database) {
 
 async fn a_newer_schema_is_refused_by_name(database: &Database) {
     drop(database.open().await);
-    database.either("PRAGMA user_version = 3", "UPDATE invocant_schema SET invocant_version = 3");
+    database.either("PRAGMA user_version = 4", "UPDATE invocant_schema SET invocant_version = 4");
     let error = open(&database.location, PATIENT).await.err().unwrap();
     assert_eq!(error.kind(), StoreErrorKind::Incompatible);
     let error = error.to_string();
-    assert!(error.contains("schema version 3") && error.ends_with("upgrade Invocant"), "{error}");
-    assert_eq!(database.number("PRAGMA user_version", "TABLE invocant_schema"), 3);
+    assert!(error.contains("schema version 4") && error.ends_with("upgrade Invocant"), "{error}");
+    assert_eq!(database.number("PRAGMA user_version", "TABLE invocant_schema"), 4);
 }
 
 async fn a_message_that_cannot_be_read_is_named_and_not_quoted(database: &Database) {
@@ -104,9 +104,9 @@ async fn a_message_that_cannot_be_read_is_named_and_not_quoted(database: &Databa
     let table = if database.is_sqlite() { "entries" } else { "invocant_entries" };
     for (change, kind, words) in [
         (
-            "UPDATE t SET format = 3",
+            "UPDATE t SET format = 4",
             StoreErrorKind::Incompatible,
-            "entry 1 of the session has format version 3",
+            "entry 1 of the session has format version 4",
         ),
         (
             r#"UPDATE t SET entry = '{"role":"secret"}'"#,

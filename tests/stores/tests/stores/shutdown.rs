@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::channel::mpsc;
 use futures::future::join_all;
-use invocant_core::store::{FindSessions, SessionStatus};
+use invocant_core::store::FindSessions;
 use invocant_core::{AgentBuilder, CallId};
 use invocant_store_tests::agent;
 
@@ -35,11 +35,15 @@ async fn every_call_that_the_report_does_not_name_is_saved(setting: Setting) {
     let report = runtime.shutdown(Duration::ZERO).await;
     let sessions = setting.store.find(FindSessions::new(999)).await.unwrap();
     let named = BTreeSet::<&CallId>::from_iter(report.unsaved().iter().chain(report.left()));
-    assert_eq!((report.cancelled().len(), sessions.len()), (ids.len(), ids.len()));
+    assert_eq!((report.handed_over().len(), sessions.len()), (ids.len(), ids.len()));
     for (session, call) in sessions.iter().zip(join_all(calls).await) {
         let error = call.unwrap_err();
-        let is_saved = (session.message_count(), session.status()) == (3, SessionStatus::Idle);
-        assert!(named.contains(&error.call_id()) || is_saved && error.unsaved().is_empty());
+        let is_saved =
+            session.message_count() == 3 && session.is_abandoned() && !session.was_dropped();
+        assert!(
+            named.contains(&error.call_id()) || is_saved && error.unsaved().is_empty(),
+            "{session:?}"
+        );
     }
 }
 

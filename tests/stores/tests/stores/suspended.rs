@@ -5,7 +5,7 @@ use std::env;
 use std::sync::{Arc, Mutex};
 
 use invocant_core::store::{FindSessions, Fork, ReadMessages, Rewind, Session, SessionStatus};
-use invocant_core::{Answer, InvokeErrorKind, Runtime};
+use invocant_core::{Answer, Invocation, InvokeErrorKind, Runtime};
 use invocant_store_tests::shop;
 
 use crate::support::{Database, Worker, read, say, texts, until};
@@ -42,9 +42,9 @@ async fn suspend(runtime: &Runtime, session: &str) -> String {
 /// All that the database has of its sessions, but for their holds.
 fn dump(database: &Database) -> Vec<String> {
     database.either(
-        "SELECT json_array(id, messages, facts, status, updated_us) FROM sessions ORDER BY id;
+        "SELECT json_array(id, visible_messages, other_entries, status, updated_us) FROM sessions ORDER BY id;
          SELECT json_array(position, format, entry) FROM entries ORDER BY session, position",
-        "SELECT (id, messages, facts, status, updated_at) FROM invocant_sessions
+        "SELECT (id, visible_messages, other_entries, status, updated_at) FROM invocant_sessions
          WHERE updated_at IS NOT NULL ORDER BY id;
          SELECT (position, format, entry) FROM invocant_entries ORDER BY session, position",
     )
@@ -141,7 +141,7 @@ async fn a_damaged_or_newer_log_is_named_and_changes_nothing(database: &Database
     let ((runtime, effects), store) = (open_shop(database).await, database.open().await);
     let table = if database.is_sqlite() { "entries" } else { "invocant_entries" };
     for (change, words) in [
-        ("UPDATE t SET format = 3", "has format version 3"),
+        ("UPDATE t SET format = 4", "has format version 4"),
         ("UPDATE t SET entry = substr(entry, 1, 40)", "is neither a message nor a fact"),
         ("UPDATE t SET entry = replace(entry, 'tool_waits', 'secret')", "is neither a message nor"),
         (r#"UPDATE t SET entry = replace(entry, '"index":2', '"index":9')"#, "that is not open"),

@@ -54,7 +54,9 @@ pub(crate) fn limited(limit: usize, text: &'static str) -> ScriptedModel {
 async fn sent(setting: &Setting, history: &[Message], message: &str, size: usize) -> Vec<Message> {
     let model = limited(usize::MAX, "ok");
     let runtime = setting.runtime(Agent::builder("a", model.clone()).middleware(Window::new(size)));
-    runtime.invoke(say("s", message).conversation(history.to_vec().into())).await.unwrap();
+    let call =
+        if message.is_empty() { invocant::Invocation::resume("a") } else { say("s", message) };
+    runtime.invoke(call.conversation(history.to_vec().into())).await.unwrap();
     model.requests()[0].messages().to_vec()
 }
 

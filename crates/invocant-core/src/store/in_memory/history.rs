@@ -9,7 +9,7 @@ use crate::error::{StoreError, StoreErrorKind};
 use crate::log::Log;
 use crate::message::Message;
 use crate::store::{
-    Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, ListSessions,
+    Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, KeyIndex, ListSessions,
     MemoryScope, ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata,
     StoreFuture, StoredMessage,
 };
@@ -26,7 +26,14 @@ impl HistoryStore for InMemoryStore {
     }
 
     fn abilities(&self) -> Abilities<'_> {
-        Abilities::none().with_chats(self)
+        Abilities::none().with_chats(self).with_key_index(self)
+    }
+}
+
+impl KeyIndex for InMemoryStore {
+    fn look_up_key<'a>(&'a self, session: Session<'a>, key: &'a str) -> StoreFuture<'a, bool> {
+        let data = self.0.lock();
+        done(data.sessions.get(session.id()).is_some_and(|record| record.keys.contains_key(key)))
     }
 }
 
@@ -80,6 +87,7 @@ impl ChatStore for InMemoryStore {
             let mut data = self.0.lock();
             let (now, record) = (data.now(), data.session(rewind.session())?);
             record.truncate(record.end_before(rewind.before())?, now);
+            data.revoke_hold(rewind.session());
             Ok(())
         })
     }
@@ -91,6 +99,7 @@ impl ChatStore for InMemoryStore {
             let Ok(record) = data.session(session) else { return Ok(None) };
             let Some((id, message)) = record.last_from_user() else { return Ok(None) };
             record.truncate(record.end_before(id)?, now);
+            data.revoke_hold(session);
             Ok(Some(message))
         })
     }
@@ -100,7 +109,7 @@ impl ChatStore for InMemoryStore {
             fork.target().check_id()?;
             let mut data = self.0.lock();
             let (now, source) = (data.now(), data.session(fork.source())?);
-            let end = fork.before().map_or(Ok(source.settled), |id| source.end_before(id))?;
+            let end = fork.before().map_or(Ok(source.settled), |id| source.position_of(id))?;
             let mut copy = source.fork(end, now);
             if let Ok(target) = data.session(fork.target()) {
                 if !target.entries.is_empty() {
@@ -109,6 +118,8 @@ impl ChatStore for InMemoryStore {
                 }
                 copy.metadata = target.metadata.take().or(copy.metadata);
             }
+            copy.append(copy.read(true).closing_entries(), now, &mut data.last_message);
+            data.revoke_hold(fork.target());
             data.sessions.insert(fork.target().id().into(), copy);
             Ok(())
         })
@@ -130,6 +141,11 @@ impl ChatStore for InMemoryStore {
 }
 
 impl Data {
+    /// The holder keeps its place, so that no other call starts while its tools may still run.
+    fn revoke_hold(&mut self, session: Session<'_>) {
+        self.revoked.extend(self.queues.get(session.id()).and_then(|queue| queue.keys().next()));
+    }
+
     fn session(&mut self, session: Session<'_>) -> Result<&mut Record, StoreError> {
         let missing = || StoreError::new(StoreErrorKind::NotFound, "there is no such session");
         self.sessions.get_mut(session.id()).ok_or_else(missing)
@@ -149,7 +165,10 @@ impl Data {
                 .take_while(|(id, _)| id.as_bytes() < &ids.end[..])
                 .filter(|(id, record)| is_after_cursor(id, record))
                 .filter(|(_, record)| find.status().is_none_or(|status| status == record.status))
-                .filter(|(id, _)| !find.is_abandoned_only() || !self.queues.contains_key(*id)),
+                .filter(|(id, record)| {
+                    let is_owned = self.queues.contains_key(*id) || record.engine.is_some();
+                    !(find.is_abandoned_only() && is_owned)
+                }),
         );
         if find.is_newest_first() {
             found.sort_by_key(|(id, record)| Reverse((record.updated_at, *id)));

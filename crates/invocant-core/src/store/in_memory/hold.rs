@@ -1,6 +1,7 @@
 //! Holding a session: having the first ticket in its queue.
 
 use std::future::{poll_fn, ready};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 
 use super::record::Record;
@@ -14,6 +15,7 @@ pub(super) struct Hold {
     store: InMemoryStore,
     session: String,
     ticket: u64,
+    is_call_dropped: AtomicBool,
 }
 
 impl Hold {
@@ -29,7 +31,12 @@ impl Hold {
             queue.insert(data.last_ticket, None);
             (data.last_ticket, queue.len() == 1)
         };
-        let hold = Self { store: store.clone(), session: session.id().to_owned(), ticket };
+        let hold = Self {
+            store: store.clone(),
+            session: session.id().to_owned(),
+            ticket,
+            is_call_dropped: false.into(),
+        };
         if !is_first {
             session.report_wait();
             poll_fn(|context| hold.poll_turn(context)).await?;
@@ -54,7 +61,10 @@ impl Hold {
     }
 
     fn add(&self, entries: Vec<Entry>, expected: u64) -> Result<(), StoreError> {
-        let mut data = self.store.0.lock();
+        let data = &mut *self.store.0.lock();
+        if data.revoked.contains(&self.ticket) {
+            return conflict("the session was rewound or forked to while it was held: call again");
+        }
         if !data.queues.get(&self.session).is_some_and(|queue| queue.contains_key(&self.ticket)) {
             return conflict("the session was deleted while it was held");
         }
@@ -66,7 +76,7 @@ impl Hold {
         if !entries.is_empty() {
             let now = data.now();
             let record = data.sessions.entry(self.session.clone());
-            record.or_insert_with(|| Record::new(now)).append(entries, now);
+            record.or_insert_with(|| Record::new(now)).append(entries, now, &mut data.last_message);
         }
         Ok(())
     }
@@ -76,16 +86,28 @@ impl SessionHold for Hold {
     fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
         Box::pin(ready(self.add(append.entries().to_vec(), append.position())))
     }
+
+    fn note_dropped(&self) {
+        self.is_call_dropped.store(true, Ordering::Relaxed);
+    }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
         let mut data = self.store.0.lock();
+        let is_revoked = data.revoked.remove(&self.ticket);
         let Some(queue) = data.queues.get_mut(&self.session) else { return };
         let own = queue.remove(&self.ticket);
         let next = queue.values_mut().next().and_then(Option::take);
         if queue.is_empty() {
             data.queues.remove(&self.session);
+        }
+        if *self.is_call_dropped.get_mut()
+            && own.is_some()
+            && !is_revoked
+            && let Some(record) = data.sessions.get_mut(&self.session)
+        {
+            record.was_dropped = true;
         }
         drop((data, own));
         if let Some(next) = next {

@@ -1,5 +1,6 @@
 //! One session's log, and what is known of it.
 
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use crate::error::{StoreError, StoreErrorKind};
@@ -9,13 +10,19 @@ use crate::store::{ReadMessages, Rewind, SessionInfo, StoredMessage};
 
 pub(super) struct Record {
     pub(super) entries: Vec<Entry>,
+    /// The visible messages, in order.
     pub(super) messages: Vec<Stamp>,
-    /// For each cut, its position and how many messages a reader from it skips.
+    /// The messages that were taken back, in no order.
+    hidden: Vec<Stamp>,
+    /// For each visible cut, its position and how many messages a reader from it skips.
     cuts: Vec<(usize, usize)>,
+    /// Each key, and the position of the first entry that has it.
+    pub(super) keys: BTreeMap<String, usize>,
     pub(super) status: SessionStatus,
+    pub(super) engine: Option<String>,
+    pub(super) was_dropped: bool,
     /// How many entries there were when the session was last idle.
     pub(super) settled: usize,
-    last_id: u64,
     created_at: SystemTime,
     pub(super) updated_at: SystemTime,
     pub(super) metadata: Option<String>,
@@ -27,6 +34,7 @@ pub(super) struct Stamp {
     position: usize,
     id: u64,
     time: SystemTime,
+    is_hidden: bool,
 }
 
 impl Record {
@@ -34,34 +42,60 @@ impl Record {
         Self {
             entries: Vec::new(),
             messages: Vec::new(),
+            hidden: Vec::new(),
             cuts: Vec::new(),
+            keys: BTreeMap::new(),
             status: SessionStatus::Idle,
+            engine: None,
+            was_dropped: false,
             settled: 0,
-            last_id: 0,
             created_at: now,
             updated_at: now,
             metadata: None,
         }
     }
 
-    pub(super) fn append(&mut self, entries: Vec<Entry>, time: SystemTime) {
+    /// `last_id` is the whole store's, so that no two messages ever get the same id.
+    pub(super) fn append(&mut self, entries: Vec<Entry>, time: SystemTime, last_id: &mut u64) {
         for entry in entries {
-            let position = self.entries.len();
-            if entry.as_message().is_some() {
-                self.last_id += 1;
-                self.messages.push(Stamp { position, id: self.last_id, time });
-            }
-            if let Some(kept) = entry.kept_messages() {
-                let skipped = (self.messages.len() as u64).saturating_sub(kept.max(1));
-                self.cuts.push((position, skipped as usize));
-            }
-            self.status = entry.status().unwrap_or(self.status);
-            self.entries.push(entry);
+            *last_id += 1;
+            self.push(entry, *last_id, time);
         }
         if self.status == SessionStatus::Idle {
             self.settled = self.entries.len();
         }
-        self.updated_at = time;
+        (self.updated_at, self.was_dropped) = (time, false);
+    }
+
+    fn push(&mut self, entry: Entry, id: u64, time: SystemTime) {
+        let position = self.entries.len();
+        if entry.as_message().is_some() {
+            self.messages.push(Stamp { position, id, time, is_hidden: false });
+        }
+        if let Some(kept) = entry.kept_messages() {
+            let skipped = (self.messages.len() as u64).saturating_sub(kept.max(1));
+            self.cuts.push((position, skipped as usize));
+        }
+        if let Some(count) = entry.taken_back() {
+            self.hide_from((position as u64).saturating_sub(count) as usize);
+        }
+        if let Some(key) = entry.key() {
+            self.keys.entry(key).or_insert(position);
+        }
+        if let Some(status) = entry.status() {
+            self.status = status;
+            if status != SessionStatus::Suspended {
+                self.engine = entry.engine().map(str::to_owned);
+            }
+        }
+        self.entries.push(entry);
+    }
+
+    fn hide_from(&mut self, start: usize) {
+        let first = self.messages.partition_point(|stamp| stamp.position < start);
+        let hidden = self.messages.drain(first..).map(|stamp| Stamp { is_hidden: true, ..stamp });
+        self.hidden.extend(hidden);
+        self.cuts.truncate(self.cuts.partition_point(|cut| cut.0 < start));
     }
 
     pub(super) fn read(&self, from_last_cut: bool) -> Log {
@@ -71,17 +105,31 @@ impl Record {
     }
 
     pub(super) fn page(&self, page: ReadMessages<'_>) -> Result<Vec<StoredMessage>, StoreError> {
-        let from = page.anchor().map(|id| self.index_of(id)).transpose()?;
+        if !page.includes_hidden() {
+            return self.page_of(&self.messages, page);
+        }
+        let mut all = [&self.messages[..], &self.hidden].concat();
+        all.sort_by_key(|stamp| stamp.position);
+        self.page_of(&all, page)
+    }
+
+    fn page_of(
+        &self,
+        stamps: &[Stamp],
+        page: ReadMessages<'_>,
+    ) -> Result<Vec<StoredMessage>, StoreError> {
+        let from = page.anchor().map(|id| index_of(stamps, id)).transpose()?;
         let stamps = if page.is_forward() {
-            let later = &self.messages[from.map_or(0, |index| index + 1)..];
+            let later = &stamps[from.map_or(0, |index| index + 1)..];
             &later[..later.len().min(page.limit())]
         } else {
-            let earlier = &self.messages[..from.unwrap_or(self.messages.len())];
+            let earlier = &stamps[..from.unwrap_or(stamps.len())];
             &earlier[earlier.len().saturating_sub(page.limit())..]
         };
         let stored = stamps.iter().filter_map(|stamp| {
             let message = self.entries[stamp.position].as_message()?.clone();
-            Some(StoredMessage::new(stamp.id, Some(stamp.time), message))
+            let stored = StoredMessage::new(stamp.id, Some(stamp.time), message);
+            Some(stored.with_is_hidden(stamp.is_hidden))
         });
         Ok(stored.collect())
     }
@@ -94,9 +142,18 @@ impl Record {
         })
     }
 
-    /// The position of the message with this id, if the log may end before it.
+    /// Where the log ends without the message that has this id, and without what it took back.
     pub(super) fn end_before(&self, id: u64) -> Result<usize, StoreError> {
-        let position = self.messages[self.index_of(id)?].position;
+        let mut end = self.position_of(id)?;
+        while let Some(count) = self.entries[..end].last().and_then(Entry::taken_back) {
+            end = (end as u64 - 1).saturating_sub(count) as usize;
+        }
+        Ok(end)
+    }
+
+    /// The position of the message with this id, if a log may end before it.
+    pub(super) fn position_of(&self, id: u64) -> Result<usize, StoreError> {
+        let position = self.messages[index_of(&self.messages, id)?].position;
         self.entries[position].as_message().map_or(Ok(()), Rewind::check)?;
         Ok(position)
     }
@@ -105,21 +162,23 @@ impl Record {
     pub(super) fn truncate(&mut self, end: usize, now: SystemTime) {
         self.entries.truncate(end);
         self.messages.retain(|stamp| stamp.position < end);
+        self.hidden.retain(|stamp| stamp.position < end);
         self.cuts.retain(|cut| cut.0 < end);
+        self.keys.retain(|_, position| *position < end);
         (self.status, self.settled, self.updated_at) = (SessionStatus::Idle, end, now);
+        (self.engine, self.was_dropped) = (None, false);
     }
 
-    /// A new session with the entries before `end`.
+    /// A new, idle session with the visible entries before `end`.
     pub(super) fn fork(&self, end: usize, now: SystemTime) -> Self {
-        let mut copy = Self {
-            entries: self.entries[..end].to_vec(),
-            messages: self.messages.clone(),
-            cuts: self.cuts.clone(),
-            last_id: self.last_id,
-            metadata: self.metadata.clone(),
-            ..Self::new(now)
-        };
-        copy.truncate(end, now);
+        let mut copy = Self { metadata: self.metadata.clone(), ..Self::new(now) };
+        let (log, mut stamps) = (self.read(false), self.messages.iter());
+        for (_, entry) in log.visible_entries().take_while(|(position, _)| *position < end as u64) {
+            let stamp = entry.as_message().and_then(|_| stamps.next());
+            let (id, time) = stamp.map_or((0, now), |stamp| (stamp.id, stamp.time));
+            copy.push(entry.clone(), id, time);
+        }
+        copy.truncate(copy.entries.len(), now);
         copy
     }
 
@@ -128,13 +187,15 @@ impl Record {
         SessionInfo::new(id, self.messages.len() as u64, self.updated_at)
             .with_created_at(Some(self.created_at))
             .with_status(self.status, is_held)
+            .with_engine(self.engine.clone())
+            .with_was_dropped(self.was_dropped)
             .with_metadata(metadata.unwrap_or_default())
     }
+}
 
-    fn index_of(&self, id: u64) -> Result<usize, StoreError> {
-        self.messages.binary_search_by_key(&id, |stamp| stamp.id).map_err(|_| {
-            let message = format!("the session has no message with the id {id}: read it again");
-            StoreError::new(StoreErrorKind::NotFound, message)
-        })
-    }
+fn index_of(stamps: &[Stamp], id: u64) -> Result<usize, StoreError> {
+    stamps.binary_search_by_key(&id, |stamp| stamp.id).map_err(|_| {
+        let message = format!("the session has no message with the id {id}: read it again");
+        StoreError::new(StoreErrorKind::NotFound, message)
+    })
 }

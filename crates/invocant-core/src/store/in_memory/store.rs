@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::future::ready;
 use std::sync::Arc;
@@ -21,7 +21,10 @@ pub(super) struct Data {
     pub(super) sessions: BTreeMap<String, Record>,
     /// The tickets of each session that is held. The first is the holder's.
     pub(super) queues: BTreeMap<String, BTreeMap<u64, Option<Waker>>>,
+    /// The tickets of holders whose session was rewound or forked to.
+    pub(super) revoked: BTreeSet<u64>,
     pub(super) last_ticket: u64,
+    pub(super) last_message: u64,
     pub(super) memories: BTreeMap<MemoryScope, Vec<Memory>>,
     pub(super) last_memory: u64,
     clock: Option<fn() -> SystemTime>,

@@ -161,7 +161,7 @@ fn many_stores_create_the_tables_at_once_in_the_schema_that_the_url_names() {
             assert_eq!(read(&stores[0], "s").await, []);
             seed(&stores[1], "s", &[Message::user(schema)]).await;
         });
-        assert_eq!(database.sql(&format!("TABLE {schema}.invocant_schema")), ["2"]);
+        assert_eq!(database.sql(&format!("TABLE {schema}.invocant_schema")), ["3"]);
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::executor::block_on;
 use invocant_postgres::{PostgresStore, PostgresStoreBuilder};
-use invocant_testing::{check_chat_store, check_store};
+use invocant_testing::check_store;
 
 use super::connecting::connect;
 use super::faults::restart_under_load;
@@ -24,7 +24,6 @@ fn the_store_conforms_in_a_schema_of_its_own() {
     let store = connect(through_pooler(&database).schema("agents")).unwrap();
     block_on(async {
         check_store(&store).await.unwrap();
-        check_chat_store(&store).await.unwrap();
     });
     let schemas = "SELECT DISTINCT schemaname FROM pg_tables WHERE tablename LIKE 'invocant%'";
     assert_eq!(database.sql(schemas), ["agents"]);

@@ -22,7 +22,7 @@ fn a_url_that_was_made_for_another_client_connects() {
     ] {
         connect(PostgresStore::builder(format!(" {}{end}", database.location))).unwrap();
     }
-    assert_eq!(database.sql(r#"TABLE "named here".invocant_schema"#), ["2"]);
+    assert_eq!(database.sql(r#"TABLE "named here".invocant_schema"#), ["3"]);
     let encrypted = format!("{}&gssencmode=require", database.location);
     assert_refused(&encrypted, StoreErrorKind::InvalidInput, "GSSAPI");
 }
@@ -101,7 +101,6 @@ fn the_owner_upgrades_and_other_roles_keep_their_rights() {
         block_on(store.delete(Session::new(&id))).unwrap();
     }
     block_on(invocant_testing::check_history_store(&store)).unwrap();
-    block_on(invocant_testing::check_chat_store(&store)).unwrap();
     drop(database);
     postgres_sql(&postgres_url(), &format!("DROP ROLE {owner}, {app}"));
 }

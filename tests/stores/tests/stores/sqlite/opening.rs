@@ -74,8 +74,8 @@ fn a_newer_database_is_left_untouched() {
     for mode in ["WAL", "DELETE"] {
         let database = Database::sqlite();
         database.load_fixture(1);
-        database.sql(&format!("PRAGMA journal_mode = {mode}; PRAGMA user_version = 3"));
-        assert_refused_untouched(&database.location, "schema version 3");
+        database.sql(&format!("PRAGMA journal_mode = {mode}; PRAGMA user_version = 4"));
+        assert_refused_untouched(&database.location, "schema version 4");
     }
 }
 
@@ -99,6 +99,6 @@ fn many_stores_create_one_file_at_once() {
     for _ in 0..10 {
         let database = Database::sqlite();
         block_on(join_all((0..8).map(|_| database.open())));
-        assert_eq!(database.sql("PRAGMA journal_mode; PRAGMA user_version"), ["wal", "2"]);
+        assert_eq!(database.sql("PRAGMA journal_mode; PRAGMA user_version"), ["wal", "3"]);
     }
 }

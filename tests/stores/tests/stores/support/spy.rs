@@ -64,6 +64,10 @@ impl SessionHold for Hold {
         self.0.note(entry, Box::pin(async move { self.1.append_log(append).await }))
     }
 
+    fn note_dropped(&self) {
+        self.1.note_dropped();
+    }
+
     fn release(&self) -> BoxFuture<'_, ()> {
         self.1.release()
     }

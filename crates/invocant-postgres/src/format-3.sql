@@ -1,0 +1,76 @@
+-- From format 2 to format 3. No entry is rewritten, and the tables keep their owners and grants.
+-- Columns that a running process of format 2 uses are renamed, so that it fails and does not misread.
+
+LOCK TABLE SCHEMA.invocant_sessions, SCHEMA.invocant_entries;
+
+ALTER TABLE SCHEMA.invocant_sessions RENAME COLUMN messages TO visible_messages;
+-- Facts, and messages that were taken back.
+ALTER TABLE SCHEMA.invocant_sessions RENAME COLUMN facts TO other_entries;
+-- It grows whenever stored entries are erased or hidden.
+ALTER TABLE SCHEMA.invocant_sessions RENAME COLUMN rewinds TO revision;
+ALTER TABLE SCHEMA.invocant_sessions
+    -- A new entry's serial is this plus its position.
+    ADD COLUMN serial_base bigint NOT NULL DEFAULT 0,
+    -- The engine that owns the last call, until that ends.
+    ADD COLUMN engine bytea,
+    ADD COLUMN was_dropped boolean NOT NULL DEFAULT false,
+    -- Whether invocant_keys has all of the session's. If not, the first look-up fills it.
+    ADD COLUMN is_indexed boolean NOT NULL DEFAULT false,
+    -- Whether the session was rewound or forked to under its holder, which may then not append.
+    ADD COLUMN is_revoked boolean NOT NULL DEFAULT false;
+
+-- A new session starts at a random serial, so that the id of a message in a deleted session names
+-- nothing in the next one of that name. It is above those of older formats, and far enough below
+-- 2^53 for JavaScript to read every id exactly.
+ALTER TABLE SCHEMA.invocant_sessions
+    ALTER COLUMN serial_base SET DEFAULT (2 ^ 50 + random() * 2 ^ 51)::bigint,
+    ALTER COLUMN is_indexed SET DEFAULT true;
+
+-- Serials grow along a session, and a message's is its id. An entry of an older format has none,
+-- and `old_rewinds << 32 | position` stands for it.
+ALTER TABLE SCHEMA.invocant_entries RENAME COLUMN rewinds TO old_rewinds;
+ALTER TABLE SCHEMA.invocant_entries
+    ADD COLUMN serial bigint,
+    -- Whether the entry was taken back, or takes others back.
+    ADD COLUMN is_hidden boolean NOT NULL DEFAULT false;
+
+CREATE TABLE SCHEMA.invocant_keys (
+    session bigint NOT NULL REFERENCES SCHEMA.invocant_sessions ON DELETE CASCADE,
+    hash bigint NOT NULL,
+    position bigint NOT NULL,
+    PRIMARY KEY (session, hash, position)
+);
+
+-- Whoever could use the sessions can use the new table, whichever role runs this. The setting tells
+-- the block which table that is, since a schema's name is not safe to put between its quotes.
+SELECT set_config('invocant.sessions', pg_typeof(NULL::SCHEMA.invocant_sessions)::text, true);
+DO $$
+DECLARE
+    sessions pg_class;
+    keys regclass;
+    granted record;
+BEGIN
+    SELECT * INTO sessions FROM pg_class
+    WHERE oid = current_setting('invocant.sessions')::regclass;
+    keys := format('%s.invocant_keys', sessions.relnamespace::regnamespace);
+    FOR granted IN
+        SELECT grantee, privilege_type
+        FROM aclexplode(coalesce(sessions.relacl, acldefault('r', sessions.relowner)))
+    LOOP
+        EXECUTE format('GRANT %s ON %s TO %s', granted.privilege_type, keys,
+            CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END);
+    END LOOP;
+    EXECUTE format('ALTER TABLE %s OWNER TO %s', keys, sessions.relowner::regrole);
+END $$;
+
+UPDATE SCHEMA.invocant_sessions SET serial_base = revision << 32 WHERE revision > 0;
+
+-- The patterns cannot match inside a text, where JSON escapes the quotes.
+UPDATE SCHEMA.invocant_sessions SET engine = 'an engine' WHERE status <> 'idle' AND (
+    SELECT entry FROM SCHEMA.invocant_entries
+    WHERE session = number AND NOT is_message
+        AND (entry LIKE '{"fact":"began"%' OR entry LIKE '{"fact":"resumed"%')
+    ORDER BY position DESC LIMIT 1
+) LIKE '%,"turn":{"key":%';
+
+UPDATE SCHEMA.invocant_schema SET invocant_version = 3;

@@ -1,0 +1,43 @@
+-- From format 2 to format 3. No entry is rewritten. Columns that a running process of format 2 uses
+-- are renamed, so that it fails and does not misread.
+
+ALTER TABLE sessions RENAME COLUMN messages TO visible_messages;
+-- Facts, and messages that were taken back.
+ALTER TABLE sessions RENAME COLUMN facts TO other_entries;
+-- It grows whenever stored entries are erased or hidden.
+ALTER TABLE sessions RENAME COLUMN rewinds TO revision;
+-- A new entry's serial is this plus its position. A new session starts at a random one, so that the
+-- id of a message in a deleted session names nothing in the next one of that name.
+ALTER TABLE sessions ADD COLUMN serial_base INTEGER NOT NULL DEFAULT 0;
+-- The engine that owns the last call, until that ends.
+ALTER TABLE sessions ADD COLUMN engine TEXT;
+ALTER TABLE sessions ADD COLUMN was_dropped INTEGER NOT NULL DEFAULT 0;
+-- Whether `keys` has all of the session's. If not, the first look-up fills it.
+ALTER TABLE sessions ADD COLUMN is_indexed INTEGER NOT NULL DEFAULT 0;
+
+UPDATE sessions SET serial_base = revision << 32 WHERE revision > 0;
+
+-- The patterns cannot match inside a text, where JSON escapes the quotes.
+UPDATE sessions SET engine = 'an engine' WHERE status <> 'idle' AND (
+    SELECT entry FROM entries
+    WHERE session = number
+        AND (entry GLOB '{"fact":"began"*' OR entry GLOB '{"fact":"resumed"*')
+    ORDER BY position DESC LIMIT 1
+) GLOB '*,"turn":{"key":*';
+
+-- Serials grow along a session, and a message's is its id. An entry of an older format has none,
+-- and `old_rewinds << 32 | position` stands for it.
+ALTER TABLE entries RENAME COLUMN rewinds TO old_rewinds;
+ALTER TABLE entries ADD COLUMN serial INTEGER;
+-- Whether the entry was taken back, or takes others back.
+ALTER TABLE entries ADD COLUMN is_hidden INTEGER NOT NULL DEFAULT 0;
+
+CREATE TABLE keys (
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    hash INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    PRIMARY KEY (session, hash, position)
+) STRICT, WITHOUT ROWID;
+
+-- Whether the session was rewound or forked to under this holder, which may then not append.
+ALTER TABLE tickets ADD COLUMN is_revoked INTEGER NOT NULL DEFAULT 0;
