@@ -1,24 +1,32 @@
-//! The lines that are not messages: `/compact`, `/undo` and `/sessions`.
+//! The lines that are not messages: `/retry`, `/compact`, `/undo` and `/sessions`.
 
-use invocant::store::{FindSessions, HistoryStore, Session, SqliteStore};
+use invocant::store::{FindSessions, HistoryStore, ReadMessages, Session, SqliteStore};
 use invocant::{Conversation, Invocation, Message};
 use invocant_examples::Error;
 
 use crate::flags::Flags;
-use crate::setup::Chat;
+use crate::setup::{AGENT, Chat};
 
 const PAGE: usize = 50;
 
 #[derive(Clone, Copy)]
 pub enum Command {
+    Retry,
     Compact,
     Undo,
     Sessions,
 }
 
+/// What is left to do after a command.
+pub enum Then {
+    Show(String),
+    Call(Invocation),
+}
+
 impl Command {
     pub fn parse(line: &str) -> Option<Self> {
         match line.trim() {
+            "/retry" => Some(Self::Retry),
             "/compact" => Some(Self::Compact),
             "/undo" => Some(Self::Undo),
             "/sessions" => Some(Self::Sessions),
@@ -26,15 +34,30 @@ impl Command {
         }
     }
 
-    /// Gives what to show. `conversation` is the chat's, unless the database has that.
+    /// `conversation` is the chat's, unless the database has that.
     pub async fn run(
         self,
         flags: &Flags,
         chat: &Chat,
         conversation: &mut Conversation,
-    ) -> Result<String, Error> {
+    ) -> Result<Then, Error> {
         let session = flags.session.as_deref().filter(|_| flags.is_stored());
+        let stored = chat.store.as_ref().zip(session.map(Session::new));
         match self {
+            Self::Retry => {
+                let last = match stored {
+                    Some((store, session)) => {
+                        let mut page = store.read_messages(ReadMessages::last(session, 1)).await?;
+                        page.pop().map(|last| last.into_message())
+                    }
+                    None => conversation.messages().last().cloned(),
+                };
+                // Either way the results of the turn's tools stay, so none runs again.
+                Ok(Then::Call(match last.ok_or("there is nothing to retry")? {
+                    last if is_answer(&last) => Invocation::regenerate(AGENT),
+                    _ => Invocation::resume(AGENT),
+                }))
+            }
             Self::Compact => {
                 let invocation = Invocation::new(&chat.summarizer, "");
                 let invocation = match session {
@@ -47,22 +70,29 @@ impl Command {
                     summary => format!("Summary: {summary}"),
                 };
                 *conversation = output.into_conversation();
-                Ok(shown)
+                Ok(Then::Show(shown))
             }
             Self::Undo => {
-                let undone = match chat.store.as_ref().zip(session) {
-                    Some((store, session)) => store.undo(Session::new(session)).await?,
+                let undone = match stored {
+                    Some((store, session)) => store.undo(session).await?,
                     None => conversation.messages().iter().rposition(is_from_user).map(|index| {
                         let undone = conversation.messages()[index].clone();
                         conversation.rewind(index);
                         undone
                     }),
                 };
-                Ok(format!("Undone: {}", undone.ok_or("there is nothing to undo")?.text()))
+                let undone = undone.ok_or("there is nothing to undo")?;
+                Ok(Then::Show(format!("Undone: {}", undone.text())))
             }
-            Self::Sessions => sessions(chat.store.as_ref().ok_or("/sessions needs --db")?).await,
+            Self::Sessions => {
+                sessions(chat.store.as_ref().ok_or("/sessions needs --db")?).await.map(Then::Show)
+            }
         }
     }
+}
+
+fn is_answer(message: &Message) -> bool {
+    matches!(message, Message::Assistant { .. }) && message.tool_calls().is_empty()
 }
 
 fn is_from_user(message: &Message) -> bool {

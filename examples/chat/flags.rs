@@ -15,7 +15,8 @@ use invocant_examples::ModelFlags;
     after_help = "Exit codes: 0 completed, 1 failed, 2 usage, 3 suspended, 130 cancelled."
 )]
 pub struct Flags {
-    /// Answer this and exit. Without it, messages are read from standard input
+    /// Answer this and exit. An empty one resumes the stored session. Without it,
+    /// messages are read from standard input
     pub message: Option<String>,
     #[command(flatten)]
     pub model: ModelFlags,

@@ -53,7 +53,8 @@ async fn run(flags: &Flags, screen: &mut Screen) -> Result<InvokeStatus, Error> 
     let mut talk = Talk::new(flags, chat, screen, interrupts);
     let status = match (flags.message.as_deref(), flags.answers()) {
         (None, answers) if answers.is_empty() => talk.answer_input().await,
-        (message, answers) => talk.answer(message.unwrap_or_default().into(), answers, None).await,
+        (Some(""), answers) if flags.is_stored() => talk.answer(None, answers, None).await,
+        (message, answers) => talk.answer(message.map(Into::into), answers, None).await,
     };
     futures::future::join_all(servers.into_iter().map(|server| server.close())).await;
     match status {

@@ -15,6 +15,7 @@ use crate::attach::attach;
 use crate::flags::Flags;
 use crate::screen::Screen;
 
+pub const AGENT: &str = "chat";
 /// How much the summarizer is given at once by `/compact`, unless `--summarize` says.
 const SUMMARY_PART_TOKENS: usize = 32_000;
 
@@ -33,12 +34,12 @@ pub async fn chat(flags: &Flags, screen: &mut Screen) -> Result<(Chat, Vec<McpCo
     let attached =
         flags.attach.iter().try_fold(Content::default(), |all, file| attach(all, file))?;
     let model = flags.model.build(SmolTransport::new)?;
-    let mut agent = Agent::builder("chat", model.clone())
+    let mut agent = Agent::builder(AGENT, model.clone())
         .settings(flags.settings())
         .tool(add())
         .offer_skills(flags.offer_skills);
     if let Some(tokens) = flags.window {
-        agent = agent.middleware(Window::new(tokens.get()).trim_to(tokens.get() / 2));
+        agent = agent.middleware(Window::new(tokens.get()));
     }
     if let Some(tokens) = flags.summarize {
         agent = agent.middleware(Summarize::new(model.clone(), tokens.get()));
@@ -82,8 +83,7 @@ pub async fn chat(flags: &Flags, screen: &mut Screen) -> Result<(Chat, Vec<McpCo
         servers.push(server);
     }
     let tokens = flags.summarize.or(flags.window).map_or(SUMMARY_PART_TOKENS, Into::into);
-    let summarizer =
-        Agent::builder("chat", model.clone()).middleware(Summarize::new(model, tokens));
+    let summarizer = Agent::builder(AGENT, model.clone()).middleware(Summarize::new(model, tokens));
     let runtime = runtime.agent(agent.build()?).build()?;
     Ok((Chat { runtime, store, summarizer: summarizer.build()?, attached }, servers))
 }
@@ -96,8 +96,9 @@ fn ask_about(tools: Vec<String>) -> Hook {
     })
 }
 
-pub fn invocation(flags: &Flags, message: Content) -> Invocation {
-    let mut invocation = Invocation::new("chat", message).skills(&flags.skill);
+/// Adds what the flags say of every call.
+pub fn configure(flags: &Flags, invocation: Invocation) -> Invocation {
+    let mut invocation = invocation.skills(&flags.skill);
     if let Some(session) = &flags.session {
         invocation = invocation.session_id(session);
     }

@@ -7,13 +7,13 @@ use std::pin::pin;
 
 use async_signal::Signals;
 use futures::{FutureExt, StreamExt, select_biased, stream};
-use invocant::{Answer, Content, Conversation, InvokeError, InvokeStatus, Pending};
+use invocant::{Answer, Content, Conversation, Invocation, InvokeError, InvokeStatus, Pending};
 
-use crate::commands::Command;
+use crate::commands::{Command, Then};
 use crate::flags::{Answers, Flags, denial};
 use crate::input::{self, Lines};
 use crate::screen::Screen;
-use crate::setup::{self, Chat};
+use crate::setup::{self, AGENT, Chat};
 
 /// The most typed lines that one call takes. Later ones stay in the terminal until it ends.
 const MAX_WAITING: usize = 1024;
@@ -32,8 +32,8 @@ pub struct Talk<'a> {
 #[derive(Default)]
 struct LeftOpen {
     pending: Vec<Pending>,
-    /// A message that could not enter while they wait, or a blank one.
-    message: Content,
+    /// A message that could not enter while they wait.
+    message: Option<Content>,
 }
 
 impl<'a> Talk<'a> {
@@ -72,9 +72,10 @@ impl<'a> Talk<'a> {
                     }
                 }
             };
+            let typed = is_terminal.then_some(&lines);
             let status = match Command::parse(message.text()) {
-                Some(command) => self.run_command(command).await?,
-                None => self.answer(message, Vec::new(), is_terminal.then_some(&lines)).await?,
+                Some(command) => self.run_command(command, typed).await?,
+                None => self.answer(Some(message), Vec::new(), typed).await?,
             };
             // A pipe may never leave a prompt to press Ctrl-C at, so there a second one ends it.
             if !is_terminal && (last, status) == (InvokeStatus::Cancelled, InvokeStatus::Cancelled)
@@ -85,13 +86,18 @@ impl<'a> Talk<'a> {
         }
     }
 
-    async fn run_command(&mut self, command: Command) -> io::Result<InvokeStatus> {
+    async fn run_command(
+        &mut self,
+        command: Command,
+        typed: Option<&Lines>,
+    ) -> io::Result<InvokeStatus> {
         let done = select_biased! {
             _ = self.interrupts.next().fuse() => return Ok(InvokeStatus::Cancelled),
             done = command.run(self.flags, &self.chat, &mut self.conversation).fuse() => done,
         };
         match done {
-            Ok(lines) => self.screen.line(&lines).map(|()| InvokeStatus::Completed),
+            Ok(Then::Call(invocation)) => self.see_through(invocation, typed).await,
+            Ok(Then::Show(lines)) => self.screen.line(&lines).map(|()| InvokeStatus::Completed),
             Err(error) => {
                 self.screen.note(error);
                 Ok(InvokeStatus::Failed)
@@ -99,19 +105,29 @@ impl<'a> Talk<'a> {
         }
     }
 
-    /// Answers one message. In a terminal, whatever the call waits for is asked about at once.
+    /// Answers one message. With none, it goes on with the last call.
     pub async fn answer(
         &mut self,
-        mut message: Content,
-        mut answers: Answers,
+        mut message: Option<Content>,
+        answers: Answers,
         typed: Option<&Lines>,
     ) -> io::Result<InvokeStatus> {
         if !self.chat.attached.is_blank() {
-            message = mem::take(&mut self.chat.attached).with_text(message.text());
+            let text = message.as_ref().map_or("", Content::text);
+            message = Some(mem::take(&mut self.chat.attached).with_text(text));
         }
+        self.see_through(send_or_resume(message, answers), typed).await
+    }
+
+    /// Runs a call. In a terminal, whatever it waits for is asked about at once.
+    async fn see_through(
+        &mut self,
+        mut invocation: Invocation,
+        typed: Option<&Lines>,
+    ) -> io::Result<InvokeStatus> {
         let mut lines = typed.cloned();
         loop {
-            let (status, left) = self.call(message, answers, typed).await?;
+            let (status, left) = self.call(invocation, typed).await?;
             if status != InvokeStatus::Suspended {
                 return Ok(status);
             }
@@ -127,7 +143,7 @@ impl<'a> Talk<'a> {
             else {
                 return Ok(status);
             };
-            (message, answers) = (left.message, given);
+            invocation = send_or_resume(left.message, given);
         }
     }
 
@@ -163,14 +179,10 @@ impl<'a> Talk<'a> {
     /// Runs one call to its end, and steers it with what is `typed`.
     async fn call(
         &mut self,
-        message: Content,
-        answers: Answers,
+        invocation: Invocation,
         typed: Option<&Lines>,
     ) -> io::Result<(InvokeStatus, LeftOpen)> {
-        let mut invocation = setup::invocation(self.flags, message);
-        for (id, answer) in answers {
-            invocation = invocation.answer(id, answer);
-        }
+        let mut invocation = setup::configure(self.flags, invocation);
         if !self.flags.is_stored() {
             invocation = invocation.conversation(mem::take(&mut self.conversation));
         }
@@ -209,15 +221,19 @@ impl<'a> Talk<'a> {
         }
         let left = outcome.as_ref().err().map_or_else(LeftOpen::default, |error| LeftOpen {
             pending: error.pending().to_vec(),
-            message: error
-                .unsaved()
-                .last()
-                .map(|message| message.content().clone())
-                .unwrap_or_default(),
+            message: error.unsaved().last().map(|message| message.content().clone()),
         });
         // However the call ended, this is a conversation that a provider accepts.
         self.conversation = outcome
             .map_or_else(InvokeError::into_conversation, |output| output.into_conversation());
         io.map(|()| (control.status(), left))
     }
+}
+
+fn send_or_resume(message: Option<Content>, answers: Answers) -> Invocation {
+    let invocation = match message {
+        Some(message) => Invocation::new(AGENT, message),
+        None => Invocation::resume(AGENT),
+    };
+    answers.into_iter().fold(invocation, |invocation, (id, answer)| invocation.answer(id, answer))
 }

@@ -86,7 +86,9 @@ async fn serve(flags: Flags) -> Result<(), Error> {
     let report = shutdown.await;
     drained.cancel();
     _ = tokio::time::timeout(LINGER, server).await;
-    eprintln!("stopped: {} cancelled, {} left", report.cancelled().len(), report.left().len());
+    let (handed_over, cancelled, left) =
+        (report.handed_over().len(), report.cancelled().len(), report.left().len());
+    eprintln!("stopped: {handed_over} handed over, {cancelled} cancelled, {left} left");
     Ok(())
 }
 

@@ -78,7 +78,7 @@ export class Thread {
     this.#stream({ resume: [{ interruptId: id, status: "resolved", payload: { approved } }] });
   }
 
-  /** Finishes an answer whose server died, and otherwise asks for a new one. */
+  /** Has the server go on with the last turn. What its tools have done stays. */
   retry() {
     const last = this.messages.findLastIndex((message) => message.role === "user");
     if (this.status.code !== "interrupted") this.messages.length = last + 1;

@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering;
 
 use http::{Response, StatusCode};
 use invocant_core::executor::Job;
-use invocant_core::{AgentRef, Invocation, InvokeStatus, QueueErrorKind, Runtime};
+use invocant_core::{AgentRef, Content, Invocation, InvokeStatus, QueueErrorKind, Runtime};
 
 use crate::attachment;
 use crate::body::Body;
 use crate::error::Error;
-use crate::plan::{self, Call, Plan};
+use crate::plan::{self, Call, Command, Plan};
 use crate::protocol::Entry;
 use crate::reader::Reader;
 use crate::request::{ChatRequest, Intent, Protocol};
@@ -87,6 +87,7 @@ impl Chats {
     ///
     /// `configure` adds your options to the invocation, such as extensions, a timeout and a budget.
     /// The call runs as a task, so it goes on if its reader leaves. A new message then stops it.
+    /// Regenerating a turn that has no answer goes on from its tools' results.
     ///
     /// # Errors
     ///
@@ -100,44 +101,44 @@ impl Chats {
         agent: impl Into<AgentRef>,
         configure: impl FnOnce(Invocation) -> Invocation,
     ) -> Result<Response<Body>, Error> {
+        // The plan has to see all that the call which is given up saves, so that ends first.
+        if let Some(run) = self.runs.of(session).pop()
+            && request.gives_up() == Some(&run.turn_id)
+            && request.message.iter().all(|(_, message)| self.allows_files(message))
+            && !self.backend.runtime.is_shutting_down()
+        {
+            run.control.cancel();
+            run.feed.ended().await;
+        }
         // The runs are taken first: one that ends between the two is then in the store.
         let runs = self.runs.of(session);
         let stored = self.read(session).await?;
         let running = Vec::from_iter(runs.iter().map(|run| run.turn_id.as_str()));
-        let call = match plan::plan(&mut request, stored, &running)? {
-            Plan::Join(stored) => return Ok(self.join(request, session, runs.first(), stored)),
-            Plan::Call(call) => call,
+        let Call { command, view, entry } = match plan::plan(&mut request, stored, &running)? {
+            Plan::Join(stored) => return Ok(self.join(request, session, runs.first(), *stored)),
+            Plan::Call(call) => *call,
         };
-        let Call { view, message, answers, entry, cut } = *call;
-        if !attachment::urls(&message).all(|url| (self.allows_url)(url)) {
+        if command.message().is_some_and(|message| !self.allows_files(message)) {
             return Err(Error::invalid("A file must be sent as data, and not as this URL."));
         }
-        let may_repeat = entry == Entry::Start && cut.is_none();
+        let (is_edit, erases) = (command.is_edit(), matches!(command, Command::EraseAndSend(_)));
+        let takes_back = is_edit || matches!(command, Command::Regenerate(_));
+        let may_repeat = !is_edit && entry != Entry::Continue;
         if let Some(first) = runs.iter().find(|run| may_repeat && run.turn_id == view.turn.id) {
             return Ok(self.reader(request, &first.feed, Entry::Join, None));
         }
 
-        let turn_id = view.turn.id.clone();
-        let invocation = configure(Invocation::new(agent, message));
-        let invocation =
-            answers.into_iter().fold(invocation, |it, (id, answer)| it.answer(id, answer));
-        let invocation =
-            invocation.session_id(session).client_message_id(&turn_id).partial_events(true);
-        // The call does nothing until it is polled, but one that is refused says so at once. So all
-        // that can refuse an edit is known before any history is taken back.
-        let call = self.backend.runtime.invoke_stream(invocation);
+        let invocation = configure(command.into_invocation(agent.into(), &view.turn.id));
+        // The call does nothing until it is polled, but one that the runtime refuses says so at once.
+        let call =
+            self.backend.runtime.invoke_stream(invocation.session_id(session).partial_events(true));
         if call.status() == InvokeStatus::Failed {
             return Err(call
                 .output()
                 .await
                 .map_or_else(|error| self.hide(&error), |_| Error::stale()));
         }
-        let run = Run {
-            turn_id,
-            control: call.control(),
-            feed: Feed::new(view),
-            steered_bytes: 0.into(),
-        };
+        let run = Run::new(call.control(), view, takes_back);
         let (registration, others) =
             match self.runs.admit(session, run, may_repeat, self.max_running)? {
                 Admission::New(registration, others) => (registration, others),
@@ -148,16 +149,22 @@ impl Chats {
         let response = self.reader(request, &registration.run.feed, entry, None);
         // A client's "stop" button only closes its connection, which looks the same as a network
         // failure. So a call that nobody reads is cancelled only when a new message arrives.
-        let is_superseded =
-            |run: &&Arc<Run>| cut.is_some() || (entry == Entry::Start && run.is_unread());
-        others.iter().filter(is_superseded).for_each(|run| run.control.cancel());
-        if let Some(cut) = cut {
-            for run in &others {
+        let is_superseded = |run: &&Arc<Run>| is_edit || (entry == Entry::Start && run.is_unread());
+        others.iter().filter(is_superseded).for_each(|run| run.supersede());
+        let (backend, session) = (self.backend.clone(), session.to_owned());
+        self.backend.executor().spawn(Job::new(async move {
+            // An edit takes back what these save, so it has to come after them.
+            for run in others.iter().filter(|_| is_edit) {
                 run.feed.ended().await;
             }
-            plan::rewind(&self.backend, session, &registration.run.turn_id, cut).await?;
-        }
-        self.backend.executor().spawn(Job::new(registration.drive(call, self.backend.clone())));
+            if erases
+                && call.status() == InvokeStatus::Running
+                && let Err(error) = plan::erase(&backend, &session, &registration.run.turn_id).await
+            {
+                return registration.fail(error);
+            }
+            registration.drive(call, backend).await;
+        }));
         Ok(response)
     }
 
@@ -165,7 +172,7 @@ impl Chats {
     /// a page that has been reloaded. It starts no call. AG-UI's events repeat `chat_id`.
     ///
     /// A call in this process is shown as it streams, and one elsewhere as it saves its steps. The
-    /// stream ends with an error if that call's process has died. For a session with no messages
+    /// stream ends with an error if that call was abandoned. For a session with no messages
     /// the AI SDK gets the status 204.
     ///
     /// # Errors
@@ -192,7 +199,8 @@ impl Chats {
     }
 
     /// The stored conversation as a JSON array of the client's messages, with the same ids as they
-    /// had when they streamed. Notes, summaries and providers' opaque data are left out.
+    /// had when they streamed. Notes, summaries and providers' opaque data are left out. If a turn
+    /// did not end with a whole answer, its message has `metadata.ending`.
     ///
     /// # Errors
     ///
@@ -258,6 +266,10 @@ impl Chats {
             return Err(Error::invalid("That is not the name of a conversation."));
         }
         self.backend.read(session).await
+    }
+
+    fn allows_files(&self, message: &Content) -> bool {
+        attachment::urls(message).all(|url| (self.allows_url)(url))
     }
 
     fn hide(&self, error: &invocant_core::InvokeError) -> Error {

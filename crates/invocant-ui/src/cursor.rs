@@ -87,7 +87,9 @@ impl Cursor {
     /// For a client that has nothing of the turn.
     pub(crate) fn at_start(view: &View) -> Self {
         // Once the turn has a step, earlier notices may be out of date, so a new reader skips them.
-        let notices = if view.turn.items.is_empty() { 0 } else { view.notice_count() };
+        // Those of a turn that has ended say how it did.
+        let skips = !view.turn.items.is_empty() && view.end.is_none();
+        let notices = if skips { view.notice_count() } else { 0 };
         Self { notices, ..Self::default() }
     }
 

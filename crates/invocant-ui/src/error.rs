@@ -42,13 +42,19 @@ impl Error {
     }
 
     pub(crate) fn of_call(error: &InvokeError) -> Self {
-        use {InvokeErrorKind as Call, ModelErrorKind as Model};
-        if let Some(refusal) = error.refusal() {
-            return Self::new(StatusCode::UNPROCESSABLE_ENTITY, "refused", refusal.reason());
+        match error.refusal() {
+            Some(refusal) => {
+                Self::new(StatusCode::UNPROCESSABLE_ENTITY, "refused", refusal.reason())
+            }
+            None => Self::of_kind(error.kind(), error.model_error().map(ModelError::kind)),
         }
-        let (code, message) = match (error.kind(), error.model_error().map(ModelError::kind)) {
+    }
+
+    pub(crate) fn of_kind(kind: InvokeErrorKind, model: Option<ModelErrorKind>) -> Self {
+        use {InvokeErrorKind as Call, ModelErrorKind as Model};
+        let (code, message) = match (kind, model) {
             (Call::Store, _) => return Self::store(),
-            (Call::InvalidAnswer, _) => return Self::stale(),
+            (Call::InvalidAnswer | Call::Conflict, _) => return Self::stale(),
             (Call::ShuttingDown | Call::NoExecutor, _) => {
                 ("shutting_down", "The server is shutting down. Try again in a moment.")
             }

@@ -15,7 +15,7 @@ pub(crate) enum Entry {
     Start,
     /// It adds to a reply that the client has.
     Continue,
-    /// It shows a turn that another request started.
+    /// It shows a turn that an earlier request started.
     Join,
 }
 

@@ -41,7 +41,10 @@ pub(crate) enum Intent {
     /// Nothing: the request is a repeat.
     Send,
     Edit,
-    Regenerate,
+    Regenerate {
+        /// Whether the client says which reply it means, and not just "the last".
+        is_named: bool,
+    },
     /// The protocol does not say, so it depends on whether the message has changed.
     Unstated,
     /// The request has no message at all, and only wants to be shown the conversation.
@@ -71,6 +74,12 @@ impl ChatRequest {
         }
         self.message = Some((checked_id("message", id)?, content));
         Ok(())
+    }
+
+    /// The id of the message whose answer the client says that it no longer wants.
+    pub(crate) fn gives_up(&self) -> Option<&str> {
+        let (id, _) = self.message.as_ref()?;
+        matches!(self.intent, Intent::Edit | Intent::Regenerate { .. }).then_some(id)
     }
 
     /// The client's id for the conversation, of 1 to 200 bytes: `id` in the AI SDK and `threadId`

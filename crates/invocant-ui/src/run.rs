@@ -1,14 +1,17 @@
 //! The calls that run in this process, each as a task that keeps its view up to date.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::future::pending;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::StreamExt;
+use futures_util::future::select;
 use http::StatusCode;
 use invocant_core::executor::Executor;
 use invocant_core::store::{HistoryStore, StoreError};
-use invocant_core::{InvokeControl, InvokeErrorKind, InvokeStream, Runtime};
+use invocant_core::{EventKind, InvokeControl, InvokeErrorKind, InvokeStream, Runtime};
 
 use crate::error::Error;
 use crate::turn::{End, Stored, View};
@@ -80,9 +83,41 @@ pub(crate) struct Run {
     pub(crate) control: InvokeControl,
     pub(crate) feed: Arc<Feed>,
     pub(crate) steered_bytes: AtomicUsize,
+    /// Whether its view leaves out a part of the history, which its first save is to take back.
+    takes_back: bool,
+    saves: AtomicUsize,
+    is_superseded: AtomicBool,
+    /// Tells of a change to the last two.
+    changed: event_listener::Event,
 }
 
 impl Run {
+    pub(crate) fn new(control: InvokeControl, view: View, takes_back: bool) -> Self {
+        let (turn_id, feed) = (view.turn.id.clone(), Feed::new(view));
+        let (steered_bytes, saves, is_superseded, changed) = Default::default();
+        Self { turn_id, control, feed, steered_bytes, takes_back, saves, is_superseded, changed }
+    }
+
+    /// Has the call cancelled as soon as its message is stored, since its sender was told that it is accepted.
+    pub(crate) fn supersede(&self) {
+        self.is_superseded.store(true, Ordering::SeqCst);
+        self.changed.notify(usize::MAX);
+    }
+
+    async fn cancel_when_superseded(&self, backend: &Backend, session: &str) {
+        loop {
+            let changed = self.changed.listen();
+            if self.is_superseded.load(Ordering::SeqCst) && self.saves.load(Ordering::SeqCst) > 0 {
+                // The first saves may only have settled the tools of the turn before.
+                let stored = backend.read(session).await.ok();
+                if stored.is_none_or(|it| it.turns.iter().any(|turn| turn.id == self.turn_id)) {
+                    return self.control.cancel();
+                }
+            }
+            changed.await;
+        }
+    }
+
     pub(crate) fn is_unread(&self) -> bool {
         self.feed.readers.load(Ordering::Relaxed) == 0
     }
@@ -147,12 +182,24 @@ pub(crate) struct Registration {
 impl Registration {
     /// Runs the call to its end, whether or not anybody reads.
     pub(crate) async fn drive(self, mut call: InvokeStream, backend: Backend) {
-        let feed = &self.run.feed;
-        while let Some(event) = call.next().await {
-            if event.call_id() == call.call_id() {
-                feed.update(|view| view.take_event(event.kind()));
+        let (run, feed) = (&self.run, &self.run.feed);
+        let events = async {
+            while let Some(event) = call.next().await {
+                match event.kind() {
+                    _ if event.call_id() != call.call_id() => {}
+                    EventKind::Saved { .. } => {
+                        run.saves.fetch_add(1, Ordering::SeqCst);
+                        run.changed.notify(usize::MAX);
+                    }
+                    kind => feed.update(|view| view.take_event(kind)),
+                }
             }
-        }
+        };
+        let watch = async {
+            run.cancel_when_superseded(&backend, &self.session).await;
+            pending::<()>().await;
+        };
+        select(pin!(events), pin!(watch)).await;
         let outcome = call.output().await;
         if let Err(error) = &outcome {
             use InvokeErrorKind::{Cancelled, Refused, Suspended};
@@ -161,10 +208,25 @@ impl Registration {
                 (backend.on_error)(error);
             }
         }
-        let stored = backend.read(&self.session).await.ok();
+        let is_refused = outcome.as_ref().is_err_and(|error| {
+            let kind = error.kind();
+            run.takes_back || matches!(kind, InvokeErrorKind::Refused | InvokeErrorKind::Conflict)
+        });
+        let mut stored = backend.read(&self.session).await.ok();
         // In this order, so that a client which has seen the end finds the place free.
         self.leave();
-        feed.update(|view| view.end_call(&outcome, stored));
+        feed.update(|view| {
+            if is_refused && run.saves.load(Ordering::SeqCst) == 0 {
+                view.withdraw(stored.take());
+            }
+            view.end_call(&outcome, stored);
+        });
+    }
+
+    /// Ends a run whose call never started.
+    pub(crate) fn fail(self, error: Error) {
+        self.leave();
+        self.run.feed.update(|view| view.end = Some(End::Failed(error)));
     }
 
     fn leave(&self) {

@@ -106,7 +106,7 @@ fn a_request_that_is_refused_takes_no_history_back() {
         let stalled = post(&chats, "other", message("m", "stall")).await;
         assert_eq!(post(&chats, "s", edit("m", "new")).await.unwrap_err().status(), 429);
         runtime.shutdown(MINUTE).await;
-        assert!(text(stalled).await.contains("abort"));
+        assert!(text(stalled).await.contains("shutting down"));
         assert_eq!(post(&chats, "s", edit("m", "new")).await.unwrap_err().status(), 503);
         assert_eq!(history(&chats).await, ["m hi", "m-0 hi"]);
     });

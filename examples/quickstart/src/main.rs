@@ -70,8 +70,7 @@ async fn steer_and_cancel(runtime: &Runtime) -> Result<(), Box<dyn Error>> {
     let bob = match bob.await {
         Err(error) if error.kind() == InvokeErrorKind::Cancelled => {
             println!("\nCancelled bob's call. Resuming it from the conversation in its error.");
-            let again = Invocation::resume("support").conversation(error.into_conversation());
-            runtime.invoke(again.session_id("bob")).await?
+            runtime.invoke(error.resume()).await?
         }
         // A real model may have answered without the tool, before the cancel.
         ended => ended?,
@@ -92,13 +91,13 @@ async fn suspend_and_resume(runtime: &Runtime) -> Result<(), Box<dyn Error>> {
         && error.kind() == InvokeErrorKind::Suspended
     {
         // Nothing runs now. With a store, the answer could come days later, in another process.
-        let mut resume = Invocation::resume("billing").conversation(error.conversation().clone());
+        let mut resume = error.resume();
         for request in error.pending() {
             let asked = one_line(request.tool(), request.arguments());
             println!("\nSuspended carol's call before {asked}. Approving that, and resuming.");
             resume = resume.answer(request.id(), Answer::approve());
         }
-        result = runtime.invoke(resume.session_id("carol")).await;
+        result = runtime.invoke(resume).await;
     }
     show("carol", &result?);
     Ok(())

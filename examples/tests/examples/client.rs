@@ -125,6 +125,11 @@ pub fn answer(chunks: impl IntoIterator<Item = Value>) -> String {
     })
 }
 
+pub fn is_handed_over(chunks: impl IntoIterator<Item = Value>) -> bool {
+    let last = chunks.into_iter().last().unwrap();
+    last["errorText"] == "The server is shutting down. Try again in a moment."
+}
+
 pub fn is_cancelled(chunks: impl IntoIterator<Item = Value>) -> bool {
     chunks.into_iter().filter(|chunk| chunk["type"] == "abort").count() == 1
 }

@@ -96,6 +96,35 @@ fn undo_takes_back_the_last_exchange_with_a_database_and_without() {
 }
 
 #[test]
+fn retry_writes_an_answer_anew_and_goes_on_with_a_call_that_failed() {
+    let input = "/retry\n1 + 2\n/retry\n/history\n";
+    let run = |flags: &[&str]| {
+        let unstored = Process::start(&mut example("chat", flags)).input(input).finish();
+        [unstored, Stored::new().chat(flags, input)]
+    };
+    // With one turn the call fails after its tool, so only the retry has an answer.
+    let (whole, short) = (run(&["--json"]), run(&["--json", "--max-turns", "1"]));
+    for (ended, first) in whole.iter().zip(["completed"; 2]).chain(short.iter().zip(["failed"; 2]))
+    {
+        let ends = ended.events("end");
+        assert_eq!(ends[0]["status"], first, "{ended:?}");
+        assert_eq!(ends[1]["text"], "add says: 3", "{ended:?}");
+        assert_eq!(ends[2]["text"], "You said: 1 + 2 | /history", "{ended:?}");
+        assert_eq!(ended.events("tool_result").len(), 1, "{ended:?}");
+        assert!(ended.stderr.contains("nothing to retry"), "{ended:?}");
+    }
+}
+
+#[test]
+fn an_empty_argument_resumes_the_stored_session_and_a_space_does_not() {
+    let stored = Stored::new();
+    stored.chat(&["1 + 2", "--max-turns", "1", "--json"], "").end(1, "failed");
+    let refused = stored.chat(&[" ", "--json"], "").end(1, "failed");
+    assert!(refused["error"].as_str().unwrap().contains("blank"), "{refused}");
+    assert_eq!(stored.chat(&[""], "").output(), "add says: 3\n");
+}
+
+#[test]
 fn a_summary_on_request_serves_the_next_process() {
     let stored = Stored::new();
     assert!(stored.chat(&[], "first\nsecond\n/compact\n").output().contains("Summary: "));

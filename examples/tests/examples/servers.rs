@@ -4,7 +4,7 @@ use std::env;
 
 use rustix::process::Signal;
 
-use crate::client::{ALICE, BOB, Service, answer, command, is_cancelled};
+use crate::client::{ALICE, BOB, Service, answer, command, is_handed_over};
 use crate::process::chat;
 
 fn variable(name: &str) -> String {
@@ -51,6 +51,6 @@ fn two_replicas_continue_one_conversation() {
     let (running, next) =
         (first.begun(ALICE, session, "/wait"), second.send(ALICE, session, "/history"));
     first.process.signal(Signal::TERM);
-    assert!(is_cancelled(running));
+    assert!(is_handed_over(running));
     assert_eq!(answer(next), "You said: 1 + 2 | /history | /wait | /history");
 }

@@ -1,7 +1,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::client::{ALICE, BOB, Service, answer, command, is_cancelled, posted};
+use crate::client::{ALICE, BOB, Service, answer, command, is_cancelled, is_handed_over, posted};
 use crate::mock::mock;
 use crate::process::Process;
 
@@ -164,16 +164,25 @@ fn sigterm_refuses_new_calls_and_lets_running_ones_finish() {
 }
 
 #[test]
-fn calls_that_outlast_the_grace_are_cancelled_and_a_restart_continues_them() {
+fn calls_that_outlast_the_grace_are_handed_over_and_a_restart_finishes_them() {
     let directory = tempfile::tempdir().unwrap();
     let mut command = command(&["--grace", "0", "--db"]);
     let service = Service::start(command.arg(directory.path().join("kept.db")));
-    let chunks = service.begun(ALICE, "s", "/wait");
+    let message = posted("s", "/wait");
+    let begin = |service: &Service| {
+        let mut chunks = service.chunks(ALICE, "POST /ai-sdk", message.clone());
+        chunks.find(|chunk| chunk["type"] == "text-delta").unwrap();
+        chunks
+    };
+    let chunks = begin(&service);
     service.process.signal(Signal::TERM);
-    assert!(is_cancelled(chunks));
-    assert_eq!(service.process.finish().code, 0);
+    assert!(is_handed_over(chunks));
+    let ended = service.process.finish();
+    assert!(ended.code == 0 && ended.stderr.contains("1 handed over, 0 cancelled"), "{ended:?}");
     let service = Service::start(&mut command);
-    assert_eq!(service.ask(ALICE, "s", "/history"), "You said: /wait | /history");
+    let chunks = begin(&service);
+    assert_eq!(service.steer(ALICE, "s", "/history"), 202);
+    assert_eq!(answer(chunks), "You said: /wait | /history");
 }
 
 #[test]

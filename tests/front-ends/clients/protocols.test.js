@@ -155,7 +155,7 @@ for (const Client of [AiSdk, AgUi]) {
 
     test("regenerating replaces a reply, also after a reload or a failure", async () => {
       const first = new Client(server);
-      for (const text of ["id", "b"]) await first.send(text);
+      for (const text of Client === AiSdk ? ["id", "b"] : ["id"]) await first.send(text);
       const client = await reload(first);
       await client.regenerate(0);
       assert.notEqual(client.shown()[1], first.shown()[1]);
@@ -191,6 +191,38 @@ for (const Client of [AiSdk, AgUi]) {
       await client.send("c");
       const all = ["a", "b", "c"].flatMap((text) => [`user: ${text}`, `assistant: Echo ${text}`]);
       await (Client === AgUi ? client : await reload(client)).expect(...all);
+    });
+
+    test("regenerating in a tab that is out of date is refused, and loses nothing", async () => {
+      const client = new Client(server);
+      await client.send("a");
+      const other = await reload(client);
+      await other.send("b");
+      await client.regenerate();
+      assert.match(client.error, /changed elsewhere/);
+      await other.expect("user: a", "assistant: Echo a", "user: b", "assistant: Echo b");
+    });
+
+    test("a reply that was stopped keeps its text and its ending, and can be tried again", async () => {
+      const { client, sent } = await halfway();
+      await Promise.all([client.post("cancel"), sent]);
+      const other = await reload(client);
+      assert.equal(other.user(0).metadata.ending.kind, "stopped");
+      await other.resume();
+      await other.expect("user: slow", "assistant: One, ");
+      const again = other.regenerate();
+      await until(() => other.shown().includes("reasoning: Hm."));
+      await Promise.all([other.post("go-on"), again]);
+      await other.expect(...SLOW);
+    });
+
+    test("trying again goes on from a tool's result", async () => {
+      const client = new Client(server);
+      await client.send("call refund");
+      await client.answer({ approved: true });
+      await client.regenerate();
+      await client.expect("user: call refund", `${REFUND} gave refunded`, "assistant: Got refunded");
+      assert.deepEqual(await client.get("refunds"), [{ order: 7 }]);
     });
 
     test("errors and notes show nothing internal", async () => {

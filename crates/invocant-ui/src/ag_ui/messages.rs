@@ -16,6 +16,9 @@ pub(crate) fn history(turns: &[Turn]) -> Vec<Value> {
 pub(super) fn of_turn(turn: &Turn, items: usize) -> Vec<Value> {
     let user = |id: &str, message| json!({ "id": id, "role": "user", "content": content(message) });
     let mut messages = Vec::from_iter(turn.message.as_ref().map(|message| user(&turn.id, message)));
+    if let Some((opening, metadata)) = messages.first_mut().zip(turn.metadata()) {
+        opening["metadata"] = metadata;
+    }
     for (index, item) in turn.items.iter().enumerate().take(items) {
         match item {
             Item::Step(step) => add_step(&mut messages, turn, index, step),

@@ -12,7 +12,9 @@ pub(crate) fn history(turns: &[Turn]) -> Vec<Value> {
     let mut messages = Vec::new();
     for turn in turns {
         if let Some(message) = &turn.message {
-            messages.push(json!({ "id": turn.id, "role": "user", "parts": content(message) }));
+            messages.push(without_nulls(json!({
+                "id": turn.id, "role": "user", "parts": content(message), "metadata": turn.metadata(),
+            })));
         }
         let mut parts = Vec::new();
         for (index, item) in turn.items.iter().enumerate() {

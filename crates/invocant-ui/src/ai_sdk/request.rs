@@ -51,7 +51,9 @@ pub(crate) fn parse(body: &[u8]) -> Result<ChatRequest, Error> {
     let Posted { id, mut messages, trigger, message_id } = from_json(body)?;
     let message = messages.pop_if(|last| last.role == "user");
     let intent = match &message {
-        Some(_) if trigger.as_deref() == Some("regenerate-message") => Intent::Regenerate,
+        Some(_) if trigger.as_deref() == Some("regenerate-message") => {
+            Intent::Regenerate { is_named: message_id.is_some() }
+        }
         Some(message) if message_id.as_ref() == Some(&message.id) => Intent::Edit,
         _ => Intent::Send,
     };

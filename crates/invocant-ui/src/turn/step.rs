@@ -101,6 +101,14 @@ impl Step {
         }
     }
 
+    /// Shows the tools that have no result as stopped. The log keeps them open for a resumed call.
+    pub(super) fn stop_tools(&mut self) {
+        for tool in self.tools.iter_mut().filter(|tool| matches!(tool.state, ToolState::Open)) {
+            let content = "stopped before it had a result".into();
+            tool.state = ToolState::Done { content, is_error: true, denial: None };
+        }
+    }
+
     pub(super) fn discard(&mut self) {
         *self = Self { revision: self.revision.wrapping_add(1), ..Self::default() };
     }

@@ -1,20 +1,23 @@
 //! The turns that a stored log adds up to.
 
 use invocant_core::store::{
-    Entry, FindSessions, HistoryStore, Log, ReadLog, Session, SessionInfo, SessionStatus,
-    StoreError,
+    Ending, EntryView, FindSessions, HistoryStore, Log, ReadLog, Session, SessionInfo,
+    SessionStatus, StoreError,
 };
-use invocant_core::{Content, Message, Pending};
+use invocant_core::{CallId, Content, Message, Pending, ToolResult};
 
-use super::{Item, Step, ToolState, Turn};
+use super::{End, Item, Step, ToolState, Turn};
+use crate::error::Error;
 
 pub(crate) struct Stored {
-    /// The last one does not yet show what is `pending`.
+    /// The last one does not yet show what is `pending`, or what its call left half done.
     pub(crate) turns: Vec<Turn>,
     pub(crate) pending: Vec<Pending>,
     pub(crate) activity: Activity,
-    /// How many messages there are.
-    pub(crate) messages: usize,
+    /// The last call.
+    pub(crate) call: Option<CallId>,
+    /// How many items of the last turn a regenerate keeps: up to its last tool result or steering.
+    pub(crate) settled_items: usize,
     /// Where each of the user's messages is.
     marks: Vec<Mark>,
 }
@@ -24,18 +27,21 @@ pub(crate) struct Stored {
 pub(crate) enum Activity {
     Idle,
     Running,
-    /// One was, and its process has died.
+    /// One was, and its process has died or shut down.
     Abandoned,
 }
 
+#[derive(Clone)]
 pub(crate) struct Mark {
-    id: String,
+    pub(crate) id: String,
     pub(crate) content: Content,
     /// Its index among the session's messages.
     pub(crate) index: usize,
     pub(crate) turn: usize,
     /// Its place in the turn, if it is a steering message.
     pub(crate) item: Option<usize>,
+    /// False for steering, for stored format 1, and for a message that the application appended.
+    pub(crate) began_call: bool,
 }
 
 impl Stored {
@@ -66,65 +72,142 @@ impl Stored {
         self.marks.iter().rfind(|mark| mark.id == id)
     }
 
-    /// The index of the message that opens a turn.
-    pub(crate) fn start_of_turn(&self, turn: usize) -> Option<usize> {
-        self.marks.iter().find(|mark| mark.turn == turn).map(|mark| mark.index)
+    /// Whether the user has written nothing after the message with this id.
+    pub(crate) fn is_last(&self, id: &str) -> bool {
+        self.marks.last().is_some_and(|mark| mark.id == id)
     }
 
     /// The turns, with what waits for an answer.
     pub(crate) fn into_turns(mut self) -> Vec<Turn> {
         if let Some(turn) = self.turns.last_mut().filter(|_| self.activity != Activity::Running) {
             turn.suspend(&self.pending);
+            // Whoever recovers a call gives its tools their results.
+            if self.activity == Activity::Idle {
+                turn.close();
+            }
         }
         self.turns
     }
 
     fn fold(log: Log, activity: Activity) -> Self {
-        let mut stored =
-            Self { turns: vec![], pending: vec![], activity, messages: 0, marks: vec![] };
+        let (turns, pending, call, settled_items, marks) = Default::default();
+        let mut stored = Self { turns, pending, activity, call, settled_items, marks };
+        let entries = Vec::from_iter(log.visible_entries().map(|(_, entry)| entry.view()));
         let (mut index, mut is_in_call) = (0, false);
-        for (position, entry) in log.entries().iter().enumerate() {
-            is_in_call = entry.status().map_or(is_in_call, |now| now == SessionStatus::Running);
-            match entry.as_message() {
-                Some(Message::User { content, is_from_loop: false, .. }) => {
-                    let id = turn_id(&log.entries()[position + 1..], is_in_call, index);
-                    stored.add_message(id, content, index);
+        for (position, entry) in entries.iter().enumerate() {
+            match entry {
+                EntryView::Message(message) => {
+                    stored.add_message(message, index, &entries[position + 1..], is_in_call);
+                    index += 1;
                 }
-                Some(Message::Assistant { reply, .. }) => {
-                    stored.last_turn().items.push(Item::Step(Step::of(reply)));
+                EntryView::ToolFinished(result) => stored.add_result(result),
+                EntryView::Began(call) | EntryView::Resumed(call) => {
+                    (stored.call, is_in_call) = (Some(call.id()), true);
+                }
+                EntryView::Suspended => {
+                    stored.end_turn(None, "");
+                    is_in_call = false;
+                }
+                EntryView::Ended { ending, text, .. } => {
+                    let end = match ending {
+                        Ending::Completed => End::Finished,
+                        Ending::Failed(kind) => End::Failed(Error::of_kind(*kind, None)),
+                        _ => End::Stopped,
+                    };
+                    stored.end_turn(Some(end), text);
+                    is_in_call = false;
                 }
                 _ => {}
             }
-            if let Some(result) = entry.as_tool_result()
-                && let Some(step) = stored.last_turn().last_step_mut()
-            {
-                let (content, is_error) = (result.content().clone(), result.is_error());
-                let denial = result.denial().map(str::to_owned);
-                let done = ToolState::Done { content, is_error, denial };
-                step.finish_tool(result.id(), done, result.changed_arguments());
-            }
-            index += usize::from(entry.as_message().is_some());
         }
-        stored.messages = index;
+        if is_in_call {
+            let is_abandoned = activity == Activity::Abandoned;
+            stored.end_turn(is_abandoned.then(|| End::Failed(Error::interrupted())), "");
+        } else {
+            // The log was read after the session's state, so it knows better.
+            stored.activity = Activity::Idle;
+        }
         stored.pending = log.into_conversation().pending();
         stored
     }
 
-    fn add_message(&mut self, turn_id: Option<String>, content: &Content, index: usize) {
-        let (id, item) = match turn_id {
-            Some(id) => {
-                self.turns.push(Turn::new(id.clone(), Some(content.clone())));
-                (id, None)
+    fn add_message(
+        &mut self,
+        message: &Message,
+        index: usize,
+        after: &[EntryView<'_>],
+        is_in_call: bool,
+    ) {
+        match message {
+            Message::User { content, is_from_loop: false, .. } => {
+                let (id, item, began_call) = self.add_from_user(content, index, after, is_in_call);
+                let (content, turn) = (content.clone(), self.turns.len() - 1);
+                self.marks.push(Mark { id, content, index, turn, item, began_call });
             }
+            Message::Assistant { reply, .. } => {
+                self.add_item(Item::Step(Step::of(reply)));
+                return;
+            }
+            Message::Tool { result, .. } => self.add_result(result),
+            _ => return,
+        }
+        self.settled_items = self.last_turn().items.len();
+    }
+
+    /// Gives the message's id, its place if it joins a turn, and whether it began a call.
+    fn add_from_user(
+        &mut self,
+        content: &Content,
+        index: usize,
+        after: &[EntryView<'_>],
+        is_in_call: bool,
+    ) -> (String, Option<usize>, bool) {
+        let began = match after.first() {
+            Some(EntryView::Began(call)) => Some(call.message_id()),
+            _ => None,
+        };
+        let joins = match &began {
+            // A regenerate can begin right after steering, and is for the turn's own message.
+            Some(id) => self.turns.last().is_some_and(|turn| turn.id == *id),
+            // A follow-up comes after its call's end, and the call then resumes.
             None => {
-                let turn = self.last_turn();
-                let item = turn.items.len();
-                turn.items.push(Item::Steering(content.clone()));
-                (turn.item_id(item), Some(item))
+                let is_users =
+                    |it: &&EntryView<'_>| matches!(it, EntryView::Message(Message::User { .. }));
+                is_in_call
+                    || matches!(after.iter().find(|it| !is_users(it)), Some(EntryView::Resumed(_)))
             }
         };
-        let turn = self.turns.len() - 1;
-        self.marks.push(Mark { id, content: content.clone(), index, turn, item });
+        if joins {
+            let item = self.add_item(Item::Steering(content.clone()));
+            return (self.last_turn().item_id(item), Some(item), false);
+        }
+        self.turns.last_mut().into_iter().for_each(Turn::close);
+        let id = began.clone().unwrap_or_else(|| format!("message{index}"));
+        self.turns.push(Turn::new(id.clone(), Some(content.clone())));
+        (id, None, began.is_some())
+    }
+
+    /// Gives the item's place. The turn goes on with it, so an earlier end no longer counts.
+    fn add_item(&mut self, item: Item) -> usize {
+        self.end_turn(None, "");
+        let items = &mut self.last_turn().items;
+        items.push(item);
+        items.len() - 1
+    }
+
+    fn add_result(&mut self, result: &ToolResult) {
+        let (content, is_error) = (result.content().clone(), result.is_error());
+        let done =
+            ToolState::Done { content, is_error, denial: result.denial().map(str::to_owned) };
+        if let Some(step) = self.last_turn().last_step_mut() {
+            step.finish_tool(result.id(), done, result.changed_arguments());
+        }
+    }
+
+    fn end_turn(&mut self, end: Option<End>, unfinished: &str) {
+        if let Some(turn) = self.turns.last_mut() {
+            (turn.end, turn.unfinished) = (end, unfinished.to_owned());
+        }
     }
 
     fn last_turn(&mut self) -> &mut Turn {
@@ -133,23 +216,5 @@ impl Stored {
         }
         let last = self.turns.len() - 1;
         &mut self.turns[last]
-    }
-}
-
-/// The id of the turn that a user's message opens, or `None` if it joined a call that was under way.
-fn turn_id(after: &[Entry], is_in_call: bool, index: usize) -> Option<String> {
-    let is_users = |entry: &&Entry| matches!(entry.as_message(), Some(Message::User { .. }));
-    // A follow-up comes after its call's end, and the call then resumes.
-    let resumes = || {
-        let next = after.iter().find(|entry| !is_users(entry));
-        next.is_some_and(|next| {
-            next.status() == Some(SessionStatus::Running) && next.client_message_id().is_none()
-        })
-    };
-    match after.first().and_then(Entry::client_message_id) {
-        None if is_in_call || resumes() => None,
-        // The message is from stored format 1, or the application appended it.
-        None => Some(format!("message{index}")),
-        id => id,
     }
 }

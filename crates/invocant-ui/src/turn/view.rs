@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use invocant_core::{EventKind, Finish, InvokeError, InvokeErrorKind, InvokeOutput, Pending};
+use invocant_core::{EventKind, InvokeError, InvokeErrorKind, InvokeOutput, Pending};
 
 use super::{Activity, Item, Step, Stored, ToolState, Turn};
 use crate::error::Error;
@@ -26,6 +26,13 @@ pub(crate) struct Notice {
     pub(crate) message: String,
 }
 
+impl Notice {
+    pub(super) fn new(kind: &'static str, message: &str) -> Self {
+        Self { kind, message: message.to_owned() }
+    }
+}
+
+#[derive(Clone)]
 pub(crate) enum End {
     /// With an answer, or with requests that wait.
     Finished,
@@ -34,7 +41,8 @@ pub(crate) enum End {
 }
 
 impl View {
-    pub(crate) fn new(earlier: Vec<Turn>, turn: Turn) -> Self {
+    pub(crate) fn new(mut earlier: Vec<Turn>, turn: Turn) -> Self {
+        earlier.last_mut().into_iter().for_each(Turn::close);
         Self { earlier, turn, notices: VecDeque::new(), undelivered: Vec::new(), end: None }
     }
 
@@ -96,21 +104,29 @@ impl View {
         }
     }
 
+    /// Shows the session as it is, in place of what a command that was refused would have made of it.
+    pub(crate) fn withdraw(&mut self, stored: Option<Stored>) {
+        self.turn = Turn::new(self.turn.id.clone(), None);
+        if let Some(stored) = stored {
+            self.earlier = stored.into_turns();
+        }
+    }
+
     /// Ends the turn as its call has ended. `stored` is the session after that, if it could be read.
     pub(crate) fn end_call(
         &mut self,
         outcome: &Result<InvokeOutput, InvokeError>,
         stored: Option<Stored>,
     ) {
-        let is_saved = stored.is_some_and(|mut stored| self.catch_up(&mut stored));
+        if let Some(mut stored) = stored {
+            self.catch_up(&mut stored);
+        }
         let undelivered =
             outcome.as_ref().map_or_else(InvokeError::undelivered, InvokeOutput::undelivered);
         self.undelivered = undelivered.iter().map(|message| message.text().to_owned()).collect();
         let Err(error) = outcome else { return self.finish() };
         self.turn.suspend(error.pending());
-        if error.kind() == InvokeErrorKind::Refused && !is_saved {
-            self.turn.message = None;
-        }
+        self.turn.close();
         self.end = Some(match error.kind() {
             InvokeErrorKind::Suspended if error.unsaved().is_empty() => End::Finished,
             InvokeErrorKind::Cancelled => End::Stopped,
@@ -133,41 +149,34 @@ impl View {
         }
     }
 
-    /// Takes this turn and the earlier ones out of `stored`, and says whether it had this one.
-    fn catch_up(&mut self, stored: &mut Stored) -> bool {
+    /// Takes this turn and the earlier ones out of `stored`.
+    fn catch_up(&mut self, stored: &mut Stored) {
         let Some(at) = stored.turns.iter().rposition(|turn| turn.id == self.turn.id) else {
-            return false;
+            return;
         };
         self.earlier = stored.turns.drain(..at).collect();
         self.turn.catch_up(stored.turns.remove(0));
-        true
     }
 
     fn end_as_stored(&mut self, activity: Activity, pending: &[Pending]) {
-        let has_reply = self.turn.last_step().is_some() || self.turn.message.is_none();
-        match activity {
-            Activity::Running => {}
-            Activity::Abandoned if pending.is_empty() => {
-                self.end = Some(End::Failed(Error::interrupted()))
-            }
-            // The log does not say whether a call was cancelled or failed.
-            _ if !has_reply => self.end = Some(End::Stopped),
-            _ => {
-                self.turn.suspend(pending);
-                self.finish();
+        if activity == Activity::Running {
+            return;
+        }
+        self.turn.suspend(pending);
+        match self.turn.end.clone().filter(|_| pending.is_empty()) {
+            None | Some(End::Finished) => self.finish(),
+            // Whoever recovers the call gives its tools their results.
+            end if activity == Activity::Abandoned => self.end = end,
+            end => {
+                self.turn.close();
+                self.end = end;
             }
         }
     }
 
     fn finish(&mut self) {
-        match self.turn.last_step().and_then(|step| step.finish.as_ref()) {
-            Some(Finish::Length) => {
-                self.notify("cut", "The answer met the length limit. Ask for the rest.")
-            }
-            Some(Finish::Refused) => {
-                self.notify("declined", "The model declined. Ask in another way.")
-            }
-            _ => {}
+        if let Some(Notice { kind, message }) = self.turn.shortfall() {
+            self.notify(kind, &message);
         }
         self.end = Some(End::Finished);
     }
@@ -187,7 +196,7 @@ impl View {
         if self.notices.len() == MAX_NOTICES {
             self.notices.pop_front();
         }
-        self.notices.push_back((number, Notice { kind, message: message.to_owned() }));
+        self.notices.push_back((number, Notice::new(kind, message)));
     }
 
     pub(crate) fn notice_count(&self) -> usize {

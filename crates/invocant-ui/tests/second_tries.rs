@@ -1,0 +1,318 @@
+//! Edits, second tries, reloads and shutdowns: nothing is lost, and no tool runs twice.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use futures_util::{FutureExt, StreamExt, future};
+use http::Response;
+use invocant_core::executor::sleep;
+use invocant_core::guardrail::{Guardrail, Refusal};
+use invocant_core::store::InMemoryStore;
+use invocant_core::{
+    Agent, Executor, Finish, Invocation, ModelError, ModelErrorKind, Reply, Runtime, Tool,
+};
+use invocant_testing::{ScriptedModel, Simulation, Step};
+use invocant_ui::{Body, ChatRequest, Chats, Error, Protocol};
+use serde_json::{Map, Value, json};
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+
+type Posted = Result<Response<Body>, Error>;
+
+/// One replica of a service.
+struct Server {
+    runtime: Runtime,
+    chats: Chats,
+    store: Arc<InMemoryStore>,
+    refunds: Arc<AtomicUsize>,
+}
+
+fn failure() -> Step {
+    ModelError::new(ModelErrorKind::Other, "it is down").into()
+}
+
+impl Server {
+    /// The model of "agent" does what the last message names, and fails once after a refund. Its
+    /// guardrail takes a second.
+    fn new(simulation: &Simulation, store: Arc<InMemoryStore>, refunds: Arc<AtomicUsize>) -> Self {
+        let tries = AtomicUsize::new(0);
+        let model = ScriptedModel::from_fn(move |request| {
+            match request.messages().iter().rfind(|it| !it.is_note()).unwrap().text() {
+                "stall" => Step::stall().after_text("Half"),
+                "fail" => failure().after_text("Half"),
+                "cut" => Reply::text("Half").with_finish(Finish::Length).into(),
+                "decline" => Reply::default().with_finish(Finish::Refused).into(),
+                "slow" => Step::from(Reply::text("At last.")).after(MINUTE),
+                name @ ("refund" | "scan") => {
+                    let call = Reply::tool_call(name, "{}").tool_calls().to_vec();
+                    Reply::text("Wait.").with_tool_calls(call).into()
+                }
+                "refunded" if tries.fetch_add(1, SeqCst) == 0 => failure(),
+                text => Reply::text(format!("Re {text}")).into(),
+            }
+        });
+        let count = refunds.clone();
+        let refund = Tool::new("refund", "Refund", move |_: Map<String, Value>| {
+            count.fetch_add(1, SeqCst);
+            async { Ok("refunded") }
+        });
+        let scan = Tool::new("scan", "Scan", |_: Map<String, Value>| async {
+            sleep(MINUTE).await;
+            Ok("scanned")
+        });
+        let guardrail = Guardrail::new(async |message| {
+            sleep(SECOND).await;
+            if message.text() == "secret" { Err(Refusal::new("No secrets.")) } else { Ok(message) }
+        });
+        let agent = Agent::builder("agent", model).tools([refund, scan.idempotent()]);
+        let runtime = Runtime::builder()
+            .executor(simulation.executor())
+            .history(store.clone())
+            .agent(agent.guardrail(guardrail).build().unwrap())
+            .agent(Agent::builder("other", says("Other.")).build().unwrap())
+            .build()
+            .unwrap();
+        Self { chats: Chats::new(runtime.clone()).unwrap(), runtime, store, refunds }
+    }
+
+    fn replica(&self, simulation: &Simulation) -> Self {
+        Self::new(simulation, self.store.clone(), self.refunds.clone())
+    }
+
+    async fn post(&self, request: ChatRequest) -> Posted {
+        self.chats.send(request, "s", "agent", |invocation| invocation).await
+    }
+
+    async fn ask(&self, request: ChatRequest) -> String {
+        text(self.post(request).await).await
+    }
+
+    async fn messages(&self, protocol: Protocol) -> Vec<Value> {
+        serde_json::from_str(&text(self.chats.history(protocol, "s").await).await).unwrap()
+    }
+
+    /// Each message's id and text, and any ending.
+    async fn history(&self) -> Vec<String> {
+        let line = |it: &Value| {
+            let words = [&it["id"], &it["content"], &it["metadata"]["ending"]["kind"]];
+            Vec::from_iter(words.into_iter().filter_map(Value::as_str)).join(" ")
+        };
+        self.messages(Protocol::AgUi).await.iter().map(line).collect()
+    }
+}
+
+fn start() -> (Simulation, Server) {
+    let simulation = Simulation::new(1);
+    let server = Server::new(&simulation, Arc::default(), Arc::default());
+    (simulation, server)
+}
+
+fn says(text: &'static str) -> ScriptedModel {
+    ScriptedModel::from_fn(move |_| Reply::text(text))
+}
+
+fn ai_sdk(id: &str, text: &str, mut body: Value) -> ChatRequest {
+    body["id"] = "chat".into();
+    body["messages"] =
+        json!([{ "id": id, "role": "user", "parts": [{ "type": "text", "text": text }] }]);
+    ChatRequest::parse(Protocol::AiSdk, body.to_string().as_bytes()).unwrap()
+}
+
+fn message(id: &str, text: &str) -> ChatRequest {
+    ai_sdk(id, text, json!({}))
+}
+
+fn edit(id: &str, text: &str) -> ChatRequest {
+    ai_sdk(id, text, json!({ "messageId": id }))
+}
+
+fn regenerate(id: &str, text: &str) -> ChatRequest {
+    ai_sdk(id, text, json!({ "trigger": "regenerate-message" }))
+}
+
+fn ag_ui(id: &str, text: &str) -> ChatRequest {
+    let body =
+        json!({ "threadId": "chat", "messages": [{ "id": id, "role": "user", "content": text }] });
+    ChatRequest::parse(Protocol::AgUi, body.to_string().as_bytes()).unwrap()
+}
+
+async fn text(response: Posted) -> String {
+    let pieces = response.unwrap().into_body().map(|piece| piece.unwrap().to_vec());
+    String::from_utf8(pieces.concat().await).unwrap()
+}
+
+#[test]
+fn a_regenerate_is_a_new_call_with_its_own_agent_and_model() {
+    let (simulation, server) = start();
+    simulation.block_on(async {
+        let own_model = |invocation: Invocation| invocation.model(says("Own."));
+        text(server.chats.send(message("m", "hi"), "s", "agent", own_model).await).await;
+        assert_eq!(server.history().await, ["m hi", "m-0 Own."]);
+        server.ask(regenerate("m", "hi")).await;
+        assert_eq!(server.history().await, ["m hi", "m-0 Re hi"]);
+        text(server.chats.send(ag_ui("m", "hi"), "s", "other", |it| it).await).await;
+        assert_eq!(server.history().await, ["m hi", "m-0 Other."]);
+    });
+}
+
+#[test]
+fn an_edit_that_a_guardrail_refuses_changes_nothing() {
+    let (simulation, server) = start();
+    simulation.block_on(async {
+        server.ask(message("a", "one")).await;
+        server.ask(message("b", "two")).await;
+        let before = server.history().await;
+        let stream = server.ask(edit("a", "secret")).await;
+        assert!(stream.contains("No secrets.") && !stream.contains("Re one"), "{stream}");
+        // Its snapshot gives the client back what it had cut off.
+        let stream = server.ask(ag_ui("a", "secret")).await;
+        assert!(stream.contains("No secrets.") && stream.contains("Re two"), "{stream}");
+        assert_eq!(server.history().await, before);
+    });
+}
+
+#[test]
+fn an_edit_whose_request_is_dropped_is_made_whole_or_not_at_all() {
+    let (simulation, server) = start();
+    simulation.block_on(async {
+        server.ask(message("a", "one")).await;
+        let _running = server.post(message("b", "stall")).await;
+        simulation.executor().sleep(MINUTE).await;
+        drop(server.post(edit("a", "new")).now_or_never());
+        simulation.executor().sleep(MINUTE).await;
+        assert_eq!(server.history().await, ["a new", "a-0 Re new"]);
+    });
+}
+
+#[test]
+fn trying_again_goes_on_from_the_result_of_a_tool_that_has_run() {
+    for again in [regenerate, ag_ui] {
+        let (simulation, server) = start();
+        simulation.block_on(async {
+            assert!(server.ask(message("m", "refund")).await.contains("could not answer"));
+            // The first resumes the call that failed, and the second replaces its answer.
+            for _ in 0..2 {
+                assert!(server.ask(again("m", "refund")).await.contains("Re refunded"));
+                let turn = ["m refund", "m-0 Wait.", "m-0-0-result refunded", "m-1 Re refunded"];
+                assert_eq!(server.history().await, turn);
+            }
+            assert_eq!(server.refunds.load(SeqCst), 1);
+        });
+    }
+}
+
+#[test]
+fn trying_again_in_a_tab_that_is_behind_takes_nothing_back() {
+    let (simulation, server) = start();
+    let other = server.replica(&simulation);
+    simulation.block_on(async {
+        server.ask(message("a", "one")).await;
+        // This replica cannot know of a message that the other's guardrail is still checking.
+        let later = other.post(message("b", "two")).await;
+        simulation.executor().sleep(SECOND / 2).await;
+        assert!(server.ask(regenerate("a", "one")).await.contains("changed elsewhere"));
+        text(later).await;
+        for again in [regenerate, ag_ui] {
+            assert_eq!(server.post(again("a", "one")).await.unwrap_err().status(), 409);
+        }
+        assert_eq!(server.history().await, ["a one", "a-0 Re one", "b two", "b-0 Re two"]);
+    });
+}
+
+#[test]
+fn a_regenerate_after_steering_stays_in_its_turn() {
+    let (simulation, server) = start();
+    simulation.block_on(async {
+        let running = server.post(message("m", "slow")).await;
+        simulation.executor().sleep(2 * SECOND).await;
+        server.chats.steer("s", "more").unwrap();
+        text(running).await;
+        let turn = ["m slow", "m-0 At last.", "m-1 more"];
+        for request in [regenerate("m", "slow"), ag_ui("m-1", "more")] {
+            text(server.chats.send(request, "s", "other", |it| it).await).await;
+            assert_eq!(server.history().await, [&turn[..], &["m-2 Other."]].concat());
+        }
+        server.ask(ag_ui("m-1", "less")).await;
+        assert_eq!(server.history().await[2..], ["m-1 less", "m-1-0 Re less"]);
+    });
+}
+
+#[test]
+fn a_message_that_is_posted_to_two_replicas_is_answered_once() {
+    let (simulation, server) = start();
+    let other = server.replica(&simulation);
+    simulation.block_on(async {
+        let (first, second) =
+            future::join(server.ask(message("m", "hi")), other.ask(message("m", "hi"))).await;
+        assert!(first.contains("Re ") && second.contains("Re "), "{first} {second}");
+        assert_eq!(server.history().await, ["m hi", "m-0 Re hi"]);
+    });
+}
+
+#[test]
+fn another_replica_finishes_a_call_that_a_shutdown_has_handed_over() {
+    for again in [message, regenerate, ag_ui] {
+        let (simulation, server) = start();
+        let other = server.replica(&simulation);
+        simulation.block_on(async {
+            let running = server.post(message("m", "scan")).await;
+            assert_eq!(server.runtime.shutdown(5 * SECOND).await.handed_over().len(), 1);
+            assert!(text(running).await.contains("shutting down"));
+            assert_eq!(other.history().await, ["m scan interrupted", "m-0 Wait."]);
+            other.ask(again("m", "scan")).await;
+            let turn = ["m scan", "m-0 Wait.", "m-0-0-result scanned", "m-1 Re scanned"];
+            assert_eq!(other.history().await, turn);
+        });
+    }
+}
+
+#[test]
+fn after_a_reload_each_turn_keeps_its_text_and_its_ending() {
+    let stopped_tool = "m-0-0-result stopped before it had a result";
+    for (asked, turn, told) in [
+        ("stall", &["m stall stopped", "m-0 Half"][..], ["abort", "cancelled"]),
+        ("fail", &["m fail model", "m-0 Half"], ["could not answer"; 2]),
+        ("cut", &["m cut cut", "m-0 Half"], ["length limit"; 2]),
+        ("decline", &["m decline declined"], ["The model declined"; 2]),
+        (
+            "scan",
+            &["m scan stopped", "m-0 Wait.", stopped_tool],
+            ["tool-output-error", "cancelled"],
+        ),
+    ] {
+        let (simulation, server) = start();
+        simulation.block_on(async {
+            let running = server.post(message("m", asked)).await;
+            simulation.executor().sleep(5 * SECOND).await;
+            server.chats.cancel("s");
+            assert!(text(running).await.contains(told[0]), "{asked}");
+            assert_eq!(server.history().await, turn);
+            for (protocol, told) in [Protocol::AiSdk, Protocol::AgUi].into_iter().zip(told) {
+                let stream = text(server.chats.resume_stream(protocol, "s", "chat").await).await;
+                assert!(stream.contains(told), "{stream}");
+                assert_eq!(stream.contains("Half"), turn.contains(&"m-0 Half"), "{stream}");
+            }
+            server.ask(message("n", "next")).await;
+            let kept = turn.len().min(2);
+            assert_eq!(server.history().await[..kept], turn[..kept]);
+            let opening = server.messages(Protocol::AiSdk).await.remove(0);
+            assert!(turn[0].ends_with(opening["metadata"]["ending"]["kind"].as_str().unwrap()));
+        });
+    }
+}
+
+#[test]
+fn quick_messages_whose_readers_leave_are_all_stored() {
+    let (simulation, server) = start();
+    simulation.block_on(async {
+        for (id, text) in [("a", "slow"), ("b", "slow"), ("c", "hi")] {
+            drop(server.post(message(id, text)).await.unwrap());
+            simulation.executor().sleep(SECOND / 10).await;
+        }
+        simulation.executor().sleep(10 * SECOND).await;
+        let all = ["a slow stopped", "b slow stopped", "c hi", "c-0 Re hi"];
+        assert_eq!(server.history().await, all);
+    });
+}
