@@ -91,24 +91,15 @@ impl Search {
 }
 
 fn describe(connection: &Connection, locks: &LockFiles, row: &Row<'_>) -> Result<SessionInfo> {
-    let (id, messages, updated, created, status, metadata, engine, was_dropped): (
-        String,
-        i64,
-        i64,
-        Option<i64>,
-        String,
-        Option<String>,
-        Option<String>,
-        bool,
-    ) = row.try_into()?;
-    let metadata = invocant_sql::metadata(metadata.as_deref())?;
+    let (id, status): (String, String) = (row.get(0)?, row.get(4)?);
+    let metadata = invocant_sql::metadata(row.get::<_, Option<String>>(5)?.as_deref())?;
     let status = status.parse()?;
     let is_held = status == SessionStatus::Running && has_live_ticket(connection, locks, &id)?;
-    Ok(SessionInfo::new(id, messages.cast_unsigned(), time(updated))
-        .with_created_at(created.map(time))
+    Ok(SessionInfo::new(id, row.get::<_, i64>(1)?.cast_unsigned(), time(row.get(2)?))
+        .with_created_at(row.get::<_, Option<i64>>(3)?.map(time))
         .with_status(status, is_held)
-        .with_engine(engine)
-        .with_was_dropped(was_dropped)
+        .with_engine(row.get(6)?)
+        .with_was_dropped(row.get(7)?)
         .with_metadata(metadata))
 }
 
