@@ -153,8 +153,8 @@ impl Chats {
         others.iter().filter(is_superseded).for_each(|run| run.supersede());
         let (backend, session) = (self.backend.clone(), session.to_owned());
         self.backend.executor().spawn(Job::new(async move {
-            // An edit takes back what these save, so it has to come after them.
-            for run in others.iter().filter(|_| is_edit) {
+            // Erasing would fail their last saves. A command just waits its turn for the session.
+            for run in others.iter().filter(|_| erases) {
                 run.feed.ended().await;
             }
             if erases

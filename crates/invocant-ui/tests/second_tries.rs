@@ -316,3 +316,18 @@ fn quick_messages_whose_readers_leave_are_all_stored() {
         assert_eq!(server.history().await, all);
     });
 }
+
+#[test]
+fn an_edit_does_not_take_back_a_message_that_was_sent_after_it() {
+    let (simulation, server) = start();
+    simulation.block_on(async {
+        server.ask(message("a", "one")).await;
+        let mut streams = Vec::new();
+        for request in [message("b", "slow"), edit("a", "new"), message("c", "hi")] {
+            streams.push(text(server.post(request).await));
+            simulation.executor().sleep(SECOND / 10).await;
+        }
+        future::join_all(streams).await;
+        assert_eq!(server.history().await, ["a new", "a-0 Re new", "c hi", "c-0 Re hi"]);
+    });
+}
