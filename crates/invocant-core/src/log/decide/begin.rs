@@ -11,10 +11,10 @@ use crate::log::{Answer, CallSetup, Cause, Conversation, Fact, Progress, State, 
 use crate::message::Message;
 
 pub(super) fn begin(draft: Draft, request: &Request<'_>) -> Decision {
-    begin_with(draft, request, request.setup.clone())
+    begin_with(draft, request, request.setup.clone()).then(Then::Begin)
 }
 
-fn begin_with(mut draft: Draft, request: &Request<'_>, mut setup: CallSetup) -> Decision {
+fn begin_with(mut draft: Draft, request: &Request<'_>, mut setup: CallSetup) -> Draft {
     draft.give_up_batch();
     if matches!(draft.state.status, Status::Running | Status::Suspended)
         && draft.takes_back.is_none()
@@ -43,7 +43,7 @@ fn begin_with(mut draft: Draft, request: &Request<'_>, mut setup: CallSetup) -> 
              that part, and what they did has not been undone: {effects}."
         )));
     }
-    draft.then(Then::Begin)
+    draft
 }
 
 /// Begins a call, once the batch that the last one left open is settled.
@@ -82,12 +82,13 @@ pub(super) fn begin_after_tools(
     call.turn = last.turn.clone();
     draft.resume(call, answers);
 
+    // An answer that the call has had already undoes neither a stop nor a limit.
+    let stays_stopped = state.status == Status::Stopped && answers.is_empty();
+    let is_answered = !request.answers.is_empty() && !stays_stopped;
     for (index, slot) in draft.state.batch.slots.clone().iter().enumerate() {
         let still_runs = match &slot.progress {
-            Progress::New => {
-                keeps_waiting || !request.answers.is_empty() && slot.approval.is_some()
-            }
-            Progress::ChildrenWait(_) => !request.answers.is_empty(),
+            Progress::New => keeps_waiting || is_answered && slot.approval.is_some(),
+            Progress::ChildrenWait(_) => is_answered,
             Progress::Started => state.status == Status::Running,
             Progress::Answered(answer) => matches!(**answer, Verdict::Result(_)),
             _ => false,
@@ -97,6 +98,8 @@ pub(super) fn begin_after_tools(
         }
     }
     Ok(match (draft.state.batch.is_open(), can_run) {
+        // The log keeps how the stopped call ended, for a repeat of its message.
+        (false, _) if stays_stopped => begin(Draft::new(state), request),
         (false, _) => begin(draft, request),
         (true, true) => draft.then(Then::FinishTools),
         (true, false) => {
@@ -123,7 +126,14 @@ pub(super) fn begin_instead(
     if let Some(from) = from {
         draft.state = state_before(past.log, from)?;
         (draft.takes_back, setup.hidden_effects) = (Some(from), effects(past.log, from));
-        // The follow-ups that wait are those of today, whichever waited back then.
+    }
+    if let Cause::Regenerate(_) = setup.cause {
+        setup.message_id = past.state.call.as_ref().map(|last| last.setup.message_name().into());
+    }
+    let mut draft = begin_with(draft, request, setup);
+    // The follow-ups that wait are those of today, whichever waited back then. They come last, since
+    // a store that erases an edit looks for what it hid just before its message.
+    if draft.state.queued != past.state.queued {
         for _ in 0..draft.state.queued.len() {
             draft.add(Fact::Dequeued);
         }
@@ -131,10 +141,7 @@ pub(super) fn begin_instead(
             draft.add(Fact::Queued { message });
         }
     }
-    if let Cause::Regenerate(_) = setup.cause {
-        setup.message_id = past.state.call.as_ref().map(|last| last.setup.message_name().into());
-    }
-    Ok(begin_with(draft, request, setup))
+    Ok(draft.then(Then::Begin))
 }
 
 pub(super) fn state_before(log: &Conversation, message: usize) -> Result<State, Failure> {
