@@ -9,6 +9,7 @@ mod cost;
 mod edits;
 mod format_2;
 mod formats;
+mod histories;
 mod index;
 mod kills;
 mod leases;

@@ -1,0 +1,241 @@
+//! What a client can do, and how it chooses.
+
+use std::time::Duration;
+
+use invocant_core::store::{Fork, ReadLog, ReadMessages, Session, StoreError};
+use invocant_core::{Answer, Budget, Invocation, InvokeErrorKind};
+
+use crate::agent::{AGENT, RUDE};
+use crate::calls::{Trouble, call};
+use crate::history::{Append, Event, Moment, Outcome};
+use crate::world::World;
+
+const MAX_SESSIONS: usize = 4;
+
+/// A command for one session.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Order {
+    pub(crate) session: String,
+    pub(crate) command: Command,
+}
+
+/// A `budget` is a number of requests to the model. `for_call` is a message's id.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Command {
+    Send { id: String, text: String, budget: Option<u64>, answer: Option<Verdict> },
+    Edit { id: String, text: String, replaced: String },
+    Regenerate { key: String, for_call: Option<String> },
+    Answer(Verdict),
+    Resume { for_call: Option<String> },
+    Recover { budget: Option<u64> },
+    Fork { target: String, is_from_middle: bool },
+    Undo,
+    Delete,
+    Restart { grace: Duration },
+}
+
+/// An answer to a request for an approval.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Verdict {
+    pub(crate) request: String,
+    pub(crate) tool_call: String,
+    pub(crate) approves: bool,
+}
+
+impl Command {
+    /// The user's message that it brings.
+    pub(crate) fn text(&self) -> Option<&str> {
+        match self {
+            Self::Send { text, .. } | Self::Edit { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn verdict(&self) -> Option<&Verdict> {
+        match self {
+            Self::Send { answer, .. } => answer.as_ref(),
+            Self::Answer(verdict) => Some(verdict),
+            _ => None,
+        }
+    }
+
+    /// Whether it has an id that makes its repeats give one answer.
+    pub(crate) fn has_id(&self) -> bool {
+        matches!(self, Self::Send { .. } | Self::Edit { .. } | Self::Regenerate { .. })
+    }
+
+    pub(crate) fn erases(&self) -> bool {
+        matches!(self, Self::Undo | Self::Delete)
+    }
+}
+
+/// The orders that a client gives next, one after the other.
+pub(crate) fn choose(world: &World) -> Vec<Order> {
+    let (dice, known) = (&*world.surroundings, world.known());
+    let session = &known.sessions[dice.below(known.sessions.len())];
+    let to = |session: &str, command| Order { session: session.to_owned(), command };
+    // What was meant for one session at times goes to another, which may be a fork of it.
+    let mostly = |own: String| if dice.one_in(6) { session.clone() } else { own };
+    let text = || dice.name(if dice.one_in(15) { RUDE } else { "text" });
+    let send = |id, answer| {
+        let budget = dice.one_in(4).then(|| 1 + dice.below(2) as u64);
+        Command::Send { id, text: text(), budget, answer }
+    };
+    let message = dice.recent(&known.messages);
+    let for_call = message.clone().filter(|_| dice.one_in(3)).map(|(_, id)| id);
+    let request = dice.recent(&known.requests).map(|(session, pending)| {
+        let (request, tool_call) = (pending.id().into(), pending.tool_call_id().into());
+        (mostly(session), Verdict { request, tool_call, approves: !dice.one_in(4) })
+    });
+
+    let order = match (dice.below(100), message, request, dice.recent(&known.repeatable)) {
+        (0..15, .., Some(earlier)) => to(&mostly(earlier.session), earlier.command),
+        (15..17, Some((own, taken_id)), ..) => to(&own, send(taken_id, None)),
+        (17..37, _, Some((own, verdict)), _) => to(&own, Command::Answer(verdict)),
+        (37..41, _, Some((own, verdict)), _) => to(&own, send(dice.name("id"), Some(verdict))),
+        (41..47, Some((own, replaced)), ..) => {
+            to(&mostly(own), Command::Edit { id: dice.name("id"), text: text(), replaced })
+        }
+        (47..53, ..) => to(session, Command::Regenerate { key: dice.name("key"), for_call }),
+        (53..59, ..) => to(session, Command::Resume { for_call }),
+        (59..66, ..) => to(session, Command::Recover { budget: dice.one_in(3).then_some(100) }),
+        (66..73, ..) if known.sessions.len() < MAX_SESSIONS => {
+            let target = format!("{}/{}", known.sessions[0], dice.name("fork"));
+            let resume = |session: &str| to(session, Command::Resume { for_call: None });
+            let resume_both = [resume(&target), resume(session)];
+            let fork = to(session, Command::Fork { target, is_from_middle: dice.one_in(4) });
+            return [fork].into_iter().chain(resume_both.into_iter().take(dice.below(5))).collect();
+        }
+        (73, ..) => to(session, Command::Delete),
+        (74, ..) => to(session, Command::Undo),
+        (75..80, ..) => to(session, Command::Restart { grace: dice.millis(10) }),
+        _ => to(session, send(dice.name("id"), None)),
+    };
+    vec![order]
+}
+
+pub(crate) async fn perform(world: &World, order: Order) {
+    perform_with(world, order, Trouble::choose(&world.surroundings)).await;
+}
+
+async fn perform_with(world: &World, order: Order, trouble: Trouble) -> Outcome {
+    let surroundings = &world.surroundings;
+    remember(world, &order);
+    let number = surroundings.record(Event::Ordered(order.clone()));
+    let (session, store) = (Session::new(&order.session), world.any_store());
+    let invoke = |invocation| call(world, number, &order.session, invocation, trouble);
+
+    let outcome = match &order.command {
+        Command::Send { id, text, budget, answer } => {
+            let send = Invocation::new(AGENT, text.as_str()).client_message_id(id);
+            invoke(answer.iter().fold(budget.iter().fold(send, with_budget), with_answer)).await
+        }
+        Command::Edit { id, text, replaced } => {
+            let edit = Invocation::new(AGENT, text.as_str()).replacing(replaced);
+            invoke(edit.client_message_id(id)).await
+        }
+        Command::Regenerate { key, for_call } => {
+            let regenerate = Invocation::regenerate(AGENT).client_message_id(key);
+            invoke(for_call.iter().fold(regenerate, Invocation::for_call)).await
+        }
+        Command::Answer(verdict) => invoke(with_answer(Invocation::new(AGENT, ""), verdict)).await,
+        Command::Resume { for_call } => {
+            invoke(for_call.iter().fold(Invocation::resume(AGENT), Invocation::for_call)).await
+        }
+        Command::Recover { budget } => {
+            invoke(budget.iter().fold(Invocation::recover(AGENT), with_budget)).await
+        }
+        Command::Fork { target, is_from_middle } => {
+            fork(world, number, session, target, *is_from_middle).await.into()
+        }
+        Command::Undo => {
+            read_log(world, session).await;
+            store.undo(session).await.map(drop).into()
+        }
+        Command::Delete => {
+            read_log(world, session).await;
+            store.delete(session).await.into()
+        }
+        Command::Restart { grace } => {
+            world.restart(*grace).await;
+            Outcome::Done
+        }
+    };
+    surroundings.record(Event::Returned { number, outcome: outcome.clone() });
+    outcome
+}
+
+/// Has each session take one more message, with no trouble, and then reads its log for the checks.
+pub(crate) async fn finish_sessions(world: &World) {
+    let sessions = world.known().sessions.clone();
+    for session in sessions {
+        let order = |command| {
+            perform_with(world, Order { session: session.clone(), command }, Trouble::default())
+        };
+        let (id, text) = (world.surroundings.name("id"), world.surroundings.name("last"));
+        let send = Command::Send { id, text, budget: None, answer: None };
+        let mut outcome = order(send.clone()).await;
+        while let Some(pending) = outcome.waits_for() {
+            let (request, tool_call) = (pending.id().into(), pending.tool_call_id().into());
+            outcome = order(Command::Answer(Verdict { request, tool_call, approves: false })).await;
+            if outcome.kind() == Some(InvokeErrorKind::InvalidAnswer) {
+                break;
+            }
+            outcome = order(send.clone()).await;
+        }
+        world.surroundings.record(Event::Finished { session: session.clone(), outcome });
+        read_log(world, Session::new(&session)).await;
+    }
+}
+
+/// Lets other clients refer to an order while it still runs.
+fn remember(world: &World, order: &Order) {
+    let mut known = world.known();
+    let is_repeatable = order.command.has_id() || order.command.verdict().is_some();
+    if is_repeatable && !known.repeatable.contains(order) {
+        known.repeatable.push(order.clone());
+        if let Command::Send { id, .. } | Command::Edit { id, .. } = &order.command {
+            known.messages.push((order.session.clone(), id.clone()));
+        }
+    }
+}
+
+async fn fork(
+    world: &World,
+    by: Moment,
+    source: Session<'_>,
+    target: &str,
+    is_from_middle: bool,
+) -> Result<(), StoreError> {
+    let (store, surroundings) = (world.any_store(), &world.surroundings);
+    // A client that goes on to use the name makes a session of it, even if the fork fails.
+    let forked = async {
+        let mut fork = Fork::new(source, Session::new(target));
+        if is_from_middle {
+            let messages = store.read_messages(ReadMessages::last(source, 6)).await?;
+            fork = surroundings.recent(&messages).map_or(fork, |it| fork.with_before(it.id()));
+        }
+        store.fork(fork).await?;
+        let entries = store.read_log(ReadLog::new(fork.target())).await?.entries().to_vec();
+        let (session, began) = (target.to_owned(), surroundings.now());
+        surroundings.record(Event::Copied(Append { session, position: 0, entries, began, by }));
+        Ok(())
+    };
+    let result = forked.await;
+    world.known().sessions.push(target.to_owned());
+    result
+}
+
+async fn read_log(world: &World, session: Session<'_>) {
+    let log = world.any_store().read_log(ReadLog::new(session)).await.unwrap();
+    world.surroundings.record(Event::Read { session: session.id().to_owned(), log });
+}
+
+fn with_budget(invocation: Invocation, requests: &u64) -> Invocation {
+    invocation.budget(Budget::new().llm_calls(*requests))
+}
+
+fn with_answer(invocation: Invocation, verdict: &Verdict) -> Invocation {
+    let answer = if verdict.approves { Answer::approve() } else { Answer::deny("no") };
+    invocation.answer(&verdict.request, answer)
+}

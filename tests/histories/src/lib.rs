@@ -1,0 +1,54 @@
+//! A checker of histories. Random clients give commands to several runtimes that share a store. All
+//! that happens is written down, and checked when the run is over. It uses only the public API.
+//!
+//! | File | Has |
+//! |---|---|
+//! | `commands` | what a client can do, and how it chooses |
+//! | `calls` | one call, and what goes wrong while it runs |
+//! | `agent`, `store` | the model, the tools and the store, which report to the history |
+//! | `history`, `checks` | what happened, and what must hold of it |
+//!
+//! To add a command, add it to `Command`, to `choose` and to `perform`, all in `commands.rs`.
+
+mod agent;
+mod calls;
+mod checks;
+mod commands;
+mod history;
+mod store;
+mod world;
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use invocant_core::Executor;
+use invocant_core::store::HistoryStore;
+
+pub use crate::history::History;
+use crate::world::World;
+
+const CLIENTS: usize = 3;
+const ROUNDS: usize = 10;
+
+/// Makes one run, with a runtime for each of `stores`, which must all reach the same sessions.
+///
+/// The clients use `session`, which must be new, and forks whose ids start with it.
+pub async fn run(
+    seed: u64,
+    session: &str,
+    executor: Arc<dyn Executor>,
+    stores: &[Arc<dyn HistoryStore>],
+) -> History {
+    let world = World::new(seed, session, executor, stores);
+    let client = async || {
+        for _ in 0..ROUNDS {
+            world.surroundings.pause(30).await;
+            for order in commands::choose(&world) {
+                commands::perform(&world, order).await;
+            }
+        }
+    };
+    join_all((0..CLIENTS).map(|_| client())).await;
+    commands::finish_sessions(&world).await;
+    world.surroundings.take_history()
+}
