@@ -6,10 +6,11 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures::executor::block_on;
 use invocant_core::store::{InMemoryStore, ReadLog, Session};
 use invocant_core::{
-    Agent, Answer, Decision, Hook, Invocation, InvokeError, InvokeErrorKind, InvokeOutput, Message,
-    Reply, Runtime, Tool,
+    Agent, Answer, Budget, Decision, Hook, Invocation, InvokeError, InvokeErrorKind, InvokeOutput,
+    Message, Reply, Runtime, Tool, ToolCall,
 };
 use invocant_testing::{ScriptedModel, Simulation, Step};
 
@@ -118,4 +119,23 @@ fn a_repeat_gives_its_error_after_a_later_message_has_closed_its_tool_calls() {
     chat.time_out_after_approval();
     chat.call(say("second")).unwrap();
     assert_eq!(chat.call(say("first")).unwrap_err().kind(), InvokeErrorKind::Timeout);
+}
+
+#[test]
+fn a_message_that_is_turned_away_leaves_the_waiting_call_its_budget() {
+    let calls = ["x", "y"].map(|id| ToolCall::new(id, "pay", "{}"));
+    let model =
+        ScriptedModel::new([Reply::default().with_tool_calls(calls), Reply::text("answer")]);
+    let pay = Tool::new("pay", "Pays", |(): ()| async { Ok("paid") }).needs_approval();
+    let agent = Agent::builder("a", model).tool(pay).build().unwrap();
+    let runtime = Runtime::builder().history(InMemoryStore::new()).agent(agent).build().unwrap();
+    let fail = |call: Invocation| block_on(runtime.invoke(call.session_id("s"))).unwrap_err();
+    let budget = |requests| Budget::new().llm_calls(requests);
+
+    let waiting = fail(say("first").budget(budget(1)));
+    let [x, y] = [0, 1].map(|index| waiting.pending()[index].id());
+    let turned_away = fail(say("second").budget(budget(9)).answer(x, Answer::approve()));
+    assert_eq!(turned_away.kind(), InvokeErrorKind::Suspended);
+    let last = fail(Invocation::resume("a").answer(y, Answer::approve()));
+    assert_eq!(last.kind(), InvokeErrorKind::Budget);
 }
