@@ -314,7 +314,8 @@ async fn the_log_keeps_each_ending_and_the_text_that_had_streamed(host: Host) {
     replicas.call(go()).await.unwrap();
     replicas.call(go()).await.unwrap_err();
     let mut stream = replicas.runtime().invoke_stream(go().session_id("s"));
-    while type_of(&stream.next().await.unwrap()) != "text" {}
+    let pieces = stream.by_ref().filter(|event| ready(type_of(event) == "text"));
+    assert_eq!(pieces.take(2).count().await, 2);
     stream.control().cancel();
     stream.output().await.unwrap_err();
     let log = replicas.log().await;
