@@ -76,14 +76,22 @@ pub(crate) struct Call {
     span: Span,
     /// Where the result goes. It is `None` once the call has taken its exit.
     outcome: Option<Sender<Outcome>>,
-    has_exited: Arc<AtomicBool>,
+    progress: Arc<Progress>,
 }
 
 /// How a call's owner learns of its end.
 pub(crate) struct Ending {
     pub(crate) outcome: Receiver<Outcome>,
+    pub(crate) progress: Arc<Progress>,
+}
+
+/// Once both are true, the call's waiting messages are for any of its controls to take.
+#[derive(Default)]
+pub(crate) struct Progress {
     /// Whether the call has put back all the messages that it will not deliver.
-    pub(crate) has_exited: Arc<AtomicBool>,
+    pub(crate) has_exited: AtomicBool,
+    /// Whether its future, stream or handle has been dropped.
+    pub(crate) is_abandoned: AtomicBool,
 }
 
 impl Call {
@@ -92,17 +100,17 @@ impl Call {
         run: Run,
         agent: Result<ActiveAgent, Failure>,
         registration: Option<Registration>,
-    ) -> (Box<Self>, Ending) {
+    ) -> (Self, Ending) {
         let (agent, failure, span) = match agent {
             Ok(agent) => (Some(agent), None, Span::current()),
             Err(refusal) => (None, settle(&run.open, Err(refusal)), Span::none()),
         };
         let registration = registration.filter(|_| agent.is_some());
-        let ((sender, outcome), has_exited) = (oneshot::channel(), Arc::<AtomicBool>::default());
-        let ending = Ending { outcome, has_exited: has_exited.clone() };
+        let ((sender, outcome), progress) = (oneshot::channel(), Arc::<Progress>::default());
+        let ending = Ending { outcome, progress: progress.clone() };
         let call =
-            Self { run, agent, failure, registration, span, outcome: Some(sender), has_exited };
-        (Box::new(call), ending)
+            Self { run, agent, failure, registration, span, outcome: Some(sender), progress };
+        (call, ending)
     }
 
     pub(crate) async fn run(&mut self) {
@@ -119,7 +127,8 @@ impl Call {
 
             let open = self.run.open.clone();
             let mut work = pin!(Some(steps::run(agent, &mut self.run)));
-            let mut race = Race { fired: open.token().cancelled(), timer: None };
+            let mut race =
+                Race { cancelled: || open.token().cancelled(), fired: None, timer: None };
             let result =
                 poll_fn(|cx| self.span.in_scope(|| race.poll(&context, work.as_mut(), cx))).await;
             drop(race);
@@ -210,7 +219,7 @@ impl Call {
             pending,
         });
         self.registration = None;
-        self.has_exited.store(true, Release);
+        self.progress.has_exited.store(true, Release);
         // If nobody waits for it, a structured call's value is dropped here.
         drop(catch(|| drop(sender.send(outcome))));
     }
@@ -241,6 +250,8 @@ fn settle(call: &OpenCall, result: Result<InvokeStatus, Failure>) -> Option<Fail
                     .because(format_args!("the call was cancelled: {reason}")),
             )
         }
+        // It was dropped only as it freed its session.
+        InvokeStatus::Completed | InvokeStatus::Yielded => None,
         InvokeStatus::HandedOver => Some(InvokeErrorKind::ShuttingDown.because(
             "the runtime shut down and has handed the call over: another can go on with it, by \
              Invocation::recover or by the same message id",
@@ -249,13 +260,15 @@ fn settle(call: &OpenCall, result: Result<InvokeStatus, Failure>) -> Option<Fail
     }
 }
 
-/// What can end the loop from outside: its token, and its deadline once the loop is pending.
-struct Race<F> {
-    fired: F,
+/// What can end the loop from outside: its token and its deadline. Both are awaited only once the loop
+/// is pending.
+struct Race<C, F> {
+    cancelled: C,
+    fired: Option<F>,
     timer: Option<BoxFuture<'static, ()>>,
 }
 
-impl<F: Future + Unpin> Race<F> {
+impl<C: Fn() -> F, F: Future + Unpin> Race<C, F> {
     fn poll(
         &mut self,
         context: &InvokeContext,
@@ -267,7 +280,7 @@ impl<F: Future + Unpin> Race<F> {
             if let Some(Poll::Ready(result)) = work.as_pin_mut().map(|work| work.poll(cx)) {
                 return Poll::Ready(result);
             }
-            if Pin::new(&mut self.fired).poll(cx).is_ready() {
+            if Pin::new(self.fired.get_or_insert_with(&self.cancelled)).poll(cx).is_ready() {
                 check(context)?;
             }
             let Some(deadline) = context.deadline() else { return Poll::Pending };

@@ -28,45 +28,62 @@ pub(super) enum Left {
 
 pub(super) async fn obey(agent: &mut ActiveAgent, run: &mut Run) -> Result<Left, Failure> {
     loop {
-        let (past, request) = (run.journal.past(), request(agent, run));
-        let (is_logged, decision) = (is_logged(past, &request), decide(past, &request));
-        run.input.is_logged = is_logged;
-        let (takes_back, entries, then) = match decision? {
-            Decision::Recorded { facts } => return give_recorded(agent, run, facts),
-            Decision::Append { takes_back, entries, then } => (takes_back, entries, then),
-        };
-        // Finding the agents can still refuse the command, so it comes before any change.
-        let call = entries.iter().rev().find_map(record).cloned();
-        let active =
-            call.as_ref().filter(|_| then != Then::Wait).map(|call| activate(agent, run, call));
-        let mut active = active.transpose()?;
-        let last_output = run.journal.state.call.as_ref().map(|last| last.setup.output.clone());
-        append(run, takes_back, entries)?;
-
-        if let (Then::FinishTools, Some(active)) = (then, &mut active) {
-            // If the message is taken, its call starts with counts and a budget of its own.
-            if run.journal.state.batch.is_waiting() {
-                run.count_on();
-            }
-            Box::pin(run_tools(active, run)).await?;
-            run.input.answers.clear();
-            continue;
-        }
-        if then != Then::Wait && then != Then::Compact {
-            (run.input.message, run.journal.held_back) = (None, Vec::new());
-        }
-        if then == Then::GoOnAgain {
-            run.input.notes.clear();
-        }
-        if let Some((active, call)) = active.zip(call) {
-            *agent = active;
-            if then != Then::Begin {
-                let output = &call.setup.output;
-                run.output.resume(output, last_output.as_ref() == Some(output), agent.model());
+        match decide_and_append(agent, run)? {
+            Obeyed::Recorded => return Ok(Left::Nothing),
+            Obeyed::Appended(then) => return go_on(run, then).await,
+            Obeyed::AfterTools(mut last) => {
+                // If the message is taken, its call starts with counts and a budget of its own.
+                if run.journal.state.batch.is_waiting() {
+                    run.count_on();
+                }
+                Box::pin(run_tools(&mut last, run)).await?;
+                run.input.answers.clear();
             }
         }
-        return go_on(run, then).await;
     }
+}
+
+enum Obeyed {
+    Recorded,
+    Appended(Then),
+    /// The command is decided again once this agent, the last call's, has run its open tools.
+    AfterTools(Box<ActiveAgent>),
+}
+
+fn decide_and_append(agent: &mut ActiveAgent, run: &mut Run) -> Result<Obeyed, Failure> {
+    let (past, request) = (run.journal.past(), request(agent, run));
+    let (is_logged, decision) = (is_logged(past, &request), decide(past, &request));
+    run.input.is_logged = is_logged;
+    let (takes_back, entries, then) = match decision? {
+        Decision::Recorded { facts } => {
+            return give_recorded(agent, run, facts).map(|()| Obeyed::Recorded);
+        }
+        Decision::Append { takes_back, entries, then } => (takes_back, entries, then),
+    };
+    // Finding the agents can still refuse the command, so it comes before any change.
+    let call = entries.iter().rev().find_map(record).cloned();
+    let call = call.filter(|_| !matches!(then, Then::Wait | Then::Stop));
+    let mut active = call.as_ref().map(|call| activate(agent, run, call)).transpose()?;
+    let last_output = run.journal.state.call.as_ref().map(|last| last.setup.output.clone());
+    append(run, takes_back, entries)?;
+
+    if let Some(last) = active.take_if(|_| then == Then::FinishTools) {
+        return Ok(Obeyed::AfterTools(Box::new(last)));
+    }
+    if then != Then::Wait && then != Then::Compact {
+        (run.input.message, run.journal.held_back) = (None, Vec::new());
+    }
+    if then == Then::GoOnAgain {
+        run.input.notes.clear();
+    }
+    if let Some((active, call)) = active.zip(call) {
+        *agent = active;
+        if then != Then::Begin {
+            let output = &call.setup.output;
+            run.output.resume(output, last_output.as_ref() == Some(output), agent.model());
+        }
+    }
+    Ok(Obeyed::Appended(then))
 }
 
 async fn go_on(run: &mut Run, then: Then) -> Result<Left, Failure> {
@@ -169,6 +186,11 @@ fn append(run: &mut Run, takes_back: Option<usize>, entries: Vec<Entry>) -> Resu
     if let Some(index) = takes_back {
         run.journal.take_back(index).map_err(damaged)?;
     }
+    if run.journal.log.messages.is_empty() {
+        // A service may have many first calls waiting, and most will hold a question and an answer.
+        run.journal.log.messages.reserve_exact(2);
+        run.journal.log.facts.reserve_exact(2);
+    }
     for entry in entries {
         run.is_admitted = true;
         let batch = &run.journal.state.batch;
@@ -186,7 +208,7 @@ fn append(run: &mut Run, takes_back: Option<usize>, entries: Vec<Entry>) -> Resu
 }
 
 /// Gives the result that the call had when the log had so many facts.
-fn give_recorded(agent: &ActiveAgent, run: &mut Run, facts: usize) -> Result<Left, Failure> {
+fn give_recorded(agent: &ActiveAgent, run: &mut Run, facts: usize) -> Result<(), Failure> {
     run.journal.look_back(facts).map_err(damaged)?;
     // Without a message of its own, the invocation repeats the one that was pushed.
     if run.input.message.take().is_none() {
@@ -213,5 +235,5 @@ fn give_recorded(agent: &ActiveAgent, run: &mut Run, facts: usize) -> Result<Lef
             InvokeErrorKind::InvalidOutput.because("the recorded answer does not fit the schema")
         );
     }
-    Ok(Left::Nothing)
+    Ok(())
 }

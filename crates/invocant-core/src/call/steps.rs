@@ -25,7 +25,7 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<Invoke
     if !run.input.answers.is_empty() && run.input.command != Command::Rejoin {
         Box::pin(check_answers(agent, run)).await?;
     }
-    match Box::pin(obey(agent, run)).await? {
+    match obey(agent, run).await? {
         Left::Call => take_steps(agent, run).await,
         Left::Compaction => Box::pin(compact(agent, run)).await.map(|()| InvokeStatus::Completed),
         Left::Nothing => Ok(InvokeStatus::Completed),

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use invocant_context::{CallId, CancellationToken, Content, MessageQueue, Meter, OpenCall};
+
+use crate::call::Progress;
 
 /// Steers, cancels and watches one call from anywhere. Clones reach the same call.
 #[derive(Clone)]
@@ -16,9 +17,7 @@ pub struct InvokeControl {
     pub(super) steering: MessageQueue,
     pub(super) followup: MessageQueue,
     pub(super) meter: Meter,
-    has_exited: Arc<AtomicBool>,
-    /// Whether nobody is left to take the call's result.
-    is_abandoned: Arc<AtomicBool>,
+    progress: Arc<Progress>,
 }
 
 /// The methods that a control, a handle and a stream all have.
@@ -80,11 +79,12 @@ impl InvokeControl {
     /// Takes the waiting messages of a call that has stopped and whose future, stream or handle was
     /// *dropped*. Any other call returns them with its result, and this is empty.
     pub fn take_undelivered(&self) -> Vec<Content> {
-        let is_unclaimed = self.has_exited.load(Acquire) && self.is_abandoned.load(Acquire);
+        let Progress { has_exited, is_abandoned } = &*self.progress;
+        let is_unclaimed = has_exited.load(Acquire) && is_abandoned.load(Acquire);
         if is_unclaimed { self.take_waiting() } else { Vec::new() }
     }
 
-    pub(super) fn new(call: &OpenCall, has_exited: Arc<AtomicBool>) -> Self {
+    pub(super) fn new(call: &OpenCall, progress: Arc<Progress>) -> Self {
         let context = call.context();
         Self {
             id: call.id(),
@@ -92,8 +92,7 @@ impl InvokeControl {
             steering: context.steering().clone(),
             followup: context.followup().clone(),
             meter: context.meter().clone(),
-            has_exited,
-            is_abandoned: Arc::default(),
+            progress,
         }
     }
 
@@ -103,7 +102,7 @@ impl InvokeControl {
     }
 
     pub(super) fn abandon(&self) {
-        self.is_abandoned.store(true, Release);
+        self.progress.is_abandoned.store(true, Release);
     }
 }
 

@@ -35,8 +35,8 @@ pub struct InvokeFuture<T = ()> {
 }
 
 impl<T> InvokeFuture<T> {
-    pub(super) fn new(mut call: Box<Call>, ending: Ending, events: Arc<EventQueue>) -> Self {
-        let control = InvokeControl::new(&call.run.open, ending.has_exited);
+    pub(super) fn new(mut call: Call, ending: Ending, events: Arc<EventQueue>) -> Self {
+        let control = InvokeControl::new(&call.run.open, ending.progress);
         let context = call.run.context().clone();
         let work = Some(with_context(context, Box::pin(async move { call.run().await }) as _));
         Self { work, outcome: ending.outcome.into_future(), control, events, value: PhantomData }

@@ -192,8 +192,11 @@ async fn see_through(world: &Arc<World>, is_stored: bool, is_stream: bool) -> Co
         if conversation.messages().last().and_then(Message::as_reply) == Some(&done()) {
             return conversation;
         }
-        let message = if conversation.messages().is_empty() { "Go." } else { "" };
-        let mut invocation = Invocation::new(first_agent(world), message).enable_handoff(true);
+        let invocation = match conversation.messages() {
+            [] => Invocation::new(first_agent(world), "Go."),
+            _ => Invocation::resume(first_agent(world)),
+        };
+        let mut invocation = invocation.enable_handoff(true);
         // Two at a time, so that some answers come while others are missing.
         for request in conversation.pending().iter().take(2) {
             let answer = match request.tool() {
@@ -239,7 +242,7 @@ fn run(stop: Stop, at: &[usize], is_stored: bool, is_stream: bool) -> usize {
         assert!(!["forbidden", "ask_denied"].contains(&&**name), "{name} ran");
         assert!(runs.len() == 1 || name == "charge", "{name} ran again");
         let hooks = match &**name {
-            "in_child" | "ask_in_child" => "runtime own ",
+            "in_child" | "ask_in_child" => "runtime first own own ",
             "ask_by_hook" | "alone" | "filtered" => "runtime first own ",
             _ => "runtime first ",
         };

@@ -10,7 +10,9 @@ use proptest::prelude::*;
 
 use crate::log::State;
 use crate::middleware::{Middleware, NextModel};
-use crate::store::{Entry, HistoryStore, InMemoryStore, Log, ReadLog, Session};
+use crate::store::{
+    Abilities, Entry, HistoryStore, InMemoryStore, Log, ReadLog, Session, SessionHold, StoreFuture,
+};
 use crate::*;
 
 thread_local! {
@@ -73,6 +75,23 @@ impl Middleware for Cutter {
     }
 }
 
+/// Always gives the whole log, so that the live state has the indices of a prefix's.
+struct Whole(InMemoryStore);
+
+impl HistoryStore for Whole {
+    fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
+        self.0.hold(session)
+    }
+
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
+        self.0.read_log(read.with_from_last_cut(false))
+    }
+
+    fn abilities(&self) -> Abilities<'_> {
+        Abilities::none()
+    }
+}
+
 fn runtime(replies: Vec<(Vec<usize>, u8)>, store: &InMemoryStore) -> Runtime {
     let model = std::sync::Arc::new(Replies(Mutex::new(replies.into_iter())));
     let quick = |name| Tool::new(name, "", |(): ()| ready(Ok("result ".repeat(90))));
@@ -93,7 +112,7 @@ fn runtime(replies: Vec<(Vec<usize>, u8)>, store: &InMemoryStore) -> Runtime {
     };
     let child = agent("child").build().unwrap().as_tool();
     let first = agent("a").tool(child).handoff(agent("b").build().unwrap()).build().unwrap();
-    Runtime::builder().agent(first).history(store.clone()).build().unwrap()
+    Runtime::builder().agent(first).history(Whole(store.clone())).build().unwrap()
 }
 
 fn fold(log: Log) -> State {

@@ -7,7 +7,9 @@ use super::draft::Draft;
 use super::go_on::{first_record, resumed_record, suspended};
 use crate::error::{Failure, InvokeErrorKind};
 use crate::log::command::{Decision, Past, Request, Then};
-use crate::log::{Answer, CallSetup, Cause, Conversation, Fact, Progress, State, Status, Verdict};
+use crate::log::{
+    Answer, CallSetup, Cause, Conversation, Fact, PlacedFact, Progress, State, Status, Verdict,
+};
 use crate::message::Message;
 
 pub(super) fn begin(draft: Draft, request: &Request<'_>) -> Decision {
@@ -129,7 +131,19 @@ pub(super) fn begin_instead(
         (draft.takes_back, setup.hidden_effects) = (Some(from), effects(past.log, from));
     }
     if let Cause::Regenerate(_) = setup.cause {
-        setup.message_id = past.state.call.as_ref().map(|last| last.setup.message_name().into());
+        // A message that the application appended, or that format 1 stored, has begun no call.
+        let asked = past.log.messages.iter().rposition(Message::is_from_user);
+        let is_in_call = |placed: &PlacedFact| {
+            matches!(placed.fact, Fact::Began(_) | Fact::Resumed(_) | Fact::Ended { .. })
+                && Some(placed.at) > asked
+        };
+        let is_running = matches!(past.state.status, Status::Running | Status::Suspended);
+        let last = past
+            .state
+            .call
+            .as_ref()
+            .filter(|_| is_running || past.log.facts.iter().any(is_in_call));
+        setup.message_id = last.map(|last| last.setup.message_name().into());
     }
     let mut draft = begin_with(draft, request, setup);
     // The follow-ups that wait are those of today, whichever waited back then. They come last, since

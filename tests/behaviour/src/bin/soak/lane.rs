@@ -87,7 +87,7 @@ impl Soak {
         let session = Session::new(&order.session);
         let is_stored = order.act.suspends() && dice.below(2, "store") == 0;
         let (mut invocation, mut conversation) = (order.invocation(), Conversation::new());
-        let (mut approver, mut used) = (Approver::default(), Metrics::default());
+        let (mut approver, mut sent) = (Approver::default(), Sent::default());
         for round in 0.. {
             assert!(round < MAX_ROUNDS, "the call {number} never stops waiting");
             let dice = Dice { number, round };
@@ -95,12 +95,9 @@ impl Soak {
             if !is_stored {
                 invocation = invocation.conversation(conversation);
             }
-            let (outcome, metrics) = self.call(invocation, &order, dice).await;
+            let (outcome, metrics) = self.call(invocation, &order, dice, &mut sent).await;
             approver.check_runs();
-            // A resumed call's counts include the earlier ones, unless it was stopped before it began.
-            if metrics != Metrics::default() {
-                used = metrics;
-            }
+            TALLY.add(metrics);
             conversation = match outcome {
                 _ if is_stored => self.store.read(session).await.unwrap(),
                 Ok(output) => output.into_conversation(),
@@ -111,6 +108,7 @@ impl Soak {
                 if !(0..=round).any(|round| Dice { number, round }.interrupts()) {
                     approver.check_all_have_run();
                 }
+                sent.check(&conversation);
                 break;
             }
             // Some requests are left for later, so that the call suspends again.
@@ -122,13 +120,18 @@ impl Soak {
                 invocation = invocation.answer(request.id(), answer);
             }
         }
-        TALLY.add(used);
         if is_stored {
             self.store.delete(session).await.unwrap();
         }
     }
 
-    async fn call(&self, invocation: Invocation, order: &Order, dice: Dice) -> (Outcome, Metrics) {
+    async fn call(
+        &self,
+        invocation: Invocation,
+        order: &Order,
+        dice: Dice,
+        sent: &mut Sent,
+    ) -> (Outcome, Metrics) {
         let (session, tasks) = (&order.session, Tasks::default());
         let (for_chunks, for_tools) = (session.clone(), session.clone());
         let mut invocation = invocation
@@ -163,11 +166,8 @@ impl Soak {
             Ok(output) => (output.conversation(), output.undelivered(), None),
             Err(error) => (error.conversation(), error.undelivered(), Some(error.kind())),
         };
-        for (message, accepted) in messages.iter().zip(accepted) {
-            let contents = conversation.messages().iter().map(Message::content).chain(undelivered);
-            let places = contents.filter(|content| content.text() == message).count();
-            TALLY.lost_messages.fetch_add(u64::from(places != usize::from(accepted)), Relaxed);
-        }
+        sent.messages.extend(messages.into_iter().zip(accepted));
+        sent.undelivered.extend_from_slice(undelivered);
         let waits = || !conversation.pending().is_empty();
         let is_expected = match (kind, control.status()) {
             (None, InvokeStatus::Completed) => !waits() && (dice.round > 0) == order.act.suspends(),
@@ -209,6 +209,25 @@ impl Soak {
                 let handle = self.runtime.invoke_async(invocation);
                 (handle.control(), handle.boxed())
             }
+        }
+    }
+}
+
+/// The messages for one call, in all of its rounds, since a follow-up waits with a suspended call.
+#[derive(Default)]
+struct Sent {
+    /// Each with whether its queue accepted it.
+    messages: Vec<(String, bool)>,
+    undelivered: Vec<Content>,
+}
+
+impl Sent {
+    fn check(&self, conversation: &Conversation) {
+        for (message, is_accepted) in &self.messages {
+            let contents = conversation.messages().iter().map(Message::content);
+            let places =
+                contents.chain(&self.undelivered).filter(|it| it.text() == message).count();
+            TALLY.lost_messages.fetch_add(u64::from(places != usize::from(*is_accepted)), Relaxed);
         }
     }
 }
