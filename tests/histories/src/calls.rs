@@ -86,7 +86,7 @@ async fn disturb(dice: &Surroundings, number: Moment, control: &InvokeControl, t
     for _ in 0..trouble.messages {
         dice.pause(15).await;
         let text = dice.name(if dice.one_in(10) { RUDE } else { "more" });
-        let queued = match dice.has_undo || dice.one_in(3) {
+        let queued = match dice.one_in(3) {
             true => control.steer(text.as_str()),
             false => control.follow_up(text.as_str()),
         };

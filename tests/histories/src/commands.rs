@@ -107,7 +107,7 @@ pub(crate) fn choose(world: &World) -> Vec<Order> {
             return [fork].into_iter().chain(resume_both.into_iter().take(dice.below(5))).collect();
         }
         (73, ..) => to(session, Command::Delete),
-        (74..77, ..) if dice.has_undo => to(session, Command::Undo),
+        (74..77, ..) => to(session, Command::Undo),
         (77..82, ..) => to(session, Command::Restart { grace: dice.millis(10) }),
         _ => to(session, send(dice.name("id"), None)),
     };

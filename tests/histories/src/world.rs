@@ -19,9 +19,6 @@ pub(crate) struct Surroundings {
     history: Mutex<History>,
     names: Mutex<u64>,
     pub(crate) appends: Appends,
-    /// Whether the clients undo, and then send no follow-ups. An undo can erase the entry by which a
-    /// follow-up stopped waiting, which brings it back. Until it cannot, no run has both.
-    pub(crate) has_undo: bool,
 }
 
 impl Surroundings {
@@ -109,7 +106,6 @@ impl World {
             history: Mutex::default(),
             names: Mutex::default(),
             appends: Appends::default(),
-            has_undo: seed.is_multiple_of(4),
         });
         let replicas = Vec::from_iter(stores.iter().map(|store| {
             let store = Watched::new(store.clone(), surroundings.clone());

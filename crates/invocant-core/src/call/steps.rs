@@ -5,6 +5,7 @@ use invocant_context::InvokeStatus;
 use super::agent::ActiveAgent;
 use super::answer_checks::check_answers;
 use super::dispatch::run_tools;
+use super::exit::return_followups;
 use super::inbox;
 use super::load::load;
 use super::obey::{Left, obey};
@@ -119,8 +120,11 @@ fn accept_answer(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
 async fn take_next_message(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     let state = &run.journal.state;
     let has_turns = state.call.as_ref().is_some_and(|call| call.turns_left > 0);
+    if !has_turns {
+        return_followups(run);
+    }
     // A follow-up from the log is saved together with the answer, or a kill could leave it behind.
-    if state.queued.is_empty() || !has_turns {
+    if run.journal.state.queued.is_empty() {
         run.end_step().await?;
     }
     Ok(has_turns && inbox::admit_next_or_close(agent, run).await?)

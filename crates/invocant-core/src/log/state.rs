@@ -74,6 +74,11 @@ impl State {
         }
     }
 
+    /// Whether the last call has begun and not ended.
+    pub(crate) fn is_under_way(&self) -> bool {
+        matches!(self.status, Status::Running | Status::Suspended)
+    }
+
     /// Whether the model or a tool has something left to do.
     pub(crate) fn is_unanswered(&self) -> bool {
         matches!(self.last, Last::Question | Last::Paused)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::entry::Kind;
-use super::{Conversation, Entry, Fact, State, Status};
+use super::{Conversation, Entry, Fact, State};
 use crate::error::InvokeErrorKind;
 use crate::message::Message;
 
@@ -124,7 +124,7 @@ fn give_up(state: &State) -> Vec<Entry> {
     let results = state.batch.results_if_given_up();
     let mut entries =
         Vec::from_iter(results.into_iter().map(|result| Message::from(result).into()));
-    if matches!(state.status, Status::Running | Status::Suspended) {
+    if state.is_under_way() {
         entries.push(Fact::given_up(InvokeErrorKind::Cancelled).into());
     }
     entries

@@ -18,9 +18,7 @@ pub(super) fn begin(draft: Draft, request: &Request<'_>) -> Decision {
 
 fn begin_with(mut draft: Draft, request: &Request<'_>, mut setup: CallSetup) -> Draft {
     draft.give_up_batch();
-    if matches!(draft.state.status, Status::Running | Status::Suspended)
-        && draft.takes_back.is_none()
-    {
+    if draft.state.is_under_way() && draft.takes_back.is_none() {
         draft.add(Fact::given_up(InvokeErrorKind::Cancelled));
     }
     // A result could answer nothing here. Leaving it out keeps the conversation valid.
@@ -137,12 +135,8 @@ pub(super) fn begin_instead(
             matches!(placed.fact, Fact::Began(_) | Fact::Resumed(_) | Fact::Ended { .. })
                 && Some(placed.at) > asked
         };
-        let is_running = matches!(past.state.status, Status::Running | Status::Suspended);
-        let last = past
-            .state
-            .call
-            .as_ref()
-            .filter(|_| is_running || past.log.facts.iter().any(is_in_call));
+        let has_call = past.state.is_under_way() || past.log.facts.iter().any(is_in_call);
+        let last = past.state.call.as_ref().filter(|_| has_call);
         setup.message_id = last.map(|last| last.setup.message_name().into());
     }
     let mut draft = begin_with(draft, request, setup);

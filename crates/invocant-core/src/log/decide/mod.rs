@@ -35,6 +35,21 @@ pub(crate) fn decide(past: Past<'_>, request: &Request<'_>) -> Result<Decision, 
              could run twice: give the invocation that session's id, and no conversation",
         ));
     }
+    if past.state.queued.is_empty() || past.state.is_under_way() {
+        return by_command(past, request);
+    }
+    // A call that ends has delivered its follow-ups or handed them back, in the same append. If some
+    // still wait, an undo has erased the record of that, and they must not come back.
+    let mut state = past.state.clone();
+    state.queued.clear();
+    let mut decision = by_command(Past { state: &state, ..past }, request)?;
+    if let Decision::Append { takes_back: None, entries, .. } = &mut decision {
+        entries.splice(..0, past.state.queued.iter().map(|_| Fact::Dequeued.into()));
+    }
+    Ok(decision)
+}
+
+fn by_command(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
     let has_message = request.message.is_some() || !request.pushed.is_empty();
     match request.command {
         Command::Send | Command::Resume if has_message => send(past, request),
@@ -302,8 +317,13 @@ fn check_is_last(past: Past<'_>, request: &Request<'_>) -> Result<(), Failure> {
 }
 
 fn check_no_engine(past: Past<'_>) -> Result<(), Failure> {
-    let is_under_way = matches!(past.state.status, Status::Running | Status::Suspended);
-    match past.state.call.as_ref().and_then(CallRecord::engine).filter(|_| is_under_way) {
+    match past
+        .state
+        .call
+        .as_ref()
+        .and_then(CallRecord::engine)
+        .filter(|_| past.state.is_under_way())
+    {
         Some(engine) => Err(InvokeErrorKind::Conflict.because(format_args!(
             "the last call runs on {engine}: answer it or cancel it through its handle there"
         ))),
