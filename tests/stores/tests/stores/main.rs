@@ -17,6 +17,7 @@ mod memory;
 mod names;
 mod postgres;
 mod processes;
+mod released_calls;
 mod sessions;
 mod shutdown;
 mod small_store;
