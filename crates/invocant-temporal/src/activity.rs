@@ -28,8 +28,8 @@ use crate::outcome::Outcome;
 use crate::trace;
 use crate::wire::{Then, TurnInput, TurnOutput, WORKER};
 
-/// Often, since a cancellation arrives only as the reply to a heartbeat.
-pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
+/// The owner of a call, in its log and in the error for whoever else tries to go on with it.
+const ENGINE: &str = "Temporal";
 /// The longest that a provider can put off the next attempt.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 
@@ -55,6 +55,9 @@ impl Turns {
         let span = trace::turn_span(info.workflow_id.as_deref(), info.attempt, parent);
         let traceparent = trace::traceparent(&span).filter(|_| parent.is_none());
 
+        // The SDK sends the first heartbeat at once, and then one in four fifths of the timeout.
+        // A short turn therefore has none.
+        let heartbeat = input.call.silence() / 4;
         let cancellation = CancellationToken::new();
         let mut work = pin!(self.run(&input, info.attempt, &cancellation).instrument(span));
         loop {
@@ -62,7 +65,7 @@ impl Turns {
                 output = &mut work => return Ok(TurnOutput { traceparent, ..output? }),
                 // The call goes on being polled, so that it saves its work and frees its session.
                 () = context.cancelled(), if !cancellation.is_cancelled() => cancellation.cancel(),
-                () = tokio::time::sleep(HEARTBEAT_INTERVAL) => context.record_heartbeat(()).await?,
+                () = tokio::time::sleep(heartbeat) => context.record_heartbeat(()).await?,
             }
         }
     }
@@ -79,8 +82,8 @@ impl Turns {
             built = self.invocation(input) => built,
             () = cancellation.cancelled() => return Err(ActivityError::cancelled()),
         };
-        let (invocation, turn) = match built {
-            Ok(built) => built,
+        let invocation = match built {
+            Ok(invocation) => invocation,
             Err(error) => {
                 let why = format!("the worker could not build the invocation: {error}");
                 if !is_final(&*error) {
@@ -91,7 +94,7 @@ impl Turns {
             }
         };
 
-        let mut stream = self.runtime.invoke_turn(invocation, turn).stream();
+        let mut stream = self.runtime.invoke_turn(invocation, turn_of(input)).stream();
         let control = stream.control();
         if attempt > 1 && input.stop.is_none() {
             self.announce(input, Some(control.call_id()), json!({"type": "discard", "text": ""}));
@@ -124,11 +127,11 @@ impl Turns {
             }
         }
         self.announce_end(input, Some(control.call_id()));
-        Ok(result.map_or_else(|error| interrupted(&error), |output| completed(&output)))
+        Ok(result.map_or_else(|error| failed(&error, input), |output| finished(&output)))
     }
 
-    async fn invocation(&self, input: &TurnInput) -> Result<(Invocation, Turn), BoxError> {
-        let TurnInput { call, progress, answer, stop } = input;
+    async fn invocation(&self, input: &TurnInput) -> Result<Invocation, BoxError> {
+        let TurnInput { call, answer, .. } = input;
         let mut invocation =
             Invocation::new(call.agent(), call.message.0.clone()).session_id(call.session());
         if let Some(build) = &self.build {
@@ -137,9 +140,7 @@ impl Turns {
         if let Some(answer) = answer {
             invocation = invocation.answer(&answer.id, answer.answer.clone());
         }
-        let steering = progress.steering.iter().map(|message| message.0.clone());
-        let turn = Turn::new("Temporal", &progress.key).after(progress.steered).steering(steering);
-        Ok((invocation, if stop.is_some() { turn.stop() } else { turn }))
+        Ok(invocation)
     }
 
     /// Whether a later attempt, or another worker, might do better.
@@ -199,6 +200,15 @@ impl Turns {
     }
 }
 
+fn turn_of(TurnInput { call, progress, stop, .. }: &TurnInput) -> Turn {
+    let steering = progress.steering.iter().map(|message| message.0.clone());
+    let mut turn = Turn::new(ENGINE, &progress.key).after(progress.steered).steering(steering);
+    if let Some(schema) = &call.output_schema {
+        turn = turn.output_schema(schema.clone());
+    }
+    if stop.is_some() { turn.stop() } else { turn }
+}
+
 fn is_end_of_turn_only(event: &Event) -> bool {
     let EventKind::End { status, .. } = event.kind() else { return false };
     event.parent_id().is_none()
@@ -221,27 +231,25 @@ fn kind_name(error: &InvokeError) -> String {
     format!("{:?}", error.kind())
 }
 
-fn completed(output: &InvokeOutput<TurnOutcome>) -> TurnOutput {
-    let (then, pending) = match output.value() {
-        TurnOutcome::GoesOn => (Then::GoOn, Vec::new()),
-        TurnOutcome::Waits { pending, .. } => (Then::Wait, pending.clone()),
-        _ => (Then::End(Outcome::completed(output).into()), Vec::new()),
+fn finished(output: &InvokeOutput<TurnOutcome>) -> TurnOutput {
+    let then = match output.value() {
+        TurnOutcome::Completed => Then::End(Outcome::completed(output).into()),
+        TurnOutcome::Waits { .. } => Then::Wait,
+        _ => Then::GoOn,
     };
     TurnOutput {
         steered: output.steering_taken(),
+        // A call that goes on has requests too, if the turn only saved the answer to one of several.
+        pending: output.conversation().pending(),
         left_over: output.undelivered().iter().cloned().map(Message).collect(),
-        pending,
         ..TurnOutput::new(then)
     }
 }
 
-fn interrupted(error: &InvokeError) -> TurnOutput {
+fn failed(error: &InvokeError, input: &TurnInput) -> TurnOutput {
     let then = match error.kind() {
         InvokeErrorKind::InvalidAnswer => Then::Refuse(error.to_string()),
-        // A guardrail has refused an answer to this call, whose request still waits.
-        InvokeErrorKind::Refused
-            if error.steering_taken().is_some() && !error.pending().is_empty() =>
-        {
+        InvokeErrorKind::Refused if has_left_unanswered(error, input) => {
             Then::Refuse(error.to_string())
         }
         InvokeErrorKind::Cancelled => Then::end(Outcome::cancelled(error), error.total_metrics()),
@@ -253,4 +261,11 @@ fn interrupted(error: &InvokeError) -> TurnOutput {
         left_over: error.undelivered().iter().cloned().map(Message).collect(),
         ..TurnOutput::new(then)
     }
+}
+
+/// Whether the turn brought an answer, and its request still waits. If not, what was refused is the
+/// call's message or the model's reply, and that ends the call.
+fn has_left_unanswered(error: &InvokeError, input: &TurnInput) -> bool {
+    let waits = |id: &str| error.pending().iter().any(|request| request.id() == id);
+    input.answer.as_ref().is_some_and(|given| waits(&given.id))
 }

@@ -4,9 +4,13 @@ use std::fmt;
 use std::time::Duration;
 
 use invocant_core::Content;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
+
+use crate::schema;
+use crate::size::{MAX_CALL, json_size};
 
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_ATTEMPTS: u32 = 10;
@@ -16,8 +20,8 @@ const LONGEST_WAIT: Duration = Duration::from_hours(10 * 365 * 24);
 /// What starts a call: the input of [`CallWorkflow`](crate::CallWorkflow).
 ///
 /// Its serde form is `{"agent":..,"session":..,"message":..}`, with optional `data`,
-/// `expire_after_ms`, `heartbeat_timeout_ms`, `max_attempts` and `traceparent`. All of it is kept in
-/// Temporal's history.
+/// `output_schema`, `expire_after_ms`, `heartbeat_timeout_ms`, `max_attempts` and `traceparent`. All of
+/// it is kept in Temporal's history, and it can have at most 1,472 KiB.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[must_use = "a call does nothing until it is started"]
@@ -28,6 +32,8 @@ pub struct Call {
     pub(crate) message: Message,
     #[serde(default, skip_serializing_if = "Value::is_null")]
     data: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) output_schema: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     expire_after_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,6 +61,9 @@ pub(crate) struct Progress {
     /// The messages that turns have handed back. No turn is given these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) returned: Vec<Message>,
+    /// Each of these becomes a steering message when the call has completed. No turn is given these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) follow_ups: Vec<Message>,
 }
 
 impl Call {
@@ -71,6 +80,7 @@ impl Call {
             session: session.into(),
             message: Message(message.into()),
             data: Value::Null,
+            output_schema: None,
             expire_after_ms: None,
             heartbeat_timeout_ms: None,
             max_attempts: None,
@@ -85,6 +95,13 @@ impl Call {
         Self { data: data.into(), ..self }
     }
 
+    /// Asks for an answer of the type `T`, which [`Outcome::value`](crate::Outcome::value) then reads.
+    ///
+    /// Workers know only the type's JSON Schema, so they have the model repair what breaks that.
+    pub fn structured<T: JsonSchema>(self) -> Self {
+        Self { output_schema: Some(schema::of::<T>()), ..self }
+    }
+
     /// Denies each request that has waited this long for its answer. By default none expires.
     pub fn expire_after(self, wait: Duration) -> Self {
         Self { expire_after_ms: Some(millis(wait)), ..self }
@@ -92,6 +109,8 @@ impl Call {
 
     /// Sets how long a worker may be silent before its turn goes to another: 20 seconds by default,
     /// and at least one. It does not limit how long a turn takes.
+    ///
+    /// A [cancel](crate::CallHandle::cancel) reaches a running turn within four fifths of this time.
     pub fn heartbeat_timeout(self, timeout: Duration) -> Self {
         Self { heartbeat_timeout_ms: Some(millis(timeout)), ..self }
     }
@@ -119,6 +138,17 @@ impl Call {
     /// If the data is not a `T`.
     pub fn data<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
         T::deserialize(&self.data)
+    }
+
+    pub(crate) fn check_size(&self) -> Result<(), String> {
+        let size = json_size(self);
+        if size <= MAX_CALL {
+            return Ok(());
+        }
+        Err(format!(
+            "the call has {size} bytes as JSON, and at most {MAX_CALL} fit Temporal's payload beside \
+             steering messages: shorten the message, or give its attachments by URL"
+        ))
     }
 
     pub(crate) fn expiry(&self) -> Option<Duration> {

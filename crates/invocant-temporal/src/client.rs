@@ -1,12 +1,14 @@
 //! Starting calls and reaching them, from any process.
 
 use std::fmt;
+use std::time::Duration;
 
 use invocant_core::{Answer, Content, InvokeStatus, Pending};
 use temporalio_client::errors::{
     WorkflowGetResultError, WorkflowInteractionError, WorkflowQueryError, WorkflowStartError,
     WorkflowUpdateError,
 };
+use temporalio_client::tonic::{Code, Status};
 use temporalio_client::{
     ClientOptions, Connection, ConnectionOptions, NamespacedClient, Url, WorkflowExecutionInfo,
     WorkflowHandle, WorkflowStartOptions,
@@ -20,6 +22,9 @@ use crate::outcome::Outcome;
 use crate::trace;
 use crate::wire::AnswerTo;
 use crate::workflow::CallWorkflow;
+
+/// Temporal's client has backed off for some seconds before it gives up, unless it was told not to.
+const PAUSE_WHEN_FULL: Duration = Duration::from_millis(250);
 
 /// A connection to Temporal, and the task queue of the workers. Clones share the connection.
 ///
@@ -62,9 +67,10 @@ impl Client {
     /// # Errors
     ///
     /// [`Busy`](ErrorKind::Busy) if the session's last call has not ended: steer that one, or wait
-    /// for its result.
+    /// for its result. [`Rejected`](ErrorKind::Rejected) if the call has more than 1,472 KiB as JSON.
     pub async fn start(&self, mut call: Call) -> Result<CallHandle, Error> {
         call.traceparent = call.traceparent.or_else(|| trace::traceparent(&Span::current()));
+        call.check_size().map_err(|why| ErrorKind::Rejected.because(why))?;
         let id = call.session().to_owned();
         let options = WorkflowStartOptions::new(&self.task_queue, &id).build();
         match self.temporal.start_workflow(CallWorkflow::run, call.into(), options).await {
@@ -143,11 +149,12 @@ impl CallHandle {
     ///
     /// # Errors
     ///
-    /// [`Rejected`](ErrorKind::Rejected) if nothing waits under `id`, or if the answer does not fit
-    /// the request, which then goes on waiting.
+    /// [`Rejected`](ErrorKind::Rejected) if nothing waits under `id`. Also if the answer does not fit
+    /// the request or a guardrail refuses it, and the request then goes on waiting.
     pub async fn answer(&self, id: impl Into<String>, answer: Answer) -> Result<(), Error> {
         let (run, answer) = (self.run(None), AnswerTo { id: id.into(), answer });
-        self.updated(run.execute_update(CallWorkflow::answer, answer, Default::default()).await)
+        self.update(|| run.execute_update(CallWorkflow::answer, answer.clone(), Default::default()))
+            .await
     }
 
     /// Adds a user message before the call's next request. During the last answer it causes another
@@ -160,10 +167,28 @@ impl CallHandle {
     /// is ending, and [`NotFound`](ErrorKind::NotFound) if it has ended.
     pub async fn steer(&self, message: impl Into<Content>) -> Result<(), Error> {
         let (run, message) = (self.run(None), Message(message.into()));
-        self.updated(run.execute_update(CallWorkflow::steer, message, Default::default()).await)
+        self.update(|| run.execute_update(CallWorkflow::steer, message.clone(), Default::default()))
+            .await
+    }
+
+    /// Queues a user message that enters when the call would otherwise end. Each follow-up gets an
+    /// answer of its own, and the call's [`result`](Self::result) is the last of those.
+    ///
+    /// # Errors
+    ///
+    /// As for [`steer`](Self::steer), whose promise of delivery holds here too.
+    pub async fn follow_up(&self, message: impl Into<Content>) -> Result<(), Error> {
+        let (run, message) = (self.run(None), Message(message.into()));
+        self.update(|| {
+            run.execute_update(CallWorkflow::follow_up, message.clone(), Default::default())
+        })
+        .await
     }
 
     /// Asks the call to stop. Its [`result`](Self::result) says when it has.
+    ///
+    /// A running turn hears of it with its next heartbeat: within 16 seconds, or four fifths of the
+    /// call's own [`heartbeat_timeout`](Call::heartbeat_timeout).
     ///
     /// # Errors
     ///
@@ -185,7 +210,18 @@ impl CallHandle {
         WorkflowHandle::new(self.temporal.clone(), info.build())
     }
 
-    fn updated(&self, result: Result<(), WorkflowUpdateError>) -> Result<(), Error> {
+    /// Sends an update, and sends it again for as long as Temporal has no room for it.
+    async fn update<F>(&self, send: impl Fn() -> F) -> Result<(), Error>
+    where
+        F: Future<Output = Result<(), WorkflowUpdateError>>,
+    {
+        let result = loop {
+            match send().await {
+                Err(WorkflowUpdateError::Rpc(status)) if is_full(&status) => {}
+                result => break result,
+            }
+            tokio::time::sleep(PAUSE_WHEN_FULL).await;
+        };
         result.map_err(|error| match error {
             WorkflowUpdateError::NotFound(_) => self.not_found(),
             WorkflowUpdateError::Failed(failure) => ErrorKind::Rejected.because(failure.message),
@@ -197,6 +233,13 @@ impl CallHandle {
         ErrorKind::NotFound
             .because(format_args!("Temporal has no running call with the id {:?}", self.id))
     }
+}
+
+/// Whether the workflow has all the unfinished updates that Temporal allows, which is ten by default.
+/// An answer is unfinished until a turn has saved it. The code alone would not do: it also stands
+/// for a request that is too large, and for one that may have arrived.
+fn is_full(status: &Status) -> bool {
+    status.code() == Code::ResourceExhausted && status.message().contains("in-flight updates")
 }
 
 /// The outcome that the workflow put in the details of its failure or its cancellation.

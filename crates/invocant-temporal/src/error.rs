@@ -25,10 +25,10 @@ pub enum ErrorKind {
     Busy,
     /// Temporal has no such call, or it has ended and takes nothing more.
     NotFound,
-    /// The call did not take an answer or a steering message. Nothing has changed.
+    /// The call is too large to start, or did not take an answer or a message. Nothing has changed.
     Rejected,
     /// Temporal could not be reached or failed, or the workflow was ended from outside. An answer or
-    /// a steering message may have arrived all the same.
+    /// a message may have arrived all the same.
     Temporal,
     /// The call failed, or ended with no text. [`Error::outcome`] says why.
     Failed,

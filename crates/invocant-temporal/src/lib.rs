@@ -39,6 +39,9 @@ mod error;
 mod outcome;
 
 mod call;
+
+mod schema;
+mod size;
 mod trace;
 
 pub use call::Call;

@@ -3,9 +3,12 @@
 use std::fmt::{self, Display};
 
 use invocant_core::{Content, Finish, InvokeOutput, InvokeStatus, Metrics};
+use schemars::JsonSchema;
+use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Serialize};
 
 use crate::call::Message;
+use crate::schema;
 
 /// Temporal refuses a payload of 2 MB, and one byte of text can take six in JSON.
 const MAX_TEXT_BYTES: usize = 256 * 1024;
@@ -43,6 +46,21 @@ impl Outcome {
         &self.text
     }
 
+    /// The answer of a call that was made with [`Call::structured::<T>`](crate::Call::structured).
+    ///
+    /// # Errors
+    ///
+    /// If the answer is not a `T`, as when the type has checks that its schema lacks, or if it
+    /// [is cut](Self::is_cut).
+    pub fn value<T: DeserializeOwned + JsonSchema>(&self) -> Result<T, serde_json::Error> {
+        if self.is_cut {
+            return Err(Error::custom(format_args!(
+                "the answer has more than {MAX_TEXT_BYTES} bytes: read it from the store"
+            )));
+        }
+        schema::parse(&self.text)
+    }
+
     /// Whether the text is only the first 256 KiB of the answer. The store has all of it.
     pub fn is_cut(&self) -> bool {
         self.is_cut
@@ -71,7 +89,7 @@ impl Outcome {
     }
 
     /// The messages that the workflow accepted and that are not in the conversation: the call's own
-    /// if it never began, and then steering messages.
+    /// if it never began, and then steering messages and follow-ups.
     pub fn undelivered(&self) -> impl ExactSizeIterator<Item = &Content> {
         self.undelivered.iter().map(|message| &message.0)
     }

@@ -5,15 +5,13 @@ use std::mem;
 use std::time::SystemTime;
 
 use invocant_core::{Answer, InvokeStatus, Pending};
-use serde::Serialize;
 
 use crate::call::{Call, Message, Progress};
 use crate::outcome::Outcome;
+use crate::size::{MAX_TURN, MAX_UPDATES, json_size};
 use crate::wire::{AnswerTo, Then, TurnInput, TurnOutput};
 
-const MAX_STEERING: usize = 1024;
-/// For one answer, and for all waiting steering messages. Both go into one payload.
-const MAX_BYTES: usize = 512 * 1024;
+const MAX_MESSAGES: usize = 1024;
 const EXPIRED: &str = "the request expired before anybody answered it";
 
 pub(crate) struct State {
@@ -66,20 +64,22 @@ impl State {
         self.unanswered().map(|(request, _)| request.clone()).collect()
     }
 
-    pub(crate) fn check_steer(&self, message: &Message) -> Result<(), String> {
+    pub(crate) fn check_message(&self, message: &Message) -> Result<(), String> {
         self.closed.map_or(Ok(()), Err)?;
-        let Progress { steering, returned, .. } = &self.progress;
+        let Progress { steering, returned, follow_ups, .. } = &self.progress;
         if message.is_blank() {
             return Err("the message is blank".to_owned());
         }
-        if steering.len() + returned.len() >= MAX_STEERING
-            || json_size(&(steering, returned, message)) > MAX_BYTES
+        if steering.len() + returned.len() + follow_ups.len() >= MAX_MESSAGES
+            || json_size(&(steering, returned, follow_ups, message)) > MAX_UPDATES
         {
             return Err(format!(
-                "at most {MAX_STEERING} steering messages can be undelivered, of {MAX_BYTES} bytes in all"
+                "at most {MAX_MESSAGES} steering messages and follow-ups can be undelivered, of \
+                 {MAX_UPDATES} bytes in all"
             ));
         }
-        Ok(())
+        let answer = self.answers.iter().map(|(answer, _)| json_size(answer)).max();
+        self.check_room(json_size(message) + answer.unwrap_or(0))
     }
 
     pub(crate) fn check_answer(&self, answer: &AnswerTo) -> Result<(), String> {
@@ -89,8 +89,19 @@ impl State {
                 "nothing waits under that id: it is unknown, answered or expired".to_owned()
             );
         }
-        if json_size(answer) > MAX_BYTES {
-            return Err(format!("an answer can have at most {MAX_BYTES} bytes"));
+        if json_size(answer) > MAX_UPDATES {
+            return Err(format!("an answer can have at most {MAX_UPDATES} bytes"));
+        }
+        self.check_room(json_size(answer))
+    }
+
+    /// Until the log has the call's own message, that goes into each turn too.
+    fn check_room(&self, bytes: usize) -> Result<(), String> {
+        if json_size(&(&self.call, &self.progress)) + bytes > MAX_TURN {
+            return Err(format!(
+                "with the call's message and those that wait, a turn would have more than \
+                 {MAX_TURN} bytes: send something shorter"
+            ));
         }
         Ok(())
     }
@@ -131,7 +142,12 @@ impl State {
     pub(crate) fn next_turn(&self) -> TurnInput {
         TurnInput {
             call: self.call.clone(),
-            progress: Progress { returned: Vec::new(), ..self.progress.clone() },
+            progress: Progress {
+                key: self.progress.key.clone(),
+                steered: self.progress.steered,
+                steering: self.progress.steering.clone(),
+                ..Progress::default()
+            },
             answer: self.answers.front().map(|(answer, _)| answer.clone()),
             stop: None,
         }
@@ -172,6 +188,13 @@ impl State {
             let before = known.iter().find(|(other, _)| other.id() == request.id());
             self.pending.push((request, before.map_or(new_expiry, |(_, expiry)| *expiry)));
         }
+
+        // A completed call that has left steering messages untaken has no turns for a follow-up.
+        let Progress { steering, follow_ups, .. } = &mut self.progress;
+        if outcome.is_some() && steering.is_empty() && !follow_ups.is_empty() {
+            steering.push(follow_ups.remove(0));
+            return None;
+        }
         outcome
     }
 
@@ -207,11 +230,8 @@ impl State {
         own.into_iter()
             .chain(&self.progress.returned)
             .chain(&self.progress.steering)
+            .chain(&self.progress.follow_ups)
             .cloned()
             .collect()
     }
-}
-
-fn json_size(value: &impl Serialize) -> usize {
-    serde_json::to_vec(value).map_or(usize::MAX, |json| json.len())
 }

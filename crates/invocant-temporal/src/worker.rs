@@ -6,7 +6,7 @@ use futures::TryFutureExt;
 use invocant_core::{Event, Invocation, Runtime};
 use temporalio_sdk::WorkerOptions;
 
-use crate::activity::{HEARTBEAT_INTERVAL, Turns};
+use crate::activity::Turns;
 use crate::call::Call;
 use crate::client::Client;
 use crate::error::{BoxError, Error, ErrorKind};
@@ -19,7 +19,7 @@ const GRACE: Duration = Duration::from_secs(20);
 #[must_use = "a worker does nothing until it is run"]
 pub struct Worker {
     turns: Turns,
-    grace: Duration,
+    grace: Option<Duration>,
 }
 
 impl Worker {
@@ -36,7 +36,7 @@ impl Worker {
                  a store of your own that is shared and says so in HistoryStore::abilities",
             ));
         }
-        Ok(Self { turns: Turns { runtime, build: None, sink: None }, grace: GRACE })
+        Ok(Self { turns: Turns { runtime, build: None, sink: None }, grace: None })
     }
 
     /// Adds to the [`Invocation`] of each turn what cannot be stored: extensions, a context with
@@ -69,8 +69,11 @@ impl Worker {
 
     /// Sets how long turns may go on after the worker is told to stop: 20 seconds by default. Those
     /// that are left then save their work, and go to another worker.
+    ///
+    /// Temporal has one such period for all of a worker's activities. So [`register`](Self::register)
+    /// has no default: it sets the period only if you have called this.
     pub fn grace(self, grace: Duration) -> Self {
-        Self { grace, ..self }
+        Self { grace: Some(grace), ..self }
     }
 
     /// Works on the client's task queue until `stop` is ready and the running turns have ended.
@@ -82,6 +85,7 @@ impl Worker {
     /// If Temporal refuses the worker, as for a namespace that does not exist.
     pub async fn run(self, client: &Client, stop: impl Future) -> Result<(), Error> {
         let mut options = WorkerOptions::new(&client.task_queue).build();
+        options.graceful_shutdown_period = Some(GRACE);
         self.register(&mut options)?;
         let failed = |error: BoxError| Error::temporal("run the worker", error);
         let runtime = temporalio_sdk::Runtime::from_current_tokio(Default::default())
@@ -98,8 +102,8 @@ impl Worker {
     }
 
     /// Adds the workflow and its activity to the options of a Temporal worker that you run yourself,
-    /// with workflows or tuning of your own. It also sets their grace period, and lets heartbeats
-    /// through twice a second.
+    /// with workflows or tuning of your own. It changes nothing else, unless you have set a
+    /// [`grace`](Self::grace) period.
     ///
     /// # Errors
     ///
@@ -109,8 +113,7 @@ impl Worker {
             .register_workflow::<CallWorkflow>()
             .map_err(|error| Error::temporal("register the workflow", error))?
             .register_activities(self.turns);
-        options.graceful_shutdown_period = Some(self.grace);
-        options.max_heartbeat_throttle_interval = HEARTBEAT_INTERVAL;
+        options.graceful_shutdown_period = self.grace.or(options.graceful_shutdown_period);
         Ok(())
     }
 }

@@ -33,6 +33,8 @@ const MAX_EVENTS: u32 = 1500;
 const LONGEST_TURN: Duration = Duration::from_hours(7 * 24);
 /// The histories that lack this patch end as completed whatever became of their call.
 const FAILS_WITHOUT_AN_ANSWER: &str = "fails-without-an-answer";
+/// The histories that lack this patch began their call whatever its size.
+const REFUSES_A_LARGE_CALL: &str = "refuses-a-large-call";
 
 type Context = WorkflowContext<CallWorkflow>;
 
@@ -62,6 +64,13 @@ impl CallWorkflow {
             return Err(ApplicationFailure::non_retryable(why).into());
         }
         if context.state(|this| this.state.progress.key.is_empty()) {
+            if let Err(why) = context.state(|this| this.state.call.check_size())
+                && context.patched(REFUSES_A_LARGE_CALL)
+            {
+                let mut outcome = Outcome::failed("InvalidInput", why);
+                outcome.undelivered = context.state(|this| this.state.undelivered());
+                return report(context, outcome);
+            }
             let key = context.uuid4();
             context.state_mut(|this| this.state.progress.key = key);
         }
@@ -81,12 +90,26 @@ impl CallWorkflow {
         _context: &WorkflowContextView,
         message: &Message,
     ) -> Result<(), BoxError> {
-        Ok(self.state.check_steer(message)?)
+        Ok(self.state.check_message(message)?)
     }
 
     #[update(name = "steer")]
     pub fn steer(&mut self, _context: &mut SyncWorkflowContext<Self>, message: Message) {
         self.state.progress.steering.push(message);
+    }
+
+    #[update_validator(follow_up)]
+    fn check_follow_up(
+        &self,
+        _context: &WorkflowContextView,
+        message: &Message,
+    ) -> Result<(), BoxError> {
+        Ok(self.state.check_message(message)?)
+    }
+
+    #[update(name = "follow_up")]
+    pub fn follow_up(&mut self, _context: &mut SyncWorkflowContext<Self>, message: Message) {
+        self.state.progress.follow_ups.push(message);
     }
 
     #[update_validator(answer)]

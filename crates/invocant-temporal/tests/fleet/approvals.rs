@@ -82,3 +82,21 @@ async fn a_request_waits_until_it_has_a_valid_answer_expires_or_is_cancelled() {
     assert_eq!(fleet.results("terminated").await, ["denied: No."]);
     assert_eq!(fleet.said("terminated").await.len(), 2);
 }
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn an_answer_that_a_guardrail_refuses_leaves_its_request_waiting() {
+    let fleet = Fleet::new().await;
+    let _worker = fleet.worker();
+    let call =
+        fleet.client.start(Call::new("guarded", "ada", payment().to_string())).await.unwrap();
+    let request = first_pending(&call).await;
+    let error = call.answer(request.id(), Answer::result("It is a secret.")).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Rejected);
+    assert!(error.to_string().contains("not that word"), "{error}");
+    assert_eq!(first_pending(&call).await, request);
+    call.answer(request.id(), Answer::result("Paid.")).await.unwrap();
+    assert_eq!(end(&call).await.text(), "Done.");
+    assert_eq!(fleet.results("ada").await, ["Paid."]);
+    fleet.record("answer-refused-by-a-guardrail", "ada").await;
+}

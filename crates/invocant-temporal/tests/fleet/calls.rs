@@ -2,7 +2,7 @@
 
 use invocant::store::InMemoryStore;
 use invocant::{Content, Runtime};
-use invocant_temporal::{CallWorkflow, Worker};
+use invocant_temporal::{CallWorkflow, Outcome, Worker};
 use temporalio_client::WorkflowStartOptions;
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{ChildWorkflowOptions, WorkflowContext, WorkflowResult};
@@ -159,6 +159,77 @@ async fn a_steer_is_delivered_once_or_comes_back() {
     assert_eq!((outcome.status(), found), (InvokeStatus::Cancelled, accepted));
     assert!(fleet.runs("endless").await.len() > 2);
     fleet.record("steered-and-continued", "endless").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn each_follow_up_gets_an_answer_of_its_own_or_comes_back() {
+    let fleet = Fleet::new().await;
+    let _worker = fleet.worker();
+    let start = async |agent, session, plan: Value| {
+        let call = fleet.client.start(Call::new(agent, session, plan.to_string())).await.unwrap();
+        let request = first_pending(&call).await;
+        for message in ["First.", "A secret.", "Last."] {
+            call.follow_up(message).await.unwrap();
+        }
+        (call, request)
+    };
+    let texts = |outcome: &Outcome| {
+        Vec::from_iter(outcome.undelivered().map(|message| message.text().to_owned()))
+    };
+    let plan = json!({"tool": "pay", "steps": 1, "answers": ["One.", "Two.", "Three."]});
+
+    let (call, request) = start("guarded", "ada", plan.clone()).await;
+    assert_eq!(call.follow_up(" ").await.unwrap_err().kind(), ErrorKind::Rejected);
+    call.steer("Now.").await.unwrap();
+    call.answer(request.id(), Answer::approve()).await.unwrap();
+    let outcome = end(&call).await;
+    assert_eq!((outcome.text(), outcome.usage().llm_calls()), ("Three.", 4));
+    assert_eq!(texts(&outcome), ["A secret."]);
+    let messages = fleet.messages("ada").await;
+    assert_eq!(
+        Vec::from_iter(messages[3..].iter().map(|message| message.text())),
+        ["Now.", "One.", "First.", "Two.", "Last.", "Three."]
+    );
+    fleet.record("followed-up", "ada").await;
+
+    let (call, request) = start("brief", "out-of-turns", plan.clone()).await;
+    call.answer(request.id(), Answer::approve()).await.unwrap();
+    let outcome = end(&call).await;
+    assert_eq!(outcome.text(), "Two.");
+    assert_eq!(texts(&outcome), ["A secret.", "Last."]);
+
+    let (call, _) = start("agent", "cancelled", plan).await;
+    call.cancel().await.unwrap();
+    assert_eq!(texts(&unanswered(&call).await), ["First.", "A secret.", "Last."]);
+}
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn a_structured_answer_is_repaired_across_turns_and_read_as_its_type() {
+    #[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+    struct Ticket {
+        priority: u8,
+    }
+
+    let fleet = Fleet::new().await;
+    let _worker = fleet.worker();
+    let answers = ["Urgent!", r#"{"priority":"high"}"#, r#"{"priority":1}"#];
+    let ticket = call("ticket", json!({"steps": 1, "answers": answers})).structured::<Ticket>();
+    let outcome = end(&fleet.client.start(ticket).await.unwrap()).await;
+    assert_eq!(
+        (outcome.value().ok(), outcome.usage().llm_calls()),
+        (Some(Ticket { priority: 1 }), 4)
+    );
+    assert!(outcome.value::<Vec<u8>>().is_err());
+    fleet.record("structured", "ticket").await;
+
+    let list = call("list", json!({"answers": [r#"{"value":[1,2]}"#]})).structured::<Vec<u8>>();
+    let outcome = end(&fleet.client.start(list).await.unwrap()).await;
+    assert_eq!(outcome.value::<Vec<u8>>().unwrap(), [1, 2]);
+
+    let prose = fleet.client.start(call("prose", json!({})).structured::<Ticket>()).await.unwrap();
+    assert_eq!(unanswered(&prose).await.error_kind(), Some("InvalidOutput"));
 }
 
 #[cfg(feature = "opentelemetry-0-33")]

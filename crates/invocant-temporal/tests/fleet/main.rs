@@ -10,6 +10,8 @@ mod calls;
 mod failures;
 mod histories;
 mod kills;
+mod limits;
+mod owners;
 mod support;
 
 /// What nearly every file here needs.

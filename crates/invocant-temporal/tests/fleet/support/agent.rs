@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use invocant::executor::TokioExecutor;
+use invocant::guardrail::{Guardrail, Refusal};
 use invocant::middleware::Window;
 use invocant::store::PostgresStore;
 use invocant::*;
@@ -44,6 +45,10 @@ struct Plan {
     is_refused: bool,
     /// Whether the model declines, with a reply that has no text.
     declines: bool,
+    /// How many more times each step calls the tool.
+    more_calls: usize,
+    /// The answers, in order, in place of "Done.". The last one is repeated.
+    answers: Vec<String>,
 }
 
 impl Setup {
@@ -96,7 +101,11 @@ impl Model for Planner {
             if plan.overloads > 0 && self.0.read(&topic).len() <= plan.overloads {
                 return Err(ModelError::new(ModelErrorKind::Overloaded, "overloaded"));
             }
-            let text = if plan.step > plan.steps { "Done." } else { "streamed-words" };
+            let replies = request.messages().iter().filter_map(Message::as_reply);
+            let given = replies.filter(|reply| reply.tool_calls().is_empty()).count();
+            let answer = plan.answers.get(given).or(plan.answers.last());
+            let answer = answer.map_or("Done.", String::as_str);
+            let text = if plan.step > plan.steps { answer } else { "streamed-words" };
             request.stream_text(text).await;
             if plan.gate == Some(plan.step) {
                 while self.0.read("open").is_empty() {
@@ -108,8 +117,10 @@ impl Model for Planner {
             let mut reply = Reply::text(text).with_usage(Usage::new(bytes as u64 / 4, 10));
             if plan.step <= plan.steps {
                 let arguments = serde_json::to_string(&plan).unwrap();
-                let call = ToolCall::new("", plan.tool.as_deref().unwrap_or("work"), &arguments);
-                reply = reply.with_tool_call(call);
+                let tool = plan.tool.as_deref().unwrap_or("work");
+                for _ in 0..=plan.more_calls {
+                    reply = reply.with_tool_call(ToolCall::new("", tool, &arguments));
+                }
             }
             Ok(reply)
         })
@@ -153,10 +164,15 @@ pub async fn runtime(setup: &Setup) -> Runtime {
             agent
         }
     };
+    let guardrail = Guardrail::new(|message| async move {
+        let is_refused = message.text().contains("secret");
+        if is_refused { Err(Refusal::new("not that word")) } else { Ok(message) }
+    });
     let mut runtime = Runtime::builder()
         .executor(TokioExecutor::current())
         .history(setup.store().await)
         .agent(agent("agent").max_turns(2000).build().unwrap())
+        .agent(agent("guarded").guardrail(guardrail).build().unwrap())
         .agent(agent("brief").max_turns(3).build().unwrap());
     if setup.is_new {
         runtime = runtime.hook(Hook::new(move |_| {

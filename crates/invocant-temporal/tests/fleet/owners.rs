@@ -1,0 +1,48 @@
+//! Other processes that share the store with the fleet.
+
+use invocant::store::{FindSessions, HistoryStore, Session, SessionStatus};
+use invocant::{Invocation, InvokeErrorKind};
+
+use crate::prelude::*;
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn a_call_is_never_abandoned_between_turns_and_only_its_workflow_goes_on_with_it() {
+    let mut fleet = Fleet::new().await;
+    fleet.setup.grace_ms = 60_000;
+    let worker = fleet.worker();
+    let waiting = fleet.start("waits", json!({"tool": "pay", "steps": 1})).await;
+    let request = first_pending(&waiting).await;
+    let running = fleet.start("runs", json!({"steps": 1900})).await;
+    fleet.notes.wait("ran-runs", 1).await;
+    // The worker finishes its turn, and no other takes the next one.
+    worker.stop().await;
+
+    let sessions = fleet.store.find(FindSessions::new(9)).await.unwrap();
+    let found = sessions.iter().map(|it| (it.id(), it.status(), it.is_abandoned()));
+    assert_eq!(
+        Vec::from_iter(found),
+        [("runs", SessionStatus::Running, false), ("waits", SessionStatus::Suspended, false)]
+    );
+    assert!(fleet.store.find(FindSessions::new(9).abandoned()).await.unwrap().is_empty());
+
+    let elsewhere = runtime(&fleet.setup).await;
+    for (session, invocation) in [
+        ("runs", Invocation::resume("agent")),
+        ("runs", Invocation::recover("agent")),
+        ("waits", Invocation::resume("agent")),
+        ("waits", Invocation::new("agent", "").answer(request.id(), Answer::approve())),
+    ] {
+        let before = fleet.store.read(Session::new(session)).await.unwrap();
+        let error = elsewhere.invoke(invocation.session_id(session)).await.unwrap_err();
+        assert_eq!(error.kind(), InvokeErrorKind::Conflict, "{error}");
+        assert!(error.to_string().contains("runs on Temporal"), "{error}");
+        assert_eq!(fleet.store.read(Session::new(session)).await.unwrap(), before);
+    }
+
+    running.cancel().await.unwrap();
+    let _worker = fleet.worker();
+    assert_eq!(unanswered(&running).await.status(), InvokeStatus::Cancelled);
+    waiting.answer(request.id(), Answer::approve()).await.unwrap();
+    assert_eq!((end(&waiting).await.text(), fleet.notes.read("ran-waits").len()), ("Done.", 1));
+}
