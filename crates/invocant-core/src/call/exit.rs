@@ -107,7 +107,10 @@ pub(super) fn report(
         // A damaged log is given back as it came.
         let _ = run.journal.read();
     }
-    let text = answer_text(run);
+    // A turn's structured answer is its JSON alone, without the fences or reasoning around that.
+    let has_json = run.turn().is_some() && run.journal.state.status == Status::Completed;
+    let json = has_json.then(|| run.output.take_value()?.downcast::<String>().ok()).flatten();
+    let text = json.map(|json| *json).or_else(|| answer_text(run));
     let pending = Vec::from_iter(run.journal.state.batch.pending().cloned());
     let repeated = run.journal.state.call.as_ref().filter(|_| run.is_repeat);
     let repeated = repeated.map(|call| call.setup.clone());

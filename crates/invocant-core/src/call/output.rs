@@ -66,14 +66,18 @@ impl OutputMode {
         })
     }
 
-    /// For a caller that has no type to parse, so that any JSON object of the schema is an answer.
+    /// For a caller that has no type to parse, so that any JSON object of the schema is an answer. Its
+    /// value is that object's text.
     pub(crate) fn of_schema(schema: Value) -> Self {
-        Self::untyped(schema::text(&schema).into(), schema)
+        Self::with_schema(schema::text(&schema).into(), schema, false, |json| {
+            schema::parse_object::<IgnoredAny>(json).map(|_| Box::new(json.trim().to_owned()) as _)
+        })
     }
 
+    /// For a caller that expects no value, and resumes a call that has a schema.
     fn untyped(schema_json: Arc<str>, schema: Value) -> Self {
         Self::with_schema(schema_json, schema, false, |json| {
-            schema::parse_object::<IgnoredAny>(json).map(|_| Box::new(()) as AnyValue)
+            schema::parse_object::<IgnoredAny>(json).map(|_| Box::new(()) as _)
         })
     }
 

@@ -214,7 +214,7 @@ async fn a_structured_answer_is_repaired_across_turns_and_read_as_its_type() {
 
     let fleet = Fleet::new().await;
     let _worker = fleet.worker();
-    let answers = ["Urgent!", r#"{"priority":"high"}"#, r#"{"priority":1}"#];
+    let answers = ["Urgent!", r#"{"priority":"high"}"#, "```json\n{\"priority\":1}\n```"];
     let ticket = call("ticket", json!({"steps": 1, "answers": answers})).structured::<Ticket>();
     let outcome = end(&fleet.client.start(ticket).await.unwrap()).await;
     assert_eq!(

@@ -46,3 +46,23 @@ async fn a_call_is_never_abandoned_between_turns_and_only_its_workflow_goes_on_w
     waiting.answer(request.id(), Answer::approve()).await.unwrap();
     assert_eq!((end(&waiting).await.text(), fleet.notes.read("ran-waits").len()), ("Done.", 1));
 }
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn the_next_workflow_can_approve_what_a_terminated_one_left_waiting() {
+    let fleet = Fleet::new().await;
+    let (_worker, temporal) = (fleet.worker(), connect(&fleet.server.address).await);
+    for (session, message) in [("takes-over", ""), ("moves-on", "{}")] {
+        let plan = json!({"tool": "pay", "steps": 1, "more_calls": 1});
+        first_pending(&fleet.start(session, plan).await).await;
+        let workflow = temporal.get_workflow_handle::<temporalio_client::UntypedWorkflow>(session);
+        workflow.terminate(Default::default()).await.unwrap();
+
+        let next = fleet.client.start(Call::new("agent", session, message)).await.unwrap();
+        for _ in 0..2 {
+            next.answer(first_pending(&next).await.id(), Answer::approve()).await.unwrap();
+        }
+        assert_eq!(end(&next).await.text(), "Done.");
+        assert_eq!(fleet.notes.read(&format!("ran-{session}")).len(), 2);
+    }
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::draft::Draft;
 use super::go_on::{first_record, resumed_record, suspended};
 use crate::error::{Failure, InvokeErrorKind};
-use crate::log::command::{Decision, Past, Request, Then};
+use crate::log::command::{Command, Decision, Past, Request, Then};
 use crate::log::{
     Answer, CallSetup, Cause, Conversation, Fact, PlacedFact, Progress, State, Status, Verdict,
 };
@@ -66,7 +66,10 @@ pub(super) fn begin_after_tools(
         .iter()
         .any(|(_, answer)| !matches!(answer.verdict, Verdict::Deny(_) | Verdict::Error(_)));
     let keeps_waiting = state.batch.pending().count() > answers.len();
-    if let Some(engine) = last.engine().filter(|_| needs_agents || keeps_waiting) {
+    // The engine's next job inherits the requests of one that was lost.
+    let goes_around_engine =
+        (needs_agents || keeps_waiting) && !matches!(request.command, Command::Turn(_));
+    if let Some(engine) = last.engine().filter(|_| goes_around_engine) {
         return Err(InvokeErrorKind::Conflict.because(format_args!(
             "the last call runs on {engine}: answer it through its handle there, or deny all that it waits for"
         )));

@@ -110,7 +110,7 @@ fn answer(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
         Status::Suspended if state.batch.is_waiting() => return Err(suspended(state)),
         _ => {}
     }
-    check_no_engine(past)?;
+    check_no_engine(past, request)?;
     go_on(past, request, &answers, Then::GoOn)
 }
 
@@ -157,7 +157,7 @@ fn resume(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
         return answer(past, request);
     }
     check_is_last(past, request)?;
-    check_no_engine(past)?;
+    check_no_engine(past, request)?;
     let ends_with_result = past.log.messages.last().is_some_and(|it| it.as_tool_result().is_some());
     let has_answer = past.state.status == Status::Completed && ends_with_result;
     match past.state.status {
@@ -176,7 +176,7 @@ fn resume(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
 
 fn recover(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
     check_is_last(past, request)?;
-    check_no_engine(past)?;
+    check_no_engine(past, request)?;
     // This call holds the session, so a call that the log has as running is nobody's.
     match past.state.status {
         Status::Running => go_on(past, request, &new_answers(past, request)?, Then::GoOn),
@@ -276,7 +276,7 @@ fn repeat(past: Past<'_>, request: &Request<'_>, earlier: &Began<'_>) -> Result<
         }
         (None, Status::Suspended) => Err(suspended(past.state)),
         (None, _) => {
-            check_no_engine(past).and_then(|()| go_on(past, request, &[], Then::GoOnAgain))
+            check_no_engine(past, request).and_then(|()| go_on(past, request, &[], Then::GoOnAgain))
         }
     }
 }
@@ -316,7 +316,11 @@ fn check_is_last(past: Past<'_>, request: &Request<'_>) -> Result<(), Failure> {
     }
 }
 
-fn check_no_engine(past: Past<'_>) -> Result<(), Failure> {
+fn check_no_engine(past: Past<'_>, request: &Request<'_>) -> Result<(), Failure> {
+    // A job that was lost cannot end its call, so the engine's next job may take that over.
+    if matches!(request.command, Command::Turn(_)) {
+        return Ok(());
+    }
     match past
         .state
         .call
