@@ -10,7 +10,7 @@ use crate::calls::{Trouble, call};
 use crate::history::{Append, Event, Moment, Outcome};
 use crate::world::World;
 
-const MAX_SESSIONS: usize = 4;
+const MAX_SESSIONS: usize = 5;
 
 /// A command for one session.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,11 +69,23 @@ impl Command {
     }
 }
 
-/// The orders that a client gives next, one after the other.
-pub(crate) fn choose(world: &World) -> Vec<Order> {
+/// The orders that a client gives next, one after the other. `stopped` is the session in which its
+/// last call was cancelled or timed out, if it was.
+pub(crate) fn choose(world: &World, stopped: Option<&str>) -> Vec<Order> {
     let (dice, known) = (&*world.surroundings, world.known());
     let session = &known.sessions[dice.below(known.sessions.len())];
     let to = |session: &str, command| Order { session: session.to_owned(), command };
+    let may_fork = known.sessions.len() < MAX_SESSIONS;
+    let fork_and_resume = |source: &str| {
+        let target = format!("{}/{}", known.sessions[0], dice.name("fork"));
+        let resumes = [&target, source].map(|it| to(it, Command::Resume { for_call: None }));
+        let fork = to(source, Command::Fork { target, is_from_middle: dice.one_in(4) });
+        [fork].into_iter().chain(resumes.into_iter().take(dice.below(8))).collect()
+    };
+    // Only a stopped call leaves an approval unused, and chance alone would seldom fork just then.
+    if let Some(stopped) = stopped.filter(|_| may_fork && !dice.one_in(3)) {
+        return fork_and_resume(stopped);
+    }
     // What was meant for one session at times goes to another, which may be a fork of it.
     let mostly = |own: String| if dice.one_in(6) { session.clone() } else { own };
     let text = || dice.name(if dice.one_in(15) { RUDE } else { "text" });
@@ -99,13 +111,7 @@ pub(crate) fn choose(world: &World) -> Vec<Order> {
         (47..53, ..) => to(session, Command::Regenerate { key: dice.name("key"), for_call }),
         (53..59, ..) => to(session, Command::Resume { for_call }),
         (59..66, ..) => to(session, Command::Recover { budget: dice.one_in(3).then_some(100) }),
-        (66..73, ..) if known.sessions.len() < MAX_SESSIONS => {
-            let target = format!("{}/{}", known.sessions[0], dice.name("fork"));
-            let resume = |session: &str| to(session, Command::Resume { for_call: None });
-            let resume_both = [resume(&target), resume(session)];
-            let fork = to(session, Command::Fork { target, is_from_middle: dice.one_in(4) });
-            return [fork].into_iter().chain(resume_both.into_iter().take(dice.below(5))).collect();
-        }
+        (66..73, ..) if may_fork => return fork_and_resume(session),
         (73, ..) => to(session, Command::Delete),
         (74..77, ..) => to(session, Command::Undo),
         (77..82, ..) => to(session, Command::Restart { grace: dice.millis(10) }),
@@ -114,8 +120,8 @@ pub(crate) fn choose(world: &World) -> Vec<Order> {
     vec![order]
 }
 
-pub(crate) async fn perform(world: &World, order: Order) {
-    perform_with(world, order, Trouble::choose(&world.surroundings)).await;
+pub(crate) async fn perform(world: &World, order: Order) -> Outcome {
+    perform_with(world, order, Trouble::choose(&world.surroundings)).await
 }
 
 async fn perform_with(world: &World, order: Order, trouble: Trouble) -> Outcome {

@@ -22,6 +22,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use invocant_core::Executor;
+use invocant_core::InvokeErrorKind::{Cancelled, Timeout};
 use invocant_core::store::HistoryStore;
 
 pub use crate::history::History;
@@ -41,10 +42,13 @@ pub async fn run(
 ) -> History {
     let world = World::new(seed, session, executor, stores);
     let client = async || {
+        let mut stopped = None;
         for _ in 0..ROUNDS {
-            world.surroundings.pause(30).await;
-            for order in commands::choose(&world) {
-                commands::perform(&world, order).await;
+            world.surroundings.pause(if stopped.is_some() { 2 } else { 30 }).await;
+            for order in commands::choose(&world, stopped.as_deref()) {
+                let session = order.session.clone();
+                let kind = commands::perform(&world, order).await.kind();
+                stopped = matches!(kind, Some(Cancelled | Timeout)).then_some(session);
             }
         }
     };
