@@ -21,6 +21,7 @@ const SOON: Duration = Duration::from_secs(1);
 struct Chat {
     simulation: Simulation,
     runtime: Runtime,
+    other_runtime: Runtime,
     payments: Arc<AtomicUsize>,
 }
 
@@ -42,10 +43,13 @@ impl Chat {
             async { Ok("paid") }
         });
         let agent = Agent::builder("a", model).tool(pay.needs_approval()).hook(hook);
+        let (agent, store) = (agent.build().unwrap(), InMemoryStore::new());
         let simulation = Simulation::new(0);
-        let runtime = Runtime::builder().executor(simulation.executor());
-        let runtime = runtime.history(InMemoryStore::new()).agent(agent.build().unwrap());
-        Self { runtime: runtime.build().unwrap(), simulation, payments }
+        let [runtime, other_runtime] = [(); 2].map(|()| {
+            let runtime = Runtime::builder().executor(simulation.executor());
+            runtime.history(store.clone()).agent(agent.clone()).build().unwrap()
+        });
+        Self { simulation, runtime, other_runtime, payments }
     }
 
     fn call(&self, invocation: Invocation) -> Result<InvokeOutput, InvokeError> {
@@ -138,4 +142,17 @@ fn a_message_that_is_turned_away_leaves_the_waiting_call_its_budget() {
     assert_eq!(turned_away.kind(), InvokeErrorKind::Suspended);
     let last = fail(Invocation::resume("a").answer(y, Answer::approve()));
     assert_eq!(last.kind(), InvokeErrorKind::Budget);
+}
+
+#[test]
+fn a_message_that_is_handed_over_leaves_the_waiting_call_what_it_had_used() {
+    let chat = Chat::new();
+    let waiting = chat.call(say("first").budget(Budget::new().llm_calls(1))).unwrap_err();
+    let second = say("second").answer(waiting.pending()[0].id(), Answer::approve());
+    let _stalled = chat.runtime.invoke_async(second.session_id("s"));
+    chat.simulation.run_until_idle();
+    chat.simulation.block_on(chat.runtime.shutdown(Duration::ZERO));
+
+    let recovery = chat.other_runtime.invoke(Invocation::recover("a").session_id("s"));
+    assert_eq!(chat.simulation.block_on(recovery).unwrap_err().kind(), InvokeErrorKind::Budget);
 }

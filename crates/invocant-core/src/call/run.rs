@@ -32,6 +32,8 @@ pub(crate) struct Run {
     pub(super) last_reply: Option<usize>,
     /// What the call has used that the results of earlier invocations have told.
     pub(super) told: Metrics,
+    /// Whether the meter has taken on what the log's last call had used.
+    counts_on: bool,
     /// Whether this call has written to the log. One that is refused first changes nothing.
     pub(super) is_admitted: bool,
     /// Whether it gives the result of a call that had ended before.
@@ -114,6 +116,7 @@ impl Run {
             tools: Vec::new(),
             last_reply: None,
             told: Metrics::default(),
+            counts_on: false,
             is_admitted: false,
             is_repeat: false,
             child_key: None,
@@ -134,11 +137,15 @@ impl Run {
         self.told = call.told.as_deref().copied().unwrap_or_default();
         let used = call.used.as_deref().copied().unwrap_or_default();
         self.context().meter().resume(used, call.setup.budget);
+        self.counts_on = true;
     }
 
     /// What the whole call has used, for the log.
     pub(super) fn used(&self) -> Arc<Metrics> {
-        Arc::new(self.context().meter().total())
+        // While a new message waits for the last call's tools, the meter has only their usage.
+        let last = self.journal.state.call.as_ref().filter(|_| !self.counts_on);
+        let earlier = last.and_then(|call| call.used.as_deref().copied()).unwrap_or_default();
+        Arc::new(earlier + self.context().meter().total())
     }
 
     pub(super) fn turn(&self) -> Option<&EngineTurn> {
