@@ -15,6 +15,10 @@ async fn dispatch(command: ToolCall) -> Result<String, ToolError> {
     let context = InvokeContext::current().for_tool_call(command.clone());
     with_context(context.clone(), async move {
         let checked = Hook::check_all(context.hooks(), command).await?;
+        // This loop has nobody to ask, so what needs an approval does not run.
+        if let Some(reason) = checked.reason_to_ask() {
+            return Err(ToolError::message(format!("it needs an approval: {reason}")));
+        }
         match checked.call().name() {
             // Nobody passes the user along, not even to another task.
             "whoami" => {

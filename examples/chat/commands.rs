@@ -20,7 +20,7 @@ pub enum Command {
 /// What is left to do after a command.
 pub enum Then {
     Show(String),
-    Call(Invocation),
+    Call(Box<Invocation>),
 }
 
 impl Command {
@@ -53,10 +53,10 @@ impl Command {
                     None => conversation.messages().last().cloned(),
                 };
                 // Either way the results of the turn's tools stay, so none runs again.
-                Ok(Then::Call(match last.ok_or("there is nothing to retry")? {
+                Ok(Then::Call(Box::new(match last.ok_or("there is nothing to retry")? {
                     last if is_answer(&last) => Invocation::regenerate(AGENT),
                     _ => Invocation::resume(AGENT),
-                }))
+                })))
             }
             Self::Compact => {
                 let invocation = Invocation::new(&chat.summarizer, "");

@@ -96,7 +96,7 @@ impl<'a> Talk<'a> {
             done = command.run(self.flags, &self.chat, &mut self.conversation).fuse() => done,
         };
         match done {
-            Ok(Then::Call(invocation)) => self.see_through(invocation, typed).await,
+            Ok(Then::Call(invocation)) => self.see_through(*invocation, typed).await,
             Ok(Then::Show(lines)) => self.screen.line(&lines).map(|()| InvokeStatus::Completed),
             Err(error) => {
                 self.screen.note(error);

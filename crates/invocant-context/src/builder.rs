@@ -205,6 +205,9 @@ impl InvokeContextBuilder {
     }
 
     /// Makes the context of one call, with a new id and token, and queues that close when it ends.
+    ///
+    /// Whoever polls the call watches its [`deadline`](InvokeContext::deadline) and ends it then, which
+    /// ends its tasks too. [`InvokeContext::spawn`] does that for you.
     pub fn begin_call(self) -> OpenCall {
         let id = CallId(or_defaults(self.settings.executor.as_ref()).random());
         let token = self.new_token();

@@ -104,7 +104,7 @@ fn task_token(context: &InvokeContext) -> Option<&CancellationToken> {
 /// Runs `f` where it may block, inside the current call's context and span.
 ///
 /// A closure that has started finishes; it can watch [`InvokeContext::token`] to stop early. One
-/// that has not started when the call ends never does. With no executor it gets a thread.
+/// that has not started when the call ends or its deadline passes never does. With no executor it gets a thread.
 pub fn spawn_blocking<F, T>(f: F) -> Task<T>
 where
     F: FnOnce() -> T + Send + 'static,
@@ -131,9 +131,14 @@ impl<F: FnOnce() -> T, T> Blocking<F, T> {
     fn run(&mut self) {
         let mut context = self.report.context.clone();
         let token = context.as_ref().and_then(task_token);
-        if !token.is_some_and(CancellationToken::is_cancelled)
-            && let Some(f) = self.f.take()
-        {
+        if token.is_some_and(CancellationToken::is_cancelled) {
+            return;
+        }
+        let deadline =
+            context.as_ref().filter(|it| !it.0.is_detached).and_then(InvokeContext::deadline);
+        if deadline.is_some_and(|deadline| deadline.remaining().is_zero()) {
+            self.report.send(Err(TaskError::TimedOut));
+        } else if let Some(f) = self.f.take() {
             let result = || self.span.in_scope(|| catch(f)).map_err(panicked);
             scoped(&mut context, || self.report.send(result()));
         }

@@ -127,3 +127,9 @@ fn dropping_an_open_call_cancels_it() {
     let context = InvokeContext::builder().begin_call().context().clone();
     assert_eq!(context.token().unwrap().status(), InvokeStatus::Cancelled);
 }
+
+#[test]
+fn a_blocking_closure_does_not_start_after_the_deadline() {
+    let late = on_threads().timeout(Duration::ZERO).build();
+    assert_eq!(block_on(late.in_scope(|| spawn_blocking(|| ()))), Err(TaskError::TimedOut));
+}

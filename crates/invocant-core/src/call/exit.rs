@@ -171,18 +171,15 @@ pub(super) fn origin(run: &Run) -> Box<Origin> {
     let last_call = state.call.as_ref().filter(|_| is_about_last_call);
     let call = match last_call.map(|call| call.setup.lasting_id().to_string()) {
         _ if resumes && input.for_call.is_some() => input.for_call.clone(),
-        // Its message is not in the session, so resuming must not go on with another's call.
-        None if run.options.uses_history && !resumes => Some(run.open.id().to_string()),
+        // The call never began, so resuming must go on neither with another's nor without its limits.
+        None if !resumes => Some(run.open.id().to_string()),
         last_call => last_call,
     };
-    let is_turned_away = waits && !input.is_logged && (resumes || input.command == Command::Send);
-    let message = input.message.as_ref().filter(|_| is_turned_away);
     Box::new(Origin {
         agent: run.options.agent.clone(),
         session: run.context().session().map(str::to_owned),
         is_stored: run.options.uses_history,
         call,
-        message: message.map(|message| (message.clone(), input.message_id.clone())),
     })
 }
 
@@ -207,10 +204,13 @@ fn turn_outcome(run: &Run, pending: &[Pending]) -> TurnOutcome {
 /// Gives back the messages that stay out.
 fn place_left_over(run: &mut Run, has_no_place: bool) -> Vec<Message> {
     // One that no guardrail has seen stays out, or calling again with this conversation would get
-    // it past them. An edit does not belong at the end.
+    // it past them. An edit does not belong at the end, and a message that was there without its id
+    // would be added again by a repeat.
     let is_unchecked =
         (run.options.resumes_agent || run.options.has_guardrails) && !run.input.is_checked;
-    let stays_out = is_unchecked || matches!(run.input.command, Command::Edit { .. });
+    let stays_out = is_unchecked
+        || run.input.message_id.is_some()
+        || matches!(run.input.command, Command::Edit { .. });
     let is_logged = run.has_begun() || run.input.is_logged;
     let (mut message, journal) =
         (run.input.message.take().filter(|_| !is_logged), &mut run.journal);

@@ -42,6 +42,11 @@ impl Journal {
     /// Folds the entries so far. If they are damaged, they stay as they are.
     pub(super) fn read(&mut self) -> Result<(), Damage> {
         (self.state, self.is_read) = (self.log.repair()?, true);
+        for placed in &self.log.facts {
+            if let Fact::Edited { keys } = &placed.fact {
+                self.taken_back.extend(keys.iter().cloned());
+            }
+        }
         Ok(())
     }
 
@@ -78,7 +83,16 @@ impl Journal {
         if let Some(session) = &mut self.session {
             session.take_back(&self.log.messages[index..]);
         }
+        let lost =
+            self.log.facts.iter().filter(|placed| placed.at > index && self.session.is_none());
+        let keys = Vec::from_iter(lost.flat_map(|placed| match &placed.fact {
+            Fact::Edited { keys } => keys.clone(),
+            fact => Vec::from_iter(fact.key()),
+        }));
         self.log.rewind(index);
+        if !keys.is_empty() {
+            self.log.record(Fact::Edited { keys });
+        }
         self.read()
     }
 

@@ -41,8 +41,6 @@ pub(crate) struct Origin {
     pub(crate) is_stored: bool,
     /// The id that the log knows the call by.
     pub(crate) call: Option<String>,
-    /// A new message, with its id, that was turned away because the last call waits.
-    pub(crate) message: Option<(Content, Option<Arc<str>>)>,
 }
 
 impl Report {

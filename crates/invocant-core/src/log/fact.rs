@@ -107,6 +107,11 @@ pub(crate) enum Fact {
     },
     /// The oldest follow-up that waited has entered the conversation, or was handed back.
     Dequeued,
+    /// A conversation has lost the entries with these [keys](super::Entry::key) to an edit or a
+    /// regenerate. A store needs no such fact, since it keeps them.
+    Edited {
+        keys: Vec<String>,
+    },
     /// So many of the entries just before this one are hidden. Only a store has such a fact: a
     /// conversation has neither it nor what it hides.
     TakenBack {

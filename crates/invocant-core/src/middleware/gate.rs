@@ -127,10 +127,18 @@ pub(super) async fn enter_all<'a>(
     let mut passes = Vec::new();
     for (index, &gate) in gates.iter().enumerate() {
         // An agent may have one limit twice, and the attempt would then wait for its own pass.
-        let is_same = |&other: &&dyn Gate| other.rank() == gate.rank() && ptr::addr_eq(other, gate);
+        let is_same = |&other: &&dyn Gate| other.rank() == gate.rank() && is_one(other, gate);
         if gate.rank().is_none() || !gates[..index].iter().any(is_same) {
             passes.push(gate.enter(attempt).await?);
         }
     }
     Ok(passes)
+}
+
+/// Values of no size may all have one address, so only their types tell those apart.
+fn is_one(gate: &dyn Gate, other: &dyn Gate) -> bool {
+    match (size_of_val(gate), size_of_val(other)) {
+        (0, 0) => ptr::eq(gate, other),
+        (size, others) => size == others && ptr::addr_eq(gate, other),
+    }
 }

@@ -94,15 +94,12 @@ impl InvokeError {
     /// For this the error keeps an agent that was given as a value.
     ///
     /// It is a [`Conflict`](crate::InvokeErrorKind::Conflict) if the session has had another call since,
-    /// or if this call's message never reached it. Then send the message again. A message that was
-    /// turned away only because the last call waits goes along, and follows the answers.
+    /// or if this call never began. Then send the message again. If the message was turned away because
+    /// the last call waits, this resumes that call, and the message is in [`unsaved`](Self::unsaved).
     pub fn resume(&self) -> Invocation {
         let origin = self.origin();
         let mut invocation = Invocation::resume(origin.agent.clone());
         invocation.0.input.for_call.clone_from(&origin.call);
-        if let Some((message, id)) = origin.message.clone() {
-            (invocation.0.input.message, invocation.0.input.message_id) = (Some(message), id);
-        }
         invocation.0.session_id.clone_from(&origin.session);
         invocation.0.conversation = (!origin.is_stored).then(|| self.conversation().clone());
         invocation

@@ -9,12 +9,15 @@ use crate::long_sessions::answering;
 use crate::prelude::*;
 
 everywhere!(
+    a_call_that_never_began_is_sent_again_and_not_resumed,
+    a_late_repeat_of_what_was_edited_is_a_conflict,
+    an_answer_that_never_fitted_its_schema_can_be_tried_again,
     a_repeat_leaves_a_conversation_whole_and_names_its_call,
     a_message_with_no_id_is_known_by_its_calls,
     a_double_click_does_not_undo_a_stop_while_another_request_waits,
     a_regenerate_keeps_a_result_that_came_early,
     an_edit_neither_loses_a_follow_up_nor_brings_one_back,
-    a_message_that_meets_a_waiting_call_goes_along_with_the_answer,
+    a_message_that_meets_a_waiting_call_is_handed_back,
     trying_again_drops_neither_hooks_nor_the_budget,
     an_entry_point_that_is_a_command_takes_no_other,
     an_edit_meets_the_guardrails_of_the_agent_that_takes_it,
@@ -474,12 +477,16 @@ async fn an_edit_neither_loses_a_follow_up_nor_brings_one_back(host: Host) {
     }
 }
 
-async fn a_message_that_meets_a_waiting_call_goes_along_with_the_answer(host: Host) {
+async fn a_message_that_meets_a_waiting_call_is_handed_back(host: Host) {
     let replicas = Replicas::new(&host, calling(named("a").needs_approval()));
     replicas.call(say("1", "Go.")).await.unwrap_err();
     assert_eq!(replicas.call(say("1", "Go.")).await.unwrap_err().unsaved(), []);
     let error = replicas.call(say("2", "And?")).await.unwrap_err();
-    replicas.call(error.resume().answer(error.pending()[0].id(), Answer::approve())).await.unwrap();
+    assert_eq!(error.unsaved(), [Message::user("And?")]);
+    replicas
+        .call(say("2", "And?").answer(error.pending()[0].id(), Answer::approve()))
+        .await
+        .unwrap();
     assert_eq!(replicas.texts().await, ["Go.", "", "a", "And?", "Done."]);
     assert_eq!(replicas.refusal(say("1", "Go.")).await, InvokeErrorKind::Cancelled);
 }
@@ -521,4 +528,39 @@ async fn an_edit_meets_the_guardrails_of_the_agent_that_takes_it(host: Host) {
         let edit = Invocation::new("lax", "Rude.").replacing("2").resume_agent(true);
         assert_eq!(thread.call(&agents, edit).await.unwrap_err().kind(), InvokeErrorKind::Refused);
     }
+}
+
+async fn a_call_that_never_began_is_sent_again_and_not_resumed(host: Host) {
+    for thread in Thread::both(&host) {
+        let agent = agent(in_order![refusal(), done()]).build().unwrap();
+        thread.call(&[&agent], say("1", "One.")).await.unwrap_err();
+        let cancelled = CancellationToken::new();
+        cancelled.cancel();
+        let call = say("2", "Two.").cancellation_token(cancelled);
+        let error = thread.call(&[&agent], call).await.unwrap_err();
+        let resumed = thread.runtime(&[&agent]).invoke(error.resume()).await;
+        assert_eq!(resumed.unwrap_err().kind(), InvokeErrorKind::Conflict);
+        let output = thread.call(&[&agent], say("2", "Two.")).await.unwrap();
+        assert_eq!(texts(output.conversation()), ["One.", "Two.", "Done."]);
+    }
+}
+
+async fn a_late_repeat_of_what_was_edited_is_a_conflict(host: Host) {
+    for thread in Thread::both(&host) {
+        let agent = agent(counting()).build().unwrap();
+        for call in [say("0", "Hi."), say("1", "One."), say("2", "Two.").replacing("1")] {
+            thread.call(&[&agent], call).await.unwrap();
+        }
+        thread.call(&[&agent], say("3", "Three.").replacing("0")).await.unwrap();
+        let error = thread.call(&[&agent], say("1", "One.")).await.unwrap_err();
+        assert_eq!(error.kind(), InvokeErrorKind::Conflict);
+    }
+}
+
+async fn an_answer_that_never_fitted_its_schema_can_be_tried_again(host: Host) {
+    let model = in_order![done(), done(), done(), Reply::text(r#"{"n":1}"#)];
+    let runtime = host.runtime(agent(model));
+    let error = runtime.invoke_structured::<Count>(go()).await.unwrap_err();
+    assert_eq!(error.kind(), InvokeErrorKind::InvalidOutput);
+    assert_eq!(runtime.invoke_structured::<Count>(error.resume()).await.unwrap().value().n, 1);
 }

@@ -16,6 +16,7 @@ tests_on!([smol_own, simulated, bare]:
     a_gate_learns_what_each_attempt_used,
     a_gate_learns_of_an_attempt_that_is_cancelled_or_never_sent,
     a_limit_that_an_agent_has_twice_is_passed_once,
+    two_gates_of_no_size_are_both_entered,
 );
 
 /// As in docs/compaction.md.
@@ -35,7 +36,11 @@ impl<M: Model> Middleware for Brief<M> {
                 let transcript = [Message::user(Vec::from_iter(texts).join("\n"))];
                 let ask = ModelRequest::new(&transcript).with_system_prompt("Summarize this.");
                 let summary = next.with_model(&self.0).run(ask).await?;
-                compaction.drop_oldest(older.len(), Some(summary.content().text().to_owned()));
+                let text = summary.content().text();
+                if *summary.finish() != Finish::Stop || text.trim().is_empty() {
+                    return Err(ModelError::new(ModelErrorKind::Other, "the summary is not whole"));
+                }
+                compaction.drop_oldest(older.len(), Some(text.to_owned()));
                 compaction.commit();
             }
             if compaction.is_forced() {
@@ -220,4 +225,33 @@ async fn a_limit_that_an_agent_has_twice_is_passed_once(host: Host) {
     let limit = ConcurrencyLimit::new(1);
     let runtime = host.runtime(agent(script![done()]).middleware(limit.clone()).middleware(limit));
     assert_eq!(runtime.invoke(go()).await.unwrap().text(), "Done.");
+}
+
+struct Door<const IS_OPEN: bool>;
+
+impl<const IS_OPEN: bool> Gate for Door<IS_OPEN> {
+    fn enter<'a>(&'a self, _: Attempt<'a>) -> BoxFuture<'a, Result<Pass<'a>, ModelError>> {
+        Box::pin(ready(if IS_OPEN { Ok(Pass::new(|_| {})) } else { Err(refusal()) }))
+    }
+
+    fn rank(&self) -> Option<u64> {
+        Some(1)
+    }
+}
+
+impl<const IS_OPEN: bool> Middleware for Door<IS_OPEN> {
+    fn model<'a>(
+        &'a self,
+        request: ModelRequest<'a>,
+        next: NextModel<'a>,
+    ) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        next.run_gated(request, self)
+    }
+}
+
+async fn two_gates_of_no_size_are_both_entered(host: Host) {
+    let model = script![done()];
+    let agent = agent(model.clone()).middleware(Door::<true>).middleware(Door::<false>);
+    let error = host.runtime(agent).invoke(go()).await.unwrap_err();
+    assert_eq!((error.kind(), model.requests().len()), (InvokeErrorKind::Model, 0));
 }

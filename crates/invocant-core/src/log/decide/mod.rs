@@ -159,10 +159,13 @@ fn resume(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
     check_is_last(past, request)?;
     check_no_engine(past, request)?;
     let ends_with_result = past.log.messages.last().is_some_and(|it| it.as_tool_result().is_some());
+    let needs_repair = past.state.error == Some(InvokeErrorKind::InvalidOutput);
     let has_answer = past.state.status == Status::Completed && ends_with_result;
     match past.state.status {
         Status::Running | Status::Suspended => go_on(past, request, &[], Then::GoOn),
-        Status::Stopped if past.state.has_work_left() => go_on(past, request, &[], Then::GoOn),
+        Status::Stopped if past.state.has_work_left() || needs_repair => {
+            go_on(past, request, &[], Then::GoOn)
+        }
         _ if past.state.is_unanswered() && !has_answer => {
             Ok(begin(Draft::new(past.state), request))
         }
