@@ -196,10 +196,22 @@ fn a_follow_up_is_delivered_or_handed_back_once(run: &Run<'_>) -> Checked {
             .any(|(_, entry)| matches!(entry.view(), EntryView::Queued(it) if it.text() == text));
         // A call that is dropped loses what it had taken in and not yet saved.
         let is_dropped = matches!(outcome, Outcome::Dropped) && !was_queued;
+        // One that is dropped during its last append cannot know whether the follow-up still waits. It
+        // does not hand it back, since it could then come twice, so only the log has it.
+        let is_left_in_log = was_queued
+            && run.events.iter().any(|event| {
+                let Event::Saved(append) = event else { return false };
+                let lets_go =
+                    append.entries.last().is_some_and(|it| it.encode() == r#"{"fact":"dequeued"}"#);
+                lets_go
+                    && append.session == *session
+                    && matches!(run.orders[&append.by].outcome, Outcome::Dropped)
+            });
         ensure!(
             delivered + returned == 1
                 || is_unsaved
                 || is_dropped
+                || is_left_in_log
                 || run.is_erased_after(session, *number),
             "{text} is lost"
         );

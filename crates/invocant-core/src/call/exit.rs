@@ -52,7 +52,7 @@ pub(super) fn return_followups(run: &mut Run) {
     while let Some(message) =
         run.journal.state.queued.front().filter(|_| has_ended && run.is_admitted)
     {
-        run.inbox.returned.push(message.clone());
+        run.inbox.dequeued.push(message.clone());
         run.journal.record(Fact::Dequeued);
     }
 }
@@ -102,6 +102,10 @@ pub(super) fn report(
     run: &mut Run,
     error: Option<InvokeErrorKind>,
 ) -> Box<Report> {
+    // Unless the store has confirmed that they wait no more, a later call could deliver them too.
+    if run.journal.session.as_ref().is_none_or(|session| session.is_saved()) {
+        run.inbox.returned.append(&mut run.inbox.dequeued);
+    }
     let unconfirmed = run.journal.session.take().map(|session| session.unconfirmed);
     if !run.journal.is_read {
         // A damaged log is given back as it came.

@@ -62,12 +62,19 @@ impl Journal {
 
     pub(super) fn add(&mut self, entry: Entry) {
         match entry.0 {
-            Kind::Message(message) => self.push(message),
+            Kind::Message(message) => self.push_alone(message),
             Kind::Fact(fact) => self.record(fact),
         }
     }
 
     pub(super) fn push(&mut self, message: Message) {
+        if !self.state.queued.is_empty() && message.as_tool_result().is_none() {
+            self.record(Fact::Proceeds);
+        }
+        self.push_alone(message);
+    }
+
+    fn push_alone(&mut self, message: Message) {
         let taken = self.state.take_message(&message);
         debug_assert_eq!(taken, Ok(()));
         self.split().1.queue(|| message.clone().into());

@@ -81,6 +81,8 @@ pub(crate) struct Input {
 pub(super) struct Inbox {
     /// Those that will not enter it.
     pub(super) returned: Vec<Content>,
+    /// The same, of the follow-ups that waited in the log.
+    pub(super) dequeued: Vec<Content>,
     pub(super) unchecked: VecDeque<Content>,
 }
 

@@ -107,6 +107,8 @@ pub(crate) enum Fact {
     },
     /// The oldest follow-up that waited has entered the conversation, or was handed back.
     Dequeued,
+    /// Follow-ups wait, and a message comes next in the same append. A log that ends here was rewound.
+    Proceeds,
     /// A conversation has lost the entries with these [keys](super::Entry::key) to an edit or a
     /// regenerate. A store needs no such fact, since it keeps them.
     Edited {

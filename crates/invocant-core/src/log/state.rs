@@ -35,6 +35,8 @@ pub(crate) struct State {
     earlier_parts: Vec<usize>,
     last: Last,
     has_begun_since_cut: bool,
+    /// Whether the last entry is one that a message always follows.
+    was_rewound: bool,
     /// How many messages there are.
     pub(crate) messages: usize,
 }
@@ -77,6 +79,12 @@ impl State {
     /// Whether the last call has begun and not ended.
     pub(crate) fn is_under_way(&self) -> bool {
         matches!(self.status, Status::Running | Status::Suspended)
+    }
+
+    /// Whether the follow-ups wait only because a rewind has erased what became of them. A call that
+    /// ends delivers them or hands them back, in the same append.
+    pub(crate) fn has_stale_followups(&self) -> bool {
+        !self.queued.is_empty() && (self.was_rewound || !self.is_under_way())
     }
 
     /// Whether the model or a tool has something left to do.
@@ -135,6 +143,7 @@ impl State {
     /// Fails on a tool result that answers no open call. Any other message gives up an open batch.
     pub(crate) fn take_message(&mut self, message: &Message) -> Result<(), &'static str> {
         let at = self.messages;
+        self.was_rewound = false;
         match message {
             Message::Tool { result } => {
                 self.batch.deliver(result, at).ok_or("is a tool result that answers no call")?;
@@ -164,6 +173,7 @@ impl State {
 
     /// Fails on a fact that cannot follow the entries so far.
     pub(crate) fn take_fact(&mut self, fact: &Fact) -> Result<(), &'static str> {
+        self.was_rewound = matches!(fact, Fact::Proceeds);
         match fact {
             Fact::Began(call) => {
                 (self.call, self.status, self.error) = (Some(call.clone()), Status::Running, None);
@@ -210,7 +220,7 @@ impl State {
             Fact::Dequeued => {
                 drop(self.queued.pop_front().ok_or("takes a message where none waits")?)
             }
-            Fact::Edited { .. } => {}
+            Fact::Edited { .. } | Fact::Proceeds => {}
             Fact::TakenBack { .. } => return Err("belongs only in a store"),
             _ if !self.batch.is_open() => return Err("speaks of tool calls where none is open"),
             Fact::ToolsCalled { batch, used } => {

@@ -35,11 +35,10 @@ pub(crate) fn decide(past: Past<'_>, request: &Request<'_>) -> Result<Decision, 
              could run twice: give the invocation that session's id, and no conversation",
         ));
     }
-    if past.state.queued.is_empty() || past.state.is_under_way() {
+    if !past.state.has_stale_followups() {
         return by_command(past, request);
     }
-    // A call that ends has delivered its follow-ups or handed them back, in the same append. If some
-    // still wait, an undo has erased the record of that, and they must not come back.
+    // They may have been delivered or handed back, so they must not come again.
     let mut state = past.state.clone();
     state.queued.clear();
     let mut decision = by_command(Past { state: &state, ..past }, request)?;
