@@ -19,7 +19,7 @@ pub use self::problem::SkillProblem;
 /// `allowed-tools` among them, have no effect. A file that cannot be loaded becomes a
 /// [problem](LoadedSkills::problems), and the others still load.
 ///
-/// A skill that has more in its folder than `SKILL.md` knows its [directory](Skill::directory).
+/// A skill that has more in its folder than `SKILL.md` knows its [directory](invocant_core::Skill::directory).
 /// While it is active the model can read what is in there, and nothing else, with `read_skill_file`.
 ///
 /// ```no_run

@@ -1,5 +1,6 @@
 //! A conversation as a front end shows it, in no protocol's terms.
 
+mod end;
 mod step;
 mod stored;
 mod view;
@@ -9,9 +10,10 @@ use std::mem;
 use invocant_core::{Content, Finish, Pending};
 use serde_json::{Value, json};
 
+pub(crate) use end::{End, Notice};
 pub(crate) use step::{Step, ToolState, ToolUse};
 pub(crate) use stored::{Activity, Mark, Stored};
-pub(crate) use view::{End, Notice, View};
+pub(crate) use view::View;
 
 /// A user's message, and all that answers it.
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use invocant_core::{EventKind, InvokeError, InvokeErrorKind, InvokeOutput, Pending};
 
-use super::{Activity, Item, Step, Stored, ToolState, Turn};
+use super::{Activity, End, Item, Notice, Step, Stored, ToolState, Turn};
 use crate::error::Error;
 
 /// A reader that is further behind than this misses the oldest notices, and nothing else.
@@ -18,26 +18,6 @@ pub(crate) struct View {
     /// The steering messages that the call did not take.
     pub(crate) undelivered: Vec<String>,
     pub(crate) end: Option<End>,
-}
-
-/// A passing remark for the user, which is no part of the history.
-pub(crate) struct Notice {
-    pub(crate) kind: &'static str,
-    pub(crate) message: String,
-}
-
-impl Notice {
-    pub(super) fn new(kind: &'static str, message: &str) -> Self {
-        Self { kind, message: message.to_owned() }
-    }
-}
-
-#[derive(Clone)]
-pub(crate) enum End {
-    /// With an answer, or with requests that wait.
-    Finished,
-    Stopped,
-    Failed(Error),
 }
 
 impl View {
