@@ -281,7 +281,8 @@ impl<C: Fn() -> F, F: Future + Unpin> Race<C, F> {
                 return Poll::Ready(result);
             }
             if Pin::new(self.fired.get_or_insert_with(&self.cancelled)).poll(cx).is_ready() {
-                check(context)?;
+                // The token's status then says how the call has ended.
+                return Poll::Ready(Err(InvokeErrorKind::Cancelled.because("")));
             }
             let Some(deadline) = context.deadline() else { return Poll::Pending };
             let timer = self.timer.get_or_insert_with(|| context.sleep(deadline.remaining()));

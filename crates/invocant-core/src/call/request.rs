@@ -1,5 +1,6 @@
 //! One request to the model: the log's projection goes out, and the reply comes into the log.
 
+use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
@@ -167,12 +168,13 @@ fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
 fn complete_calls(reply: &mut Reply, batch: BatchId) {
     let cut_off =
         (reply.finish() == &Finish::Length).then(|| reply.tool_calls.len().wrapping_sub(1));
-    for index in 0..reply.tool_calls.len() {
-        let (earlier, rest) = reply.tool_calls.split_at_mut(index);
-        let call = &mut rest[0];
-        if call.id().is_empty() || earlier.iter().any(|other| other.id() == call.id()) {
-            *call = call.clone().with_id(&format!("call_{}_{}_{index}", batch.call, batch.reply));
-        }
+    let (mut ids, calls) = (BTreeSet::new(), reply.tool_calls.iter().enumerate());
+    let unnamed = calls.filter(|(_, call)| call.id().is_empty() || !ids.insert(call.id()));
+    for index in Vec::from_iter(unnamed.map(|(index, _)| index)) {
+        let call = &mut reply.tool_calls[index];
+        *call = call.clone().with_id(&format!("call_{}_{}_{index}", batch.call, batch.reply));
+    }
+    for (index, call) in reply.tool_calls.iter_mut().enumerate() {
         if call.arguments().trim_ascii_start().is_empty() && cut_off != Some(index) {
             *call = call.clone().with_arguments("{}");
         }
