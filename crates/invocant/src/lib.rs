@@ -61,6 +61,7 @@
 //! | `wasm` | the executor for a browser or a worker, and with a provider `FetchTransport` |
 //! | `openai`, `anthropic`, `gemini`, `bedrock` | those models, in `providers` |
 //! | `fs` | a workspace with file tools, and `SKILL.md` folders |
+//! | `shell` | a tool that runs commands there, with approval or in a sandbox |
 //! | `sqlite`, `postgres` | that [`store`] |
 //! | `mcp` | MCP servers as tools |
 //! | `mcp-oauth` | signing in to them by OAuth |
@@ -206,6 +207,9 @@ pub use invocant_fs as fs;
 #[cfg(feature = "mcp")]
 #[doc(inline)]
 pub use invocant_mcp as mcp;
+#[cfg(feature = "shell")]
+#[doc(inline)]
+pub use invocant_shell as shell;
 #[cfg(feature = "ui")]
 #[doc(inline)]
 pub use invocant_ui as ui;
