@@ -1,6 +1,6 @@
 //! Entries as a store sees them.
 
-use super::Fact;
+use super::{Fact, Kind};
 use crate::error::{StoreError, StoreErrorKind};
 use crate::message::{Message, ToolResult};
 
@@ -13,12 +13,6 @@ pub(super) const FORMAT: u32 = 3;
 /// says: the methods here tell it all that it has to index.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry(pub(crate) Kind);
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Kind {
-    Message(Message),
-    Fact(Fact),
-}
 
 /// Where a session's last call stands, by its log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -65,6 +59,31 @@ impl Entry {
             Kind::Fact(Fact::TakenBack { entries }) => Some(*entries),
             _ => None,
         }
+    }
+
+    /// Whether this entry is a step of a child's log. A call needs those only to go on with that child.
+    pub fn is_of_child(&self) -> bool {
+        matches!(self.0, Kind::Fact(Fact::Child { .. }))
+    }
+
+    /// Stands in a [`Log`](crate::store::Log) for so many children's entries that were
+    /// [not read](crate::store::ReadLog::with_children_from). It is never stored.
+    pub fn skipped(entries: u64) -> Self {
+        Fact::Skipped { entries }.into()
+    }
+
+    /// The number of the [inbox's](crate::store::inbox) item that this entry takes. The store takes it out
+    /// of the inbox in the same step as it appends the entry.
+    pub fn taken_item(&self) -> Option<u64> {
+        match &self.0 {
+            Kind::Fact(Fact::Took { item }) => Some(*item),
+            _ => None,
+        }
+    }
+
+    /// How many places it has in the log.
+    pub(super) fn width(&self) -> u64 {
+        if let Kind::Fact(Fact::Skipped { entries }) = self.0 { entries } else { 1 }
     }
 
     /// If this entry's [`status`](Self::status) is `Running`: the engine that owns the call from here

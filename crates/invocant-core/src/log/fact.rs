@@ -11,6 +11,14 @@ use super::{Cut, Pending, ToolFilter, Verdict};
 use crate::error::InvokeErrorKind;
 use crate::message::{Content, Message, ToolResult, is_default};
 
+/// What an entry holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Kind {
+    Message(Message),
+    Fact(Fact),
+}
+
 /// Something that happened in a call. An `index` is a tool call's place in the open batch.
 ///
 /// Large fields are behind an `Arc`, since a fact is cloned for the store.
@@ -113,6 +121,22 @@ pub(crate) enum Fact {
     /// regenerate. A store needs no such fact, since it keeps them.
     Edited {
         keys: Vec<String>,
+    },
+    /// One step of the log of the child with this id.
+    Child {
+        id: u64,
+        entries: Arc<[Kind]>,
+        /// What this call and all its children have used, if the step has changed that.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        used: Option<Arc<Metrics>>,
+    },
+    /// This item has left the session's inbox.
+    Took {
+        item: u64,
+    },
+    /// So many entries of children were not read. It is in no store and no conversation.
+    Skipped {
+        entries: u64,
     },
     /// So many of the entries just before this one are hidden. Only a store has such a fact: a
     /// conversation has neither it nor what it hides.

@@ -35,11 +35,10 @@ pub use conversation::Conversation;
 pub(crate) use conversation::Damage;
 pub(crate) use cut::{Cut, Shortened};
 pub(crate) use decide::{call_before, decide, invalid_answer, is_logged, suspended};
-pub(crate) use entry::Kind;
 pub use entry::{Entry, SessionStatus};
 pub(crate) use fact::{
     AgentRecord, BatchId, CallRecord, CallSetup, Cause, Checkpoint, ChildLog, Fact, HookSource,
-    LoadedSkill, OutputRecord, PlacedFact, Prompted, Status, TurnRecord,
+    Kind, LoadedSkill, OutputRecord, PlacedFact, Prompted, Status, TurnRecord,
 };
 pub(crate) use pending::Verdict;
 pub use pending::{Answer, Pending};

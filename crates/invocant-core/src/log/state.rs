@@ -220,7 +220,7 @@ impl State {
             Fact::Dequeued => {
                 drop(self.queued.pop_front().ok_or("takes a message where none waits")?)
             }
-            Fact::Edited { .. } | Fact::Proceeds => {}
+            Fact::Edited { .. } | Fact::Proceeds | Fact::Took { .. } | Fact::Child { .. } => {}
             Fact::TakenBack { .. } => return Err("belongs only in a store"),
             _ if !self.batch.is_open() => return Err("speaks of tool calls where none is open"),
             Fact::ToolsCalled { batch, used } => {

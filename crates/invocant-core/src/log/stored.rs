@@ -1,9 +1,9 @@
 //! A session's log as a store reads it, with what was taken back.
 
 use std::collections::BTreeSet;
+use std::mem;
 
-use super::entry::Kind;
-use super::{Conversation, Entry, Fact, State};
+use super::{Conversation, Entry, Fact, Kind, State};
 use crate::error::InvokeErrorKind;
 use crate::message::Message;
 
@@ -39,14 +39,21 @@ impl Log {
 
     /// The entries that are not taken back, each with its position in the log.
     pub fn visible_entries(&self) -> impl DoubleEndedIterator<Item = (u64, &Entry)> {
-        let entries = (self.skipped_entries..).zip(&self.entries).zip(self.visibility());
+        let entries = self.positioned().zip(self.visibility());
         Vec::from_iter(entries.filter_map(|(entry, is_visible)| is_visible.then_some(entry)))
             .into_iter()
     }
 
+    /// Every entry that was read, with its position.
+    pub(crate) fn positioned(&self) -> impl Iterator<Item = (u64, &Entry)> {
+        self.entries.iter().scan(self.skipped_entries, |next, entry| {
+            Some((mem::replace(next, next.saturating_add(entry.width())), entry))
+        })
+    }
+
     /// The position that the next entry will have: the number of entries, skipped ones included.
     pub fn next_position(&self) -> u64 {
-        self.skipped_entries + self.entries.len() as u64
+        self.entries.iter().map(Entry::width).fold(self.skipped_entries, u64::saturating_add)
     }
 
     /// The session's version: the number of its visible messages, skipped ones included.
@@ -110,9 +117,9 @@ impl Log {
         let (mut visibility, mut hidden) = (vec![false; self.entries.len()], 0);
         for (is_visible, entry) in visibility.iter_mut().zip(&self.entries).rev() {
             match (hidden, entry.taken_back()) {
-                (0, None) => *is_visible = true,
+                (0, None) => *is_visible = !matches!(entry.0, Kind::Fact(Fact::Skipped { .. })),
                 (0, Some(entries)) => hidden = entries,
-                _ => hidden -= 1,
+                _ => hidden = u64::saturating_sub(hidden, entry.width()),
             }
         }
         visibility

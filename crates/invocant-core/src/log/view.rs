@@ -5,8 +5,7 @@ use std::fmt;
 use invocant_context::CallId;
 use serde_json::Value;
 
-use super::entry::Kind;
-use super::{Answer, CallRecord, Conversation, Entry, Fact, Pending};
+use super::{Answer, CallRecord, Conversation, Entry, Fact, Kind, Pending};
 use crate::error::InvokeErrorKind;
 use crate::message::{Content, Message, ToolResult};
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::StoreFuture;
 use super::chats::ChatStore;
+use super::inbox::Inbox;
 use super::session::Session;
 
 /// What a [`HistoryStore`](super::HistoryStore) can do beyond what a call needs.
@@ -15,6 +16,7 @@ pub struct Abilities<'a> {
     is_shared: bool,
     chats: Option<&'a dyn ChatStore>,
     key_index: Option<&'a dyn KeyIndex>,
+    inbox: Option<&'a dyn Inbox>,
 }
 
 impl<'a> Abilities<'a> {
@@ -41,6 +43,12 @@ impl<'a> Abilities<'a> {
         Self { key_index: Some(key_index), ..self }
     }
 
+    /// Adds an inbox, by which any process reaches a session.
+    #[must_use]
+    pub fn with_inbox(self, inbox: &'a dyn Inbox) -> Self {
+        Self { inbox: Some(inbox), ..self }
+    }
+
     /// Whether the store is [shared](Self::shared).
     pub fn is_shared(&self) -> bool {
         self.is_shared
@@ -55,6 +63,11 @@ impl<'a> Abilities<'a> {
     pub fn key_index(&self) -> Option<&'a dyn KeyIndex> {
         self.key_index
     }
+
+    /// The inbox, if there is one.
+    pub fn inbox(&self) -> Option<&'a dyn Inbox> {
+        self.inbox
+    }
 }
 
 impl fmt::Debug for Abilities<'_> {
@@ -63,6 +76,7 @@ impl fmt::Debug for Abilities<'_> {
             .field("is_shared", &self.is_shared)
             .field("chats", &self.chats.is_some())
             .field("key_index", &self.key_index.is_some())
+            .field("inbox", &self.inbox.is_some())
             .finish()
     }
 }

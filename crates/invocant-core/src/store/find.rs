@@ -24,6 +24,7 @@ pub struct FindSessions<'a> {
     ids: Ids<'a>,
     status: Option<SessionStatus>,
     is_abandoned_only: bool,
+    is_recoverable_only: bool,
     is_newest_first: bool,
     after: Option<&'a SessionCursor>,
 }
@@ -43,6 +44,7 @@ impl<'a> FindSessions<'a> {
             ids: Ids::All,
             status: None,
             is_abandoned_only: false,
+            is_recoverable_only: false,
             is_newest_first: false,
             after: None,
         }
@@ -65,13 +67,26 @@ impl<'a> FindSessions<'a> {
     /// Only the sessions with this status. Those that wait for an answer are `Suspended`.
     #[must_use]
     pub fn with_status(self, status: SessionStatus) -> Self {
-        Self { status: Some(status), is_abandoned_only: false, ..self }
+        Self { status: Some(status), is_abandoned_only: false, is_recoverable_only: false, ..self }
     }
 
     /// Only the [abandoned](SessionInfo::is_abandoned) sessions.
     #[must_use]
     pub fn abandoned(self) -> Self {
-        Self { status: Some(SessionStatus::Running), is_abandoned_only: true, ..self }
+        Self {
+            status: Some(SessionStatus::Running),
+            is_abandoned_only: true,
+            is_recoverable_only: false,
+            ..self
+        }
+    }
+
+    /// Only the sessions that [`keep_recovering`](crate::Runtime::keep_recovering) goes on with. Nobody
+    /// holds them and no engine owns them. They are running and [were not dropped](SessionInfo::was_dropped),
+    /// or are suspended with an item in their [inbox](super::inbox) that [wakes](super::inbox::Post::wakes) them.
+    #[must_use]
+    pub fn recoverable(self) -> Self {
+        Self { status: None, is_abandoned_only: true, is_recoverable_only: true, ..self }
     }
 
     /// Orders by the time of the last update and then by id, both falling.
@@ -112,6 +127,11 @@ impl<'a> FindSessions<'a> {
     /// Whether a session must also have no holder and no [engine](SessionInfo::engine).
     pub fn is_abandoned_only(&self) -> bool {
         self.is_abandoned_only
+    }
+
+    /// Whether a session must be [recoverable](Self::recoverable).
+    pub fn is_recoverable_only(&self) -> bool {
+        self.is_recoverable_only
     }
 
     /// Whether the order is that of [`newest_first`](Self::newest_first).

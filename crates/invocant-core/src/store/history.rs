@@ -6,11 +6,11 @@ use super::abilities::Abilities;
 use super::chats::ChatStore;
 use super::edit::{DeleteSessions, Fork, Rewind, SetMetadata};
 use super::find::{FindSessions, SessionInfo};
-use super::page::{ReadMessages, StoredMessage};
+use super::page::{ReadEntries, ReadMessages, StoredMessage};
 use super::session::{AppendLog, ListSessions, ReadLog, Session};
 use crate::BoxFuture;
 use crate::error::{StoreError, StoreErrorKind};
-use crate::log::{Conversation, Log};
+use crate::log::{Conversation, Entry, Log};
 use crate::message::Message;
 
 /// Keeps each session's [`Log`]. Give one to [`RuntimeBuilder::history`](crate::RuntimeBuilder::history).
@@ -85,6 +85,22 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// is left out, or that the session does not have, as after a rewind.
     fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
         with_chats(self.abilities(), |chats| chats.read_page(page))
+    }
+
+    /// One page of a session's entries, oldest first, each with its position in the log. Those that
+    /// were taken back and those [of children](Entry::is_of_child) are left out.
+    fn read_entries<'a>(&'a self, page: ReadEntries<'a>) -> StoreFuture<'a, Vec<(u64, Entry)>> {
+        Box::pin(async move {
+            let log =
+                self.read_log(ReadLog::new(page.session()).with_children_from(u64::MAX)).await?;
+            let own = log
+                .visible_entries()
+                .filter(|(at, entry)| *at < page.before() && !entry.is_of_child());
+            let mut entries =
+                Vec::from_iter(own.rev().take(page.limit()).map(|(at, entry)| (at, entry.clone())));
+            entries.reverse();
+            Ok(entries)
+        })
     }
 
     /// Replaces the application's own data about a session, such as its title. That does not count

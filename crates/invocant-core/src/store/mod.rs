@@ -36,6 +36,7 @@ mod edit;
 mod find;
 mod history;
 mod in_memory;
+pub mod inbox;
 mod memory;
 mod names;
 mod page;
@@ -49,7 +50,7 @@ pub use find::{FindSessions, SessionCursor, SessionInfo};
 pub use history::{HistoryStore, SessionHold};
 pub use in_memory::InMemoryStore;
 pub use memory::{Forget, Memory, MemoryScope, MemoryStore, Recall, Remember};
-pub use page::{ReadMessages, StoredMessage};
+pub use page::{ReadEntries, ReadMessages, StoredMessage};
 pub use session::{AppendLog, ListSessions, ReadLog, Session};
 
 pub use crate::error::{StoreError, StoreErrorKind};

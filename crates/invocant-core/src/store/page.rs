@@ -72,6 +72,42 @@ impl<'a> ReadMessages<'a> {
     }
 }
 
+/// Which entries [`HistoryStore::read_entries`](super::HistoryStore::read_entries) gives.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadEntries<'a> {
+    session: Session<'a>,
+    limit: usize,
+    before: u64,
+}
+
+impl<'a> ReadEntries<'a> {
+    /// The newest `limit` entries of `session`.
+    pub fn last(session: Session<'a>, limit: usize) -> Self {
+        Self { session, limit, before: u64::MAX }
+    }
+
+    /// Takes the entries just before this position.
+    #[must_use]
+    pub fn with_before(self, position: u64) -> Self {
+        Self { before: position, ..self }
+    }
+
+    /// The session.
+    pub fn session(&self) -> Session<'a> {
+        self.session
+    }
+
+    /// The most entries to return.
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    /// The position that all of them come before.
+    pub fn before(&self) -> u64 {
+        self.before
+    }
+}
+
 /// A message, with the id and the time that its store gave it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredMessage {

@@ -61,12 +61,14 @@ impl fmt::Debug for Session<'_> {
 pub struct ReadLog<'a> {
     session: Session<'a>,
     from_last_cut: bool,
+    start: u64,
+    children_from: u64,
 }
 
 impl<'a> ReadLog<'a> {
     /// The whole log of `session`.
     pub fn new(session: Session<'a>) -> Self {
-        Self { session, from_last_cut: false }
+        Self { session, from_last_cut: false, start: 0, children_from: 0 }
     }
 
     /// Lets the store skip what comes before the visible messages that the last visible cut
@@ -74,6 +76,30 @@ impl<'a> ReadLog<'a> {
     #[must_use]
     pub fn with_from_last_cut(self, from_last_cut: bool) -> Self {
         Self { from_last_cut, ..self }
+    }
+
+    /// Lets the store skip the entries before this position, for a reader that has them. It says so
+    /// with [`Log::with_skipped`](super::Log::with_skipped), where the number of messages may be zero.
+    #[must_use]
+    pub fn with_start(self, start: u64) -> Self {
+        Self { start, ..self }
+    }
+
+    /// Lets the store skip the [children's entries](Entry::is_of_child) before this position. It puts
+    /// an [`Entry::skipped`] in the place of each run of them.
+    #[must_use]
+    pub fn with_children_from(self, children_from: u64) -> Self {
+        Self { children_from, ..self }
+    }
+
+    /// The position of the first entry that is needed.
+    pub fn start(&self) -> u64 {
+        self.start
+    }
+
+    /// The position from which the children's entries are needed.
+    pub fn children_from(&self) -> u64 {
+        self.children_from
     }
 
     /// The session.
