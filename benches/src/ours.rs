@@ -45,7 +45,8 @@ impl Model for InProcess {
 pub fn agent(model: impl Model, script: &'static Script) -> Agent {
     let tool = |&name: &&str| {
         let run = move |arguments| async move { Ok::<_, ToolError>(script.result(arguments)) };
-        Tool::with_schema(name, DESCRIPTION, schema(), run)
+        // The script makes the same calls in every turn.
+        Tool::with_schema(name, DESCRIPTION, schema(), run).polling()
     };
     // No other side lists the tools in the prompt, and all must send the same one.
     let agent = Agent::builder(AGENT, model).system_prompt(SYSTEM_PROMPT).list_tools(false);

@@ -58,7 +58,8 @@ pub(crate) fn read_skill_file(skills: Vec<Skill>) -> Tool {
         let skill = find(&skills, id.as_str().unwrap_or_default()).cloned();
         async move {
             let reader = skill?.reader().cloned().ok_or("the skill has no files")?;
-            reader.call(&Value::from(arguments).to_string()).await
+            let arguments = Value::from(arguments).to_string();
+            reader.call(&reader.mend_arguments(&arguments).unwrap_or(arguments)).await
         }
     };
     Tool::built_in(READ_SKILL_FILE, "Read a file that comes with an active skill.", schema, run)

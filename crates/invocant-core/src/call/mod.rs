@@ -29,6 +29,7 @@ mod prepare;
 mod registry;
 mod render;
 mod rendered;
+mod repeats;
 mod request;
 mod run;
 mod session;

@@ -191,7 +191,20 @@ impl OutputMode {
 }
 
 impl Structured {
+    /// Reads the answer, with those slips put right whose meaning is plain.
     fn read(&self, json: &str, validator: Option<&dyn Validator>) -> Result<AnyValue, String> {
+        let read = |json: &str| self.read_exactly(json, validator);
+        match self.checker.mend(json, |json| read(json).is_ok()) {
+            Some(mended) => read(&mended),
+            None => read(json),
+        }
+    }
+
+    fn read_exactly(
+        &self,
+        json: &str,
+        validator: Option<&dyn Validator>,
+    ) -> Result<AnyValue, String> {
         let wrapped;
         let (value, json) = match (self.parse)(json) {
             // A value that was to go inside an object is also taken bare.

@@ -69,6 +69,8 @@ pub(super) async fn clear(
 ) -> Result<Clearance, ToolError> {
     if let Some(edit) = approval.as_ref().and_then(|approval| approval.edit.as_deref()) {
         call = call.with_arguments(edit);
+    } else if let Some(mended) = tool.mend_arguments(call.arguments()) {
+        call = call.with_arguments(&mended);
     }
     let hooks = Vec::from_iter(context.hooks().iter().chain(agent.hooks()).cloned());
     let checked = Hook::check_all(&hooks, call).await?;

@@ -15,6 +15,7 @@ use crate::message::{Finish, Message, Reply};
 use crate::middleware::{History, NextModel, cannot_compact};
 use crate::model::{Model, ModelRequest, Purpose, ToolChoice};
 use crate::reporter::Reporter;
+use crate::tool::unwrap_arguments;
 
 const MAX_TOOL_CALLS: usize = 1024;
 
@@ -164,7 +165,7 @@ fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Gives each call an id of its own, and `{}` for no arguments.
+/// Gives each call an id of its own, and one object for its arguments.
 fn complete_calls(reply: &mut Reply, batch: BatchId) {
     let cut_off =
         (reply.finish() == &Finish::Length).then(|| reply.tool_calls.len().wrapping_sub(1));
@@ -175,8 +176,9 @@ fn complete_calls(reply: &mut Reply, batch: BatchId) {
         *call = call.clone().with_id(&format!("call_{}_{}_{index}", batch.call, batch.reply));
     }
     for (index, call) in reply.tool_calls.iter_mut().enumerate() {
-        if call.arguments().trim_ascii_start().is_empty() && cut_off != Some(index) {
-            *call = call.clone().with_arguments("{}");
+        if let Some(object) = unwrap_arguments(call.arguments()).filter(|_| cut_off != Some(index))
+        {
+            *call = call.clone().with_arguments(&object);
         }
     }
 }

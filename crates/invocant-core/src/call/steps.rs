@@ -10,6 +10,7 @@ use super::inbox;
 use super::load::load;
 use super::obey::{Left, obey};
 use super::output::Judgement;
+use super::repeats::{self, Repeats};
 use super::request::{View, ask_model, compact};
 use super::run::{Run, check};
 use crate::error::{Failure, InvokeErrorKind};
@@ -39,6 +40,9 @@ async fn take_steps(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStat
     loop {
         match run.journal.state.next() {
             Next::AskModel => {
+                if repeats::tell(agent, run) == Repeats::TooMany {
+                    stop_repeating(agent, run)?;
+                }
                 add_loop_messages(agent, run);
                 // A follow-up that a tool has queued exists only in this process, so the call stays
                 // here until that is delivered.
@@ -141,6 +145,15 @@ fn allow_last_turn(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
             "the agent {:?} had no answer at the turn limit{way_out}",
             agent.id()
         )));
+    }
+    prompt(run, Prompted::LastTurn, LAST_TURN.to_owned());
+    Ok(())
+}
+
+/// The model would spend its other turns as it has the last ones, so it gets none of them.
+fn stop_repeating(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    if !agent.agent.0.limits.answers_at_turn_limit {
+        return Err(repeats::failure(agent, run));
     }
     prompt(run, Prompted::LastTurn, LAST_TURN.to_owned());
     Ok(())

@@ -17,7 +17,8 @@ pub enum InvokeErrorKind {
     Timeout,
     /// The call's budget, or that of a call above it, is spent.
     Budget,
-    /// The agent had no answer within its turn limit.
+    /// The agent had no answer within its turn limit, or kept repeating a tool call that is not
+    /// [polling](crate::Tool::polling).
     MaxTurns,
     /// Calls are nested more than 16 deep.
     MaxDepth,

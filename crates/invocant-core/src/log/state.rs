@@ -304,7 +304,7 @@ impl State {
                 call.continuations = call.continuations.saturating_add(1);
                 self.earlier_parts.extend(self.answer.take());
             }
-            Prompted::LastTurn => call.is_past_last_turn = true,
+            Prompted::LastTurn => (call.is_past_last_turn, call.turns_left) = (true, 1),
         }
         Ok(())
     }

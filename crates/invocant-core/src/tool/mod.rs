@@ -51,7 +51,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub(crate) use arguments::invalid_arguments;
+pub(crate) use arguments::{invalid_arguments, unwrap_arguments};
 pub(crate) use check::{Checker, is_same_json};
 pub(crate) use index::NameIndex;
 pub use invocant_context::ToolAnnotations;
@@ -111,6 +111,7 @@ pub(crate) struct Definition {
     pub(crate) is_idempotent: bool,
     pub(crate) ends_call: bool,
     pub(crate) is_deferred: bool,
+    pub(crate) is_polling: bool,
     /// The `Agent` that it runs as a child. It does nothing else, and so can run again to resume that.
     pub(crate) agent: Option<Arc<dyn Any + Send + Sync>>,
     pub(crate) effect: Option<Effect>,
@@ -276,6 +277,11 @@ impl Tool {
         self.parse(arguments).and_then(|()| self.check_schema(arguments))
     }
 
+    /// A model's arguments with their slips put right, if they have any whose meaning is plain.
+    pub(crate) fn mend_arguments(&self, arguments: &str) -> Option<String> {
+        self.0.checker.as_ref()?.mend(arguments, |text| self.check_arguments(text).is_ok())
+    }
+
     fn parse(&self, arguments: &str) -> Result<(), String> {
         (self.0.parse)(arguments, self.0.takes_nothing)
     }
@@ -363,6 +369,7 @@ impl Definition {
             is_idempotent: false,
             ends_call: false,
             is_deferred: false,
+            is_polling: false,
             agent: None,
             effect: None,
         }

@@ -41,6 +41,16 @@ impl Tool {
         self.with(|tool| tool.is_idempotent = true)
     }
 
+    /// Lets the model call the tool again and again with the same arguments and the same result, as
+    /// when it waits for a job or turns a page.
+    ///
+    /// Otherwise the model is told so the third time, and at the fifth the call ends as it does at
+    /// [`max_turns`](crate::AgentBuilder::max_turns).
+    #[must_use]
+    pub fn polling(self) -> Self {
+        self.with(|tool| tool.is_polling = true)
+    }
+
     /// Makes the tool's result the call's answer, with no further request to the model. The turn's
     /// other tools finish first. If the tool fails, the model reads the error and goes on.
     ///

@@ -14,6 +14,7 @@ use crate::error::BuildError;
 pub struct Toolset {
     tools: Arc<ArcSwap<Vec<Tool>>>,
     is_deferred: bool,
+    polling: Arc<[String]>,
 }
 
 impl Toolset {
@@ -26,6 +27,14 @@ impl Toolset {
     #[must_use]
     pub fn deferred(self) -> Self {
         Self { is_deferred: true, ..self }
+    }
+
+    /// The same set, in which the tools of these names are [polling](Tool::polling), now and after
+    /// any change.
+    #[must_use]
+    pub fn polling(self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        let names = names.into_iter().map(Into::into);
+        Self { polling: self.polling.iter().cloned().chain(names).collect(), ..self }
     }
 
     /// Replaces all the tools at once.
@@ -48,6 +57,10 @@ impl Toolset {
 
     pub(crate) fn is_deferred(&self) -> bool {
         self.is_deferred
+    }
+
+    pub(crate) fn is_polling(&self, name: &str) -> bool {
+        self.polling.iter().any(|polling| polling == name)
     }
 
     pub(crate) fn snapshot(&self) -> Arc<Vec<Tool>> {

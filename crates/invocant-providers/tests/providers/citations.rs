@@ -177,3 +177,20 @@ fn a_calls_arguments_reach_a_listener_that_asks_for_them_as_they_come() {
         assert_eq!(pieces, expected, "{protocol:?}");
     }
 }
+
+#[test]
+fn an_empty_object_before_the_arguments_reaches_neither_the_listener_nor_the_tool() {
+    for protocol in SSE {
+        let mut talk = Talk::new(Protocol::from(protocol));
+        let pieces = ["{}", r#"{"n""#, ":3}"].map(|piece| streams::arguments(protocol, 4, piece));
+        let events = [streams::call(protocol, 4, "a")].into_iter().chain(pieces);
+        talk.mock.push(Canned::ok(complete(protocol, events)));
+        talk.call("Try 3.", |call| call.partial_events(true)).unwrap();
+        let heard = String::from_iter(talk.events.iter().filter_map(|event| match event {
+            EventKind::ToolArguments { text, .. } => Some(text.as_str()),
+            EventKind::ToolCall { arguments, .. } => Some(arguments.as_str()),
+            _ => None,
+        }));
+        assert_eq!(heard, r#"{"n":3}"#.repeat(2), "{protocol:?}");
+    }
+}

@@ -389,7 +389,7 @@ async fn what_is_read_from_a_cut_starts_with_the_user(host: Host) {
         "Go." | "a" => calls(&["a"]).with_text("step ".repeat(80)),
         _ => done(),
     });
-    let agent = agent(model).tool(named("a")).max_turns(30).middleware(Window::new(1000));
+    let agent = agent(model).tool(named("a").polling()).max_turns(30).middleware(Window::new(1000));
     let replicas = Replicas::new(&host, agent);
     replicas.call(go()).await.unwrap_err();
     let conversation = replicas.call(say("m", "Stop.")).await.unwrap().into_conversation();

@@ -152,7 +152,8 @@ async fn the_users_request_stays_word_for_word_while_it_is_worked_on(host: Host)
     for cutter in cutters(&answering("the gist"), 1000) {
         let model =
             ScriptedModel::from_fn(|_| calls(&["a"]).with_text("step ".repeat(80))).recording();
-        let runtime = host.runtime(agent(model.clone()).tool(named("a")).middleware(cutter));
+        let runtime =
+            host.runtime(agent(model.clone()).tool(named("a").polling()).middleware(cutter));
         runtime
             .invoke(Invocation::new("agent", "Fix the build.").note("It is noon."))
             .await
@@ -287,8 +288,9 @@ async fn a_large_request_does_not_cause_a_cut_at_every_turn(host: Host) {
     for cutter in cutters(&answering("the gist"), 4000) {
         let model =
             ScriptedModel::from_fn(|_| calls(&["a"]).with_text("step ".repeat(80))).recording();
-        let runtime =
-            host.runtime(agent(model.clone()).tool(named("a")).max_turns(50).middleware(cutter));
+        let runtime = host.runtime(
+            agent(model.clone()).tool(named("a").polling()).max_turns(50).middleware(cutter),
+        );
         runtime.invoke(Invocation::new("agent", "x".repeat(9000))).await.unwrap_err();
         assert!((1..=5).contains(&breaks(&model.requests())), "{}", breaks(&model.requests()));
     }

@@ -40,6 +40,7 @@ mod partial;
 mod prompts;
 mod queues;
 mod refunds;
+mod repeats;
 mod resumed_setup;
 mod resuming;
 mod retries;

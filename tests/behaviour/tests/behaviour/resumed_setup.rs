@@ -43,7 +43,7 @@ async fn a_failed_call_may_be_tried_without_its_own_model_but_not_without_its_ho
 async fn a_failed_call_gets_new_turns_and_the_new_budget(host: Host) {
     for thread in Thread::both(&host) {
         let endless = agent(ScriptedModel::from_fn(|_| calls(&["a"])));
-        let agent = endless.tool(named("a")).max_turns(3).build().unwrap();
+        let agent = endless.tool(named("a").polling()).max_turns(3).build().unwrap();
         let limited = |call: Invocation, requests| call.budget(Budget::new().llm_calls(requests));
         for (call, kind, requests) in [
             (limited(go(), 1), InvokeErrorKind::Budget, 1),

@@ -101,8 +101,11 @@ async fn a_turn_with_one_tool_takes_three_writes(host: Host) {
     for turns in [0, 1, 5] {
         let store = Wrapper(InMemoryStore::new(), Log::default());
         let model = ScriptedModel::new(vec![calls(&["a"]); turns].into_iter().chain([done()]));
-        let agent =
-            agent(model).tool(named("a")).hook(logging_hook(&Log::default(), "")).build().unwrap();
+        let agent = agent(model)
+            .tool(named("a").polling())
+            .hook(logging_hook(&Log::default(), ""))
+            .build()
+            .unwrap();
         stored(&host, store.clone(), &agent).invoke(go().session_id("s")).await.unwrap();
         assert_eq!(store.1.take().iter().filter(|what| **what == "write").count(), 2 + 3 * turns);
     }

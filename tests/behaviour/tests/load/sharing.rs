@@ -44,11 +44,11 @@ fn longest_poll(
 #[test]
 fn a_call_that_is_always_ready_gives_way_to_other_tasks() {
     let many_turns = longest_poll(|model| {
-        agent(model(vec!["a"], 1000)).tool(named("a")).max_turns(2000).build().unwrap()
+        agent(model(vec!["a"], 1000)).tool(named("a").polling()).max_turns(2000).build().unwrap()
     });
     let children = longest_poll(|model| {
         let leaf = agent(model(vec![], 0)).build().unwrap();
-        let above = |below: Agent| agent(model(vec!["agent"], 10)).tool(below.as_tool());
+        let above = |below: Agent| agent(model(vec!["agent"], 10)).tool(below.as_tool().polling());
         (0..3).fold(leaf, |below, _| above(below).build().unwrap())
     });
     let nested_calls = longest_poll(|model| {

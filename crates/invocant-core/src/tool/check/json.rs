@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use super::number::Number;
 
 /// As deep as `serde_json` reads.
-const MAX_DEPTH: usize = 128;
+pub(super) const MAX_DEPTH: usize = 128;
 
 /// `serde_json` reads an object that has such a name as the JSON inside that member's text.
 const RESERVED_PREFIX: &str = "$serde_json::private::";
@@ -59,7 +59,12 @@ impl Json {
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
-        self.members().binary_search_by(|member| member.name().cmp(name)).is_ok()
+        self.get(name).is_some()
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&Self> {
+        let at = self.members().binary_search_by(|member| member.name().cmp(name)).ok()?;
+        Some(&self.members()[at].value)
     }
 }
 

@@ -7,8 +7,10 @@ mod aliases;
 mod compile;
 mod fault;
 mod json;
+mod mend;
 mod number;
 mod pattern;
+mod places;
 mod references;
 mod rule;
 mod walk;
@@ -51,6 +53,14 @@ impl Checker {
         let rules = self.0.as_ref().map_err(String::clone)?;
         let aliases = parse.map(|parse| aliases::Aliases::new(text, parse));
         walk::check(rules, &Json::read(text)?, aliases)
+    }
+
+    /// `text` with the slips put right whose meaning is plain, if it has any and then `fits`.
+    ///
+    /// A type may read more than its schema says. What it takes as it stands keeps its meaning.
+    pub(crate) fn mend(&self, text: &str, fits: impl Fn(&str) -> bool) -> Option<String> {
+        let mended = mend::mend(self.0.as_ref().ok()?, text)?;
+        (fits(&mended) && (is_same_json(text, &mended) || !fits(text))).then_some(mended)
     }
 }
 

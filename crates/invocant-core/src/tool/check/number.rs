@@ -42,6 +42,15 @@ impl Number {
         self.scale() >= 0
     }
 
+    /// The digits of an integer that every float holds exactly. A longer one that is written as a
+    /// float may have been rounded on its way here.
+    pub(super) fn as_exact_integer(&self) -> Option<String> {
+        let width = usize::try_from(self.point).ok()?.max(1);
+        let sign = if self.sign < 0 { "-" } else { "" };
+        (self.is_integer() && width <= f64::DIGITS as usize)
+            .then(|| format!("{sign}{:0<width$}", self.digits))
+    }
+
     /// Whether [`is_multiple_of`](Self::is_multiple_of) can take this number.
     pub(super) fn is_divisor(&self) -> bool {
         self.sign > 0 && self.digits.parse::<u64>().is_ok()

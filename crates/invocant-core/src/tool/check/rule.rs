@@ -112,10 +112,14 @@ pub(super) enum Type {
 }
 
 impl Type {
-    pub(super) fn named(name: &str) -> Option<Self> {
+    /// The narrower of two types comes first.
+    pub(super) const ALL: [Self; 7] = {
         use Type::{Array, Boolean, Integer, Null, Number, Object, String};
-        let all = [Null, Boolean, Integer, Number, String, Array, Object];
-        all.into_iter().find(|each| each.name() == name)
+        [Null, Boolean, Integer, Number, String, Array, Object]
+    };
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|each| each.name() == name)
     }
 
     pub(super) fn name(self) -> &'static str {
