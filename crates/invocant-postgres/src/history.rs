@@ -2,9 +2,9 @@ use std::ops::Range;
 
 use invocant_core::Message;
 use invocant_core::store::{
-    Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, KeyIndex, ListSessions,
-    Log, MemoryScope, ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo,
-    SetMetadata, StoreFuture, StoredMessage,
+    Abilities, ChatStore, DeleteSessions, Entry, FindSessions, Fork, HistoryStore, KeyIndex,
+    ListSessions, Log, MemoryScope, ReadEntries, ReadLog, ReadMessages, Rewind, Session,
+    SessionHold, SessionInfo, SetMetadata, StoreFuture, StoredMessage,
 };
 
 use crate::error::check_key;
@@ -53,6 +53,18 @@ impl ChatStore for PostgresStore {
 
     fn read_page<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
         Box::pin(read::page(&self.database, page))
+    }
+
+    fn read_entry_page<'a>(&'a self, page: ReadEntries<'a>) -> StoreFuture<'a, Vec<(u64, Entry)>> {
+        Box::pin(async move {
+            let log = self.read_log(ReadLog::new(page.session())).await?;
+            let own =
+                log.visible_entries().filter(|(at, it)| *at < page.before() && !it.is_of_child());
+            let mut entries =
+                Vec::from_iter(own.rev().take(page.limit()).map(|(at, it)| (at, it.clone())));
+            entries.reverse();
+            Ok(entries)
+        })
     }
 
     fn write_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {

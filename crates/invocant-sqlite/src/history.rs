@@ -1,8 +1,8 @@
 use invocant_core::Message;
 use invocant_core::store::{
-    Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, KeyIndex, ListSessions,
-    Log, ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata, StoreError,
-    StoreFuture, StoredMessage,
+    Abilities, ChatStore, DeleteSessions, Entry, FindSessions, Fork, HistoryStore, KeyIndex,
+    ListSessions, Log, ReadEntries, ReadLog, ReadMessages, Rewind, Session, SessionHold,
+    SessionInfo, SetMetadata, StoreError, StoreFuture, StoredMessage,
 };
 use invocant_sql::key_hash;
 
@@ -82,6 +82,18 @@ impl ChatStore for SqliteStore {
             includes_hidden: page.includes_hidden(),
         };
         Box::pin(async move { Ok(self.read_part(page.session(), part).await?.into_messages()) })
+    }
+
+    fn read_entry_page<'a>(&'a self, page: ReadEntries<'a>) -> StoreFuture<'a, Vec<(u64, Entry)>> {
+        Box::pin(async move {
+            let log = self.read_log(ReadLog::new(page.session())).await?;
+            let own =
+                log.visible_entries().filter(|(at, it)| *at < page.before() && !it.is_of_child());
+            let mut entries =
+                Vec::from_iter(own.rev().take(page.limit()).map(|(at, it)| (at, it.clone())));
+            entries.reverse();
+            Ok(entries)
+        })
     }
 
     fn write_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {

@@ -3,8 +3,9 @@
 use super::StoreFuture;
 use super::edit::{DeleteSessions, Fork, Rewind, SetMetadata};
 use super::find::{FindSessions, SessionInfo};
-use super::page::{ReadMessages, StoredMessage};
+use super::page::{ReadEntries, ReadMessages, StoredMessage};
 use super::session::{ListSessions, Session};
+use crate::log::Entry;
 use crate::message::Message;
 
 /// What a chat product needs of a store: lists, pages and edits of sessions.
@@ -20,6 +21,9 @@ pub trait ChatStore: Send + Sync {
 
     /// Does [`read_messages`](super::HistoryStore::read_messages).
     fn read_page<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>>;
+
+    /// Does [`read_entries`](super::HistoryStore::read_entries).
+    fn read_entry_page<'a>(&'a self, page: ReadEntries<'a>) -> StoreFuture<'a, Vec<(u64, Entry)>>;
 
     /// Does [`set_metadata`](super::HistoryStore::set_metadata).
     fn write_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()>;

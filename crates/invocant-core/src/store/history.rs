@@ -90,17 +90,7 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// One page of a session's entries, oldest first, each with its position in the log. Those that
     /// were taken back and those [of children](Entry::is_of_child) are left out.
     fn read_entries<'a>(&'a self, page: ReadEntries<'a>) -> StoreFuture<'a, Vec<(u64, Entry)>> {
-        Box::pin(async move {
-            let log =
-                self.read_log(ReadLog::new(page.session()).with_children_from(u64::MAX)).await?;
-            let own = log
-                .visible_entries()
-                .filter(|(at, entry)| *at < page.before() && !entry.is_of_child());
-            let mut entries =
-                Vec::from_iter(own.rev().take(page.limit()).map(|(at, entry)| (at, entry.clone())));
-            entries.reverse();
-            Ok(entries)
-        })
+        with_chats(self.abilities(), |chats| chats.read_entry_page(page))
     }
 
     /// Replaces the application's own data about a session, such as its title. That does not count
@@ -222,6 +212,10 @@ impl<S: HistoryStore + ?Sized> HistoryStore for Arc<S> {
 
     fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
         (**self).read_messages(page)
+    }
+
+    fn read_entries<'a>(&'a self, page: ReadEntries<'a>) -> StoreFuture<'a, Vec<(u64, Entry)>> {
+        (**self).read_entries(page)
     }
 
     fn set_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {

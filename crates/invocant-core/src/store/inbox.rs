@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use super::StoreFuture;
 use super::session::Session;
+use crate::error::{StoreError, StoreErrorKind};
+
+const MAX_KEY_BYTES: usize = 2000;
 
 /// What [`Runtime::session`](crate::Runtime::session) needs of a store.
 ///
@@ -101,6 +104,33 @@ impl<'a> Post<'a> {
     /// Whether it makes a suspended session recoverable.
     pub fn wakes(&self) -> bool {
         self.wakes
+    }
+
+    /// For stores: checks the post before anything else.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for a key that is too long.
+    pub fn check(&self) -> Result<(), StoreError> {
+        let length = self.key.map_or(0, str::len);
+        if length <= MAX_KEY_BYTES {
+            return Ok(());
+        }
+        let message = format!("the key has {length} bytes, and the limit is {MAX_KEY_BYTES}");
+        Err(StoreError::new(StoreErrorKind::InvalidInput, message))
+    }
+
+    /// For stores: what becomes of it in a session where so many items are `waiting`.
+    pub fn outcome(&self, is_key_used: bool, is_idle: bool, waiting: usize) -> Posted {
+        if is_key_used {
+            Posted::Repeat
+        } else if is_idle && self.needs_call {
+            Posted::Idle
+        } else if waiting >= Self::MAX_ITEMS && !self.wakes {
+            Posted::Full
+        } else {
+            Posted::Added
+        }
     }
 }
 

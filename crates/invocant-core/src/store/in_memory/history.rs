@@ -1,4 +1,5 @@
 use std::cmp::Reverse;
+use std::mem;
 use std::ops::Bound;
 use std::task::Waker;
 
@@ -6,12 +7,12 @@ use super::hold::Hold;
 use super::record::Record;
 use super::store::{Data, InMemoryStore, done};
 use crate::error::{StoreError, StoreErrorKind};
-use crate::log::Log;
+use crate::log::{Entry, Log};
 use crate::message::Message;
 use crate::store::{
     Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, KeyIndex, ListSessions,
-    MemoryScope, ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo, SetMetadata,
-    StoreFuture, StoredMessage,
+    MemoryScope, ReadEntries, ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo,
+    SetMetadata, StoreFuture, StoredMessage,
 };
 
 impl HistoryStore for InMemoryStore {
@@ -22,11 +23,11 @@ impl HistoryStore for InMemoryStore {
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
         let data = self.0.lock();
         let record = data.sessions.get(read.session().id());
-        done(record.map(|record| record.read(read.is_from_last_cut())).unwrap_or_default())
+        done(record.map(|record| record.read(read)).unwrap_or_default())
     }
 
     fn abilities(&self) -> Abilities<'_> {
-        Abilities::none().with_chats(self).with_key_index(self)
+        Abilities::none().with_chats(self).with_key_index(self).with_inbox(self)
     }
 }
 
@@ -48,10 +49,11 @@ impl ChatStore for InMemoryStore {
 
     fn delete_session<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
         let mut data = self.0.lock();
+        data.note_deleted(session.id());
         data.sessions.remove(session.id());
         data.memories.remove(&MemoryScope::session(session.id()));
         let queue = data.queues.remove(session.id()).unwrap_or_default();
-        drop(data);
+        self.tell(data, session.id());
         queue.into_values().flatten().for_each(Waker::wake);
         done(())
     }
@@ -69,6 +71,12 @@ impl ChatStore for InMemoryStore {
         })
     }
 
+    fn read_entry_page<'a>(&'a self, page: ReadEntries<'a>) -> StoreFuture<'a, Vec<(u64, Entry)>> {
+        let data = self.0.lock();
+        let record = data.sessions.get(page.session().id());
+        done(record.map(|record| record.entry_page(page)).unwrap_or_default())
+    }
+
     fn write_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
         Box::pin(async move {
             let (json, mut data) = (set.json()?, self.0.lock());
@@ -78,6 +86,7 @@ impl ChatStore for InMemoryStore {
                 data.sessions.entry(set.session().id().into()).or_insert_with(|| Record::new(now));
             }
             data.session(set.session())?.metadata = json;
+            self.tell(data, set.session().id());
             Ok(())
         })
     }
@@ -88,6 +97,7 @@ impl ChatStore for InMemoryStore {
             let (now, record) = (data.now(), data.session(rewind.session())?);
             record.truncate(record.end_before(rewind.before())?, now);
             data.revoke_hold(rewind.session());
+            self.tell(data, rewind.session().id());
             Ok(())
         })
     }
@@ -100,6 +110,7 @@ impl ChatStore for InMemoryStore {
             let Some((id, message)) = record.last_from_user() else { return Ok(None) };
             record.truncate(record.end_before(id)?, now);
             data.revoke_hold(session);
+            self.tell(data, session.id());
             Ok(Some(message))
         })
     }
@@ -117,10 +128,13 @@ impl ChatStore for InMemoryStore {
                     return Err(StoreError::new(StoreErrorKind::Conflict, message));
                 }
                 copy.metadata = target.metadata.take().or(copy.metadata);
+                copy.mail = mem::take(&mut target.mail);
             }
-            copy.append(copy.read(true).closing_entries(), now, &mut data.last_message);
+            let end = copy.read(ReadLog::new(fork.target()).with_from_last_cut(true));
+            copy.append(end.closing_entries(), now, &mut data.last_message);
             data.revoke_hold(fork.target());
             data.sessions.insert(fork.target().id().into(), copy);
+            self.tell(data, fork.target().id());
             Ok(())
         })
     }
@@ -129,10 +143,13 @@ impl ChatStore for InMemoryStore {
         Box::pin(async move {
             let (ids, scopes, mut data) = (delete.id_range()?, delete.scope_range(), self.0.lock());
             let is_meant = |id: &String| id.as_bytes().starts_with(&ids.start);
+            let heard = Vec::from_iter(data.subscribers.keys().filter(|id| is_meant(id)).cloned());
+            heard.iter().for_each(|id| data.note_deleted(id));
             let deleted = data.sessions.extract_if(.., |id, _| is_meant(id)).count();
             data.memories.retain(|scope, _| !scope.as_str().as_bytes().starts_with(&scopes.start));
             let queues = Vec::from_iter(data.queues.extract_if(.., |id, _| is_meant(id)));
             drop(data);
+            heard.iter().for_each(|id| self.tell(self.0.lock(), id));
             let waiters = queues.into_iter().flat_map(|(_, queue)| queue.into_values());
             waiters.flatten().for_each(Waker::wake);
             Ok(deleted as u64)
@@ -143,12 +160,7 @@ impl ChatStore for InMemoryStore {
 impl Data {
     /// The holder keeps its place, so that no other call starts while its tools may still run.
     fn revoke_hold(&mut self, session: Session<'_>) {
-        self.revoked.extend(self.queues.get(session.id()).and_then(|queue| queue.keys().next()));
-    }
-
-    fn session(&mut self, session: Session<'_>) -> Result<&mut Record, StoreError> {
-        let missing = || StoreError::new(StoreErrorKind::NotFound, "there is no such session");
-        self.sessions.get_mut(session.id()).ok_or_else(missing)
+        self.revoked.extend(self.holder(session.id()));
     }
 
     fn find(&self, find: FindSessions<'_>) -> Result<Vec<SessionInfo>, StoreError> {
@@ -165,6 +177,7 @@ impl Data {
                 .take_while(|(id, _)| id.as_bytes() < &ids.end[..])
                 .filter(|(id, record)| is_after_cursor(id, record))
                 .filter(|(_, record)| find.status().is_none_or(|status| status == record.status))
+                .filter(|(_, record)| !find.is_recoverable_only() || record.can_go_on())
                 .filter(|(id, record)| {
                     let is_owned = self.queues.contains_key(*id) || record.engine.is_some();
                     !(find.is_abandoned_only() && is_owned)

@@ -25,11 +25,13 @@ impl Hold {
     ) -> Result<Self, StoreError> {
         session.check_id()?;
         let (ticket, is_first) = {
-            let data = &mut *store.0.lock();
-            data.last_ticket += 1;
+            let mut data = store.0.lock();
+            let ticket = data.next_number();
             let queue = data.queues.entry(session.id().to_owned()).or_default();
-            queue.insert(data.last_ticket, None);
-            (data.last_ticket, queue.len() == 1)
+            queue.insert(ticket, None);
+            let is_first = queue.len() == 1;
+            store.tell(data, session.id());
+            (ticket, is_first)
         };
         let hold = Self {
             store: store.clone(),
@@ -61,7 +63,8 @@ impl Hold {
     }
 
     fn add(&self, entries: Vec<Entry>, expected: u64) -> Result<(), StoreError> {
-        let data = &mut *self.store.0.lock();
+        let mut locked = self.store.0.lock();
+        let data = &mut *locked;
         if data.revoked.contains(&self.ticket) {
             return conflict("the session was rewound or forked to while it was held: call again");
         }
@@ -78,6 +81,7 @@ impl Hold {
             let record = data.sessions.entry(self.session.clone());
             record.or_insert_with(|| Record::new(now)).append(entries, now, &mut data.last_message);
         }
+        self.store.tell(locked, &self.session);
         Ok(())
     }
 }
@@ -97,19 +101,18 @@ impl Drop for Hold {
         let mut data = self.store.0.lock();
         let is_revoked = data.revoked.remove(&self.ticket);
         let Some(queue) = data.queues.get_mut(&self.session) else { return };
+        let was_first = queue.keys().next() == Some(&self.ticket);
         let own = queue.remove(&self.ticket);
         let next = queue.values_mut().next().and_then(Option::take);
         if queue.is_empty() {
             data.queues.remove(&self.session);
         }
-        if *self.is_call_dropped.get_mut()
-            && own.is_some()
-            && !is_revoked
-            && let Some(record) = data.sessions.get_mut(&self.session)
-        {
-            record.was_dropped = true;
+        if was_first && let Some(record) = data.sessions.get_mut(&self.session) {
+            record.was_dropped |= *self.is_call_dropped.get_mut() && !is_revoked;
+            record.mail.pieces = Vec::new();
         }
-        drop((data, own));
+        self.store.tell(data, &self.session);
+        drop(own);
         if let Some(next) = next {
             next.wake();
         }

@@ -2,7 +2,9 @@
 
 mod history;
 mod hold;
+mod inbox;
 mod memory;
+mod pulses;
 mod record;
 mod store;
 

@@ -1,15 +1,20 @@
 //! One session's log, and what is known of it.
 
-use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::error::{StoreError, StoreErrorKind};
 use crate::log::{Entry, Log, SessionStatus};
 use crate::message::Message;
-use crate::store::{ReadMessages, Rewind, SessionInfo, StoredMessage};
+use crate::store::inbox::Pulse;
+use crate::store::{ReadEntries, ReadLog, ReadMessages, Rewind, SessionInfo, StoredMessage};
 
 pub(super) struct Record {
     pub(super) entries: Vec<Entry>,
+    /// The positions of the entries that are not a child's.
+    own: Vec<usize>,
+    /// Those of them that are visible.
+    visible: Vec<usize>,
     /// The visible messages, in order.
     pub(super) messages: Vec<Stamp>,
     /// The messages that were taken back, in no order.
@@ -25,7 +30,20 @@ pub(super) struct Record {
     pub(super) settled: usize,
     created_at: SystemTime,
     pub(super) updated_at: SystemTime,
+    /// When entries were last erased. The store never gives the same time twice.
+    revised_at: SystemTime,
     pub(super) metadata: Option<String>,
+    pub(super) mail: Mail,
+}
+
+/// A session's inbox.
+#[derive(Default)]
+pub(super) struct Mail {
+    /// The items that wait, by number, each with whether it wakes the session.
+    pub(super) items: BTreeMap<u64, (String, bool)>,
+    /// The keys of all items that there have been.
+    pub(super) keys: BTreeSet<String>,
+    pub(super) pieces: Vec<(u64, String)>,
 }
 
 /// What the store gave a message.
@@ -41,6 +59,8 @@ impl Record {
     pub(super) fn new(now: SystemTime) -> Self {
         Self {
             entries: Vec::new(),
+            own: Vec::new(),
+            visible: Vec::new(),
             messages: Vec::new(),
             hidden: Vec::new(),
             cuts: Vec::new(),
@@ -51,13 +71,18 @@ impl Record {
             settled: 0,
             created_at: now,
             updated_at: now,
+            revised_at: now,
             metadata: None,
+            mail: Mail::default(),
         }
     }
 
     /// `last_id` is the whole store's, so that no two messages ever get the same id.
     pub(super) fn append(&mut self, entries: Vec<Entry>, time: SystemTime, last_id: &mut u64) {
         for entry in entries {
+            if let Some(number) = entry.taken_item() {
+                self.mail.items.remove(&number);
+            }
             *last_id += 1;
             self.push(entry, *last_id, time);
         }
@@ -69,6 +94,10 @@ impl Record {
 
     fn push(&mut self, entry: Entry, id: u64, time: SystemTime) {
         let position = self.entries.len();
+        if !entry.is_of_child() {
+            self.own.push(position);
+            self.visible.push(position);
+        }
         if entry.as_message().is_some() {
             self.messages.push(Stamp { position, id, time, is_hidden: false });
         }
@@ -95,13 +124,34 @@ impl Record {
         let first = self.messages.partition_point(|stamp| stamp.position < start);
         let hidden = self.messages.drain(first..).map(|stamp| Stamp { is_hidden: true, ..stamp });
         self.hidden.extend(hidden);
+        self.visible.truncate(self.visible.partition_point(|at| *at < start));
         self.cuts.truncate(self.cuts.partition_point(|cut| cut.0 < start));
     }
 
-    pub(super) fn read(&self, from_last_cut: bool) -> Log {
-        let messages = self.cuts.last().filter(|_| from_last_cut).map_or(0, |cut| cut.1);
-        let entries = if messages == 0 { 0 } else { self.messages[messages].position };
-        Log::new(self.entries[entries..].to_vec()).with_skipped(entries as u64, messages as u64)
+    pub(super) fn read(&self, read: ReadLog<'_>) -> Log {
+        let within = |position: u64| position.min(self.entries.len() as u64) as usize;
+        let before_cut = self.cuts.last().filter(|_| read.is_from_last_cut()).map_or(0, |it| it.1);
+        let start = if before_cut == 0 { 0 } else { self.messages[before_cut].position };
+        let start = start.max(within(read.start()));
+        let all_from = start.max(within(read.children_from()));
+        let own = &self.own[self.own.partition_point(|position| *position < start)..];
+        let own = own.iter().copied().take_while(|position| *position < all_from);
+        let (mut entries, mut next) = (Vec::new(), start);
+        for position in own.chain(all_from..=self.entries.len()) {
+            if position > next {
+                entries.push(Entry::skipped((position - next) as u64));
+            }
+            entries.extend(self.entries.get(position).cloned());
+            next = position + 1;
+        }
+        let messages = self.messages.partition_point(|stamp| stamp.position < start);
+        Log::new(entries).with_skipped(start as u64, messages as u64)
+    }
+
+    pub(super) fn entry_page(&self, page: ReadEntries<'_>) -> Vec<(u64, Entry)> {
+        let end = self.visible.partition_point(|position| (*position as u64) < page.before());
+        let positions = &self.visible[end.saturating_sub(page.limit())..end];
+        positions.iter().map(|at| (*at as u64, self.entries[*at].clone())).collect()
     }
 
     pub(super) fn page(&self, page: ReadMessages<'_>) -> Result<Vec<StoredMessage>, StoreError> {
@@ -161,18 +211,20 @@ impl Record {
     /// Keeps the entries before `end`.
     pub(super) fn truncate(&mut self, end: usize, now: SystemTime) {
         self.entries.truncate(end);
+        self.own.retain(|position| *position < end);
+        self.visible.retain(|position| *position < end);
         self.messages.retain(|stamp| stamp.position < end);
         self.hidden.retain(|stamp| stamp.position < end);
         self.cuts.retain(|cut| cut.0 < end);
         self.keys.retain(|_, position| *position < end);
         (self.status, self.settled, self.updated_at) = (SessionStatus::Idle, end, now);
-        (self.engine, self.was_dropped) = (None, false);
+        (self.engine, self.was_dropped, self.revised_at) = (None, false, now);
     }
 
     /// A new, idle session with the visible entries before `end`.
     pub(super) fn fork(&self, end: usize, now: SystemTime) -> Self {
         let mut copy = Self { metadata: self.metadata.clone(), ..Self::new(now) };
-        let (log, mut stamps) = (self.read(false), self.messages.iter());
+        let (log, mut stamps) = (Log::new(self.entries.clone()), self.messages.iter());
         for (_, entry) in log.visible_entries().take_while(|(position, _)| *position < end as u64) {
             let stamp = entry.as_message().and_then(|_| stamps.next());
             let (id, time) = stamp.map_or((0, now), |stamp| (stamp.id, stamp.time));
@@ -180,6 +232,23 @@ impl Record {
         }
         copy.truncate(copy.entries.len(), now);
         copy
+    }
+
+    /// The pulse, but for what is known of holders and watchers.
+    pub(super) fn pulse(&self) -> Pulse {
+        let revision = self.revised_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
+        let last_item = self.mail.items.keys().next_back().map_or(0, |number| *number);
+        Pulse::new(self.entries.len() as u64, revision as u64)
+            .with_last(last_item, self.mail.pieces.last().map_or(0, |piece| piece.0))
+    }
+
+    /// Whether the session is recoverable, once nobody holds or owns it.
+    pub(super) fn can_go_on(&self) -> bool {
+        match self.status {
+            SessionStatus::Idle => false,
+            SessionStatus::Running => !self.was_dropped,
+            SessionStatus::Suspended => self.mail.items.values().any(|(_, wakes)| *wakes),
+        }
     }
 
     pub(super) fn info(&self, id: &str, is_held: bool) -> SessionInfo {

@@ -6,7 +6,9 @@ use std::task::Waker;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::record::Record;
-use crate::store::{Memory, MemoryScope, StoreFuture};
+use crate::error::{StoreError, StoreErrorKind};
+use crate::store::inbox::{Pulse, Role};
+use crate::store::{Memory, MemoryScope, Session, StoreFuture};
 use crate::sync::Mutex;
 
 /// History and memory that last as long as the process. Clones are the same store.
@@ -23,12 +25,27 @@ pub(super) struct Data {
     pub(super) queues: BTreeMap<String, BTreeMap<u64, Option<Waker>>>,
     /// The tickets of holders whose session was rewound or forked to.
     pub(super) revoked: BTreeSet<u64>,
-    pub(super) last_ticket: u64,
+    pub(super) subscribers: BTreeMap<String, Vec<Subscriber>>,
+    /// The last number that a ticket, an item, a piece or a subscriber got.
+    last_number: u64,
     pub(super) last_message: u64,
     pub(super) memories: BTreeMap<MemoryScope, Vec<Memory>>,
     pub(super) last_memory: u64,
     clock: Option<fn() -> SystemTime>,
     last_microsecond: u64,
+}
+
+/// One who listens to a session.
+pub(super) struct Subscriber {
+    pub(super) number: u64,
+    pub(super) role: Role,
+    /// The ticket that held the session when it began to listen.
+    pub(super) ticket: Option<u64>,
+    /// Whether the session was deleted under that ticket.
+    pub(super) is_gone: bool,
+    /// Whether its last pulse had anything that a holder needs.
+    pub(super) had_news: bool,
+    pub(super) on_pulse: Arc<dyn Fn(Pulse) + Send + Sync>,
 }
 
 impl InMemoryStore {
@@ -47,6 +64,21 @@ impl InMemoryStore {
 }
 
 impl Data {
+    pub(super) fn session(&mut self, session: Session<'_>) -> Result<&mut Record, StoreError> {
+        let missing = || StoreError::new(StoreErrorKind::NotFound, "there is no such session");
+        self.sessions.get_mut(session.id()).ok_or_else(missing)
+    }
+
+    /// The ticket that holds the session.
+    pub(super) fn holder(&self, session: &str) -> Option<u64> {
+        self.queues.get(session)?.keys().next().copied()
+    }
+
+    pub(super) fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+
     /// The time in whole microseconds, and later than any before.
     pub(super) fn now(&mut self) -> SystemTime {
         let now = match self.clock {
