@@ -49,20 +49,26 @@ pub struct Price {
     output: u64,
     cache_read: u64,
     cache_write: u64,
+    long_cache_write: u64,
     web_search: u64,
     long_input: Option<(u64, Box<Price>)>,
 }
 
 impl Price {
     /// The prices of a million input tokens and of a million output tokens, reasoning included.
-    /// Tokens that are read from or written to a cache cost as input does, until you say otherwise.
+    ///
+    /// Until you set them, the other prices follow from these two, so that nothing is free. A read
+    /// from the cache costs as input does. A write costs 1.25 times that, and a long one twice, as
+    /// at Anthropic and OpenAI. A web search costs as much as 1,000 output tokens, which is about
+    /// what those two ask with their mid-priced models.
     pub fn per_million_tokens(input: u64, output: u64) -> Self {
         Self {
             input,
             output,
             cache_read: input,
-            cache_write: input,
-            web_search: 0,
+            cache_write: input.saturating_add(input.div_ceil(4)),
+            long_cache_write: input.saturating_mul(2),
+            web_search: output.div_ceil(1000),
             long_input: None,
         }
     }
@@ -77,23 +83,32 @@ impl Price {
         Self { cache_write: per_million, ..self }
     }
 
+    /// Sets the whole price of a million input tokens that are written to the provider's cache for
+    /// longer than usual: an hour at Anthropic, or twelve at OpenAI.
+    pub fn with_long_cache_write(self, per_million: u64) -> Self {
+        Self { long_cache_write: per_million, ..self }
+    }
+
     /// Sets the price of one [web search](crate::model::ProviderTool::web_search).
     pub fn with_web_search(self, each: u64) -> Self {
         Self { web_search: each, ..self }
     }
 
-    /// Charges all tokens of a request at `price` if it has more than `input_tokens`.
+    /// Charges all tokens of a request at `price` if its [context](Usage::context_tokens) has more
+    /// than `input_tokens`.
     pub fn with_tier_above(self, input_tokens: u64, price: Self) -> Self {
         Self { long_input: Some((input_tokens, Box::new(price))), ..self }
     }
 
-    pub(crate) fn of(&self, usage: Usage, web_searches: u64) -> u64 {
+    /// `searches_seen` counts only if the provider gave no count of its own.
+    pub(crate) fn of(&self, usage: Usage, searches_seen: u64) -> u64 {
+        let web_searches = usage.web_searches().unwrap_or(searches_seen);
         self.of_tokens(usage).saturating_add(self.web_search.saturating_mul(web_searches))
     }
 
     fn of_tokens(&self, usage: Usage) -> u64 {
         if let Some((threshold, higher)) = &self.long_input
-            && usage.input_tokens() > *threshold
+            && usage.context_tokens() > *threshold
         {
             return higher.of_tokens(usage);
         }
@@ -101,7 +116,8 @@ impl Price {
         let parts = [
             (usage.input_tokens().saturating_sub(read + written), self.input),
             (read, self.cache_read),
-            (written, self.cache_write),
+            (written - usage.long_cache_write_tokens(), self.cache_write),
+            (usage.long_cache_write_tokens(), self.long_cache_write),
             (usage.output_tokens(), self.output),
         ];
         let millionths = parts.map(|(tokens, price)| u128::from(tokens) * u128::from(price));
