@@ -30,6 +30,7 @@ enum Server {
         url_variable: &'static str,
     },
     Azure,
+    Foundry,
     Vertex,
 }
 
@@ -54,6 +55,7 @@ const VENDORS: &[(&str, Speaks, Server)] = &[
     ("vertex", Speaks::Gemini, Server::Vertex),
     ("bedrock", Speaks::Converse, Server::Own),
     ("azure", Speaks::Responses, Server::Azure),
+    ("foundry", Speaks::Messages, Server::Foundry),
     ("openrouter", Speaks::Chat, server!(Hosted, "OPENROUTER", "https://openrouter.ai/api/v1")),
     ("groq", Speaks::Chat, server!(Hosted, "GROQ", "https://api.groq.com/openai/v1")),
     ("deepseek", Speaks::Chat, server!(Hosted, "DEEPSEEK", "https://api.deepseek.com/v1")),
@@ -70,7 +72,7 @@ const VENDORS: &[(&str, Speaks, Server)] = &[
 ///
 /// The name is a vendor, a slash, and the model's name there, which may have more slashes. The
 /// vendors are `openai`, `openai-chat`, `anthropic`, `google`, `vertex`, `bedrock`, `azure`,
-/// `openrouter`, `groq`, `deepseek`, `mistral`, `moonshot`, `xai`, `ollama`, `vllm` and `llama.cpp`.
+/// `foundry`, `openrouter`, `groq`, `deepseek`, `mistral`, `moonshot`, `xai`, `ollama`, `vllm` and `llama.cpp`.
 /// One vendor's key is never sent to another.
 ///
 /// ```
@@ -95,6 +97,9 @@ pub fn model(transport: impl Transport, name: &str) -> Result<HttpModel, SetupEr
             "a model's name must be VENDOR/NAME, where VENDOR is one of {known}"
         )));
     };
+    // Vertex AI serves Claude on Anthropic's protocol.
+    let is_claude_at_vertex = matches!(server, Server::Vertex) && name.starts_with("claude");
+    let speaks = if is_claude_at_vertex { Speaks::Messages } else { speaks };
     let model = on_protocol(speaks, transport, name, matches!(server, Server::Own)).map_err(|feature| {
         SetupError::new(format!("models of {prefix} need the feature `{feature}`, which this program was built without"))
     })??;
@@ -126,8 +131,18 @@ pub fn model(transport: impl Transport, name: &str) -> Result<HttpModel, SetupEr
             // Azure takes a key or a token in this header.
             read(model, "AZURE_OPENAI_BASE_URL", ("AZURE_OPENAI_API_KEY", "authorization"), true)
         }
+        Server::Foundry => {
+            let model = like(model, "services.ai.azure.com").base_url(foundry_url()?)?;
+            read(
+                model,
+                "ANTHROPIC_FOUNDRY_BASE_URL",
+                ("ANTHROPIC_FOUNDRY_API_KEY", "x-api-key"),
+                true,
+            )
+        }
         Server::Vertex => {
-            let model = like(model, "aiplatform.googleapis.com").base_url(vertex_url()?)?;
+            let model = like(model, "aiplatform.googleapis.com")
+                .base_url(vertex_url(is_claude_at_vertex)?)?;
             read(
                 model,
                 "GOOGLE_VERTEX_BASE_URL",
@@ -171,17 +186,36 @@ fn required(name: &str) -> Result<String, SetupError> {
     })
 }
 
-fn vertex_url() -> Result<String, SetupError> {
-    let project = required("GOOGLE_CLOUD_PROJECT")?;
-    let location = variable("GOOGLE_CLOUD_LOCATION")?.unwrap_or_else(|| "global".to_owned());
-    let (project, location) = (project.trim(), location.trim());
+fn foundry_url() -> Result<String, SetupError> {
+    if let Some(url) = variable("ANTHROPIC_FOUNDRY_BASE_URL")? {
+        return Ok(url);
+    }
+    let resource = required("ANTHROPIC_FOUNDRY_RESOURCE")?;
+    if !is_word(resource.trim(), "-") {
+        return Err(SetupError::new("ANTHROPIC_FOUNDRY_RESOURCE is not a plain name"));
+    }
+    Ok(format!("https://{}.services.ai.azure.com/anthropic", resource.trim()))
+}
+
+/// For Claude, the variables of Anthropic's own SDK come before Google's.
+fn vertex_url(is_claude: bool) -> Result<String, SetupError> {
+    let anthropics = |name| if is_claude { variable(name) } else { Ok(None) };
+    let project = match anthropics("ANTHROPIC_VERTEX_PROJECT_ID")? {
+        Some(project) => project,
+        None => required("GOOGLE_CLOUD_PROJECT")?,
+    };
+    let location = anthropics("CLOUD_ML_REGION")?.or(variable("GOOGLE_CLOUD_LOCATION")?);
+    let (project, location) = (project.trim(), location.as_deref().map_or("global", str::trim));
     if !is_word(project, "-.:") || !is_word(location, "-") {
         return Err(SetupError::new(
-            "GOOGLE_CLOUD_PROJECT or GOOGLE_CLOUD_LOCATION is not a plain name",
+            "the project or the location is not a plain name: check GOOGLE_CLOUD_PROJECT and GOOGLE_CLOUD_LOCATION",
         ));
     }
-    let region = if location == "global" { String::new() } else { format!("{location}-") };
-    Ok(format!(
-        "https://{region}aiplatform.googleapis.com/v1/projects/{project}/locations/{location}"
-    ))
+    let root = anthropics("ANTHROPIC_VERTEX_BASE_URL")?.unwrap_or_else(|| match location {
+        "global" => "https://aiplatform.googleapis.com/v1".to_owned(),
+        // These two stand for several regions, and their hosts have another form.
+        "us" | "eu" => format!("https://aiplatform.{location}.rep.googleapis.com/v1"),
+        region => format!("https://{region}-aiplatform.googleapis.com/v1"),
+    });
+    Ok(format!("{}/projects/{project}/locations/{location}", root.trim().trim_end_matches('/')))
 }

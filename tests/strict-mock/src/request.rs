@@ -37,6 +37,11 @@ impl Request {
             [.., "model", name, "converse"] => (Protocol::Converse, decoded(name), false),
             [.., "model", name, "converse-stream"] => (Protocol::Converse, decoded(name), true),
             [.., "models", last] => match last.split_once(':') {
+                Some((name, "rawPredict" | "streamRawPredict"))
+                    if path.contains("/publishers/anthropic/") =>
+                {
+                    (Protocol::Messages, decoded(name), last.ends_with(":streamRawPredict"))
+                }
                 Some((name, "generateContent")) => (Protocol::Gemini, decoded(name), false),
                 Some((name, "streamGenerateContent"))
                     if query.split('&').any(|pair| pair == "alt=sse") =>
@@ -68,15 +73,22 @@ impl Request {
                 (&body["toolConfig"]["tools"], &body["system"], &body["messages"])
             }
         };
-        let mut prompt = vec![unmarked(tools), unmarked(system)];
+        // These models read `instructions` after the input, so no cache ever serves it.
+        let is_system_last =
+            self.protocol == Protocol::Responses && self.is_for(&["gpt-6.2", "gpt-6.3"]);
+        let mut prompt =
+            vec![unmarked(tools), if is_system_last { Value::Null } else { unmarked(system) }];
         for message in list(messages) {
             let blocks = match (self.protocol, &message["content"]) {
-                (Protocol::Chat | Protocol::Responses, _) => json!([message]),
+                (Protocol::Chat | Protocol::Responses, _) => json!([plain(message)]),
                 (Protocol::Gemini, _) => message["parts"].clone(),
                 (_, Value::String(text)) => json!([{"type": "text", "text": text}]),
                 (_, blocks) => unmarked(blocks),
             };
             prompt.extend(list(&blocks).iter().map(|block| json!([message["role"], block])));
+        }
+        if is_system_last && system.is_string() {
+            prompt.push(json!(["developer", system]));
         }
         prompt
     }
@@ -92,11 +104,25 @@ pub(crate) fn signature(model: &str, prompt: &[Value]) -> String {
 /// How this server's own signatures start.
 pub(crate) const SIGNED: &str = "mock";
 
+/// A message of OpenAI's without its marks, and with a lone text as a string.
+fn plain(message: &Value) -> Value {
+    let mut message = message.clone();
+    if let Some(content) = message.get_mut("content") {
+        *content = match list(content) {
+            [part] if part["text"].is_string() => part["text"].clone(),
+            _ => unmarked(content),
+        };
+    }
+    message
+}
+
 fn unmarked(blocks: &Value) -> Value {
     let Value::Array(blocks) = blocks else { return blocks.clone() };
     let blocks = blocks.iter().filter(|block| block.get("cachePoint").is_none()).cloned();
     Value::from_iter(blocks.map(|mut block| {
-        block.as_object_mut().map(|members| members.remove("cache_control"));
+        if let Some(members) = block.as_object_mut() {
+            members.retain(|name, _| name != "cache_control" && name != "prompt_cache_breakpoint");
+        }
         block
     }))
 }

@@ -32,6 +32,9 @@ struct Counts<'a> {
     output_tokens: Field<'a>,
     cache_read_input_tokens: Field<'a>,
     cache_write_input_tokens: Field<'a>,
+    /// A list of objects, each with a `ttl` and the input tokens that are kept so long.
+    cache_details: Field<'a>,
+    ttl: Field<'a>,
 }
 
 #[derive(Default)]
@@ -82,7 +85,7 @@ impl Decoder for ConverseDecoder {
         self.stop_reason.is_some()
     }
 
-    fn finish(self: Box<Self>, _: &Sink) -> Result<Draft> {
+    fn finish(self: Box<Self>, _: &mut Sink) -> Result<Draft> {
         let (mut draft, mut server_call) = (Draft::default(), None);
         draft.finish = self.stop_reason.map_or(Ok(Finish::Stop), |reason| finish::read(&reason))?;
         self.blocks.into_iter().for_each(|block| block.add_to(&mut draft, &mut server_call));
@@ -116,6 +119,10 @@ impl ConverseDecoder {
         let router: Event<'_> = event.trace.members::<Event<'_>>().prompt_router.members();
         sink.identify(Field::default(), router.invoked_model_id);
         if let Some(counts) = &event.usage {
+            let details = counts.cache_details.elements().into_iter().flatten();
+            let for_an_hour =
+                details.map(Field::members::<Counts<'_>>).find(|it| it.ttl.word() == "1h");
+            let for_an_hour = for_an_hour.and_then(|it| it.input_tokens.number()).unwrap_or(0);
             let counts = [
                 counts.input_tokens,
                 counts.cache_read_input_tokens,
@@ -124,7 +131,8 @@ impl ConverseDecoder {
             ];
             let [uncached, read, written, output] = counts.map(|count| count.number().unwrap_or(0));
             let usage = Usage::new(uncached.saturating_add(read).saturating_add(written), output);
-            sink.usage = Some(usage.with_cached_tokens(read).with_cache_write_tokens(written));
+            let usage = usage.with_cached_tokens(read).with_cache_write_tokens(written);
+            sink.usage = Some(usage.with_long_cache_write_tokens(for_an_hour));
         }
     }
 }

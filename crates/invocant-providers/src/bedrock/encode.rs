@@ -2,18 +2,17 @@ use invocant_core::model::ProviderToolKind;
 use serde_json::json;
 
 use super::turns::{self, Block};
+use crate::dialect::{Control, EffortField};
 use crate::prompt::{Choice, Prompt};
-use crate::wire::is_blank;
 use crate::wire::write::{Body, Either, Object, Verbatim, unless_empty};
 
 pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
-    let (settings, rules) = (&prompt.settings, &prompt.target.dialect.reasoning);
-    // Claude's thinking is not part of Converse, and is passed through. Only Claude has an off switch.
-    let (thinking, effort) = match rules.off_switch {
-        Some(_) => settings.thinking(rules),
-        None => (None, settings.effort_word(rules)),
-    };
-    let max_tokens = if thinking.is_some() {
+    let settings = &prompt.settings;
+    let (own_fields, effort) = reasoning(prompt);
+    // A budget for thinking must be under a limit.
+    let has_budget =
+        prompt.target.dialect.reasoning.control == Control::Budget && settings.budget() > Some(0);
+    let max_tokens = if has_budget {
         Some(settings.max_tokens_or_default())
     } else {
         settings.max_output_tokens
@@ -29,10 +28,7 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
     prompt
         .body()
         .with("inferenceConfig", inference.unless_empty())
-        .with(
-            "additionalModelRequestFields",
-            Object::new().with("thinking", thinking).unless_empty(),
-        )
+        .with("additionalModelRequestFields", own_fields.unless_empty())
         .with(
             "outputConfig",
             Object::new().with("effort", effort).with("textFormat", format).unless_empty(),
@@ -42,12 +38,34 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
         .with("messages", turns::messages(prompt))
 }
 
-/// The cached prefix is the tools and then the prompt, so one mark covers both.
+/// The fields that Converse passes on to the model as they are, and its own word for the effort.
+fn reasoning(prompt: &Prompt<'_>) -> (Object, Option<&'static str>) {
+    let (settings, rules) = (&prompt.settings, &prompt.target.dialect.reasoning);
+    let (fields, word) = (Object::new(), settings.effort_word(rules));
+    // Neither Converse nor Nova has a word for none.
+    let some_word = word.filter(|word| *word != "none");
+    match rules.at_bedrock {
+        EffortField::OutputConfig => (fields, some_word),
+        EffortField::Claude => {
+            let (thinking, word) = settings.thinking(rules);
+            (fields.with("thinking", thinking), word)
+        }
+        EffortField::Nova => {
+            let config =
+                some_word.map(|word| json!({"type": "enabled", "maxReasoningEffort": word}));
+            (fields.with("reasoningConfig", config), None)
+        }
+        EffortField::Responses => (fields.with("reasoning", settings.reasoning(rules)), None),
+        EffortField::Named(name) => (fields.with(name, word), None),
+    }
+}
+
 fn system<'a>(prompt: &'a Prompt<'_>) -> Vec<Block<'a>> {
-    let (shared, appendix) = prompt.system_parts;
-    let text = |text: &'a str| (!is_blank(text)).then_some(Block::text(text));
-    let mark = (prompt.marks_cache() && !is_blank(shared)).then_some(turns::CACHE_POINT);
-    [text(&prompt.preface), text(shared), mark, text(appendix)].into_iter().flatten().collect()
+    let blocks = prompt.system_blocks();
+    blocks
+        .flat_map(|(text, mark)| [Some(Block::text(text)), mark.map(|_| turns::CACHE_POINT)])
+        .flatten()
+        .collect()
 }
 
 fn tool_config(prompt: &Prompt<'_>) -> Option<Object> {
@@ -55,7 +73,8 @@ fn tool_config(prompt: &Prompt<'_>) -> Option<Object> {
         let spec = Object::new()
             .with("name", &tool.name)
             .with("description", Some(tool.description).filter(|text| !text.is_empty()))
-            .with("inputSchema", Object::new().with("json", Verbatim(&tool.schema)));
+            .with("inputSchema", Object::new().with("json", Verbatim(&tool.schema)))
+            .with("strict", tool.is_strict.then_some(true));
         Either::Left(Object::new().with("toolSpec", spec))
     });
     // Only Amazon's own models have any.

@@ -11,6 +11,7 @@ use std::error::Error;
 use std::future::ready;
 use std::sync::Arc;
 
+use invocant_core::Model;
 pub use sign::AwsCredentials;
 
 use crate::endpoint::{Key, Protocol, credential_error, escape, variable};
@@ -31,8 +32,8 @@ const PROTOCOL: Protocol = Protocol {
     decoder: |_| Box::new(decode::ConverseDecoder::default()),
 };
 
-fn path(target: &Target) -> String {
-    let method = if target.streams { "converse-stream" } else { "converse" };
+fn path(target: &Target, streams: bool) -> String {
+    let method = if streams { "converse-stream" } else { "converse" };
     format!("/model/{}/{method}", escape(&target.model))
 }
 
@@ -52,16 +53,20 @@ fn path(target: &Target) -> String {
 pub type Bedrock = ProtocolModel<protocols::Converse>;
 
 impl Bedrock {
-    /// The model of this name in `us-east-1`, with no credentials yet.
+    /// The model of this name in `us-east-1`, or in the region that its ARN names, with no
+    /// credentials yet.
     pub fn new(transport: impl Transport, model: impl Into<String>) -> Self {
-        Self::on(&PROTOCOL, transport, model.into())
+        let model = Self::on(&PROTOCOL, transport, model.into());
+        let placed =
+            region_of_arn(model.name()).and_then(|region| model.clone().region(region).ok());
+        placed.unwrap_or(model)
     }
 
     /// Like [`new`](Self::new), with what the environment has now.
     ///
     /// | For | It reads |
     /// |---|---|
-    /// | the region | `AWS_REGION`, or else `AWS_DEFAULT_REGION` |
+    /// | the region, unless an ARN names it | `AWS_REGION`, or else `AWS_DEFAULT_REGION` |
     /// | another server | `AWS_ENDPOINT_URL_BEDROCK_RUNTIME` |
     /// | an API key | `AWS_BEARER_TOKEN_BEDROCK` |
     /// | or else credentials | `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY`, `AWS_SESSION_TOKEN` |
@@ -77,7 +82,9 @@ impl Bedrock {
         model: impl Into<String>,
     ) -> Result<Self, SetupError> {
         let mut model = Self::new(transport, model);
-        if let Some(region) = variable("AWS_REGION")?.or(variable("AWS_DEFAULT_REGION")?) {
+        if let Some(region) = variable("AWS_REGION")?.or(variable("AWS_DEFAULT_REGION")?)
+            && region_of_arn(model.name()).is_none()
+        {
             model = model.region(region.trim())?;
         }
         let credentials = AwsCredentials::from_env()?;
@@ -127,6 +134,11 @@ impl Bedrock {
         let key = Key::Signed { signer: Arc::new(signer), is_fetched: true };
         self.change(|endpoint| endpoint.key = key)
     }
+}
+
+/// No other region knows what an ARN stands for.
+fn region_of_arn(name: &str) -> Option<&str> {
+    name.strip_prefix("arn:")?.split(':').nth(2).filter(|region| !region.is_empty())
 }
 
 fn signed_with(credentials: AwsCredentials) -> Key {

@@ -6,7 +6,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::prompt::{Attachment, Data, Kind, Piece, Prompt, Returned, Said, Turn};
+use crate::dialect::Marked;
+use crate::prompt::{
+    Attachment, Data, Kind, PLACEHOLDER_REPLY, Piece, Prompt, Returned, Said, Turn,
+};
 use crate::wire::is_blank;
 use crate::wire::write::Verbatim;
 
@@ -67,11 +70,30 @@ impl<'a> Block<'a> {
     }
 }
 
+impl Message<'_> {
+    /// Results come first in their message.
+    fn has_results(&self) -> bool {
+        matches!(self.content.first(), Some(Block::ToolResult { .. }))
+    }
+}
+
 pub(super) fn messages<'a>(prompt: &'a Prompt<'_>) -> Vec<Message<'a>> {
-    let cites = prompt.cites && prompt.target.dialect.attachments.cites_documents;
-    let mut writer = Writer { cites, documents: 0 };
+    let dialect = &prompt.target.dialect;
+    let mut writer = Writer {
+        cites: prompt.cites && dialect.attachments.cites_documents,
+        has_status: !dialect.history.refuses_result_status,
+        documents: 0,
+    };
     let mut messages: Vec<Message<'a>> = Vec::new();
     for turn in &prompt.turns {
+        // The server joins messages of one role, so only a reply keeps two apart.
+        if let Turn::User(said) = turn
+            && said.cannot_follow_results(dialect.history.refuses_after_results)
+            && messages.last().is_some_and(Message::has_results)
+        {
+            messages
+                .push(Message { role: "assistant", content: vec![Block::text(PLACEHOLDER_REPLY)] });
+        }
         let (role, content) = match turn {
             Turn::User(said) => ("user", writer.blocks(said)),
             Turn::Note(text) => ("user", vec![Block::text(text)]),
@@ -83,17 +105,25 @@ pub(super) fn messages<'a>(prompt: &'a Prompt<'_>) -> Vec<Message<'a>> {
             _ => messages.push(Message { role, content }),
         }
     }
-    // One mark is at the end. The other is where the request before ended, since the server looks
-    // back from a mark by only twenty blocks.
-    let marks = if prompt.marks_conversation() { 2 } else { 0 };
-    for message in messages.iter_mut().rev().filter(|message| message.role == "user").take(marks) {
-        // The server refuses a mark right after a document that is not a PDF.
-        let is_refused = |block: &Block<'_>| matches!(block, Block::Document { format: "txt", .. });
-        if let Some(last) = message.content.iter().rposition(|block| !is_refused(block)) {
+    mark(&mut messages, prompt.marks.conversation, dialect.cache.marks == Marked::UsersText);
+    messages
+}
+
+/// Puts a cache mark in each of the user's last `count` messages that can have one.
+fn mark(messages: &mut [Message<'_>], count: usize, is_text_needed: bool) {
+    let may_precede = |block: &Block<'_>| match block {
+        Block::Text(_) => true,
+        // No model takes a mark right after a document that is not a PDF.
+        Block::Document { format: "txt", .. } => false,
+        _ => !is_text_needed,
+    };
+    let may_be_marked =
+        |it: &&mut Message<'_>| it.role == "user" && !(is_text_needed && it.has_results());
+    for message in messages.iter_mut().rev().filter(may_be_marked).take(count) {
+        if let Some(last) = message.content.iter().rposition(may_precede) {
             message.content.insert(last + 1, CACHE_POINT);
         }
     }
-    messages
 }
 
 fn piece<'a>(piece: &'a Piece<'_>) -> Block<'a> {
@@ -110,6 +140,7 @@ fn piece<'a>(piece: &'a Piece<'_>) -> Block<'a> {
 
 struct Writer {
     cites: bool,
+    has_status: bool,
     documents: usize,
 }
 
@@ -122,7 +153,7 @@ impl Writer {
         Block::ToolResult {
             tool_use_id: &result.id,
             content,
-            status: result.is_error.then_some("error"),
+            status: (result.is_error && self.has_status).then_some("error"),
         }
     }
 

@@ -87,6 +87,7 @@ pub(super) struct ChatDecoder {
     /// Whether a gateway says that the provider behind it met the token limit.
     was_cut_upstream: bool,
     has_ended: bool,
+    caches_for_long: bool,
 }
 
 impl Decoder for ChatDecoder {
@@ -110,7 +111,8 @@ impl Decoder for ChatDecoder {
         self.has_ended || self.finish.is_some()
     }
 
-    fn finish(mut self: Box<Self>, _: &Sink) -> Result<Draft> {
+    fn finish(mut self: Box<Self>, sink: &mut Sink) -> Result<Draft> {
+        sink.usage = sink.usage.map(|usage| finish::with_lifetime(usage, self.caches_for_long));
         if !self.has_choice && self.finish.is_none() {
             return Err(ModelError::new(
                 ModelErrorKind::InvalidReply,
@@ -155,6 +157,10 @@ impl Decoder for ChatDecoder {
 }
 
 impl ChatDecoder {
+    pub(super) fn new(caches_for_long: bool) -> Self {
+        Self { caches_for_long, ..Self::default() }
+    }
+
     fn chunk(&mut self, json: &str, sink: &mut Sink) -> Result {
         let chunk: Chunk<'_> = parse(json)?;
         if !chunk.error.is_empty() || (chunk.choices.is_empty() && chunk.message.is_string()) {

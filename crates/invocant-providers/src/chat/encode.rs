@@ -8,7 +8,8 @@ use serde_json::value::RawValue;
 use super::content::{CLOSE, OPEN};
 use crate::dialect::Dialect;
 use crate::prompt::{
-    Attachment, Choice, Kind, PLACEHOLDER_SIGNATURE, Piece, Prompt, Replayed, Said, Turn,
+    Attachment, Breakpoint, Choice, Kind, Mark, PLACEHOLDER_REPLY, PLACEHOLDER_SIGNATURE, Piece,
+    Prompt, Replayed, Turn,
 };
 use crate::wire::is_blank;
 use crate::wire::write::{Body, Object, TextOr, Verbatim, raw, unless_empty};
@@ -16,11 +17,13 @@ use crate::wire::write::{Body, Object, TextOr, Verbatim, raw, unless_empty};
 #[derive(Serialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 enum Message<'a> {
-    System { content: Cow<'a, str> },
-    User { content: TextOr<'a, Part<'a>> },
+    System { content: Content<'a> },
+    User { content: Content<'a> },
     Assistant(Assistant<'a>),
-    Tool { tool_call_id: Cow<'a, str>, content: Cow<'a, str> },
+    Tool { tool_call_id: Cow<'a, str>, content: Content<'a> },
 }
+
+type Content<'a> = TextOr<'a, Part<'a>>;
 
 #[derive(Default, Serialize)]
 struct Assistant<'a> {
@@ -53,8 +56,24 @@ struct Called<'a> {
 }
 
 #[derive(Serialize)]
+struct Part<'a> {
+    #[serde(flatten)]
+    body: PartBody<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Mark>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt_cache_breakpoint: Option<Breakpoint>,
+}
+
+impl<'a> From<PartBody<'a>> for Part<'a> {
+    fn from(body: PartBody<'a>) -> Self {
+        Self { body, cache_control: None, prompt_cache_breakpoint: None }
+    }
+}
+
+#[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Part<'a> {
+enum PartBody<'a> {
     Text { text: Cow<'a, str> },
     ImageUrl { image_url: ImageUrl<'a> },
     File { file: File<'a> },
@@ -89,6 +108,8 @@ struct Function<'a> {
     name: &'a str,
     description: Cow<'a, str>,
     parameters: Verbatim<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    strict: Option<bool>,
 }
 
 pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
@@ -98,6 +119,7 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
             name: &tool.name,
             description: tool.description.into(),
             parameters: Verbatim(&tool.schema),
+            strict: tool.is_strict.then_some(true),
         },
     }));
     let tool_choice = match prompt.tools.choice {
@@ -119,11 +141,12 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
     };
     let off_switch =
         dialect.reasoning.off_switch.filter(|_| settings.effort == Some(ReasoningEffort::Off));
+    let asks_for_usage = prompt.streams && !dialect.settings.refuses_stream_options;
     prompt
         .body()
         .with("model", &target.model)
-        .with("stream", target.streams.then_some(true))
-        .with("stream_options", target.streams.then_some(Verbatim(r#"{"include_usage":true}"#)))
+        .with("stream", prompt.streams.then_some(true))
+        .with("stream_options", asks_for_usage.then_some(Verbatim(r#"{"include_usage":true}"#)))
         .with(token_limit, settings.max_output_tokens)
         .with("temperature", settings.temperature)
         .with("top_p", settings.top_p)
@@ -144,62 +167,97 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
 
 fn messages<'a>(prompt: &'a Prompt<'_>) -> Vec<Message<'a>> {
     let dialect = &prompt.target.dialect;
+    // Only a part can have a mark. A message keeps that form once the mark has moved on.
+    let content_of = |text: &'a str| match prompt.marks.conversation {
+        1.. if !is_blank(text) => TextOr::Parts(vec![PartBody::Text { text: text.into() }.into()]),
+        _ => TextOr::Text(text.into()),
+    };
     let mut messages = Vec::with_capacity(prompt.turns.len() + 1);
-    messages.extend(prompt.system().map(|content| Message::System { content }));
+    messages.extend(system(prompt).map(|content| Message::System { content }));
     for turn in &prompt.turns {
         let message = match (turn, messages.last_mut()) {
             // Many chat templates refuse two user messages in a row.
             (Turn::User(said), Some(Message::User { content })) => {
-                append(content, said);
+                append(content, &said.text, &said.attachments);
                 continue;
             }
             (Turn::User(said), last) => {
-                if dialect.history.needs_reply_after_results
-                    && matches!(last, Some(Message::Tool { .. }))
+                if matches!(last, Some(Message::Tool { .. }))
+                    && said.cannot_follow_results(dialect.history.refuses_after_results)
                 {
-                    let content = Some("I have the tools' results.".into());
+                    let content = Some(PLACEHOLDER_REPLY.into());
                     messages
                         .push(Message::Assistant(Assistant { content, ..Assistant::default() }));
                 }
-                let mut content = TextOr::Text("".into());
-                append(&mut content, said);
+                let mut content = content_of(&said.text);
+                append(&mut content, "", &said.attachments);
                 Message::User { content }
             }
-            (Turn::Note(text), _) => Message::System { content: (*text).into() },
+            (Turn::Note(text), _) => Message::System { content: TextOr::Text((*text).into()) },
             (Turn::Reply(reply), _) => Message::Assistant(assistant(reply, dialect)),
             (Turn::Result(result), _) => Message::Tool {
                 tool_call_id: (*result.id).into(),
-                content: (*result.said.text).into(),
+                content: content_of(&result.said.text),
             },
         };
         messages.push(message);
     }
+    let between_replies = messages.rsplit_mut(|message| matches!(message, Message::Assistant(_)));
+    between_replies
+        .filter(|run| !run.is_empty())
+        .take(prompt.marks.conversation)
+        .for_each(mark_end);
     messages
 }
 
-fn append<'a>(content: &mut TextOr<'a, Part<'a>>, said: &'a Said<'_>) {
-    let text_part = |text: Cow<'a, str>| (!is_blank(&text)).then_some(Part::Text { text });
-    let added = || {
-        text_part(Cow::Borrowed(&said.text)).into_iter().chain(said.attachments.iter().map(part))
-    };
-    match content {
-        TextOr::Parts(parts) => parts.extend(added()),
-        TextOr::Text(text) if !said.attachments.is_empty() => {
-            *content = TextOr::Parts(text_part(text.clone()).into_iter().chain(added()).collect());
-        }
-        TextOr::Text(text) if text.is_empty() => *text = Cow::Borrowed(&said.text),
-        TextOr::Text(text) => text.to_mut().extend(["\n\n", &said.text]),
+fn mark_end(messages: &mut [Message<'_>]) {
+    let last = messages.iter_mut().rev().find_map(|message| match message {
+        Message::User { content: TextOr::Parts(parts) }
+        | Message::Tool { content: TextOr::Parts(parts), .. } => parts.last_mut(),
+        _ => None,
+    });
+    if let Some(part) = last {
+        part.cache_control = Some(Mark::SHORT);
     }
 }
 
-fn part<'a>(attachment: &'a Attachment<'_>) -> Part<'a> {
+fn system<'a>(prompt: &'a Prompt<'_>) -> Option<Content<'a>> {
+    if !prompt.system_blocks().any(|(_, mark)| mark.is_some()) {
+        return prompt.system().map(TextOr::Text);
+    }
+    let has_breakpoints = prompt.target.dialect.cache.has_breakpoints;
+    let parts = prompt.system_blocks().map(|(text, mark)| Part {
+        body: PartBody::Text { text: text.into() },
+        cache_control: mark.filter(|_| !has_breakpoints),
+        prompt_cache_breakpoint: mark.filter(|_| has_breakpoints).map(|_| Breakpoint {}),
+    });
+    Some(TextOr::Parts(parts.collect()))
+}
+
+fn append<'a>(content: &mut Content<'a>, more: &'a str, attachments: &'a [Attachment<'_>]) {
+    let text_part = |text: Cow<'a, str>| (!is_blank(&text)).then_some(PartBody::Text { text });
+    let added = text_part(more.into()).into_iter().chain(attachments.iter().map(part));
+    match content {
+        TextOr::Parts(parts) => parts.extend(added.map(Part::from)),
+        TextOr::Text(text) if !attachments.is_empty() => {
+            let all = text_part(text.clone()).into_iter().chain(added);
+            *content = TextOr::Parts(all.map(Part::from).collect());
+        }
+        TextOr::Text(_) if more.is_empty() => {}
+        TextOr::Text(text) => text.to_mut().extend(["\n\n", more]),
+    }
+}
+
+fn part<'a>(attachment: &'a Attachment<'_>) -> PartBody<'a> {
     match attachment.kind {
-        Kind::Image => Part::ImageUrl { image_url: ImageUrl { url: attachment.url() } },
+        Kind::Image => PartBody::ImageUrl { image_url: ImageUrl { url: attachment.url() } },
         Kind::Audio => {
             let format = if attachment.media_type == "audio/wav" { "wav" } else { "mp3" };
-            Part::InputAudio { input_audio: InputAudio { data: attachment.data.as_str(), format } }
+            PartBody::InputAudio {
+                input_audio: InputAudio { data: attachment.data.as_str(), format },
+            }
         }
-        _ => Part::File {
+        _ => PartBody::File {
             file: File {
                 filename: attachment.name.unwrap_or("document.pdf"),
                 file_data: attachment.url(),

@@ -18,10 +18,10 @@ const PROTOCOL: Protocol = Protocol {
     keys: &[("OPENAI_API_KEY", "authorization")],
     headers: &[],
     base_path: str::to_owned,
-    path: |_| "/chat/completions".to_owned(),
+    path: |_, _| "/chat/completions".to_owned(),
     encode: encode::encode,
     framing: sse::framing,
-    decoder: |_| Box::new(decode::ChatDecoder::default()),
+    decoder: |prompt| Box::new(decode::ChatDecoder::new(prompt.target.caches_for_long())),
 };
 
 /// A model behind OpenAI's Chat Completions protocol, which most gateways and local servers speak.

@@ -19,6 +19,9 @@ struct Counts<'a> {
     cache_write_tokens: Field<'a>,
     reasoning_tokens: Field<'a>,
     audio_tokens: Field<'a>,
+    /// OpenRouter's count of its own tools' work.
+    server_tool_use_details: Field<'a>,
+    web_search_requests: Field<'a>,
     usage: Field<'a>,
 }
 
@@ -51,7 +54,9 @@ fn read(usage: Field<'_>) -> Option<Usage> {
             [of_input.audio_tokens, cached].iter().any(|count| count.number() == Some(surplus));
         if is_input { total - surplus } else { total }
     });
+    let searches = usage.server_tool_use_details.members::<Counts<'_>>().web_search_requests;
     let usage = finish::usage(input, output, total, reasoning)?
         .with_cached_tokens(cached.number().unwrap_or(0));
+    let usage = searches.number().into_iter().fold(usage, Usage::with_web_searches);
     Some(usage.with_cache_write_tokens(of_input.cache_write_tokens.number().unwrap_or(0)))
 }

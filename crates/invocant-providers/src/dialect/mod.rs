@@ -23,7 +23,10 @@ pub struct Dialect {
     pub(crate) takes_bearer: bool,
     /// Whether a reply with nothing in it is a fault that another try usually mends.
     pub(crate) stops_empty_by_mistake: bool,
+    /// Whether the name says nothing of the model, so that the marks and the output limit are guesses.
+    pub(crate) is_guessed: bool,
     pub(crate) history: History,
+    pub(crate) cache: Cache,
     pub(crate) tools: Tools,
     pub(crate) attachments: Attachments,
     pub(crate) reasoning: Reasoning,
@@ -34,11 +37,41 @@ pub struct Dialect {
 pub(crate) struct History {
     pub(crate) call_ids: CallIds,
     pub(crate) needs_user_first: bool,
-    pub(crate) needs_reply_after_results: bool,
+    /// What may not follow a tool's result before the model has replied.
+    pub(crate) refuses_after_results: Following,
+    pub(crate) refuses_result_status: bool,
     /// Whether a request may end in the model's own text, for it to go on from.
     pub(crate) takes_prefill: bool,
     pub(crate) has_system_notes: bool,
-    pub(crate) has_cache_marks: bool,
+}
+
+/// A kind of message from the user.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Following {
+    #[default]
+    Nothing,
+    Documents,
+    Anything,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Cache {
+    pub(crate) marks: Marked,
+    /// Whether a mark is OpenAI's `prompt_cache_breakpoint`, and not Anthropic's `cache_control`.
+    pub(crate) has_breakpoints: bool,
+    /// Whether Responses' `instructions` may be put after the input, where no cache serves it.
+    pub(crate) skips_instructions: bool,
+}
+
+/// Where a request takes cache marks.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Marked {
+    #[default]
+    Nowhere,
+    SystemPrompt,
+    /// There, and after the text of a message that holds no tool's result.
+    UsersText,
+    Anywhere,
 }
 
 /// The ids of tool calls that a server takes from others.
@@ -65,6 +98,13 @@ pub(crate) struct Tools {
     /// then defines no tools, and tells of past calls in text.
     pub(crate) cannot_forbid: bool,
     pub(crate) output_schemas: OutputSchemas,
+    /// Whether the server can hold a call's arguments to a schema, by the rules of `output_schemas`.
+    pub(crate) can_be_strict: bool,
+    /// Whether a request with tools may name no effort, though the model reasons by default.
+    pub(crate) refuses_effort: bool,
+    pub(crate) refuses_streaming: bool,
+    /// Whether all the searches of one reply are billed as one.
+    pub(crate) bills_searches_once: bool,
     pub(crate) refuses_schema_beside_tools: bool,
     /// The provider's own tools, by [`invocant_core::model::ProviderTool::name`].
     pub(crate) built_in: &'static [&'static str],
@@ -105,12 +145,14 @@ pub(crate) struct Attachments {
     pub(crate) refuses_pdf_urls: bool,
     /// Whether it has documents that can be cited, which text is then sent as too.
     pub(crate) cites_documents: bool,
-    pub(crate) in_results: bool,
+    pub(crate) images_in_results: bool,
+    pub(crate) documents_in_results: bool,
     pub(crate) max_image_side: Option<usize>,
     /// With more than so many attachments in a request, no image's side may be over so many pixels.
     pub(crate) max_side_among_many: Option<(usize, usize)>,
     pub(crate) max_image_bytes: Option<usize>,
     pub(crate) max_count: Option<usize>,
+    pub(crate) max_documents: Option<usize>,
     pub(crate) max_total_bytes: Option<usize>,
 }
 
@@ -119,13 +161,31 @@ pub(crate) struct Reasoning {
     pub(crate) control: Control,
     pub(crate) is_default: bool,
     pub(crate) is_always_on: bool,
-    /// The word for the highest effort, where there is one above `high`.
-    pub(crate) top_effort: Option<&'static str>,
+    /// The words for an effort that the model takes, least first. It may take none.
+    pub(crate) efforts: &'static [&'static str],
+    /// Whether the model shows nothing of its reasoning unless the request asks for a summary.
+    pub(crate) hides_summary: bool,
+    pub(crate) at_bedrock: EffortField,
     /// The `type` of the `thinking` object that turns it off, where an effort does not.
     pub(crate) off_switch: Option<&'static str>,
     pub(crate) is_bound_to_prefix: bool,
     pub(crate) needs_content_on_calls: bool,
     pub(crate) needs_signature_on_calls: bool,
+}
+
+/// Where Converse carries the effort. Most families have a field of their own for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum EffortField {
+    /// Converse's own.
+    #[default]
+    OutputConfig,
+    /// The same, with Claude's `thinking` beside it.
+    Claude,
+    Nova,
+    /// An object `reasoning`, as on Responses.
+    Responses,
+    /// A word under this name.
+    Named(&'static str),
 }
 
 /// How a model is told how much to reason.
@@ -143,6 +203,11 @@ pub(crate) struct Settings {
     pub(crate) sampling: Allowed,
     pub(crate) refuses_top_p_with_temperature: bool,
     pub(crate) needs_max_completion_tokens: bool,
+    /// The longest reply, for a server that stops well short of it unless it is told.
+    pub(crate) max_output_tokens: Option<u32>,
+    /// Whether the server refuses a request that leaves less room than its output limit.
+    pub(crate) reserves_output: bool,
+    pub(crate) refuses_stream_options: bool,
     pub(crate) max_stop_sequences: Option<usize>,
     pub(crate) has_parallel_switch: bool,
     pub(crate) user_field: Option<&'static str>,
@@ -217,6 +282,14 @@ impl Dialect {
     #[must_use]
     pub fn any_property_names(mut self, accepted: bool) -> Self {
         self.tools.needs_plain_properties = !accepted;
+        self
+    }
+
+    /// Whether the server can hold a tool's arguments to its schema. If so, it is asked to wherever
+    /// the schema fits.
+    #[must_use]
+    pub fn strict_tools(mut self, accepted: bool) -> Self {
+        self.tools.can_be_strict = accepted;
         self
     }
 

@@ -1,13 +1,14 @@
 //! The table of dialects. No other file tests the name of a host or a model.
 //!
 //! Every row that matches is applied, from the top, so a later one corrects an earlier one:
-//! protocols, then models, then hosts. A row that makes a request fail or go without a setting
-//! names only models that are known to refuse it. An unknown model is simply asked.
+//! protocols, then models, then Bedrock's families, then hosts. A row that makes a request fail or
+//! go without a setting names only models that are known to refuse it. An unknown model is simply
+//! asked.
 
 use super::Allowed::{Always, Never, WithoutReasoning};
 use super::{
-    Attachments, CHAT, CONVERSE, CallIds, Control, Dialect, GEMINI, History, MESSAGES,
-    OutputSchemas, RESPONSES, Reasoning, Settings, Tools,
+    Attachments, CHAT, CONVERSE, Cache, CallIds, Control, Dialect, EffortField, Following, GEMINI,
+    History, MESSAGES, Marked, OutputSchemas, RESPONSES, Reasoning, Settings, Tools,
 };
 
 const MB: usize = 1_000_000;
@@ -16,9 +17,21 @@ const ALL_BUILT_IN: &[&str] = &["web_search", "web_fetch", "code_execution"];
 const OPENAI: &[&str] = &[CHAT, RESPONSES];
 const OPENAI_HOSTS: &[&str] =
     &["api.openai.com", "openai.azure.com", "cognitiveservices.azure.com"];
-/// Anthropic's own API, and the clouds that serve Claude on the same protocol.
-const CLAUDE_HOSTS: &[&str] =
-    &["api.anthropic.com", "api.aws", "aiplatform.googleapis.com", "services.ai.azure.com"];
+const AZURE_HOSTS: &[&str] = &["openai.azure.com", "cognitiveservices.azure.com"];
+const VERTEX_HOSTS: &[&str] = &[
+    "aiplatform.googleapis.com",
+    "aiplatform.us.rep.googleapis.com",
+    "aiplatform.eu.rep.googleapis.com",
+];
+const MOONSHOT_HOSTS: &[&str] = &["api.moonshot.ai", "api.moonshot.cn"];
+const MISTRAL_HOSTS: &[&str] = &["mistral.ai"];
+/// GPT-5.6 and what has followed it.
+const RECENT_GPT: &[&str] = &["^gpt-5-6", "^gpt-6", "^gpt-7", "^gpt-8", "^gpt-9"];
+
+const TO_HIGH: &[&str] = &["low", "medium", "high"];
+const TO_XHIGH: &[&str] = &["low", "medium", "high", "xhigh"];
+const TO_MAX: &[&str] = &["low", "medium", "high", "max"];
+const NO_MEDIUM: &[&str] = &["low", "high", "max"];
 
 impl Dialect {
     pub(crate) fn new(protocol: &'static str, host: &str, model: &str) -> Self {
@@ -27,10 +40,12 @@ impl Dialect {
             provider: "",
             takes_bearer: false,
             stops_empty_by_mistake: false,
+            is_guessed: false,
             history: History::default(),
+            cache: Cache::default(),
             tools: Tools::default(),
             attachments: Attachments::default(),
-            reasoning: Reasoning::default(),
+            reasoning: Reasoning { efforts: TO_HIGH, ..Reasoning::default() },
             settings: Settings::default(),
         };
         apply(&mut dialect, host, model);
@@ -48,8 +63,8 @@ impl Dialect {
 #[derive(Clone, Copy)]
 struct When {
     protocols: &'static [&'static str],
-    /// Parts of the name, in lower case and with `-` for `.`. After `^` a part must start the name,
-    /// or follow a `/`.
+    /// Parts of the name, as [`plain_name`] writes it. After `^` a part must start the name, or
+    /// follow a `/`.
     models: &'static [&'static str],
     /// A host matches with its subdomains.
     hosts: &'static [&'static str],
@@ -61,6 +76,10 @@ const fn on(protocols: &'static [&'static str]) -> When {
 
 const fn model(models: &'static [&'static str]) -> When {
     When { models, ..on(&[]) }
+}
+
+const fn family(models: &'static [&'static str]) -> When {
+    model(models).on(&[CONVERSE])
 }
 
 const fn host(hosts: &'static [&'static str]) -> When {
@@ -77,8 +96,23 @@ impl When {
     }
 }
 
+/// The name in lower case, with `/` after each prefix, `-` for other dots, and `$` at its end.
+///
+/// So `us.openai.gpt-6.2-sol` is `us/openai/gpt-6-2-sol$`, and `ft:gpt-4.1` is `ft/gpt-4-1$`.
+fn plain_name(model: &str) -> String {
+    let mut name = String::with_capacity(model.len() + 1);
+    for character in model.chars() {
+        name.push(match character {
+            '.' | ':' if name.ends_with(|last: char| last.is_ascii_alphabetic()) => '/',
+            '.' => '-',
+            other => other.to_ascii_lowercase(),
+        });
+    }
+    name + "$"
+}
+
 fn apply(dialect: &mut Dialect, host: &str, model: &str) {
-    let (host, model) = (host.to_ascii_lowercase(), model.to_ascii_lowercase().replace('.', "-"));
+    let (host, model) = (host.to_ascii_lowercase(), plain_name(model));
     let is_model = |part: &str| match part.strip_prefix('^') {
         Some(start) => model.split('/').any(|segment| segment.starts_with(start)),
         None => model.contains(part),
@@ -87,7 +121,7 @@ fn apply(dialect: &mut Dialect, host: &str, model: &str) {
     let is_host = |end: &str| {
         host.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with(['.', '-']))
     };
-    for (when, change) in [PROTOCOLS, MODELS, HOSTS].into_iter().flatten() {
+    for (when, change) in [PROTOCOLS, MODELS, BEDROCK, HOSTS].into_iter().flatten() {
         if (when.protocols.is_empty() || when.protocols.contains(&dialect.protocol))
             && (when.models.is_empty() || when.models.iter().any(|part| is_model(part)))
             && (when.hosts.is_empty() || when.hosts.iter().any(|end| is_host(end)))
@@ -114,7 +148,8 @@ const PROTOCOLS: Rows = &[
         d.attachments.refuses_pdf_urls = true;
     }),
     (on(&[RESPONSES]), |d| {
-        d.attachments.in_results = true;
+        any_attachment_in_results(d);
+        d.reasoning.hides_summary = true;
         d.settings.max_stop_sequences = Some(0);
         d.tools.built_in = &["web_search", "code_execution"];
         d.tools.restrictions = &["allowed_domains"];
@@ -133,10 +168,10 @@ const PROTOCOLS: Rows = &[
     (on(&[MESSAGES]), |d| {
         d.history.takes_prefill = true;
         d.provider = "anthropic";
-        d.history.has_cache_marks = true;
+        d.cache.marks = Marked::Anywhere;
         d.tools.built_in = ALL_BUILT_IN;
         d.tools.restrictions = &["max_uses", "allowed_domains", "blocked_domains"];
-        d.attachments.in_results = true;
+        any_attachment_in_results(d);
         d.attachments.cites_documents = true;
         d.attachments.refuses_audio = true;
         d.reasoning.control = Control::Budget;
@@ -161,36 +196,53 @@ const PROTOCOLS: Rows = &[
             Some(&["audio/wav", "audio/mpeg", "audio/aac", "audio/flac", "audio/ogg", "audio/mp4", "audio/webm"]);
         d.attachments.max_image_bytes = Some(5 * MB);
         d.attachments.max_count = Some(20);
+        d.attachments.max_documents = Some(5);
     }),
 ];
 
 #[rustfmt::skip]
 const MODELS: Rows = &[
     // OpenAI
-    (model(&["^gpt-3", "^gpt-4", "^chatgpt-4"]), |d| d.reasoning.control = Control::None),
+    (model(&["^gpt-4o", "^gpt-4-1", "^o1", "^o3", "^o4", "^gpt-5", "^gpt-6", "^gpt-7", "^gpt-8", "^gpt-9"]).on(OPENAI), |d| {
+        d.tools.can_be_strict = true;
+    }),
     (model(&["^o1", "^o3", "^o4", "^gpt-5", "^gpt-6", "^gpt-7", "^gpt-8", "^gpt-9"]), |d| {
         d.settings.needs_max_completion_tokens = true;
         d.settings.sampling = WithoutReasoning;
         d.settings.max_stop_sequences = Some(0);
-        d.reasoning.top_effort = Some("xhigh");
+        d.reasoning.is_default = true;
+        d.reasoning.efforts = TO_XHIGH;
     }),
-    (model(&["^gpt-5-5", "^gpt-5-6", "^gpt-6"]), |d| d.reasoning.is_default = true),
-    (model(&["^gpt-6"]), |d| {
-        d.settings.sampling = Never;
-        d.reasoning.is_always_on = true;
+    (model(&["^gpt-5-1", "^gpt-5-2", "^gpt-5-3", "^gpt-5-4"]), |d| d.reasoning.is_default = false),
+    (model(&["^gpt-5-1"]), |d| d.reasoning.efforts = TO_HIGH),
+    (model(&["^o1", "^o3", "^o4", "^gpt-5$", "^gpt-5-20", "^gpt-5-mini", "^gpt-5-nano", "^gpt-5-codex", "^gpt-5-1-codex"]), |d| {
+        always_reasons(d, TO_HIGH);
     }),
-    (model(&["^gpt-6"]).on(&[RESPONSES]), |d| d.reasoning.top_effort = Some("max")),
+    (model(&["^gpt-5-pro"]), |d| always_reasons(d, &["high"])),
+    (model(&["^gpt-5-search"]), |d| always_reasons(d, &[])),
+    (model(&["^gpt-5-2-pro", "^gpt-5-4-pro", "^gpt-5-5-pro"]), |d| always_reasons(d, &["medium", "high", "xhigh"])),
+    (model(&["^gpt-5-1-chat", "^gpt-5-2-chat", "^gpt-5-3-chat"]), |d| always_reasons(d, &["medium"])),
+    (model(&["^gpt-3", "^gpt-4", "^chatgpt-4", "^gpt-5-chat"]), never_reasons),
+    (model(&["^gpt-6"]), |d| always_reasons(d, TO_XHIGH)),
     (model(&["^gpt-6-sol", "^gpt-6-luna", "^gpt-6-1-terra"]), |d| d.reasoning.is_always_on = false),
+    (model(RECENT_GPT).on(&[RESPONSES]), |d| {
+        d.reasoning.efforts = TO_MAX;
+        d.cache.skips_instructions = true;
+    }),
+    // The server marks the end of a request by itself, and nothing else.
+    (model(RECENT_GPT).on(OPENAI), |d| {
+        d.cache.marks = Marked::SystemPrompt;
+        d.cache.has_breakpoints = true;
+    }),
     (model(&["gpt-oss"]), |d| {
         d.attachments.refuses_images = true;
         d.history.has_system_notes = false;
-        d.reasoning.is_always_on = true;
+        always_reasons(d, TO_HIGH);
     }),
     // Anthropic
     (model(&["claude"]), |d| {
         d.history.has_system_notes = false;
         d.history.takes_prefill = false;
-        d.history.has_cache_marks = true;
         d.tools.needs_plain_properties = true;
         d.attachments.refuses_audio = true;
         d.attachments.image_types = Some(WEB_IMAGES);
@@ -200,14 +252,20 @@ const MODELS: Rows = &[
         d.attachments.max_count.get_or_insert(100);
         d.attachments.max_total_bytes = Some(28 * MB);
         d.reasoning.control = Control::Effort;
-        d.reasoning.top_effort = Some("max");
+        d.reasoning.efforts = TO_MAX;
         d.reasoning.is_bound_to_prefix = true;
         d.settings.sampling = WithoutReasoning;
     }),
+    // Gateways name the vendor too, and pass marks on.
+    (model(&["anthropic/claude"]).on(&[CHAT]), |d| d.cache.marks = Marked::Anywhere),
     (model(&["claude"]).on(&[MESSAGES, CONVERSE]), |d| {
-        d.attachments.in_results = true;
+        any_attachment_in_results(d);
+        d.cache.marks = Marked::Anywhere;
+        d.tools.can_be_strict = true;
         d.attachments.cites_documents = true;
         d.reasoning.off_switch = Some("disabled");
+        d.reasoning.hides_summary = true;
+        d.settings.max_output_tokens = Some(128_000);
     }),
     (model(&["claude-3", "claude-haiku-4", "claude-sonnet-4", "claude-opus-4"]), |d| {
         d.reasoning.control = Control::Budget;
@@ -215,6 +273,17 @@ const MODELS: Rows = &[
         d.tools.forced_choice = WithoutReasoning;
         d.settings.refuses_top_p_with_temperature = true;
     }),
+    (model(&["claude-haiku-4-5", "claude-sonnet-4-5", "claude-opus-4-5"]).on(&[MESSAGES, CONVERSE]), |d| {
+        d.settings.max_output_tokens = Some(64_000);
+    }),
+    (model(&["claude-sonnet-4$", "claude-sonnet-4@", "claude-sonnet-4-0", "claude-sonnet-4-2"]).on(&[MESSAGES, CONVERSE]), |d| {
+        early_claude(d, Some(64_000));
+    }),
+    (model(&["claude-opus-4$", "claude-opus-4@", "claude-opus-4-0", "claude-opus-4-1", "claude-opus-4-2"]).on(&[MESSAGES, CONVERSE]), |d| {
+        early_claude(d, Some(32_000));
+    }),
+    (model(&["claude-opus-4-1"]).on(&[MESSAGES]), |d| d.tools.output_schemas = OutputSchemas::Anthropic),
+    (model(&["claude-3"]).on(&[MESSAGES, CONVERSE]), |d| early_claude(d, None)),
     (model(&["claude-sonnet-4-6", "claude-opus-4-6", "claude-opus-4-7", "claude-opus-4-8"]), |d| {
         d.reasoning.control = Control::Effort;
         d.tools.forced_choice = Always;
@@ -228,6 +297,7 @@ const MODELS: Rows = &[
         d.reasoning.is_always_on = true;
     }),
     (model(&["claude-sonnet-5-5"]).on(&[MESSAGES, CONVERSE]), |d| d.reasoning.off_switch = Some("between_tools")),
+    (model(&["claude-sonnet-5-5"]).on(OPENAI), |d| d.reasoning.is_always_on = true),
     (model(&["sonnet-5-5", "sonnet-5-6", "opus-5-5", "opus-5-6", "fable-5-1", "fable-5-2", "mythos-5-1", "mythos-5-2"]), |d| {
         d.tools.forced_choice = Never;
     }),
@@ -239,33 +309,103 @@ const MODELS: Rows = &[
         d.stops_empty_by_mistake = true;
         d.history.has_system_notes = false;
         d.tools.needs_letter_first = true;
-        d.attachments.image_types = Some(&["image/png", "image/jpeg", "image/webp", "image/heic", "image/heif"]);
+        d.attachments.image_types =
+            Some(&["image/png", "image/jpeg", "image/gif", "image/webp", "image/heic", "image/heif", "image/avif", "image/bmp"]);
         d.attachments.max_total_bytes = Some(95 * MB);
         d.reasoning.is_always_on = true;
         d.reasoning.needs_signature_on_calls = true;
     }),
+    (model(&["gemini-2-5", "gemini-3", "gemini-4", "gemini-helium"]).on(&[GEMINI]), |d| d.tools.can_be_strict = true),
     (model(&["gemini-1", "gemini-2"]), |d| {
         d.tools.refuses_schema_beside_tools = true;
         d.tools.needs_flag_to_mix = false;
+        d.tools.bills_searches_once = true;
         d.reasoning.control = Control::Budget;
         d.reasoning.is_always_on = false;
         d.reasoning.needs_signature_on_calls = false;
     }),
+    (model(&["gemini-1", "gemini-2-0", "gemini-2-5-flash-image", "gemma-3"]), never_reasons),
     (model(&["gemini-2-5-pro"]), |d| d.reasoning.is_always_on = true),
+    (model(&["gemini-3-pro"]), |d| d.reasoning.efforts = &["low", "high"]),
+    (model(&["gemini-4-hydrogen", "gemini-4-neon", "gemini-helium"]).on(&[GEMINI]), |d| d.reasoning.efforts = TO_XHIGH),
+    (model(&["gemma-4", "gemini-3-1-flash-lite-image"]).on(&[GEMINI]), |d| always_reasons(d, &["minimal", "high"])),
+    // xAI
+    (model(&["^grok"]), |d| {
+        d.attachments.image_types = Some(&["image/png", "image/jpeg", "image/webp"]);
+        d.settings.max_stop_sequences = Some(0);
+    }),
+    (model(&["^grok-4-5", "^grok-build-latest"]), |d| always_reasons(d, TO_HIGH)),
+    (model(&["^grok-4-6", "^grok-4-7"]), |d| always_reasons(d, TO_XHIGH)),
+    (model(&["^grok-3-mini"]), |d| d.reasoning.efforts = &["low", "high"]),
+    (model(&["^grok-4-20", "^grok-code", "^grok-build-0"]), |d| always_reasons(d, &[])),
+    (model(&["^grok-4-20-multi-agent"]), |d| always_reasons(d, TO_XHIGH)),
+    (model(&["-non-reasoning"]), never_reasons),
+    (model(&["^grok-4-20-non-reasoning", "^grok-4-20-0309-non-reasoning"]).on(&[CHAT]), |d| d.settings.max_stop_sequences = None),
     // Others. The chat templates of most open models take a system message only at the start.
     (model(&["qwen", "gemma", "llama", "deepseek", "stral", "ixtral", "smollm"]), |d| d.history.has_system_notes = false),
     (model(&["stral", "ixtral"]).on(&[CHAT]), mistral),
+    (model(&["mistral-large-4"]), |d| always_reasons(d, TO_HIGH)),
     (model(&["deepseek", "kimi"]), |d| d.reasoning.needs_content_on_calls = true),
     (model(&["deepseek-chat", "deepseek-reasoner", "deepseek-r1", "deepseek-v3"]), |d| d.attachments.refuses_images = true),
-    (model(&["amazon-nova"]).on(&[CONVERSE]), |d| {
-        d.history.has_cache_marks = true;
-        d.attachments.in_results = true;
-        d.tools.output_schemas = OutputSchemas::None;
-        d.tools.built_in = &["web_search", "code_execution"];
+];
+
+/// The families at Bedrock, whose names start with their makers'.
+#[rustfmt::skip]
+const BEDROCK: Rows = &[
+    (family(&["claude"]), |d| {
+        d.history.refuses_after_results = Following::Documents;
+        d.reasoning.at_bedrock = EffortField::Claude;
     }),
-    (model(&["meta-llama"]).on(&[CONVERSE]), |d| {
+    (family(&["claude-fable"]), |d| d.tools.output_schemas = OutputSchemas::None),
+    (family(&["amazon/nova"]), |d| {
+        d.cache.marks = Marked::UsersText;
+        d.attachments.images_in_results = true;
+        d.tools.built_in = &["web_search", "code_execution"];
+        d.reasoning.at_bedrock = EffortField::Nova;
+    }),
+    (family(&["amazon/ergo"]), |d| d.cache.marks = Marked::SystemPrompt),
+    (family(&["meta/llama"]), |d| d.tools.forced_choice = Never),
+    (family(&["meta/llama", "mistral/", "writer/", "deepseek/r1"]), |d| {
+        d.history.refuses_after_results = Following::Anything;
+        d.tools.refuses_streaming = true;
+    }),
+    (family(&["writer/"]), |d| d.history.refuses_result_status = true),
+    (family(&["nova-micro", "nova-lite", "nova-pro", "nova-premier", "meta/llama", "mistral/", "writer/", "cohere/", "ai21/"]), never_reasons),
+    (family(&["amazon/nova", "meta/llama", "mistral/", "writer/", "cohere/", "ai21/", "deepseek/", "xai/", "openai/"]), |d| {
         d.tools.output_schemas = OutputSchemas::None;
-        d.tools.forced_choice = Never;
+    }),
+    (family(&["magistral-small", "ministral-3", "mistral-large-3", "voxtral", "qwen/qwen3", "gemma-3-12b", "gemma-3-27b", "zai/", "kimi", "minimax-m2", "nemotron-nano"]), |d| {
+        d.tools.output_schemas = OutputSchemas::Anthropic;
+        d.tools.can_be_strict = true;
+    }),
+    (family(&["deepseek/v3-2", "devstral", "magistral", "ministral-3", "mistral-large-3", "voxtral", "qwen/", "google/", "zai/", "kimi", "palmyra-vision", "minimax/", "nvidia/", "openai/"]), |d| {
+        d.settings.max_stop_sequences = Some(0);
+    }),
+    (family(&["openai/gpt-5", "openai/gpt-6", "xai/"]), |d| {
+        d.settings.sampling = Never;
+        d.reasoning.at_bedrock = EffortField::Responses;
+    }),
+    (family(&["openai/gpt-5", "openai/gpt-6"]), |d| {
+        d.attachments.refuses_pdfs = true;
+        d.reasoning.hides_summary = true;
+    }),
+    (family(&["gpt-oss", "deepseek/v3", "zai/"]), |d| d.reasoning.at_bedrock = EffortField::Named("reasoning_effort")),
+    (family(&["deepseek/v3", "zai/"]), |d| d.reasoning.efforts = &["high"]),
+    (family(&["zai/glm-5-3"]), |d| always_reasons(d, TO_MAX)),
+    (family(&["deepseek/r1", "magistral", "kimi", "minimax/"]), |d| always_reasons(d, &[])),
+    // No field is known to set these ones' effort.
+    (family(&["amazon/ergo", "nvidia/", "google/"]), |d| d.reasoning.efforts = &[]),
+    (family(&["qwen/"]), |d| {
+        d.reasoning.at_bedrock = EffortField::Named("reasoning_config");
+        d.reasoning.efforts = &["low", "high"];
+    }),
+    (family(&["qwen3-coder"]), never_reasons),
+    // Such a profile hides its model, and most are Claude's. A refusal takes both guesses back.
+    (family(&["application-inference-profile/"]), |d| {
+        d.is_guessed = true;
+        d.cache.marks = Marked::Anywhere;
+        d.settings.max_output_tokens = Some(64_000);
+        d.history.refuses_after_results = Following::Anything;
     }),
 ];
 
@@ -279,23 +419,42 @@ const HOSTS: Rows = &[
         d.attachments.max_count = Some(500);
         d.attachments.max_total_bytes = Some(48 * MB);
     }),
-    // A gateway may turn such a request into one for Responses, so this holds only at the source.
+    (model(&["^gpt-3", "^gpt-4", "^o1", "^o3", "^o4", "^gpt-5", "^gpt-6"]).at(OPENAI_HOSTS), |d| d.attachments.refuses_audio = true),
+    (model(&["audio"]).on(&[CHAT]).at(OPENAI_HOSTS), |d| d.attachments.refuses_audio = false),
+    (model(&["^gpt-6-3"]).on(&[RESPONSES]).at(OPENAI_HOSTS), |d| d.attachments.refuses_audio = false),
+    // A gateway may turn such a request into one for Responses, so these hold only at the source.
     (model(&["^gpt-5-4", "^gpt-5-6", "^gpt-6"]).on(&[CHAT]).at(OPENAI_HOSTS), |d| d.tools.needs_reasoning_off = true),
-    (host(CLAUDE_HOSTS).on(&[MESSAGES]), |d| d.tools.cannot_forbid = false),
-    (host(&["openai.azure.com", "cognitiveservices.azure.com"]), |d| d.provider = "azure.ai.openai"),
+    (model(&["^gpt-5-5"]).on(&[CHAT]).at(OPENAI_HOSTS), |d| d.tools.refuses_effort = true),
+    // A deployment's name may hide any of OpenAI's models.
+    (host(AZURE_HOSTS), |d| {
+        d.provider = "azure.ai.openai";
+        d.cache.skips_instructions = true;
+    }),
+    // Anthropic's own API, and the clouds that serve Claude on the same protocol.
+    (host(&["api.anthropic.com", "api.aws", "services.ai.azure.com"]).on(&[MESSAGES]), |d| d.tools.cannot_forbid = false),
+    (host(VERTEX_HOSTS).on(&[MESSAGES]), |d| {
+        d.tools.cannot_forbid = false;
+        d.tools.built_in = &["web_search"];
+    }),
+    (host(&["api.aws"]).on(&[MESSAGES]), |d| d.tools.built_in = &[]),
     (host(&["services.ai.azure.com"]), |d| d.provider = "azure.ai.inference"),
     (host(&["generativelanguage.googleapis.com"]), |d| {
         d.provider = "gcp.gemini";
         d.settings.user_field = None;
         d.settings.has_cache_key = false;
     }),
-    (host(&["aiplatform.googleapis.com"]), |d| {
+    (host(VERTEX_HOSTS), |d| {
         d.provider = "gcp.vertex_ai";
         d.takes_bearer = true;
         d.tools.needs_flag_to_mix = false;
     }),
     (host(&["api.aws"]), |d| d.provider = "aws.bedrock"),
-    (host(&["openrouter.ai"]), |d| d.provider = "openrouter"),
+    // It turns Anthropic's kind of mark into OpenAI's.
+    (host(&["openrouter.ai"]), |d| {
+        d.provider = "openrouter";
+        d.cache.has_breakpoints = false;
+    }),
+    (model(&["claude"]).on(&[CHAT]).at(&["openrouter.ai"]), |d| d.cache.marks = Marked::Anywhere),
     (host(&["api.x.ai"]), |d| d.provider = "x_ai"),
     (host(&["api.perplexity.ai"]), |d| d.provider = "perplexity"),
     (host(&["api.together.xyz", "api.together.ai"]), |d| d.provider = "together"),
@@ -306,25 +465,85 @@ const HOSTS: Rows = &[
         d.tools.refuses_schema_beside_tools = true;
     }),
     (host(&["api.groq.com"]), |d| d.provider = "groq"),
+    (model(&["qwen3-32b", "qwen3-6"]).at(&["api.groq.com"]), |d| d.reasoning.efforts = &[]),
+    (model(&["^llama-3"]).at(&["api.groq.com"]), never_reasons),
     (host(&["api.cerebras.ai"]), |d| d.provider = "cerebras"),
-    (host(&["mistral.ai"]), |d| {
+    (host(MISTRAL_HOSTS), |d| {
         mistral(d);
         d.provider = "mistral_ai";
+        d.tools.can_be_strict = true;
         d.settings.user_field = None;
+        d.settings.has_cache_key = true;
+        d.settings.refuses_stream_options = true;
+    }),
+    (model(&["^magistral"]).at(MISTRAL_HOSTS), |d| always_reasons(d, &[])),
+    (model(&["^mistral-small", "^mistral-medium", "^magistral-small-latest", "^magistral-medium-latest"]).at(MISTRAL_HOSTS), |d| {
+        d.reasoning.efforts = &["high"];
+        d.reasoning.is_always_on = false;
+    }),
+    (model(&["^mistral-large-latest"]).at(MISTRAL_HOSTS), |d| always_reasons(d, TO_HIGH)),
+    (model(&["glm"]).at(MISTRAL_HOSTS), |d| always_reasons(d, NO_MEDIUM)),
+    (model(&["^deepseek-v4"]).at(MISTRAL_HOSTS), |d| d.reasoning.efforts = NO_MEDIUM),
+    (model(&["^codestral", "^devstral", "^ministral", "^pixtral", "^voxtral", "^open-", "^mistral-code", "^mistral-large-2", "^mistral-small-25", "^mistral-medium-25"]).at(MISTRAL_HOSTS), never_reasons),
+    (model(&["^codestral", "^mistral-code", "^voxtral", "glm-5$", "glm-5-3$", "glm-latest", "glm-5-latest"]).at(MISTRAL_HOSTS), |d| {
+        d.attachments.refuses_images = true;
     }),
     (host(&["api.deepseek.com", "api.moonshot.ai", "api.moonshot.cn"]), |d| {
         d.reasoning.needs_content_on_calls = true;
         d.reasoning.off_switch = Some("disabled");
         d.tools.forced_choice = WithoutReasoning;
     }),
-    (host(&["api.moonshot.ai", "api.moonshot.cn"]), |d| d.provider = "moonshot_ai"),
+    (host(MOONSHOT_HOSTS), |d| d.provider = "moonshot_ai"),
+    (host(MOONSHOT_HOSTS).on(&[CHAT]), |d| {
+        d.settings.needs_max_completion_tokens = true;
+        d.settings.user_field = Some("safety_identifier");
+    }),
+    (model(&["^moonshot-v1"]).at(MOONSHOT_HOSTS), never_reasons),
+    (model(&["kimi-k2-5", "kimi-k2-6", "kimi-k2-7", "kimi-k3"]).at(MOONSHOT_HOSTS), |d| {
+        d.settings.sampling = Never;
+        d.reasoning.is_default = true;
+        d.reasoning.efforts = &[];
+    }),
+    (model(&["kimi-k2-7"]).at(MOONSHOT_HOSTS), |d| always_reasons(d, &[])),
+    (model(&["kimi-k3"]).at(MOONSHOT_HOSTS), |d| {
+        always_reasons(d, NO_MEDIUM);
+        d.tools.forced_choice = Always;
+    }),
     (host(&["api.deepseek.com"]), |d| d.provider = "deepseek"),
     (host(&["api.deepseek.com"]).on(&[CHAT]), |d| d.tools.output_schemas = OutputSchemas::None),
-    (model(&["deepseek-v4", "deepseek-flash", "deepseek-reasoner"]).at(&["api.deepseek.com"]), |d| d.reasoning.is_default = true),
+    (model(&["deepseek-v4", "deepseek-flash"]).at(&["api.deepseek.com"]), |d| {
+        d.reasoning.is_default = true;
+        d.reasoning.efforts = NO_MEDIUM;
+    }),
+    (model(&["deepseek-reasoner"]).at(&["api.deepseek.com"]), |d| always_reasons(d, TO_HIGH)),
 ];
+
+fn always_reasons(dialect: &mut Dialect, efforts: &'static [&'static str]) {
+    let reasoning = &mut dialect.reasoning;
+    (reasoning.is_default, reasoning.is_always_on) = (true, true);
+    (reasoning.control, reasoning.efforts) = (Control::Effort, efforts);
+}
+
+fn never_reasons(dialect: &mut Dialect) {
+    let reasoning = &mut dialect.reasoning;
+    (reasoning.is_default, reasoning.is_always_on) = (false, false);
+    reasoning.control = Control::None;
+}
+
+fn any_attachment_in_results(dialect: &mut Dialect) {
+    dialect.attachments.images_in_results = true;
+    dialect.attachments.documents_in_results = true;
+}
+
+/// The models from before Claude 4.5.
+fn early_claude(dialect: &mut Dialect, max_output_tokens: Option<u32>) {
+    dialect.settings.max_output_tokens = max_output_tokens;
+    dialect.settings.reserves_output = true;
+    dialect.tools.output_schemas = OutputSchemas::None;
+}
 
 fn mistral(dialect: &mut Dialect) {
     dialect.history.call_ids = CallIds::Nine;
-    dialect.history.needs_reply_after_results = true;
+    dialect.history.refuses_after_results = Following::Anything;
     dialect.history.has_system_notes = false;
 }

@@ -39,8 +39,8 @@ impl Watch {
 }
 
 impl Clock {
-    pub(super) fn new(endpoint: &Endpoint) -> Self {
-        let idle = if endpoint.target.streams { endpoint.idle_timeout } else { Duration::MAX };
+    pub(super) fn new(endpoint: &Endpoint, streams: bool) -> Self {
+        let idle = if streams { endpoint.idle_timeout } else { Duration::MAX };
         Self {
             idle: Watch { limit: idle, since: None },
             content: Watch { limit: endpoint.content_timeout, since: None },

@@ -19,6 +19,7 @@ use crate::wire::Result;
 /// A request that is ready to be sent.
 struct Encoded {
     body: Bytes,
+    streams: bool,
     decoder: Box<dyn Decoder>,
     receipt: Receipt,
 }
@@ -62,7 +63,10 @@ impl Endpoint {
         }
         let body = (self.protocol.encode)(&prompt).finish().into();
         let decoder = (self.protocol.decoder)(&prompt);
-        Ok((Encoded { body, decoder, receipt: prompt.receipt }, prompt.carried))
+        Ok((
+            Encoded { body, streams: prompt.streams, decoder, receipt: prompt.receipt },
+            prompt.carried,
+        ))
     }
 
     async fn send(
@@ -71,19 +75,21 @@ impl Endpoint {
         encoded: Encoded,
         sink: &mut Sink,
     ) -> Result<Reply> {
-        let unusable = |why: &crate::SetupError| {
+        let unusable = |why: crate::SetupError| {
             ModelError::new(ModelErrorKind::InvalidRequest, why.to_string())
         };
         let mut outgoing = Request::new(encoded.body);
         *outgoing.method_mut() = Method::POST;
-        *outgoing.uri_mut() = self.uri.as_ref().map_err(unusable)?.clone();
+        let is_usual = encoded.streams == self.target.streams;
+        let uri = if is_usual { self.uri.clone() } else { self.uri_for(encoded.streams) };
+        *outgoing.uri_mut() = uri.map_err(unusable)?;
         *outgoing.headers_mut() = self.headers.clone();
         if let Some(wish) = request.resend_note::<NewConnection>() {
             outgoing.extensions_mut().insert(*wish);
         }
         let secrets = self.authorize(&mut outgoing).await?;
 
-        let mut clock = Clock::new(self);
+        let mut clock = Clock::new(self, encoded.streams);
         let (head, body) = Head::split(clock.wait(self.transport.send(outgoing)).await??);
         let mut reader =
             Reader { body, clock, endpoint: self, request, sink, receipt: &encoded.receipt };
@@ -98,7 +104,7 @@ impl Endpoint {
     async fn authorize(&self, outgoing: &mut Request<Bytes>) -> Result<Vec<HeaderValue>> {
         let header = self.key_header();
         let authorized = Box::pin(self.key.authorize(outgoing, &header, self.region.as_deref()));
-        Clock::new(self).wait(authorized).await.map_err(|_| {
+        Clock::new(self, self.target.streams).wait(authorized).await.map_err(|_| {
             let why = "the function that fetches the credentials did not finish within idle_timeout or content_timeout";
             ModelError::new(ModelErrorKind::Timeout, why).without_fallback()
         })?

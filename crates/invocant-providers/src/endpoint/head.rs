@@ -77,7 +77,10 @@ impl Head {
         if let Some(delay) = self.retry_after {
             error = error.with_retry_after(delay);
         }
-        if let Some(should_retry) = self.should_retry {
+        // A server that threw the model's output away calls that a bad request, but it is not one.
+        if let Some(should_retry) =
+            self.should_retry.filter(|_| error.kind() != ModelErrorKind::InvalidReply)
+        {
             error = error.with_retryable(should_retry);
         }
         error.with_status(self.status.as_u16())
@@ -92,7 +95,9 @@ impl Head {
             ),
             (404 | 405, _) => format!(
                 "; the request went to {}: check the base URL and the model's name",
-                endpoint.address.shown(&(endpoint.protocol.path)(&endpoint.target))
+                endpoint
+                    .address
+                    .shown(&(endpoint.protocol.path)(&endpoint.target, endpoint.target.streams))
             ),
             _ => String::new(),
         }

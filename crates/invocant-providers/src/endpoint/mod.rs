@@ -65,10 +65,12 @@ impl Endpoint {
             model,
             dialect: Dialect::new(protocol.name, "", ""),
             origin: Origin::default(),
+            strict_tools: Arc::default(),
             body_fields: Vec::new(),
             max_output_tokens: None,
             streams: true,
             marks_cache: true,
+            is_claude_at_vertex: false,
             schema_mode: None,
         };
         let mut endpoint = Self {
@@ -95,8 +97,14 @@ impl Endpoint {
         let listed = Dialect::new(self.protocol.name, self.address.host(), &self.target.model);
         self.target.dialect =
             self.corrections.iter().fold(listed, |dialect, correct| correct(dialect));
+        self.target.strict_tools = Arc::default();
         self.target.origin = self.address.origin(self.protocol, &self.target.model);
-        self.uri = self.address.join(&(self.protocol.path)(&self.target));
+        self.target.is_claude_at_vertex = self.address.base().ends_with("/publishers/anthropic");
+        self.uri = self.uri_for(self.target.streams);
+    }
+
+    fn uri_for(&self, streams: bool) -> Result<Uri, SetupError> {
+        self.address.join(&(self.protocol.path)(&self.target, streams))
     }
 
     pub(crate) fn set_base_url(&mut self, url: &str) -> Result<(), SetupError> {

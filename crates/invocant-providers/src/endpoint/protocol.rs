@@ -14,8 +14,8 @@ pub(crate) struct Protocol {
     pub(crate) headers: &'static [(&'static str, &'static str)],
     /// Completes the path of a base URL, which has no slash at its end.
     pub(crate) base_path: fn(&str) -> String,
-    /// What follows the base URL. It may have a query.
-    pub(crate) path: fn(&Target) -> String,
+    /// What follows the base URL. It may have a query, and may differ for a stream.
+    pub(crate) path: fn(&Target, bool) -> String,
     pub(crate) encode: for<'a> fn(&Prompt<'a>) -> Body<'a>,
     /// Makes a reader of events that have at most so many bytes.
     pub(crate) framing: fn(usize) -> Box<dyn Framing>,

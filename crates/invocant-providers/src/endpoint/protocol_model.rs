@@ -156,7 +156,8 @@ impl<P> ProtocolModel<P> {
     }
 
     /// Limits the tokens of each reply, reasoning included, unless a call's settings do. By default
-    /// the server decides, except that Anthropic needs a number and gets 8,192.
+    /// Claude gets as many as it can write, and other models' servers decide. Messages needs a
+    /// number, so a model there that is not known gets 8,192.
     #[must_use]
     pub fn max_output_tokens(self, tokens: u32) -> Self {
         self.change(|endpoint| endpoint.target.max_output_tokens = Some(tokens))
@@ -176,7 +177,7 @@ impl<P> ProtocolModel<P> {
     }
 
     /// Whether the tools, the system prompt and the conversation are marked for the server's cache,
-    /// on Anthropic and Bedrock. They are by default. The other servers cache without marks.
+    /// where that needs marks. They are by default.
     #[must_use]
     pub fn prompt_caching(self, is_on: bool) -> Self {
         self.change(|endpoint| endpoint.target.marks_cache = is_on)

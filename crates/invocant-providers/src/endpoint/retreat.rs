@@ -10,6 +10,7 @@ use invocant_core::{ModelError, ModelErrorKind};
 
 use crate::prompt::Carried;
 use crate::reply::memo::Refused;
+use crate::reply::{Feature, Features};
 
 const OF_OPAQUE_DATA: &[&str] = &[
     "signature",
@@ -27,6 +28,7 @@ const OF_OPAQUE_DATA: &[&str] = &[
     "_tool_result",
     "citation",
     "surrogate",
+    "continuation",
 ];
 const OF_NOTES: &[&str] =
     &["system message", "system role", "role 'system'", "`system`", "developer", "must alternate"];
@@ -43,6 +45,61 @@ const OF_CONTENT: &[&str] = &[
     "inappropriate content",
     "sensitive content",
     "content exists risk",
+];
+
+/// The words that blame a feature by themselves.
+const OF_FEATURES: &[(Feature, &[&str])] = &[
+    (
+        Feature::CacheMarks,
+        &[
+            "cache_control",
+            "cachepoint",
+            "cache point",
+            "prompt caching",
+            "prompt_cache_breakpoint",
+        ],
+    ),
+    (Feature::OutputLimit, &["max_tokens", "maxtokens", "maximum tokens you requested"]),
+    (Feature::Streaming, &["in streaming mode", "support streaming", "verified to stream"]),
+    (Feature::Summary, &["reasoning summar", "reasoning.summary", ".display"]),
+    (
+        Feature::StrictTools,
+        &[
+            "strict",
+            "invalid schema for function",
+            "too complex",
+            "compiled grammar",
+            "too many states",
+            "too much branching",
+            "structured_outputs",
+        ],
+    ),
+    (Feature::Container, &["container"]),
+];
+/// The words that blame one of the user's settings, beside one of [`UNSUPPORTED`]. A value that is
+/// only out of range is the user's to mend.
+const OF_SETTINGS: &[(Feature, &[&str])] = &[
+    (Feature::Sampling, &["temperature", "top_p", "topp"]),
+    (Feature::StopSequences, &["stopsequences", "stop_sequences", "'stop'", "parameter stop"]),
+    (
+        Feature::Effort,
+        &[
+            "effort",
+            "reasoningeffort",
+            "thinking level",
+            "support thinking",
+            "reasoning is mandatory",
+        ],
+    ),
+];
+const UNSUPPORTED: &[&str] = &[
+    "unsupported",
+    "not support",
+    "n't support",
+    "not enabled",
+    "deprecated",
+    "is allowed",
+    "mandatory",
 ];
 
 /// Every model has room for a message of this size.
@@ -65,18 +122,30 @@ pub(super) fn after(error: &ModelError, refused: Refused, carried: Carried) -> O
     // The newest message is never left out: its own call fails, so that the application hears why.
     // OpenRouter's moderation answers 403.
     let is_filtered = (is_refusal || error.status() == Some(403)) && says(OF_CONTENT);
-    let too_large = (error.kind() == ModelErrorKind::ContextOverflow)
+    let is_overflow = error.kind() == ModelErrorKind::ContextOverflow;
+    // Bedrock answers 403 to a mark for a model that has no cache.
+    let blames_request = is_refusal || (error.status() == Some(403) && says(&["prompt caching"]));
+    let too_large = is_overflow
         .then(|| too_large_by_itself(&message, carried))
         .filter(|&bytes| carried.unanswered.largest >= bytes);
 
+    let without = |features| Refused { features, ..refused };
+
     let next = if is_filtered && carried.unanswered.largest > 0 {
         Refused { unanswered: true, ..refused }
+    } else if is_overflow && carried.features.has(Feature::RoomForOutput) {
+        // The conversation may well fit beside a shorter reply, and a cut would be for good.
+        without(refused.features.with(Feature::RoomForOutput))
     } else if too_large.is_some() {
         Refused { unanswered_from_bytes: too_large, ..refused }
     } else if is_refusal && carried.opaque_data && !refused.opaque_data && says(OF_OPAQUE_DATA) {
         Refused { opaque_data: true, ..refused }
     } else if (is_refusal || is_crash) && carried.system_notes && says(OF_NOTES) {
         Refused { system_notes: true, ..refused }
+    } else if blames_request && let Some(feature) = blamed(&message, carried.features) {
+        without(refused.features.with(feature))
+    } else if is_refusal && carried.guesses && !says(OF_ATTACHMENTS) {
+        without(refused.features.with(Feature::CacheMarks).with(Feature::OutputLimit))
     } else if blames_attachments && carried.new_attachments && !refused.new_attachments {
         Refused { new_attachments: true, ..refused }
     } else if blames_attachments && carried.attachments {
@@ -85,6 +154,19 @@ pub(super) fn after(error: &ModelError, refused: Refused, carried: Carried) -> O
         refused
     };
     (next != refused).then_some(next)
+}
+
+/// Which of the features that a request `used` the server's `complaint` is about.
+fn blamed(complaint: &str, used: Features) -> Option<Feature> {
+    // Only the start of a word counts, so that "restricted" is not about strict tools.
+    let says = |phrase: &&str| {
+        let is_start = |at| !complaint[..at].ends_with(char::is_alphabetic);
+        complaint.match_indices(phrase).any(|(at, _)| is_start(at) || phrase.starts_with('.'))
+    };
+    let is_unsupported = UNSUPPORTED.iter().any(|phrase| complaint.contains(phrase));
+    let mut suspects = OF_FEATURES.iter().chain(OF_SETTINGS.iter().filter(|_| is_unsupported));
+    let found = suspects.find(|(feature, words)| used.has(*feature) && words.iter().any(says));
+    found.map(|(feature, _)| *feature)
 }
 
 /// From how many bytes a message would overflow by itself, going by the server's `complaint`.

@@ -33,6 +33,7 @@ struct Candidate<'a> {
     content: Option<Content<'a>>,
     finish_reason: Field<'a>,
     finish_message: Field<'a>,
+    continuation_token: Field<'a>,
     grounding_metadata: Field<'a>,
     citation_metadata: Field<'a>,
     url_context_metadata: Field<'a>,
@@ -53,6 +54,8 @@ struct Part<'a> {
     thought: Field<'a>,
     thought_signature: Field<'a>,
     function_call: Field<'a>,
+    /// A call of one of the server's own tools.
+    tool_call: Field<'a>,
     executable_code: Field<'a>,
     code_execution_result: Field<'a>,
     inline_data: Field<'a>,
@@ -67,6 +70,8 @@ struct Inner<'a> {
     id: Field<'a>,
     name: Field<'a>,
     args: Field<'a>,
+    tool_type: Field<'a>,
+    queries: Field<'a>,
     outcome: Field<'a>,
     mime_type: Field<'a>,
     block_reason: Field<'a>,
@@ -96,6 +101,10 @@ pub(super) struct GeminiDecoder {
     blocks: usize,
     finish: Option<Finish>,
     has_candidate: bool,
+    /// The token from which the server can go on, unless it has written more since it gave that.
+    continuation: Option<String>,
+    is_paused: bool,
+    bills_searches_once: bool,
 }
 
 impl Decoder for GeminiDecoder {
@@ -122,11 +131,17 @@ impl Decoder for GeminiDecoder {
         self.finish.is_some()
     }
 
-    fn finish(mut self: Box<Self>, _: &Sink) -> Result<Draft> {
+    fn finish(mut self: Box<Self>, sink: &mut Sink) -> Result<Draft> {
         self.end_text(None);
         let mut draft = self.draft;
         draft.reasoning(&self.reasoning.into_string());
         draft.finish = self.finish.unwrap_or_default();
+        // Calls are run in any case, and their results make a new request.
+        if self.is_paused && self.calls > 0 {
+            draft.finish = Finish::Stop;
+        } else if self.is_paused && self.continuation.is_some() {
+            (draft.finish, draft.memo.continuation) = (Finish::Paused, self.continuation);
+        }
         if let Finish::Other { reason, .. } = &draft.finish
             && draft.answer().is_empty()
             && self.calls == 0
@@ -134,12 +149,19 @@ impl Decoder for GeminiDecoder {
             let message = format!("the model gave no answer, with the reason {reason}");
             return Err(ModelError::new(ModelErrorKind::InvalidReply, message).with_retryable(true));
         }
-        self.grounding.add_to(&mut draft)?;
+        self.grounding.add_to(&mut draft, sink)?;
+        let searches = self.grounding.billed_searches(self.bills_searches_once);
+        sink.usage =
+            sink.usage.map(|usage| searches.into_iter().fold(usage, Usage::with_web_searches));
         Ok(draft)
     }
 }
 
 impl GeminiDecoder {
+    pub(super) fn new(bills_searches_once: bool) -> Self {
+        Self { bills_searches_once, ..Self::default() }
+    }
+
     fn chunk(&mut self, json: &str, sink: &mut Sink) -> Result {
         let chunk: Chunk<'_> = parse(json)?;
         if !chunk.error.is_empty() {
@@ -162,12 +184,17 @@ impl GeminiDecoder {
         for part in candidate.content.iter().flat_map(|content| content.parts.iter()) {
             self.part(*part, sink)?;
         }
+        if let Some(token) = candidate.continuation_token.some_string() {
+            self.drop_continuation(sink);
+            sink.keep(self.continuation.insert(token).len())?;
+        }
         let Candidate { grounding_metadata, citation_metadata, url_context_metadata, .. } =
             *candidate;
         self.grounding.keep([grounding_metadata, citation_metadata, url_context_metadata], sink)?;
         let reason = candidate.finish_reason.word();
         if !reason.is_empty() && !matches!(self.finish, Some(Finish::Length | Finish::Refused)) {
             self.finish = Some(finish::read(reason)?);
+            self.is_paused = reason == "CONTINUATION";
             if self.finish == Some(Finish::Refused) {
                 let details = Object::new()
                     .with("finishReason", reason)
@@ -176,6 +203,10 @@ impl GeminiDecoder {
             }
         }
         Ok(())
+    }
+
+    fn drop_continuation(&mut self, sink: &mut Sink) {
+        sink.release(self.continuation.take().map_or(0, |token| token.len()));
     }
 
     fn part(&mut self, json: Field<'_>, sink: &mut Sink) -> Result {
@@ -189,6 +220,9 @@ impl GeminiDecoder {
         if !part.text.is_empty() || !part.code_execution_result.is_empty() {
             self.finish.take_if(|finish| *finish == Finish::Stop);
         }
+        if !part.text.is_empty() {
+            self.drop_continuation(sink);
+        }
         if !part.function_call.is_empty() {
             return self.call(&part.function_call.members(), signature, sink);
         } else if is_thought {
@@ -197,6 +231,10 @@ impl GeminiDecoder {
             sink.say(&mut self.text, part.text)?;
         } else if !json.is_empty() && json.json().starts_with('{') {
             self.note_code(&part, sink);
+            let call: Inner<'_> = part.tool_call.members();
+            if call.tool_type.word().starts_with("GOOGLE_SEARCH") {
+                self.grounding.note_queries(call.args.members::<Inner<'_>>().queries, sink)?;
+            }
             return self.block(Step::Block(json.to_raw()), json, sink);
         }
         match signature {
@@ -266,5 +304,6 @@ fn usage(counts: &Counts<'_>) -> Option<Usage> {
     let usage =
         Usage::new(input, sum(&[counts.candidates_token_count, counts.thoughts_token_count]));
     let usage = usage.with_cached_tokens(sum(&[counts.cached_content_token_count]));
+    let usage = usage.with_context_tokens(sum(&[counts.prompt_token_count]));
     Some(usage.with_reasoning_tokens(sum(&[counts.thoughts_token_count])))
 }

@@ -94,8 +94,10 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> write::Body<'a> {
     let tools =
         Vec::from_iter(own.map(Either::Left).into_iter().chain(built_in.map(Either::Right)));
     let system = prompt.system().filter(|text| !is_blank(text));
+    let (turns, token) = before_pause(&prompt.turns);
     prompt
         .body()
+        .with("continuationToken", token)
         .with("generationConfig", generation_config(prompt).unless_empty())
         .with("toolConfig", tool_config(prompt).unless_empty().filter(|_| !declarations.is_empty()))
         .with("tools", unless_empty(&tools))
@@ -103,7 +105,18 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> write::Body<'a> {
             "systemInstruction",
             system.map(|text| Object::new().with("parts", [Body::Text(text)])),
         )
-        .with("contents", contents(prompt))
+        .with("contents", contents(prompt, turns))
+}
+
+/// The server goes on with a paused reply if it gets the same request again, with the last token.
+fn before_pause<'a, 't>(mut turns: &'a [Turn<'t>]) -> (&'a [Turn<'t>], Option<&'a str>) {
+    let mut last_token = None;
+    while let [earlier @ .., Turn::Reply(reply)] = turns
+        && let Some(token) = reply.memo.as_ref().and_then(|memo| memo.continuation.as_deref())
+    {
+        (turns, last_token) = (earlier, last_token.or(Some(token)));
+    }
+    (turns, last_token)
 }
 
 fn generation_config(prompt: &Prompt<'_>) -> Object {
@@ -125,7 +138,9 @@ fn generation_config(prompt: &Prompt<'_>) -> Object {
 
 fn tool_config(prompt: &Prompt<'_>) -> Object {
     let calling = match prompt.tools.choice {
-        Choice::Auto => None,
+        Choice::Auto => {
+            prompt.tools.own.iter().any(|tool| tool.is_strict).then(|| json!({"mode": "VALIDATED"}))
+        }
         Choice::None => Some(json!({"mode": "NONE"})),
         Choice::Required => Some(json!({"mode": "ANY"})),
         Choice::Named(name) => Some(json!({"mode": "ANY", "allowedFunctionNames": [name]})),
@@ -137,13 +152,14 @@ fn tool_config(prompt: &Prompt<'_>) -> Object {
         .with("includeServerSideToolInvocations", is_mixed.then_some(true))
 }
 
-fn contents<'a>(prompt: &'a Prompt<'_>) -> Vec<Content<'a>> {
+fn contents<'a>(prompt: &Prompt<'_>, turns: &'a [Turn<'_>]) -> Vec<Content<'a>> {
     let mut contents: Vec<Content<'a>> = Vec::new();
     let mut last: Option<&Turn<'_>> = None;
     // A result has an id only if the server gave its call one.
     let mut own_ids = Vec::new();
-    for turn in &prompt.turns {
+    for turn in turns {
         let (role, parts) = match turn {
+            Turn::Reply(reply) if reply.pieces.is_empty() => continue,
             Turn::User(said) => ("user", parts(said)),
             Turn::Note(text) => ("user", vec![Body::Text((*text).into()).into()]),
             Turn::Reply(reply) => {

@@ -1,5 +1,6 @@
 //! What a reply says of its sources. Gemini gives that beside the text, mostly in the last chunk.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use invocant_core::message::{Citation, ProviderToolCall, Source};
@@ -38,13 +39,18 @@ struct Metadata<'a> {
     end_index: Field<'a>,
 }
 
-/// The latest metadata on searches, on recited text, and on fetched pages.
 #[derive(Default)]
-pub(super) struct Grounding([Box<RawValue>; 3]);
+pub(super) struct Grounding {
+    /// The latest metadata on searches, on recited text, and on fetched pages.
+    latest: [Box<RawValue>; 3],
+    /// Every query that the server has named, there or in a call of its own.
+    queries: BTreeSet<String>,
+}
 
 impl Grounding {
     pub(super) fn keep(&mut self, given: [Field<'_>; 3], sink: &mut Sink) -> Result {
-        for (kept, given) in self.0.iter_mut().zip(given) {
+        self.note_queries(given[0].members::<Metadata<'_>>().web_search_queries, sink)?;
+        for (kept, given) in self.latest.iter_mut().zip(given) {
             if !given.is_empty() && kept.get() != given.json() {
                 sink.release(kept.get().len());
                 sink.keep(given.json().len())?;
@@ -54,9 +60,28 @@ impl Grounding {
         Ok(())
     }
 
-    pub(super) fn add_to(&self, draft: &mut Draft) -> Result {
+    pub(super) fn note_queries(&mut self, queries: Field<'_>, sink: &mut Sink) -> Result {
+        for query in queries.elements()?.filter_map(Field::some_string) {
+            let bytes = query.len();
+            if self.queries.insert(query) {
+                sink.count(0, self.queries.len())?;
+                sink.keep(bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Google bills each distinct query. With older models it bills one search, if any found a page.
+    pub(super) fn billed_searches(&self, is_billed_once: bool) -> Option<u64> {
+        let searched = Field::from(&*self.latest[0]).members::<Metadata<'_>>();
+        let has_found = !searched.grounding_chunks.is_empty();
+        let count = if is_billed_once { has_found.into() } else { self.queries.len() as u64 };
+        (!self.queries.is_empty()).then_some(count)
+    }
+
+    pub(super) fn add_to(&self, draft: &mut Draft, sink: &mut Sink) -> Result {
         let [searched, recited, fetched] =
-            self.0.each_ref().map(|json| Field::from(&**json).members::<Metadata<'_>>());
+            self.latest.each_ref().map(|json| Field::from(&**json).members::<Metadata<'_>>());
         let sources = Vec::from_iter(objects(searched.grounding_chunks)?.map(|chunk| {
             let page: Metadata<'_> = chunk.web.or(chunk.retrieved_context).or(chunk.maps).members();
             source(page.uri, page.title)
@@ -94,6 +119,8 @@ impl Grounding {
             .filter(|(source, _)| *source != Source::new())
             .take(MAX_CITATIONS)
         {
+            // Each citation has its own copy of a source that came only once.
+            sink.keep([source.url(), source.title()].into_iter().flatten().map(str::len).sum())?;
             let range = range.filter(|range| draft.answer().get(range.clone()).is_some());
             draft.cite(range.into_iter().fold(Citation::new(source), Citation::with_range), None);
         }

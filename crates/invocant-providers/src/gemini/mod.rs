@@ -19,7 +19,9 @@ const PROTOCOL: Protocol = Protocol {
     path,
     encode: encode::encode,
     framing: sse::framing,
-    decoder: |_| Box::new(decode::GeminiDecoder::default()),
+    decoder: |prompt| {
+        Box::new(decode::GeminiDecoder::new(prompt.target.dialect.tools.bills_searches_once))
+    },
 };
 
 fn base_path(path: &str) -> String {
@@ -33,9 +35,9 @@ fn base_path(path: &str) -> String {
     }
 }
 
-fn path(target: &Target) -> String {
+fn path(target: &Target, streams: bool) -> String {
     let name = escape(target.model.strip_prefix("models/").unwrap_or(&target.model));
-    let method = if target.streams { "streamGenerateContent?alt=sse" } else { "generateContent" };
+    let method = if streams { "streamGenerateContent?alt=sse" } else { "generateContent" };
     format!("/models/{name}:{method}")
 }
 

@@ -1,5 +1,7 @@
 //! One block of a reply's content.
 
+use std::collections::BTreeMap;
+
 use invocant_core::ToolCall;
 use invocant_core::message::Citation;
 use serde::Deserialize;
@@ -61,6 +63,8 @@ pub(super) struct Block {
     pub(super) text: Text,
     pub(super) signature: Text,
     pub(super) citations: Vec<Box<RawValue>>,
+    /// The members that a delta has given whole, as that of the server's own compaction does.
+    given: BTreeMap<&'static str, Box<RawValue>>,
     /// Whether it had a delta of an unknown kind, so that it cannot be put together.
     pub(super) is_partial: bool,
 }
@@ -102,6 +106,19 @@ impl Block {
         sink.keep(json.json().len())?;
         block.start = json.to_raw();
         Ok(block)
+    }
+
+    pub(super) fn set(
+        &mut self,
+        members: [(&'static str, Field<'_>); 2],
+        sink: &mut Sink,
+    ) -> Result {
+        for (name, value) in members.into_iter().filter(|(_, value)| !value.is_empty()) {
+            let earlier = self.given.insert(name, value.to_raw());
+            sink.release(earlier.map_or(0, |earlier| earlier.get().len()));
+            sink.keep(value.json().len())?;
+        }
+        Ok(())
     }
 
     pub(super) fn members(&self) -> Start<'_> {
@@ -152,6 +169,9 @@ impl Block {
                 }
             }
             Kind::Other if self.is_partial => {}
+            Kind::Other if !self.given.is_empty() => {
+                draft.block(Step::from_block(patch(self.start.get(), self.given)));
+            }
             Kind::Other if self.text.is_empty() => draft.block(Step::from_block(self.start)),
             Kind::Other => {
                 if let Ok(input) = RawValue::from_string(self.text.into_string()) {

@@ -1,8 +1,9 @@
-use invocant_core::{Finish, ModelError, ModelErrorKind, Usage};
+use invocant_core::{Finish, ModelError, ModelErrorKind};
 use serde::Deserialize;
 
 use super::block::{Block, Kind, Start};
 use super::built_in;
+use super::usage::Tally;
 use crate::reply::{Decoder, Draft, Sink, finish};
 use crate::wire::read::{Field, parse};
 use crate::wire::{Result, failure};
@@ -30,6 +31,9 @@ struct Delta<'a> {
     thinking: Field<'a>,
     signature: Field<'a>,
     citation: Field<'a>,
+    content: Field<'a>,
+    encrypted_content: Field<'a>,
+    container: Field<'a>,
     stop_reason: Field<'a>,
     stop_details: Field<'a>,
 }
@@ -40,6 +44,7 @@ struct Whole<'a> {
     #[serde(borrow)]
     id: Field<'a>,
     model: Field<'a>,
+    container: Field<'a>,
     content: Field<'a>,
     stop_reason: Field<'a>,
     stop_details: Field<'a>,
@@ -54,17 +59,11 @@ struct StopDetails<'a> {
     explanation: Field<'a>,
 }
 
-/// The usage, or its object of details.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Counts<'a> {
+struct Container<'a> {
     #[serde(borrow)]
-    input_tokens: Field<'a>,
-    output_tokens: Field<'a>,
-    cache_read_input_tokens: Field<'a>,
-    cache_creation_input_tokens: Field<'a>,
-    output_tokens_details: Field<'a>,
-    thinking_tokens: Field<'a>,
+    id: Field<'a>,
 }
 
 #[derive(Default)]
@@ -75,8 +74,8 @@ pub(super) struct MessagesDecoder {
     provider_calls: built_in::Calls,
     finish: Option<Finish>,
     stop_details: Option<String>,
-    /// Uncached input, cache reads, cache writes, output, thinking.
-    counts: [Option<u64>; 5],
+    tally: Tally,
+    container: Option<String>,
     has_started: bool,
     has_ended: bool,
 }
@@ -101,6 +100,7 @@ impl Decoder for MessagesDecoder {
             "message_start" => self.message(&event.message.members(), sink)?,
             "message_delta" => {
                 self.count(event.usage, sink);
+                self.keep_container(delta.container, sink)?;
                 self.stop(delta.stop_reason, delta.stop_details)?;
             }
             "message_stop" => (self.has_ended, sink.has_ended) = (true, true),
@@ -127,13 +127,14 @@ impl Decoder for MessagesDecoder {
         self.has_ended || self.finish.is_some()
     }
 
-    fn finish(self: Box<Self>, _: &Sink) -> Result<Draft> {
+    fn finish(self: Box<Self>, _: &mut Sink) -> Result<Draft> {
         if !self.has_started && self.blocks.is_empty() && self.finish.is_none() {
             let message = "the stream ended with no message in it";
             return Err(ModelError::new(ModelErrorKind::InvalidReply, message));
         }
         let mut draft = Draft::default();
         self.blocks.into_iter().for_each(|block| block.add_to(&mut draft));
+        draft.memo.container = self.container;
         draft.provider_calls = self.provider_calls.finished;
         draft.finish = self.finish.unwrap_or_default();
         // As on the other protocols, a refusal's words are the reply's text.
@@ -160,6 +161,7 @@ impl MessagesDecoder {
         self.has_started = true;
         sink.identify(message.id, message.model);
         self.count(message.usage, sink);
+        self.keep_container(message.container, sink)?;
         (0..)
             .zip(message.content.elements()?)
             .try_for_each(|(index, block)| self.start(Some(index), block, sink))
@@ -200,6 +202,13 @@ impl MessagesDecoder {
                 block.citations.push(delta.citation.to_raw());
                 return sink.keep(delta.citation.json().len());
             }
+            (_, Some(block))
+                if block.kind == Kind::Other && delta.kind.word() == "compaction_delta" =>
+            {
+                let members =
+                    [("content", delta.content), ("encrypted_content", delta.encrypted_content)];
+                return block.set(members, sink);
+            }
             (_, Some(block)) if block.kind == wanted && wanted != Kind::Other => block,
             (Kind::Call, Some(block)) if block.kind == Kind::Other => block,
             (Kind::Other, None) => return Ok(()),
@@ -238,26 +247,13 @@ impl MessagesDecoder {
         Ok(())
     }
 
-    /// Each count is a running total, and a later event may leave some out.
     fn count(&mut self, usage: Field<'_>, sink: &mut Sink) {
-        let usage: Counts<'_> = usage.members();
-        let of_output: Counts<'_> = usage.output_tokens_details.members();
-        let given = [
-            usage.input_tokens,
-            usage.cache_read_input_tokens,
-            usage.cache_creation_input_tokens,
-            usage.output_tokens,
-            of_output.thinking_tokens,
-        ];
-        for (count, given) in self.counts.iter_mut().zip(given) {
-            *count = given.number().or(*count);
-        }
-        if self.counts != [None; 5] {
-            let [uncached, read, written, output, thinking] =
-                self.counts.map(Option::unwrap_or_default);
-            let usage = Usage::new(uncached.saturating_add(read).saturating_add(written), output);
-            let usage = usage.with_cached_tokens(read).with_cache_write_tokens(written);
-            sink.usage = Some(usage.with_reasoning_tokens(thinking));
-        }
+        sink.usage = self.tally.note(usage, !self.provider_calls.finished.is_empty());
+    }
+
+    fn keep_container(&mut self, container: Field<'_>, sink: &mut Sink) -> Result {
+        let Some(id) = container.members::<Container<'_>>().id.some_string() else { return Ok(()) };
+        sink.release(self.container.as_ref().map_or(0, String::len));
+        sink.keep(self.container.insert(id).len())
     }
 }

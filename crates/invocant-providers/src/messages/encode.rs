@@ -1,11 +1,11 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::built_in;
-use super::cache::{Mark, Marks};
 use super::turns::{self, Block};
-use crate::prompt::{Choice, Prompt};
+use crate::prompt::{Choice, Mark, Prompt};
 use crate::wire::is_blank;
 use crate::wire::write::{Body, Either, Object, Verbatim, unless_empty};
 
@@ -15,16 +15,16 @@ struct Tool<'a> {
     description: Cow<'a, str>,
     input_schema: Verbatim<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    strict: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     cache_control: Option<Mark>,
 }
 
 pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
-    let (target, settings, marks) = (prompt.target, &prompt.settings, Marks::new(prompt));
-    // The cached prefix is the tools and then the prompt, so one mark covers both.
-    let (shared, appendix) = prompt.system_parts;
-    let parts = [(prompt.preface.as_str(), None), (shared, marks.head), (appendix, None)];
-    let system = parts.into_iter().filter(|(text, _)| !is_blank(text));
-    let system = Vec::from_iter(system.map(|(text, mark)| Block::text(text).marked(mark)));
+    let (target, settings, marks) = (prompt.target, &prompt.settings, &prompt.marks);
+    let (shared, _) = prompt.system_parts;
+    let system =
+        Vec::from_iter(prompt.system_blocks().map(|(text, mark)| Block::text(text).marked(mark)));
 
     let own = prompt.tools.own.iter().enumerate().map(|(index, tool)| {
         let cache_control =
@@ -33,6 +33,7 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
             name: &tool.name,
             description: tool.description.into(),
             input_schema: Verbatim(&tool.schema),
+            strict: tool.is_strict.then_some(true),
             cache_control,
         })
     });
@@ -46,8 +47,10 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
     });
     prompt
         .body()
-        .with("model", &target.model)
-        .with("stream", target.streams.then_some(true))
+        .with("model", Some(&target.model).filter(|_| !target.is_claude_at_vertex))
+        .with("anthropic_version", target.is_claude_at_vertex.then_some("vertex-2023-10-16"))
+        .with("stream", prompt.streams.then_some(true))
+        .with("container", container(prompt))
         .with("max_tokens", settings.max_tokens_or_default())
         .with("temperature", settings.temperature)
         .with("top_p", settings.top_p)
@@ -61,7 +64,17 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
         .with("tool_choice", tool_choice(prompt))
         .with("tools", unless_empty(&tools))
         .with("system", unless_empty(&system))
-        .with("messages", turns::messages(prompt, marks.conversation))
+        .with("messages", turns::messages(prompt))
+}
+
+/// An id alone must be a string. Beside the user's skills it is a member of their object.
+fn container(prompt: &Prompt<'_>) -> Option<Value> {
+    let id = prompt.container.as_deref()?;
+    Some(if prompt.target.body_field("container").is_object() {
+        json!({"id": id})
+    } else {
+        json!(id)
+    })
 }
 
 fn tool_choice(prompt: &Prompt<'_>) -> Option<Object> {

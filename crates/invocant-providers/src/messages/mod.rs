@@ -2,12 +2,13 @@
 
 mod block;
 mod built_in;
-mod cache;
 mod decode;
 mod encode;
 mod turns;
+mod usage;
 
-use crate::endpoint::Protocol;
+use crate::endpoint::{Protocol, escape};
+use crate::prompt::Target;
 use crate::wire::sse;
 use crate::{HttpModel, ProtocolModel, SetupError, Transport, dialect, protocols};
 
@@ -17,16 +18,35 @@ const PROTOCOL: Protocol = Protocol {
     url_variable: "ANTHROPIC_BASE_URL",
     keys: &[("ANTHROPIC_API_KEY", "x-api-key"), ("ANTHROPIC_AUTH_TOKEN", "authorization")],
     headers: &[("anthropic-version", "2023-06-01")],
-    base_path: |path| format!("{}/v1", path.strip_suffix("/v1").unwrap_or(path)),
-    path: |_| "/messages".to_owned(),
+    base_path,
+    path,
     encode: encode::encode,
     framing: sse::framing,
     decoder: |_| Box::new(decode::MessagesDecoder::default()),
 };
 
+fn base_path(path: &str) -> String {
+    match path {
+        _ if path.ends_with("/publishers/anthropic") => path.to_owned(),
+        // Vertex AI serves several publishers' models under one location.
+        _ if path.rsplit('/').nth(1) == Some("locations") => format!("{path}/publishers/anthropic"),
+        _ => format!("{}/v1", path.strip_suffix("/v1").unwrap_or(path)),
+    }
+}
+
+fn path(target: &Target, streams: bool) -> String {
+    if !target.is_claude_at_vertex {
+        return "/messages".to_owned();
+    }
+    // A model's version follows an `@`, which may stand in a path as it is.
+    let name = escape(&target.model).to_string().replace("%40", "@");
+    format!("/models/{name}:{}", if streams { "streamRawPredict" } else { "rawPredict" })
+}
+
 /// A model behind Anthropic's Messages protocol.
 ///
-/// A base URL works with or without `/v1` at its end. The settings are those of [`ProtocolModel`].
+/// A base URL works with or without `/v1` at its end. At Vertex AI it ends in
+/// `/v1/projects/PROJECT/locations/LOCATION`. The settings are those of [`ProtocolModel`].
 ///
 /// ```
 /// # use invocant_providers::{Anthropic, SetupError, Transport};

@@ -5,8 +5,7 @@ use std::borrow::Cow;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::cache::{self, Mark};
-use crate::prompt::{Attachment, Data, Kind, Piece, Prompt, Returned, Said, Turn};
+use crate::prompt::{Attachment, Data, Kind, Mark, Piece, Prompt, Returned, Said, Turn};
 use crate::wire::is_blank;
 use crate::wire::write::{TextOr, Verbatim};
 
@@ -95,14 +94,11 @@ impl<'a> Block<'a> {
     }
 }
 
-/// `marks` is how many cache marks the messages may have.
-pub(super) fn messages<'a>(prompt: &'a Prompt<'_>, marks: usize) -> Vec<Message<'a>> {
-    let mut messages = by_role(prompt);
-    // One mark is at the end. The other is where the request before ended, since the server looks
-    // back from a mark by only twenty blocks.
+pub(super) fn messages<'a>(prompt: &'a Prompt<'_>) -> Vec<Message<'a>> {
+    let (mut messages, marks) = (by_role(prompt), prompt.marks.conversation);
     for (_, blocks) in messages.iter_mut().rev().filter(|(role, _)| *role == Role::User).take(marks)
     {
-        let last = blocks.pop().map(|block| block.marked(Some(cache::SHORT)));
+        let last = blocks.pop().map(|block| block.marked(Some(Mark::SHORT)));
         blocks.extend(last);
     }
     let message = |(role, blocks): (Role, Vec<Block<'a>>)| {

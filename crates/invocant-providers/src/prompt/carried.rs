@@ -1,3 +1,5 @@
+use crate::reply::Features;
+
 /// What a request holds that it could go without, should the server refuse it.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Carried {
@@ -5,6 +7,9 @@ pub(crate) struct Carried {
     pub(crate) new_attachments: bool,
     pub(crate) opaque_data: bool,
     pub(crate) system_notes: bool,
+    pub(crate) features: Features,
+    /// Whether its marks and its output limit are guesses.
+    pub(crate) guesses: bool,
     /// The size of all that it holds: the prompt, the tools and the messages.
     pub(crate) bytes: usize,
     pub(crate) unanswered: Unanswered,

@@ -5,7 +5,7 @@ use invocant_core::ModelRequest;
 use super::target::Target;
 use super::tools::Tools;
 use crate::dialect::OutputSchemas;
-use crate::schema::strict;
+use crate::schema::strict::{self, Room};
 use crate::wire::write::{Object, Verbatim};
 
 /// The schema of the answer, for the server's schema mode.
@@ -29,13 +29,14 @@ pub(super) fn choose<'a>(
     target: &Target,
     request: &ModelRequest<'a>,
     tools: &Tools<'_>,
+    room: &mut Room,
 ) -> (Option<Format<'a>>, String) {
     let Some(schema) = request.output_schema_json().filter(|_| target.has_schema_mode()) else {
         return (None, String::new());
     };
     let rules = &target.dialect.tools;
     if tools.own.is_empty() || !rules.refuses_schema_beside_tools {
-        match strict::narrow(&schema, rules.output_schemas) {
+        match strict::narrow(&schema, rules.output_schemas, room) {
             Some(strict) => {
                 return (Some(Format { schema: strict.into(), is_strict: true }), String::new());
             }

@@ -15,7 +15,8 @@ use super::prefix::Prefix;
 use super::replay::{Place, Replay, ServerCalls};
 use super::tools::Tools;
 use super::turn::{Call, Piece, Replayed, Returned, Said, Turn};
-use super::{LeftOut, Target, refusals, window};
+use super::window::Window;
+use super::{LeftOut, Target, refusals};
 use crate::reply::Receipt;
 use crate::reply::memo::{CallMemo, Memo, Refused, Step};
 use crate::wire::is_blank;
@@ -23,6 +24,8 @@ use crate::wire::is_blank;
 /// An attachment, with its message's index, and why it is not sent if it is not.
 struct Judged<'a> {
     index: usize,
+    /// How many replies come before it.
+    round: usize,
     attachment: Attachment<'a>,
     refusal: Option<&'static str>,
 }
@@ -103,6 +106,7 @@ impl<'a, 'r> History<'a, 'r> {
                             && memo.as_ref().and_then(|memo| memo.prefix) == prefix,
                         is_open: last_user < Some(index),
                         is_last: index + 1 == messages.len(),
+                        has_token: memo.as_ref().is_some_and(|memo| memo.continuation.is_some()),
                     };
                     self.add_reply(reply, memo, place, refused[index].opaque_data);
                 }
@@ -143,9 +147,12 @@ impl<'a, 'r> History<'a, 'r> {
 
     fn judge_attachments(&mut self, messages: &'a [Message], refused: &[Refused]) {
         let rules = &self.target.dialect.attachments;
-        for (index, message) in
-            messages.iter().enumerate().filter(|(_, message)| message.as_reply().is_none())
-        {
+        let mut round = 0;
+        for (index, message) in messages.iter().enumerate() {
+            if message.as_reply().is_some() {
+                round += 1;
+                continue;
+            }
             let content = message.content();
             if content.images().is_empty()
                 && content.documents().is_empty()
@@ -158,13 +165,28 @@ impl<'a, 'r> History<'a, 'r> {
             self.attachments.extend(Attachment::all_of(content).map(|attachment| {
                 let refusal =
                     attachment.refusal(rules).or(was_refused.then_some("the server refused it"));
-                Judged { index, attachment, refusal }
+                Judged { index, round, attachment, refusal }
             }));
         }
+        // Where text can be cited it goes as a document, and counts as one.
+        let is_document = |kind| kind == Kind::Pdf || (kind == Kind::Text && rules.cites_documents);
+        self.keep_within(
+            &Window { max_count: rules.max_documents, ..Window::default() },
+            is_document,
+        );
+        let all = Window {
+            max_count: rules.max_count,
+            max_bytes: rules.max_total_bytes,
+            max_side_among_many: rules.max_side_among_many,
+        };
+        self.keep_within(&all, |kind| kind != Kind::Text);
+    }
+
+    fn keep_within(&mut self, window: &Window, is_limited: impl Fn(Kind) -> bool) {
         let counts =
-            |judged: &Judged<'_>| judged.refusal.is_none() && judged.attachment.kind != Kind::Text;
+            |judged: &Judged<'_>| judged.refusal.is_none() && is_limited(judged.attachment.kind);
         let counted = self.attachments.iter().filter(|judged| counts(judged));
-        let excess = window::excess(counted.map(|judged| &judged.attachment), rules);
+        let excess = window.excess(counted.map(|judged| (judged.round, &judged.attachment)));
         for judged in self.attachments.iter_mut().filter(|judged| counts(judged)).take(excess) {
             judged.refusal = Some("the request has no room for it beside the later ones");
         }
@@ -212,7 +234,12 @@ impl<'a, 'r> History<'a, 'r> {
             return self.push(Turn::User(said));
         }
         let stays = |each: &Attachment<'_>| {
-            self.target.dialect.attachments.in_results && each.kind != Kind::Audio
+            let rules = &self.target.dialect.attachments;
+            match each.kind {
+                Kind::Audio => false,
+                Kind::Image => rules.images_in_results,
+                _ => rules.documents_in_results,
+            }
         };
         if !said.attachments.iter().all(stays) {
             let text = format!("From the result of the tool {name}:").into();
@@ -270,6 +297,7 @@ impl<'a, 'r> History<'a, 'r> {
             let id = ids.call(call.id(), memo.is_some());
             Piece::Call(Call { id, name, arguments, memo: memo.unwrap_or_default() })
         };
+        let has_token = place.has_token;
         let replay = Replay {
             place,
             server_calls: &mut self.server_calls,
@@ -277,7 +305,7 @@ impl<'a, 'r> History<'a, 'r> {
             call: &mut call,
         };
         let pieces = replay.pieces(reply, layout);
-        if pieces.is_empty() {
+        if pieces.is_empty() && !has_token {
             return;
         }
         let rules = &self.target.dialect.history;
@@ -287,7 +315,7 @@ impl<'a, 'r> History<'a, 'r> {
         // A model can take up its own paused work. Another's is only text to it, and needs a prompt.
         let is_text = pieces.iter().all(|piece| matches!(piece, Piece::Text { .. }));
         self.push(Turn::Reply(Replayed { pieces, reasoning: reply.reasoning(), memo }));
-        if is_text && reply.finish() == &Finish::Paused && !rules.takes_prefill {
+        if is_text && reply.finish() == &Finish::Paused && !rules.takes_prefill && !has_token {
             self.push(Turn::User(Said::text("Go on.")));
         }
     }

@@ -4,7 +4,18 @@ use invocant_core::Message;
 
 use super::attachment::Attachment;
 use super::carried::Unanswered;
-use crate::reply::memo::{Memo, Refused};
+use crate::reply::Features;
+use crate::reply::memo::{Memo, Origin, Refused};
+
+/// The features that the server has refused: `now`, or on the way to the last reply.
+pub(super) fn features(messages: &[Message], origin: &Origin, now: Features) -> Features {
+    let Some(last) = messages.iter().rposition(|message| message.as_reply().is_some()) else {
+        return now;
+    };
+    let memo = messages[last].as_reply().and_then(|reply| Memo::of(reply, origin));
+    let is_same_call = !messages[last..].iter().any(is_from_user);
+    now.after(memo.map(|memo| memo.refused.features).unwrap_or_default(), is_same_call)
+}
 
 /// For each message, what the server has refused of it: now, or on the way to some later reply.
 pub(super) fn by_message(

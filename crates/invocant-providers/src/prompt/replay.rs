@@ -27,6 +27,8 @@ pub(super) struct Place {
     /// Whether no user has spoken since, so that the server can take up its unfinished work.
     pub(super) is_open: bool,
     pub(super) is_last: bool,
+    /// Whether the server goes on from a token of its own, and not from the reply's words.
+    pub(super) has_token: bool,
 }
 
 pub(super) struct Replay<'a, 'r> {
@@ -100,7 +102,7 @@ impl<'a> Replay<'a, '_> {
             pieces.clear();
         }
         // A reply that the model is to go on from may not end in white space.
-        if is_paused || self.place.is_last {
+        if (is_paused || self.place.is_last) && !self.place.has_token {
             let mut tail = pieces.iter_mut().skip(last_reasoning).rev();
             if let Some(Piece::Text { text, .. }) =
                 tail.find(|piece| matches!(piece, Piece::Text { .. }))

@@ -6,10 +6,13 @@ use serde_json::{Value, json};
 
 use super::tools::{Choice, Tools};
 use super::{LeftOut, Target};
-use crate::dialect::{Allowed, Control, Reasoning};
+use crate::dialect::{Allowed, Control, EffortField, Reasoning};
+use crate::reply::{Feature, Features};
 use crate::wire::Result;
+use crate::wire::write::Object;
 
 const NO_SUCH_SETTING: &str = "the model has no such setting";
+const REFUSED: &str = "the server refused it";
 
 #[derive(Default)]
 pub(crate) struct Settings<'a> {
@@ -21,6 +24,10 @@ pub(crate) struct Settings<'a> {
     pub(crate) parallel_tool_calls: Option<bool>,
     pub(crate) user: Option<&'a str>,
     pub(crate) cache_key: Option<&'a str>,
+    /// Those of a request's features that are settings.
+    pub(crate) features: Features,
+    /// Whether the server has refused a higher output limit than the lowest of any model.
+    is_cramped: bool,
 }
 
 impl<'a> Settings<'a> {
@@ -28,17 +35,20 @@ impl<'a> Settings<'a> {
         target: &Target,
         asked: &'a ModelSettings,
         tools: &Tools<'_>,
+        lacks: Features,
         left_out: &mut LeftOut,
     ) -> Result<Self> {
         let rules = &target.dialect.settings;
-        let max_output_tokens = asked.max_output_tokens().or(target.max_output_tokens);
-        let mut effort = effort(target, asked.reasoning(), tools, left_out)?;
-        let is_cramped = target.dialect.reasoning.control == Control::Budget
-            && max_output_tokens.is_some_and(|limit| limit <= MIN_BUDGET);
-        if effort.take_if(|effort| is_cramped && *effort != ReasoningEffort::Off).is_some() {
-            left_out
-                .add("reasoning", "the model needs a max_output_tokens of more than 1,024 for it");
-        }
+        let users_limit = asked.max_output_tokens().or(target.max_output_tokens);
+        let is_cramped = lacks.has(Feature::OutputLimit) || lacks.has(Feature::RoomForOutput);
+        let max_output_tokens = match (users_limit, rules.max_output_tokens) {
+            (Some(limit), Some(most)) if !target.dialect.is_guessed => Some(limit.min(most)),
+            (limit, most) => limit.or(most.filter(|_| !is_cramped)),
+        };
+        let effort = effort(target, asked.reasoning(), tools, left_out)?;
+        let effort =
+            keep(left_out, "reasoning", effort, lacks.has(Feature::Effort).then_some(REFUSED));
+        let effort = within_limit(target, effort, users_limit, left_out);
         let is_reasoning = match target.body_field("thinking")["type"].as_str() {
             Some(kind) => kind != "disabled",
             None => effort.map_or(target.dialect.reasoning.is_default, |effort| {
@@ -48,6 +58,7 @@ impl<'a> Settings<'a> {
         check_choice(target, tools.choice, is_reasoning)?;
 
         let no_sampling = match rules.sampling {
+            _ if lacks.has(Feature::Sampling) => Some(REFUSED),
             Allowed::Never => Some("the model refuses it"),
             Allowed::WithoutReasoning if is_reasoning => {
                 Some("the model refuses it while it reasons")
@@ -59,6 +70,7 @@ impl<'a> Settings<'a> {
             no_sampling.or(is_second.then_some("the model refuses it beside a temperature"));
         let stops = Some(asked.stop_sequences()).filter(|stops| !stops.is_empty());
         let no_stops = match rules.max_stop_sequences {
+            _ if lacks.has(Feature::StopSequences) => Some(REFUSED),
             Some(0) => Some(NO_SUCH_SETTING),
             Some(most) if asked.stop_sequences().len() > most => {
                 Some("there are more than the model takes")
@@ -72,7 +84,26 @@ impl<'a> Settings<'a> {
                 && (rules.has_parallel_switch || !allowed)
         });
         let unless = |is_known: bool| (!is_known).then_some(NO_SUCH_SETTING);
+        let is_our_limit = users_limit.is_none() && !is_cramped;
+        let wants_summary = target.dialect.reasoning.hides_summary
+            && target.dialect.reasoning.control == Control::Effort
+            && is_reasoning
+            && effort.is_some()
+            && asked.reasoning() != Some(ReasoningEffort::Off);
+        let is_sampled = no_sampling.is_none() && asked.temperature().or(asked.top_p()).is_some();
+        let features = Features::default()
+            .with_if(
+                is_our_limit && (max_output_tokens.is_some() || rules.reserves_output),
+                Feature::OutputLimit,
+            )
+            .with_if(is_our_limit && rules.reserves_output, Feature::RoomForOutput)
+            .with_if(wants_summary && !lacks.has(Feature::Summary), Feature::Summary)
+            .with_if(effort.is_some(), Feature::Effort)
+            .with_if(is_sampled, Feature::Sampling)
+            .with_if(stops.is_some() && no_stops.is_none(), Feature::StopSequences);
         Ok(Self {
+            features,
+            is_cramped,
             temperature: keep(left_out, "temperature", asked.temperature(), no_sampling),
             top_p: keep(left_out, "top_p", asked.top_p(), no_top_p),
             max_output_tokens,
@@ -89,13 +120,25 @@ impl<'a> Settings<'a> {
         })
     }
 
-    /// The effort in OpenAI's and Anthropic's words.
+    /// The model's least word for at least the effort, or else its highest.
     pub(crate) fn effort_word(&self, rules: &Reasoning) -> Option<&'static str> {
-        self.effort.map(|effort| match effort {
-            ReasoningEffort::Off => "none",
-            ReasoningEffort::Max => rules.top_effort.unwrap_or("high"),
-            effort => effort.as_str(),
-        })
+        let is_enough: &[&str] = match self.effort? {
+            ReasoningEffort::Off => return Some("none"),
+            ReasoningEffort::Low => &["minimal", "low", "medium", "high"],
+            ReasoningEffort::Medium => &["medium", "high"],
+            ReasoningEffort::High => &["high"],
+            _ => &[],
+        };
+        rules.efforts.iter().find(|word| is_enough.contains(word)).or(rules.efforts.last()).copied()
+    }
+
+    /// The effort as Responses takes it, if there is one.
+    pub(crate) fn reasoning(&self, rules: &Reasoning) -> Option<Object> {
+        let summary = self.features.has(Feature::Summary).then_some("auto");
+        Object::new()
+            .with("effort", self.effort_word(rules))
+            .with("summary", summary)
+            .unless_empty()
     }
 
     /// The effort as Claude takes it: a `thinking` object, and a word to go beside it.
@@ -108,13 +151,18 @@ impl<'a> Settings<'a> {
             (_, Control::Budget) => {
                 (Some(json!({"type": "enabled", "budget_tokens": self.budget()})), None)
             }
+            _ if self.features.has(Feature::Summary) => (
+                Some(json!({"type": "adaptive", "display": "summarized"})),
+                self.effort_word(rules),
+            ),
             _ => (Some(json!({"type": "adaptive"})), self.effort_word(rules)),
         }
     }
 
     /// The limit on a reply's tokens where one is needed, with room for the reasoning that was asked for.
     pub(crate) fn max_tokens_or_default(&self) -> u32 {
-        self.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS + self.budget().unwrap_or(0))
+        let for_answer = if self.is_cramped { LOWEST_MAX_TOKENS } else { DEFAULT_MAX_TOKENS };
+        self.max_output_tokens.unwrap_or(for_answer + self.budget().unwrap_or(0))
     }
 
     /// The effort as a number of tokens, which leaves half of a limited reply for the answer.
@@ -132,7 +180,9 @@ impl<'a> Settings<'a> {
 
 /// Anthropic refuses a smaller budget, and one that is not under the limit on the reply.
 const MIN_BUDGET: u32 = 1024;
+/// For a model whose own limit is not known.
 const DEFAULT_MAX_TOKENS: u32 = 8192;
+const LOWEST_MAX_TOKENS: u32 = 4096;
 
 fn keep<T>(
     left_out: &mut LeftOut,
@@ -176,12 +226,45 @@ fn effort(
         Some(_) if rules.control == Control::None => {
             keep(left_out, "reasoning", asked, Some("the model does not reason"))
         }
-        Some(Off) if rules.is_always_on => {
-            left_out.add("reasoning", "the model cannot turn it off, and gets a low effort");
+        Some(Off) if !rules.is_always_on => asked,
+        Some(_) if rules.efforts.is_empty() && rules.control == Control::Effort => {
+            keep(left_out, "reasoning", asked, Some("the model chooses its own effort"))
+        }
+        Some(_) if target.dialect.tools.refuses_effort && !tools.own.is_empty() => {
+            let why =
+                "on Chat Completions the model takes no effort beside tools: use OpenAiResponses";
+            keep(left_out, "reasoning", asked, Some(why))
+        }
+        Some(Off) => {
+            left_out.add("reasoning", "the model cannot turn it off, and gets its lowest effort");
             Some(Low)
         }
         _ => asked,
     })
+}
+
+/// The effort that the model takes beside the user's limit on a reply, which is never given up.
+fn within_limit(
+    target: &Target,
+    effort: Option<ReasoningEffort>,
+    limit: Option<u32>,
+    left_out: &mut LeftOut,
+) -> Option<ReasoningEffort> {
+    let rules = &target.dialect.reasoning;
+    match (effort?, limit) {
+        (ReasoningEffort::Off, _) | (_, None) => effort,
+        (_, Some(..=MIN_BUDGET)) if rules.control == Control::Budget => {
+            let why = "the model needs a max_output_tokens of more than 1,024 for it";
+            keep(left_out, "reasoning", effort, Some(why))
+        }
+        (asked, _) if asked >= ReasoningEffort::High && rules.at_bedrock == EffortField::Nova => {
+            let why =
+                "the model refuses a high effort beside max_output_tokens, and gets a medium one";
+            left_out.add("reasoning", why);
+            Some(ReasoningEffort::Medium)
+        }
+        _ => effort,
+    }
 }
 
 fn check_choice(target: &Target, choice: Choice<'_>, is_reasoning: bool) -> Result {

@@ -1,7 +1,10 @@
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::dialect::{Dialect, OutputSchemas};
 use crate::reply::memo::Origin;
+use crate::schema::strict::StrictTools;
 
 /// The model that is asked, and the settings that shape every request to it.
 #[derive(Clone)]
@@ -9,10 +12,14 @@ pub(crate) struct Target {
     pub(crate) model: String,
     pub(crate) dialect: Dialect,
     pub(crate) origin: Origin,
+    /// They follow from the dialect.
+    pub(crate) strict_tools: Arc<StrictTools>,
     pub(crate) body_fields: Vec<(String, Value)>,
     pub(crate) max_output_tokens: Option<u32>,
     pub(crate) streams: bool,
     pub(crate) marks_cache: bool,
+    /// Whether the base URL is that of Anthropic's models at Vertex AI, which names the model there.
+    pub(crate) is_claude_at_vertex: bool,
     /// The user's choice. Without one the dialect decides.
     pub(crate) schema_mode: Option<bool>,
 }
@@ -20,6 +27,12 @@ pub(crate) struct Target {
 impl Target {
     pub(crate) fn has_schema_mode(&self) -> bool {
         self.schema_mode.unwrap_or(self.dialect.tools.output_schemas != OutputSchemas::None)
+    }
+
+    /// Whether the user has asked for long-lived cache entries, which OpenAI's usage does not show.
+    pub(crate) fn caches_for_long(&self) -> bool {
+        self.body_field("prompt_cache_options")["ttl"] == "12h"
+            || self.body_field("cache_control")["ttl"] == "1h"
     }
 
     /// The value that the user gave to a top-level field, or null.

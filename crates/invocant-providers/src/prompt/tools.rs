@@ -7,6 +7,8 @@ use invocant_core::model::{ProviderTool, ProviderToolKind};
 use invocant_core::{Message, ModelError, ModelErrorKind, ModelRequest, ToolChoice};
 
 use super::{LeftOut, Target, ids};
+use crate::dialect::OutputSchemas;
+use crate::schema::strict::Room;
 use crate::schema::{self, Aliases};
 use crate::wire::Result;
 
@@ -15,6 +17,8 @@ pub(crate) struct ToolSpec<'a> {
     pub(crate) description: &'a str,
     /// JSON text.
     pub(crate) schema: Cow<'a, str>,
+    /// Whether the server is to hold the arguments to the schema.
+    pub(crate) is_strict: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -75,6 +79,7 @@ impl<'a> Tools<'a> {
                 name: tool.name().into(),
                 description: tool.description(),
                 schema,
+                is_strict: false,
             });
             if !aliases.is_empty() {
                 tools.aliases.push((tool.name().to_owned(), aliases));
@@ -92,11 +97,36 @@ impl<'a> Tools<'a> {
         Ok(tools)
     }
 
+    /// Makes each tool strict whose schema fits, in order, while the request has `room` for it.
+    pub(super) fn make_strict(&mut self, target: &Target, room: &mut Room) {
+        let rules = target.dialect.tools.output_schemas;
+        if !target.dialect.tools.can_be_strict || rules == OutputSchemas::None {
+            return;
+        }
+        let mut narrow =
+            |tool: &ToolSpec<'_>| target.strict_tools.narrow(&tool.schema, rules, room);
+        // Gemini has one switch for all tools, and takes their schemas as they are.
+        if rules == OutputSchemas::Gemini {
+            let all_fit = self.own.iter().all(|tool| narrow(tool).is_some());
+            return self.own.iter_mut().for_each(|tool| tool.is_strict = all_fit);
+        }
+        for tool in &mut self.own {
+            if let Some(narrowed) = narrow(tool) {
+                (tool.schema, tool.is_strict) = (narrowed.into(), true);
+            }
+        }
+    }
+
     fn define_and_forbid_past(&mut self, messages: &'a [Message]) {
         let calls = messages.iter().flat_map(Message::tool_calls);
         for name in BTreeSet::from_iter(calls.map(|call| ids::name(call.name()))) {
             let schema = r#"{"type":"object","properties":{}}"#.into();
-            self.own.push(ToolSpec { name, description: "No longer available.", schema });
+            self.own.push(ToolSpec {
+                name,
+                description: "No longer available.",
+                schema,
+                is_strict: false,
+            });
             self.choice = Choice::None;
         }
     }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
-use super::attachment::Attachment;
+use super::attachment::{Attachment, Kind};
+use crate::dialect::Following;
 use crate::reply::memo::{CallMemo, Memo};
 
 pub(crate) enum Turn<'a> {
@@ -12,7 +13,7 @@ pub(crate) enum Turn<'a> {
     User(Said<'a>),
     /// A system message. There is none where the server does not take one among the others.
     Note(&'a str),
-    /// Never empty.
+    /// Empty only if its memo has a continuation.
     Reply(Replayed<'a>),
     Result(Returned<'a>),
 }
@@ -44,6 +45,13 @@ pub(crate) struct Said<'a> {
 impl<'a> Said<'a> {
     pub(super) fn text(text: impl Into<Cow<'a, str>>) -> Self {
         Self { text: text.into(), attachments: Vec::new() }
+    }
+
+    /// Whether a server with this rule needs a reply between a tool's result and this.
+    pub(crate) fn cannot_follow_results(&self, refused: Following) -> bool {
+        let is_document = |each: &Attachment<'_>| matches!(each.kind, Kind::Pdf | Kind::Text);
+        refused == Following::Anything
+            || (refused == Following::Documents && self.attachments.iter().any(is_document))
     }
 
     pub(super) fn add_line(&mut self, line: &str) {

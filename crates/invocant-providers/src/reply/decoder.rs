@@ -12,5 +12,5 @@ pub(crate) trait Decoder: Send {
     /// Whether the server has said that the reply is whole. More may follow, such as usage.
     fn is_complete(&self) -> bool;
 
-    fn finish(self: Box<Self>, sink: &Sink) -> Result<Draft>;
+    fn finish(self: Box<Self>, sink: &mut Sink) -> Result<Draft>;
 }

@@ -18,7 +18,9 @@ pub(crate) fn read(word: &str) -> Result<Finish> {
         | "model_length"
         | "max_tokens"
         | "max_output_tokens"
+        | "continuation"
         | "model_context_window_exceeded" => Finish::Length,
+        "compaction" => Finish::Paused,
         "refusal"
         | "content_filter"
         | "content_filtered"
@@ -79,4 +81,9 @@ pub(crate) fn usage(
         None => said,
     };
     Some(Usage::new(input.unwrap_or(0), output).with_reasoning_tokens(reasoning.max(output - said)))
+}
+
+/// OpenAI's protocols do not say how long what was written is kept, so that goes by the request.
+pub(crate) fn with_lifetime(usage: Usage, caches_for_long: bool) -> Usage {
+    usage.with_long_cache_write_tokens(if caches_for_long { usage.cache_write_tokens() } else { 0 })
 }

@@ -8,6 +8,7 @@ use invocant_core::{Reply, ToolCall};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::features::Features;
 use crate::wire::read::Field;
 
 /// The marks on opaque data, which keep it from every other model.
@@ -43,6 +44,12 @@ pub(crate) struct Memo {
     pub(crate) reasoning_details: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) extra_content: Option<Box<RawValue>>,
+    /// The id of the sandbox in which Anthropic ran this reply's code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) container: Option<String>,
+    /// Gemini's token for the rest of a reply that it has paused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) continuation: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,6 +98,8 @@ pub(crate) struct Refused {
     /// Only those of them that have at least so many bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) unanswered_from_bytes: Option<usize>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) features: Features,
 }
 
 /// That a call has one at all says that its id is this server's own.

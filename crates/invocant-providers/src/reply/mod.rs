@@ -4,6 +4,7 @@ pub(crate) mod annotations;
 mod arguments;
 mod decoder;
 mod draft;
+mod features;
 pub(crate) mod finish;
 mod limits;
 pub(crate) mod memo;
@@ -13,6 +14,7 @@ mod source;
 
 pub(crate) use decoder::Decoder;
 pub(crate) use draft::{Draft, TextPart};
+pub(crate) use features::{Feature, Features};
 pub(crate) use limits::Limits;
 pub(crate) use receipt::Receipt;
 pub(crate) use sink::Sink;

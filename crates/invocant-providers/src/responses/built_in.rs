@@ -75,3 +75,12 @@ pub(super) fn call(item: Field<'_>) -> Option<ProviderToolCall> {
         work.error.some_string().or((work.status.word() == "failed").then(|| "failed".to_owned()));
     Some(error.into_iter().fold(call, ProviderToolCall::with_error))
 }
+
+/// Whether an item of the search tool is billed: opening a page and looking in one are not. There is
+/// no answer for an item of any other kind.
+pub(super) fn is_billed_search(item: Field<'_>) -> Option<bool> {
+    let work = item.object::<Work<'_>>().filter(|work| work.kind.word() == "web_search_call")?;
+    Some(
+        work.action.members::<Work<'_>>().kind.word() == "search" && work.status.word() != "failed",
+    )
+}

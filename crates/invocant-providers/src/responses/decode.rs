@@ -34,6 +34,7 @@ struct Response<'a> {
     output: Option<List<Field<'a>>>,
     incomplete_details: Field<'a>,
     usage: Field<'a>,
+    tool_usage: Field<'a>,
     error: Field<'a>,
 }
 
@@ -51,6 +52,8 @@ struct Details<'a> {
     cache_write_tokens: Field<'a>,
     reasoning_tokens: Field<'a>,
     reason: Field<'a>,
+    web_search: Field<'a>,
+    num_requests: Field<'a>,
 }
 
 #[derive(Default)]
@@ -59,6 +62,9 @@ pub(super) struct ResponsesDecoder {
     calls: usize,
     finish: Option<Finish>,
     max_output_tokens: Option<u32>,
+    caches_for_long: bool,
+    /// The server's own count, if it gives one.
+    searches: Option<u64>,
 }
 
 impl Decoder for ResponsesDecoder {
@@ -139,7 +145,17 @@ impl Decoder for ResponsesDecoder {
         self.finish.is_some()
     }
 
-    fn finish(self: Box<Self>, sink: &Sink) -> Result<Draft> {
+    fn finish(self: Box<Self>, sink: &mut Sink) -> Result<Draft> {
+        let seen = self
+            .items
+            .iter()
+            .filter_map(Item::is_billed_search)
+            .map(u64::from)
+            .reduce(|a, b| a + b);
+        // The server's count is 0 in most replies, which has a meaning only beside a use of the tool.
+        let searches = self.searches.filter(|count| *count > 0 || seen.is_some()).or(seen);
+        sink.usage =
+            sink.usage.map(|usage| searches.into_iter().fold(usage, Usage::with_web_searches));
         let last_call = self.items.iter().rfind(|item| item.kind == Kind::Call);
         let spent = sink.usage.zip(self.max_output_tokens);
         let finish = match self.finish.unwrap_or_default() {
@@ -164,8 +180,8 @@ impl Decoder for ResponsesDecoder {
 }
 
 impl ResponsesDecoder {
-    pub(super) fn new(max_output_tokens: Option<u32>) -> Self {
-        Self { max_output_tokens, ..Self::default() }
+    pub(super) fn new(max_output_tokens: Option<u32>, caches_for_long: bool) -> Self {
+        Self { max_output_tokens, caches_for_long, ..Self::default() }
     }
 
     /// Goes by the index if there is one: some servers give none, and some a new id in each event.
@@ -218,7 +234,10 @@ impl ResponsesDecoder {
     /// Takes the final response. `implied` is the status that its event stands for.
     fn conclude(&mut self, response: &Response<'_>, implied: &str, sink: &mut Sink) -> Result {
         sink.identify(response.id, response.model);
-        sink.usage = read_usage(response.usage);
+        sink.usage =
+            read_usage(response.usage).map(|it| finish::with_lifetime(it, self.caches_for_long));
+        let of_search = response.tool_usage.members::<Details<'_>>().web_search;
+        self.searches = of_search.members::<Details<'_>>().num_requests.number();
         if !response.error.is_empty() {
             return Err(failure::in_band(response.error.json()));
         }

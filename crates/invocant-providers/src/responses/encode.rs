@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::built_in;
 use crate::dialect::Control;
-use crate::prompt::{Attachment, Choice, Data, Kind, Piece, Prompt, Said, Turn};
+use crate::prompt::{Attachment, Breakpoint, Choice, Data, Kind, Piece, Prompt, Said, Turn};
 use crate::wire::write::{Body, Either, Object, TextOr, Verbatim, unless_empty};
 
 /// Messages and calls go without their item ids, which a server that stores nothing cannot find.
@@ -36,7 +36,11 @@ enum Item<'a> {
 #[serde(tag = "type")]
 enum Part<'a> {
     #[serde(rename = "input_text")]
-    Text { text: &'a str },
+    Text {
+        text: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        prompt_cache_breakpoint: Option<Breakpoint>,
+    },
     #[serde(rename = "input_image")]
     Image { detail: &'static str, image_url: Cow<'a, str> },
     #[serde(rename = "input_file")]
@@ -64,7 +68,7 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
             name: &tool.name,
             description: tool.description.into(),
             parameters: Verbatim(&tool.schema),
-            strict: false,
+            strict: tool.is_strict,
         })
     });
     let tools =
@@ -89,30 +93,42 @@ pub(super) fn encode<'a>(prompt: &Prompt<'a>) -> Body<'a> {
     prompt
         .body()
         .with("model", &target.model)
-        .with("stream", target.streams.then_some(true))
+        .with("stream", prompt.streams.then_some(true))
         .with("store", false)
         .with("include", unless_empty(&include))
         .with("max_output_tokens", settings.max_output_tokens)
         .with("temperature", settings.temperature)
         .with("top_p", settings.top_p)
-        .with(
-            "reasoning",
-            Object::new().with("effort", settings.effort_word(&dialect.reasoning)).unless_empty(),
-        )
+        .with("reasoning", settings.reasoning(&dialect.reasoning))
         .with("parallel_tool_calls", settings.parallel_tool_calls)
         .with(dialect.settings.user_field.unwrap_or_default(), settings.user)
         .with("prompt_cache_key", settings.cache_key)
         .with("text", Object::new().with("format", format).unless_empty())
         .with("tool_choice", tool_choice)
         .with("tools", unless_empty(&tools))
-        .with("instructions", prompt.system())
-        .with("input", input(&prompt.turns))
+        .with("instructions", (!dialect.cache.skips_instructions).then(|| prompt.system()))
+        .with("input", input(prompt))
 }
 
-fn input<'a>(turns: &'a [Turn<'_>]) -> Vec<Item<'a>> {
-    let mut items = Vec::with_capacity(turns.len());
+/// The system prompt as the first message, where that is the only place that the cache serves.
+fn system<'a>(prompt: &'a Prompt<'_>) -> Option<Item<'a>> {
+    let rules = Some(&prompt.target.dialect.cache).filter(|rules| rules.skips_instructions)?;
+    let parts = Vec::from_iter(prompt.system_blocks().map(|(text, mark)| Part::Text {
+        text,
+        prompt_cache_breakpoint: mark.filter(|_| rules.has_breakpoints).map(|_| Breakpoint {}),
+    }));
+    (!parts.is_empty()).then_some(Item::Message {
+        role: "developer",
+        content: TextOr::Parts(parts),
+        phase: "",
+    })
+}
+
+fn input<'a>(prompt: &'a Prompt<'_>) -> Vec<Item<'a>> {
+    let mut items = Vec::with_capacity(prompt.turns.len() + 1);
+    items.extend(system(prompt));
     let text = |text: &'a str| TextOr::Text(text.into());
-    for turn in turns {
+    for turn in &prompt.turns {
         match turn {
             Turn::User(said) => {
                 items.push(Item::Message { role: "user", content: content(said), phase: "" })
@@ -147,7 +163,7 @@ fn content<'a>(said: &'a Said<'_>) -> TextOr<'a, Part<'a>> {
     if said.attachments.is_empty() {
         return TextOr::Text(text.into());
     }
-    let text = (!text.is_empty()).then_some(Part::Text { text });
+    let text = (!text.is_empty()).then_some(Part::Text { text, prompt_cache_breakpoint: None });
     TextOr::Parts(text.into_iter().chain(said.attachments.iter().map(part)).collect())
 }
 

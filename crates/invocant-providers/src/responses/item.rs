@@ -144,6 +144,13 @@ impl Item {
         built_in::call(self.json.as_deref().filter(|_| self.kind == Kind::Other)?.into())
     }
 
+    /// Whether this is a search that is billed, if it is the work of the search tool at all.
+    pub(super) fn is_billed_search(&self) -> Option<bool> {
+        built_in::is_billed_search(
+            self.json.as_deref().filter(|_| self.kind == Kind::Other)?.into(),
+        )
+    }
+
     /// Takes from the streamed form of this item whatever its final form leaves out.
     pub(super) fn inherit(&mut self, streamed: Self) {
         let strings = [

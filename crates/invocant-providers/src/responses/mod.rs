@@ -16,10 +16,15 @@ const PROTOCOL: Protocol = Protocol {
     keys: &[("OPENAI_API_KEY", "authorization")],
     headers: &[],
     base_path: str::to_owned,
-    path: |_| "/responses".to_owned(),
+    path: |_, _| "/responses".to_owned(),
     encode: encode::encode,
     framing: sse::framing,
-    decoder: |prompt| Box::new(decode::ResponsesDecoder::new(prompt.settings.max_output_tokens)),
+    decoder: |prompt| {
+        Box::new(decode::ResponsesDecoder::new(
+            prompt.settings.max_output_tokens,
+            prompt.target.caches_for_long(),
+        ))
+    },
 };
 
 /// A model behind OpenAI's Responses protocol.
@@ -29,9 +34,9 @@ const PROTOCOL: Protocol = Protocol {
 ///
 /// ```
 /// # use invocant_providers::{OpenAiResponses, SetupError, Transport};
-/// fn with_summaries(transport: impl Transport) -> Result<OpenAiResponses, SetupError> {
+/// fn with_detailed_summaries(transport: impl Transport) -> Result<OpenAiResponses, SetupError> {
 ///     let model = OpenAiResponses::from_env(transport, "gpt-6.2-sol")?;
-///     Ok(model.body_field("reasoning", serde_json::json!({"summary": "auto"})))
+///     Ok(model.body_field("reasoning", serde_json::json!({"summary": "detailed"})))
 /// }
 /// ```
 pub type OpenAiResponses = ProtocolModel<protocols::Responses>;

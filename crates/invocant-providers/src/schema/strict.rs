@@ -1,10 +1,16 @@
-//! Narrows an answer's schema to the subset that the vendors' constrained decoding takes.
+//! Narrows a schema to the subset that the vendors' constrained decoding takes.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 
 use super::node::{Members, Node};
 use crate::dialect::OutputSchemas;
 
 /// OpenAI refuses a strict schema that is nested deeper.
 const MAX_DEPTH: usize = 10;
+
+/// A toolset may give new schemas for ever, so past this a model forgets those that it has seen.
+const MAX_KNOWN_BYTES: usize = 1 << 20;
 
 /// The string formats that the vendors take.
 const FORMATS: [&str; 9] =
@@ -22,25 +28,93 @@ const STRUCTURAL: [&str; 8] = [
     "unevaluatedProperties",
 ];
 
+/// What Anthropic still takes in one request, over its tools and its answer together.
+pub(crate) struct Room {
+    tools: usize,
+    optional: usize,
+    unions: usize,
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        Self { tools: 20, optional: 24, unions: 16 }
+    }
+}
+
+impl Room {
+    /// Takes what `schema` needs beside so many `tools`, if there is that much left.
+    fn take(&mut self, schema: &Narrowed, tools: usize) -> Option<()> {
+        if schema.rules == OutputSchemas::Anthropic {
+            *self = Self {
+                tools: self.tools.checked_sub(tools)?,
+                optional: self.optional.checked_sub(schema.optional)?,
+                unions: self.unions.checked_sub(schema.unions)?,
+            };
+        }
+        Some(())
+    }
+}
+
+struct Narrowed {
+    json: String,
+    rules: OutputSchemas,
+    optional: usize,
+    unions: usize,
+}
+
 /// `schema` with its objects closed, and bounds such as `minimum` moved into descriptions. There is
 /// none for a map, a tuple, a recursive type, a value of any type, or one past the vendor's limits.
-pub(crate) fn narrow(schema: &str, rules: OutputSchemas) -> Option<String> {
-    let schema: Node = serde_json::from_str(schema).ok()?;
-    // No vendor takes a union at the root.
-    schema.get("properties").members()?;
-    let mut narrower = Narrower { rules, ..Narrower::default() };
-    let narrowed = narrower.narrow(&schema, 0)?;
-    let fits = match rules {
-        OutputSchemas::Anthropic => narrower.optional <= 24 && narrower.unions <= 16,
-        _ => narrower.properties <= 5000 && narrower.enum_values <= 1000,
-    };
-    fits.then(|| narrowed.to_json())
+pub(crate) fn narrow(schema: &str, rules: OutputSchemas, room: &mut Room) -> Option<String> {
+    let narrowed = Narrower { rules, ..Narrower::default() }.narrow_root(schema)?;
+    room.take(&narrowed, 0).map(|()| narrowed.json)
+}
+
+/// The strict forms of one model's tool schemas, which every request needs again.
+#[derive(Default)]
+pub(crate) struct StrictTools(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    by_schema: BTreeMap<String, Option<Narrowed>>,
+    bytes: usize,
+}
+
+impl StrictTools {
+    /// Like [`narrow`], but the model must stay able to write every call that it could before.
+    ///
+    /// So there is none for an object with no properties, which may stand for any. Nor is there one
+    /// for an optional property at OpenAI, which would need a null: to a tool that may mean "erase".
+    pub(crate) fn narrow(
+        &self,
+        schema: &str,
+        rules: OutputSchemas,
+        room: &mut Room,
+    ) -> Option<String> {
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut admit = |narrowed: &Option<Narrowed>| {
+            let narrowed = narrowed.as_ref()?;
+            room.take(narrowed, 1).map(|()| narrowed.json.clone())
+        };
+        if let Some(narrowed) = known().by_schema.get(schema) {
+            return admit(narrowed);
+        }
+        let narrowed =
+            Narrower { rules, keeps_every_value: true, ..Narrower::default() }.narrow_root(schema);
+        let (json, mut known) = (admit(&narrowed), known());
+        if known.bytes > MAX_KNOWN_BYTES {
+            *known = Known::default();
+        }
+        known.bytes += schema.len();
+        known.by_schema.insert(schema.to_owned(), narrowed);
+        json
+    }
 }
 
 /// Also counts, over the whole schema, what the vendors limit.
 #[derive(Default)]
 struct Narrower {
     rules: OutputSchemas,
+    keeps_every_value: bool,
     properties: usize,
     optional: usize,
     unions: usize,
@@ -48,6 +122,16 @@ struct Narrower {
 }
 
 impl Narrower {
+    fn narrow_root(mut self, schema: &str) -> Option<Narrowed> {
+        let schema: Node = serde_json::from_str(schema).ok()?;
+        // No vendor takes a union at the root.
+        schema.get("properties").members()?;
+        let json = self.narrow(&schema, 0)?.to_json();
+        let Self { rules, optional, unions, .. } = self;
+        let fits = self.properties <= 5000 && self.enum_values <= 1000;
+        fits.then_some(Narrowed { json, rules, optional, unions })
+    }
+
     fn narrow(&mut self, schema: &Node, depth: usize) -> Option<Node> {
         let (mut narrowed, mut notes) = (Members::new(), Vec::new());
         for (keyword, value) in schema.members().filter(|_| depth <= MAX_DEPTH)? {
@@ -90,7 +174,7 @@ impl Narrower {
         self.unions += usize::from(has("anyOf") || schema.get("type").elements().len() > 1);
         self.enum_values += schema.get("enum").elements().len();
         if schema.has_type("object") {
-            self.close(&mut narrowed, schema.get("required").elements())?;
+            self.close(&mut narrowed, schema)?;
         }
         split_nullable_enum(&mut narrowed);
         let description = schema.get("description").as_str().map(str::to_owned);
@@ -102,9 +186,26 @@ impl Narrower {
         Some(Node::Object(narrowed))
     }
 
-    fn close(&mut self, object: &mut Members, required: &[Node]) -> Option<()> {
+    fn close(&mut self, object: &mut Members, given: &Node) -> Option<()> {
         let names = object.get("properties")?.members()?.keys();
         let names = Vec::from_iter(names.map(|name| Node::from(name.as_str())));
+        let required = given.get("required").elements();
+        if self.keeps_every_value {
+            // Gemini gets the schema as it was, so this stays open there.
+            let is_any = names.is_empty()
+                && given.get("additionalProperties").is_null()
+                && self.rules != OutputSchemas::Gemini;
+            let is_defined = |name: &Node| {
+                !given.get("properties").get(name.as_str().unwrap_or_default()).is_null()
+            };
+            let has_optional = required.len() < names.len();
+            if is_any
+                || !required.iter().all(is_defined)
+                || (has_optional && self.rules == OutputSchemas::OpenAi)
+            {
+                return None;
+            }
+        }
         self.properties += names.len();
         self.optional += names.len().saturating_sub(required.len());
         if self.rules == OutputSchemas::OpenAi {

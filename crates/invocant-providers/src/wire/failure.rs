@@ -31,7 +31,6 @@ const OVERFLOW_CODES: &[&str] = &[
     "payload_too_large",
     "prompt_too_long",
     "max_prompt_tokens",
-    "string_above_max_length",
 ];
 const OVERFLOW_PHRASES: &[&str] = &[
     "context length",
@@ -58,6 +57,14 @@ const OVERFLOW_PHRASES: &[&str] = &[
     "exceeds the maximum number of tokens",
     "reduce the length of the messages",
 ];
+/// The parts of a request that no cut of the conversation makes shorter, as errors name them.
+const OTHER_PARTS: &[&str] =
+    &["tools", "functions", "toolconfig", "instructions", "response_format", "text", "metadata"];
+/// The members of a message that can be long in their own right.
+const CONTENTS: &[&str] = &[".content", ".output", ".text", ".arguments"];
+/// The server threw away what the model wrote. It is sampled afresh each time.
+const BAD_OUTPUT_CODES: &[&str] =
+    &["tool_use_failed", "json_validate_failed", "output_parse_failed"];
 const KEY_PHRASES: &[&str] =
     &["api key not valid", "api key expired", "incorrect api key", "invalid api key"];
 
@@ -91,12 +98,24 @@ fn start_of(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_ERROR_BYTES)]
 }
 
+/// Whether `message` says that the output limit fills the model's window, with no input at all.
+fn is_output_limit_too_high(message: &str) -> bool {
+    let after = |words: &str| message.split_once(words)?.1.split([' ', '.']).next()?.parse().ok();
+    let before = |words: &str| message.split_once(words)?.0.rsplit([' ', '(']).next()?.parse().ok();
+    let ends = [" in the completion", " in the output", " output tokens"];
+    let limit: Option<u64> = after("is too large: ").or_else(|| ends.into_iter().find_map(before));
+    limit.zip(after("context length is ")).is_some_and(|(limit, window)| limit >= window)
+}
+
 #[derive(Default)]
 struct Report {
     is_error: bool,
     message: String,
     /// The server's codes and types for the error, in lower case.
     codes: String,
+    /// The part of the request that the server blames, such as `tools[0].description`.
+    parameter: String,
+    is_over_daily_quota: bool,
     status: Option<u16>,
     request_id: Option<String>,
     retry_after: Option<Duration>,
@@ -124,6 +143,16 @@ impl Report {
             request_id: root["request_id"].as_str().map(str::to_owned),
             ..Self::default()
         };
+        report.parameter =
+            error.unwrap_or(root)["param"].as_str().unwrap_or_default().to_lowercase();
+        // A list of complaints quotes the request, whose words must not pass for the server's.
+        let complaints = root["detail"].as_array().or(root["message"]["detail"].as_array());
+        let complaints = complaints.into_iter().flatten().filter(|each| each["msg"].is_string());
+        let complaints =
+            Vec::from_iter(complaints.map(|each| format!("{} at {}", each["msg"], each["loc"])));
+        if !complaints.is_empty() {
+            report.message = complaints.join(", ");
+        }
         // OpenRouter's own message says only that its provider failed.
         if let Some(upstream) = root["error"]["metadata"]["raw"].as_str() {
             report.message.extend([": ", upstream]);
@@ -134,6 +163,11 @@ impl Report {
             let seconds = detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?;
             Duration::try_from_secs_f64(seconds).ok()
         });
+        // It does so for a day's quota too, and only the quota's name tells the two apart.
+        let violations = details.as_array().into_iter().flatten().map(|it| &it["violations"]);
+        let mut quotas = violations.filter_map(Value::as_array).flatten().map(|it| &it["quotaId"]);
+        report.is_over_daily_quota =
+            quotas.any(|id| id.as_str().is_some_and(|id| id.contains("PerDay")));
         for place in error.into_iter().chain([root, details]) {
             let names = ["code", "type", "status", "status_code", "error_code"];
             for code in names.map(|name| &place[name]) {
@@ -151,17 +185,26 @@ impl Report {
         let coded = |codes: &[&str]| codes.iter().any(|code| self.codes.contains(code));
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
         // Gemini words a limit for each minute like a spent quota, but says when to retry.
-        let is_spent = says(QUOTA_PHRASES) || (says(&["your current quota"]) && !says(&["retry"]));
+        let is_spent = says(QUOTA_PHRASES)
+            || self.is_over_daily_quota
+            || (says(&["your current quota"]) && !says(&["retry"]))
+            // Where a day's limit rolls, the server says how soon there is room again.
+            || (says(&["tokens per day", "requests per day", "-per-day"]) && !says(&["try again in"]));
         match status.or(self.status) {
             Some(401) => Kind::Authentication,
             Some(402) => Kind::Quota,
             Some(403) if coded(&["permission", "scope"]) && !is_spent => Kind::Authentication,
             _ if is_spent || (coded(QUOTA_CODES) && !coded(&["resource"])) => Kind::Quota,
+            _ if coded(BAD_OUTPUT_CODES) => Kind::InvalidReply,
             Some(429) => Kind::RateLimit,
+            // Groq answers so when a request is over the account's tokens for a minute.
+            Some(413) if coded(RATE_CODES) => Kind::RateLimit,
             None if coded(RATE_CODES) || says(&["rate limit"]) => Kind::RateLimit,
             None | Some(400..500) if coded(ATTACHMENT_CODES) => Kind::InvalidRequest,
             Some(413) => Kind::ContextOverflow,
-            _ if coded(OVERFLOW_CODES) || says(OVERFLOW_PHRASES) => Kind::ContextOverflow,
+            // llama.cpp says this when the requests that share its memory have filled it together.
+            _ if says(&["context size has been exceeded"]) => Kind::Overloaded,
+            _ if self.is_overflow(&message) => Kind::ContextOverflow,
             Some(403) => Kind::Authentication,
             Some(408) => Kind::Timeout,
             Some(409 | 424 | 498 | 500 | 502..) => Kind::Overloaded,
@@ -187,6 +230,23 @@ impl Report {
         }
     }
 
+    /// Whether the conversation itself is too long. A cut is for good, so nothing less will do.
+    fn is_overflow(&self, message: &str) -> bool {
+        let quoted = message.strip_prefix("invalid '").and_then(|rest| rest.split('\'').next());
+        let leading =
+            message.split_once(':').map(|(start, _)| start).filter(|it| !it.contains(' '));
+        let given = Some(self.parameter.as_str()).filter(|parameter| !parameter.is_empty());
+        let parameter = given.or(quoted).or(leading).unwrap_or_default();
+        if parameter.split(['.', '[']).next().is_some_and(|part| OTHER_PARTS.contains(&part)) {
+            return false;
+        } else if self.codes.contains("string_above_max_length") {
+            return CONTENTS.iter().any(|member| parameter.ends_with(member));
+        }
+        let is_said = OVERFLOW_CODES.iter().any(|code| self.codes.contains(code))
+            || OVERFLOW_PHRASES.iter().any(|phrase| message.contains(phrase));
+        is_said && !is_output_limit_too_high(message)
+    }
+
     fn into_error(self, status: Option<u16>) -> ModelError {
         let kind = self.kind(status);
         let lead = match kind {
@@ -197,12 +257,17 @@ impl Report {
             Kind::Overloaded => "the server failed or is overloaded",
             Kind::Timeout => "the server timed out",
             Kind::InvalidRequest => "the server refused the request",
+            Kind::InvalidReply => "the server threw the model's output away",
             _ => "the server reported an error",
         };
         let error = match self.message.trim() {
             "" => ModelError::new(kind, lead),
             message => ModelError::new(kind, format!("{lead}: {message}")),
         };
+        // No wait makes a request fit that is over a rate limit by itself.
+        let is_retryable =
+            (error.is_retryable() && status != Some(413)) || kind == Kind::InvalidReply;
+        let error = error.with_retryable(is_retryable);
         let error = self.retry_after.into_iter().fold(error, ModelError::with_retry_after);
         self.request_id.into_iter().fold(error, ModelError::with_request_id)
     }

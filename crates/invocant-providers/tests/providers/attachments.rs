@@ -74,8 +74,9 @@ fn a_text_document_is_read_on_every_protocol() {
 #[test]
 fn audio_is_sent_where_it_is_heard_and_is_a_line_of_text_elsewhere() {
     let nova = Talk::with(Converse, "us.amazon.nova-2-omni-v1:0");
-    let talks = ALL.map(Talk::new).into_iter().chain([nova]);
-    for (talk, is_heard) in talks.zip([true, true, false, true, false, true]) {
+    let others = [nova, Talk::with(Chat, "gpt-audio"), Talk::with(Responses, "gpt-6.3-astra")];
+    let talks = ALL.map(Talk::new).into_iter().chain(others);
+    for (talk, is_heard) in talks.zip([false, false, false, true, false, true, true, true]) {
         let talk = from_tool(talk, Audio::from_bytes("audio/x-wav", b"RIFF....WAVE"));
         assert_eq!(talk.sent_text().contains("UklGRi4uLi5XQVZF"), is_heard);
         assert_eq!(
@@ -185,4 +186,27 @@ fn an_image_that_is_refused_between_two_rate_limits_is_reported_once_and_each_re
         assert_eq!(Vec::from_iter(went_without), [false, false, true, true]);
         assert_eq!((left_out.count(), played.result.unwrap().metrics().llm_calls()), (1, 4));
     }
+}
+
+#[test]
+fn past_five_documents_at_bedrock_the_oldest_go_and_the_new_ones_are_read() {
+    let pdf =
+        |number| Document::from_bytes("application/pdf", PDF).with_name(&format!("n{number}"));
+    let names_sent = |talk: &Talk| {
+        let text = talk.sent_text();
+        Vec::from_iter((0..12).filter(|number| text.contains(&format!(r#""name":"n{number} ("#))))
+    };
+    let mut talk = Talk::new(Converse);
+    (0..6).for_each(|number| _ = talk.say(pdf(number)));
+    assert_eq!(
+        (names_sent(&talk), talk.left_out()),
+        (vec![4, 5], vec!["a document", "signed reasoning"])
+    );
+    talk.say((6..11).map(pdf).fold(Content::from("Compare."), Content::with_document));
+    assert_eq!(names_sent(&talk), [6, 7, 8, 9, 10]);
+
+    // Text counts as a document too, but loses nothing when it goes as plain text.
+    let mut talk = Talk::new(Converse);
+    (0..6).for_each(|number| _ = talk.say(Document::from_text(&format!("Clause {number}."))));
+    assert_eq!(talk.sent_text().matches("Clause").count(), 6);
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 /// Which of the last request's messages have a mark.
-fn marked(talk: &Talk) -> Vec<usize> {
+pub(crate) fn marked(talk: &Talk) -> Vec<usize> {
     let messages = talk.sent()["messages"].as_array().unwrap().clone();
     let has_mark = |message: &Value| {
         ["cache_control", "cachePoint"].iter().any(|mark| message.to_string().contains(mark))
@@ -121,4 +121,40 @@ fn a_chat_template_that_refuses_a_late_system_message_gets_notes_as_text_from_th
         assert_eq!(role_of_note(&talk), "user");
     }
     talk.assert_only_grew(1);
+}
+
+#[test]
+fn claude_through_a_gateway_is_marked_as_at_anthropic() {
+    for url in ["https://openrouter.ai/api/v1", URL] {
+        let mut talk = Talk::with(Chat, "anthropic/claude-sonnet-5.6").at(url);
+        talk.say("One.");
+        talk.say("Two.");
+        assert_eq!(marked(&talk), [0, 5, 7]);
+        talk.assert_only_grew(0);
+
+        let mut talk = talk.changed(|model| model.prompt_caching(false));
+        talk.say("Three.");
+        assert!(!talk.sent_text().contains("cache"));
+    }
+    let mut talk = Talk::with(Chat, "qwen/qwen3").at("https://openrouter.ai/api/v1");
+    talk.say("One.");
+    assert!(!talk.sent_text().contains("cache"));
+}
+
+#[test]
+fn a_recent_gpt_gets_the_system_prompt_first_and_marked_for_all_sessions_to_share() {
+    let cases = [
+        (Talk::new(Responses), "/input/0/content/0/prompt_cache_breakpoint"),
+        (Talk::with(Chat, "gpt-6-luna"), "/messages/0/content/0/prompt_cache_breakpoint"),
+        (
+            Talk::with(Chat, "openai/gpt-6.2-sol").at("https://openrouter.ai/api/v1"),
+            "/messages/0/content/0/cache_control",
+        ),
+    ];
+    for (mut talk, place) in cases {
+        talk.say("One.");
+        assert!(talk.sent().pointer(place).is_some() && talk.sent()["instructions"].is_null());
+        assert_eq!(talk.sent_text().matches("cache").count(), 1);
+        talk.assert_only_grew(0);
+    }
 }

@@ -193,3 +193,78 @@ fn an_event_that_cannot_be_read_fails_the_reply_and_is_not_skipped() {
         assert_eq!(play(protocol, body).error().kind(), InvalidReply);
     }
 }
+
+#[test]
+fn only_a_conversation_that_is_too_long_is_an_overflow() {
+    let too_long = |parameter: &str| json!({"error": {"code": "string_above_max_length", "param": parameter, "message": "String too long."}});
+    let said = |message: &str| json!({"error": {"message": message}});
+    let window = "This model's maximum context length is 8000 tokens. However, you requested";
+    let cases = [
+        (400, too_long("tools[0].function.description"), InvalidRequest),
+        (400, too_long("instructions"), InvalidRequest),
+        (400, too_long("safety_identifier"), InvalidRequest),
+        (400, too_long("input[3].call_id"), InvalidRequest),
+        (400, too_long("input[3].output"), ContextOverflow),
+        (400, said("tools.0.description: too many tokens"), InvalidRequest),
+        (
+            400,
+            said(&format!("{window} 9020 tokens (20 in the messages, 9000 in the completion).")),
+            InvalidRequest,
+        ),
+        (
+            400,
+            said(&format!("{window} 9020 tokens (9000 in the messages, 20 in the completion).")),
+            ContextOverflow,
+        ),
+        (
+            422,
+            json!({"detail": [{"msg": "Extra inputs", "input": "What is a context window?"}]}),
+            InvalidRequest,
+        ),
+        (
+            413,
+            json!({"error": {"code": "rate_limit_exceeded", "message": "Request too large on TPM."}}),
+            RateLimit,
+        ),
+        (500, said("Context size has been exceeded."), Overloaded),
+    ];
+    for (status, body, kind) in cases {
+        let played = Scene::new(Chat, [Canned::ok(body.to_string()).status(status)]).play();
+        assert_eq!(played.error().kind(), kind, "{body}");
+    }
+}
+
+#[test]
+fn a_days_quota_is_spent_even_if_the_server_names_a_delay_and_a_minutes_is_not() {
+    let google = |quota: &str| {
+        let details = json!([{"violations": [{"quotaId": quota}]}, {"retryDelay": "34s"}]);
+        let message = "You exceeded your current quota. Please retry in 34s.";
+        json!({"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": message, "details": details}})
+    };
+    let cases = [
+        (google("GenerateRequestsPerDayPerProjectPerModel-FreeTier"), Quota),
+        (google("GenerateRequestsPerMinutePerProjectPerModel-FreeTier"), RateLimit),
+        (json!({"message": "Too many tokens per day, please wait before trying again."}), Quota),
+        (json!({"error": {"message": "Rate limit exceeded: free-models-per-day."}}), Quota),
+    ];
+    for (body, kind) in cases {
+        let played = Scene::new(Gemini, [Canned::ok(body.to_string()).status(429)]).play();
+        assert_eq!(
+            (played.error().kind(), played.error().is_retryable()),
+            (kind, kind == RateLimit)
+        );
+    }
+}
+
+#[test]
+fn output_that_the_server_throws_away_is_asked_for_again() {
+    for code in ["tool_use_failed", "json_validate_failed"] {
+        let error = json!({"error": {"type": "invalid_request_error", "code": code, "message": "Failed.", "status_code": 400}});
+        let replies = [
+            Canned::ok(error.to_string()).status(400).header("x-should-retry", "false"),
+            Canned::ok(format!("event: error\ndata: {error}\n\n")),
+        ];
+        let played = Scene { retries: 2, ..Scene::new(Chat, replies) }.play();
+        assert_eq!((played.text(), played.requests.len()), ("Done.", 3));
+    }
+}

@@ -176,3 +176,53 @@ fn a_stop_sequence_or_the_end_of_a_long_text_may_leave_a_reply_empty() {
         futures::executor::block_on(Runtime::builder().build().unwrap().invoke_generate(call));
     assert_eq!(output.unwrap().text(), "All.");
 }
+
+fn paused(parts: Value, token: Option<&str>) -> Canned {
+    let mut chunk = chunk(parts, Some("CONTINUATION"));
+    chunk["candidates"][0]["continuationToken"] = token.into();
+    Canned::ok(sse([chunk]))
+}
+
+#[test]
+fn a_reply_that_the_server_pauses_goes_on_from_its_token_and_is_whole() {
+    let mut talk = Talk::with(Gemini, "gemini-4-argon");
+    talk.mock.push(paused(json!([{"text": "Hm.", "thought": true}]), Some("b25l")));
+    talk.mock.push(paused(json!([{"text": "First half, "}]), Some("dHdv")));
+    talk.mock.push(Canned::ok(sse([chunk(json!([{"text": "second half."}]), Some("STOP"))])));
+    assert_eq!(talk.say("Go."), "First half, second half.");
+    let mut bodies = talk.mock.bodies();
+    let tokens =
+        bodies.iter_mut().map(|body| body.as_object_mut().unwrap().remove("continuationToken"));
+    assert_eq!(Vec::from_iter(tokens), [None, Some(json!("b25l")), Some(json!("dHdv"))]);
+    assert!(bodies.iter().all(|body| *body == bodies[0]));
+
+    talk.say("More.");
+    let said = json!([{"text": "First half, "}, {"text": "second half."}]);
+    assert_eq!(
+        (&talk.sent()["contents"][1]["parts"], talk.sent().get("continuationToken")),
+        (&said, None)
+    );
+}
+
+#[test]
+fn a_pause_with_no_token_is_a_cut_and_a_refused_token_gives_way_to_the_text() {
+    let played = Scene::new(Gemini, [paused(json!([{"text": "Half"}]), None)]).play();
+    assert_eq!(played.reply().finish(), &Finish::Length);
+
+    let replies = [
+        paused(json!([{"text": "Half"}]), Some("b25l")),
+        refusal(400, "Invalid continuation token."),
+    ];
+    let played = Scene::new(Gemini, replies).play();
+    assert!(played.result.is_ok() && played.requests[2].to_string().contains("Go on."));
+}
+
+#[test]
+fn a_source_that_is_cited_many_times_counts_each_time_towards_the_limit() {
+    let mut reply = chunk(json!([{"text": "Hi."}]), Some("STOP"));
+    reply["candidates"][0]["groundingMetadata"] = json!({
+        "groundingChunks": [{"web": {"uri": "u", "title": "t".repeat(200_000)}}],
+        "groundingSupports": [{"groundingChunkIndices": vec![0; 16_384]}],
+    });
+    assert_eq!(play(Gemini, sse([reply])).error().kind(), ModelErrorKind::TooLarge);
+}

@@ -1,5 +1,7 @@
 //! From `VENDOR/NAME` to a model. The mock answers from memory, so no vendor's URL is ever opened.
 
+use invocant_core::Model;
+
 use crate::support::rig::is_child_with;
 use crate::support::*;
 
@@ -28,6 +30,9 @@ fn each_vendor_has_its_own_url_and_its_own_key() {
         ("AZURE_OPENAI_API_KEY", "six"),
         ("GOOGLE_CLOUD_PROJECT", "p"),
         ("CLOUDSDK_AUTH_ACCESS_TOKEN", "seven"),
+        ("CLOUD_ML_REGION", "us-east5"),
+        ("ANTHROPIC_FOUNDRY_RESOURCE", "mine"),
+        ("ANTHROPIC_FOUNDRY_API_KEY", "eight"),
         ("VLLM_BASE_URL", "http://gpu.invalid/v1"),
     ];
     if !is_child_with(|| variables.map(|(name, value)| (name, value.into())).into()) {
@@ -54,12 +59,38 @@ fn each_vendor_has_its_own_url_and_its_own_key() {
             "vertex/m",
             "https://aiplatform.googleapis.com/v1/projects/p/locations/global/publishers/google/models/m:streamGenerateContent?alt=sse Bearer seven",
         ),
+        (
+            Messages,
+            "vertex/claude-haiku-4-5@20251001",
+            "https://us-east5-aiplatform.googleapis.com/v1/projects/p/locations/us-east5/publishers/anthropic/models/claude-haiku-4-5@20251001:streamRawPredict Bearer seven",
+        ),
+        (
+            Messages,
+            "foundry/claude-opus-5-5",
+            "https://mine.services.ai.azure.com/anthropic/v1/messages eight",
+        ),
         (Chat, "ollama/m:7b", "http://localhost:11434/v1/chat/completions "),
         (Chat, "vllm/m", "http://gpu.invalid/v1/chat/completions "),
         (Chat, "groq/m", "there is no API key for api.groq.com: set GROQ_API_KEY, or call api_key"),
     ];
     for (protocol, name, expected) in cases {
         assert_eq!(destination(protocol, name), expected);
+    }
+}
+
+#[test]
+fn vertex_in_all_of_the_eu_has_a_host_of_its_own() {
+    let variables = [
+        ("GOOGLE_CLOUD_PROJECT", "p"),
+        ("GOOGLE_CLOUD_LOCATION", "eu"),
+        ("CLOUDSDK_AUTH_ACCESS_TOKEN", "t"),
+    ];
+    if is_child_with(|| variables.map(|(name, value)| (name, value.into())).into()) {
+        let start =
+            "https://aiplatform.eu.rep.googleapis.com/v1/projects/p/locations/eu/publishers";
+        assert!(destination(Gemini, "vertex/gemini-3.8-flash").starts_with(start));
+        assert!(destination(Messages, "vertex/claude-sonnet-5-6").starts_with(start));
+        assert_eq!(Talk::new(Gemini).at(start).model.provider(), "gcp.vertex_ai");
     }
 }
 
@@ -71,6 +102,7 @@ fn a_name_that_cannot_work_says_what_would() {
             ("m", "VENDOR/NAME"),
             ("openai/", "VENDOR/NAME"),
             ("azure/m", "AZURE_OPENAI_ENDPOINT"),
+            ("foundry/m", "ANTHROPIC_FOUNDRY_RESOURCE"),
         ];
         for (name, advice) in cases {
             assert!(

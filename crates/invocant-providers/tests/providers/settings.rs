@@ -17,7 +17,7 @@ pub(crate) fn every_setting() -> ModelSettings {
         .with_cache_key("k1")
 }
 
-fn asked(mut talk: Talk, settings: ModelSettings) -> Talk {
+pub(crate) fn asked(mut talk: Talk, settings: ModelSettings) -> Talk {
     talk.extras.settings = settings;
     talk.say("Go.");
     talk
@@ -86,14 +86,19 @@ fn an_effort_is_put_in_each_models_own_terms() {
             json!({"thinking": {"type": "disabled"}, "reasoning_effort": null}),
             false,
         ),
-        (Talk::new(Responses), Max, json!({"reasoning": {"effort": "max"}}), false),
+        (
+            Talk::new(Responses),
+            Max,
+            json!({"reasoning": {"effort": "max", "summary": "auto"}}),
+            false,
+        ),
         (Talk::new(Responses), Off, json!({"reasoning": {"effort": "low"}}), true),
         (Talk::with(Responses, "gpt-6-luna"), Off, json!({"reasoning": {"effort": "none"}}), false),
         (Talk::with(Responses, "gpt-4.1"), Low, json!({"reasoning": null}), true),
         (
             Talk::new(Messages),
             High,
-            json!({"thinking": {"type": "adaptive"}, "output_config": {"effort": "high"}}),
+            json!({"thinking": {"type": "adaptive", "display": "summarized"}, "output_config": {"effort": "high"}}),
             false,
         ),
         (
@@ -105,7 +110,7 @@ fn an_effort_is_put_in_each_models_own_terms() {
         (
             Talk::with(Messages, "claude-haiku-4-5"),
             High,
-            json!({"thinking": {"type": "enabled", "budget_tokens": 16384}, "max_tokens": 24576}),
+            json!({"thinking": {"type": "enabled", "budget_tokens": 16384}, "max_tokens": 64000}),
             false,
         ),
         (
@@ -130,7 +135,7 @@ fn an_effort_is_put_in_each_models_own_terms() {
         (
             Talk::new(Converse),
             Low,
-            json!({"additionalModelRequestFields": {"thinking": {"type": "adaptive"}}, "outputConfig": {"effort": "low"}}),
+            json!({"additionalModelRequestFields": {"thinking": {"type": "adaptive", "display": "summarized"}}, "outputConfig": {"effort": "low"}}),
             false,
         ),
     ];

@@ -76,7 +76,10 @@ fn exercise(talk: &mut Talk) {
 fn write_requests() {
     let older = [
         (Chat, "gpt-5.2"),
+        (Chat, "gpt-6-luna"),
+        (Chat, "gpt-audio"),
         (Responses, "gpt-5.4"),
+        (Responses, "gpt-6.3-astra"),
         (Messages, "claude-haiku-4-5"),
         (Gemini, "gemini-2.5-flash"),
     ];

@@ -1,7 +1,7 @@
 use serde_json::Value;
 
-use super::schema;
 use super::shared::*;
+use super::{efforts, schema};
 use crate::request::SIGNED;
 
 pub(super) fn check(request: &Request) -> Verdict {
@@ -10,14 +10,16 @@ pub(super) fn check(request: &Request) -> Verdict {
         body,
         "model messages tools tool_choice response_format max_tokens max_completion_tokens stream
          stream_options temperature top_p stop reasoning_effort thinking parallel_tool_calls user
-         safety_identifier prompt_cache_key"
+         safety_identifier prompt_cache_key prompt_cache_options cache_control"
     ));
     require!(body["stream_options"].is_null() || body["stream"] == true);
     require!(
         !list(&body["tools"]).is_empty()
             || (body["tools"].is_null() && body["tool_choice"].is_null())
     );
-    openai_settings(request, &body["reasoning_effort"])?;
+    require!(body["stream_options"].is_null() || !request.url.contains("api.mistral.ai"));
+    require!(body["parallel_tool_calls"].is_null() || body["tools"].is_array());
+    efforts::check(request, &body["reasoning_effort"])?;
     if request.url.contains("api.openai.com") {
         require!(
             body["max_tokens"].is_null()
@@ -29,16 +31,35 @@ pub(super) fn check(request: &Request) -> Verdict {
                 || body["tools"].is_null()
                 || body["reasoning_effort"] == "none"
         );
+        require!(
+            !request.is_for(&["gpt-5.4", "gpt-5.5"])
+                || body["tools"].is_null()
+                || is_one_of(&body["reasoning_effort"], "none")
+        );
     }
     for tool in list(&body["tools"]) {
         require!(tool["type"] == "function" && is_name(&tool["function"]["name"]));
         schema::tool(&tool["function"]["parameters"], request.is_for(&["claude"]))?;
+        if tool["function"]["strict"] == true {
+            schema::openai_strict(&tool["function"]["parameters"])?;
+        }
     }
     if let Some(format) = body.get("response_format") {
         require!(!request.url.contains("api.deepseek.com"));
         schema::openai_format(&format["json_schema"])?;
     }
+    // Anthropic's marks go only through a gateway, whose names have a slash.
+    let parts = list(&body["messages"]).iter().flat_map(|message| list(&message["content"]));
+    let marks = parts.chain([body]).filter(|part| part.get("cache_control").is_some()).count();
+    require!(marks <= if request.is_for(&["/"]) { 4 } else { 0 });
     messages(request)
+}
+
+/// The content of a system's or a tool's message.
+fn text_alone(request: &Request, content: &Value) -> Verdict {
+    require!(content.is_string() || !list(content).is_empty());
+    require!(list(content).iter().all(|each| each["type"] == "text"));
+    list(content).iter().try_for_each(|each| part(request, each))
 }
 
 fn messages(request: &Request) -> Verdict {
@@ -49,7 +70,7 @@ fn messages(request: &Request) -> Verdict {
         require!(role == "tool" || calls.open.is_empty());
         match role {
             "system" => {
-                require!(message["content"].is_string());
+                text_alone(request, &message["content"])?;
                 require!(last.is_empty() || !(is_mistral || request.is_for(&["qwen"])));
             }
             "user" => {
@@ -58,10 +79,8 @@ fn messages(request: &Request) -> Verdict {
                 list(&message["content"]).iter().try_for_each(|each| part(request, each))?;
             }
             "tool" => {
-                require!(
-                    has_only(message, "role content tool_call_id")
-                        && message["content"].is_string()
-                );
+                require!(has_only(message, "role content tool_call_id"));
+                text_alone(request, &message["content"])?;
                 require!(!is_mistral || word(&message["tool_call_id"]).len() == 9);
                 calls.result(&message["tool_call_id"])?;
             }
@@ -78,6 +97,8 @@ fn messages(request: &Request) -> Verdict {
 }
 
 fn part(request: &Request, part: &Value) -> Verdict {
+    breakpoint(request, part)?;
+    require!(part["type"] != "input_audio" || !request.is_for(&["gpt-5", "gpt-6"]));
     match word(&part["type"]) {
         "text" => require!(is_text(&part["text"])),
         "image_url" => {

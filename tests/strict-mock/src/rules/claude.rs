@@ -8,6 +8,15 @@ use crate::request::signature;
 const BINDING: [&str; 6] =
     ["sonnet-5-5", "sonnet-5-6", "opus-5-5", "opus-5-6", "haiku-5-5", "fable-5-"];
 
+/// The first that matches holds.
+const OUTPUT_LIMITS: [(&str, u64); 5] = [
+    ("opus-4-1", 32_000),
+    ("opus-4-2", 32_000),
+    ("sonnet-4-2", 64_000),
+    ("-4-5", 64_000),
+    ("claude", 128_000),
+];
+
 /// The request's settings, under the names that Messages has for them.
 pub(super) struct Settings<'a> {
     pub(super) max_tokens: &'a Value,
@@ -20,6 +29,10 @@ pub(super) struct Settings<'a> {
 pub(super) fn settings(request: &Request, settings: &Settings<'_>) -> Verdict {
     let Settings { max_tokens, thinking, temperature, top_p, forces_a_call } = *settings;
     require!(is_one_of(&thinking["type"], "enabled adaptive disabled between_tools"));
+    require!(is_one_of(&thinking["display"], "summarized omitted"));
+    require!(thinking["display"].is_null() || is_one_of(&thinking["type"], "enabled adaptive"));
+    let most = OUTPUT_LIMITS.iter().find(|(part, _)| request.is_for(&[part]));
+    require!(most.is_none_or(|(_, most)| max_tokens.as_u64() <= Some(*most)));
     if thinking["type"] == "enabled" {
         require!(
             (1024..max_tokens.as_u64().unwrap_or(0))

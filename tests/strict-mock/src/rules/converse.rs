@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::shared::*;
-use super::{claude, schema};
+use super::{claude, families, schema};
 
 pub(super) fn check(request: &Request) -> Verdict {
     let (body, config) = (&request.body, &request.body["toolConfig"]);
@@ -22,16 +22,18 @@ pub(super) fn check(request: &Request) -> Verdict {
         require!(is_name(&tool["name"]) && tool["description"] != "");
         schema::tool(&tool["inputSchema"]["json"], true)?;
     }
-    if let Some(text) = body.pointer("/outputConfig/textFormat/structure/jsonSchema/schema") {
-        require!(!request.is_for(&["nova"]));
-        schema::anthropic_format(&serde_json::from_str(word(text)).unwrap_or_default())?;
-    }
+    let format = body.pointer("/outputConfig/textFormat/structure/jsonSchema/schema");
+    let format: Option<Value> =
+        format.map(|text| serde_json::from_str(word(text)).unwrap_or_default());
+    let specs = list(&config["tools"]).iter().map(|tool| &tool["toolSpec"]);
+    let strict =
+        specs.filter(|spec| spec["strict"] == true).map(|spec| &spec["inputSchema"]["json"]);
+    schema::anthropic_strict(&Vec::from_iter(strict), format.as_ref())?;
     let [max_tokens, temperature, top_p] =
         ["maxTokens", "temperature", "topP"].map(|name| &body["inferenceConfig"][name]);
     let thinking = &body["additionalModelRequestFields"]["thinking"];
     let forces_a_call =
         config["toolChoice"]["any"].is_object() || config["toolChoice"]["tool"].is_object();
-    require!(thinking.is_null() || request.is_for(&["claude"]));
     claude::settings(
         request,
         &claude::Settings { max_tokens, thinking, temperature, top_p, forces_a_call },
@@ -40,7 +42,9 @@ pub(super) fn check(request: &Request) -> Verdict {
     let blocks = list(&body["messages"]).iter().flat_map(|message| list(&message["content"]));
     let marks =
         blocks.chain(list(&body["system"])).filter(|block| block["cachePoint"].is_object()).count();
-    require!(marks <= if request.is_for(&["claude", "nova"]) { 4 } else { 0 });
+    let has_cache = families::may_be_claude(request) || request.is_for(&["nova", "ergo"]);
+    require!(marks <= if has_cache { 4 } else { 0 });
+    families::check(request)?;
     messages(body)?;
     attachments(body)?;
     claude::bound_thinking(request)
@@ -115,6 +119,6 @@ fn attachments(body: &Value) -> Verdict {
             }
         }
     }
-    require!(sides.len() <= 20);
+    require!(sides.len() <= 20 && names.len() <= 5);
     claude::images(&sides)
 }

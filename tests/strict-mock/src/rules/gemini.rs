@@ -4,11 +4,18 @@ use super::schema;
 use super::shared::*;
 use crate::request::{SIGNED, signature};
 
+const LEVELS: [(&str, &str); 4] = [
+    ("gemini-3-pro", "LOW HIGH"),
+    ("gemini-3.8", "LOW MEDIUM HIGH"),
+    ("gemini-4-neon", "LOW MEDIUM HIGH XHIGH"),
+    ("gemma-4", "MINIMAL HIGH"),
+];
+
 pub(super) fn check(request: &Request) -> Verdict {
     let (body, config) = (&request.body, &request.body["generationConfig"]);
     require!(has_only(
         body,
-        "contents systemInstruction tools toolConfig generationConfig safetySettings"
+        "contents systemInstruction tools toolConfig generationConfig safetySettings continuationToken"
     ));
     require!(
         body["systemInstruction"].is_null()
@@ -25,7 +32,14 @@ pub(super) fn check(request: &Request) -> Verdict {
     require!(
         config["responseJsonSchema"].is_null() || config["responseMimeType"] == "application/json"
     );
-    require!(is_one_of(&config["thinkingConfig"]["thinkingLevel"], "MINIMAL LOW MEDIUM HIGH"));
+    let levels = LEVELS.iter().find(|(part, _)| request.is_for(&[part]));
+    let levels = levels.map_or("MINIMAL LOW MEDIUM HIGH", |(_, levels)| levels);
+    require!(is_one_of(&config["thinkingConfig"]["thinkingLevel"], levels));
+    require!(config["thinkingConfig"].is_null() || !request.is_for(&["gemini-2.0"]));
+    require!(is_one_of(
+        &body["toolConfig"]["functionCallingConfig"]["mode"],
+        "AUTO ANY NONE VALIDATED"
+    ));
 
     let declared = Vec::from_iter(
         list(&body["tools"]).iter().flat_map(|tool| list(&tool["functionDeclarations"])),
@@ -99,7 +113,6 @@ fn part(request: &Request, part: &Value) -> Verdict {
     require!(part["fileData"].is_null() || is_text(&part["fileData"]["mimeType"]));
     let media_type = word(&part["inlineData"]["mimeType"]);
     if media_type.starts_with("image/") {
-        require!(media_type != "image/gif");
         image(media_type, word(&part["inlineData"]["data"]))?;
     }
     Ok(())

@@ -8,8 +8,20 @@ pub(super) fn check(request: &Request) -> Verdict {
     require!(has_only(
         body,
         "model max_tokens system messages tools tool_choice output_config stream temperature top_p
-         stop_sequences thinking metadata cache_control"
+         stop_sequences thinking metadata cache_control anthropic_version container context_management"
     ));
+    // Vertex has the model in its URL, and runs none of Anthropic's tools but the search.
+    if request.url.contains("/publishers/anthropic/") {
+        require!(body["model"].is_null() && body["anthropic_version"] == "vertex-2023-10-16");
+        require!(request.streams == (body["stream"] == true));
+        require!(
+            list(&body["tools"]).iter().all(|tool| is_one_of(&tool["type"], "web_search_20250305"))
+        );
+    } else {
+        require!(body["anthropic_version"].is_null());
+    }
+    let runs_code = list(&body["tools"]).iter().any(|tool| tool["name"] == "code_execution");
+    require!(body["container"].is_null() || (runs_code && !has_only(&body["container"], "id")));
     require!(body["max_tokens"].is_u64() && is_absent_or_filled(&body["tools"]));
     require!(body["tools"].is_array() || body["tool_choice"].is_null());
     require!(body["tool_choice"]["type"] != "none" || has_only(&body["tool_choice"], "type"));
@@ -29,9 +41,13 @@ pub(super) fn check(request: &Request) -> Verdict {
             schema::tool(&tool["input_schema"], true)?;
         }
     }
-    if let Some(format) = body["output_config"].get("format") {
-        schema::anthropic_format(&format["schema"])?;
-    }
+    let strict = list(&body["tools"]).iter().filter(|tool| tool["strict"] == true);
+    let strict = Vec::from_iter(strict.map(|tool| &tool["input_schema"]));
+    let format = body.pointer("/output_config/format/schema");
+    require!(
+        !request.is_for(&["claude-3", "sonnet-4-2"]) || (strict.is_empty() && format.is_none())
+    );
+    schema::anthropic_strict(&strict, format)?;
     cache_marks(body)?;
     roles(request)?;
     calls(body)?;

@@ -16,6 +16,8 @@ mod messages;
 mod responses;
 
 mod claude;
+mod efforts;
+mod families;
 mod schema;
 
 mod shared;

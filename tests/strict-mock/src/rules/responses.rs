@@ -1,7 +1,7 @@
 use serde_json::Value;
 
-use super::schema;
 use super::shared::*;
+use super::{efforts, schema};
 use crate::request::{SIGNED, signature};
 
 pub(super) fn check(request: &Request) -> Verdict {
@@ -9,7 +9,8 @@ pub(super) fn check(request: &Request) -> Verdict {
     require!(has_only(
         body,
         "model instructions input tools tool_choice text max_output_tokens store include stream
-         temperature top_p reasoning parallel_tool_calls user safety_identifier prompt_cache_key"
+         temperature top_p reasoning parallel_tool_calls user safety_identifier prompt_cache_key
+         prompt_cache_options"
     ));
     require!(body["store"].is_boolean() && is_absent_or_filled(&body["tools"]));
     require!(body["tools"].is_array() || body["tool_choice"].is_null());
@@ -17,12 +18,17 @@ pub(super) fn check(request: &Request) -> Verdict {
         !request.model.starts_with("gpt-4")
             || !list(&body["include"]).contains(&"reasoning.encrypted_content".into())
     );
-    openai_settings(request, &body["reasoning"]["effort"])?;
+    require!(body["parallel_tool_calls"].is_null() || body["tools"].is_array());
+    require!(is_one_of(&body["reasoning"]["summary"], "auto concise detailed"));
+    efforts::check(request, &body["reasoning"]["effort"])?;
     for tool in list(&body["tools"]) {
         require!(is_one_of(&tool["type"], "function web_search code_interpreter"));
         if tool["type"] == "function" {
             require!(is_name(&tool["name"]) && tool["strict"].is_boolean());
             schema::tool(&tool["parameters"], false)?;
+            if tool["strict"] == true {
+                schema::openai_strict(&tool["parameters"])?;
+            }
         }
     }
     body["text"].get("format").map_or(Ok(()), schema::openai_format)?;
@@ -44,7 +50,7 @@ fn input(request: &Request) -> Verdict {
                 require!(
                     item["role"] == "assistant" || (calls.open.is_empty() && !is_after_reasoning)
                 );
-                list(&item["content"]).iter().try_for_each(part)?;
+                list(&item["content"]).iter().try_for_each(|each| part(request, each))?;
             }
             "function_call" => {
                 require!(
@@ -59,7 +65,7 @@ fn input(request: &Request) -> Verdict {
                     !is_after_reasoning
                         && (item["output"].is_string() || item["output"].is_array())
                 );
-                list(&item["output"]).iter().try_for_each(part)?;
+                list(&item["output"]).iter().try_for_each(|each| part(request, each))?;
                 calls.result(&item["call_id"])?;
             }
             "reasoning" => {
@@ -77,7 +83,9 @@ fn input(request: &Request) -> Verdict {
     Ok(())
 }
 
-fn part(part: &Value) -> Verdict {
+fn part(request: &Request, part: &Value) -> Verdict {
+    breakpoint(request, part)?;
+    require!(part["type"] != "input_audio" || !request.is_for(&["gpt-5", "gpt-6.2"]));
     match word(&part["type"]) {
         "input_image" => image_url(&part["image_url"])?,
         "input_file" => require!(

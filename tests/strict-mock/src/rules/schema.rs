@@ -58,17 +58,25 @@ fn strict(schema: &Value) -> Verdict {
 pub(super) fn openai_format(format: &Value) -> Verdict {
     require!(is_name(&format["name"]) && format["schema"].is_object());
     if format["strict"] == true {
-        strict(&format["schema"])?;
-        for schema in all(&format["schema"]) {
-            require!(properties(schema).count() == list(&schema["required"]).len());
-        }
+        openai_strict(&format["schema"])?;
     }
     Ok(())
 }
 
-pub(super) fn anthropic_format(schema: &Value) -> Verdict {
+pub(super) fn openai_strict(schema: &Value) -> Verdict {
     strict(schema)?;
-    let all = all(schema);
+    for schema in all(schema) {
+        require!(properties(schema).count() == list(&schema["required"]).len());
+    }
+    Ok(())
+}
+
+/// The limits hold for a request's strict tools and its answer's format together.
+pub(super) fn anthropic_strict(tools: &[&Value], format: Option<&Value>) -> Verdict {
+    require!(tools.len() <= 20);
+    let schemas = tools.iter().copied().chain(format);
+    schemas.clone().try_for_each(strict)?;
+    let all = Vec::from_iter(schemas.flat_map(all));
     require!(all.iter().all(|schema| schema["enum"].is_null() || !schema["type"].is_array()));
     let unions =
         all.iter().filter(|schema| schema["type"].is_array() || schema["anyOf"].is_array());

@@ -82,17 +82,10 @@ pub(super) fn image_url(url: &Value) -> Verdict {
     Ok(())
 }
 
-/// What OpenAI's reasoning models refuse on both of its protocols.
-pub(super) fn openai_settings(request: &Request, effort: &Value) -> Verdict {
-    let body = &request.body;
-    require!(is_one_of(effort, "none minimal low medium high xhigh max"));
-    require!(body["parallel_tool_calls"].is_null() || body["tools"].is_array());
-    if request.model.starts_with("gpt-6") {
-        require!(
-            body["temperature"].is_null() && body["top_p"].is_null() && body["stop"].is_null()
-        );
-        require!(effort != "none" || request.is_for(&["gpt-6-sol", "gpt-6-luna", "gpt-6.1-terra"]));
+/// Only recent models take OpenAI's cache marks.
+pub(super) fn breakpoint(request: &Request, part: &Value) -> Verdict {
+    if let Some(mark) = part.get("prompt_cache_breakpoint") {
+        require!(mark["mode"] == "explicit" && request.is_for(&["gpt-5.6", "gpt-6"]));
     }
-    require!(!request.model.starts_with("gpt-4") || effort.is_null());
     Ok(())
 }
