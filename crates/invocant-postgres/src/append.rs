@@ -1,12 +1,13 @@
 //! Adding entries to logs.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use invocant_core::Conversation;
 use invocant_core::store::SessionStatus;
 use invocant_sql::{EntryRow, Step};
 use tokio::time::Instant;
+use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use crate::database::{Client, Retry, Values};
@@ -24,6 +25,27 @@ const INDEX_KEYS: &str = ", keyed AS (
     FROM unnest($13, $14, $19) AS new (hold, place, hash) JOIN step USING (hold)
     WHERE hash IS NOT NULL ON CONFLICT DO NOTHING)";
 
+/// The part that stores the entries which `$21` says are children's.
+const ADD_CHILDREN: &str = ", children AS (
+    INSERT INTO SCHEMA.invocant_child_entries (session, position, ordinal, is_hidden, format, entry)
+    SELECT number, expected + place,
+        row_number() OVER (PARTITION BY number ORDER BY place) + coalesce((
+            SELECT ordinal FROM SCHEMA.invocant_child_entries
+            WHERE session = number ORDER BY position DESC LIMIT 1), 0),
+        is_hidden, $3, entry
+    FROM unnest($13, $14, $15, $17, $21) AS new (hold, place, entry, is_hidden, is_of_child)
+    JOIN step USING (hold) WHERE is_of_child)";
+
+/// The part that takes the items `$22` out of their inboxes, and the change of their sessions' rows.
+const TAKE_ITEMS: (&str, &str) = (
+    ", taken AS (
+        DELETE FROM SCHEMA.invocant_items USING step JOIN unnest($13, $22) AS new (hold, took) USING (hold)
+        WHERE session = number AND place = took)",
+    "items = ARRAY(
+        SELECT unnest(old.items) EXCEPT
+        SELECT took FROM unnest($13, $22) AS new (hold, took) WHERE new.hold = step.hold ORDER BY 1),",
+);
+
 /// The parts of the statement that differ for a step which hides stored entries.
 struct Hiding {
     query: &'static str,
@@ -40,7 +62,10 @@ const HIDES: Hiding = Hiding {
     query: ", hidden AS (
         UPDATE SCHEMA.invocant_entries SET is_hidden = true
         WHERE session = (SELECT number FROM step) AND position >= $20 AND NOT is_hidden
-        RETURNING is_message)",
+        RETURNING is_message
+    ), hidden_children AS (
+        UPDATE SCHEMA.invocant_child_entries SET is_hidden = true
+        WHERE session = (SELECT number FROM step) AND position >= $20 AND NOT is_hidden)",
     lost_messages: "(SELECT count(*) FROM hidden WHERE is_message)",
     old_cut: "CASE WHEN last_cut >= $20 THEN (
             SELECT position FROM SCHEMA.invocant_entries
@@ -57,17 +82,23 @@ enum WhenLocked {
     Skip,
 }
 
-/// `$1` to `$3` are the store's, `$4` to `$12` have an element for each step, and `$13` to `$19` have
-/// one for each entry. It gives the holds whose steps were stored.
+/// `$1` to `$3` are the store's, `$4` to `$12` have an element for each step, and the other arrays have
+/// one for each entry. It gives the holds whose steps were stored, each with the items that waited.
 ///
 /// The server plans it each time, so it has only the parts that these steps need.
-fn statement(when_locked: WhenLocked, has_keys: bool, hiding: Hiding) -> String {
+fn statement(when_locked: WhenLocked, appends: &[&Append]) -> String {
+    let has = |part: fn(&EntryRow) -> bool| appends.iter().flat_map(|it| it.step.rows()).any(part);
     let skip = if when_locked == WhenLocked::Skip { "SKIP LOCKED" } else { "" };
-    let index_keys = if has_keys { INDEX_KEYS } else { "" };
+    let index_keys = if has(|row| row.key_hash().is_some()) { INDEX_KEYS } else { "" };
+    let add_children = if has(EntryRow::is_of_child) { ADD_CHILDREN } else { "" };
+    let (take_items, items) =
+        if has(|row| row.taken_item().is_some()) { TAKE_ITEMS } else { ("", "") };
+    let hiding =
+        appends.iter().find_map(|it| it.step.hides_from()).map_or(HIDES_NOTHING, |_| HIDES);
     let Hiding { query: hide, lost_messages, old_cut, revision } = hiding;
     format!(
         "WITH step AS (
-            SELECT number, step.*, serial_base
+            SELECT number, step.*, serial_base, items
             FROM unnest($4, $5, $6, $7, $8, $9, $10, $11, $12)
                 AS step (id, hold, expected, messages, others, status, cut, sets_engine, engine)
             JOIN SCHEMA.invocant_sessions AS session USING (id, hold)
@@ -76,7 +107,7 @@ fn statement(when_locked: WhenLocked, has_keys: bool, hiding: Hiding) -> String 
         ){hide}, grown AS (
             UPDATE SCHEMA.invocant_sessions AS old
             SET visible_messages = visible_messages + messages - {lost_messages},
-                other_entries = other_entries + others + {lost_messages}, {revision}
+                other_entries = other_entries + others + {lost_messages}, {revision} {items}
                 status = coalesce(step.status, old.status),
                 unsettled = CASE coalesce(step.status, old.status)
                     WHEN 'idle' THEN 0 ELSE unsettled + messages + others END,
@@ -90,19 +121,23 @@ fn statement(when_locked: WhenLocked, has_keys: bool, hiding: Hiding) -> String 
                 (session, position, format, entry, is_message, is_hidden, keeps, serial, stored_at)
             SELECT number, expected + place, $3, entry, is_message, is_hidden, keeps,
                 serial_base + expected + place, now()
-            FROM unnest($13, $14, $15, $16, $17, $18)
-                AS new (hold, place, entry, is_message, is_hidden, keeps)
-            JOIN step USING (hold)
-        ){index_keys}
-        SELECT hold FROM step"
+            FROM unnest($13, $14, $15, $16, $17, $18, $21)
+                AS new (hold, place, entry, is_message, is_hidden, keeps, is_of_child)
+            JOIN step USING (hold) WHERE NOT is_of_child
+        ){index_keys}{add_children}{take_items}
+        SELECT hold, items, DURABLY FROM step"
     )
 }
 
 /// Whether the log has the entries `$2` where a step that expected `$3` would have put them.
 const IS_APPENDED: &str = "
-    SELECT 1 FROM SCHEMA.invocant_sessions WHERE id = $1 AND cardinality($2) > 0 AND $2 = ARRAY(
-        SELECT entry FROM SCHEMA.invocant_entries WHERE session = number
-        ORDER BY position OFFSET $3 LIMIT cardinality($2))";
+    SELECT hold, items FROM SCHEMA.invocant_sessions
+    WHERE id = $1 AND cardinality($2) > 0 AND $2 = ARRAY(
+        SELECT entry FROM (
+            SELECT position, entry FROM SCHEMA.invocant_entries WHERE session = number
+            UNION ALL SELECT position, entry FROM SCHEMA.invocant_child_entries WHERE session = number
+        ) AS log
+        WHERE position >= $3 ORDER BY position LIMIT cardinality($2))";
 
 /// A step, with the hold that it is stored under.
 struct Append {
@@ -110,6 +145,19 @@ struct Append {
     hold: i64,
     step: Step,
     deadline: Instant,
+    /// Once the step is stored: the highest number of an item that still waited then, or zero.
+    last_item: AtomicI64,
+}
+
+impl Append {
+    /// Takes the row that says that the step is stored.
+    fn stored(&self, row: &Row) -> Result<(), tokio_postgres::Error> {
+        let is_taken =
+            |item: &i64| self.step.rows().iter().any(|it| it.taken_item() == Some(*item));
+        let last_item = row.try_get::<_, Vec<i64>>(1)?.into_iter().rfind(|item| !is_taken(item));
+        self.last_item.store(last_item.unwrap_or(0), Ordering::Relaxed);
+        Ok(())
+    }
 }
 
 /// One store's appends.
@@ -130,8 +178,8 @@ impl Appender {
     pub(crate) async fn append(&self, lease: &Lease, step: Step, deadline: Instant) -> Result {
         let is_small =
             step.rows().iter().map(|row| row.json().len()).sum::<usize>() <= MAX_SHARED_BYTES;
-        let append =
-            Arc::new(Append { session: lease.session.clone(), hold: lease.hold, step, deadline });
+        let (session, hold) = (lease.session.clone().into_bytes(), lease.hold);
+        let append = Arc::new(Append { session, hold, step, deadline, last_item: 0.into() });
         let outcome = match is_small && append.step.hides_from().is_none() {
             true => self.shared.send(append.clone(), deadline).await?,
             false => Outcome::LeftOut,
@@ -139,6 +187,9 @@ impl Appender {
         if outcome == Outcome::Done
             || self.append_alone(&append, outcome == Outcome::Unknown).await?
         {
+            let last_item = append.last_item.load(Ordering::Relaxed).cast_unsigned();
+            self.leases.hints.listeners.tell_item(&lease.session, hold, last_item);
+            lease.tell_readers();
             return Ok(());
         }
         Err(conflict(format!(
@@ -162,8 +213,12 @@ impl Appender {
         ];
         let attempt = |client: Client| async move {
             let is_repeat = was_sent.swap(true, Ordering::Relaxed);
-            Ok(!send(&self.leases, &client, WhenLocked::Wait, &[append]).await?.is_empty()
-                || (is_repeat && !client.query_typed(is_appended, values).await?.is_empty()))
+            let is_stored = send(&self.leases, &client, WhenLocked::Wait, &[append]).await?[0];
+            if is_stored || !is_repeat {
+                return Ok(is_stored);
+            }
+            let rows = client.query_typed(is_appended, values).await?;
+            rows.first().map_or(Ok(false), |row| append.stored(row).map(|()| true))
         };
         database.run(append.deadline, Retry::Always, attempt).await
     }
@@ -177,16 +232,16 @@ async fn append_together(
     let (leases, appends) = (&*leases, &Vec::from_iter(appends.iter().map(Arc::as_ref)));
     let attempt =
         |client: Client| async move { send(leases, &client, WhenLocked::Skip, appends).await };
-    let stored = leases.database.run(deadline, Retry::Never, attempt).await?;
-    Ok(appends.iter().map(|append| stored.contains(&append.hold)).collect())
+    leases.database.run(deadline, Retry::Never, attempt).await
 }
 
+/// Says of each step whether it was stored.
 async fn send(
     leases: &Leases,
     client: &Client,
     when_locked: WhenLocked,
     appends: &[&Append],
-) -> Result<Vec<i64>, tokio_postgres::Error> {
+) -> Result<Vec<bool>, tokio_postgres::Error> {
     let steps = || appends.iter().map(|append| &append.step);
     let rows = || steps().flat_map(Step::rows);
     let holds_of_rows = appends
@@ -218,9 +273,17 @@ async fn send(
         (&Vec::from_iter(rows().map(EntryRow::keeps)), Type::INT8_ARRAY),
         (&Vec::from_iter(rows().map(EntryRow::key_hash)), Type::INT8_ARRAY),
         (&hides_from, Type::INT8),
+        (&Vec::from_iter(rows().map(EntryRow::is_of_child)), Type::BOOL_ARRAY),
+        (&Vec::from_iter(rows().map(EntryRow::taken_item)), Type::INT8_ARRAY),
     ];
-    let has_keys = rows().any(|row| row.key_hash().is_some());
-    let sql = statement(when_locked, has_keys, hides_from.map_or(HIDES_NOTHING, |_| HIDES));
-    let stored = client.query_typed(&leases.database.schema.qualify(&sql), values).await?;
-    stored.iter().map(|row| row.try_get(0)).collect()
+    let sql = leases.database.schema.qualify(&statement(when_locked, appends));
+    let mut are_stored = vec![false; appends.len()];
+    for row in &client.query_typed(&sql, values).await? {
+        let hold: i64 = row.try_get(0)?;
+        if let Some(index) = appends.iter().position(|append| append.hold == hold) {
+            appends[index].stored(row)?;
+            are_stored[index] = true;
+        }
+    }
+    Ok(are_stored)
 }

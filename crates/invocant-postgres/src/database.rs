@@ -10,7 +10,7 @@ use std::{thread, time};
 use deadpool::managed::{Object, Pool, PoolError};
 use invocant_core::store::StoreError;
 use tokio::runtime::{self, Handle};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
@@ -18,6 +18,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::connector::{Connector, Failure};
 use crate::error::{Result, is_passing, is_undone, stopped, unavailable};
+use crate::hosts::Hosts;
 use crate::schema_name::SchemaName;
 use crate::settings::Settings;
 use crate::tls;
@@ -25,6 +26,8 @@ use crate::url::Url;
 
 /// Operations under way, beside one for each hold. More are refused.
 const MAX_QUEUED: usize = 1_000_000;
+/// A smaller pool has no connection to spare for [`Database::keep_connection`].
+const MIN_POOL_TO_SPARE_ONE: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
@@ -42,6 +45,14 @@ pub(crate) fn integer(number: Option<i64>) -> Value {
     (Box::new(number), Type::INT8)
 }
 
+pub(crate) fn position(number: u64) -> Value {
+    integer(Some(invocant_sql::integer(number)))
+}
+
+pub(crate) fn boolean(value: bool) -> Value {
+    (Box::new(value), Type::BOOL)
+}
+
 pub(crate) fn limit(rows: usize) -> Value {
     integer(Some(i64::try_from(rows).unwrap_or(i64::MAX)))
 }
@@ -57,7 +68,7 @@ pub(crate) struct Database {
     timeout: Duration,
     places: Arc<Semaphore>,
     /// One fewer than the pool has connections, so that a renewal never waits behind a crowd.
-    turns: Semaphore,
+    turns: Arc<Semaphore>,
     /// Its drop ends the thread.
     _alive: oneshot::Sender<()>,
 }
@@ -101,7 +112,8 @@ impl Database {
         let runtime = runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(cannot_start)?;
         let password = settings.password.clone();
-        let pool = Pool::builder(Connector { config: url.config, tls: tls.clone(), password });
+        let hosts = Hosts::new(&url.config)?;
+        let pool = Pool::builder(Connector::new(hosts, settings.timeout, tls.clone(), password));
         let database = Self {
             server,
             schema: SchemaName::new(settings.schema.clone().or(url.schema))?,
@@ -111,7 +123,7 @@ impl Database {
             has_remote_default,
             timeout: settings.timeout,
             places: Arc::new(Semaphore::new(MAX_QUEUED)),
-            turns: Semaphore::new((settings.max_connections - 1).max(1)),
+            turns: Arc::new(Semaphore::new((settings.max_connections - 1).max(1))),
             _alive: alive,
         };
         Ok((Arc::new(database), runtime))
@@ -194,6 +206,12 @@ impl Database {
         loop {
             let (error, is_sent) = match timeout_at(deadline, self.pool.get()).await {
                 Err(_) => return Err(self.late("could not be reached")),
+                Ok(Err(PoolError::Backend(Failure::Silent))) => {
+                    if retry == Retry::Never || Instant::now() >= deadline {
+                        return Err(self.late("could not be reached"));
+                    }
+                    continue;
+                }
                 Ok(Err(PoolError::Backend(Failure::Driver(error)))) => (error, false),
                 Ok(Err(PoolError::Backend(Failure::Password(cause)))) => {
                     let server = &self.server;
@@ -236,6 +254,16 @@ impl Database {
         }
     }
 
+    /// Takes a connection out of use for all else, if the pool can spare one and the server is there.
+    pub(crate) async fn keep_connection(&self) -> Option<Kept> {
+        if self.pool.status().max_size < MIN_POOL_TO_SPARE_ONE {
+            return None;
+        }
+        let turn = self.turns.clone().acquire_owned().await.ok()?;
+        let connection = timeout(self.timeout, self.pool.get()).await.ok()?.ok()?;
+        Some(Kept { connection: Some(connection), _turn: turn })
+    }
+
     /// Asks the server to stop a statement, which it would go on with after the connection closed.
     fn cancel(&self, client: &tokio_postgres::Client) {
         let (token, tls) = (client.cancel_token(), self.tls.clone());
@@ -250,6 +278,30 @@ impl Database {
              {:?}",
             self.server, self.timeout
         ))
+    }
+}
+
+/// A connection that counts towards the pool's size. It may have state, so it never goes back.
+pub(crate) struct Kept {
+    connection: Option<Object<Connector>>,
+    _turn: OwnedSemaphorePermit,
+}
+
+impl Kept {
+    /// It gives none if that fails.
+    pub(crate) async fn execute(&self, sql: &str, deadline: Instant) -> Option<()> {
+        timeout_at(deadline, self.connection.as_ref()?.batch_execute(sql)).await.ok()?.ok()
+    }
+
+    /// The next notification's payload, or none if the connection has closed.
+    pub(crate) async fn next_notification(&mut self) -> Option<String> {
+        self.connection.as_mut()?.notifications.recv().await
+    }
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        drop(self.connection.take().map(Object::take));
     }
 }
 

@@ -15,14 +15,14 @@ use crate::serials::{message_by_id, serial};
 
 const SET_METADATA: &str = "
     UPDATE SCHEMA.invocant_sessions SET metadata = $2
-    WHERE id = $1 AND updated_at IS NOT NULL RETURNING 1";
+    WHERE id = $1 AND updated_at IS NOT NULL RETURNING DURABLY";
 
 const SET_METADATA_OR_CREATE: &str = "
     INSERT INTO SCHEMA.invocant_sessions AS old (id, metadata, created_at, updated_at)
     VALUES ($1, $2, now(), now())
     ON CONFLICT (id) DO UPDATE SET metadata = $2, updated_at = coalesce(old.updated_at, now()),
         created_at = CASE WHEN old.updated_at IS NULL THEN now() ELSE old.created_at END
-    RETURNING 1";
+    RETURNING DURABLY";
 
 /// A session, and the last visible message that its user wrote. The patterns cannot match inside a
 /// text, where JSON escapes the quotes.
@@ -36,11 +36,12 @@ const LAST_FROM_USER: &str = r#"
     ) AS last ON true
     WHERE id = $1"#;
 
-/// What a session's row says of its entries: `visible_messages`, `other_entries` and `last_cut`.
-pub(crate) const COUNTS: &str = "
-    count(*) FILTER (WHERE is_message AND NOT is_hidden),
-    count(*) FILTER (WHERE NOT is_message OR is_hidden),
-    max(position) FILTER (WHERE keeps IS NOT NULL AND NOT is_hidden)";
+/// Of some entries, the number of `visible_messages`.
+pub(crate) const MESSAGES: &str = "count(*) FILTER (WHERE is_message AND NOT is_hidden)";
+
+/// Of some entries, the `last_cut`.
+pub(crate) const LAST_CUT: &str =
+    "max(position) FILTER (WHERE keeps IS NOT NULL AND NOT is_hidden)";
 
 /// Makes the session `old` idle. Its holder may no longer append, but keeps its lease, so that no
 /// other call starts while its tools may still run.
@@ -56,15 +57,18 @@ pub(crate) const START_OVER: &str = "
 fn erase_statement() -> String {
     format!(
         "WITH seen AS (
-            SELECT visible_messages + other_entries AS entries, coalesce((
+            SELECT visible_messages + other_entries AS entries, greatest((
                 SELECT position + 1 FROM SCHEMA.invocant_entries
-                WHERE session = $1 AND position < $3 AND NOT is_hidden
-                ORDER BY position DESC LIMIT 1), 0) AS finish
+                WHERE session = $1 AND position < $3 AND NOT is_hidden ORDER BY position DESC LIMIT 1
+            ), (
+                SELECT position + 1 FROM SCHEMA.invocant_child_entries
+                WHERE session = $1 AND position < $3 AND NOT is_hidden ORDER BY position DESC LIMIT 1
+            ), 0) AS finish
             FROM SCHEMA.invocant_sessions WHERE number = $1
         ), shortened AS (
             UPDATE SCHEMA.invocant_sessions AS old
             SET (visible_messages, other_entries, last_cut) = (
-                    SELECT {COUNTS} FROM SCHEMA.invocant_entries
+                    SELECT {MESSAGES}, finish - {MESSAGES}, {LAST_CUT} FROM SCHEMA.invocant_entries
                     WHERE session = $1 AND position < finish),
                 serial_base = serial_base + entries - finish, {START_OVER}
             FROM seen
@@ -73,25 +77,37 @@ fn erase_statement() -> String {
             RETURNING finish
         ), erased AS (
             DELETE FROM SCHEMA.invocant_entries WHERE session = $1 AND position >= (TABLE shortened)
+        ), erased_children AS (
+            DELETE FROM SCHEMA.invocant_child_entries
+            WHERE session = $1 AND position >= (TABLE shortened)
         ), forgotten AS (
             DELETE FROM SCHEMA.invocant_keys WHERE session = $1 AND position >= (TABLE shortened)
         )
-        TABLE shortened"
+        SELECT DURABLY FROM shortened"
     )
 }
 
-/// The foreign keys delete the entries and keys, also those of an append that this waited for. The
-/// waiters go first, since one that takes a session locks its rows in that order too.
+/// The foreign keys delete all that is a session's, also of an append that this waited for. The
+/// waiters go first, since one that takes a session locks its rows in that order too. Each holder is
+/// left a note, and the notes of holders that died long ago are cleared away.
 const DELETE: &str = "
     WITH waiters AS (
         DELETE FROM SCHEMA.invocant_waiters WHERE session >= $1 AND session < $2 RETURNING 1
     ), sessions AS (
         DELETE FROM SCHEMA.invocant_sessions
-        WHERE id >= $1 AND id < $2 AND (SELECT count(*) FROM waiters) >= 0 RETURNING updated_at
+        WHERE id >= $1 AND id < $2 AND (SELECT count(*) FROM waiters) >= 0
+        RETURNING updated_at, holder, hold
+    ), noted AS (
+        INSERT INTO SCHEMA.invocant_deleted_holds (holder, hold)
+        SELECT holder, hold FROM sessions WHERE holder IS NOT NULL ON CONFLICT DO NOTHING
+    ), cleared AS (
+        DELETE FROM SCHEMA.invocant_deleted_holds WHERE (holder, hold) IN (
+            SELECT holder, hold FROM SCHEMA.invocant_deleted_holds
+            WHERE deleted_at < now() - interval '1 day' FOR UPDATE SKIP LOCKED)
     ), memories AS (
         DELETE FROM SCHEMA.invocant_memories WHERE scope >= $3 AND scope < $4
     )
-    SELECT count(updated_at) FROM sessions";
+    SELECT count(updated_at), DURABLY FROM sessions";
 
 /// How often a rewind, an undo or a fork starts again because the session changed under it.
 pub(crate) const MAX_ATTEMPTS: usize = 100;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use invocant_core::store::{FindSessions, ListSessions, SessionInfo, SessionStatus};
+use invocant_sql::described;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
@@ -12,6 +13,14 @@ use crate::rows::{get, text};
 
 const LIST: &str = "
     SELECT id FROM SCHEMA.invocant_sessions WHERE id >= $1 AND visible_messages > 0 ORDER BY id LIMIT $2";
+
+/// It starts from the items, since any number of suspended sessions may have none.
+const RECOVERABLE: &str = "
+    AND number = ANY (ARRAY(
+        SELECT number FROM SCHEMA.invocant_sessions WHERE status = 'running' AND NOT was_dropped
+        UNION ALL
+        SELECT session FROM SCHEMA.invocant_items WHERE wakes
+            AND (SELECT status FROM SCHEMA.invocant_sessions WHERE number = session) = 'suspended'))";
 
 pub(crate) async fn list(database: &Arc<Database>, page: ListSessions<'_>) -> Result<Vec<String>> {
     let first = page.after().map(|id| format!("{id}\0")).unwrap_or_default();
@@ -27,14 +36,17 @@ pub(crate) async fn find(
         true => ("updated_at <= $6 AND (updated_at, id) < ($6, $5)", "updated_at DESC, id DESC"),
         false => ("id > $5", "id"),
     };
+    let recoverable = if find.is_recoverable_only() { RECOVERABLE } else { "" };
     // The server plans with the values at hand, so a condition that is switched off costs nothing.
     let sql = format!(
-        "SELECT id, visible_messages, updated_at, created_at, status, metadata,
+        "SELECT id, visible_messages, updated_at, created_at,
+            convert_to(status, current_setting('server_encoding')),
+            convert_to(metadata, current_setting('server_encoding')),
             coalesce(lease_until > clock_timestamp(), false), engine, was_dropped
         FROM SCHEMA.invocant_sessions
         WHERE id >= $1 AND id < $2 AND updated_at IS NOT NULL AND ($3 IS NULL OR status = $3)
             AND NOT ($4 AND (engine IS NOT NULL OR coalesce(lease_until > clock_timestamp(), false)))
-            AND ($5 IS NULL OR {after})
+            AND ($5 IS NULL OR {after}) {recoverable}
         ORDER BY {order} LIMIT $7"
     );
     let (ids, after) = (find.id_range()?, find.after());
@@ -51,10 +63,9 @@ pub(crate) async fn find(
 }
 
 fn describe(row: &Row) -> Result<SessionInfo> {
-    Ok(SessionInfo::new(text(row)?, get::<i64>(row, 1)?.cast_unsigned(), get(row, 2)?)
+    let session = SessionInfo::new(text(row)?, get::<i64>(row, 1)?.cast_unsigned(), get(row, 2)?)
         .with_created_at(get(row, 3)?)
-        .with_status(get::<&str>(row, 4)?.parse()?, get(row, 6)?)
         .with_engine(get::<Option<&[u8]>>(row, 7)?.map(|name| String::from_utf8_lossy(name).into()))
-        .with_was_dropped(get(row, 8)?)
-        .with_metadata(invocant_sql::metadata(get(row, 5)?)?))
+        .with_was_dropped(get(row, 8)?);
+    Ok(described(session, get(row, 4)?, get(row, 6)?, get(row, 5)?))
 }

@@ -9,14 +9,17 @@ use invocant_sql::{EntryRow, Step};
 use tokio_postgres::types::Type;
 
 use crate::database::{Database, Retry, Value, bytes, integer};
-use crate::edit::{COUNTS, MAX_ATTEMPTS, Place, START_OVER, keeps_changing};
+use crate::edit::{LAST_CUT, MAX_ATTEMPTS, MESSAGES, Place, START_OVER, keeps_changing};
 use crate::error::{Result, check_key};
 use crate::rows::{entry, get};
 use crate::serials::SERIAL;
 
 /// The visible entries of session `$1` before the position `$2`, from what their last cut keeps.
 const END_OF_COPY: &str = "
-    SELECT position, format, entry FROM SCHEMA.invocant_entries
+    SELECT position, format, entry FROM (
+        SELECT session, position, format, entry, is_hidden FROM SCHEMA.invocant_entries
+        UNION ALL SELECT session, position, format, entry, is_hidden FROM SCHEMA.invocant_child_entries
+    ) AS log
     WHERE session = $1 AND position < $2 AND NOT is_hidden AND position >= (
         SELECT coalesce(min(kept.position), 0) FROM (
             SELECT position, keeps FROM SCHEMA.invocant_entries
@@ -40,18 +43,27 @@ fn statement() -> String {
             FROM SCHEMA.invocant_sessions WHERE number = $1 AND revision = $2
         ), kept AS (
             SELECT row_number() OVER (ORDER BY position) - 1 AS position, format, entry, is_message,
-                is_hidden, keeps, {SERIAL} AS serial, stored_at
-            FROM SCHEMA.invocant_entries WHERE session = $1 AND position < $3 AND NOT is_hidden
+                is_hidden, keeps, serial, stored_at, is_of_child
+            FROM (
+                SELECT session, position, format, entry, is_message, is_hidden, keeps,
+                    {SERIAL} AS serial, stored_at, false AS is_of_child
+                FROM SCHEMA.invocant_entries
+                UNION ALL
+                SELECT session, position, format, entry, false, is_hidden, NULL, NULL, NULL, true
+                FROM SCHEMA.invocant_child_entries
+            ) AS log
+            WHERE session = $1 AND position < $3 AND NOT is_hidden
         ), whole AS (
             TABLE kept UNION ALL
-            SELECT last + place, $5, entry, is_message, false, NULL, base + last + place, now()
+            SELECT last + place, $5, entry, is_message, false, NULL, base + last + place, now(),
+                is_of_child
             FROM source, (SELECT count(*) - 1 AS last FROM kept) AS so_far,
-                unnest($6, $7) WITH ORDINALITY AS closing (entry, is_message, place)
+                unnest($6, $7, $8) WITH ORDINALITY AS closing (entry, is_message, is_of_child, place)
         ), copy AS (
             INSERT INTO SCHEMA.invocant_sessions AS old (id, visible_messages, other_entries,
                 last_cut, serial_base, is_indexed, metadata, created_at, updated_at)
             SELECT $4, counts.*, base, false, metadata, now(), now()
-            FROM source, (SELECT {COUNTS} FROM whole) AS counts
+            FROM source, (SELECT {MESSAGES}, count(*) - {MESSAGES}, {LAST_CUT} FROM whole) AS counts
             ON CONFLICT (id) DO UPDATE
             SET visible_messages = excluded.visible_messages, other_entries = excluded.other_entries,
                 last_cut = excluded.last_cut, serial_base = excluded.serial_base, is_indexed = false,
@@ -62,9 +74,15 @@ fn statement() -> String {
         ), copied AS (
             INSERT INTO SCHEMA.invocant_entries
                 (session, position, format, entry, is_message, is_hidden, keeps, serial, stored_at)
-            SELECT number, whole.* FROM copy, whole
+            SELECT number, position, format, entry, is_message, is_hidden, keeps, serial, stored_at
+            FROM copy, whole WHERE NOT is_of_child
+        ), copied_children AS (
+            INSERT INTO SCHEMA.invocant_child_entries
+                (session, position, ordinal, is_hidden, format, entry)
+            SELECT number, position, row_number() OVER (ORDER BY position), false, format, entry
+            FROM copy, whole WHERE is_of_child
         )
-        SELECT EXISTS (TABLE copy) FROM source"
+        SELECT EXISTS (TABLE copy), DURABLY FROM source"
     )
 }
 
@@ -76,11 +94,12 @@ pub(crate) async fn fork(database: &Arc<Database>, fork: Fork<'_>) -> Result {
         let closing = closing(database, &end).await?;
         let rows = || closing.rows().iter();
         let mut values = end.values();
-        values.extend::<[Value; 4]>([
+        values.extend::<[Value; 5]>([
             bytes(fork.target().id()),
             (Box::new(Conversation::VERSION.cast_signed()), Type::INT4),
             (Box::new(Vec::from_iter(rows().map(|row| row.json().to_owned()))), Type::TEXT_ARRAY),
             (Box::new(Vec::from_iter(rows().map(EntryRow::is_message))), Type::BOOL_ARRAY),
+            (Box::new(Vec::from_iter(rows().map(EntryRow::is_of_child))), Type::BOOL_ARRAY),
         ]);
         if let Some(row) = database.ask(Retry::UnlessSent, statement(), values).await?.pop() {
             return get::<bool>(&row, 0)?.then_some(()).ok_or_else(fork_target_in_use);

@@ -17,7 +17,18 @@ ALTER TABLE SCHEMA.invocant_sessions
     -- Whether invocant_keys has all of the session's. If not, the first look-up fills it.
     ADD COLUMN is_indexed boolean NOT NULL DEFAULT false,
     -- Whether the session was rewound or forked to under its holder, which may then not append.
-    ADD COLUMN is_revoked boolean NOT NULL DEFAULT false;
+    ADD COLUMN is_revoked boolean NOT NULL DEFAULT false,
+    -- The places of its rows in invocant_items, in order.
+    ADD COLUMN items bigint[] NOT NULL DEFAULT '{}',
+    -- The last place that an item or a piece got.
+    ADD COLUMN last_place bigint NOT NULL DEFAULT 0,
+    -- The place of its last piece, or 0 if it has none.
+    ADD COLUMN last_piece bigint NOT NULL DEFAULT 0,
+    -- Its holder, if there have been items under that hold, so that a poll passes over all others.
+    ADD COLUMN alerted bigint;
+
+CREATE INDEX invocant_sessions_alerted ON SCHEMA.invocant_sessions (alerted)
+    WHERE alerted IS NOT NULL;
 
 -- A new session starts at a random serial, so that the id of a message in a deleted session names
 -- nothing in the next one of that name. It is above those of older formats, and far enough below
@@ -41,26 +52,84 @@ CREATE TABLE SCHEMA.invocant_keys (
     PRIMARY KEY (session, hash, position)
 );
 
--- Whoever could use the sessions can use the new table, whichever role runs this. The setting tells
+-- Children's entries have the positions that invocant_entries lacks. They are kept apart so that no
+-- other read has to pass over them, and no index of the old entries has to be built.
+CREATE TABLE SCHEMA.invocant_child_entries (
+    session bigint NOT NULL REFERENCES SCHEMA.invocant_sessions ON DELETE CASCADE,
+    position bigint NOT NULL,
+    -- Counts the session's rows here from 1, so that a read knows how many it has skipped.
+    ordinal bigint NOT NULL,
+    is_hidden boolean NOT NULL,
+    format integer NOT NULL,
+    entry text NOT NULL,
+    PRIMARY KEY (session, position)
+);
+
+-- The items that wait in inboxes.
+CREATE TABLE SCHEMA.invocant_items (
+    session bigint NOT NULL REFERENCES SCHEMA.invocant_sessions ON DELETE CASCADE,
+    place bigint NOT NULL,
+    wakes boolean NOT NULL,
+    item bytea NOT NULL,
+    PRIMARY KEY (session, place)
+);
+
+CREATE INDEX invocant_items_that_wake ON SCHEMA.invocant_items (session) WHERE wakes;
+
+CREATE TABLE SCHEMA.invocant_item_keys (
+    session bigint NOT NULL REFERENCES SCHEMA.invocant_sessions ON DELETE CASCADE,
+    key bytea NOT NULL,
+    PRIMARY KEY (session, key)
+);
+
+-- What a call has streamed for its watchers.
+CREATE TABLE SCHEMA.invocant_pieces (
+    session bigint NOT NULL REFERENCES SCHEMA.invocant_sessions ON DELETE CASCADE,
+    place bigint NOT NULL,
+    piece bytea NOT NULL,
+    PRIMARY KEY (session, place)
+);
+
+CREATE TABLE SCHEMA.invocant_watchers (
+    session bytea NOT NULL,
+    store bigint NOT NULL,
+    watches_until timestamptz NOT NULL,
+    PRIMARY KEY (session, store)
+);
+
+-- The holds whose sessions were deleted, until their calls let go.
+CREATE TABLE SCHEMA.invocant_deleted_holds (
+    holder bigint NOT NULL,
+    hold bigint NOT NULL,
+    deleted_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (holder, hold)
+);
+
+-- Whoever could use the sessions can use the new tables, whichever role runs this. The setting tells
 -- the block which table that is, since a schema's name is not safe to put between its quotes.
 SELECT set_config('invocant.sessions', pg_typeof(NULL::SCHEMA.invocant_sessions)::text, true);
 DO $$
 DECLARE
     sessions pg_class;
-    keys regclass;
+    suffix text;
+    created regclass;
     granted record;
 BEGIN
     SELECT * INTO sessions FROM pg_class
     WHERE oid = current_setting('invocant.sessions')::regclass;
-    keys := format('%s.invocant_keys', sessions.relnamespace::regnamespace);
-    FOR granted IN
-        SELECT grantee, privilege_type
-        FROM aclexplode(coalesce(sessions.relacl, acldefault('r', sessions.relowner)))
-    LOOP
-        EXECUTE format('GRANT %s ON %s TO %s', granted.privilege_type, keys,
-            CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END);
+    FOREACH suffix IN ARRAY ARRAY[
+        'keys', 'child_entries', 'items', 'item_keys', 'pieces', 'watchers', 'deleted_holds'
+    ] LOOP
+        created := format('%s.invocant_%s', sessions.relnamespace::regnamespace, suffix);
+        FOR granted IN
+            SELECT grantee, privilege_type
+            FROM aclexplode(coalesce(sessions.relacl, acldefault('r', sessions.relowner)))
+        LOOP
+            EXECUTE format('GRANT %s ON %s TO %s', granted.privilege_type, created,
+                CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END);
+        END LOOP;
+        EXECUTE format('ALTER TABLE %s OWNER TO %s', created, sessions.relowner::regrole);
     END LOOP;
-    EXECUTE format('ALTER TABLE %s OWNER TO %s', keys, sessions.relowner::regrole);
 END $$;
 
 UPDATE SCHEMA.invocant_sessions SET serial_base = revision << 32 WHERE revision > 0;

@@ -6,8 +6,9 @@ use invocant_core::store::{
     ListSessions, Log, MemoryScope, ReadEntries, ReadLog, ReadMessages, Rewind, Session,
     SessionHold, SessionInfo, SetMetadata, StoreFuture, StoredMessage,
 };
+use invocant_sql::Change;
 
-use crate::error::check_key;
+use crate::error::{Result, check_key};
 use crate::store::PostgresStore;
 use crate::{edit, find, fork, keys, read};
 
@@ -24,7 +25,7 @@ impl HistoryStore for PostgresStore {
     }
 
     fn abilities(&self) -> Abilities<'_> {
-        Abilities::none().shared().with_chats(self).with_key_index(self)
+        Abilities::none().shared().with_chats(self).with_key_index(self).with_inbox(self)
     }
 }
 
@@ -40,7 +41,7 @@ impl ChatStore for PostgresStore {
     }
 
     fn delete_session<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
-        Box::pin(async move {
+        self.change(Change::inbox(session.id()), async move {
             check_key(session.id())?;
             let scope = MemoryScope::session(session.id());
             edit::delete(&self.database, only(session.id()), only(scope.as_str())).await.map(drop)
@@ -56,37 +57,44 @@ impl ChatStore for PostgresStore {
     }
 
     fn read_entry_page<'a>(&'a self, page: ReadEntries<'a>) -> StoreFuture<'a, Vec<(u64, Entry)>> {
-        Box::pin(async move {
-            let log = self.read_log(ReadLog::new(page.session())).await?;
-            let own =
-                log.visible_entries().filter(|(at, it)| *at < page.before() && !it.is_of_child());
-            let mut entries =
-                Vec::from_iter(own.rev().take(page.limit()).map(|(at, it)| (at, it.clone())));
-            entries.reverse();
-            Ok(entries)
-        })
+        Box::pin(read::entry_page(&self.database, page))
     }
 
     fn write_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
-        Box::pin(edit::set_metadata(&self.database, set))
+        let write = edit::set_metadata(&self.database, set);
+        match set.may_create() {
+            true => self.change(Change::log(set.session().id()), write),
+            false => Box::pin(write),
+        }
     }
 
     fn rewind_session<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
-        Box::pin(edit::rewind(&self.database, rewind))
+        self.change(Change::log(rewind.session().id()), edit::rewind(&self.database, rewind))
     }
 
     fn undo_turn<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Option<Message>> {
-        Box::pin(edit::undo(&self.database, session))
+        self.change(Change::log(session.id()), edit::undo(&self.database, session))
     }
 
     fn fork_session<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
-        Box::pin(fork::fork(&self.database, fork))
+        self.change(Change::log(fork.target().id()), fork::fork(&self.database, fork))
     }
 
     fn delete_sessions<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
-        Box::pin(async move {
+        self.change(Change::Any, async move {
             edit::delete(&self.database, delete.id_range()?, delete.scope_range()).await
         })
+    }
+}
+
+impl PostgresStore {
+    /// Runs `write`, and then hints at it to listeners.
+    fn change<'a, T>(
+        &'a self,
+        change: Change,
+        write: impl Future<Output = Result<T>> + Send + 'a,
+    ) -> StoreFuture<'a, T> {
+        Box::pin(async move { write.await.inspect(|_| self.hints.give(change)) })
     }
 }
 

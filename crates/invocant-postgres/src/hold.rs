@@ -82,6 +82,8 @@ impl Holder {
             Ok(None) if has_queued => return lease.leave_queue().await,
             Ok(None) => return,
             Ok(front) => {
+                let _held =
+                    self.leases.hints.listeners.hold(&session, lease.hold, lease.had_news());
                 drop(caller.send(News::Taken(Ok(Arc::downgrade(&lease)))));
                 (front, self.take_commands(&lease, &mut inbox).await)
             }

@@ -16,7 +16,9 @@ const LOOK_UP: &str = "
     FROM SCHEMA.invocant_sessions WHERE id = $1";
 
 /// No message has a key.
-const FACTS: &str = "SELECT position, format, entry FROM SCHEMA.invocant_entries WHERE session = $1 AND NOT is_message";
+const FACTS: &str = "
+    SELECT position, format, entry FROM SCHEMA.invocant_entries WHERE session = $1 AND NOT is_message
+    UNION ALL SELECT position, format, entry FROM SCHEMA.invocant_child_entries WHERE session = $1";
 
 /// It does nothing if entries have gone since the look-up. Later ones brought their own keys.
 const FILL: &str = "

@@ -6,7 +6,6 @@
 //! that is how they learn of it.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
 use std::slice;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -18,6 +17,7 @@ use tokio_postgres::types::Type;
 
 use crate::database::{Client, Database, Retry, Values};
 use crate::error::Result;
+use crate::hints::Hints;
 use crate::rows::get;
 use crate::shared::{Outcome, Shared};
 
@@ -38,7 +38,8 @@ macro_rules! is_free {
     };
 }
 
-/// Taking the same hold twice succeeds twice, so the statement can be repeated.
+/// Taking the same hold twice succeeds twice, so the statement can be repeated. It gives whether
+/// the session has items, and whether it is watched.
 macro_rules! take {
     ($condition:literal) => {
         concat!(
@@ -48,10 +49,13 @@ macro_rules! take {
             $condition,
             " ON CONFLICT (id) DO UPDATE
             SET holder = $2, hold = $3, is_revoked = false,
+                alerted = CASE WHEN old.items <> '{}' THEN $2 END,
                 lease_until = clock_timestamp() + make_interval(secs => $4)
             WHERE old.holder IS NULL OR old.lease_until <= clock_timestamp()
                 OR (old.holder = $2 AND old.hold <= $3)
-            RETURNING 1"
+            RETURNING items <> '{}', EXISTS (
+                SELECT FROM SCHEMA.invocant_watchers WHERE session = $1 AND watches_until > now()
+            ), DURABLY"
         )
     };
 }
@@ -83,7 +87,8 @@ macro_rules! free {
     ($when_locked:literal) => {
         concat!(
             "WITH held AS (
-                SELECT number, hold, updated_at, is_dropped AND NOT is_revoked AS is_marked
+                SELECT number, hold, updated_at, last_piece,
+                    is_dropped AND NOT is_revoked AS is_marked
                 FROM SCHEMA.invocant_sessions AS session
                 JOIN unnest($1, $3, $4) AS held (id, hold, is_dropped) USING (id, hold)
                 WHERE holder = $2 FOR UPDATE OF session ",
@@ -93,16 +98,26 @@ macro_rules! free {
                 WHERE number = ANY (ARRAY(SELECT number FROM held WHERE updated_at IS NULL))
             ), freed AS (
                 UPDATE SCHEMA.invocant_sessions SET holder = NULL, hold = NULL, lease_until = NULL,
+                    alerted = NULL, last_piece = 0,
                     was_dropped = was_dropped OR number IN (SELECT number FROM held WHERE is_marked)
                 WHERE number = ANY (ARRAY(SELECT number FROM held WHERE updated_at IS NOT NULL))
             )
-            SELECT hold FROM held"
+            SELECT hold, number, last_piece, DURABLY FROM held"
         )
     };
 }
 
 const FREE: &str = free!("");
 const FREE_TOGETHER: &str = free!("SKIP LOCKED");
+
+/// What is left to do for some freed holds, so that the others need not plan it. It deletes the pieces
+/// of the sessions `$3` up to the places `$4`, and the notes that the holds `$2` were deleted.
+const TIDY: &str = "
+    WITH pieces AS (
+        DELETE FROM SCHEMA.invocant_pieces USING unnest($3, $4) AS freed (number, last_piece)
+        WHERE session = number AND place <= last_piece
+    )
+    DELETE FROM SCHEMA.invocant_deleted_holds WHERE holder = $1 AND hold = ANY ($2)";
 
 /// Renews this store's leases. It can skip a locked row, because that row is either being freed or
 /// being appended to, and an append renews the lease itself.
@@ -123,6 +138,7 @@ const RENEW: &str = "
 /// One store's leases, which a task renews for as long as this lives.
 pub(crate) struct Leases {
     pub(crate) database: Arc<Database>,
+    pub(crate) hints: Arc<Hints>,
     pub(crate) holder: i64,
     pub(crate) seconds: f64,
     last_hold: AtomicI64,
@@ -133,10 +149,14 @@ pub(crate) struct Leases {
 /// One call's wait for a session, and then its hold. It is renewed until it is dropped.
 pub(crate) struct Lease {
     leases: Arc<Leases>,
-    pub(crate) session: Vec<u8>,
+    pub(crate) session: String,
     pub(crate) hold: i64,
     /// Whether the session is freed because the caller dropped its call.
     pub(crate) is_call_dropped: AtomicBool,
+    /// Whether the session had items when it was taken.
+    had_items: AtomicBool,
+    /// Whether it was watched then.
+    was_watched: AtomicBool,
 }
 
 /// What a waiter sees.
@@ -147,10 +167,11 @@ pub(crate) enum Turn {
 }
 
 impl Leases {
-    pub(crate) fn start(database: Arc<Database>, lease: Duration) -> Arc<Self> {
+    pub(crate) fn start(database: Arc<Database>, hints: Arc<Hints>, lease: Duration) -> Arc<Self> {
         let leases = Arc::new(Self {
             database,
-            holder: RandomState::new().hash_one(std::process::id()).cast_signed(),
+            holder: hints.store,
+            hints,
             seconds: lease.as_secs_f64(),
             last_hold: 0.into(),
             running: Mutex::default(),
@@ -163,7 +184,14 @@ impl Leases {
     pub(crate) fn lease(self: &Arc<Self>, session: &str) -> Lease {
         let hold = self.last_hold.fetch_add(1, Ordering::Relaxed);
         self.running().insert(hold, session.into());
-        Lease { leases: self.clone(), session: session.into(), hold, is_call_dropped: false.into() }
+        Lease {
+            leases: self.clone(),
+            session: session.into(),
+            hold,
+            is_call_dropped: false.into(),
+            had_items: false.into(),
+            was_watched: false.into(),
+        }
     }
 
     /// Lets sessions that are freed at the same time share a statement.
@@ -183,7 +211,7 @@ impl Leases {
         deadline: Instant,
     ) -> Result<Vec<bool>> {
         let (ids, holds): (Vec<_>, Vec<_>) =
-            leases.iter().map(|lease| (&lease.session, lease.hold)).unzip();
+            leases.iter().map(|lease| (lease.session.as_bytes(), lease.hold)).unzip();
         let dropped = leases.iter().map(|lease| lease.is_call_dropped.load(Ordering::Relaxed));
         let dropped = Vec::from_iter(dropped);
         let values: Values<'_> = &[
@@ -192,8 +220,26 @@ impl Leases {
             (&holds, Type::INT8_ARRAY),
             (&dropped, Type::BOOL_ARRAY),
         ];
-        let freed = self.database.query(deadline, retry, sql, values).await?;
-        let freed = freed.iter().map(|row| get(row, 0)).collect::<Result<Vec<i64>>>()?;
+        let (mut freed, mut sessions, mut places) = (Vec::<i64>::new(), Vec::new(), Vec::new());
+        for row in &self.database.query(deadline, retry, sql, values).await? {
+            freed.push(get(row, 0)?);
+            if let place @ 1.. = get::<i64>(row, 2)? {
+                sessions.push(get::<i64>(row, 1)?);
+                places.push(place);
+            }
+        }
+        // A statement that skips no lock misses only a hold that is lost or deleted.
+        let missing = Vec::from_iter(holds.iter().filter(|it| sql == FREE && !freed.contains(it)));
+        if !(missing.is_empty() && sessions.is_empty()) {
+            let values: Values<'_> = &[
+                (&self.holder, Type::INT8),
+                (&missing, Type::INT8_ARRAY),
+                (&sessions, Type::INT8_ARRAY),
+                (&places, Type::INT8_ARRAY),
+            ];
+            // Nobody reads what a failure leaves, and later statements clear it away.
+            drop(self.database.query(deadline, Retry::Always, TIDY, values).await);
+        }
         Ok(holds.iter().map(|hold| freed.contains(hold)).collect())
     }
 
@@ -230,7 +276,26 @@ async fn keep_renewing(leases: Weak<Leases>, period: Duration) {
 impl Lease {
     /// Takes the session if it is free and nobody waits for it.
     pub(crate) async fn take(&self) -> Result<bool> {
-        Ok(!self.run(TAKE).await?.is_empty())
+        self.take_by(TAKE).await
+    }
+
+    async fn take_by(&self, sql: &str) -> Result<bool> {
+        let Some(row) = self.run(sql).await?.pop() else { return Ok(false) };
+        self.had_items.store(get(&row, 0)?, Ordering::Relaxed);
+        self.was_watched.store(get(&row, 1)?, Ordering::Relaxed);
+        self.tell_readers();
+        Ok(true)
+    }
+
+    /// Whether its holder's listener has anything to hear from the start.
+    pub(crate) fn had_news(&self) -> bool {
+        self.had_items.load(Ordering::Relaxed) || self.was_watched.load(Ordering::Relaxed)
+    }
+
+    /// Tells those who follow the session that its log or its holder has changed.
+    pub(crate) fn tell_readers(&self) {
+        let was_watched = self.was_watched.load(Ordering::Relaxed);
+        self.leases.hints.give_for_hold(&self.session, self.hold, was_watched);
     }
 
     pub(crate) async fn join_queue(&self) -> Result {
@@ -241,7 +306,7 @@ impl Lease {
     pub(crate) async fn take_in_turn(&self) -> Result<Turn> {
         let Some(row) = self.run(LOOK).await?.pop() else { return Ok(Turn::Deleted) };
         let is_free: bool = get(&row, 0)?;
-        let is_taken = is_free && !self.run(TAKE_IN_TURN).await?.is_empty();
+        let is_taken = is_free && self.take_by(TAKE_IN_TURN).await?;
         Ok(if is_taken { Turn::Now } else { Turn::NotYet })
     }
 
@@ -259,12 +324,13 @@ impl Lease {
         ) {
             drop(leases.free(FREE, Retry::Always, slice::from_ref(&self), deadline).await);
         }
+        self.tell_readers();
     }
 
     async fn run(&self, sql: &str) -> Result<Vec<Row>> {
         let Leases { database, holder, seconds, .. } = &*self.leases;
         let values: Values<'_> = &[
-            (&self.session, Type::BYTEA),
+            (&self.session.as_bytes(), Type::BYTEA),
             (holder, Type::INT8),
             (&self.hold, Type::INT8),
             (seconds, Type::FLOAT8),

@@ -16,7 +16,7 @@ const MAX_TEXT_BYTES: usize = 64 * 1024;
 const REMEMBER: &str = "
     INSERT INTO SCHEMA.invocant_memories (scope, text, search)
     VALUES ($1, $2, to_tsvector('simple', $3) || to_tsvector('english', $3))
-    RETURNING text, id";
+    RETURNING text, id, DURABLY";
 
 /// `ts_rank` looks at one row only, so no other scope has any bearing on the order.
 const RECALL: &str = "
@@ -29,7 +29,8 @@ const NEWEST: &str =
 
 const FORGET: &str = "
     WITH gone AS (
-        DELETE FROM SCHEMA.invocant_memories WHERE scope = $1 AND ($2 IS NULL OR id = $2) RETURNING 1
+        DELETE FROM SCHEMA.invocant_memories WHERE scope = $1 AND ($2 IS NULL OR id = $2)
+        RETURNING DURABLY
     )
     SELECT count(*) FROM gone";
 

@@ -1,56 +1,93 @@
-//! Reading a log, or a page of its messages.
+//! Reading a log, or a page of it.
 
 use std::sync::Arc;
 
-use invocant_core::store::{Log, ReadLog, ReadMessages, StoredMessage};
-use invocant_sql::checked_log;
-use invocant_sql::errors::{missing_entry, no_message};
-use tokio_postgres::types::Type;
+use invocant_core::store::{Entry, Log, ReadEntries, ReadLog, ReadMessages, StoredMessage};
+use invocant_sql::errors::no_message;
+use invocant_sql::{checked_log, with_gaps};
+use tokio_postgres::Row;
 
-use crate::database::{Database, Retry, bytes, limit};
+use crate::database::{Database, Retry, boolean, bytes, limit, position};
 use crate::error::{Result, check_key};
 use crate::rows::{entry, get};
 use crate::serials::{SERIAL, message_by_id, serial};
 
-const WHOLE: &str = "
-    SELECT position, format, entry, visible_messages, other_entries
-    FROM SCHEMA.invocant_sessions LEFT JOIN SCHEMA.invocant_entries ON session = number
-    WHERE id = $1 ORDER BY position";
+/// The position of the oldest of the messages that a session's last cut keeps.
+const FIRST_KEPT: &str = "(
+    SELECT min(position) FROM (
+        SELECT position FROM SCHEMA.invocant_entries
+        WHERE session = number AND position < last_cut AND is_message AND NOT is_hidden
+        ORDER BY position DESC LIMIT (
+            SELECT greatest(keeps, 1) FROM SCHEMA.invocant_entries
+            WHERE session = number AND position = last_cut)
+    ) AS kept)";
 
-/// It starts at the oldest of the messages that the last cut keeps. `OFFSET 0` makes the server
-/// find that position first, and then read only from there.
-const FROM_LAST_CUT: &str = "
-    SELECT position, format, entry, visible_messages, other_entries
-    FROM SCHEMA.invocant_sessions LEFT JOIN LATERAL (
-        SELECT position, format, entry FROM SCHEMA.invocant_entries
-        WHERE session = number AND position >= (
-            SELECT coalesce(min(position), 0) FROM (
-                SELECT position FROM SCHEMA.invocant_entries
-                WHERE session = number AND position < last_cut AND is_message AND NOT is_hidden
-                ORDER BY position DESC LIMIT (
-                    SELECT greatest(keeps, 1) FROM SCHEMA.invocant_entries
-                    WHERE session = number AND position = last_cut)
-            ) AS kept)
-        OFFSET 0
-    ) AS tail ON true
-    WHERE id = $1 ORDER BY position";
+const ENTRY_PAGE: &str = "
+    SELECT position, format, entry FROM SCHEMA.invocant_entries
+    WHERE session = (SELECT number FROM SCHEMA.invocant_sessions WHERE id = $1)
+        AND position < $2 AND NOT is_hidden
+    ORDER BY position DESC LIMIT $3";
+
+/// The log from `$2` on, with the children's entries from `$3` on, and how many of those that skips.
+/// `OFFSET 0` makes the server find where to start first, and then read only from there.
+fn log_statement(read: ReadLog<'_>) -> String {
+    let first_kept = if read.is_from_last_cut() { FIRST_KEPT } else { "0" };
+    let children_before = |position| {
+        format!(
+            "coalesce((SELECT ordinal FROM SCHEMA.invocant_child_entries
+                WHERE session = number AND position < {position} ORDER BY position DESC LIMIT 1), 0)"
+        )
+    };
+    let skipped = match read.children_from() > read.start() {
+        true => {
+            format!("{} - {}", children_before("greatest(start, $3)"), children_before("start"))
+        }
+        false => "0::bigint".to_owned(),
+    };
+    format!(
+        "SELECT position, format, entry, visible_messages, other_entries, start, skipped
+        FROM (
+            SELECT *, {skipped} AS skipped FROM (
+                SELECT number, visible_messages, other_entries, greatest($2, {first_kept}) AS start
+                FROM SCHEMA.invocant_sessions WHERE id = $1 OFFSET 0
+            ) AS found OFFSET 0
+        ) AS counted LEFT JOIN LATERAL (
+            SELECT position, format, entry FROM SCHEMA.invocant_entries
+            WHERE session = number AND position >= start
+            UNION ALL SELECT position, format, entry FROM SCHEMA.invocant_child_entries
+            WHERE session = number AND position >= greatest(start, $3) OFFSET 0
+        ) AS tail ON true"
+    )
+}
 
 pub(crate) async fn log(database: &Arc<Database>, read: ReadLog<'_>) -> Result<Log> {
     check_key(read.session().id())?;
-    let sql = if read.is_from_last_cut() { FROM_LAST_CUT } else { WHOLE };
-    let rows = database.ask(Retry::Always, sql, vec![bytes(read.session().id())]).await?;
+    let values =
+        vec![bytes(read.session().id()), position(read.start()), position(read.children_from())];
+    let rows = database.ask(Retry::Always, log_statement(read), values).await?;
     let Some(first) = rows.first() else { return Ok(Log::default()) };
     let (messages, others): (i64, i64) = (get(first, 3)?, get(first, 4)?);
-    let start = get::<Option<i64>>(first, 0)?.filter(|_| read.is_from_last_cut()).unwrap_or(0);
-    let (mut rows, mut entries) = (rows.iter(), Vec::with_capacity(rows.len()));
     let end = messages.saturating_add(others);
-    for position in start..end {
-        match rows.next().map(entry).transpose()?.flatten() {
-            Some((found, entry)) if found == position => entries.push(entry),
-            _ => return Err(missing_entry(position)),
-        }
-    }
-    checked_log(entries, end, messages)
+    let span = end.min(get(first, 5)?)..end;
+    checked_log(with_gaps(in_order(&rows)?, span, get(first, 6)?)?, end, messages)
+}
+
+pub(crate) async fn entry_page(
+    database: &Arc<Database>,
+    page: ReadEntries<'_>,
+) -> Result<Vec<(u64, Entry)>> {
+    check_key(page.session().id())?;
+    let values = vec![bytes(page.session().id()), position(page.before()), limit(page.limit())];
+    let entries = in_order(&database.ask(Retry::Always, ENTRY_PAGE, values).await?)?;
+    Ok(entries.into_iter().map(|(position, entry)| (position.cast_unsigned(), entry)).collect())
+}
+
+/// The rows are sorted here, since the server would spill large entries to its disk for that.
+fn in_order(rows: &[Row]) -> Result<Vec<(i64, Entry)>> {
+    let mut entries: Vec<_> =
+        rows.iter().filter_map(|row| entry(row).transpose()).collect::<Result<_>>()?;
+    entries.sort_by_key(|(position, _)| *position);
+    Ok(entries)
 }
 
 pub(crate) async fn page(
@@ -78,7 +115,7 @@ pub(crate) async fn page(
     let values = vec![
         bytes(page.session().id()),
         serial(page.anchor()),
-        (Box::new(page.includes_hidden()) as _, Type::BOOL),
+        boolean(page.includes_hidden()),
         limit(page.limit()),
     ];
     let rows = database.ask(Retry::Always, sql, values).await?;

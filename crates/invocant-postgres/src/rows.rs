@@ -12,7 +12,8 @@ pub(crate) fn get<'a, T: FromSql<'a>>(row: &'a Row, column: usize) -> Result<T> 
 
 /// The text in a row's first column, which is a `bytea` since `text` cannot hold a NUL.
 pub(crate) fn text(row: &Row) -> Result<String> {
-    let message = "a stored id or memory is not UTF-8: restore it from a backup, or delete it";
+    let message =
+        "a stored id, item or memory is not UTF-8: restore it from a backup, or delete it";
     String::from_utf8(get(row, 0)?).map_err(|_| StoreError::new(StoreErrorKind::Damaged, message))
 }
 

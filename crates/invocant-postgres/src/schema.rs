@@ -28,11 +28,13 @@ const INSPECT: &str = "
         FROM pg_class class JOIN pg_namespace namespace ON namespace.oid = relnamespace
         WHERE nspname = coalesce($1, current_schema()) AND relname IN (
             'invocant_schema', 'invocant_sessions', 'invocant_messages', 'invocant_entries',
-            'invocant_waiters', 'invocant_keys', 'invocant_memories')
+            'invocant_waiters', 'invocant_keys', 'invocant_memories', 'invocant_child_entries',
+            'invocant_items', 'invocant_item_keys', 'invocant_pieces', 'invocant_watchers',
+            'invocant_deleted_holds')
     ) AS found (ids, names)";
 
 /// Makes upgraders take turns. The key is "invocant" in ASCII.
-const LOCK: &str = "SELECT pg_advisory_xact_lock(x'696e766f63616e74'::bigint);";
+const LOCK: &str = "SELECT pg_advisory_xact_lock(x'696e766f63616e74'::bigint), DURABLY;";
 
 #[derive(PartialEq)]
 struct Found {
@@ -70,7 +72,7 @@ async fn upgrade(
         _ => String::new(),
     };
     let steps = database.schema.qualify(&STEPS[found.version as usize..].concat());
-    let script = &format!("{LOCK}{schema}{steps}");
+    let script = &format!("{}{schema}{steps}", database.schema.qualify(LOCK));
     let run = |client: Client| async move {
         match client.batch_execute(script).await {
             // Class 42 is a name that is taken or missing, or a right that is missing.

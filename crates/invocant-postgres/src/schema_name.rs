@@ -5,6 +5,11 @@ use crate::error::{Result, invalid};
 /// PostgreSQL would cut a longer name without an error.
 const MAX_BYTES: usize = 63;
 
+/// Makes its transaction's commit wait for the disk, on a server that is set not to. A stricter
+/// setting stays. It has to be part of the statement, since a pooler keeps no setting between two.
+const DURABLY: &str = "CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
+
 /// A schema's name, or none for the first schema of the search path.
 ///
 /// Statements name the schema themselves, since a pooler keeps no search path between them.
@@ -37,8 +42,9 @@ impl SchemaName {
         self.qualifier.strip_suffix('.')
     }
 
-    /// Puts the name wherever `sql` has `SCHEMA.` before a table.
+    /// Puts the name wherever `sql` has `SCHEMA.` before a table, and spells out [`DURABLY`], which
+    /// each statement returns if it writes anything that must outlast a crash.
     pub(crate) fn qualify(&self, sql: &str) -> String {
-        sql.replace("SCHEMA.", &self.qualifier)
+        sql.replace("DURABLY", DURABLY).replace("SCHEMA.", &self.qualifier)
     }
 }

@@ -7,8 +7,10 @@ use invocant_core::store::StoreError;
 
 use crate::append::Appender;
 use crate::database::Database;
+use crate::hints::Hints;
 use crate::hold::Holder;
 use crate::leases::Leases;
+use crate::poller::keep_polling;
 use crate::schema;
 use crate::settings::{Password, Settings};
 
@@ -23,6 +25,7 @@ use crate::settings::{Password, Settings};
 pub struct PostgresStore {
     pub(crate) database: Arc<Database>,
     pub(crate) holder: Holder,
+    pub(crate) hints: Arc<Hints>,
 }
 
 impl PostgresStore {
@@ -39,6 +42,8 @@ impl PostgresStore {
     ///
     /// `sslmode` and `sslrootcert` mean what they do in libpq, but the default is `verify-full`
     /// if a host is remote or a root is given. Only that mode proves who the server is.
+    ///
+    /// Of several hosts, it uses one that answers and allows writes.
     pub fn builder(url: impl Into<String>) -> PostgresStoreBuilder {
         PostgresStoreBuilder(Settings {
             url: url.into(),
@@ -65,7 +70,7 @@ pub struct PostgresStoreBuilder(Settings);
 
 impl PostgresStoreBuilder {
     /// Sets the size of the pool, from 1 to 1,000: 10 by default. One connection of two or more is
-    /// kept free for renewing leases.
+    /// kept free for renewing leases and for polling, and one of four or more waits for notifications.
     pub fn max_connections(self, max_connections: usize) -> Self {
         Self(Settings { max_connections, ..self.0 })
     }
@@ -128,8 +133,11 @@ impl PostgresStoreBuilder {
         let lease = self.0.lease;
         let database = Database::start(self.0).await?;
         database.spawn(schema::prepare(database.clone())).await?;
-        let leases = Leases::start(database.clone(), lease);
-        Ok(PostgresStore { database, holder: Holder::new(Appender::start(leases.clone()), leases) })
+        let hints = Hints::start(&database);
+        database.runtime.spawn(keep_polling(Arc::downgrade(&database), hints.clone()));
+        let leases = Leases::start(database.clone(), hints.clone(), lease);
+        let holder = Holder::new(Appender::start(leases.clone()), leases);
+        Ok(PostgresStore { database, holder, hints })
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::Host;
+use tokio_postgres::config::{Host, TargetSessionAttrs};
 
 use crate::error::{Result, describe, invalid};
 
@@ -53,7 +53,7 @@ impl Url {
         }
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let (mut sslmode, mut sslrootcert, mut schema) = (None, None, None);
-        let (mut asks_for_tls, mut others) = (false, Vec::new());
+        let (mut asks_for_tls, mut target, mut others) = (false, None, Vec::new());
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
             let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
             let (name, encoded) = parameter.split_once('=').unwrap_or(("", ""));
@@ -62,6 +62,8 @@ impl Url {
                 ("ssl", "true") => asks_for_tls = true,
                 ("sslrootcert", path) => sslrootcert = Some(path.to_owned()),
                 ("schema", name) => schema = Some(name.to_owned()),
+                ("target_session_attrs", "primary") => target = Some(TargetSessionAttrs::ReadWrite),
+                ("target_session_attrs", "standby") => target = Some(TargetSessionAttrs::ReadOnly),
                 ("keepalives_count", _) => others.push(format!("keepalives_retries={encoded}")),
                 // The driver never tries GSSAPI, and always asks for UTF-8.
                 ("gssencmode", "disable" | "prefer") | ("client_encoding", _) => {}
@@ -75,6 +77,14 @@ impl Url {
         let mut config: Config = format!("{base}?{}", others.join("&"))
             .parse()
             .map_err(|error| invalid(format!("the URL cannot be used: {}", describe(&error))))?;
+        // A store has to write, so among several servers only one that allows that will do.
+        let has_several = config.get_hosts().len().max(config.get_hostaddrs().len()) > 1;
+        if has_several && config.get_target_session_attrs() == TargetSessionAttrs::Any {
+            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        }
+        if let Some(target) = target {
+            config.target_session_attrs(target);
+        }
         if config.get_application_name().is_none() {
             config.application_name("invocant");
         }
@@ -103,12 +113,21 @@ impl Url {
         }
     }
 
-    /// Names the server in errors.
+    /// Names the servers in errors.
     pub(crate) fn server(&self) -> String {
-        let port = self.config.get_ports().first().unwrap_or(&5432);
-        match self.config.get_hosts().first() {
-            Some(Host::Tcp(host)) => format!("PostgreSQL at {host}:{port}"),
-            _ => "PostgreSQL".to_owned(),
+        let ports = self.config.get_ports();
+        let name = |(index, host): (usize, &Host)| {
+            let port = ports.get(index).or(ports.first()).unwrap_or(&5432);
+            match host {
+                Host::Tcp(host) => Some(format!("{host}:{port}")),
+                #[cfg(unix)]
+                Host::Unix(_) => None,
+            }
+        };
+        let names = Vec::from_iter(self.config.get_hosts().iter().enumerate().filter_map(name));
+        match names.is_empty() {
+            true => "PostgreSQL".to_owned(),
+            false => format!("PostgreSQL at {}", names.join(", ")),
         }
     }
 }

@@ -9,8 +9,9 @@
 //!   [id](invocant_core::store::StoredMessage::id) if it is a message.
 //! - A **key's** row has its [hash](key_hash), and the session and position of its entry.
 //!
-//! Insert a [`Step`] to append, and read with [`checked_log`]. Numbers are `i64`, as SQL's integers
-//! are signed.
+//! Insert a [`Step`] to append, and read with [`checked_log`]. For an
+//! [inbox](invocant_core::store::inbox), [`Listeners`] says what to poll for and tells those who
+//! listen. Numbers are `i64`, as SQL's integers are signed.
 //!
 //! ```
 //! use invocant_core::Message;
@@ -29,8 +30,10 @@
 //! ```
 
 pub mod errors;
+mod listeners;
 mod read;
 mod step;
 
-pub use read::{checked_log, metadata};
+pub use listeners::{Change, Held, Listeners, Round};
+pub use read::{checked_log, described, integer, with_gaps};
 pub use step::{EntryRow, Step, key_hash};

@@ -4,6 +4,8 @@ use std::fmt;
 
 use invocant_core::store::{AppendLog, Entry, SessionStatus};
 
+use crate::read::integer;
+
 /// The rows of one append, to be stored whole or not at all. It owns its data, so it can be sent to
 /// the thread that writes.
 #[derive(Debug)]
@@ -90,17 +92,15 @@ pub fn key_hash(key: &str) -> i64 {
     key.bytes().fold(0xcbf2_9ce4_8422_2325, mix).cast_signed()
 }
 
-fn integer(number: u64) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
-}
-
 /// The columns that come from one entry.
 pub struct EntryRow {
     json: String,
     is_message: bool,
+    is_of_child: bool,
     is_hidden: bool,
     keeps: Option<i64>,
     key_hash: Option<i64>,
+    taken_item: Option<i64>,
 }
 
 impl EntryRow {
@@ -108,9 +108,11 @@ impl EntryRow {
         Self {
             json: entry.encode(),
             is_message: entry.as_message().is_some(),
+            is_of_child: entry.is_of_child(),
             is_hidden: false,
             keeps: entry.kept_messages().map(integer),
             key_hash: entry.key().as_deref().map(key_hash),
+            taken_item: entry.taken_item().map(integer),
         }
     }
 
@@ -122,6 +124,16 @@ impl EntryRow {
     /// Whether the entry is a message. Otherwise it is a fact.
     pub fn is_message(&self) -> bool {
         self.is_message
+    }
+
+    /// Whether the entry is [a child's](Entry::is_of_child).
+    pub fn is_of_child(&self) -> bool {
+        self.is_of_child
+    }
+
+    /// The number of the item that leaves the inbox as this entry is stored.
+    pub fn taken_item(&self) -> Option<i64> {
+        self.taken_item
     }
 
     /// Whether the entry takes others back, or is taken back by a later one of its own step.

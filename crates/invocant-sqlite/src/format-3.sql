@@ -41,3 +41,59 @@ CREATE TABLE keys (
 
 -- Whether the session was rewound or forked to under this holder, which may then not append.
 ALTER TABLE tickets ADD COLUMN is_revoked INTEGER NOT NULL DEFAULT 0;
+-- Whether the session has had items since this ticket came, so that a poll passes over all others.
+ALTER TABLE tickets ADD COLUMN is_alerted INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX tickets_alerted ON tickets (slot) WHERE is_alerted;
+
+-- The tickets that a delete took away, until their calls leave.
+CREATE TABLE deleted_tickets (
+    slot INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    PRIMARY KEY (slot, number)
+) STRICT, WITHOUT ROWID;
+
+-- Children's entries have the positions that `entries` lacks. They are kept apart so that no other
+-- read has to pass over them.
+CREATE TABLE child_entries (
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    position INTEGER NOT NULL,
+    -- Counts the session's rows here from 1, so that a read knows how many it has skipped.
+    ordinal INTEGER NOT NULL,
+    is_hidden INTEGER NOT NULL,
+    format INTEGER NOT NULL,
+    entry TEXT NOT NULL,
+    PRIMARY KEY (session, position)
+) STRICT;
+
+-- The items that wait in inboxes.
+CREATE TABLE items (
+    place INTEGER PRIMARY KEY AUTOINCREMENT,
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    wakes INTEGER NOT NULL,
+    item TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX items_by_session ON items (session);
+CREATE INDEX items_that_wake ON items (session) WHERE wakes;
+
+CREATE TABLE item_keys (
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    key TEXT NOT NULL,
+    PRIMARY KEY (session, key)
+) STRICT, WITHOUT ROWID;
+
+-- What a call has streamed for its watchers.
+CREATE TABLE pieces (
+    place INTEGER PRIMARY KEY AUTOINCREMENT,
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    piece TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX pieces_by_session ON pieces (session);
+
+-- A row counts for as long as its slot's lock file is locked.
+CREATE TABLE watchers (
+    session TEXT NOT NULL,
+    slot INTEGER NOT NULL,
+    PRIMARY KEY (session, slot)
+) STRICT, WITHOUT ROWID;

@@ -4,7 +4,7 @@ use invocant_core::store::{
     ListSessions, Log, ReadEntries, ReadLog, ReadMessages, Rewind, Session, SessionHold,
     SessionInfo, SetMetadata, StoreError, StoreFuture, StoredMessage,
 };
-use invocant_sql::key_hash;
+use invocant_sql::{Change, integer, key_hash};
 
 use crate::hold::Hold;
 use crate::store::SqliteStore;
@@ -27,15 +27,14 @@ impl HistoryStore for SqliteStore {
     }
 
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
-        let part = if read.is_from_last_cut() { Part::FromLastCut } else { Part::Whole };
         Box::pin(async move {
-            let log = self.read_part(read.session(), part).await?.into_log();
+            let log = self.read_part(read.session(), Part::log(read)).await?.into_log();
             log.map_err(|error| error.at(self.database.path()))
         })
     }
 
     fn abilities(&self) -> Abilities<'_> {
-        Abilities::none().shared().with_chats(self).with_key_index(self)
+        Abilities::none().shared().with_chats(self).with_key_index(self).with_inbox(self)
     }
 }
 
@@ -47,7 +46,7 @@ impl KeyIndex for SqliteStore {
             if let Some(is_found) = self.database.read(look_up).await? {
                 return Ok(is_found);
             }
-            let keys = self.read_part(session, Part::Whole).await?.into_keys();
+            let keys = self.read_part(session, Part::log(ReadLog::new(session))).await?.into_keys();
             let is_found = keys.contains(hash);
             self.database.write(move |connection| keys.store(connection)).await?;
             Ok(is_found)
@@ -64,7 +63,10 @@ impl ChatStore for SqliteStore {
 
     fn delete_session<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, ()> {
         let id = session.id().to_owned();
-        Box::pin(self.database.write(move |connection| edit::delete(connection, &id)))
+        Box::pin(
+            self.database
+                .change(Change::inbox(&id), move |connection| edit::delete(connection, &id)),
+        )
     }
 
     fn find_sessions<'a>(&'a self, find: FindSessions<'a>) -> StoreFuture<'a, Vec<SessionInfo>> {
@@ -85,15 +87,8 @@ impl ChatStore for SqliteStore {
     }
 
     fn read_entry_page<'a>(&'a self, page: ReadEntries<'a>) -> StoreFuture<'a, Vec<(u64, Entry)>> {
-        Box::pin(async move {
-            let log = self.read_log(ReadLog::new(page.session())).await?;
-            let own =
-                log.visible_entries().filter(|(at, it)| *at < page.before() && !it.is_of_child());
-            let mut entries =
-                Vec::from_iter(own.rev().take(page.limit()).map(|(at, it)| (at, it.clone())));
-            entries.reverse();
-            Ok(entries)
-        })
+        let part = Part::Entries { before: integer(page.before()), limit: page.limit() };
+        Box::pin(async move { Ok(self.read_part(page.session(), part).await?.into_entries()) })
     }
 
     fn write_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
@@ -103,21 +98,27 @@ impl ChatStore for SqliteStore {
             }
             let (id, json, may_create) =
                 (set.session().id().to_owned(), set.json()?, set.may_create());
+            let change = Change::log(&id);
             let set = move |connection: &_| {
                 edit::set_metadata(connection, &id, json.as_deref(), may_create)
             };
-            self.database.write(set).await
+            self.database.change(change, set).await
         })
     }
 
     fn rewind_session<'a>(&'a self, rewind: Rewind<'a>) -> StoreFuture<'a, ()> {
         let (id, before) = (rewind.session().id().to_owned(), rewind.before());
-        Box::pin(self.database.write(move |connection| edit::rewind(connection, &id, before)))
+        Box::pin(
+            self.database
+                .change(Change::log(&id), move |connection| edit::rewind(connection, &id, before)),
+        )
     }
 
     fn undo_turn<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Option<Message>> {
         let id = session.id().to_owned();
-        Box::pin(self.database.write(move |connection| edit::undo(connection, &id)))
+        Box::pin(
+            self.database.change(Change::log(&id), move |connection| edit::undo(connection, &id)),
+        )
     }
 
     fn fork_session<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
@@ -125,7 +126,11 @@ impl ChatStore for SqliteStore {
             (fork.source().id().to_owned(), fork.target().id().to_owned(), fork.before());
         Box::pin(async move {
             fork.target().check_id()?;
-            self.database.write(move |connection| edit::fork(connection, &from, &to, before)).await
+            self.database
+                .change(Change::log(&to), move |connection| {
+                    edit::fork(connection, &from, &to, before)
+                })
+                .await
         })
     }
 
@@ -133,7 +138,7 @@ impl ChatStore for SqliteStore {
         Box::pin(async move {
             let (ids, scopes) = (delete.id_range()?, delete.scope_range());
             self.database
-                .write(move |connection| edit::delete_many(connection, &ids, &scopes))
+                .change(Change::Any, move |connection| edit::delete_many(connection, &ids, &scopes))
                 .await
         })
     }

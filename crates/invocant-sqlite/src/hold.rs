@@ -7,16 +7,19 @@ use invocant_core::BoxFuture;
 use invocant_core::store::{
     AppendLog, Session, SessionHold, StoreError, StoreErrorKind, StoreFuture,
 };
-use invocant_sql::Step;
+use invocant_sql::{Change, Held, Step};
 
 use crate::database::Database;
 use crate::error::Error;
 use crate::queues::Ticket;
 use crate::tables::append::append;
+use crate::tables::inbox::last_item;
+use crate::writer::Durability;
 
 pub(crate) struct Hold {
     database: Arc<Database>,
     ticket: Ticket,
+    held: Option<Held>,
     is_released: AtomicBool,
     is_call_dropped: AtomicBool,
 }
@@ -29,13 +32,15 @@ impl Hold {
         session.check_id()?;
         // The hold is made first, so that its drop also ends a wait that is given up.
         let ticket = database.new_ticket(session.id());
-        let hold = Self {
+        let mut hold = Self {
             database: database.clone(),
             ticket,
+            held: None,
             is_released: false.into(),
             is_call_dropped: false.into(),
         };
         database.wait_for_turn(hold.ticket.clone(), || session.report_wait()).await?;
+        hold.held = Some(database.listeners().hold(session.id(), hold.ticket.number, true));
         Ok(hold)
     }
 }
@@ -45,14 +50,22 @@ impl SessionHold for Hold {
         // The entries are encoded here, since the one thread that writes is everybody's.
         let step = Step::new(entries);
         let ticket = self.ticket.clone();
-        Box::pin(self.database.write(move |connection| {
+        let write = move |connection: &_, _: &mut _| {
             if !ticket.may_append(connection)? {
                 let cause = "the session was deleted, rewound or forked to, or this process was \
                              stopped for longer than its lease and another call took it: call again";
                 return Err(Error::new(StoreErrorKind::Conflict, cause));
             }
-            append(connection, &ticket.session, &step)
-        }))
+            append(connection, &ticket.session, &step)?;
+            last_item(connection, &ticket.session)
+        };
+        let ticket = self.ticket.clone();
+        let appended =
+            self.database.submit(Durability::Synced, write, move |last_item, listeners| {
+                listeners.tell_item(&ticket.session, ticket.number, *last_item);
+                listeners.note(Change::log(&ticket.session));
+            });
+        Box::pin(async { appended.await.map(drop) })
     }
 
     fn note_dropped(&self) {

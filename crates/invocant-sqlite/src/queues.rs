@@ -20,6 +20,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::error::{Error, Result};
 use crate::lock_file::{LockFiles, Slot};
+use crate::tables::inbox::delete_pieces;
 
 /// One call's place in a session's queue.
 #[derive(Clone)]
@@ -41,14 +42,22 @@ impl Ticket {
         Ok(connection.prepare_cached(find)?.exists(params![&*self.session, self.number])?)
     }
 
-    fn remove(&self, connection: &Connection) -> Result {
+    fn remove(&self, connection: &Connection, slot: i64) -> Result {
         if self.is_call_dropped && self.may_append(connection)? {
             let mark = "UPDATE sessions SET was_dropped = true WHERE id = ?";
             connection.prepare_cached(mark)?.execute([&*self.session])?;
         }
+        let first = "SELECT number FROM tickets WHERE session = ? ORDER BY place LIMIT 1";
+        let first = connection.prepare_cached(first)?.query_row([&*self.session], |row| row.get(0));
+        if first.optional()? == Some(self.number) {
+            delete_pieces(connection, &self.session)?;
+        }
         let remove = "DELETE FROM tickets WHERE session = ?1 AND place = (
             SELECT place FROM tickets WHERE session = ?1 AND number = ?2 LIMIT 1)";
-        connection.prepare_cached(remove)?.execute(params![&*self.session, self.number])?;
+        if connection.prepare_cached(remove)?.execute(params![&*self.session, self.number])? == 0 {
+            let forget = "DELETE FROM deleted_tickets WHERE slot = ? AND number = ?";
+            connection.prepare_cached(forget)?.execute([slot, self.number])?;
+        }
         Ok(())
     }
 }
@@ -80,7 +89,7 @@ struct First {
 }
 
 impl Queues {
-    /// Takes a slot, and removes the tickets of the store that had it before.
+    /// Takes a slot, and removes the rows of the store that had it before.
     pub(crate) fn open(
         connection: &Connection,
         lock_files: LockFiles,
@@ -97,10 +106,22 @@ impl Queues {
             blocked: Vec::new(),
             heartbeats: BTreeMap::new(),
         };
-        if queues.has_tickets(connection)? {
-            connection.execute("DELETE FROM tickets WHERE slot = ?", [queues.slot.number])?;
+        for table in ["tickets", "deleted_tickets", "watchers"] {
+            // Looking first spares most openings the wait for the file's lock.
+            let (rows, slot) = (format!("FROM {table} WHERE slot = ?"), [queues.slot()]);
+            if connection.prepare(&format!("SELECT 1 {rows}"))?.exists(slot)? {
+                connection.execute(&format!("DELETE {rows}"), slot)?;
+            }
         }
         Ok(queues)
+    }
+
+    pub(crate) fn slot(&self) -> i64 {
+        self.slot.number
+    }
+
+    pub(crate) fn lock_files(&self) -> &LockFiles {
+        &self.lock_files
     }
 
     pub(crate) fn has_tickets(&self, connection: &Connection) -> Result<bool> {
@@ -125,8 +146,9 @@ impl Queues {
     ) -> Result<Option<Turn>> {
         let is_taken = self.clear_the_way(connection, &ticket.session)?;
         let mut join = connection.prepare_cached(
-            "INSERT INTO tickets (session, place, slot, number)
-             VALUES (?1, (SELECT coalesce(max(place) + 1, 0) FROM tickets WHERE session = ?1), ?2, ?3)",
+            "INSERT INTO tickets (session, place, slot, number, is_alerted)
+             VALUES (?1, (SELECT coalesce(max(place) + 1, 0) FROM tickets WHERE session = ?1), ?2, ?3,
+                 EXISTS (SELECT 1 FROM sessions JOIN items ON session = number WHERE id = ?1))",
         )?;
         join.execute(params![&*ticket.session, self.slot.number, ticket.number])?;
         Ok(is_taken.then(|| {
@@ -141,7 +163,7 @@ impl Queues {
         if self.waiting.contains_key(&ticket.session) {
             self.left.push(ticket.session.clone());
         }
-        ticket.remove(connection)
+        ticket.remove(connection, self.slot())
     }
 
     /// Keeps a ticket whose removal failed. This store is alive, so nobody else would remove it.
@@ -156,7 +178,7 @@ impl Queues {
              ON CONFLICT DO UPDATE SET heartbeats = heartbeats + 1, lease_ms = ?2",
         )?;
         beat.execute([self.slot.number, self.lease.as_millis() as i64])?;
-        self.stale.iter().try_for_each(|ticket| ticket.remove(connection))?;
+        self.stale.iter().try_for_each(|ticket| ticket.remove(connection, self.slot()))?;
         for session in mem::take(&mut self.blocked) {
             self.clear_the_way(connection, &session)?;
             self.left.push(session);

@@ -13,9 +13,25 @@ use crate::database::Database;
 /// hold. One writes, and commits the writes of many sessions together, and two read beside it. A
 /// write is on the disk when its future completes. If that future is dropped, the write happens
 /// whole or not at all.
+///
+/// Dropping the last clone, when no session is held, closes the file and blocks for that, for two
+/// seconds at most. [`close`](Self::close) does not block, and needs no other clone to be gone.
 #[derive(Clone)]
 pub struct SqliteStore {
     pub(crate) database: Arc<Database>,
+    _last_clone: Arc<LastClone>,
+}
+
+/// It is dropped after a clone's own reference to the database. A hold has none of these, since
+/// dropping a hold must not block.
+struct LastClone(Option<Arc<Database>>);
+
+impl Drop for LastClone {
+    fn drop(&mut self) {
+        if let Some(database) = self.0.take().and_then(Arc::into_inner) {
+            database.end();
+        }
+    }
 }
 
 impl SqliteStore {
@@ -26,6 +42,20 @@ impl SqliteStore {
     /// As [`SqliteStoreBuilder::open`].
     pub async fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         Self::builder(path).open().await
+    }
+
+    /// Finishes the operations that were begun, moves the `-wal` file into the database, and closes
+    /// it. If no other process has it open, the database is then one file, with no erased text in it.
+    ///
+    /// Call it after [`Runtime::shutdown`](invocant_core::Runtime::shutdown): it frees the sessions that
+    /// are still held, and each later operation of any clone fails. Once polled, it goes on if dropped.
+    ///
+    /// # Errors
+    ///
+    /// [`Unavailable`](StoreErrorKind::Unavailable) if another process's transaction outlasts the
+    /// [timeout](SqliteStoreBuilder::timeout). The store is closed even so, and nothing is lost.
+    pub async fn close(&self) -> Result<(), StoreError> {
+        self.database.close().await
     }
 
     /// Starts the settings for the file at `path`.
@@ -83,7 +113,7 @@ impl SqliteStoreBuilder {
                 return Err(StoreError::new(StoreErrorKind::InvalidInput, message));
             }
         }
-        let database = Database::open(self.path, self.lease, self.timeout).await?;
-        Ok(SqliteStore { database: Arc::new(database) })
+        let database = Arc::new(Database::open(self.path, self.lease, self.timeout).await?);
+        Ok(SqliteStore { _last_clone: Arc::new(LastClone(Some(database.clone()))), database })
     }
 }

@@ -5,11 +5,15 @@ use std::collections::VecDeque;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError};
+use crossbeam_channel::{Receiver, select};
+use invocant_core::store::StoreErrorKind;
+use invocant_sql::Change;
 use rusqlite::Connection;
 
 use crate::error::{Error, Result};
+use crate::poller::Poller;
 use crate::queues::Queues;
+use crate::tables::pulses::set_watched;
 
 /// A transaction takes no further job after this long, so that other processes get to write.
 const LONGEST_BATCH: Duration = Duration::from_millis(50);
@@ -86,6 +90,9 @@ where
 pub(crate) struct Writer {
     connection: Connection,
     queues: Queues,
+    poller: Poller,
+    /// Whether the file may not yet say which sessions this store watches.
+    has_unwritten_watchers: bool,
     /// Jobs that have been received and have not yet run.
     backlog: VecDeque<Job>,
     durability: Durability,
@@ -93,32 +100,44 @@ pub(crate) struct Writer {
 
 impl Writer {
     /// The connection's `synchronous` must be `FULL`.
-    pub(crate) fn new(connection: Connection, queues: Queues) -> Self {
-        Self { connection, queues, backlog: VecDeque::new(), durability: Durability::Synced }
+    pub(crate) fn new(connection: Connection, queues: Queues, poller: Poller) -> Self {
+        let (backlog, durability) = (VecDeque::new(), Durability::Synced);
+        Self { connection, queues, poller, has_unwritten_watchers: false, backlog, durability }
     }
 
-    /// Runs until no job can come any more.
-    pub(crate) fn serve(&mut self, jobs: &Receiver<Job>, heartbeat_period: Duration) {
+    /// Runs until no job can come any more. `wakes` says that the listeners need something.
+    pub(crate) fn serve(
+        &mut self,
+        jobs: &Receiver<Job>,
+        wakes: &Receiver<()>,
+        heartbeat_period: Duration,
+    ) {
         let (mut heartbeat, mut poll) = (Instant::now() + heartbeat_period, Instant::now());
         loop {
             if self.backlog.is_empty() {
-                let is_polling = self.queues.has_waiters() || self.queues.needs_tending();
-                match jobs.recv_deadline(if is_polling { poll.min(heartbeat) } else { heartbeat }) {
-                    Ok(job) => self.backlog.push_back(job),
-                    Err(RecvTimeoutError::Timeout) => {}
-                    Err(RecvTimeoutError::Disconnected) => return,
+                let is_polling = self.queues.has_waiters() || self.needs_tending();
+                let deadlines = [is_polling.then_some(poll), self.poller.deadline()];
+                let deadline = deadlines.into_iter().flatten().fold(heartbeat, Instant::min);
+                select! {
+                    recv(jobs) -> job => match job {
+                        Ok(job) => self.backlog.push_back(job),
+                        Err(_) => return,
+                    },
+                    recv(wakes) -> _ => {}
+                    default(deadline.saturating_duration_since(Instant::now())) => {}
                 }
             }
             self.backlog.extend(jobs.try_iter().take(jobs.len()));
             let now = Instant::now();
             let is_heartbeat_due =
                 now >= heartbeat && self.queues.has_tickets(&self.connection).unwrap_or(false);
-            let has_work =
-                !self.backlog.is_empty() || is_heartbeat_due || self.queues.needs_tending();
+            self.has_unwritten_watchers |= self.poller.listeners.take_are_watchers_changed();
+            let has_work = !self.backlog.is_empty() || is_heartbeat_due || self.needs_tending();
             if !has_work && now >= heartbeat || has_work && self.write_batch() {
                 heartbeat = now + heartbeat_period;
             }
             self.queues.hand_over(&self.connection);
+            self.poller.poll(&self.connection, &self.queues);
             if now >= poll {
                 let started = Instant::now();
                 self.queues.poll(&self.connection);
@@ -126,6 +145,40 @@ impl Writer {
                 poll = Instant::now() + POLL_PERIOD.max(started.elapsed() * 10);
             }
         }
+    }
+
+    /// Moves the write-ahead log into the file and empties it, though other processes have it open.
+    pub(crate) fn checkpoint(&self, timeout: Duration) -> Result {
+        let deadline = Instant::now() + timeout;
+        // SQLite's own wait would keep other processes from writing meanwhile.
+        while self.connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+            if Instant::now() >= deadline {
+                let cause = "the store is closed, but its last writes are still in the -wal file: \
+                             end the other process's transaction";
+                return Err(Error::new(StoreErrorKind::Unavailable, cause));
+            }
+            thread::sleep(LOCK_PAUSE);
+        }
+        Ok(())
+    }
+
+    /// Whether a transaction is needed even if there is no job.
+    fn needs_tending(&self) -> bool {
+        self.queues.needs_tending() || self.has_unwritten_watchers
+    }
+
+    /// Runs first in every transaction.
+    fn tend(&mut self) -> Result {
+        self.queues.tend(&self.connection)?;
+        if self.has_unwritten_watchers {
+            let listeners = &self.poller.listeners;
+            // The round that this makes due comes after the transaction, on this same thread.
+            for session in set_watched(&self.connection, self.queues.slot(), &listeners.watched())?
+            {
+                listeners.note(Change::inbox(&session));
+            }
+        }
+        Ok(())
     }
 
     /// Runs jobs from the backlog in one transaction. It is false if the file was locked.
@@ -178,7 +231,7 @@ impl Writer {
             self.durability = durability;
         }
         self.execute("BEGIN IMMEDIATE")?;
-        self.queues.tend(&self.connection).or_else(|error| self.end(Err(error)))
+        self.tend().or_else(|error| self.end(Err(error)))
     }
 
     /// A job that is refused has changed nothing, and the transaction goes on. It is an error only
@@ -195,7 +248,10 @@ impl Writer {
     fn end(&mut self, outcome: Result) -> Result {
         let outcome = outcome.and_then(|()| self.execute("COMMIT"));
         match outcome {
-            Ok(()) => self.queues.committed(),
+            Ok(()) => {
+                self.queues.committed();
+                self.has_unwritten_watchers = false;
+            }
             // This fails only if SQLite has already rolled the transaction back.
             Err(_) => drop(self.execute("ROLLBACK")),
         }

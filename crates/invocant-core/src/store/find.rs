@@ -156,6 +156,7 @@ pub struct SessionInfo {
     is_held: bool,
     engine: Option<String>,
     was_dropped: bool,
+    is_damaged: bool,
     metadata: Value,
 }
 
@@ -171,6 +172,7 @@ impl SessionInfo {
             is_held: false,
             engine: None,
             was_dropped: false,
+            is_damaged: false,
             metadata: Value::Null,
         }
     }
@@ -197,6 +199,12 @@ impl SessionInfo {
     #[must_use]
     pub fn with_was_dropped(self, was_dropped: bool) -> Self {
         Self { was_dropped, ..self }
+    }
+
+    /// Sets whether the store could not read the status or the metadata.
+    #[must_use]
+    pub fn with_is_damaged(self, is_damaged: bool) -> Self {
+        Self { is_damaged, ..self }
     }
 
     /// Sets the metadata.
@@ -250,6 +258,12 @@ impl SessionInfo {
     /// What the application [set](super::HistoryStore::set_metadata), or `Null`.
     pub fn metadata(&self) -> &Value {
         &self.metadata
+    }
+
+    /// Whether another program has made its status or its metadata unreadable. It then shows as
+    /// idle, or with no metadata, until a call or [`set_metadata`](super::HistoryStore::set_metadata) sets that anew.
+    pub fn is_damaged(&self) -> bool {
+        self.is_damaged
     }
 
     /// Where the next page starts, if this session is the last of one.

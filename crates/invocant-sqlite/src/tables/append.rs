@@ -2,12 +2,12 @@
 
 use invocant_core::Conversation;
 use invocant_core::store::{SessionStatus, StoreErrorKind};
-use invocant_sql::Step;
+use invocant_sql::{EntryRow, Step};
 use rusqlite::{Connection, params};
 
-use super::keys;
 use super::session::SessionRow;
 use super::values::now;
+use super::{inbox, keys};
 use crate::error::{Error, Result};
 
 pub(crate) fn append(connection: &Connection, id: &str, step: &Step) -> Result {
@@ -25,23 +25,14 @@ pub(crate) fn append(connection: &Connection, id: &str, step: &Step) -> Result {
         hide(connection, session, start)?;
     }
     let now = now();
-    let mut insert = connection.prepare_cached(
-        "INSERT INTO entries
-             (session, position, format, entry, is_message, is_hidden, keeps, serial, stored_us)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-    )?;
     for (row, position) in step.rows().iter().zip(session.entries..) {
-        insert.execute(params![
-            session.number,
-            position,
-            Conversation::VERSION,
-            row.json(),
-            row.is_message(),
-            row.is_hidden(),
-            row.keeps(),
-            session.serial_base.wrapping_add(position),
-            now,
-        ])?;
+        match row.is_of_child() {
+            true => insert_of_child(connection, session, position, row)?,
+            false => insert(connection, session, position, row, now)?,
+        }
+        if let Some(item) = row.taken_item() {
+            inbox::remove_item(connection, id, item)?;
+        }
         if let Some(hash) = row.key_hash() {
             keys::add(connection, session.number, hash, position)?;
         }
@@ -68,6 +59,53 @@ pub(crate) fn append(connection: &Connection, id: &str, step: &Step) -> Result {
     Ok(())
 }
 
+fn insert(
+    connection: &Connection,
+    session: SessionRow,
+    position: i64,
+    row: &EntryRow,
+    now: i64,
+) -> Result {
+    let mut insert = connection.prepare_cached(
+        "INSERT INTO entries
+             (session, position, format, entry, is_message, is_hidden, keeps, serial, stored_us)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    )?;
+    insert.execute(params![
+        session.number,
+        position,
+        Conversation::VERSION,
+        row.json(),
+        row.is_message(),
+        row.is_hidden(),
+        row.keeps(),
+        session.serial_base.wrapping_add(position),
+        now,
+    ])?;
+    Ok(())
+}
+
+fn insert_of_child(
+    connection: &Connection,
+    session: SessionRow,
+    position: i64,
+    row: &EntryRow,
+) -> Result {
+    let mut insert = connection.prepare_cached(
+        "INSERT INTO child_entries (session, position, ordinal, is_hidden, format, entry)
+         VALUES (?, ?, ?, ?, ?, ?)",
+    )?;
+    insert.execute(params![
+        session.number,
+        position,
+        session.children_before(connection, position)?.saturating_add(1),
+        row.is_hidden(),
+        Conversation::VERSION,
+        row.json(),
+    ])?;
+    Ok(())
+}
+
 /// Hides the stored entries from the position `start` on.
 fn hide(connection: &Connection, session: SessionRow, start: i64) -> Result {
     connection.execute(
@@ -84,9 +122,12 @@ fn hide(connection: &Connection, session: SessionRow, start: i64) -> Result {
          WHERE number = ?1",
         [session.number, start],
     )?;
-    connection.execute(
-        "UPDATE entries SET is_hidden = true WHERE session = ? AND position >= ? AND NOT is_hidden",
-        [session.number, start],
-    )?;
+    for table in ["entries", "child_entries"] {
+        let hide = format!(
+            "UPDATE {table} SET is_hidden = true
+             WHERE session = ? AND position >= ? AND NOT is_hidden"
+        );
+        connection.execute(&hide, [session.number, start])?;
+    }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use invocant_core::Message;
-use invocant_core::store::{AppendLog, Entry, MemoryScope, Rewind};
+use invocant_core::store::{AppendLog, Entry, MemoryScope, ReadLog, Rewind, Session};
 use invocant_sql::Step;
 use invocant_sql::errors::fork_target_in_use;
 use rusqlite::{Connection, params};
@@ -62,15 +62,19 @@ fn last_from_user(connection: &Connection, session: SessionRow) -> Result<Option
 /// which are those that it took back.
 fn erase(connection: &Connection, session: SessionRow, position: i64) -> Result {
     let end: i64 = connection.query_row(
-        "SELECT coalesce((
-             SELECT position + 1 FROM entries WHERE session = ? AND position < ? AND NOT is_hidden
-             ORDER BY position DESC LIMIT 1), 0)",
+        "SELECT coalesce(max(position) + 1, 0) FROM (
+             SELECT max(position) AS position FROM entries
+             WHERE session = ?1 AND position < ?2 AND NOT is_hidden
+             UNION ALL
+             SELECT max(position) FROM child_entries
+             WHERE session = ?1 AND position < ?2 AND NOT is_hidden)",
         [session.number, position],
         |row| row.get(0),
     )?;
-    let erased = [session.number, end];
-    connection.execute("DELETE FROM entries WHERE session = ? AND position >= ?", erased)?;
-    connection.execute("DELETE FROM keys WHERE session = ? AND position >= ?", erased)?;
+    for table in ["entries", "child_entries", "keys"] {
+        let erase = format!("DELETE FROM {table} WHERE session = ? AND position >= ?");
+        connection.execute(&erase, [session.number, end])?;
+    }
     // Positions are used again, but serials must not be.
     start_over(connection, session.number, session.serial_base.wrapping_add(session.entries - end))
 }
@@ -86,17 +90,7 @@ pub(crate) fn fork(connection: &Connection, from: &str, to: &str, before: Option
         Some(copy) => copy,
         None => SessionRow::create(connection, to)?,
     };
-    connection.execute(
-        &format!(
-            "INSERT INTO entries
-                 (session, position, format, entry, is_message, keeps, serial, stored_us)
-             SELECT ?1, place, format, entry, is_message, keeps, {SERIAL}, stored_us
-             FROM (SELECT position, row_number() OVER (ORDER BY position) - 1 AS place FROM entries
-                   WHERE session = ?2 AND position < ?3 AND NOT is_hidden)
-             CROSS JOIN entries USING (position) WHERE session = ?2"
-        ),
-        [copy.number, source.number, end],
-    )?;
+    copy_entries(connection, source, copy, end)?;
     connection.execute(
         "UPDATE sessions SET is_indexed = false,
              metadata = coalesce(metadata, (SELECT metadata FROM sessions WHERE number = ?))
@@ -106,12 +100,36 @@ pub(crate) fn fork(connection: &Connection, from: &str, to: &str, before: Option
     // The random gap keeps the later serials of the two sessions apart.
     let gap: i64 = connection.query_row("SELECT random() & 0xFFFFFFFF", [], |row| row.get(0))?;
     start_over(connection, copy.number, source.serial_base.wrapping_add(source.entries + gap))?;
-    let mut reading = Reading::new(to, Part::FromLastCut);
+    let mut reading =
+        Reading::new(to, Part::log(ReadLog::new(Session::new(to)).with_from_last_cut(true)));
     while !reading.is_done() {
         reading = reading.next_slice(connection)?;
     }
     let log = reading.into_log()?;
     append(connection, to, &Step::new(AppendLog::new(log.next_position(), &log.closing_entries())))
+}
+
+/// Copies the visible entries before `end`, and closes the gaps that the hidden ones leave.
+fn copy_entries(connection: &Connection, source: SessionRow, copy: SessionRow, end: i64) -> Result {
+    let places = "(
+        SELECT position, row_number() OVER (ORDER BY position) - 1 AS place FROM (
+            SELECT position FROM entries WHERE session = ?2 AND position < ?3 AND NOT is_hidden
+            UNION ALL
+            SELECT position FROM child_entries
+            WHERE session = ?2 AND position < ?3 AND NOT is_hidden))";
+    let own = format!(
+        "INSERT INTO entries (session, position, format, entry, is_message, keeps, serial, stored_us)
+         SELECT ?1, place, format, entry, is_message, keeps, {SERIAL}, stored_us
+         FROM {places} CROSS JOIN entries USING (position) WHERE session = ?2"
+    );
+    let children = format!(
+        "INSERT INTO child_entries (session, position, ordinal, is_hidden, format, entry)
+         SELECT ?1, place, row_number() OVER (ORDER BY place), false, format, entry
+         FROM {places} CROSS JOIN child_entries USING (position) WHERE session = ?2"
+    );
+    connection.execute(&own, [copy.number, source.number, end])?;
+    connection.execute(&children, [copy.number, source.number, end])?;
+    Ok(())
 }
 
 /// The position of the message with this id, if a log may end before it.
@@ -136,7 +154,8 @@ fn start_over(connection: &Connection, number: i64, serial_base: i64) -> Result 
              revision = revision + 1, serial_base = ?2, updated_us = ?3,
              (visible_messages, other_entries, last_cut) = (
                  SELECT count(*) FILTER (WHERE is_message AND NOT is_hidden),
-                     count(*) FILTER (WHERE NOT is_message OR is_hidden),
+                     count(*) FILTER (WHERE NOT is_message OR is_hidden)
+                         + (SELECT count(*) FROM child_entries WHERE session = ?1),
                      max(position) FILTER (WHERE keeps IS NOT NULL AND NOT is_hidden)
                  FROM entries WHERE session = ?1)
          WHERE number = ?1",
@@ -151,11 +170,11 @@ fn start_over(connection: &Connection, number: i64, serial_base: i64) -> Result 
     Ok(())
 }
 
-/// The foreign key deletes the entries and keys. Without their tickets, the holder can no longer
+/// The foreign keys delete all that is the session's. Without their tickets, the holder can no longer
 /// append, and the waiters fail.
 pub(crate) fn delete(connection: &Connection, id: &str) -> Result {
     connection.execute("DELETE FROM sessions WHERE id = ?", [id])?;
-    connection.execute("DELETE FROM tickets WHERE session = ?", [id])?;
+    delete_tickets(connection, &(id.into()..format!("{id}\0").into()))?;
     memories::forget(connection, &MemoryScope::session(id), None).map(drop)
 }
 
@@ -169,10 +188,16 @@ pub(crate) fn delete_many(
         "DELETE FROM sessions WHERE id >= CAST(? AS TEXT) AND id < CAST(? AS TEXT)",
         [&ids.start, &ids.end],
     )?;
-    connection.execute(
-        "DELETE FROM tickets WHERE session >= CAST(? AS TEXT) AND session < CAST(? AS TEXT)",
-        [&ids.start, &ids.end],
-    )?;
+    delete_tickets(connection, ids)?;
     memories::forget_scopes(connection, scopes)?;
     Ok(deleted as u64)
+}
+
+/// Leaves a note for each ticket, by which its holder tells a delete from a lost lease.
+fn delete_tickets(connection: &Connection, ids: &Range<Vec<u8>>) -> Result {
+    let tickets = "FROM tickets WHERE session >= CAST(? AS TEXT) AND session < CAST(? AS TEXT)";
+    let note = format!("INSERT OR IGNORE INTO deleted_tickets SELECT slot, number {tickets}");
+    connection.execute(&note, [&ids.start, &ids.end])?;
+    connection.execute(&format!("DELETE {tickets}"), [&ids.start, &ids.end])?;
+    Ok(())
 }

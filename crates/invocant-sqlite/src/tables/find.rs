@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use invocant_core::store::{FindSessions, SessionInfo, SessionStatus, StoreError};
+use invocant_sql::described;
 use rusqlite::{Connection, Row, params};
 
+use super::pulses::Pulses;
 use super::values::{limit, microseconds, time};
 use crate::error::Result;
 use crate::lock_file::LockFiles;
@@ -40,19 +42,29 @@ impl Search {
         }
         // SQLite plans a statement without looking at its values, so it is told which index fits.
         let (index, condition) = match find.status() {
+            // It starts from the items, since any number of suspended sessions may have none.
+            _ if find.is_recoverable_only() => (
+                "NOT INDEXED",
+                "number IN (
+                     SELECT number FROM sessions INDEXED BY sessions_by_status
+                     WHERE status <> 'idle' AND status = 'running' AND NOT was_dropped
+                     UNION ALL
+                     SELECT number FROM items CROSS JOIN sessions ON number = session
+                     WHERE wakes AND status = 'suspended')",
+            ),
             Some(status) if status != SessionStatus::Idle => {
-                ("sessions_by_status", "status <> 'idle' AND status = ?3")
+                ("INDEXED BY sessions_by_status", "status <> 'idle' AND status = ?3")
             }
             _ if find.is_newest_first() && ids.start.is_empty() => {
-                ("sessions_by_time", "status = coalesce(?3, status)")
+                ("INDEXED BY sessions_by_time", "status = coalesce(?3, status)")
             }
-            _ => ("sqlite_autoindex_sessions_1", "status = coalesce(?3, status)"),
+            _ => ("INDEXED BY sqlite_autoindex_sessions_1", "status = coalesce(?3, status)"),
         };
         let order = if find.is_newest_first() { "updated_us DESC, id DESC" } else { "id" };
         let sql = format!(
             "SELECT id, visible_messages, updated_us, created_us, status, metadata, engine,
                  was_dropped
-             FROM sessions INDEXED BY {index}
+             FROM sessions {index}
              WHERE id >= CAST(?1 AS TEXT) AND id < CAST(?2 AS TEXT) AND {condition}
                  AND (updated_us, id) < (?4, ?5)
              ORDER BY {order} LIMIT ?6"
@@ -77,12 +89,14 @@ impl Search {
             // the limit is applied afterwards.
             if self.is_abandoned_only { i64::MAX } else { limit(self.limit) },
         ])?;
-        let mut found = Vec::new();
+        let (mut found, mut pulses) = (Vec::new(), Pulses::new(connection, locks));
         while found.len() < self.limit
             && let Some(row) = rows.next()?
         {
-            let session = describe(connection, locks, row)?;
-            if session.is_abandoned() || !self.is_abandoned_only {
+            let id: String = row.get(0)?;
+            let is_held = bytes(row, 4)? != Some(b"idle") && pulses.is_held(&id)?;
+            let session = describe(row, id, is_held)?;
+            if !self.is_abandoned_only || !(is_held || session.engine().is_some()) {
                 found.push(session);
             }
         }
@@ -90,22 +104,15 @@ impl Search {
     }
 }
 
-fn describe(connection: &Connection, locks: &LockFiles, row: &Row<'_>) -> Result<SessionInfo> {
-    let (id, status): (String, String) = (row.get(0)?, row.get(4)?);
-    let metadata = invocant_sql::metadata(row.get::<_, Option<String>>(5)?.as_deref())?;
-    let status = status.parse()?;
-    let is_held = status == SessionStatus::Running && has_live_ticket(connection, locks, &id)?;
-    Ok(SessionInfo::new(id, row.get::<_, i64>(1)?.cast_unsigned(), time(row.get(2)?))
+fn describe(row: &Row<'_>, id: String, is_held: bool) -> Result<SessionInfo> {
+    let session = SessionInfo::new(id, row.get::<_, i64>(1)?.cast_unsigned(), time(row.get(2)?))
         .with_created_at(row.get::<_, Option<i64>>(3)?.map(time))
-        .with_status(status, is_held)
-        .with_engine(row.get(6)?)
-        .with_was_dropped(row.get(7)?)
-        .with_metadata(metadata))
+        .with_engine(bytes(row, 6)?.map(|name| String::from_utf8_lossy(name).into()))
+        .with_was_dropped(row.get(7)?);
+    Ok(described(session, bytes(row, 4)?.unwrap_or_default(), is_held, bytes(row, 5)?))
 }
 
-fn has_live_ticket(connection: &Connection, locks: &LockFiles, id: &str) -> Result<bool> {
-    let mut slots =
-        connection.prepare_cached("SELECT DISTINCT slot FROM tickets WHERE session = ?")?;
-    let slots = slots.query_map([id], |row| row.get(0))?.collect::<rusqlite::Result<Vec<_>>>()?;
-    Ok(slots.into_iter().any(|slot| !locks.is_vacant(slot)))
+/// A text as it is stored, which need not be UTF-8.
+fn bytes<'a>(row: &'a Row<'_>, column: usize) -> Result<Option<&'a [u8]>> {
+    Ok(row.get_ref(column)?.as_bytes_or_null().map_err(rusqlite::Error::from)?)
 }

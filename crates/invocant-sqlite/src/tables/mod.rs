@@ -3,8 +3,10 @@
 pub(crate) mod append;
 pub(crate) mod edit;
 pub(crate) mod find;
+pub(crate) mod inbox;
 pub(crate) mod keys;
 pub(crate) mod memories;
+pub(crate) mod pulses;
 pub(crate) mod read;
 mod session;
 mod values;

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use invocant_sql::errors::{missing_entry, no_message, no_session};
+use invocant_sql::errors::{no_message, no_session};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::values::now;
@@ -51,6 +51,15 @@ impl SessionRow {
         Self::get(connection, id)
     }
 
+    /// How many children's entries come before this position.
+    pub(super) fn children_before(&self, connection: &Connection, position: i64) -> Result<i64> {
+        let mut last = connection.prepare_cached(
+            "SELECT ordinal FROM child_entries WHERE session = ? AND position < ?
+             ORDER BY position DESC LIMIT 1",
+        )?;
+        Ok(last.query_row([self.number, position], |row| row.get(0)).optional()?.unwrap_or(0))
+    }
+
     /// The position of the message with this id. Serials grow along a session, so halving finds it
     /// with no index of its own.
     pub(super) fn position_of(
@@ -60,20 +69,21 @@ impl SessionRow {
         may_be_hidden: bool,
     ) -> Result<i64> {
         let mut look = connection.prepare_cached(&format!(
-            "SELECT {SERIAL}, is_message AND (? OR NOT is_hidden) FROM entries
-             WHERE session = ? AND position = ?"
+            "SELECT position, {SERIAL}, is_message AND (? OR NOT is_hidden) FROM entries
+             WHERE session = ? AND position >= ? ORDER BY position LIMIT 1"
         ))?;
         let mut span = 0..self.entries;
         while !span.is_empty() {
             let middle = span.start.midpoint(span.end);
             let found =
                 look.query_row(params![may_be_hidden, self.number, middle], |row| row.try_into());
-            let (serial, counts): (i64, bool) =
-                found.optional()?.ok_or_else(|| missing_entry(middle))?;
+            // Where only children's entries follow, the message can only be earlier.
+            let (position, serial, counts): (i64, i64, bool) =
+                found.optional()?.unwrap_or((middle, i64::MAX, false));
             match serial.cast_unsigned().cmp(&id) {
-                Ordering::Less => span.start = middle + 1,
+                Ordering::Less => span.start = position.saturating_add(1),
                 Ordering::Greater => span.end = middle,
-                Ordering::Equal if counts => return Ok(middle),
+                Ordering::Equal if counts => return Ok(position),
                 Ordering::Equal => break,
             }
         }

@@ -33,6 +33,14 @@ pub(super) fn taken_back(entries: u64) -> Entry {
     fact(&format!(r#"{{"fact":"taken_back","entries":{entries}}}"#))
 }
 
+pub(super) fn child(id: u64) -> Entry {
+    fact(&format!(r#"{{"fact":"child","id":{id},"entries":[]}}"#))
+}
+
+pub(super) fn took(item: u64) -> Entry {
+    fact(&format!(r#"{{"fact":"took","item":{item}}}"#))
+}
+
 pub(super) fn suspended() -> Entry {
     fact(r#"{"fact":"suspended","used":{}}"#)
 }

@@ -1,14 +1,18 @@
 //! The conformance suite for history and memory stores.
 
 mod check;
+mod children;
 mod editing;
 mod entries;
 mod finding;
 mod hiding;
 mod history;
+mod inbox;
 mod log;
 mod memory;
+mod pulses;
 
+use invocant_core::store::inbox::Inbox;
 use invocant_core::store::{
     DeleteSessions, FindSessions, Fork, HistoryStore, MemoryScope, MemoryStore, Remember, Rewind,
     Session,
@@ -20,8 +24,8 @@ use self::check::{Check, promise};
 /// Those are the ones that calls rely on, and those of the [abilities](HistoryStore::abilities) that
 /// the store says it has.
 ///
-/// It needs no executor of its own. A store that never frees a session, or does not
-/// [report a wait](Session::report_wait), makes it wait for ever.
+/// It needs no executor of its own. A store that never frees a session, does not
+/// [report a wait](Session::report_wait), or leaves a listener without a pulse, makes it wait for ever.
 ///
 /// ```
 /// # use invocant_core::store::InMemoryStore;
@@ -45,10 +49,31 @@ pub async fn check_history_store(store: &dyn HistoryStore) -> Result<(), String>
     named("cuts", log::reads_from_the_last_cut(store).await)?;
     named("keys", log::finds_keys(store).await)?;
     named("waiting", log::serves_waiters_in_order(store).await)?;
-    match store.abilities().chats() {
-        Some(_) => check_chat_store(store).await,
+    named("skipping", children::skips_what_is_not_needed(store).await)?;
+    if store.abilities().chats().is_some() {
+        check_chat_store(store).await?;
+    }
+    match store.abilities().inbox() {
+        Some(inbox) => check_inbox(store, inbox).await,
         None => Ok(()),
     }
+}
+
+async fn check_inbox(store: &dyn HistoryStore, inbox: &dyn Inbox) -> Result<(), String> {
+    named("items", inbox::keeps_items(store, inbox).await)?;
+    named("refused items", inbox::turns_items_away(store, inbox).await)?;
+    named("pieces", inbox::keeps_pieces(store, inbox).await)?;
+    named("readers", pulses::tells_a_reader(store, inbox).await)?;
+    named("holders", pulses::tells_a_holder(store, inbox).await)?;
+    named("posting as a call ends", pulses::orders_posts_and_appends(store, inbox).await)?;
+    if store.abilities().chats().is_none() {
+        return Ok(());
+    }
+    let earlier = named("finding", entries::ids(store, FindSessions::new(usize::MAX)).await)?;
+    named("items under edits", inbox::is_edited_with_its_session(store, inbox).await)?;
+    named("recovering", inbox::finds_what_is_recoverable(store, inbox).await)?;
+    named("deleting under listeners", pulses::tells_of_a_delete(store, inbox).await)?;
+    named("deleting", delete_all_but(store, &earlier).await)
 }
 
 /// The part of [`check_history_store`] that is about the ability to list, page and edit sessions.
@@ -69,6 +94,7 @@ pub async fn check_chat_store(store: &dyn HistoryStore) -> Result<(), String> {
     named("dropped calls", finding::marks_a_dropped_call(store).await)?;
     named("metadata", finding::keeps_metadata(store).await)?;
     named("pages", finding::reads_pages_of_messages(store).await)?;
+    named("pages of entries", children::reads_pages_of_entries(store).await)?;
     named("rewinding", editing::rewinds(store).await)?;
     named("forking", editing::forks(store).await)?;
     named("forking an open call", editing::closes_a_copy(store).await)?;
@@ -76,6 +102,7 @@ pub async fn check_chat_store(store: &dyn HistoryStore) -> Result<(), String> {
     named("taking back", hiding::leaves_out_what_was_taken_back(store).await)?;
     named("forking an edit", hiding::copies_nothing_hidden(store).await)?;
     named("erasing an edit", hiding::erases_an_edit_with_what_it_hid(store).await)?;
+    named("editing children", children::edits_children_with_their_session(store).await)?;
     named("deleting by prefix", editing::deletes_by_prefix(store).await)?;
     named("deleting", delete_all_but(store, &earlier).await)
 }

@@ -3,7 +3,7 @@
 
 use futures::executor::block_on;
 use invocant_core::Message;
-use invocant_core::store::{AppendLog, Entry, ReadMessages, Session};
+use invocant_core::store::{AppendLog, Entry, ReadEntries, ReadLog, ReadMessages, Session};
 
 use crate::support::{Database, seed, until};
 
@@ -42,8 +42,8 @@ fn entry_rows(database: &Database) -> u64 {
     let open = "SELECT pid FROM pg_stat_activity
                 WHERE datname = current_database() AND application_name = 'invocant'";
     until(|| database.sql(open).is_empty());
-    let count = "SELECT seq_tup_read + idx_tup_fetch + n_tup_ins + n_tup_upd + n_tup_del
-                 FROM pg_stat_user_tables WHERE relname = 'invocant_entries'";
+    let count = "SELECT sum(seq_tup_read + idx_tup_fetch + n_tup_ins + n_tup_upd + n_tup_del)
+                 FROM pg_stat_user_tables WHERE relname LIKE 'invocant%entries'";
     database.sql(count)[0].parse().unwrap()
 }
 
@@ -88,4 +88,28 @@ fn a_postgres_append_touches_no_more_rows_after_a_long_history() {
     });
     println!("entry rows read and written: {counts:?}");
     assert_eq!(counts, [1, 1]);
+}
+
+#[test]
+#[ignore = "needs POSTGRES_URL: run .ci/postgres"]
+fn a_postgres_read_touches_no_childs_entry_that_it_skips() {
+    let (database, session) = (Database::postgres().with_quick_login(), Session::new("s"));
+    let child = Entry::decode(0, 3, br#"{"fact":"child","id":1,"entries":[]}"#).unwrap();
+    let turn = [vec![Message::user("q").into()], vec![child; 2000]].concat();
+    block_on(async {
+        let hold = database.open().await.hold(session).await.unwrap();
+        hold.append_log(AppendLog::new(0, &[&turn[..]; 3].concat())).await.unwrap();
+    });
+    database.sql("ALTER TABLE invocant_child_entries SET (autovacuum_enabled = false); ANALYZE");
+    let before = entry_rows(&database);
+    block_on(async {
+        let store = database.open().await;
+        let log = store.read_log(ReadLog::new(session).with_children_from(6001)).await.unwrap();
+        assert_eq!((log.entries().len(), log.next_position()), (8, 6003));
+        assert_eq!(store.read_entries(ReadEntries::last(session, 9)).await.unwrap().len(), 3);
+        assert_eq!(store.read_messages(ReadMessages::last(session, 9)).await.unwrap().len(), 3);
+    });
+    let rows = entry_rows(&database) - before;
+    println!("entry rows read: {rows}");
+    assert!(rows < 100, "{rows}");
 }

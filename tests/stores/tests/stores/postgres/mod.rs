@@ -1,7 +1,9 @@
 //! What only a server can do.
 
 mod connecting;
+mod failover;
 mod faults;
+mod listening;
 mod pooler;
 mod proxy;
 mod settings;

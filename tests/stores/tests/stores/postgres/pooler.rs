@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use futures::executor::block_on;
 use invocant_postgres::{PostgresStore, PostgresStoreBuilder};
-use invocant_testing::check_store;
+use invocant_testing::{check_history_store, check_store};
 
 use super::connecting::connect;
 use super::faults::restart_under_load;
+use super::listening::LISTENING;
+use crate::conformance::InTurn;
 use crate::support::Database;
 
 fn through_pooler(database: &Database) -> PostgresStoreBuilder {
@@ -27,6 +29,15 @@ fn the_store_conforms_in_a_schema_of_its_own() {
     });
     let schemas = "SELECT DISTINCT schemaname FROM pg_tables WHERE tablename LIKE 'invocant%'";
     assert_eq!(database.sql(schemas), ["agents"]);
+    assert_eq!(database.sql(LISTENING), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs PGBOUNCER_URL: run .ci/postgres"]
+fn two_stores_reach_each_other_by_polling_alone() {
+    let database = Database::postgres();
+    let stores = [(); 2].map(|()| Arc::new(connect(through_pooler(&database)).unwrap()) as _);
+    block_on(check_history_store(&InTurn::new(stores))).unwrap();
 }
 
 #[test]

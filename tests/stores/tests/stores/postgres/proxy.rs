@@ -15,6 +15,9 @@ pub(super) struct Faults {
     /// The next request with this text reaches the server, and its connection then closes.
     pub(super) lose_answer_to: Mutex<Option<&'static str>>,
     pub(super) lost_answers: AtomicUsize,
+    /// How many requests have come, and how many bytes have passed either way.
+    pub(super) requests: AtomicUsize,
+    pub(super) bytes: AtomicUsize,
     /// Says no to TLS in the server's place.
     pub(super) refuses_tls: AtomicBool,
 }
@@ -46,6 +49,8 @@ fn serve(client: TcpStream, server: TcpStream, faults: Arc<Faults>) {
             let mut buffer = vec![0; 65_536];
             while let Ok(length @ 1..) = (&*from).read(&mut buffer) {
                 let bytes = &buffer[..length];
+                faults.requests.fetch_add(is_request.into(), SeqCst);
+                faults.bytes.fetch_add(length, SeqCst);
                 let is_in = |text: &mut &str| String::from_utf8_lossy(bytes).contains(*text);
                 if is_request && faults.lose_answer_to.lock().unwrap().take_if(is_in).is_some() {
                     is_doomed.store(true, SeqCst);

@@ -1,4 +1,5 @@
 //! What only a file can do.
 
+mod closing;
 mod opening;
 mod sharing;
