@@ -33,6 +33,7 @@
 
 mod fallback;
 mod limit;
+mod overflow;
 mod rewrite_text;
 mod sizing;
 mod summarize;

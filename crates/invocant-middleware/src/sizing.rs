@@ -7,7 +7,7 @@
 use std::slice;
 
 use invocant_core::middleware::Compaction;
-use invocant_core::{Message, ModelError, ModelErrorKind, ModelRequest, Reply};
+use invocant_core::{Finish, Message, ModelRequest, Reply};
 
 /// What [`ModelRequest::estimated_tokens`] assumes.
 pub(crate) const BYTES_PER_TOKEN: usize = 4;
@@ -18,6 +18,8 @@ const DROPPED_RESULT_TOKENS: usize = 14;
 const LEAST_RESULT_BYTES: usize = 1024;
 /// Added to both sides of a ratio, so that a short request's fixed overhead does not skew it.
 const SMOOTHING_TOKENS: f64 = 1000.0;
+/// The least that [`ModelRequest::estimated_tokens`] gives a document that is not text.
+const LEAST_DOCUMENT_TOKENS: usize = 1000;
 
 /// How long the messages may be, and how long they should be after a cut.
 #[derive(Clone, Copy)]
@@ -39,10 +41,10 @@ pub(crate) fn room_if_full(
     let fixed = request.with_messages(&[]).estimated_tokens() as usize;
     let estimated = fixed + tokens(&compaction.messages());
     let (total, ratio) = match reported(compaction, fixed) {
-        Some((reported, guessed)) => {
+        Some(Count { reported, guessed, added }) => {
             let ratio = (reported as f64 + SMOOTHING_TOKENS) / (guessed as f64 + SMOOTHING_TOKENS);
-            let ratio = ratio.clamp(0.5, 4.0);
-            (reported + ((estimated - guessed) as f64 * ratio) as usize, ratio)
+            let ratio = ratio.clamp(0.5, BYTES_PER_TOKEN as f64);
+            (reported + (added as f64 * ratio) as usize, ratio)
         }
         None => (estimated, 1.0),
     };
@@ -59,23 +61,52 @@ pub(crate) fn room_if_full(
     (total > max_tokens && estimated - fixed > allowed).then_some(room)
 }
 
-/// The room after the provider has refused the request as too long.
-pub(crate) fn room_after_overflow(compaction: &Compaction<'_>) -> Room {
-    let half = tokens(&compaction.messages()) / 2;
-    Room { limit: half, target: half / 2 }
+/// The size of an earlier request, by the provider's count and by our estimate.
+struct Count {
+    reported: usize,
+    guessed: usize,
+    /// The estimate of what has been added since.
+    added: usize,
 }
 
-/// The input tokens of the last request since the last cut: as reported, and as estimated.
-fn reported(compaction: &Compaction<'_>, fixed: usize) -> Option<(usize, usize)> {
+/// The last count since the last cut that is the size of one request.
+fn reported(compaction: &Compaction<'_>, fixed: usize) -> Option<Count> {
     let messages = compaction.messages();
     let mut fresh = messages.iter().enumerate().rev().take(compaction.since_last_cut());
-    let (index, usage) =
-        fresh.find_map(|(index, message)| Some((index, message.as_reply()?.usage()?)))?;
-    let (reported, earlier) = (usage.input_tokens() as usize, &messages[..index]);
+    let (index, usage) = fresh.find_map(|(index, message)| {
+        Some((index, message.as_reply().filter(|reply| !took_steps(reply))?.usage()?))
+    })?;
+    let (earlier, later) = messages.split_at(index);
+    let (reported, guessed) = (usage.input_tokens() as usize, fixed + tokens(earlier));
     // Some servers report only what they had not cached. No tokenizer fits this much in a token.
+    let least = earlier.iter().map(|message| message.text().len()).sum::<usize>() / 16;
+    // Others search and do not say so. No text takes more than a token for each byte.
+    let most = (guessed + SMOOTHING_TOKENS as usize).saturating_mul(BYTES_PER_TOKEN);
     let is_credible =
-        reported >= earlier.iter().map(|message| message.text().len()).sum::<usize>() / 16;
-    is_credible.then(|| (reported, fixed + tokens(earlier)))
+        reported >= least && (reported <= most || earlier.iter().any(is_not_all_text));
+    is_credible.then(|| Count { reported, guessed, added: later.iter().map(least_size).sum() })
+}
+
+/// Whether the provider ran tools of its own. Its model then read the conversation once for each
+/// step, and the usage is the sum.
+fn took_steps(reply: &Reply) -> bool {
+    !reply.provider_tool_calls().is_empty() || *reply.finish() == Finish::Paused
+}
+
+/// Whether a model may read far more in `message` than its text: files, search results or thoughts.
+fn is_not_all_text(message: &Message) -> bool {
+    let content = message.content();
+    let has_thought = |reply: &Reply| reply.usage().is_some_and(|it| it.reasoning_tokens() > 0);
+    content.images().len() + content.documents().len() + content.audio().len() > 0
+        || message.as_reply().is_some_and(|reply| took_steps(reply) || has_thought(reply))
+}
+
+/// The size of a message that the provider is about to count. One scanned page can have as many
+/// bytes as a book, so a document's size is no reason for a cut when the truth is a request away.
+fn least_size(message: &Message) -> usize {
+    let files = message.content().documents().iter().filter(|it| it.text().is_none());
+    let guessed = files.map(|file| size(&Message::user(file.clone())) - size(&Message::user("")));
+    size(message) - guessed.map(|it| it.saturating_sub(LEAST_DOCUMENT_TOKENS)).sum::<usize>()
 }
 
 /// Drops the oldest tool results until the rest fits `target`, and says whether it does.
@@ -169,11 +200,7 @@ fn start_of_newest(messages: &[Message], max_tokens: usize) -> usize {
     edge.unwrap_or(0)
 }
 
-pub(crate) fn is_overflow(result: &Result<Reply, ModelError>) -> bool {
-    result.as_ref().is_err_and(|error| error.kind() == ModelErrorKind::ContextOverflow)
-}
-
-fn tokens(messages: &[Message]) -> usize {
+pub(crate) fn tokens(messages: &[Message]) -> usize {
     ModelRequest::new(messages).estimated_tokens() as usize
 }
 

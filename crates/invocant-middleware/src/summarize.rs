@@ -6,7 +6,8 @@ use invocant_core::{
     BoxFuture, Finish, Message, Model, ModelError, ModelErrorKind, ModelRequest, Reply,
 };
 
-use crate::sizing::{self, BYTES_PER_TOKEN, Room, is_overflow};
+use crate::overflow::{Tries, is_overflow};
+use crate::sizing::{self, BYTES_PER_TOKEN, Room};
 
 const SMALLEST_PART: usize = 4096;
 const INSTRUCTIONS: &str = "Write a short summary of this conversation for the assistant that \
@@ -24,7 +25,8 @@ const INSTRUCTIONS: &str = "Write a short summary of this conversation for the a
 ///
 /// It counts and cuts as a [`Window`](super::Window) does, so it asks for no summary
 /// while dropping old tool results is enough. Each summary extends the one before it and is saved in
-/// the log as soon as it is made, so no part of the conversation is summarized twice.
+/// the log as soon as it is made, so no part of the conversation is summarized twice. Only one that
+/// follows an overflow waits until the model has answered with it.
 ///
 /// The summarizer's requests count towards the call's metrics and budget, and are not streamed. If
 /// it fails, refuses or is cut off, the call fails.
@@ -32,6 +34,13 @@ pub struct Summarize {
     model: Box<dyn Model>,
     max_tokens: usize,
     prompt: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cut {
+    /// Each part is saved as soon as it has its summary.
+    Certain,
+    OnTrial,
 }
 
 impl Summarize {
@@ -47,20 +56,18 @@ impl Summarize {
         Self { prompt: prompt.into(), ..self }
     }
 
-    /// Says whether anything could be cut.
     async fn cut(
         &self,
         request: ModelRequest<'_>,
         compaction: &mut Compaction<'_>,
-        room: Room,
+        (room, cut): (Room, Cut),
         next: NextModel<'_>,
-    ) -> Result<bool, ModelError> {
-        let mut has_summarized = false;
+    ) -> Result<(), ModelError> {
         if !sizing::drop_old_output(compaction, room.target, true) {
-            has_summarized = self.summarize(request, compaction, room.target, next).await?;
+            self.summarize(request, compaction, (room.target, cut), next).await?;
             sizing::fit_results(compaction, room);
         }
-        Ok(compaction.commit() || has_summarized)
+        Ok(())
     }
 
     /// Summarizes all but the newest `target` tokens, in parts that the summarizer has room for.
@@ -68,9 +75,9 @@ impl Summarize {
         &self,
         request: ModelRequest<'_>,
         compaction: &mut Compaction<'_>,
-        target: usize,
+        (target, cut): (usize, Cut),
         next: NextModel<'_>,
-    ) -> Result<bool, ModelError> {
+    ) -> Result<(), ModelError> {
         let (transcript, steps) =
             transcript(&compaction.kept()[..sizing::edge(compaction, target)]);
         let mut summary = compaction.summary().unwrap_or_default().to_owned();
@@ -92,7 +99,9 @@ impl Summarize {
             summary = match step {
                 Some(step) => {
                     compaction.drop_oldest(step.messages - dropped, Some(text));
-                    compaction.commit();
+                    if cut == Cut::Certain {
+                        compaction.commit();
+                    }
                     dropped = step.messages;
                     compaction.summary().unwrap_or_default().to_owned()
                 }
@@ -100,7 +109,7 @@ impl Summarize {
                 None => request.rewrite_summary(text),
             };
         }
-        Ok(dropped > 0)
+        Ok(())
     }
 
     async fn extend(
@@ -127,22 +136,24 @@ impl Middleware for Summarize {
         Box::pin(async move {
             let mut compaction = next.compaction(request);
             if compaction.is_forced() {
-                self.summarize(request, &mut compaction, 0, next).await?;
+                self.summarize(request, &mut compaction, (0, Cut::Certain), next).await?;
                 return Ok(Reply::default());
             }
             if let Some(room) =
                 sizing::room_if_full(request, &compaction, self.max_tokens, self.max_tokens / 2)
             {
-                self.cut(request, &mut compaction, room, next).await?;
+                self.cut(request, &mut compaction, (room, Cut::Certain), next).await?;
+                compaction.commit();
             }
-            let result = next.run(request.with_messages(&compaction.messages())).await;
-            if is_overflow(&result) {
-                let room = sizing::room_after_overflow(&compaction);
-                if self.cut(request, &mut compaction, room, next).await? {
-                    return next.run(request.with_messages(&compaction.messages())).await;
+            let mut tries = Tries::default();
+            loop {
+                let result = next.run(request.with_messages(&compaction.messages())).await;
+                let Some(room) = tries.room_after(&result, &mut compaction) else { return result };
+                self.cut(request, &mut compaction, (room, Cut::OnTrial), next).await?;
+                if !tries.has_gained(&compaction) {
+                    return result;
                 }
             }
-            result
         })
     }
 }

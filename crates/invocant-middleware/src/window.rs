@@ -1,7 +1,8 @@
 use invocant_core::middleware::{Compaction, Middleware, NextModel};
 use invocant_core::{BoxFuture, ModelError, ModelRequest, Reply};
 
-use crate::sizing::{self, Room, is_overflow};
+use crate::overflow::Tries;
+use crate::sizing::{self, Room};
 
 /// Keeps a long conversation within a number of tokens by sending only its newest part. What is
 /// stored and returned does not change.
@@ -17,7 +18,8 @@ use crate::sizing::{self, Room, is_overflow};
 /// [`Compacted`](invocant_core::EventKind::Compacted).
 ///
 /// A reply and its tool results stay or go together, and are never sent without the user message
-/// that they answer. If the provider still reports an overflow, less is sent, once.
+/// that they answer. If the provider still reports an overflow, less is sent until it fits. That cut
+/// is saved only if the model then answers.
 #[derive(Clone, Debug)]
 pub struct Window {
     max_tokens: usize,
@@ -58,26 +60,26 @@ async fn trim(
     let limit = if compaction.is_forced() { trim_to } else { max_tokens };
     if let Some(room) = sizing::room_if_full(request, &compaction, limit, trim_to) {
         cut(&mut compaction, room);
+        compaction.commit();
     }
     if compaction.is_forced() {
         return Ok(Reply::default());
     }
-    let result = next.run(request.with_messages(&compaction.messages())).await;
-    if is_overflow(&result) {
-        let room = sizing::room_after_overflow(&compaction);
-        if cut(&mut compaction, room) {
-            return next.run(request.with_messages(&compaction.messages())).await;
+    let mut tries = Tries::default();
+    loop {
+        let result = next.run(request.with_messages(&compaction.messages())).await;
+        let Some(room) = tries.room_after(&result, &mut compaction) else { return result };
+        cut(&mut compaction, room);
+        if !tries.has_gained(&compaction) {
+            return result;
         }
     }
-    result
 }
 
-/// Says whether anything could be cut.
-fn cut(compaction: &mut Compaction<'_>, room: Room) -> bool {
+fn cut(compaction: &mut Compaction<'_>, room: Room) {
     if !sizing::drop_old_output(compaction, room.target, false) {
         compaction.limit_questions(room.target / 2);
         compaction.drop_oldest(sizing::edge(compaction, room.target), None);
         sizing::fit_results(compaction, room);
     }
-    compaction.commit()
 }

@@ -5,8 +5,12 @@ use crate::tool::Tool;
 
 const BYTES_PER_TOKEN: usize = 4;
 const TOKENS_PER_MESSAGE: u64 = 4;
-/// For an image, and for a document or a recording that is not text.
+/// For an image, and the least for any other file that is not text.
 const TOKENS_PER_FILE: u64 = 1000;
+/// A file that seems to be longer than this is large for its pictures, and not for its pages.
+const MAX_TOKENS_PER_FILE: u64 = 200_000;
+const DOCUMENT_BYTES_PER_TOKEN: usize = 20;
+const AUDIO_BYTES_PER_TOKEN: usize = 1000;
 
 pub(crate) fn of_bytes(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64
@@ -31,9 +35,15 @@ pub(crate) fn of_reply(reply: &Reply) -> u64 {
 }
 
 fn of_content(content: &Content) -> u64 {
-    let documents = content.documents().iter();
-    let documents = documents
-        .map(|document| document.text().map_or(TOKENS_PER_FILE, |text| of_bytes(text.len())));
-    let files = (content.images().len() + content.audio().len()) as u64;
-    of_bytes(content.text().len()) + documents.sum::<u64>() + files * TOKENS_PER_FILE
+    let documents = content.documents().iter().map(|document| match document.text() {
+        Some(text) => of_bytes(text.len()),
+        None => of_file(document.base64().unwrap_or_default(), DOCUMENT_BYTES_PER_TOKEN),
+    });
+    let audio = content.audio().iter().map(|audio| of_file(audio.base64(), AUDIO_BYTES_PER_TOKEN));
+    let images = content.images().len() as u64 * TOKENS_PER_FILE;
+    of_bytes(content.text().len()) + images + documents.chain(audio).sum::<u64>()
+}
+
+fn of_file(base64: &str, bytes_per_token: usize) -> u64 {
+    ((base64.len() / 4 * 3 / bytes_per_token) as u64).clamp(TOKENS_PER_FILE, MAX_TOKENS_PER_FILE)
 }

@@ -142,7 +142,7 @@ impl<'a> ModelRequest<'a> {
     }
 
     /// A guess at its input tokens: one for every four bytes, four for each message, and 1,000 for
-    /// each file that is not text.
+    /// each image. Any other file that is not text counts as 1,000 to 200,000, by its size.
     pub fn estimated_tokens(&self) -> u64 {
         estimate::of_request(self.system_prompt, self.tools, self.messages)
     }

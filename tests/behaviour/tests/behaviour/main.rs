@@ -16,6 +16,7 @@ mod costs;
 mod crowd;
 mod entry_points;
 mod events;
+mod evidence;
 mod executors;
 mod functions;
 mod generate;

@@ -15,7 +15,7 @@ on_both_executors!(
     a_summary_ends_between_steps_at_any_size,
     a_summary_is_reused_and_extended,
     a_summary_never_reaches_another_conversation,
-    an_overflow_is_tried_once_more_with_a_summary,
+    an_overflow_is_tried_with_a_summary_while_there_is_more_to_summarize,
     a_summarizer_that_overflows_is_given_smaller_parts,
     a_failed_summary_fails_the_call_and_loses_nothing,
 );
@@ -96,10 +96,13 @@ async fn a_summary_never_reaches_another_conversation(setting: Setting) {
     assert_eq!(model.requests().pop().unwrap().messages()[..70], fresh);
 }
 
-async fn an_overflow_is_tried_once_more_with_a_summary(setting: Setting) {
-    for (history, limit, requests, works) in
-        [(exchanges(10), 400, 2, true), (exchanges(10), 20, 2, false), (vec![], 1, 1, false)]
-    {
+async fn an_overflow_is_tried_with_a_summary_while_there_is_more_to_summarize(setting: Setting) {
+    for (history, limit, requests, works) in [
+        (exchanges(10), 400, 2, true),
+        (exchanges(10), 30, 3, true),
+        (exchanges(10), 10, 4, false),
+        (vec![], 1, 1, false),
+    ] {
         let (model, summarizer) = (limited(limit, "ok"), limited(usize::MAX, "the gist"));
         let call = say("s", "next").conversation(history.into());
         let result = runtime(&setting, &model, &summarizer, 100_000).invoke(call).await;

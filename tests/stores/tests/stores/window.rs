@@ -12,7 +12,7 @@ on_both_executors!(
     an_old_question_that_does_not_fit_is_left_out,
     a_long_task_keeps_its_question,
     an_image_counts_towards_the_window,
-    an_overflow_is_tried_once_more_with_less,
+    an_overflow_is_tried_with_less_while_there_is_less,
 );
 
 /// `count` exchanges, each with a batch of three tool calls.
@@ -89,11 +89,16 @@ async fn an_old_question_that_does_not_fit_is_left_out(setting: Setting) {
 }
 
 async fn a_long_task_keeps_its_question(setting: Setting) {
-    let exchange = exchanges(1);
-    let steps = std::iter::repeat_n(&exchange[1..5], 10).flatten();
-    let history = Vec::from_iter(exchange[..1].iter().chain(steps).cloned());
-    assert_eq!(sent(&setting, &history, "", 0).await, history[..5]);
-    assert_eq!(sent(&setting, &history, "", 2 * tokens(&history[..9])).await, history[..9]);
+    let steps = (0..10).flat_map(|page| {
+        let calls = ["x", "y", "z"].map(|id| ToolCall::new(id, "look", "{}"));
+        let found = |call| ToolResult::new(call, format!("page {page}").repeat(9)).into();
+        let results = calls.each_ref().map(found);
+        [Reply::default().with_tool_calls(calls).into()].into_iter().chain(results)
+    });
+    let history = Vec::from_iter([Message::user("question 0")].into_iter().chain(steps));
+    let newest = |count: usize| [&history[..1], &history[history.len() - count..]].concat();
+    assert_eq!(sent(&setting, &history, "", 0).await, newest(4));
+    assert_eq!(sent(&setting, &history, "", 2 * tokens(&newest(8))).await, newest(8));
 }
 
 async fn an_image_counts_towards_the_window(setting: Setting) {
@@ -103,10 +108,13 @@ async fn an_image_counts_towards_the_window(setting: Setting) {
     assert_eq!(sent(&setting, &history, "next", 1100).await.len(), 3);
 }
 
-async fn an_overflow_is_tried_once_more_with_less(setting: Setting) {
-    for (exchanges, limit, requests, works) in
-        [(exchanges(20), 300, 2, true), (exchanges(20), 50, 2, false), (vec![], 1, 1, false)]
-    {
+async fn an_overflow_is_tried_with_less_while_there_is_less(setting: Setting) {
+    for (exchanges, limit, requests, works) in [
+        (exchanges(20), 300, 2, true),
+        (exchanges(20), 50, 3, true),
+        (exchanges(20), 1, 4, false),
+        (vec![], 1, 1, false),
+    ] {
         let model = limited(limit, "ok");
         let agent = Agent::builder("a", model.clone()).middleware(Window::new(1000));
         let call = say("s", "next").conversation(exchanges.clone().into());
