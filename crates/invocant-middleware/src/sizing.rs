@@ -77,7 +77,7 @@ fn reported(compaction: &Compaction<'_>, fixed: usize) -> Option<Count> {
         Some((index, message.as_reply().filter(|reply| !took_steps(reply))?.usage()?))
     })?;
     let (earlier, later) = messages.split_at(index);
-    let (reported, guessed) = (usage.input_tokens() as usize, fixed + tokens(earlier));
+    let (reported, guessed) = (usage.context_tokens() as usize, fixed + tokens(earlier));
     // Some servers report only what they had not cached. No tokenizer fits this much in a token.
     let least = earlier.iter().map(|message| message.text().len()).sum::<usize>() / 16;
     // Others search and do not say so. No text takes more than a token for each byte.

@@ -84,7 +84,8 @@ async fn usage_that_is_summed_over_a_providers_own_steps_causes_no_cut(host: Hos
         done().with_provider_tool_calls(calls).with_usage(Usage::new((searches + 1) * 20_000, 5))
     };
     let in_silence = done().with_usage(Usage::new(200_000, 5));
-    for reply in [searched(9), searched(2), in_silence] {
+    let compacted = done().with_usage(Usage::new(60_000, 5).with_context_tokens(20_000));
+    for reply in [searched(9), searched(2), in_silence, compacted] {
         for cutter in cutters(&answering("the gist"), 50_000) {
             let earlier = [history(20), vec![Message::user("Search."), reply.clone().into()]];
             let next = go().conversation(earlier.concat().into());
