@@ -2,8 +2,10 @@
 //!
 //! A [`Talk`] says what is said, a [`Client`] sends it, and the [`Provider`] reads the bytes of each
 //! request. The client restarts before every message, so it keeps only what its store does.
+//! That compares ways and libraries under one perfect cache, and [`protocols`] has the vendors' own.
 
 mod ours;
+pub mod protocols;
 mod provider;
 mod talk;
 

@@ -1,4 +1,5 @@
-//! `workload NAME TIMES` runs one workload. `bill`, `growth` and `cpu [FILTER]` each print a table.
+//! `workload NAME TIMES` runs one workload. `bill`, `protocols`, `growth` and `cpu [FILTER]` each
+//! print a table.
 
 use invocant_benches::report::{Report, growth};
 use invocant_benches::{bill, cases, cli};
@@ -6,6 +7,7 @@ use invocant_benches::{bill, cases, cli};
 fn main() {
     match &cli::arguments()[..] {
         ["bill"] => print!("{}", bill::Table::of_invocant().markdown()),
+        ["protocols"] => print!("{}", bill::protocols::table()),
         ["growth"] => print!("{}", growth()),
         ["cpu", filter @ ..] => {
             let cases = cases();
