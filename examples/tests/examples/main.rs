@@ -3,6 +3,7 @@
 
 mod attachments;
 mod chat;
+mod checkup;
 mod client;
 mod interactive;
 mod lasting;
