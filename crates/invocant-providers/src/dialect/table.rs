@@ -346,7 +346,7 @@ const MODELS: Rows = &[
     (model(&["stral", "ixtral"]).on(&[CHAT]), mistral),
     (model(&["mistral-large-4"]), |d| always_reasons(d, TO_HIGH)),
     (model(&["deepseek", "kimi"]), |d| d.reasoning.needs_content_on_calls = true),
-    (model(&["deepseek-chat", "deepseek-reasoner", "deepseek-r1", "deepseek-v3"]), |d| d.attachments.refuses_images = true),
+    (model(&["deepseek-chat", "deepseek-reasoner", "deepseek-r1", "deepseek-v3", "deepseek/r1", "deepseek/v3"]), |d| d.attachments.refuses_images = true),
 ];
 
 /// The families at Bedrock, whose names start with their makers'.
@@ -403,6 +403,7 @@ const BEDROCK: Rows = &[
     // Such a profile hides its model, and most are Claude's. A refusal takes both guesses back.
     (family(&["application-inference-profile/"]), |d| {
         d.is_guessed = true;
+        d.settings.reserves_output = true;
         d.cache.marks = Marked::Anywhere;
         d.settings.max_output_tokens = Some(64_000);
         d.history.refuses_after_results = Following::Anything;
@@ -521,7 +522,11 @@ const HOSTS: Rows = &[
 fn always_reasons(dialect: &mut Dialect, efforts: &'static [&'static str]) {
     let reasoning = &mut dialect.reasoning;
     (reasoning.is_default, reasoning.is_always_on) = (true, true);
-    (reasoning.control, reasoning.efforts) = (Control::Effort, efforts);
+    reasoning.efforts = efforts;
+    // On Messages a model that is not Claude keeps that protocol's budget.
+    if reasoning.control == Control::None {
+        reasoning.control = Control::Effort;
+    }
 }
 
 fn never_reasons(dialect: &mut Dialect) {

@@ -170,7 +170,7 @@ impl<P> ProtocolModel<P> {
     }
 
     /// Whether a structured call uses the server's own schema mode, as it does by default unless
-    /// the server is known to have none. Without it the schema goes in a message.
+    /// the server is known to have none. Without it the schema goes in a message, and no tool is strict.
     #[must_use]
     pub fn schema_mode(self, is_on: bool) -> Self {
         self.change(|endpoint| endpoint.target.schema_mode = Some(is_on))

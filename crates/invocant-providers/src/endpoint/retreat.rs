@@ -47,6 +47,13 @@ const OF_CONTENT: &[&str] = &[
     "content exists risk",
 ];
 
+const OF_OUTPUT_LIMIT: &[&str] = &[
+    "max_tokens",
+    "maxtokens",
+    "maximum tokens you requested",
+    "in the output",
+    "in the completion",
+];
 /// The words that blame a feature by themselves.
 const OF_FEATURES: &[(Feature, &[&str])] = &[
     (
@@ -59,7 +66,7 @@ const OF_FEATURES: &[(Feature, &[&str])] = &[
             "prompt_cache_breakpoint",
         ],
     ),
-    (Feature::OutputLimit, &["max_tokens", "maxtokens", "maximum tokens you requested"]),
+    (Feature::OutputLimit, OF_OUTPUT_LIMIT),
     (Feature::Streaming, &["in streaming mode", "support streaming", "verified to stream"]),
     (Feature::Summary, &["reasoning summar", "reasoning.summary", ".display"]),
     (
@@ -125,7 +132,11 @@ pub(super) fn after(error: &ModelError, refused: Refused, carried: Carried) -> O
     let is_overflow = error.kind() == ModelErrorKind::ContextOverflow;
     // Bedrock answers 403 to a mark for a model that has no cache.
     let blames_request = is_refusal || (error.status() == Some(403) && says(&["prompt caching"]));
-    let too_large = is_overflow
+    // OpenRouter answers 402 to an output limit that the credit does not cover.
+    let blames_limit = carried.features.has(Feature::OutputLimit) && says(OF_OUTPUT_LIMIT);
+    let needs_room = (is_overflow && carried.features.has(Feature::RoomForOutput))
+        || ((is_overflow || error.status() == Some(402)) && blames_limit);
+    let too_large = (is_overflow || error.status() == Some(413))
         .then(|| too_large_by_itself(&message, carried))
         .filter(|&bytes| carried.unanswered.largest >= bytes);
 
@@ -133,7 +144,7 @@ pub(super) fn after(error: &ModelError, refused: Refused, carried: Carried) -> O
 
     let next = if is_filtered && carried.unanswered.largest > 0 {
         Refused { unanswered: true, ..refused }
-    } else if is_overflow && carried.features.has(Feature::RoomForOutput) {
+    } else if needs_room {
         // The conversation may well fit beside a shorter reply, and a cut would be for good.
         without(refused.features.with(Feature::RoomForOutput))
     } else if too_large.is_some() {
@@ -144,7 +155,7 @@ pub(super) fn after(error: &ModelError, refused: Refused, carried: Carried) -> O
         Refused { system_notes: true, ..refused }
     } else if blames_request && let Some(feature) = blamed(&message, carried.features) {
         without(refused.features.with(feature))
-    } else if is_refusal && carried.guesses && !says(OF_ATTACHMENTS) {
+    } else if is_refusal && carried.guesses && !says(OF_ATTACHMENTS) && !says(&["document"]) {
         without(refused.features.with(Feature::CacheMarks).with(Feature::OutputLimit))
     } else if blames_attachments && carried.new_attachments && !refused.new_attachments {
         Refused { new_attachments: true, ..refused }

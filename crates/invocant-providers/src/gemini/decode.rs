@@ -222,6 +222,8 @@ impl GeminiDecoder {
         }
         if !part.text.is_empty() {
             self.drop_continuation(sink);
+            // A gateway may have asked for the rest itself.
+            self.finish.take_if(|_| mem::take(&mut self.is_paused));
         }
         if !part.function_call.is_empty() {
             return self.call(&part.function_call.members(), signature, sink);

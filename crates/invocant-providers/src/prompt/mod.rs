@@ -102,10 +102,12 @@ impl<'a> Prompt<'a> {
         let mut history = History::new(target, &tools, prefix, left_out);
         history.add_all(request.messages(), refused);
         let (turns, mut carried, mut receipt) = history.finish(refused);
-        // A stop sequence can end a reply before its first word, and no reply says that one did.
+        // A stop sequence can end a reply before its first word, and no reply says that one did. The
+        // rest of an earlier reply may be empty too.
         receipt.needs_answer = target.dialect.stops_empty_by_mistake
             && settings.stop_sequences.is_none_or(<[String]>::is_empty)
-            && !request.continues_a_reply();
+            && !request.continues_a_reply()
+            && !matches!(turns.last(), Some(Turn::Reply(_)));
         let system = request.system_prompt();
         let of_tools = tools.own.iter().map(|tool| tool.description.len() + tool.schema.len());
         carried.bytes = system.len() + of_tools.chain(turns.iter().map(Turn::size)).sum::<usize>();

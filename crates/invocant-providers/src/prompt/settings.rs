@@ -26,8 +26,8 @@ pub(crate) struct Settings<'a> {
     pub(crate) cache_key: Option<&'a str>,
     /// Those of a request's features that are settings.
     pub(crate) features: Features,
-    /// Whether the server has refused a higher output limit than the lowest of any model.
-    is_cramped: bool,
+    /// The tokens of an answer where a limit is needed and none is known.
+    default_max_tokens: u32,
 }
 
 impl<'a> Settings<'a> {
@@ -41,6 +41,7 @@ impl<'a> Settings<'a> {
         let rules = &target.dialect.settings;
         let users_limit = asked.max_output_tokens().or(target.max_output_tokens);
         let is_cramped = lacks.has(Feature::OutputLimit) || lacks.has(Feature::RoomForOutput);
+        let needs_lowest = is_cramped && rules.reserves_output;
         let max_output_tokens = match (users_limit, rules.max_output_tokens) {
             (Some(limit), Some(most)) if !target.dialect.is_guessed => Some(limit.min(most)),
             (limit, most) => limit.or(most.filter(|_| !is_cramped)),
@@ -103,7 +104,7 @@ impl<'a> Settings<'a> {
             .with_if(stops.is_some() && no_stops.is_none(), Feature::StopSequences);
         Ok(Self {
             features,
-            is_cramped,
+            default_max_tokens: if needs_lowest { LOWEST_MAX_TOKENS } else { DEFAULT_MAX_TOKENS },
             temperature: keep(left_out, "temperature", asked.temperature(), no_sampling),
             top_p: keep(left_out, "top_p", asked.top_p(), no_top_p),
             max_output_tokens,
@@ -161,8 +162,7 @@ impl<'a> Settings<'a> {
 
     /// The limit on a reply's tokens where one is needed, with room for the reasoning that was asked for.
     pub(crate) fn max_tokens_or_default(&self) -> u32 {
-        let for_answer = if self.is_cramped { LOWEST_MAX_TOKENS } else { DEFAULT_MAX_TOKENS };
-        self.max_output_tokens.unwrap_or(for_answer + self.budget().unwrap_or(0))
+        self.max_output_tokens.unwrap_or(self.default_max_tokens + self.budget().unwrap_or(0))
     }
 
     /// The effort as a number of tokens, which leaves half of a limited reply for the answer.

@@ -100,7 +100,7 @@ impl<'a> Tools<'a> {
     /// Makes each tool strict whose schema fits, in order, while the request has `room` for it.
     pub(super) fn make_strict(&mut self, target: &Target, room: &mut Room) {
         let rules = target.dialect.tools.output_schemas;
-        if !target.dialect.tools.can_be_strict || rules == OutputSchemas::None {
+        if !(target.dialect.tools.can_be_strict && target.has_schema_mode()) {
             return;
         }
         let mut narrow =

@@ -11,7 +11,7 @@ pub(crate) enum Feature {
     Streaming = 2,
     Summary = 3,
     StrictTools = 4,
-    /// The same limit, where it is refused only because the input leaves no room for it.
+    /// The same limit, where it is refused only because the input or the credit leaves no room.
     RoomForOutput = 5,
     Effort = 6,
     Sampling = 7,

@@ -80,7 +80,10 @@ pub(super) fn call(item: Field<'_>) -> Option<ProviderToolCall> {
 /// no answer for an item of any other kind.
 pub(super) fn is_billed_search(item: Field<'_>) -> Option<bool> {
     let work = item.object::<Work<'_>>().filter(|work| work.kind.word() == "web_search_call")?;
-    Some(
-        work.action.members::<Work<'_>>().kind.word() == "search" && work.status.word() != "failed",
-    )
+    // xAI gives a search's arguments in place of an action.
+    let is_search = match work.action.object::<Work<'_>>() {
+        Some(action) => action.kind.word() == "search",
+        None => !work.arguments.is_empty(),
+    };
+    Some(is_search && work.status.word() != "failed")
 }

@@ -17,7 +17,8 @@ const FORMATS: [&str; 9] =
     ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
 
 /// Keywords that shape a value, so that the schema would mean something else without them.
-const STRUCTURAL: [&str; 8] = [
+const STRUCTURAL: [&str; 9] = [
+    "nullable",
     "$ref",
     "$defs",
     "allOf",

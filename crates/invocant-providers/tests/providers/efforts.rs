@@ -66,3 +66,15 @@ fn a_model_that_has_stopped_reasoning_takes_a_temperature() {
     let talk = asked(Talk::with(Responses, "gpt-6-luna"), settings);
     assert_eq!((&talk.sent()["temperature"], talk.left_out().len()), (&0.5.into(), 0));
 }
+
+#[test]
+fn another_vendors_model_on_messages_gets_a_budget_and_not_claudes_own_words() {
+    let talk = asked(
+        Talk::with(Messages, "gpt-oss:20b").at(URL),
+        ModelSettings::new().with_reasoning(Low),
+    );
+    assert_eq!(
+        talk.sent()["thinking"],
+        serde_json::json!({"type": "enabled", "budget_tokens": 2048})
+    );
+}

@@ -226,3 +226,15 @@ fn a_source_that_is_cited_many_times_counts_each_time_towards_the_limit() {
     });
     assert_eq!(play(Gemini, sse([reply])).error().kind(), ModelErrorKind::TooLarge);
 }
+
+#[test]
+fn the_rest_of_a_paused_reply_may_be_empty_or_come_in_the_same_stream() {
+    let end = |parts| chunk(parts, Some("STOP"));
+    let replies =
+        [paused(json!([{"text": "All."}]), Some("b25l")), Canned::ok(sse([end(json!([]))]))];
+    assert_eq!(Scene::new(Gemini, replies).play().result.unwrap().text(), "All.");
+
+    let first = chunk(json!([{"text": "One, "}]), Some("CONTINUATION"));
+    let played = play(Gemini, sse([first, end(json!([{"text": "two."}]))]));
+    assert_eq!((played.text(), played.reply().finish()), ("One, two.", &Finish::Stop));
+}

@@ -50,9 +50,26 @@ fn a_limit_that_a_gateway_refuses_is_lowered_unless_it_is_the_users_own() {
     talk.mock.push(complaint());
     talk.say("Go.");
     talk.say("Again.");
-    assert_eq!((limit(&talk), talk.mock.requests().len()), (Some(4096), 5));
+    assert_eq!((limit(&talk), talk.mock.requests().len()), (Some(8192), 5));
 
     let mut talk = Talk::new(Messages).changed(|model| model.max_output_tokens(128_000));
     talk.mock.push(complaint());
     assert!(talk.fail("Go.").to_string().contains("max_tokens"));
+}
+
+#[test]
+fn the_default_limit_never_makes_a_gateway_cut_the_conversation_or_ask_for_credit() {
+    let complaints = [
+        refusal(
+            400,
+            "This endpoint's maximum context length is 200000 tokens. However, you requested about 210000 tokens (82000 of text input, 128000 in the output).",
+        ),
+        refusal(402, "This request requires more credits, or fewer max_tokens."),
+    ];
+    for complaint in complaints {
+        let mut talk = Talk::new(Messages).at(URL);
+        talk.mock.push(complaint);
+        talk.say("Go.");
+        assert_eq!(limit(&talk), Some(8192));
+    }
 }

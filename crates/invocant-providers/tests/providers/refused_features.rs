@@ -98,3 +98,13 @@ fn a_value_out_of_range_or_a_complaint_about_something_else_fails_the_call() {
         assert!(talk.fail("Go.").to_string().contains(complaint));
     }
 }
+
+#[test]
+fn a_message_that_is_over_a_rate_limit_by_itself_does_not_fail_the_next_call_too() {
+    let error = serde_json::json!({"error": {"code": "rate_limit_exceeded", "message": "Limit 6000, Requested 25000"}});
+    let mut talk = Talk::with(Chat, "m");
+    (0..2).for_each(|_| talk.mock.push(Canned::ok(error.to_string()).status(413)));
+    assert!(!talk.fail("word ".repeat(20_000)).is_retryable());
+    talk.say("Shorter.");
+    assert_eq!(talk.left_out(), ["an earlier message"]);
+}
