@@ -9,6 +9,8 @@
 //! | `anthropic` | `Anthropic` |
 //! | `gemini` | `Gemini` |
 //! | `bedrock` | `Bedrock` |
+//! | `aws-credentials` | AWS's credential chain, in `Bedrock::from_env` and for `bedrock/` names |
+//! | `google-credentials` | Google's default credentials, for `vertex/` names |
 //! | `tokio` | `TokioTransport` |
 //! | `reqwest-0-13` | `TokioTransport::from_client_builder` |
 //! | `smol` | `SmolTransport` |
@@ -39,6 +41,8 @@ mod bedrock;
 mod chat;
 #[cfg(feature = "gemini")]
 mod gemini;
+#[cfg(feature = "google-credentials")]
+mod google_credentials;
 #[cfg(feature = "anthropic")]
 mod messages;
 #[cfg(feature = "openai")]

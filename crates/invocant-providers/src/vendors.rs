@@ -73,7 +73,8 @@ const VENDORS: &[(&str, Speaks, Server)] = &[
 /// The name is a vendor, a slash, and the model's name there, which may have more slashes. The
 /// vendors are `openai`, `openai-chat`, `anthropic`, `google`, `vertex`, `bedrock`, `azure`,
 /// `foundry`, `openrouter`, `groq`, `deepseek`, `mistral`, `moonshot`, `xai`, `ollama`, `vllm` and `llama.cpp`.
-/// One vendor's key is never sent to another.
+/// One vendor's key is never sent to another. With the features `aws-credentials` and
+/// `google-credentials`, `bedrock` and `vertex` fall back on their clouds' default credentials.
 ///
 /// ```
 /// # use invocant_providers::{HttpModel, SetupError, Transport};
@@ -143,12 +144,11 @@ pub fn model(transport: impl Transport, name: &str) -> Result<HttpModel, SetupEr
         Server::Vertex => {
             let model = like(model, "aiplatform.googleapis.com")
                 .base_url(vertex_url(is_claude_at_vertex)?)?;
-            read(
-                model,
-                "GOOGLE_VERTEX_BASE_URL",
-                ("CLOUDSDK_AUTH_ACCESS_TOKEN", "authorization"),
-                true,
-            )
+            let key = ("CLOUDSDK_AUTH_ACCESS_TOKEN", "authorization");
+            let model = read(model, "GOOGLE_VERTEX_BASE_URL", key, true);
+            #[cfg(feature = "google-credentials")]
+            let model = model.map(with_google_credentials);
+            model
         }
     }
 }
@@ -178,6 +178,20 @@ fn on_protocol(
         Speaks::Gemini => make!("gemini", Gemini),
         Speaks::Converse => make!("bedrock", Bedrock),
     }
+}
+
+/// A token from the environment comes first.
+#[cfg(feature = "google-credentials")]
+fn with_google_credentials(model: HttpModel) -> HttpModel {
+    use crate::endpoint::Key;
+    use crate::google_credentials::DefaultCredentials;
+
+    model.change(|endpoint| {
+        if let Key::Unset { .. } = endpoint.key {
+            let signer = std::sync::Arc::new(DefaultCredentials::default());
+            endpoint.key = Key::Signed { signer, is_fetched: false };
+        }
+    })
 }
 
 fn required(name: &str) -> Result<String, SetupError> {

@@ -60,6 +60,7 @@
 //! | `tokio`, `smol` | that [`executor`], and with a provider its HTTP transport |
 //! | `wasm` | the executor for a browser or a worker, and with a provider `FetchTransport` |
 //! | `openai`, `anthropic`, `gemini`, `bedrock` | those models, in `providers` |
+//! | `aws-credentials`, `google-credentials` | those clouds' default credentials, for Bedrock and Vertex |
 //! | `fs` | a workspace with file tools, and `SKILL.md` folders |
 //! | `shell` | a tool that runs commands there, with approval or in a sandbox |
 //! | `sqlite`, `postgres` | that [`store`] |

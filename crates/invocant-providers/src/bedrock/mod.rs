@@ -1,6 +1,8 @@
 //! Amazon Bedrock's Converse.
 
 mod block;
+#[cfg(feature = "aws-credentials")]
+mod chain;
 mod decode;
 mod encode;
 mod frames;
@@ -71,8 +73,9 @@ impl Bedrock {
     /// | an API key | `AWS_BEARER_TOKEN_BEDROCK` |
     /// | or else credentials | `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY`, `AWS_SESSION_TOKEN` |
     ///
-    /// It reads no profile and asks no metadata service. For those, give a provider from AWS's own
-    /// SDK to [`fetch_credentials`](Self::fetch_credentials).
+    /// With the feature `aws-credentials`, the region may also come from the profile. If none of those
+    /// keys is set, the first request asks AWS's credential chain: profiles, single sign-on, web
+    /// identity, and the metadata services of containers and instances.
     ///
     /// # Errors
     ///
@@ -82,7 +85,10 @@ impl Bedrock {
         model: impl Into<String>,
     ) -> Result<Self, SetupError> {
         let mut model = Self::new(transport, model);
-        if let Some(region) = variable("AWS_REGION")?.or(variable("AWS_DEFAULT_REGION")?)
+        let region = variable("AWS_REGION")?.or(variable("AWS_DEFAULT_REGION")?);
+        #[cfg(feature = "aws-credentials")]
+        let region = region.or_else(chain::profiles_region);
+        if let Some(region) = region
             && region_of_arn(model.name()).is_none()
         {
             model = model.region(region.trim())?;
@@ -92,6 +98,11 @@ impl Bedrock {
             endpoint.read_environment()?;
             if let (Key::Unset { .. }, Some(credentials)) = (&endpoint.key, credentials) {
                 endpoint.key = signed_with(credentials);
+            }
+            #[cfg(feature = "aws-credentials")]
+            if let Key::Unset { .. } = endpoint.key {
+                let signer = Arc::new(chain::Chain::default());
+                endpoint.key = Key::Signed { signer, is_fetched: false };
             }
             Ok(())
         })

@@ -38,6 +38,18 @@ impl AwsCredentials {
         Self { session_token: Some(token.into()), ..self }
     }
 
+    /// Signs `request`, and gives the headers' values that are secret.
+    pub(super) fn sign(
+        &self,
+        request: &mut Request<Bytes>,
+        region: Option<&str>,
+    ) -> Result<Vec<HeaderValue>> {
+        add_signature(request, self, region).ok_or_else(|| {
+            let why = "the request cannot be signed: the AWS credentials are empty, or they or a header are not printable ASCII";
+            ModelError::new(ModelErrorKind::Authentication, why).without_fallback()
+        })
+    }
+
     pub(super) fn from_env() -> Result<Option<Self>, SetupError> {
         let (key, session_token) = (
             variable("AWS_ACCESS_KEY_ID")?.zip(variable("AWS_SECRET_ACCESS_KEY")?),
@@ -63,17 +75,11 @@ impl Signer for SigV4 {
         request: &'a mut Request<Bytes>,
         region: Option<&'a str>,
     ) -> BoxFuture<'a, Result<Vec<HeaderValue>>> {
-        Box::pin(async move {
-            let credentials = (self.0)().await?;
-            add_signature(request, &credentials, region).ok_or_else(|| {
-                let why = "the request cannot be signed: the AWS credentials are empty, or they or a header are not printable ASCII";
-                ModelError::new(ModelErrorKind::Authentication, why).without_fallback()
-            })
-        })
+        Box::pin(async move { (self.0)().await?.sign(request, region) })
     }
 }
 
-/// Gives the headers' values that are secret. The signer's own errors may quote those, and are dropped.
+/// The signer's own errors may quote those, and are dropped.
 fn add_signature(
     request: &mut Request<Bytes>,
     credentials: &AwsCredentials,

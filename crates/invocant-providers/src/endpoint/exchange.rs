@@ -105,7 +105,7 @@ impl Endpoint {
         let header = self.key_header();
         let authorized = Box::pin(self.key.authorize(outgoing, &header, self.region.as_deref()));
         Clock::new(self, self.target.streams).wait(authorized).await.map_err(|_| {
-            let why = "the function that fetches the credentials did not finish within idle_timeout or content_timeout";
+            let why = "the credentials were not fetched within idle_timeout or content_timeout";
             ModelError::new(ModelErrorKind::Timeout, why).without_fallback()
         })?
     }

@@ -8,11 +8,10 @@ use invocant_core::{ModelError, ModelErrorKind};
 use super::Endpoint;
 use crate::ResponseBody;
 use crate::transport::ViaProxy;
-use crate::wire::failure;
+use crate::wire::failure::{self, one_line};
 
 /// In a browser or a worker `SystemTime::now` panics.
 const HAS_CLOCK: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
-const MAX_MESSAGE_CHARS: usize = 500;
 const REQUEST_ID_HEADERS: [&str; 5] =
     ["x-request-id", "request-id", "apim-request-id", "x-amzn-requestid", "mistral-correlation-id"];
 /// A header or a query parameter with one of these in its name is taken to be a secret.
@@ -132,15 +131,6 @@ fn cleaned(
         .with_retryable(error.is_retryable());
     let cleaned = error.retry_after().into_iter().fold(cleaned, ModelError::with_retry_after);
     error.request_id().map(one_line).into_iter().fold(cleaned, ModelError::with_request_id)
-}
-
-fn one_line(text: &str) -> String {
-    let words = text.split(|character: char| character.is_whitespace() || character.is_control());
-    let mut line = Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ");
-    if let Some((end, _)) = line.char_indices().nth(MAX_MESSAGE_CHARS) {
-        line.replace_range(end.., "…");
-    }
-    line
 }
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -111,6 +111,16 @@ pub(crate) fn credential_error(error: impl Into<Box<dyn Error + Send + Sync>>) -
     }
 }
 
+/// The error for a vendor's own library that found no credentials. `advice` is the way out.
+///
+/// It has the words of each cause, and none of their `Debug` output, which may hold a response.
+#[cfg(any(feature = "aws-credentials", feature = "google-credentials"))]
+pub(crate) fn lookup_error(kind: ModelErrorKind, advice: &str, error: &dyn Error) -> ModelError {
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    let causes = Vec::from_iter(causes.map(ToString::to_string)).join(": ");
+    ModelError::new(kind, format!("{advice}: {}", crate::wire::failure::one_line(&causes)))
+}
+
 /// An empty variable counts as not set.
 pub(crate) fn variable(name: &str) -> Result<Option<String>, SetupError> {
     match env::var(name) {

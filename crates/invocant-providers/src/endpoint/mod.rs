@@ -17,6 +17,8 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
 pub(crate) use address::escape;
+#[cfg(any(feature = "aws-credentials", feature = "google-credentials"))]
+pub(crate) use key::lookup_error;
 pub(crate) use key::{Key, Signer, credential_error, variable};
 pub(crate) use protocol::Protocol;
 pub use protocol_model::{HttpModel, ProtocolModel};

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 /// No more of an error is read or kept.
 pub(crate) const MAX_ERROR_BYTES: usize = 64 << 10;
+const MAX_MESSAGE_CHARS: usize = 500;
 
 const QUOTA_CODES: &[&str] =
     &["insufficient_", "billing", "usage_limit", "spend_limit", "current_quota", "budget_exceeded"];
@@ -92,6 +93,16 @@ pub(crate) fn unexpected(text: &str) -> ModelError {
         );
         ModelError::new(Kind::InvalidReply, message)
     })
+}
+
+/// `text` as an error may show it.
+pub(crate) fn one_line(text: &str) -> String {
+    let words = text.split(|character: char| character.is_whitespace() || character.is_control());
+    let mut line = Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ");
+    if let Some((end, _)) = line.char_indices().nth(MAX_MESSAGE_CHARS) {
+        line.replace_range(end.., "…");
+    }
+    line
 }
 
 fn start_of(text: &str) -> &str {

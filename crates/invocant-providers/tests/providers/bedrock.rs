@@ -7,7 +7,7 @@ use invocant_providers::{AwsCredentials, Bedrock};
 use invocant_strict_mock::{Said, frame};
 use serde_json::{Value, json};
 
-use crate::support::rig::is_child_with;
+use crate::support::child::is_child_with;
 use crate::support::*;
 
 fn event(name: &str, data: Value) -> Vec<u8> {

@@ -112,7 +112,7 @@ fn an_idle_connection_is_closed_when_its_time_is_up(rig: &Rig) {
 
 fn idle_connections_leave_most_of_the_descriptors_free(rig: &Rig) {
     #[cfg(unix)]
-    if crate::support::rig::is_child_with(Vec::new) {
+    if crate::support::child::is_child_with(Vec::new) {
         use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
         // The limit is low only while the transport is made, since the server needs files too.

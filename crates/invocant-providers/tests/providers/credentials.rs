@@ -6,7 +6,7 @@ use futures::executor::block_on;
 use invocant_core::*;
 use invocant_providers::{Anthropic, OpenAiChat, OpenAiResponses};
 
-use crate::support::rig::is_child_with;
+use crate::support::child::is_child_with;
 use crate::support::*;
 
 fn ask(model: &dyn Model) -> Result<Reply, ModelError> {

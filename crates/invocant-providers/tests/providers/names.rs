@@ -2,7 +2,7 @@
 
 use invocant_core::Model;
 
-use crate::support::rig::is_child_with;
+use crate::support::child::is_child_with;
 use crate::support::*;
 
 /// Where a request for this name goes, and the key that it carries.

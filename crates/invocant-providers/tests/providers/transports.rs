@@ -9,7 +9,8 @@ use invocant_core::executor::Job;
 use invocant_core::*;
 use invocant_providers::*;
 
-use crate::support::rig::{Rig, is_child_with, on_both_transports};
+use crate::support::child::is_child_with;
+use crate::support::rig::{Rig, on_both_transports};
 use crate::support::server::*;
 use crate::support::streams::{self, Sse};
 

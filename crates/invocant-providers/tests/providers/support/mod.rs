@@ -1,3 +1,4 @@
+pub(crate) mod child;
 pub(crate) mod mock;
 pub(crate) mod rig;
 pub(crate) mod server;

@@ -49,20 +49,3 @@ macro_rules! on_both_transports {
     };
 }
 pub(crate) use on_both_transports;
-
-/// Runs the calling test again in a process whose environment is `variables` alone, and says
-/// whether this is that process. A test cannot safely change its own environment.
-pub(crate) fn is_child_with(variables: impl FnOnce() -> Vec<(&'static str, String)>) -> bool {
-    if std::env::var_os("IS_CHILD").is_some() {
-        return true;
-    }
-    let test = std::thread::current().name().unwrap().to_owned();
-    let mut child = std::process::Command::new(std::env::current_exe().unwrap());
-    let kept = ["SSL_CERT_FILE", "SSL_CERT_DIR", "SYSTEMROOT"];
-    child.env_clear().envs(kept.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    let output =
-        child.envs(variables()).env("IS_CHILD", "1").args([&test, "--exact"]).output().unwrap();
-    let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success() && printed.contains("1 passed"), "{printed}");
-    false
-}
