@@ -75,6 +75,9 @@ impl Aliases {
 
     /// `arguments` as the tool is to read them.
     pub(crate) fn undo(&self, arguments: &str) -> String {
+        // Some servers stream `{}` first. The loop would take that off, but too late for the names.
+        let rest = arguments.strip_prefix("{}").filter(|rest| rest.trim_start().starts_with('{'));
+        let arguments = rest.unwrap_or(arguments);
         rename(arguments, self.by_name.iter().map(|(name, alias)| (alias, name)).collect())
     }
 }

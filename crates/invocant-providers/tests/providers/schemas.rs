@@ -240,3 +240,13 @@ fn arguments_with_half_an_emoji_are_not_sent_back() {
         assert_eq!(talk.replies()[0].tool_calls()[0].arguments(), call.arguments());
     }
 }
+
+#[test]
+fn a_renamed_property_gets_its_name_back_after_a_stray_empty_object() {
+    let mut talk = Talk::new(Messages);
+    talk.tools = vec![echo("f", json!({"properties": {"ids[]": {}}, "required": ["ids[]"]}))];
+    let pieces = ["{}", r#"{"ids__":1}"#].map(|piece| streams::arguments(Sse::Messages, 0, piece));
+    let events = [streams::call(Sse::Messages, 0, "a")].into_iter().chain(pieces);
+    talk.mock.push(Canned::ok(streams::complete(Sse::Messages, events)));
+    assert_eq!(talk.say("Go."), r#"The tool says {"ids[]":1}."#);
+}
