@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use crate::context::{Frame, InvokeContext};
 use crate::hook::{Decision, Hook};
+use crate::kept_values::Values;
 use crate::tool_scope::ToolScope;
-use crate::values::ToolAnnotations;
+use crate::values::{ToolAnnotations, ToolAnswer};
 
 static NO_ANNOTATIONS: ToolAnnotations = ToolAnnotations::new();
 
@@ -35,6 +36,31 @@ impl InvokeContext {
     /// What the tool says of its own effects. Outside a tool call these are the defaults.
     pub fn tool_annotations(&self) -> &ToolAnnotations {
         self.0.tool.as_ref().and_then(|tool| tool.tool_annotations()).unwrap_or(&NO_ANNOTATIONS)
+    }
+
+    /// Values that last as long as the session, and that a call shares with its children.
+    ///
+    /// They are saved no later than the tool's result. An edit takes them back with its turn, and a
+    /// fork starts with none.
+    pub fn session_values(&self) -> Option<&Values> {
+        self.0.tool.as_ref()?.session_values()
+    }
+
+    /// The same as [`session_values`](Self::session_values), but each child has its own. Use these for
+    /// what this very model knows, such as which files it has read.
+    pub fn conversation_values(&self) -> Option<&Values> {
+        self.0.tool.as_ref()?.conversation_values()
+    }
+
+    /// Whether the tool call was approved with "always". Hooks run again after an answer, and can then
+    /// remember that in the [`session_values`](Self::session_values).
+    pub fn is_approved_always(&self) -> bool {
+        self.0.tool.as_ref().is_some_and(|tool| tool.is_approved_always())
+    }
+
+    /// The answer to the question that the tool [asked](crate::ToolError::ask) in its last run.
+    pub fn tool_answer(&self) -> Option<&ToolAnswer> {
+        self.0.tool.as_ref()?.tool_answer()
     }
 
     /// Adds to what the model reads if the tool is cancelled or times out, such as a command's

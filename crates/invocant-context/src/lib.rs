@@ -56,6 +56,7 @@ mod context;
 mod extensions;
 mod hook;
 mod id;
+mod kept_values;
 mod metrics;
 mod queue;
 mod token;
@@ -75,13 +76,16 @@ pub use extensions::Extensions;
 pub use handle::CallHandle;
 pub use hook::{Checked, Decision, Hook};
 pub use id::CallId;
+pub use kept_values::Values;
 pub use metrics::{Budget, BudgetSpent, Meter, Metric, Metrics};
 pub use queue::{MessageQueue, QueueError, QueueErrorKind};
 pub use scope::{InContext, WithContext, appendix_text, with_context, without_context};
 pub use task::{Task, TaskError, spawn, spawn_blocking};
 pub use token::{CancellationToken, InvokeStatus};
 pub use tool_scope::ToolScope;
-pub use values::{Audio, Content, Document, Image, Opaque, ToolAnnotations, ToolCall, ToolError};
+pub use values::{
+    Audio, Content, Document, Image, Opaque, ToolAnnotations, ToolAnswer, ToolCall, ToolError,
+};
 
 /// What the traits' methods return: `Box::pin(async move { .. })`.
 pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;

@@ -29,6 +29,8 @@ struct Inbox {
     is_closed: bool,
     /// The token of the call whose own queues these are. They close when it fires.
     call: Option<CancellationToken>,
+    /// Fires at the next message, if anyone waits for one.
+    arrival: Option<CancellationToken>,
 }
 
 impl MessageQueue {
@@ -60,6 +62,9 @@ impl MessageQueue {
             QueueErrorKind::Full
         } else {
             inbox.lanes[self.lane].push_back(message);
+            let arrival = inbox.arrival.take();
+            drop(inbox);
+            arrival.inspect(CancellationToken::cancel);
             return Ok(());
         };
         Err(QueueError { kind, message })
@@ -73,6 +78,22 @@ impl MessageQueue {
     /// Takes out the oldest message.
     pub fn pop(&self) -> Option<Content> {
         self.inbox.lock().lanes[self.lane].pop_front()
+    }
+
+    /// Waits until a message waits, and leaves it in the queue.
+    pub fn arrival(&self) -> impl Future<Output = ()> + Send + use<> {
+        let queue = self.clone();
+        let signal = move || {
+            let mut inbox = queue.inbox.lock();
+            inbox.lanes[queue.lane]
+                .is_empty()
+                .then(|| inbox.arrival.get_or_insert_default().clone())
+        };
+        async move {
+            while let Some(arrival) = signal() {
+                arrival.cancelled().await;
+            }
+        }
     }
 
     /// How many messages wait.

@@ -3,7 +3,8 @@ use std::any::Any;
 use serde_json::Value;
 
 use crate::BoxFuture;
-use crate::values::{ToolAnnotations, ToolCall};
+use crate::kept_values::Values;
+use crate::values::{ToolAnnotations, ToolAnswer, ToolCall};
 
 /// What a loop knows of one tool call, for the code that runs inside it.
 ///
@@ -25,6 +26,26 @@ pub trait ToolScope: Any + Send + Sync {
 
     /// What the tool says of its own effects.
     fn tool_annotations(&self) -> Option<&ToolAnnotations> {
+        None
+    }
+
+    /// The values of the whole session.
+    fn session_values(&self) -> Option<&Values> {
+        None
+    }
+
+    /// The values of the conversation that the tool call is in.
+    fn conversation_values(&self) -> Option<&Values> {
+        None
+    }
+
+    /// Whether whoever approved it also meant later ones like it.
+    fn is_approved_always(&self) -> bool {
+        false
+    }
+
+    /// The answer to the question of its last run.
+    fn tool_answer(&self) -> Option<&ToolAnswer> {
         None
     }
 

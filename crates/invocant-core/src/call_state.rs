@@ -1,14 +1,17 @@
 //! What the loop keeps in the slot of a call's context.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::iter::successors;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Weak};
 
-use invocant_context::{Hook, InvokeContext};
+use invocant_context::{Hook, InvokeContext, Values};
 
 use crate::listener::Listener;
+use crate::log::BatchId;
+use crate::mail::Mail;
 use crate::price::Prices;
 use crate::sync::Mutex;
 
@@ -28,6 +31,10 @@ pub(crate) struct CallState {
     /// The sessions that this call and its callers hold.
     pub(crate) held: Vec<String>,
     pub(crate) checks: Mutex<Checks>,
+    pub(crate) mail: Mail,
+    pub(crate) values: Values,
+    /// In a topmost call, the tool calls at any depth that have been taken up and then had to wait.
+    pub(crate) parked: Mutex<Option<Box<Parked>>>,
     /// Whether an executor polls it, and not its caller.
     pub(crate) is_task: AtomicBool,
     /// Its runtime, whose type this module does not know.
@@ -35,6 +42,10 @@ pub(crate) struct CallState {
     pub(crate) prices: Option<Arc<Prices>>,
     pub(crate) traces_contents: bool,
 }
+
+/// Tool calls, each by its batch and its index there.
+#[derive(Default)]
+pub(crate) struct Parked(pub(crate) BTreeSet<(BatchId, usize)>);
 
 /// What limits a call's tools beside its context's hooks, and so also limits its children's.
 #[derive(Clone, Default)]
@@ -53,9 +64,27 @@ impl CallState {
     /// Counts a request to a model, and gives the count. Children share their topmost parent's, and
     /// a nested call starts from its caller's, so that no shape of calls keeps it low.
     pub(crate) fn count_step(context: &InvokeContext) -> u32 {
-        let calls = successors(Self::of(context), |call| Self::of(call.parent.as_ref()?));
-        calls.last().map_or(0, |top| top.steps.fetch_add(1, Relaxed).wrapping_add(1))
+        Self::topmost(context).map_or(0, |top| top.steps.fetch_add(1, Relaxed).wrapping_add(1))
     }
+
+    /// The call itself, or the one at the top of its tree if it is a child.
+    pub(crate) fn topmost(context: &InvokeContext) -> Option<&Self> {
+        successors(Self::of(context), |call| Self::of(call.parent.as_ref()?)).last()
+    }
+}
+
+/// The contexts that a child and the calls above it were started from, nearest first.
+pub(crate) fn parents(context: &InvokeContext) -> impl Iterator<Item = &InvokeContext> {
+    fn parent(context: &InvokeContext) -> Option<&InvokeContext> {
+        CallState::of(context)?.parent.as_ref()
+    }
+    successors(parent(context), |context| parent(context))
+}
+
+/// Whether the call has been cancelled, or its time is up.
+pub(crate) fn is_over(context: &InvokeContext) -> bool {
+    context.is_cancelled()
+        || context.deadline().is_some_and(|deadline| deadline.remaining().is_zero())
 }
 
 pub(crate) fn prices(context: &InvokeContext) -> Option<&Prices> {

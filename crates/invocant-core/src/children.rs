@@ -1,70 +1,124 @@
-//! The logs of one tool call's children, on their way to and from the parent's log.
+//! The children of one run of a tool.
 //!
-//! A child takes its log out when it starts and puts it back when it ends. So a log that is here
-//! is never older than what its child has done, and an approval in it cannot be used twice.
+//! A child that has to wait for an answer ends, and so does its tool. To go on, the tool runs again.
+//! It then starts the same child, which finds its log here.
 
 use std::mem;
+use std::sync::Arc;
 
-use crate::log::ChildLog;
-use crate::message::Content;
+use crate::log::{Child, ChildRecord, Kind};
 use crate::sync::Mutex;
 
-pub(crate) struct Children {
-    path: String,
-    logs: Mutex<Logs>,
+#[derive(Default)]
+pub(crate) struct Children(Mutex<Phase>);
+
+#[derive(Default)]
+enum Phase {
+    /// The tool has not started, so a child is one of a hook's.
+    #[default]
+    Hooks,
+    Running(Run),
+    /// The tool has its result. A child that outlives it goes on, with no log in the parent's.
+    Finished,
+    /// The tool may run again and take up its children, so none of this run may go on.
+    Left,
 }
 
-struct Logs {
-    /// From the tool's last run, of children that this run has not started.
-    earlier: Vec<ChildLog>,
-    /// Of the children that have ended in this run.
-    ended: Vec<ChildLog>,
+struct Run {
+    terms: Terms,
+    /// The children that can go on, and that this run has not started.
+    earlier: Vec<EarlierChild>,
+    /// Those that have ended for now, and why.
+    paused: Vec<(u64, Pause)>,
 }
 
+/// What a child takes from the tool that starts it.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    /// Whether the tool can run again, so that the child can wait for an answer.
+    pub(crate) can_resume: bool,
+    /// Whether the child could go on after a kill, and so has to wait for each step to be saved.
+    pub(crate) is_durable: bool,
+    pub(crate) is_under_engine: bool,
+    pub(crate) pace: Pace,
+}
+
+/// How far a call goes.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Pace {
+    #[default]
+    ToItsEnd,
+    /// One request to the model and its tools, as in an engine's turn.
+    OneTurn,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pause {
+    Waits,
+    Yields,
+}
+
+pub(crate) struct EarlierChild {
+    pub(crate) record: Arc<ChildRecord>,
+    pub(crate) entries: Vec<Kind>,
+}
+
+impl From<&Child> for EarlierChild {
+    fn from(child: &Child) -> Self {
+        Self { record: child.record.clone(), entries: child.entries.clone() }
+    }
+}
+
+/// The tool's side.
 impl Children {
-    pub(crate) fn new(path: String, earlier: Vec<ChildLog>) -> Self {
-        Self { path, logs: Mutex::new(Logs { earlier, ended: Vec::new() }) }
+    pub(crate) fn begin(&self, terms: Terms, earlier: Vec<EarlierChild>) {
+        *self.0.lock() = Phase::Running(Run { terms, earlier, paused: Vec::new() });
     }
 
-    /// What makes the children's pending ids differ from all others in the parent's log.
-    pub(crate) fn path(&self) -> &str {
-        &self.path
+    pub(crate) fn is_paused(&self) -> bool {
+        matches!(&*self.0.lock(), Phase::Running(run) if !run.paused.is_empty())
     }
 
-    /// The log of the child that was started in this way before, if there is one to go on with.
-    pub(crate) fn take(&self, agent: &str, input: &Content) -> Option<ChildLog> {
-        let is_same = |log: &ChildLog| &*log.agent == agent && log.input == *input;
-        let Logs { earlier, ended } = &mut *self.logs.lock();
-        if let Some(index) = earlier.iter().position(is_same) {
-            return Some(earlier.remove(index));
-        }
-        // A tool that tries a suspended child again must not make it ask twice.
-        let index = ended.iter().position(|log| is_same(log) && !log.pending.is_empty())?;
-        Some(ended.remove(index))
-    }
-
-    pub(crate) fn put(&self, log: ChildLog) {
-        self.logs.lock().ended.push(log);
-    }
-
-    /// When the tool has returned: all the logs, if a child of this run waits for an answer.
-    pub(crate) fn take_if_suspended(&self) -> Option<Vec<ChildLog>> {
-        let mut logs = self.logs.lock();
-        logs.ended.iter().any(|log| !log.pending.is_empty()).then(|| logs.take_all())
-    }
-
-    /// When the tool was stopped: all the logs, if any child waits or has an answer to act on.
-    pub(crate) fn take_if_unfinished(&self) -> Option<Vec<ChildLog>> {
-        let all = self.logs.lock().take_all();
-        let is_open = |log: &ChildLog| {
-            log.has_unused_answer || !log.pending.is_empty() || !log.answers.is_empty()
-        };
-        all.iter().any(is_open).then_some(all)
+    /// Takes no more steps of any child, and gives those that have paused.
+    pub(crate) fn end(&self, is_stopped: bool) -> Vec<(u64, Pause)> {
+        let mut phase = self.0.lock();
+        let Phase::Running(run) = &mut *phase else { return Vec::new() };
+        let paused = mem::take(&mut run.paused);
+        *phase = if is_stopped || !paused.is_empty() { Phase::Left } else { Phase::Finished };
+        paused
     }
 }
 
-impl Logs {
-    fn take_all(&mut self) -> Vec<ChildLog> {
-        [mem::take(&mut self.ended), mem::take(&mut self.earlier)].into_iter().flatten().collect()
+/// A child's side.
+impl Children {
+    /// The terms for a child, with its log if it was started in this way before. `None` for a child
+    /// that has no place in its parent's log.
+    pub(crate) fn join(&self, agent: &str, input: u64) -> Option<(Terms, Option<EarlierChild>)> {
+        let Phase::Running(run) = &mut *self.0.lock() else { return None };
+        let is_same = |EarlierChild { record, .. }: &EarlierChild| {
+            record.background.is_some() || (&*record.agent == agent && record.input == input)
+        };
+        let earlier = run.earlier.iter().position(is_same).map(|index| run.earlier.remove(index));
+        run.paused.retain(|(id, _)| earlier.as_ref().is_none_or(|child| child.record.id != *id));
+        Some((run.terms, earlier))
+    }
+
+    /// Whether a child that starts now would repeat what another run of the tool does.
+    pub(crate) fn is_left(&self) -> bool {
+        matches!(*self.0.lock(), Phase::Left)
+    }
+
+    /// Calls `send` unless the run is over. The run cannot end meanwhile.
+    pub(crate) fn while_running<T>(&self, send: impl FnOnce() -> T) -> Option<T> {
+        let phase = self.0.lock();
+        matches!(*phase, Phase::Running(_)).then(send)
+    }
+
+    /// Keeps the log, since a tool that tries the child again must not make it ask twice.
+    pub(crate) fn pause(&self, child: EarlierChild, why: Pause) {
+        if let Phase::Running(run) = &mut *self.0.lock() {
+            run.paused.push((child.record.id, why));
+            run.earlier.push(child);
+        }
     }
 }

@@ -4,7 +4,7 @@ use invocant_context::{CallId, InvokeStatus};
 use serde::{Deserialize, Serialize};
 
 use crate::error::ToolError;
-use crate::log::Pending;
+use crate::log::{Answer, Pending};
 use crate::message::{Citation, Content, Finish, ProviderToolCall, ToolCall, Usage};
 
 /// Something that happened in a call. Its serde form is one flat object with a `type`.
@@ -155,14 +155,32 @@ pub enum EventKind {
         /// The arguments as the model wrote them.
         arguments: String,
     },
-    /// A running tool has [reported](crate::InvokeContext::report_progress) how far it has come.
+    /// A tool call of this call, or of a child at any depth, waits for an answer. Give that to
+    /// [`InvokeControl::answer`](crate::InvokeControl::answer). A call that resumes sends this again for
+    /// each request that is still open.
+    #[non_exhaustive]
+    Request {
+        /// What it waits for.
+        request: Pending,
+    },
+    /// A request has been answered while the call runs, or its child was stopped.
+    #[non_exhaustive]
+    RequestEnded {
+        /// The request's id.
+        id: String,
+        /// The answer, if there was one.
+        answer: Option<Answer>,
+    },
+    /// A running tool has [reported](crate::InvokeContext::report_progress) how far it has come, or
+    /// a child that it started has had a reply. That of a background child follows the tool's result.
     #[non_exhaustive]
     ToolProgress {
         /// The tool call's id.
         id: String,
         /// The tool's name.
         name: String,
-        /// What the tool reported.
+        /// What the tool reported. For a child at any depth it is
+        /// `{"child": {"agent": ID, "requests": COUNT, "tools": [NAMES]}}`.
         progress: serde_json::Value,
     },
     /// A tool call has its result. Every call of a reply gets one, even if it never ran. One that
@@ -193,7 +211,7 @@ pub enum EventKind {
         content: Content,
     },
     /// A [guardrail](crate::guardrail::Guardrail) has refused a steering or follow-up message, or
-    /// the reason in an answer. The call goes on without it.
+    /// an answer or its reason. The call goes on without it.
     #[non_exhaustive]
     Refused {
         /// The guardrail's reason, for the user.

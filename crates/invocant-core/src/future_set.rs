@@ -71,6 +71,13 @@ impl<'a, T> FutureSet<'a, T> {
         self.running += 1;
     }
 
+    /// Drops the future in the place `key`, if there is one.
+    pub(crate) fn remove(&mut self, key: usize) {
+        let future = self.places[key].future.take();
+        self.running -= usize::from(future.is_some());
+        drop(catch(|| drop(future)));
+    }
+
     /// Gives the future's output or the message of its panic. With either, its place is free again.
     pub(crate) fn poll(&mut self, key: usize) -> Option<Result<T, String>> {
         let Place { future, alarm } = &mut self.places[key];
@@ -81,9 +88,7 @@ impl<'a, T> FutureSet<'a, T> {
             Ok(Poll::Ready(output)) => Ok(output),
             Err(panic) => Err(panic),
         };
-        let finished = future.take();
-        self.running -= 1;
-        drop(catch(|| drop(finished)));
+        self.remove(key);
         Some(output)
     }
 }

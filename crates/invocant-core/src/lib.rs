@@ -59,6 +59,7 @@ mod trace;
 
 mod call_state;
 mod children;
+mod mail;
 mod reporter;
 mod stopwatch;
 mod tool_state;
@@ -78,7 +79,8 @@ mod sync;
 pub use agent::{Agent, AgentBuilder, AgentRef};
 pub use call::{InvokeError, InvokeOutput};
 pub use error::{
-    BuildError, BuildErrorKind, InvokeErrorKind, ModelError, ModelErrorKind, ToolError,
+    AnswerError, AnswerErrorKind, BuildError, BuildErrorKind, InvokeErrorKind, ModelError,
+    ModelErrorKind, ToolError,
 };
 pub use event::{Chunk, Event, EventKind};
 #[doc(no_inline)]
@@ -87,10 +89,10 @@ pub use executor::Executor;
 pub use invocant_context::{
     BoxFuture, Budget, CallHandle, CallId, CancellationToken, Deadline, Decision, Hook, InContext,
     InvokeContext, InvokeContextBuilder, InvokeStatus, MessageQueue, Metrics, QueueError,
-    QueueErrorKind, Task, TaskError, WithContext, appendix_text, spawn, spawn_blocking,
+    QueueErrorKind, Task, TaskError, Values, WithContext, appendix_text, spawn, spawn_blocking,
     with_context, without_context,
 };
-pub use log::{Answer, Conversation, Pending};
+pub use log::{Answer, Conversation, Pending, Transcript};
 #[doc(inline)]
 pub use message::{Content, Finish, Image, Message, Opaque, Reply, ToolCall, ToolResult, Usage};
 #[doc(inline)]

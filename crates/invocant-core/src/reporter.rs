@@ -1,7 +1,6 @@
 //! Sends a call's events to its listener, and to those above it that asked.
 
 use std::future::poll_fn;
-use std::iter::successors;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -10,7 +9,7 @@ use std::task::Poll;
 use invocant_context::InvokeContext;
 
 use crate::BoxFuture;
-use crate::call_state::CallState;
+use crate::call_state::{CallState, parents};
 use crate::event::{Chunk, Event, EventKind};
 use crate::listener::Listener;
 use crate::message::Reply;
@@ -250,10 +249,7 @@ impl Reporter {
 fn listeners_above(
     context: &InvokeContext,
 ) -> impl Iterator<Item = (&InvokeContext, Arc<Listener>)> {
-    fn parent(context: &InvokeContext) -> Option<&InvokeContext> {
-        CallState::of(context)?.parent.as_ref()
-    }
-    successors(parent(context), |context| parent(context)).filter_map(|context| {
+    parents(context).filter_map(|context| {
         let call = CallState::of(context).filter(|call| call.hears_children)?;
         Some((context, call.listener.upgrade()?))
     })

@@ -3,10 +3,12 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use invocant_context::{BoxFuture, InvokeContext, ToolAnnotations, ToolCall, ToolScope};
+use invocant_context::{
+    BoxFuture, InvokeContext, ToolAnnotations, ToolAnswer, ToolCall, ToolScope, Values,
+};
 use serde_json::Value;
 
-use crate::call_state::CallState;
+use crate::call_state::{CallState, parents};
 use crate::children::Children;
 use crate::event::EventKind;
 use crate::log::BatchId;
@@ -22,8 +24,8 @@ pub(crate) struct ToolState {
     pub(crate) place: Option<(BatchId, usize)>,
     pub(crate) annotations: Option<ToolAnnotations>,
     pub(crate) max_output_bytes: usize,
-    /// Where its children leave their logs, if the tool can resume them.
-    pub(crate) children: Option<Children>,
+    pub(crate) is_approved_always: bool,
+    pub(crate) answer: Option<Arc<ToolAnswer>>,
     pub(crate) so_far: SoFar,
 }
 
@@ -31,6 +33,11 @@ pub(crate) struct ToolState {
 #[derive(Default)]
 pub(crate) struct SoFar {
     key: OnceLock<String>,
+    children: Children,
+    /// What one of the loop's own tools has left for the loop, as middleware has passed it on.
+    order: Mutex<Option<String>>,
+    /// The id of the background child that it starts.
+    child_id: OnceLock<u64>,
     output: Mutex<String>,
     /// Held while progress is sent, so that none can follow the result, even from another thread.
     has_result: Mutex<bool>,
@@ -56,6 +63,22 @@ impl ToolScope for ToolState {
         self.annotations.as_ref()
     }
 
+    fn session_values(&self) -> Option<&Values> {
+        Some(&CallState::topmost(&self.context)?.values)
+    }
+
+    fn conversation_values(&self) -> Option<&Values> {
+        Some(&CallState::of(&self.context)?.values)
+    }
+
+    fn is_approved_always(&self) -> bool {
+        self.is_approved_always
+    }
+
+    fn tool_answer(&self) -> Option<&ToolAnswer> {
+        self.answer.as_deref()
+    }
+
     fn add_partial_output(&self, text: &str) {
         let mut output = self.so_far.output.lock();
         output.push_str(tail(text, self.max_output_bytes));
@@ -68,13 +91,8 @@ impl ToolScope for ToolState {
     fn report_progress(&self, progress: Value) -> BoxFuture<'_, ()> {
         Box::pin(async move {
             let (reporter, so_far) = (Reporter::of(&self.context), &self.so_far);
-            {
-                let has_result = so_far.has_result.lock();
-                if *has_result {
-                    return;
-                }
-                let (id, name) = (self.call.id().to_owned(), self.call.name().to_owned());
-                reporter.emit(|| EventKind::ToolProgress { id, name, progress });
+            if !self.send_progress(&reporter, progress) {
+                return;
             }
             let (start, before) = (self.context.now(), *so_far.waited.lock());
             reporter.read().await;
@@ -83,6 +101,18 @@ impl ToolScope for ToolState {
             let mut waited = so_far.waited.lock();
             *waited = after.max(*waited);
         })
+    }
+}
+
+impl ToolState {
+    /// Says whether it was sent, which it is not once the tool has its result.
+    fn send_progress(&self, reporter: &Reporter, progress: Value) -> bool {
+        let has_result = self.so_far.has_result.lock();
+        if !*has_result {
+            let (id, name) = (self.call.id().to_owned(), self.call.name().to_owned());
+            reporter.emit(|| EventKind::ToolProgress { id, name, progress });
+        }
+        !*has_result
     }
 }
 
@@ -108,19 +138,28 @@ pub(crate) fn end_progress(context: &InvokeContext) {
     state(context).inspect(|tool| *tool.so_far.has_result.lock() = true);
 }
 
-/// Where the children of this tool call leave their logs, if the tool can resume them.
+/// Shows a child's progress in the tool call that started it, and in each one above that.
+pub(crate) fn report_to_parents(child: &InvokeContext, progress: &Value) {
+    for (context, tool) in parents(child).map_while(|context| Some((context, state(context)?))) {
+        context.in_scope(|| tool.send_progress(&Reporter::of(&tool.context), progress.clone()));
+    }
+}
+
+/// The tool call's place in its batch. A background child's has none, and the child's record has that.
+pub(crate) fn index(context: &InvokeContext) -> Option<usize> {
+    Some(state(context)?.place.map_or(0, |(_, index)| index))
+}
+
 pub(crate) fn children(context: &InvokeContext) -> Option<&Children> {
-    state(context)?.children.as_ref()
+    Some(&state(context)?.so_far.children)
 }
 
-/// In a child, the [`children`] that it is one of.
-pub(crate) fn siblings(context: &InvokeContext) -> Option<&Children> {
-    children(CallState::of(context)?.parent.as_ref()?)
+pub(crate) fn order(context: &InvokeContext) -> Option<&Mutex<Option<String>>> {
+    Some(&state(context)?.so_far.order)
 }
 
-/// Whether anyone would learn that this call waits, and could resume it.
-pub(crate) fn can_suspend(context: &InvokeContext) -> bool {
-    CallState::of(context).is_some_and(|call| call.depth == 0) || siblings(context).is_some()
+pub(crate) fn child_id(context: &InvokeContext) -> Option<&OnceLock<u64>> {
+    Some(&state(context)?.so_far.child_id)
 }
 
 fn tail(text: &str, bytes: usize) -> &str {

@@ -5,6 +5,7 @@ mod attachment;
 mod content;
 mod opaque;
 mod strict_json;
+mod tool_answer;
 mod tool_call;
 mod tool_error;
 
@@ -12,5 +13,6 @@ pub use annotations::ToolAnnotations;
 pub use attachment::{Audio, Document};
 pub use content::{Content, Image};
 pub use opaque::Opaque;
+pub use tool_answer::ToolAnswer;
 pub use tool_call::ToolCall;
 pub use tool_error::ToolError;

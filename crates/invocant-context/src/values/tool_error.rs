@@ -4,6 +4,7 @@ use std::iter::successors;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -35,6 +36,22 @@ impl ToolError {
     /// An error that the model reads word for word. Say what to do differently.
     pub fn message(message: impl Into<String>) -> Self {
         Self { message: Some(message.into().into()), source: None }
+    }
+
+    /// Ends this run of a tool with a question for the user, which becomes a request.
+    ///
+    /// After the answer the tool runs again from its start, in any process, and finds the answer and
+    /// `state` in [`tool_answer`](crate::InvokeContext::tool_answer). So ask before anything that must
+    /// not happen twice.
+    pub fn ask(question: Value, state: Value) -> Self {
+        Self::message("blocked: the tool has a question, and nobody can answer it here")
+            .with_source(Question { question, state })
+    }
+
+    /// The question and the state, if this is from [`ask`](Self::ask).
+    pub fn question(&self) -> Option<(&Value, &Value)> {
+        let Question { question, state } = self.source()?.downcast_ref()?;
+        Some((question, state))
     }
 
     /// Adds a cause that the application sees and the model does not.
@@ -89,6 +106,26 @@ impl ToolError {
         Self { message: Some(format!("blocked: {why}").into()), source: self.source }
     }
 }
+
+struct Question {
+    question: Value,
+    state: Value,
+}
+
+impl fmt::Display for Question {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a question for the user")
+    }
+}
+
+/// Leaves out the question, which does not belong in a log.
+impl fmt::Debug for Question {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Error for Question {}
 
 impl<E: Into<BoxError>> From<E> for ToolError {
     fn from(error: E) -> Self {

@@ -265,7 +265,10 @@ fn prepare(agent: &mut Definition, template: Option<String>) -> Result<(), Build
     }
     Skill::check_ids(&agent.skills)?;
     check_tools(agent)?;
-    let varies = !agent.toolsets.is_empty() || agent.offers_skills || agent.defers_tools();
+    let varies = !agent.toolsets.is_empty()
+        || agent.offers_skills
+        || agent.defers_tools()
+        || agent.tools.iter().any(|tool| tool.0.background.is_some());
     if let (Prompt::Fixed(own), false) = (&agent.prompt, varies) {
         agent.prepared_prompt =
             Some(compose(own, &[], if agent.lists_tools { &agent.tools } else { &[] }));

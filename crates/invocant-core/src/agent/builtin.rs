@@ -1,14 +1,16 @@
-//! The tools for skills and handoffs. They only answer the model. The loop records their effect on
-//! the call, which begins once their whole batch is answered.
+//! The tools for skills, handoffs and background children. They only answer the model, and the loop
+//! records their effect on the call.
 
 use std::future::ready;
 
+use invocant_context::InvokeContext;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::error::ToolError;
 use crate::skill::{LOAD_SKILL, READ_SKILL_FILE, Skill};
 use crate::tool::{Effect, MAX_NAME_LEN, Tool, fits_name};
+use crate::tool_state;
 
 /// `prefix` and `id`, made into a name that providers accept.
 pub(crate) fn tool_name(prefix: &str, id: &str) -> String {
@@ -72,4 +74,59 @@ fn find<'a>(skills: &'a [Skill], id: &str) -> Result<&'a Skill, ToolError> {
         let ids = Vec::from_iter(skills.iter().map(Skill::id)).join(", ");
         ToolError::message(format!("there is no skill {id:?}. The skills are: {ids}"))
     })
+}
+
+#[derive(Deserialize)]
+pub(crate) struct ChildIds {
+    #[serde(default)]
+    pub(crate) ids: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct ChildId {
+    pub(crate) id: String,
+}
+
+#[derive(Deserialize)]
+struct Steer {
+    message: String,
+}
+
+/// The tools by which a model waits for, steers and stops its background children.
+pub(crate) fn for_background_children() -> [Tool; 3] {
+    let (id, text) = (json!({ "type": "string" }), json!({ "type": "string", "minLength": 1 }));
+    let wait = Tool::built_in(
+        "wait_for_agents",
+        "Wait until these background agents have ended, or all of them if there are no ids.",
+        json!({ "properties": { "ids": { "type": "array", "items": id } } }),
+        // The loop puts the real text in its place.
+        |_: ChildIds| ready(Ok(())),
+    );
+    let steer = Tool::built_in(
+        "steer_agent",
+        "Send a message to a background agent that still runs.",
+        json!({ "properties": { "id": id, "message": text }, "required": ["id", "message"] }),
+        |Steer { message }| {
+            ready(leave_order(message).map(|()| "It will read that at its next step."))
+        },
+    );
+    let stop = Tool::built_in(
+        "stop_agent",
+        "Stop a background agent.",
+        json!({ "properties": { "id": id }, "required": ["id"] }),
+        |_: ChildId| ready(Ok("It is stopped. What it had done will follow.")),
+    );
+    [(wait, Effect::WaitForChildren), (steer, Effect::SteerChild), (stop, Effect::StopChild)]
+        .map(|(tool, effect)| tool.read_only().idempotent().polling().with_effect(effect))
+}
+
+/// Leaves a text for a child where the loop finds it, once the tool has its result.
+pub(crate) fn leave_order(text: String) -> Result<(), ToolError> {
+    if text.trim().is_empty() {
+        return Err(ToolError::message("the text is blank: say what the agent should do"));
+    }
+    let context = InvokeContext::try_current();
+    let order = context.as_ref().and_then(tool_state::order);
+    *order.ok_or("an agent runs as a tool only inside a call")?.lock() = Some(text);
+    Ok(())
 }

@@ -256,6 +256,21 @@ impl ActiveAgent {
         self.rendered.as_ref().map_or(&self.agent.0.settings, |rendered| &rendered.settings)
     }
 
+    /// The tool that starts a background child, and its agent, which may have handed off since.
+    pub(super) fn background_tool(&self, name: &str) -> (&Agent, Option<&Tool>) {
+        let starts_child = |tool: &&Tool| tool.name() == name && tool.0.background.is_some();
+        let own = self.tool(name).filter(starts_child).map(|tool| (&self.agent, Some(tool)));
+        let earlier =
+            self.earlier.iter().rev().map(|agent| (agent, agent.0.tools.iter().find(starts_child)));
+        // A request that has no tools, as the last one at the turn limit, lists none.
+        let unlisted = (&self.agent, self.agent.0.tools.iter().find(starts_child));
+        own.into_iter()
+            .chain([unlisted])
+            .chain(earlier)
+            .find(|(_, tool)| tool.is_some())
+            .unwrap_or(unlisted)
+    }
+
     /// The tool of this name, whether it is shown or deferred.
     pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
         match &self.rendered {

@@ -1,51 +1,73 @@
-//! Puts the text of answers through the guardrails. It comes from the same people as a message does,
-//! and is stored and sent like one.
+//! Checks answers before they are recorded. Their text comes from the same people as a message does,
+//! and is stored and sent like one, so it goes through the guardrails.
 
 use std::mem;
 
 use serde_json::Value;
 
 use super::agent::ActiveAgent;
-use super::run::Run;
 use crate::agent::Agent;
 use crate::error::{Failure, Refusal};
-use crate::event::EventKind;
 use crate::guardrail::Guardrail;
-use crate::log::{ChildLog, Fact, PlacedFact, Verdict};
+use crate::log::{Answer, Slot, State, Verdict, invalid_answer};
 use crate::message::Content;
+use crate::tool::validate;
 
-/// A reason or an error that is refused is left out, and its answer stands. So no guardrail can keep
-/// a user from saying no.
-pub(super) async fn check_answers(named: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
-    // A denial must also get a session going if its agents are gone.
-    let last = run.journal.state.call.as_ref();
-    let restored = last.and_then(|last| named.restore(&last.setup).ok());
-    let agent = restored.as_ref().unwrap_or(named);
-    for (id, answer) in &mut run.input.answers {
-        let children = children_that_ask(agent, &run.journal.log.facts, id);
-        let mut guardrails = agent.guardrails();
-        guardrails.extend(children.iter().flat_map(|child| &child.0.guardrails));
-        match &mut answer.verdict {
-            Verdict::Approve => {}
-            Verdict::ApproveWith(edit) => check_edit(&guardrails, edit).await?,
-            Verdict::Result(content) => *content = check(&guardrails, content.clone()).await?,
-            Verdict::Deny(text) | Verdict::Error(text) => {
-                *text = match check(&guardrails, mem::take(text).into()).await {
-                    Ok(content) => content.text().to_owned(),
-                    Err(refusal) => {
-                        run.reporter.emit(|| EventKind::Refused { reason: refusal.to_string() });
-                        "the reason cannot be shown".to_owned()
-                    }
-                };
-            }
+/// The guardrails of the call's agents, and of the children that the request `id` has come up through.
+/// Theirs run here, since the answer is stored before they get it.
+pub(super) fn guardrails_for(top: &ActiveAgent, state: &State, id: &str) -> Vec<Guardrail> {
+    let mut agents: Vec<Agent> = Vec::new();
+    for child in state.path_to(id) {
+        let tools = agents.last().unwrap_or(&top.agent).0.tools.iter();
+        let mut as_tools = tools.filter_map(|tool| tool.0.agent.as_ref()?.downcast_ref::<Agent>());
+        let registered = top.shared.catalog.agents.get(&*child.record.agent);
+        let found =
+            as_tools.find(|agent| agent.id() == &*child.record.agent).or(registered).cloned();
+        agents.extend(found);
+    }
+    let of_children = agents.iter().flat_map(|child| &child.0.guardrails);
+    top.guardrails().into_iter().chain(of_children).cloned().collect()
+}
+
+/// Leaves the answer as the guardrails have it. A reason or an error that they refuse is left out and
+/// its refusal given, and the answer stands. So no guardrail can keep a user from saying no.
+pub(super) async fn check_answer(
+    guardrails: &[Guardrail],
+    answer: &mut Answer,
+) -> Result<Option<Refusal>, Refusal> {
+    match &mut answer.verdict {
+        Verdict::Approve => {}
+        Verdict::ApproveWith(edit) => check_edit(guardrails, edit).await?,
+        Verdict::Result(content) => *content = check(guardrails, content.clone()).await?,
+        Verdict::Deny(text) | Verdict::Error(text) => {
+            let checked = check(guardrails, mem::take(text).into()).await;
+            checked.as_ref().map_or("the reason cannot be shown", Content::text).clone_into(text);
+            return Ok(checked.err());
         }
     }
-    Ok(())
+    Ok(None)
+}
+
+/// Refuses new arguments that do not fit one of the agent's own tools, so that the request can be
+/// answered again. For a child's tool they become that tool's error.
+pub(super) fn check_fit(
+    agent: &ActiveAgent,
+    state: &State,
+    id: &str,
+    answer: &Answer,
+) -> Result<(), Failure> {
+    let Verdict::ApproveWith(edit) = &answer.verdict else { return Ok(()) };
+    let request =
+        state.batch.slots.iter().filter_map(Slot::pending).find(|request| request.id == id);
+    let Some(tool) = request.and_then(|request| agent.tool(&request.tool)) else { return Ok(()) };
+    tool.check_arguments(edit)
+        .and_then(|()| validate(agent.validator(), tool.schema_json(), edit))
+        .map_err(|why| invalid_answer(id, &format!("the new arguments do not fit the tool: {why}")))
 }
 
 /// An approval is for exactly the arguments that the approver wrote, so they are never rewritten. A
 /// guardrail may add to them, as it may to any message, but must leave them in one piece.
-async fn check_edit(guardrails: &[&Guardrail], edit: &str) -> Result<(), Refusal> {
+async fn check_edit(guardrails: &[Guardrail], edit: &str) -> Result<(), Refusal> {
     // Writing the JSON again undoes any escapes that would hide its text.
     let plain =
         serde_json::from_str::<Value>(edit).map_or_else(|_| edit.into(), |it| it.to_string());
@@ -57,35 +79,11 @@ async fn check_edit(guardrails: &[&Guardrail], edit: &str) -> Result<(), Refusal
     Ok(())
 }
 
-async fn check(guardrails: &[&Guardrail], mut content: Content) -> Result<Content, Refusal> {
+async fn check(guardrails: &[Guardrail], mut content: Content) -> Result<Content, Refusal> {
     if !content.is_blank() {
         for guardrail in guardrails {
             content = guardrail.check(content).await?;
         }
     }
     Ok(content)
-}
-
-/// The agents of the children that the request `id` has come up through. Their guardrails run here,
-/// since the answer is stored before they get it.
-fn children_that_ask(top: &ActiveAgent, mut facts: &[PlacedFact], id: &str) -> Vec<Agent> {
-    let mut agents: Vec<Agent> = Vec::new();
-    while let Some(child) = child_that_asks(facts, id) {
-        let tools = agents.last().unwrap_or(&top.agent).0.tools.iter();
-        let mut as_tools = tools.filter_map(|tool| tool.0.agent.as_ref()?.downcast_ref::<Agent>());
-        let registered = top.shared.catalog.agents.get(&*child.agent);
-        let found = as_tools.find(|agent| agent.id() == &*child.agent).or(registered).cloned();
-        agents.extend(found);
-        facts = &child.conversation.facts;
-    }
-    agents
-}
-
-fn child_that_asks<'a>(facts: &'a [PlacedFact], id: &str) -> Option<&'a ChildLog> {
-    facts.iter().rev().find_map(|placed| match &placed.fact {
-        Fact::ChildrenWait { children, .. } => {
-            children.iter().find(|child| child.pending.iter().any(|asked| asked.id == id))
-        }
-        _ => None,
-    })
 }

@@ -6,12 +6,13 @@ use invocant_context::InvokeStatus;
 
 use super::agent::ActiveAgent;
 use super::outcome::{Origin, Report};
-use super::prepare::real_call;
+use super::prepare::{can_start_again, real_call};
 use super::run::Run;
 use super::turn::TurnOutcome;
-use crate::children::Children;
+use crate::call_state::{is_over, parents};
+use crate::children::Pause;
 use crate::error::InvokeErrorKind;
-use crate::log::{ChildLog, Command, Conversation, Fact, Pending, Progress, Slot, Status};
+use crate::log::{Command, Fact, Pending, Progress, Slot, Status};
 use crate::message::{Message, ToolResult};
 use crate::sync::Mutex;
 use crate::tool_state;
@@ -22,12 +23,30 @@ pub(super) fn close_log(
     run: &mut Run,
     error: Option<InvokeErrorKind>,
 ) {
+    run.upkeep.stop();
     let Some(agent) = agent.filter(|_| run.is_admitted) else { return };
     let status = run.open.token().status();
     if status == InvokeStatus::Yielded || run.journal.state.status != Status::Running {
         return;
     }
-    let is_handed_over = status == InvokeStatus::HandedOver;
+    let tools = run.tools.iter().flatten();
+    tools
+        .filter_map(|live| tool_state::children(&live.context))
+        .for_each(|children| _ = children.end(true));
+    run.take_mail();
+    // A child that is stopped only because a call above it is goes on when that one does.
+    let is_with_parent = run.journal.parent.is_some() && parents(run.context()).any(is_over);
+    let error = if is_with_parent { Some(InvokeErrorKind::Cancelled) } else { error };
+    let is_handed_over = status == InvokeStatus::HandedOver
+        || is_with_parent && (run.upkeep.terms.is_under_engine || is_above_handed_over(run));
+    // Whoever cancels a call that waits for answers has seen its requests, and has moved on. Those can
+    // still be answered, but hold up no new message.
+    let keeps_waiting = match error {
+        Some(InvokeErrorKind::Suspended) => true,
+        _ if run.journal.parent.is_some() => false,
+        Some(InvokeErrorKind::Cancelled) => run.options.answer_wait.is_zero(),
+        _ => true,
+    };
     // A turn may be stopped only to be tried again elsewhere.
     close_batch(agent, run, is_handed_over || run.turn().is_some());
     if let Some(call) = &run.journal.state.call {
@@ -37,13 +56,18 @@ pub(super) fn close_log(
     let used = run.used();
     let last = if is_handed_over {
         Fact::Yielded { used }
-    } else if run.journal.state.batch.is_waiting() {
+    } else if keeps_waiting && run.journal.state.is_waiting() {
         Fact::Suspended { used }
     } else {
         let text = run.reporter.take_streamed();
         Fact::Ended { is_completed: false, error, text, used: Some(used) }
     };
     run.journal.record(last);
+}
+
+fn is_above_handed_over(run: &Run) -> bool {
+    let mut tokens = parents(run.context()).filter_map(|parent| parent.token());
+    tokens.any(|token| token.status() == InvokeStatus::HandedOver)
 }
 
 /// Hands back the follow-ups that waited in the log for a call which has now ended without them.
@@ -59,18 +83,11 @@ pub(super) fn return_followups(run: &mut Run) {
 
 /// Answers the open tool calls, unless a later call can still do something with one of them.
 fn close_batch(agent: &ActiveAgent, run: &mut Run, goes_on_elsewhere: bool) {
-    for index in 0..run.tools.len() {
-        let children =
-            run.tools[index].as_ref().and_then(|live| tool_state::children(&live.context));
-        if let Some(children) = children.and_then(Children::take_if_unfinished) {
-            run.journal.record(Fact::ChildrenWait { index, children });
-        }
-    }
     let can_go_on = |slot: &Slot| match slot.progress {
         Progress::New => goes_on_elsewhere || slot.approval.is_some(),
         Progress::Started => {
             let tool = agent.tool(real_call(agent, &slot.call).name());
-            slot.may_start_again() && tool.is_some_and(|tool| tool.0.is_idempotent)
+            tool.is_some_and(|tool| can_start_again(slot, tool))
         }
         _ => !slot.is_finished(),
     };
@@ -83,13 +100,11 @@ fn close_batch(agent: &ActiveAgent, run: &mut Run, goes_on_elsewhere: bool) {
         let result = match run.tools.get(index).and_then(Option::as_ref) {
             Some(live) if live.has_started => {
                 let result = ToolResult::interrupted(&slot.call);
-                ToolResult::error(
-                    &slot.call,
-                    tool_state::with_partial_output(&live.context, result.content().text()),
-                )
+                let text = tool_state::with_partial_output(&live.context, result.content().text());
+                run.journal.state.with_childrens_work(slot, ToolResult::error(&slot.call, text))
             }
             Some(live) if live.is_starting && slot.starts == 1 => ToolResult::not_run(&slot.call),
-            _ => slot.result_so_far(),
+            _ => run.journal.state.result_if_given_up(slot),
         };
         run.finish_tool(index, result, None);
     }
@@ -102,6 +117,11 @@ pub(super) fn report(
     run: &mut Run,
     error: Option<InvokeErrorKind>,
 ) -> Box<Report> {
+    run.journal.leave_parent(match run.open.token().status() {
+        InvokeStatus::Suspended => Some(Pause::Waits),
+        InvokeStatus::Yielded => Some(Pause::Yields),
+        _ => None,
+    });
     // Unless the store has confirmed that they wait no more, a later call could deliver them too.
     if run.journal.session.as_ref().is_none_or(|session| session.is_saved()) {
         run.inbox.returned.append(&mut run.inbox.dequeued);
@@ -115,13 +135,12 @@ pub(super) fn report(
     let has_json = run.turn().is_some() && run.journal.state.status == Status::Completed;
     let json = has_json.then(|| run.output.take_value()?.downcast::<String>().ok()).flatten();
     let text = json.map(|json| *json).or_else(|| answer_text(run));
-    let pending = Vec::from_iter(run.journal.state.batch.pending().cloned());
+    let pending = Vec::from_iter(run.journal.state.pending().into_iter().cloned());
     let repeated = run.journal.state.call.as_ref().filter(|_| run.is_repeat);
     let repeated = repeated.map(|call| call.setup.clone());
     run.journal.catch_up();
     let confirmed = unconfirmed.map_or(0, |count| run.journal.log.messages.len() - count);
-    let has_no_place =
-        run.journal.state.batch.is_waiting() || error == Some(InvokeErrorKind::Conflict);
+    let has_no_place = run.journal.state.is_waiting() || error == Some(InvokeErrorKind::Conflict);
     let left_over = place_left_over(run, has_no_place);
     let mut unsaved = match run.options.uses_history {
         true => run.journal.log.messages[confirmed..].to_vec(),
@@ -137,12 +156,7 @@ pub(super) fn report(
 
     let mut conversation = mem::take(&mut run.journal.log);
     conversation.is_copy_of_session |= run.options.uses_history;
-    let (batch, logged) = (&run.journal.state.batch, conversation.messages.len());
-    if batch.is_open() {
-        conversation.messages.extend(batch.results_so_far().map(Message::from));
-        conversation.stand_ins = logged..conversation.messages.len();
-    }
-    leave_with_parent(run, &conversation, &pending);
+    conversation.add_stand_ins(&run.journal.state);
     let value = match run.turn() {
         Some(_) => Some(Box::new(turn_outcome(run, &pending)) as _),
         None => run.output.take_value(),
@@ -169,7 +183,7 @@ pub(super) fn report(
 /// What [`InvokeError::resume`](super::InvokeError::resume) needs. Take it before the report.
 pub(super) fn origin(run: &Run) -> Box<Origin> {
     let (input, state) = (&run.input, &run.journal.state);
-    let (waits, resumes) = (state.batch.is_waiting(), input.command == Command::Resume);
+    let (waits, resumes) = (state.is_waiting(), input.command == Command::Resume);
     let is_about_last_call =
         run.is_admitted || run.is_repeat || input.is_logged || waits || resumes;
     let last_call = state.call.as_ref().filter(|_| is_about_last_call);
@@ -253,25 +267,4 @@ fn answer_text(run: &Run) -> Option<String> {
         (None, _) => text.push_str(&run.reporter.take_streamed()),
     }
     Some(text)
-}
-
-/// A child has no store, so its parent keeps its log for as long as one of the tool's children waits.
-fn leave_with_parent(run: &mut Run, conversation: &Conversation, pending: &[Pending]) {
-    let Some((key, siblings)) = run.child_key.take().zip(tool_state::siblings(run.context()))
-    else {
-        return;
-    };
-    // A child that has failed gives its tool an error, and is not waited for.
-    let has_failed =
-        run.context().token().is_some_and(|token| token.status() == InvokeStatus::Failed);
-    let slots = &run.journal.state.batch.slots;
-    let has_answer = |slot: &Slot| slot.waits > 0 && !slot.is_finished() && !slot.is_waiting();
-    siblings.put(ChildLog {
-        agent: key.0,
-        input: key.1,
-        conversation: conversation.clone().into(),
-        pending: if has_failed { Vec::new() } else { pending.to_vec() },
-        answers: Vec::new(),
-        has_unused_answer: !has_failed && slots.iter().any(has_answer),
-    });
 }

@@ -40,7 +40,7 @@ pub(super) async fn check_first(named: &ActiveAgent, run: &mut Run) -> Result<()
 
 /// Lets in all steering messages, and says whether any has entered.
 pub(super) async fn admit_steering(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
-    let has_any = run.turn().is_some() && Box::pin(admit_from_engine(agent, run)).await?;
+    let has_any = next_counted(run).is_some() && Box::pin(admit_counted(agent, run)).await?;
     run.inbox.unchecked.extend(run.reporter.context.steering().drain());
     if let Some(supplied) = &run.options.supplied {
         run.inbox.unchecked.extend(supplied.steering().drain());
@@ -48,14 +48,25 @@ pub(super) async fn admit_steering(agent: &ActiveAgent, run: &mut Run) -> Result
     Ok((!run.inbox.unchecked.is_empty() && Box::pin(deliver(agent, run)).await?) || has_any)
 }
 
-/// Lets in those of an engine's steering messages that the log has not counted. Each is saved together
-/// with its count.
-async fn admit_from_engine(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
+/// Whether a steering message waits, wherever it is from.
+pub(super) fn has_steering(run: &Run) -> bool {
+    let mut contexts = run.options.supplied.iter().chain([run.context()]);
+    contexts.any(|context| !context.steering().is_empty()) || next_counted(run).is_some()
+}
+
+/// The next steering message of an engine or a parent. They keep theirs, and the log counts them.
+fn next_counted(run: &Run) -> Option<Content> {
+    match &run.journal.parent {
+        Some(parent) => Some((*parent.steering(run.journal.state.tree().steered)?).into()),
+        None => run.logged_turn().and_then(|(turn, log)| turn.steer(log.steered)).cloned(),
+    }
+}
+
+/// Lets in the messages that the log has not counted. Each is saved together with its count.
+async fn admit_counted(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     let mut has_any = false;
-    while let Some(message) =
-        run.logged_turn().and_then(|(turn, log)| turn.steer(log.steered)).cloned()
-    {
-        let checked = check(agent, message).await;
+    while let Some(message) = next_counted(run) {
+        let checked = run.meanwhile(agent, check(agent, message)).await?;
         run.journal.record(Fact::Steered { is_refused: checked.is_err() });
         match checked {
             Ok(message) => {
@@ -126,7 +137,7 @@ async fn deliver(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
 /// Takes the first message out of the inbox, and gives it unless a guardrail refuses it.
 async fn check_next(agent: &ActiveAgent, run: &mut Run) -> Result<Option<Content>, Failure> {
     let Some(message) = run.inbox.unchecked.front() else { return Ok(None) };
-    let checked = check(agent, message.clone()).await;
+    let checked = run.meanwhile(agent, check(agent, message.clone())).await?;
     let message = run.inbox.unchecked.pop_front();
     let Err(refusal) = checked else { return Ok(checked.ok()) };
     announce(run, &refusal);

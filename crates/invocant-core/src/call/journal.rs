@@ -1,12 +1,17 @@
-//! A call's log as it grows. Each entry goes to the state, and to the store if there is one.
+//! A call's log as it grows. Each entry goes to the state, and to the store or the parent's log.
 
 #[cfg(all(test, not(invocant_loom)))]
 mod tests;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use invocant_context::{InvokeContext, Metrics};
+
 use super::session::OpenSession;
+use super::uplink::Uplink;
+use crate::children::Pause;
 use crate::error::Failure;
 use crate::log::{Conversation, Damage, Entry, Fact, Kind, Past, PlacedFact, State};
 use crate::message::{Message, ToolResult};
@@ -17,6 +22,11 @@ pub(super) struct Journal {
     pub(super) log: Conversation,
     pub(super) state: State,
     pub(super) session: Option<Box<OpenSession>>,
+    pub(super) parent: Option<Box<Uplink>>,
+    /// While a new message waits for the last call's tools: what that call had used. The meter has only
+    /// what they use now.
+    pub(super) carried: Option<Arc<Metrics>>,
+    requests_changed: bool,
     /// The keys of the entries that the session has taken back.
     pub(super) taken_back: BTreeSet<String>,
     /// The user's messages that were pushed onto a conversation while its batch was open.
@@ -29,9 +39,14 @@ pub(super) struct Journal {
 
 /// The part of a journal that records facts, for while a request borrows its messages.
 pub(super) struct Ledger<'a> {
+    messages: &'a [Message],
     facts: &'a mut Vec<PlacedFact>,
     pub(super) state: &'a mut State,
     session: Option<&'a mut OpenSession>,
+    pub(super) parent: Option<&'a mut Uplink>,
+    carried: Option<&'a Metrics>,
+    /// Whether other requests may be open than the listener was last told.
+    pub(super) requests_changed: &'a mut bool,
 }
 
 impl Journal {
@@ -55,9 +70,17 @@ impl Journal {
     }
 
     pub(super) fn split(&mut self) -> (&[Message], Ledger<'_>) {
-        let (Conversation { messages, facts, .. }, session) =
-            (&mut self.log, self.session.as_deref_mut());
-        (messages, Ledger { facts, state: &mut self.state, session })
+        let Conversation { messages, facts, .. } = &mut self.log;
+        let ledger = Ledger {
+            messages,
+            facts,
+            state: &mut self.state,
+            session: self.session.as_deref_mut(),
+            parent: self.parent.as_deref_mut(),
+            carried: self.carried.as_deref(),
+            requests_changed: &mut self.requests_changed,
+        };
+        (messages, ledger)
     }
 
     pub(super) fn add(&mut self, entry: Entry) {
@@ -68,7 +91,8 @@ impl Journal {
     }
 
     pub(super) fn push(&mut self, message: Message) {
-        if !self.state.queued.is_empty() && message.as_tool_result().is_none() {
+        let is_open = !self.state.queued.is_empty() || !self.state.tree().background.is_empty();
+        if is_open && message.as_tool_result().is_none() {
             self.record(Fact::Proceeds);
         }
         self.push_alone(message);
@@ -125,6 +149,14 @@ impl Journal {
         self.deliver_results();
     }
 
+    /// Sends a child's last step, and tells its tool if it has more to do.
+    pub(super) fn leave_parent(&mut self, pause: Option<Pause>) {
+        let Some(mut parent) = self.parent.take() else { return };
+        let log = (&self.log.messages[..], &self.log.facts[..]);
+        parent.send(log);
+        pause.inspect(|why| parent.pause(log, *why));
+    }
+
     /// Makes messages of the early results whose turn has come.
     pub(super) fn deliver_results(&mut self) {
         while let Some(result) = self.state.batch.next_early_result() {
@@ -132,9 +164,9 @@ impl Journal {
         }
     }
 
-    /// Gives each open call the result that it has as things stand.
+    /// Gives each open call the result that it has if it goes no further.
     pub(super) fn give_up_batch(&mut self) {
-        for result in Vec::from_iter(self.state.batch.results_so_far()) {
+        for result in Vec::from_iter(self.state.results_if_given_up()) {
             self.push(result.into());
         }
     }
@@ -145,6 +177,7 @@ impl Ledger<'_> {
         let taken = self.state.take_fact(&fact);
         debug_assert_eq!(taken, Ok(()));
         self.queue(|| fact.clone().into());
+        *self.requests_changed |= fact.touches_requests();
         self.facts.push(PlacedFact { at: self.state.messages, fact });
     }
 
@@ -161,6 +194,32 @@ impl Ledger<'_> {
         reporter: &Reporter,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Failure>> {
-        self.session.as_mut().map_or(Poll::Ready(Ok(())), |session| session.poll_save(reporter, cx))
+        match (&mut self.session, &mut self.parent) {
+            (Some(session), _) => session.poll_save(reporter, cx),
+            (_, Some(parent)) => parent.poll_save((self.messages, self.facts), cx),
+            _ => Poll::Ready(Ok(())),
+        }
+    }
+
+    pub(super) fn is_saved(&self) -> bool {
+        self.session.as_ref().is_none_or(|session| session.is_saved())
+            && self
+                .parent
+                .as_ref()
+                .is_none_or(|parent| parent.is_saved((self.messages, self.facts)))
+    }
+
+    /// Records a fact that the parent's log has already.
+    pub(super) fn record_from_parent(&mut self, fact: Fact) {
+        if let Some(parent) = &mut self.parent {
+            parent.send((self.messages, self.facts));
+            parent.skip_fact();
+        }
+        self.record(fact);
+    }
+
+    /// What the whole call has used, for the log.
+    pub(super) fn used(&self, context: &InvokeContext) -> Metrics {
+        self.carried.copied().unwrap_or_default() + context.meter().total()
     }
 }

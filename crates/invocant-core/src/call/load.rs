@@ -2,12 +2,12 @@
 
 use super::journal::Journal;
 use super::run::Run;
-use super::session::OpenSession;
+use super::session::{OpenSession, Place};
 use super::shared::Shared;
+use super::uplink::Uplink;
 use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
-use crate::log::{Answer, Command, Damage, key};
+use crate::log::{Command, Conversation, Damage, key};
 use crate::store::{HistoryStore, ReadLog, Session};
-use crate::tool_state;
 
 pub(super) async fn load(shared: &Shared, agent_id: &str, run: &mut Run) -> Result<(), Failure> {
     let context = run.context().clone();
@@ -20,15 +20,13 @@ pub(super) async fn load(shared: &Shared, agent_id: &str, run: &mut Run) -> Resu
         let why = "a call that runs turn by turn needs a session id, and a history store";
         return Err(InvokeErrorKind::InvalidInput.because(why));
     }
-    if let Some(siblings) = tool_state::siblings(&context) {
-        let message = run.input.message.clone().unwrap_or_default();
-        if let Some(log) = siblings.take(agent_id, &message) {
-            run.journal = Journal::unread(log.conversation.into());
+    if let Some((parent, earlier)) = Uplink::new(&context, agent_id, run.input.message.as_ref()) {
+        if !earlier.is_empty() {
+            run.journal = Journal::unread(Conversation::of_entries(earlier));
             (run.input.command, run.input.message) = (Command::Rejoin, None);
-            run.input.answers =
-                log.answers.into_iter().map(|(id, it)| (id, Answer::new(it))).collect();
+            run.input.answers.clear();
         }
-        run.child_key = Some(Box::new((agent_id.into(), message)));
+        run.journal.parent = Some(parent);
     }
     // Without a store there is no session in which a tool could run a second time.
     run.journal.log.is_copy_of_session &= shared.history.is_some();
@@ -46,24 +44,64 @@ async fn load_session(
 ) -> Result<(), Failure> {
     session.check_id().map_err(|error| InvokeErrorKind::InvalidInput.because(error))?;
     run.journal.session = Some(OpenSession::open(store, session, &run.reporter).await?);
+    // An edit or a regenerate has to know which tools ran in what it takes back, also in children.
     let takes_back = matches!(run.input.command, Command::Edit { .. } | Command::Regenerate);
-    read(store, ReadLog::new(session).with_from_last_cut(!takes_back), takes_back, run).await?;
+    let mut place = read_enough(store, session, Reach::of(!takes_back), &mut run.journal).await?;
     if !run.journal.log.is_whole() && reaches_before_cut(store, session, run).await? {
-        read(store, ReadLog::new(session), false, run).await?;
+        let reach = Reach { from_last_cut: false, ..Reach::of(true) };
+        place = read_enough(store, session, reach, &mut run.journal).await?;
+    }
+    if let Some(session) = &mut run.journal.session {
+        session.follow(place);
     }
     Ok(())
 }
 
-async fn read(
+/// How much of a log is read.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    from_last_cut: bool,
+    children_from: u64,
+}
+
+impl Reach {
+    /// As little as a call can do with, or else all of it.
+    pub(super) fn of(is_least: bool) -> Self {
+        Self { from_last_cut: is_least, children_from: if is_least { u64::MAX } else { 0 } }
+    }
+}
+
+/// Reads a log into `journal`, and again from further back if a child that can go on was left out.
+pub(super) async fn read_enough(
     store: &dyn HistoryStore,
-    read: ReadLog<'_>,
-    takes_back: bool,
-    run: &mut Run,
-) -> Result<(), Failure> {
-    let (log, journal) = (store.read_log(read).await?, &mut run.journal);
-    journal.session.iter_mut().for_each(|session| session.follow(&log, takes_back));
-    (journal.taken_back, journal.log) = (log.hidden_keys(), log.into_conversation());
-    journal.read().map_err(damaged)
+    session: Session<'_>,
+    mut reach: Reach,
+    journal: &mut Journal,
+) -> Result<Place, Failure> {
+    loop {
+        let read = ReadLog::new(session).with_from_last_cut(reach.from_last_cut);
+        let log = store.read_log(read.with_children_from(reach.children_from)).await?;
+        let is_all = !reach.from_last_cut && reach.children_from == 0;
+        let (place, starts) = (Place::after(&log, is_all), log.starts_of_children());
+        (journal.taken_back, journal.log) = (log.hidden_keys(), log.into_conversation());
+        journal.read().map_err(damaged)?;
+
+        let children = journal.state.tree().children.values();
+        let unread =
+            children.filter(|child| child.is_unread).map(|child| starts.of(child.record.id));
+        reach = match unread.min() {
+            None => return Ok(place),
+            Some(_) if is_all => {
+                let message =
+                    "a child's stored entries are damaged: restore them, or rewind the session";
+                return Err(StoreError::new(StoreErrorKind::Damaged, message).into());
+            }
+            Some(Some(start)) if start < reach.children_from => {
+                Reach { children_from: start, ..reach }
+            }
+            Some(_) => Reach::of(false),
+        };
+    }
 }
 
 async fn reaches_before_cut(
@@ -77,7 +115,7 @@ async fn reaches_before_cut(
         return Ok(true);
     }
     let answered = input.answers.iter().map(|(id, _)| id);
-    let answered = answered.filter(|id| state.batch.pending().all(|pending| pending.id != **id));
+    let answered = answered.filter(|id| !state.is_open_request(id));
     let message = input.message_id.as_deref().filter(|_| is_new_message).map(key::of_message);
     let mut keys = Vec::from_iter(answered.map(|id| key::of_answer(id)).chain(message));
     // A double click is about what has just been read.

@@ -8,14 +8,19 @@
 //! | `load`, `obey` | reads the log; has the invocation's command decided, and adds its entries |
 //! | `steps` | the loop: asks the state what is next, does it, and records what happened |
 //! | `request`, `dispatch` | one request to the model; one batch of tools |
+//! | `upkeep`, `background` | what goes on meanwhile: children, and answers that come while it runs |
+//! | `pause` | waits, yields or suspends when nothing runs |
 //! | `exit` | closes the log, however the loop ended |
-//! | `journal`, `session` | the log in memory; its way to the store |
+//! | `journal`, `session`, `uplink` | the log in memory; its way to the store, or to a parent's log |
 //!
 //! The loop can be dropped at any await, so all that it has finished is in a [`Run`] that outlives
 //! it. This file races the loop against the token and the deadline, and then takes the exit.
 
 mod agent;
 mod answer_checks;
+mod background;
+mod child_tools;
+mod desk;
 mod dispatch;
 mod exit;
 mod inbox;
@@ -25,6 +30,7 @@ mod obey;
 mod outcome;
 mod output;
 mod overrides;
+mod pause;
 mod prepare;
 mod registry;
 mod render;
@@ -35,12 +41,14 @@ mod run;
 mod session;
 mod shared;
 mod steps;
+mod tool_output;
 mod turn;
+mod upkeep;
+mod uplink;
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::task::{Context, Poll};
 
@@ -50,6 +58,7 @@ use invocant_context::{BoxFuture, InvokeContext, InvokeStatus, OpenCall};
 use tracing::Span;
 
 pub(crate) use agent::ActiveAgent;
+pub(crate) use desk::Progress;
 pub(crate) use outcome::claim;
 pub use outcome::{InvokeError, InvokeOutput};
 pub(crate) use output::OutputMode;
@@ -77,22 +86,12 @@ pub(crate) struct Call {
     span: Span,
     /// Where the result goes. It is `None` once the call has taken its exit.
     outcome: Option<Sender<Outcome>>,
-    progress: Arc<Progress>,
 }
 
 /// How a call's owner learns of its end.
 pub(crate) struct Ending {
     pub(crate) outcome: Receiver<Outcome>,
     pub(crate) progress: Arc<Progress>,
-}
-
-/// Once both are true, the call's waiting messages are for any of its controls to take.
-#[derive(Default)]
-pub(crate) struct Progress {
-    /// Whether the call has put back all the messages that it will not deliver.
-    pub(crate) has_exited: AtomicBool,
-    /// Whether its future, stream or handle has been dropped.
-    pub(crate) is_abandoned: AtomicBool,
 }
 
 impl Call {
@@ -107,10 +106,9 @@ impl Call {
             Err(refusal) => (None, settle(&run.open, Err(refusal)), Span::none()),
         };
         let registration = registration.filter(|_| agent.is_some());
-        let ((sender, outcome), progress) = (oneshot::channel(), Arc::<Progress>::default());
-        let ending = Ending { outcome, progress: progress.clone() };
-        let call =
-            Self { run, agent, failure, registration, span, outcome: Some(sender), progress };
+        let (sender, outcome) = oneshot::channel();
+        let ending = Ending { outcome, progress: run.upkeep.progress.clone() };
+        let call = Self { run, agent, failure, registration, span, outcome: Some(sender) };
         (call, ending)
     }
 
@@ -220,7 +218,9 @@ impl Call {
             pending,
         });
         self.registration = None;
-        self.progress.has_exited.store(true, Release);
+        CallState::of(self.run.context()).inspect(|call| call.mail.close());
+        self.run.upkeep.progress.desk.clear();
+        self.run.upkeep.progress.has_exited.store(true, Release);
         // If nobody waits for it, a structured call's value is dropped here.
         drop(catch(|| drop(sender.send(outcome))));
     }

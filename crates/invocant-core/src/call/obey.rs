@@ -4,16 +4,19 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::agent::ActiveAgent;
+use super::answer_checks::check_fit;
 use super::dispatch::run_tools;
 use super::load::damaged;
 use super::output::Judgement;
+use super::pause::{let_children_rest, pause};
 use super::run::{Run, check};
+use crate::call_state::CallState;
+use crate::children::{Pace, Terms};
 use crate::error::{Failure, InvokeErrorKind};
 use crate::log::{
-    CallRecord, CallSetup, Cause, Decision, Entry, Fact, Kind, OutputRecord, Progress, Request,
-    Status, Then, ToolFilter, Verdict, call_before, decide, invalid_answer, is_logged, suspended,
+    CallRecord, CallSetup, Cause, Decision, Entry, Fact, Kind, OutputRecord, Request, Status, Then,
+    ToolFilter, call_before, decide, is_logged, suspended,
 };
-use crate::tool::validate;
 
 /// What is left to do once a command has been obeyed.
 pub(super) enum Left {
@@ -31,16 +34,45 @@ pub(super) async fn obey(agent: &mut ActiveAgent, run: &mut Run) -> Result<Left,
         match decide_and_append(agent, run)? {
             Obeyed::Recorded => return Ok(Left::Nothing),
             Obeyed::Appended(then) => return go_on(run, then).await,
-            Obeyed::AfterTools(mut last) => {
-                // If the message is taken, its call starts with counts and a budget of its own.
-                if run.journal.state.batch.is_waiting() {
-                    run.count_on();
-                }
-                Box::pin(run_tools(&mut last, run)).await?;
-                run.input.answers.clear();
-            }
+            Obeyed::AfterTools(mut last) => Box::pin(finish_tools(&mut last, run)).await?,
         }
     }
+}
+
+/// Settles what the last call has left open, before a new message.
+async fn finish_tools(last: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    let state = &run.journal.state;
+    // If the message is taken, its call starts with counts and a budget of its own.
+    if state.is_waiting() {
+        run.count_on();
+    } else if run.journal.carried.is_none() {
+        run.journal.carried = state.call.as_ref().and_then(|call| call.used.clone());
+    }
+    prepare_for_children(run, Pace::ToItsEnd);
+    loop {
+        run_tools(last, run).await?;
+        let_children_rest(last, run).await?;
+        if !run.journal.state.batch.is_open() && !run.journal.state.is_waiting() {
+            run.input.answers.clear();
+            return Ok(());
+        }
+        pause(last, run).await?;
+    }
+}
+
+/// Gives the tools and children of the call what they need of its log.
+fn prepare_for_children(run: &mut Run, pace: Pace) {
+    let Some(call) = CallState::of(&run.reporter.context) else { return };
+    call.mail.count_from(run.journal.state.tree().last_child);
+    call.values.restore(&run.journal.state.tree().values);
+    let is_durable = run.journal.session.is_some();
+    let own = Terms {
+        can_resume: call.depth == 0,
+        is_durable,
+        is_under_engine: run.turn().is_some(),
+        pace,
+    };
+    run.upkeep.terms = run.journal.parent.as_ref().map_or(own, |parent| parent.terms);
 }
 
 enum Obeyed {
@@ -90,6 +122,7 @@ async fn go_on(run: &mut Run, then: Then) -> Result<Left, Failure> {
     if then != Then::Compact && (then != Then::Stop || run.has_begun()) {
         run.count_on();
     }
+    prepare_for_children(run, if run.turn().is_some() { Pace::OneTurn } else { Pace::ToItsEnd });
     match then {
         Then::Begin | Then::GoOn | Then::GoOnAgain | Then::FinishTools => Ok(Left::Call),
         Then::Compact => Ok(Left::Compaction),
@@ -105,7 +138,7 @@ async fn go_on(run: &mut Run, then: Then) -> Result<Left, Failure> {
 
 fn request<'a>(named: &ActiveAgent, run: &'a Run) -> Request<'a> {
     let (input, state) = (&run.input, &run.journal.state);
-    let needs_last = run.options.resumes_agent || state.batch.is_open();
+    let needs_last = run.options.resumes_agent || state.batch.is_open() || state.awaits_children();
     let last = needs_last.then(|| call_before(run.journal.past(), &input.command)).flatten();
     let last = last.and_then(|last| {
         let mut restored = named.restore(&last.setup).ok()?;
@@ -122,6 +155,7 @@ fn request<'a>(named: &ActiveAgent, run: &'a Run) -> Request<'a> {
         max_turns: taker.agent.0.limits.max_turns,
         resumes_agent: run.options.resumes_agent,
         has_last_agents: last.is_some(),
+        waits_for_answers: !run.options.answer_wait.is_zero() && run.journal.parent.is_none(),
     }
 }
 
@@ -132,6 +166,7 @@ fn setup(agent: &ActiveAgent, run: &Run) -> CallSetup {
     CallSetup {
         id: run.open.id(),
         first_id: None,
+        retries: 0,
         agent: agent.record(),
         cause: Cause::Message,
         data: run.input.data.clone(),
@@ -163,21 +198,8 @@ fn activate(named: &ActiveAgent, run: &Run, call: &CallRecord) -> Result<ActiveA
     let mut agent = named.restore(&call.setup)?;
     agent.configure(&call.setup)?;
     agent.refresh(run, batch.is_open() || call.setup.output != OutputRecord::LongText)?;
-    // A child's answers are in its parent's log already, so there a bad edit is the tool's error.
-    for (id, answer) in run.input.answers.iter().filter(|_| run.child_key.is_none()) {
-        let own = batch.slots.iter().find_map(|slot| match &slot.progress {
-            Progress::Waiting(pending) if pending.id == *id => agent.tool(&pending.tool),
-            _ => None,
-        });
-        // An edit that does not fit is refused here, so that the request can be answered again.
-        if let (Some(tool), Verdict::ApproveWith(edit)) = (own, &answer.verdict) {
-            let fits = tool
-                .check_arguments(edit)
-                .and_then(|()| validate(agent.validator(), tool.schema_json(), edit));
-            fits.map_err(|why| {
-                invalid_answer(id, &format!("the new arguments do not fit the tool: {why}"))
-            })?;
-        }
+    for (id, answer) in &run.input.answers {
+        check_fit(&agent, &run.journal.state, id, answer)?;
     }
     Ok(agent)
 }
@@ -193,6 +215,7 @@ fn append(run: &mut Run, takes_back: Option<usize>, entries: Vec<Entry>) -> Resu
     }
     for entry in entries {
         run.is_admitted = true;
+        run.journal.parent.iter_mut().for_each(|parent| parent.is_open = true);
         let batch = &run.journal.state.batch;
         // An early result is in the log twice, and the listener hears of it once.
         let is_new =

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use invocant_context::{Hook, InvokeContext};
+use invocant_context::{Hook, InvokeContext, Values};
+use serde_json::Value;
 
 use super::agent::ActiveAgent;
 use crate::agent::builtin::SkillId;
@@ -12,10 +13,13 @@ use crate::log::{Approval, LoadedSkill, Slot};
 use crate::message::{Finish, ToolCall};
 use crate::tool::{Effect, Tool, invalid_arguments, is_same_json, validate};
 
+/// The most bytes of a request's preview or question, as JSON.
+pub(super) const MAX_SHOWN_BYTES: usize = 256 * 1024;
+
 /// What the hooks and the tool's own settings say of a call, with its final arguments.
 pub(super) enum Clearance {
     Run(ToolCall),
-    Ask { call: ToolCall, reason: Option<String> },
+    Ask { call: ToolCall, reason: Option<String>, preview: Option<Value> },
 }
 
 /// The call that the model means: for a deferred tool, the one inside its `call_tool`. From here
@@ -58,6 +62,12 @@ pub(super) fn admit<'a>(
     Err(ToolError::message(why))
 }
 
+/// Whether a tool that has started and has no result may run again.
+pub(super) fn can_start_again(slot: &Slot, tool: &Tool) -> bool {
+    slot.may_start_again()
+        && (tool.0.is_idempotent || slot.keeps_children && tool.0.agent.is_some())
+}
+
 /// Runs the hooks. All of them run before anyone is asked, so that a later block saves the asking
 /// and the request shows the final arguments.
 pub(super) async fn clear(
@@ -85,7 +95,14 @@ pub(super) async fn clear(
             Clearance::Run(call.with_arguments(&approval.arguments))
         }
         // If the hooks now give other arguments than were approved, those need an approval too.
-        _ if asks => Clearance::Ask { call, reason },
+        _ if asks => {
+            let preview = match &tool.0.preview {
+                Some(preview) => Some(preview(call.arguments()).await?),
+                None => None,
+            };
+            let preview = preview.filter(|preview| Values::can_store(preview, MAX_SHOWN_BYTES));
+            Clearance::Ask { call, reason, preview }
+        }
         _ => Clearance::Run(call),
     })
 }

@@ -7,7 +7,7 @@ use super::agent::ActiveAgent;
 use super::rendered::RenderedPrompt;
 use super::run::Run;
 use crate::agent::prompt::{compose, push_part};
-use crate::agent::{Agent, builtin, search};
+use crate::agent::{builtin, search};
 use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
 use crate::log::{LoadedSkill, ToolFilter};
@@ -22,6 +22,12 @@ struct Wanted<'a> {
 }
 
 impl ActiveAgent {
+    /// The agent's toolsets, and then the invocation's.
+    pub(super) fn toolsets(&self) -> impl Iterator<Item = &Toolset> {
+        let own = self.overrides.iter().flat_map(|overrides| &overrides.toolsets);
+        self.agent.0.toolsets.iter().chain(own)
+    }
+
     /// Brings the prompt, the tools and what children inherit up to date. It fails if no answer could
     /// be checked, so that no request is paid for in vain.
     pub(super) fn refresh(&mut self, run: &Run, has_tools: bool) -> Result<(), Failure> {
@@ -29,7 +35,7 @@ impl ActiveAgent {
         self.pass_checks_down(run.context());
         let wanted = Wanted { has_tools, loaded: &run.journal.state.skills };
         let is_current = match &self.rendered {
-            Some(rendered) => rendered.is_current(&self.agent, &wanted),
+            Some(rendered) => rendered.is_current(self, &wanted),
             None => {
                 let hands_off = self.handoff_enabled && !self.agent.0.handoffs.is_empty();
                 let has_skills = !self.skills.is_empty() || !wanted.loaded.is_empty();
@@ -49,7 +55,7 @@ impl ActiveAgent {
 impl RenderedPrompt {
     fn new(active: &ActiveAgent, run: &Run, wanted: &Wanted<'_>) -> Result<Self, Failure> {
         let agent = &*active.agent.0;
-        let toolsets = Vec::from_iter(agent.toolsets.iter().map(Toolset::snapshot));
+        let toolsets = Vec::from_iter(active.toolsets().map(Toolset::snapshot));
         let filters = Filters::new(active, wanted);
         let (mut listed, deferred) = match wanted.has_tools {
             true => gather(active, run, wanted, &toolsets, &filters)?,
@@ -86,8 +92,8 @@ impl RenderedPrompt {
         })
     }
 
-    fn is_current(&self, agent: &Agent, wanted: &Wanted<'_>) -> bool {
-        let mut toolsets = agent.0.toolsets.iter().zip(&self.toolsets);
+    fn is_current(&self, agent: &ActiveAgent, wanted: &Wanted<'_>) -> bool {
+        let mut toolsets = agent.toolsets().zip(&self.toolsets);
         (self.has_tools, self.loaded_skills) == (wanted.has_tools, wanted.loaded.len())
             && toolsets.all(|(set, seen)| Arc::ptr_eq(&set.snapshot(), seen))
     }
@@ -130,9 +136,14 @@ fn gather(
     filters: &Filters<'_>,
 ) -> Result<(Vec<Tool>, Vec<Tool>), Failure> {
     let agent = &*active.agent.0;
-    let builtins = builtins(active, wanted)?;
+    let mut builtins = builtins(active, wanted)?;
+    let mut all = agent.tools.iter().chain(toolsets.iter().flat_map(|tools| tools.iter()));
+    if all.any(|tool| tool.0.background.is_some() && filters.keep(tool)) {
+        let is_free = |tool: &Tool| agent.tools.iter().all(|own| own.name() != tool.name());
+        builtins.extend(builtin::for_background_children().into_iter().filter(is_free));
+    }
     let mut taken = BTreeSet::from_iter(agent.tools.iter().chain(&builtins).map(Tool::name));
-    if agent.defers_tools() {
+    if agent.defers_tools() || active.toolsets().any(Toolset::is_deferred) {
         taken.extend(search::NAMES);
     }
     taken.extend(agent.provider_tools.iter().map(ProviderTool::name));
@@ -155,7 +166,7 @@ fn gather(
         let refusal = active.own_model().and_then(|_| refusal(tool, tool.0.is_deferred));
         add(tool, tool.0.is_deferred, refusal);
     }
-    for (set, snapshot) in agent.toolsets.iter().zip(toolsets) {
+    for (set, snapshot) in active.toolsets().zip(toolsets) {
         for tool in snapshot.iter().filter(|tool| filters.keep(tool)) {
             let is_deferred = set.is_deferred() || tool.0.is_deferred;
             match taken.insert(tool.name()) {

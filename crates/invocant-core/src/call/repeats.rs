@@ -66,7 +66,7 @@ fn stale_steps(agent: &ActiveAgent, messages: &[Message]) -> usize {
     let is_polling = |call: &ToolCall| {
         let call = real_call(agent, call);
         agent.tool(call.name()).is_some_and(|tool| tool.0.is_polling)
-            || agent.agent.0.toolsets.iter().any(|set| set.is_polling(call.name()))
+            || agent.toolsets().any(|set| set.is_polling(call.name()))
     };
     let is_stale = |step: &Step<'_>| {
         steps(step.before).take(LONGEST_CIRCLE).any(|earlier| step.is_same_as(&earlier))

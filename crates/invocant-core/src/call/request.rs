@@ -5,7 +5,10 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
+use serde_json::json;
+
 use super::agent::ActiveAgent;
+use super::prepare::real_call;
 use super::run::Run;
 use crate::BoxFuture;
 use crate::error::{Failure, InvokeErrorKind, ModelError, ModelErrorKind};
@@ -15,7 +18,8 @@ use crate::message::{Finish, Message, Reply};
 use crate::middleware::{History, NextModel, cannot_compact};
 use crate::model::{Model, ModelRequest, Purpose, ToolChoice};
 use crate::reporter::Reporter;
-use crate::tool::unwrap_arguments;
+use crate::tool::{Tool, unwrap_arguments};
+use crate::tool_state;
 
 const MAX_TOOL_CALLS: usize = 1024;
 
@@ -70,7 +74,7 @@ pub(super) async fn ask_model(
     if reply.as_ref().is_err_and(|failure| failure.kind == InvokeErrorKind::Refused) {
         run.reporter.discard();
     }
-    accept(run, reply?)
+    accept(agent, run, reply?)
 }
 
 /// Sends the request through the middleware. A cut that one of them makes is saved at once, so
@@ -81,7 +85,7 @@ async fn send(
     run: &mut Run,
     view: &mut View,
 ) -> Result<Reply, Failure> {
-    let (definition, reporter) = (&*agent.agent.0, &run.reporter);
+    let (definition, reporter, upkeep) = (&*agent.agent.0, &run.reporter, &mut run.upkeep);
     let (messages, mut ledger) = run.journal.split();
     view.update(messages, ledger.state);
     let shown = view.shown(messages);
@@ -108,7 +112,7 @@ async fn send(
         reporter,
         &history,
     );
-    let mut reply = next.run(request);
+    let (is_turn, mut reply) = (request.purpose == Purpose::Turn, next.run(request));
     poll_fn(|cx| {
         let reply = reply.as_mut().poll(cx);
         for (cut, event) in history.take_new_cuts() {
@@ -116,9 +120,12 @@ async fn send(
             ledger.record(checkpoint);
             reporter.emit(|| event);
         }
+        if is_turn && (reply.is_pending() || !ledger.state.tree().background.is_empty()) {
+            upkeep.poll_news(agent, &mut ledger, reporter, cx);
+        }
         if reply.is_pending() {
             // Whether the save is done does not matter here, only whether it has failed.
-            let _: Poll<()> = ledger.poll_save(reporter, cx)?;
+            let _: Poll<()> = upkeep.poll_save(&mut ledger, reporter, cx)?;
         }
         reply.map_err(Failure::from)
     })
@@ -144,7 +151,7 @@ fn tool_choice<'a>(agent: &'a ActiveAgent, state: &State, reporter: &Reporter) -
     if applies { choice } else { &ToolChoice::Auto }
 }
 
-fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
+fn accept(agent: &ActiveAgent, run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
     let calls = reply.tool_calls().len();
     if calls > MAX_TOOL_CALLS {
         let message =
@@ -157,12 +164,25 @@ fn accept(run: &mut Run, mut reply: Reply) -> Result<(), Failure> {
         complete_calls(&mut reply, batch);
     }
     run.reporter.finish_reply(&reply);
+    if run.journal.parent.is_some() {
+        report_progress(agent, run, &reply);
+    }
     run.last_reply = Some(batch.reply);
     run.journal.push(reply.into());
     if calls > 0 {
         run.journal.record(Fact::ToolsCalled { batch, used: run.used() });
     }
     Ok(())
+}
+
+/// It has no text and no arguments, which the parent's middleware has not seen.
+fn report_progress(agent: &ActiveAgent, run: &Run, reply: &Reply) {
+    let calls = reply.tool_calls().iter().map(|call| real_call(agent, call));
+    let tools = Vec::from_iter(calls.filter_map(|call| agent.tool(call.name())).map(Tool::name));
+    let requests = run.context().meter().total().llm_calls();
+    let progress =
+        json!({ "child": { "agent": agent.id(), "requests": requests, "tools": tools } });
+    tool_state::report_to_parents(run.context(), &progress);
 }
 
 /// Gives each call an id of its own, and one object for its arguments.

@@ -1,18 +1,24 @@
 //! The part of a call that outlives its loop. Whatever is here survives a cancellation.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
 
 use invocant_context::{InvokeContext, Metrics, OpenCall};
 use tracing::Span;
 
+use super::agent::ActiveAgent;
 use super::journal::Journal;
 use super::output::OutputMode;
+use super::upkeep::{Upkeep, take_mail};
 use crate::agent::AgentRef;
 use crate::agent::prompt::Variables;
 use crate::error::{Failure, InvokeErrorKind, ToolError};
 use crate::event::EventKind;
-use crate::log::{Answer, Command, Conversation, EngineTurn, HookSource, TurnRecord};
+use crate::log::{Answer, Command, Conversation, EngineTurn, HookSource, Status, TurnRecord};
 use crate::message::{Content, ToolCall, ToolResult};
 use crate::reporter::Reporter;
 use crate::tool::Tool;
@@ -26,21 +32,17 @@ pub(crate) struct Run {
     pub(super) inbox: Inbox,
     pub(super) output: OutputMode,
     pub(super) journal: Journal,
+    pub(super) upkeep: Upkeep,
     /// The tool calls of the open batch that have been taken up, by index.
     pub(super) tools: Vec<Option<LiveTool>>,
     /// The index of the message that has this call's latest text, unless a request has followed it.
     pub(super) last_reply: Option<usize>,
     /// What the call has used that the results of earlier invocations have told.
     pub(super) told: Metrics,
-    /// Whether the meter has taken on what the log's last call had used.
-    counts_on: bool,
     /// Whether this call has written to the log. One that is refused first changes nothing.
     pub(super) is_admitted: bool,
     /// Whether it gives the result of a call that had ended before.
     pub(super) is_repeat: bool,
-    /// For a child that can suspend, the id of its agent and its message. Its parent keeps its log
-    /// under these.
-    pub(super) child_key: Option<Box<(Arc<str>, Content)>>,
 }
 
 /// What the caller asked for, whichever agent answers.
@@ -49,6 +51,7 @@ pub(crate) struct CallOptions {
     pub(crate) agent: AgentRef,
     /// The context that the caller gave, whose queues are further inboxes.
     pub(crate) supplied: Option<InvokeContext>,
+    pub(crate) answer_wait: Duration,
     pub(crate) variables: Variables,
     pub(crate) hooks: HookSource,
     pub(crate) replaced_extensions: usize,
@@ -115,13 +118,12 @@ impl Run {
             inbox: Inbox::default(),
             output,
             journal: Journal::default(),
+            upkeep: Upkeep::new(),
             tools: Vec::new(),
             last_reply: None,
             told: Metrics::default(),
-            counts_on: false,
             is_admitted: false,
             is_repeat: false,
-            child_key: None,
         }
     }
 
@@ -139,15 +141,13 @@ impl Run {
         self.told = call.told.as_deref().copied().unwrap_or_default();
         let used = call.used.as_deref().copied().unwrap_or_default();
         self.context().meter().resume(used, call.setup.budget);
-        self.counts_on = true;
+        self.journal.carried = None;
     }
 
     /// What the whole call has used, for the log.
     pub(super) fn used(&self) -> Arc<Metrics> {
-        // While a new message waits for the last call's tools, the meter has only their usage.
-        let last = self.journal.state.call.as_ref().filter(|_| !self.counts_on);
-        let earlier = last.and_then(|call| call.used.as_deref().copied()).unwrap_or_default();
-        Arc::new(earlier + self.context().meter().total())
+        let carried = self.journal.carried.as_deref().copied().unwrap_or_default();
+        Arc::new(carried + self.context().meter().total())
     }
 
     pub(super) fn turn(&self) -> Option<&EngineTurn> {
@@ -167,9 +167,40 @@ impl Run {
 
     /// Saves what is new, and waits for a stream's reader to catch up.
     pub(super) async fn end_step(&mut self) -> Result<(), Failure> {
-        std::future::poll_fn(|cx| self.journal.split().1.poll_save(&self.reporter, cx)).await?;
+        poll_fn(|cx| self.poll_save(cx)).await?;
         self.reporter.read().await;
         Ok(())
+    }
+
+    pub(super) fn poll_save(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        self.upkeep.poll_save(&mut self.journal.split().1, &self.reporter, cx)
+    }
+
+    /// See [`Upkeep::poll_news`].
+    pub(super) fn poll_news(&mut self, agent: &ActiveAgent, cx: &mut Context<'_>) -> bool {
+        self.upkeep.poll_news(agent, &mut self.journal.split().1, &self.reporter, cx)
+    }
+
+    pub(super) fn take_mail(&mut self) {
+        take_mail(&mut self.journal.split().1, &self.reporter.context, None);
+    }
+
+    /// Awaits `future`, and attends to the children meanwhile, which it may be waiting for.
+    pub(super) async fn meanwhile<T>(
+        &mut self,
+        agent: &ActiveAgent,
+        future: impl Future<Output = T>,
+    ) -> Result<T, Failure> {
+        let mut future = pin!(future);
+        poll_fn(|cx| {
+            let output = future.as_mut().poll(cx);
+            if output.is_pending() && self.journal.state.status == Status::Running {
+                self.poll_news(agent, cx);
+                let _: Poll<()> = self.poll_save(cx)?;
+            }
+            output.map(Ok)
+        })
+        .await
     }
 
     /// Records the result of the open batch's call at `index`, and tells the listener.

@@ -42,6 +42,27 @@ pub(super) struct OpenSession {
     is_writable: bool,
 }
 
+/// The end of a log that was read. Its fields are those of [`OpenSession`].
+pub(super) struct Place {
+    pub(super) position: u64,
+    version: u64,
+    steps: Vec<(u64, u64)>,
+}
+
+impl Place {
+    pub(super) fn after(log: &Log, may_take_back: bool) -> Self {
+        let mut place =
+            Self { position: log.next_position(), version: log.version(), steps: Vec::new() };
+        if may_take_back {
+            let messages =
+                log.visible_entries().filter_map(|(at, entry)| Some((at, entry.as_message()?)));
+            let steps = messages.zip(0..).filter(|((_, message), _)| is_step(message));
+            place.steps = steps.map(|((position, _), version)| (position, version)).collect();
+        }
+        place
+    }
+}
+
 impl OpenSession {
     /// Waits for the session, and holds it.
     pub(super) async fn open(
@@ -63,15 +84,9 @@ impl OpenSession {
         }))
     }
 
-    /// Goes on after `log`, which was read while the session was held.
-    pub(super) fn follow(&mut self, log: &Log, may_take_back: bool) {
-        (self.position, self.version) = (log.next_position(), log.version());
-        if may_take_back {
-            let messages =
-                log.visible_entries().filter_map(|(at, entry)| Some((at, entry.as_message()?)));
-            let steps = messages.zip(0..).filter(|((_, message), _)| is_step(message));
-            self.steps = steps.map(|((position, _), version)| (position, version)).collect();
-        }
+    /// Goes on after a log that was read while the session was held.
+    pub(super) fn follow(&mut self, Place { position, version, steps }: Place) {
+        (self.position, self.version, self.steps) = (position, version, steps);
     }
 
     /// Queues the entry that hides `messages`, which are the last of a log that was read whole.

@@ -3,18 +3,21 @@
 use invocant_context::InvokeStatus;
 
 use super::agent::ActiveAgent;
-use super::answer_checks::check_answers;
+use super::answer_checks::{check_answer, guardrails_for};
 use super::dispatch::run_tools;
 use super::exit::return_followups;
 use super::inbox;
 use super::load::load;
 use super::obey::{Left, obey};
 use super::output::Judgement;
+use super::pause::{After, await_children, enter_results, let_children_rest, pause, stop_children};
 use super::repeats::{self, Repeats};
 use super::request::{View, ask_model, compact};
 use super::run::{Run, check};
+use crate::children::Pace;
 use crate::error::{Failure, InvokeErrorKind};
-use crate::log::{Command, Fact, Next, Prompted};
+use crate::event::EventKind;
+use crate::log::{Fact, Next, Prompted};
 use crate::message::Message;
 
 const LAST_TURN: &str = "This request has no turns left for tools. Answer now, with what you have.";
@@ -23,8 +26,7 @@ const LAST_TURN: &str = "This request has no turns left for tools. Answer now, w
 pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStatus, Failure> {
     load(&agent.shared, agent.id(), run).await?;
     inbox::check_first(agent, run).await?;
-    // A child's answers were checked when the call above it took them.
-    if !run.input.answers.is_empty() && run.input.command != Command::Rejoin {
+    if !run.input.answers.is_empty() {
         Box::pin(check_answers(agent, run)).await?;
     }
     match obey(agent, run).await? {
@@ -35,18 +37,50 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<Invoke
     }
 }
 
+async fn check_answers(named: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    // A denial must also get a session going if its agents are gone.
+    let state = &run.journal.state;
+    let restored = state.call.as_ref().and_then(|last| named.restore(&last.setup).ok());
+    for (id, answer) in &mut run.input.answers {
+        let guardrails = guardrails_for(restored.as_ref().unwrap_or(named), state, id);
+        if let Some(refusal) = check_answer(&guardrails, answer).await? {
+            run.reporter.emit(|| EventKind::Refused { reason: refusal.to_string() });
+        }
+    }
+    Ok(())
+}
+
 async fn take_steps(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStatus, Failure> {
     let (mut view, mut has_worked) = (View::default(), false);
     loop {
-        match run.journal.state.next() {
+        let (pace, next) = (run.upkeep.terms.pace, run.journal.state.next());
+        let awaits_children = run.journal.state.awaits_children();
+        match next {
+            Next::RunTools => {
+                has_worked = true;
+                Box::pin(run_tools(agent, run)).await?;
+                if run.journal.state.batch.is_open()
+                    && Box::pin(pause(agent, run)).await? == After::Yield
+                {
+                    return end_turn(run).await;
+                }
+            }
             Next::AskModel => {
+                // A follow-up that a tool has queued exists only in this process, so the call stays
+                // here until that is delivered.
+                let yields =
+                    has_worked && pace == Pace::OneTurn && run.context().followup().is_empty();
+                if awaits_children {
+                    if yields {
+                        Box::pin(let_children_rest(agent, run)).await?;
+                    }
+                    enter_results(run);
+                }
                 if repeats::tell(agent, run) == Repeats::TooMany {
                     stop_repeating(agent, run)?;
                 }
                 add_loop_messages(agent, run);
-                // A follow-up that a tool has queued exists only in this process, so the call stays
-                // here until that is delivered.
-                if has_worked && run.turn().is_some() && run.context().followup().is_empty() {
+                if yields {
                     inbox::admit_steering(agent, run).await?;
                     return end_turn(run).await;
                 }
@@ -59,11 +93,15 @@ async fn take_steps(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStat
                 has_worked = true;
                 ask_model(agent, run, &mut view).await?;
             }
-            Next::RunTools => {
-                has_worked = true;
-                Box::pin(run_tools(agent, run)).await?;
+            Next::CheckAnswer if awaits_children && !run.journal.state.has_final_result() => {
+                if Box::pin(await_children(agent, run)).await? == After::Yield {
+                    return end_turn(run).await;
+                }
             }
             Next::CheckAnswer => {
+                if awaits_children {
+                    Box::pin(stop_children(agent, run)).await?;
+                }
                 if accept_answer(agent, run)? && !take_next_message(agent, run).await? {
                     return Ok(InvokeStatus::Completed);
                 }

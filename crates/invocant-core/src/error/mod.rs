@@ -1,5 +1,6 @@
 //! The errors of each part. A call's own error, which carries its conversation, is in `call`.
 
+mod answer;
 mod failure;
 mod model;
 mod refusal;
@@ -8,6 +9,7 @@ mod store;
 use std::error::Error;
 use std::fmt;
 
+pub use answer::{AnswerError, AnswerErrorKind};
 pub(crate) use failure::Failure;
 pub use failure::InvokeErrorKind;
 pub use invocant_context::ToolError;

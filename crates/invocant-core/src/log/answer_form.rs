@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
 use super::{Answer, Verdict};
-use crate::message::Content;
+use crate::message::{Content, is_default};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,11 +23,13 @@ struct Form {
     error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     by: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    always: bool,
 }
 
 impl Serialize for Answer {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut form = Form { by: self.by.clone(), ..Form::default() };
+        let mut form = Form { by: self.by.clone(), always: self.always, ..Form::default() };
         match self.verdict.clone() {
             Verdict::Approve => form.approve = Some(true),
             Verdict::ApproveWith(edit) => {
@@ -43,7 +45,7 @@ impl Serialize for Answer {
 
 impl<'de> Deserialize<'de> for Answer {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Form { approve, arguments, reason, result, content, error, by } =
+        let Form { approve, arguments, reason, result, content, error, by, always } =
             Form::deserialize(deserializer)?;
         let answer = match (approve, arguments, reason, result, content, error) {
             (Some(true), None, None, None, None, None) => Self::approve(),
@@ -61,7 +63,7 @@ impl<'de> Deserialize<'de> for Answer {
                 ));
             }
         };
-        Ok(Self { by, ..answer })
+        Ok(Self { by, always: always && answer.is_approval(), ..answer })
     }
 }
 

@@ -3,7 +3,10 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::{AgentRecord, BatchId, ChildLog, Entry, Fact, LoadedSkill, Pending, Verdict};
+use invocant_context::ToolAnswer;
+use serde_json::Value;
+
+use super::{AgentRecord, BatchId, Entry, Fact, LoadedSkill, Pending, Verdict};
 use crate::message::{Message, ToolCall, ToolResult};
 
 /// How often an idempotent tool is started in all. One that kills its process must not do so for ever.
@@ -30,10 +33,17 @@ pub(crate) struct Slot {
     /// The arguments that it last started or waited with, if they are not the model's.
     pub(super) changed_arguments: Option<Arc<str>>,
     pub(crate) starts: u32,
-    /// How many of those a shutdown has cut short, which was not the tool's fault.
+    /// How many of those made progress, or were cut short by a shutdown.
     excused_starts: u32,
-    pub(super) has_suspended_children: bool,
     pub(crate) waits: u32,
+    /// The ids of its children, apart from one in the background.
+    pub(crate) children: Vec<u64>,
+    /// Whether the log has every step of those, so that running the tool again repeats none.
+    pub(crate) keeps_children: bool,
+    /// Whether it has had children whose last steps the log lacks.
+    pub(super) has_lost_children: bool,
+    /// The answer to its last question.
+    pub(crate) answer: Option<Arc<ToolAnswer>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +53,12 @@ pub(crate) enum Progress {
     Waiting(Arc<Pending>),
     /// A denial, a result or an error stands in for running it.
     Answered(Arc<Verdict>),
-    ChildrenWait(Vec<ChildLog>),
+    /// A run has ended with this question, and with this state.
+    Asking(Arc<Pending>, Arc<Value>),
+    /// Its question has an answer, so it runs again.
+    Replied,
+    ChildrenWait,
+    ChildrenYield,
     Started,
     Finished(Arc<ToolResult>),
     /// Its result is in the conversation, at this index.
@@ -56,6 +71,7 @@ pub(crate) struct Approval {
     pub(crate) arguments: String,
     /// What the approver put in place of the model's arguments, for the hooks to start from.
     pub(crate) edit: Option<String>,
+    pub(crate) always: bool,
 }
 
 impl Batch {
@@ -67,8 +83,11 @@ impl Batch {
             changed_arguments: None,
             starts: 0,
             excused_starts: 0,
-            has_suspended_children: false,
             waits: 0,
+            children: Vec::new(),
+            keeps_children: false,
+            has_lost_children: false,
+            answer: None,
         };
         Self { slots: calls.iter().map(slot).collect(), ..Self::default() }
     }
@@ -77,53 +96,18 @@ impl Batch {
         self.first_open < self.slots.len()
     }
 
-    pub(crate) fn is_waiting(&self) -> bool {
-        self.pending().next().is_some()
-    }
-
-    pub(crate) fn pending(&self) -> impl Iterator<Item = &Pending> {
-        self.slots.iter().flat_map(Slot::pending)
-    }
-
     /// The slot at `index`, if it has no result.
     pub(super) fn unfinished(&mut self, index: usize) -> Option<&mut Slot> {
         self.slots.get_mut(index).filter(|slot| !slot.is_finished())
     }
 
-    /// Notes that `result` is message number `at`. Fails if it answers no open call.
-    pub(super) fn deliver(&mut self, result: &ToolResult, at: usize) -> Option<()> {
+    /// Notes that `result` is message number `at`, and gives its slot. Fails if it answers no open call.
+    pub(super) fn deliver(&mut self, result: &ToolResult, at: usize) -> Option<&mut Slot> {
         let open = &mut self.slots[self.first_open..];
-        let slot = open.iter_mut().find(|slot| slot.call.id() == result.id() && slot.is_open())?;
-        slot.progress = Progress::Delivered(at);
+        let found = open.iter().position(|slot| slot.call.id() == result.id() && slot.is_open())?;
+        open[found].progress = Progress::Delivered(at);
         self.first_open += open.iter().take_while(|slot| !slot.is_open()).count();
-        Some(())
-    }
-
-    /// Fails if nothing waits under `id`.
-    pub(super) fn answer(&mut self, id: &str, answer: &Arc<Verdict>) -> Option<()> {
-        let slot = self.slots.iter_mut().find(|slot| slot.pending().any(|asked| asked.id == id))?;
-        slot.progress = match (mem::replace(&mut slot.progress, Progress::New), &**answer) {
-            (Progress::ChildrenWait(mut children), answer) => {
-                for child in &mut children {
-                    if let Some(at) = child.pending.iter().position(|asked| asked.id == id) {
-                        child.answers.push((child.pending.remove(at).id, answer.clone()));
-                    }
-                }
-                Progress::ChildrenWait(children)
-            }
-            (Progress::Waiting(asked), Verdict::Approve) => {
-                let edit = slot.approval.take().and_then(|earlier| earlier.edit);
-                slot.approval = Some(Approval { arguments: asked.arguments.clone(), edit }.into());
-                Progress::New
-            }
-            (_, Verdict::ApproveWith(edit)) => {
-                let approval = Approval { arguments: edit.clone(), edit: Some(edit.clone()) };
-                slot.approval = Some(approval.into());
-                Progress::New
-            }
-            _ => Progress::Answered(answer.clone()),
-        };
-        Some(())
+        Some(&mut open[found])
     }
 
     /// The entry that gives the call at `index` its result. Results become messages in the model's
@@ -142,29 +126,10 @@ impl Batch {
             _ => None,
         }
     }
-
-    /// A result for each open call, if the batch is given up together with whatever it waits for.
-    pub(crate) fn results_if_given_up(&self) -> Vec<ToolResult> {
-        let open = self.slots.iter().filter(|slot| slot.is_open());
-        let result = |(slot, so_far): (&Slot, _)| match slot.pending().next() {
-            Some(_) if slot.starts > 0 => ToolResult::interrupted(&slot.call),
-            Some(_) => ToolResult::not_run(&slot.call),
-            None => so_far,
-        };
-        open.zip(self.results_so_far()).map(result).collect()
-    }
-
-    /// A result for each open call as things stand, for a batch that will go no further.
-    pub(crate) fn results_so_far(&self) -> impl Iterator<Item = ToolResult> {
-        self.slots.iter().filter(|slot| slot.is_open()).map(|slot| match self.id {
-            Some(_) => slot.result_so_far(),
-            None => ToolResult::interrupted(&slot.call),
-        })
-    }
 }
 
 impl Slot {
-    fn is_open(&self) -> bool {
+    pub(super) fn is_open(&self) -> bool {
         !matches!(self.progress, Progress::Delivered(_))
     }
 
@@ -172,10 +137,9 @@ impl Slot {
         matches!(self.progress, Progress::Finished(_) | Progress::Delivered(_))
     }
 
-    /// Whether an idempotent tool that has started and not finished may start again. It may not once
-    /// it has resumed children: their logs went with that run, so they would repeat their tools.
+    /// Whether a tool that has started and not finished may start again, if it can bear that.
     pub(crate) fn may_start_again(&self) -> bool {
-        self.starts - self.excused_starts < MAX_STARTS && !self.has_suspended_children
+        self.starts - self.excused_starts < MAX_STARTS && !self.has_lost_children
     }
 
     pub(super) fn excuse_start(&mut self) {
@@ -184,34 +148,67 @@ impl Slot {
         }
     }
 
-    /// Whether it can do nothing until an answer comes.
+    pub(super) fn note_progress(&mut self) {
+        self.excused_starts = self.starts;
+    }
+
+    /// Whether it can do nothing until an answer comes, or until a child has ended.
     pub(crate) fn is_waiting(&self) -> bool {
+        self.pending().is_some() || self.progress == Progress::ChildrenWait
+    }
+
+    /// Its own request. Those of its children are in their logs.
+    pub(crate) fn pending(&self) -> Option<&Pending> {
         match &self.progress {
-            Progress::Waiting(_) => true,
-            Progress::ChildrenWait(children) => {
-                children.iter().all(|child| child.answers.is_empty() && !child.has_unused_answer)
+            Progress::Waiting(pending) | Progress::Asking(pending, _) => Some(pending),
+            _ => None,
+        }
+    }
+
+    /// Takes the answer to its own request.
+    pub(super) fn take_answer(&mut self, answer: &Arc<Verdict>, always: bool) {
+        self.progress = match (mem::replace(&mut self.progress, Progress::New), &**answer) {
+            (Progress::Asking(_, state), answer) => {
+                let reply = match answer {
+                    Verdict::Result(content) => Ok(content.clone()),
+                    Verdict::Deny(text) | Verdict::Error(text) => Err(text.clone()),
+                    Verdict::Approve | Verdict::ApproveWith(_) => Err(String::new()),
+                };
+                self.answer = Some(Arc::new(ToolAnswer::new(state, reply)));
+                self.note_progress();
+                Progress::Replied
             }
+            (Progress::Waiting(asked), Verdict::Approve) => {
+                let edit = self.approval.take().and_then(|earlier| earlier.edit);
+                self.approval =
+                    Some(Approval { arguments: asked.arguments.clone(), edit, always }.into());
+                Progress::New
+            }
+            (_, Verdict::ApproveWith(edit)) => {
+                let approval =
+                    Approval { arguments: edit.clone(), edit: Some(edit.clone()), always };
+                self.approval = Some(approval.into());
+                Progress::New
+            }
+            _ => Progress::Answered(answer.clone()),
+        };
+    }
+
+    /// Whether it has an approval or a result that it has yet to act on.
+    pub(super) fn has_unused_answer(&self) -> bool {
+        match &self.progress {
+            Progress::New => self.approval.is_some(),
+            Progress::Answered(answer) => matches!(**answer, Verdict::Result(_)),
+            Progress::Replied => self.answer.as_ref().is_some_and(|answer| answer.reply().is_ok()),
             _ => false,
         }
     }
 
-    pub(crate) fn pending(&self) -> impl Iterator<Item = &Pending> {
-        let (own, children) = match &self.progress {
-            Progress::Waiting(pending) => (Some(&**pending), &[][..]),
-            Progress::ChildrenWait(children) => (None, &children[..]),
-            _ => (None, &[][..]),
-        };
-        own.into_iter().chain(children.iter().flat_map(|child| &child.pending))
-    }
-
-    /// What the model would have to be told of this call if it went no further.
-    pub(crate) fn result_so_far(&self) -> ToolResult {
+    /// What the model would have to be told of this call if it went no further, whatever it waits for.
+    pub(super) fn result_if_given_up(&self) -> ToolResult {
         let call = &self.call;
         self.with_changes(match &self.progress {
             Progress::Finished(result) => ToolResult::clone(result),
-            _ if self.pending().next().is_some() => {
-                ToolResult::error(call, "waiting for an answer")
-            }
             Progress::Answered(answer) => match &**answer {
                 Verdict::Deny(reason) => ToolResult::denied(call, reason),
                 Verdict::Error(text) => ToolResult::error(call, text),
@@ -221,6 +218,11 @@ impl Slot {
             _ if self.starts > 0 => ToolResult::interrupted(call),
             _ => ToolResult::not_run(call),
         })
+    }
+
+    /// The arguments that it last started with, if they are not the model's.
+    pub(crate) fn changed_arguments(&self) -> Option<&str> {
+        self.changed_arguments.as_deref()
     }
 
     /// `result`, with the arguments that took the place of the model's, if the tool had any use of them.

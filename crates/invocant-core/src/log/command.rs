@@ -68,6 +68,8 @@ pub(crate) struct Request<'a> {
     pub(crate) resumes_agent: bool,
     /// Whether the agents of the last call can be found, so that its tools could run.
     pub(crate) has_last_agents: bool,
+    /// Whether the call would wait for answers while it runs.
+    pub(crate) waits_for_answers: bool,
 }
 
 /// All that is known of a log when a command is decided.

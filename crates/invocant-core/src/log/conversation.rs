@@ -3,9 +3,9 @@ use std::ops::Range;
 
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
 
-use super::fact::ChildEntries;
-use super::{Fact, Pending, PlacedFact, State};
+use super::{Fact, Kind, Pending, PlacedFact, State};
 use crate::message::Message;
 
 /// The messages of a call, oldest first, and the log that lets a later call go on from them.
@@ -90,10 +90,40 @@ impl Conversation {
 
     /// The requests that wait for an [answer](crate::Invocation::answer), in the model's order.
     pub fn pending(&self) -> Vec<Pending> {
+        self.state().map_or(Vec::new(), |state| state.pending().into_iter().cloned().collect())
+    }
+
+    /// One of the [values](crate::Values) that its tools and hooks have set.
+    pub fn value(&self, key: &str) -> Option<Value> {
+        let state = self.state()?;
+        let (_, value) = state.tree().values.iter().find(|(other, _)| **other == *key)?;
+        Some(Value::clone(value))
+    }
+
+    fn state(&self) -> Option<State> {
         let end =
             if self.stand_ins.is_empty() { self.messages.len() } else { self.stand_ins.start };
-        let folded = self.fold(&self.messages[..end]);
-        folded.map_or(Vec::new(), |(state, _)| state.batch.pending().cloned().collect())
+        Some(self.fold(&self.messages[..end]).ok()?.0)
+    }
+
+    pub(crate) fn of_entries(entries: impl IntoIterator<Item = Kind>) -> Self {
+        let mut conversation = Self::new();
+        for entry in entries {
+            match entry {
+                Kind::Message(message) => conversation.push(message),
+                Kind::Fact(fact) => conversation.record(fact),
+            }
+        }
+        conversation
+    }
+
+    /// Gives the open tool calls of `state`, which is that of this log, results that stand in for theirs.
+    pub(crate) fn add_stand_ins(&mut self, state: &State) {
+        if state.batch.is_open() {
+            let logged = self.messages.len();
+            self.messages.extend(state.results_so_far().map(Message::from));
+            self.stand_ins = logged..self.messages.len();
+        }
     }
 
     pub(crate) fn record(&mut self, fact: Fact) {
@@ -135,7 +165,7 @@ impl Conversation {
             }
             let Some(message) = messages.get(at) else { break };
             if state.batch.is_open() && message.as_tool_result().is_none() {
-                gaps.push((at, state.batch.results_so_far().map(Message::from).collect()));
+                gaps.push((at, state.results_so_far().map(Message::from).collect()));
             }
             state.take_message(message).map_err(|why| Damage {
                 is_message: true,
@@ -181,19 +211,6 @@ impl From<Vec<Message>> for Conversation {
 impl FromIterator<Message> for Conversation {
     fn from_iter<I: IntoIterator<Item = Message>>(messages: I) -> Self {
         Vec::from_iter(messages).into()
-    }
-}
-
-impl From<Conversation> for ChildEntries {
-    fn from(Conversation { messages, facts, stand_ins, .. }: Conversation) -> Self {
-        Self { version: Conversation::VERSION, messages, facts, stand_ins }
-    }
-}
-
-impl From<ChildEntries> for Conversation {
-    fn from(ChildEntries { messages, facts, stand_ins, .. }: ChildEntries) -> Self {
-        let stand_ins = if messages.get(stand_ins.clone()).is_some() { stand_ins } else { 0..0 };
-        Self { messages, facts, stand_ins, ..Self::default() }
     }
 }
 

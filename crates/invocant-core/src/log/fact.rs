@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use invocant_context::{Budget, CallId, Metrics};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer, ser};
+use serde_json::Value;
 
-use super::{Cut, Pending, ToolFilter, Verdict};
+use super::{Answer, Cut, Pending, ToolFilter, Verdict};
 use crate::error::InvokeErrorKind;
 use crate::message::{Content, Message, ToolResult, is_default};
 
@@ -46,6 +47,10 @@ pub(crate) enum Fact {
         /// The arguments, if they are not the model's.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         changed_arguments: Option<Arc<str>>,
+        /// Whether it can run again for the sake of its children, whose steps are in this log. Format 2
+        /// lost those steps.
+        #[serde(default, skip_serializing_if = "is_default")]
+        keeps_children: bool,
     },
     ToolWaits {
         index: usize,
@@ -54,16 +59,30 @@ pub(crate) enum Fact {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         changed_arguments: Option<Arc<str>>,
     },
-    /// The tool's children have suspended, or were stopped while they had something to answer.
+    /// A run of the tool has ended with a question. The tool gets `state` back with the answer.
+    ToolAsks {
+        index: usize,
+        pending: Arc<Pending>,
+        state: Arc<Value>,
+    },
+    /// The tool can do nothing until a child can.
     ChildrenWait {
         index: usize,
+        /// Only format 2 has the children's logs here.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
         children: Vec<ChildLog>,
+    },
+    /// The tool's child has taken its step of an engine's turn, and has more to do.
+    ChildrenYield {
+        index: usize,
     },
     Answered {
         id: String,
         answer: Arc<Verdict>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         by: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        always: bool,
     },
     /// A result that cannot be a message yet, because an earlier tool call has none.
     ToolFinished {
@@ -104,7 +123,7 @@ pub(crate) enum Fact {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         used: Option<Arc<Metrics>>,
     },
-    /// The call has taken the next of its engine's steering messages.
+    /// The call has taken the next steering message of its engine, or of its parent.
     Steered {
         #[serde(default, skip_serializing_if = "is_default")]
         is_refused: bool,
@@ -122,19 +141,54 @@ pub(crate) enum Fact {
     Edited {
         keys: Vec<String>,
     },
+    ChildStarted(Arc<ChildRecord>),
     /// One step of the log of the child with this id.
     Child {
         id: u64,
         entries: Arc<[Kind]>,
         /// What this call and all its children have used, if the step has changed that.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[serde(
+            default,
+            skip_serializing_if = "Option::is_none",
+            serialize_with = "without_zeros"
+        )]
         used: Option<Arc<Metrics>>,
     },
+    /// The model has a message for a background child.
+    ChildSteered {
+        id: u64,
+        message: Arc<str>,
+    },
+    /// A background child is to do nothing more.
+    ChildStopped {
+        id: u64,
+    },
+    /// A background child has ended, and its result waits for the next request to the model.
+    ChildEnded {
+        id: u64,
+        result: Arc<Content>,
+    },
+    /// The message before this is the oldest result that waited.
+    ResultEntered {
+        /// Whether the model's last reply only waited for it, and so does not count as a turn.
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_free: bool,
+    },
+    /// What the call has used, for a reader that skips the steps of a child that has ended.
+    Used {
+        used: Arc<Metrics>,
+    },
+    ValueSet {
+        key: Arc<str>,
+        value: Arc<Value>,
+    },
+    /// A fork starts with no values, since one may stand for an approval.
+    ValuesCleared,
     /// This item has left the session's inbox.
     Took {
         item: u64,
     },
-    /// So many entries of children were not read. It is in no store and no conversation.
+    /// So many entries of children were not read. It is in no store.
     Skipped {
         entries: u64,
     },
@@ -145,10 +199,42 @@ pub(crate) enum Fact {
     },
 }
 
+/// A child's every request writes this, and most of its counts are zero.
+fn without_zeros<S: Serializer>(
+    used: &Option<Arc<Metrics>>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let mut counts = serde_json::to_value(used).map_err(ser::Error::custom)?;
+    counts.as_object_mut().into_iter().for_each(|counts| counts.retain(|_, count| *count != 0));
+    counts.serialize(serializer)
+}
+
 impl Fact {
     /// The end of a call that nobody was running.
     pub(crate) fn given_up(kind: InvokeErrorKind) -> Self {
         Self::Ended { is_completed: false, error: Some(kind), text: String::new(), used: None }
+    }
+
+    pub(crate) fn answered(id: String, Answer { verdict, by, always }: Answer) -> Self {
+        Self::Answered { id, answer: Arc::new(verdict), by, always }
+    }
+
+    /// Whether other requests may be open after it than before, at any depth.
+    pub(crate) fn touches_requests(&self) -> bool {
+        match self {
+            Self::Child { entries, .. } => entries.iter().any(|entry| {
+                matches!(entry, Kind::Fact(fact) if fact.touches_requests() || matches!(fact, Self::Ended { .. }))
+            }),
+            _ => matches!(
+                self,
+                Self::Resumed(_)
+                    | Self::ToolWaits { .. }
+                    | Self::ToolAsks { .. }
+                    | Self::ChildStopped { .. }
+                    | Self::ChildEnded { .. }
+                    | Self::Used { .. }
+            ),
+        }
     }
 }
 
@@ -182,6 +268,9 @@ pub(crate) struct CallRecord {
     pub(crate) has_replied: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_past_last_turn: bool,
+    /// How often in a row its process has died before it got anything done.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) deaths: u8,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) turn: Option<Box<TurnRecord>>,
 }
@@ -200,6 +289,9 @@ pub(crate) struct CallSetup {
     /// The id of the invocation that began it, once another has resumed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) first_id: Option<CallId>,
+    /// How often it was tried again after it had been stopped or had failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) retries: u32,
     pub(crate) agent: AgentRecord,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) cause: Cause,
@@ -319,7 +411,7 @@ pub(crate) enum OutputRecord {
 
 /// Names a batch among those of all sessions. Positions alone would not do, since a rewind or a
 /// fork uses them again.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct BatchId {
     pub(crate) call: CallId,
     pub(crate) reply: usize,
@@ -348,7 +440,30 @@ pub(crate) enum Prompted {
     LastTurn,
 }
 
-/// A child call, kept inside its parent's log while one of the tool's children waits.
+/// Names a child in its parent's log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ChildRecord {
+    /// Counts the children of one log, from 1.
+    pub(crate) id: u64,
+    /// The tool call that started it.
+    pub(crate) index: usize,
+    /// The agent and the [fingerprint](super::key::fingerprint) of the message that started it, by
+    /// which it is known when its tool runs again.
+    pub(crate) agent: Arc<str>,
+    pub(crate) input: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) background: Option<BackgroundRecord>,
+}
+
+/// What starts a background child again once its tool call has had its result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct BackgroundRecord {
+    pub(crate) tool: String,
+    pub(crate) tool_call_id: String,
+    pub(crate) task: String,
+}
+
+/// A child as format 2 kept it: whole, each time that one of its tool's children waited.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ChildLog {
     /// The agent and the message that started it, by which it is known when its tool runs again.
@@ -360,9 +475,9 @@ pub(crate) struct ChildLog {
     /// The answers that the child has not been given yet.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) answers: Vec<(String, Verdict)>,
-    /// Whether it was stopped between taking an answer and acting on it.
+    /// Whether it was stopped between taking an answer and acting on it, which its entries also say.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) has_unused_answer: bool,
+    has_unused_answer: bool,
 }
 
 /// A child's entries, in the serde form of a conversation.
@@ -374,6 +489,18 @@ pub(crate) struct ChildEntries {
     pub(crate) facts: Vec<PlacedFact>,
     #[serde(default, skip_serializing_if = "Range::is_empty")]
     pub(super) stand_ins: Range<usize>,
+}
+
+/// The entries in order, of `messages` from the index `first` on and of `facts`.
+pub(crate) fn in_order(messages: &[Message], first: usize, facts: &[PlacedFact]) -> Vec<Kind> {
+    let (mut entries, mut facts) = (Vec::new(), facts.iter().peekable());
+    for at in first..=messages.len() {
+        while let Some(placed) = facts.next_if(|placed| placed.at <= at) {
+            entries.push(Kind::Fact(placed.fact.clone()));
+        }
+        entries.extend(messages.get(at).cloned().map(Kind::Message));
+    }
+    entries
 }
 
 /// A cut, with the whole state at that point, so that a reader can start there.
@@ -392,6 +519,15 @@ pub(crate) struct Checkpoint {
     /// Whether the answer under way has parts from before the cut.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) has_answer_parts: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) last_child: u64,
+    /// The background children that have not ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) children: Vec<Arc<ChildRecord>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) results: Vec<Arc<Content>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) values: Vec<(Arc<str>, Arc<Value>)>,
 }
 
 /// Where the last call stands.

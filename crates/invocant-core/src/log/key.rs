@@ -1,6 +1,7 @@
 //! The keys by which a call finds an earlier command in its store. They are stored, so never change one.
 
 use super::{Cause, Fact};
+use crate::message::Content;
 
 impl Fact {
     pub(crate) fn key(&self) -> Option<String> {
@@ -25,4 +26,12 @@ pub(crate) fn of_regenerate(key: &str) -> String {
 
 pub(crate) fn of_answer(id: &str) -> String {
     format!("answer:{id}")
+}
+
+/// Stands for a child's first message: 64-bit FNV-1a of its JSON, cut to the 53 bits that JavaScript
+/// reads exactly.
+pub(crate) fn fingerprint(message: &Content) -> u64 {
+    let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    serde_json::to_vec(message).unwrap_or_default().into_iter().fold(0xcbf2_9ce4_8422_2325, mix)
+        >> 11
 }

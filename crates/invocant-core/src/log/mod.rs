@@ -10,12 +10,14 @@
 //!   [`Next`]. It does no I/O, so a live call and a resumed one reach it by the same code.
 //! - A [`Command`] is what an invocation asks. [`decide`] turns one into entries, or refuses it.
 //! - A *batch* is the tool calls of one reply. It is open until each has its result.
+//! - A *child's* log is a log like any other, whose entries are inside facts of its parent's.
 //! - A [`Cut`] says which part of a long conversation the model still sees.
 //!
 //! The serde form of all of this is a stored format, which `docs/format.md` describes.
 
 mod answer_form;
 mod batch;
+pub(crate) mod child_report;
 mod command;
 mod conversation;
 mod cut;
@@ -27,7 +29,10 @@ mod pending;
 mod state;
 mod stored;
 mod tool_filter;
+mod transcript;
+mod tree;
 mod view;
+mod waiting;
 
 pub(crate) use batch::{Approval, Progress, Slot};
 pub(crate) use command::{Command, Decision, EngineTurn, Past, Request, Then};
@@ -37,12 +42,14 @@ pub(crate) use cut::{Cut, Shortened};
 pub(crate) use decide::{call_before, decide, invalid_answer, is_logged, suspended};
 pub use entry::{Entry, SessionStatus};
 pub(crate) use fact::{
-    AgentRecord, BatchId, CallRecord, CallSetup, Cause, Checkpoint, ChildLog, Fact, HookSource,
-    Kind, LoadedSkill, OutputRecord, PlacedFact, Prompted, Status, TurnRecord,
+    AgentRecord, BackgroundRecord, BatchId, CallRecord, CallSetup, Cause, Checkpoint, ChildRecord,
+    Fact, HookSource, Kind, LoadedSkill, OutputRecord, PlacedFact, Prompted, Status, TurnRecord,
+    in_order,
 };
 pub(crate) use pending::Verdict;
 pub use pending::{Answer, Pending};
-pub(crate) use state::{Next, State};
+pub(crate) use state::{Child, Next, State};
 pub use stored::Log;
 pub(crate) use tool_filter::ToolFilter;
+pub use transcript::Transcript;
 pub use view::{CallInfo, Ending, EntryView};

@@ -1,13 +1,15 @@
 //! What a suspended call waits for, and the answers that let it go on.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::message::{Content, is_default};
+use crate::message::{Content, ToolCall, is_default};
 
-/// A tool call that waits for an [`Answer`]: an approval, or the result of a tool that runs
-/// elsewhere.
+/// A tool call that waits for an [`Answer`]: an approval, the result of a tool that runs
+/// elsewhere, or the reply to a tool's question.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pending {
     pub(crate) id: String,
@@ -18,6 +20,10 @@ pub struct Pending {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_external: bool,
     pub(crate) tool_call_id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) preview: Option<Arc<Value>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) question: Option<Arc<Value>>,
 }
 
 impl Pending {
@@ -42,8 +48,8 @@ impl Pending {
         self.reason.as_deref()
     }
 
-    /// Whether it waits for the result of an [external](crate::Tool::external) tool, and not for
-    /// an approval.
+    /// Whether it waits for the result of an [external](crate::Tool::external) tool or the reply to
+    /// a [question](Self::question), and not for an approval.
     pub fn is_external(&self) -> bool {
         self.is_external
     }
@@ -52,6 +58,32 @@ impl Pending {
     /// serves to show the request in its place, and not to answer it.
     pub fn tool_call_id(&self) -> &str {
         &self.tool_call_id
+    }
+
+    /// What the tool [says](crate::Tool::with_preview) that it would do, such as a diff.
+    pub fn preview(&self) -> Option<&Value> {
+        self.preview.as_deref()
+    }
+
+    /// What the tool [asks](crate::ToolError::ask). Reply with [`Answer::result`], or deny it.
+    pub fn question(&self) -> Option<&Value> {
+        self.question.as_deref()
+    }
+
+    /// Why `answer` is not the kind that this request takes, if it is not.
+    pub(crate) fn misfit(&self, answer: &Answer) -> Option<&'static str> {
+        match &answer.verdict {
+            _ if answer.given_by().is_some_and(|by| by.len() > 1024) => {
+                Some("the name of who gave it has more than 1,024 bytes")
+            }
+            _ if answer.is_approval() && self.is_external => Some(
+                "it waits for a result and not for an approval: use Answer::result, error or deny",
+            ),
+            Verdict::ApproveWith(edit) if ToolCall::new("", "", edit).valid_arguments() != edit => {
+                Some("the new arguments are not a JSON object")
+            }
+            _ => None,
+        }
     }
 }
 
@@ -67,13 +99,14 @@ impl fmt::Debug for Pending {
 
 /// The answer to a [`Pending`] request, for [`Invocation::answer`](crate::Invocation::answer).
 ///
-/// Its serde form is `{"approve":true}` with optional `arguments`, `{"approve":false}` with an
+/// Its serde form is `{"approve":true}` with optional `arguments` and `always`, `{"approve":false}` with an
 /// optional `reason`, `{"result":..}` with any JSON, `{"content":..}` with a [`Content`], or
 /// `{"error":".."}`. Each may have `by`, so call [`by`](Self::by) yourself on one that a client sent.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Answer {
     pub(crate) verdict: Verdict,
     pub(crate) by: Option<String>,
+    pub(crate) always: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,6 +153,13 @@ impl Answer {
         Self { by: Some(who.into()), ..self }
     }
 
+    /// Says that an approval is also meant for later tool calls like this one. It only tells the
+    /// [hooks](crate::InvokeContext::is_approved_always), which decide what "like" means.
+    #[must_use]
+    pub fn always(self) -> Self {
+        Self { always: self.is_approval(), ..self }
+    }
+
     /// What was given to [`by`](Self::by).
     pub fn given_by(&self) -> Option<&str> {
         self.by.as_deref()
@@ -131,7 +171,7 @@ impl Answer {
     }
 
     pub(crate) fn new(verdict: Verdict) -> Self {
-        Self { verdict, by: None }
+        Self { verdict, by: None, always: false }
     }
 }
 

@@ -1,12 +1,16 @@
 //! What the entries of a log add up to, and what a call does next.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
+use invocant_context::Values;
+use serde_json::Value;
+
 use super::batch::{Batch, Progress, Slot};
 use super::{
-    AgentRecord, CallRecord, Checkpoint, Cut, Entry, Fact, Kind, LoadedSkill, Prompted, Status,
+    AgentRecord, CallRecord, Checkpoint, ChildRecord, Cut, Entry, Fact, Kind, LoadedSkill,
+    Prompted, Status,
 };
 use crate::error::InvokeErrorKind;
 use crate::message::{Content, Finish, Message, ToolCall};
@@ -36,9 +40,41 @@ pub(crate) struct State {
     last: Last,
     has_begun_since_cut: bool,
     /// Whether the last entry is one that a message always follows.
-    was_rewound: bool,
+    pub(super) was_rewound: bool,
+    /// Whether the call has got anything done, or has let go in good order, since it was last taken up.
+    pub(super) has_progressed: bool,
     /// How many messages there are.
     pub(crate) messages: usize,
+    /// `None` until it is needed, which keeps a plain call small.
+    tree: Option<Box<Tree>>,
+}
+
+/// What a log knows of its children, and the values that it keeps.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Tree {
+    /// The children that may still go on, by id.
+    pub(crate) children: BTreeMap<u64, Child>,
+    /// The ids of those that are in the background.
+    pub(crate) background: Vec<u64>,
+    pub(crate) last_child: u64,
+    /// The results of background children that the model has yet to read.
+    pub(crate) results: VecDeque<Arc<Content>>,
+    /// In a child, how many of its parent's messages it has taken.
+    pub(crate) steered: usize,
+    pub(crate) values: Vec<(Arc<str>, Arc<Value>)>,
+}
+
+/// A child's log, and what that adds up to.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Child {
+    pub(crate) record: Arc<ChildRecord>,
+    pub(crate) entries: Vec<Kind>,
+    pub(crate) state: State,
+    /// All that its parent's model has told it.
+    pub(crate) steering: Vec<Arc<str>>,
+    pub(crate) is_stopped: bool,
+    /// Whether some of its entries may not have been read, so that it must not go on from these.
+    pub(crate) is_unread: bool,
 }
 
 /// How the conversation ends, once the batch is closed.
@@ -76,6 +112,27 @@ impl State {
         }
     }
 
+    pub(crate) fn tree(&self) -> &Tree {
+        static EMPTY: Tree = Tree {
+            children: BTreeMap::new(),
+            background: Vec::new(),
+            last_child: 0,
+            results: VecDeque::new(),
+            steered: 0,
+            values: Vec::new(),
+        };
+        self.tree.as_deref().unwrap_or(&EMPTY)
+    }
+
+    pub(super) fn tree_mut(&mut self) -> &mut Tree {
+        self.tree.get_or_insert_default()
+    }
+
+    /// Whether the answer is the result of a tool that ends the call.
+    pub(crate) fn has_final_result(&self) -> bool {
+        self.last == Last::FinalResult
+    }
+
     /// Whether the last call has begun and not ended.
     pub(crate) fn is_under_way(&self) -> bool {
         matches!(self.status, Status::Running | Status::Suspended)
@@ -95,7 +152,7 @@ impl State {
     /// Whether a call that was stopped could do anything more. A tool's final result may have come
     /// before a sibling was stopped, and has yet to be accepted.
     pub(crate) fn has_work_left(&self) -> bool {
-        self.is_unanswered() || self.last == Last::FinalResult
+        self.is_unanswered() || self.has_final_result() || self.awaits_children()
     }
 
     /// Whether the answer under way has parts from before the last cut.
@@ -130,11 +187,19 @@ impl State {
             error: self.error,
             queued: self.queued.iter().cloned().collect(),
             has_answer_parts: self.has_answer_parts(),
+            last_child: self.tree().last_child,
+            children: self.background().map(|child| child.record.clone()).collect(),
+            results: self.tree().results.iter().cloned().collect(),
+            values: self.tree().values.clone(),
         }))
     }
 
     pub(crate) fn take(&mut self, entry: &Entry) -> Result<(), &'static str> {
-        match &entry.0 {
+        self.take_kind(&entry.0)
+    }
+
+    pub(super) fn take_kind(&mut self, entry: &Kind) -> Result<(), &'static str> {
+        match entry {
             Kind::Message(message) => self.take_message(message),
             Kind::Fact(fact) => self.take_fact(fact),
         }
@@ -143,10 +208,13 @@ impl State {
     /// Fails on a tool result that answers no open call. Any other message gives up an open batch.
     pub(crate) fn take_message(&mut self, message: &Message) -> Result<(), &'static str> {
         let at = self.messages;
-        self.was_rewound = false;
+        (self.was_rewound, self.has_progressed) = (false, true);
         match message {
             Message::Tool { result } => {
-                self.batch.deliver(result, at).ok_or("is a tool result that answers no call")?;
+                let slot = self.batch.deliver(result, at);
+                let slot = slot.ok_or("is a tool result that answers no call")?;
+                let children = mem::take(&mut slot.children);
+                self.forget_children(&children);
                 if !self.batch.is_open() {
                     self.close_batch();
                 }
@@ -174,6 +242,10 @@ impl State {
     /// Fails on a fact that cannot follow the entries so far.
     pub(crate) fn take_fact(&mut self, fact: &Fact) -> Result<(), &'static str> {
         self.was_rewound = matches!(fact, Fact::Proceeds);
+        self.has_progressed = match fact {
+            Fact::Began(_) | Fact::Resumed(_) => false,
+            _ => self.has_progressed || matches!(fact, Fact::Yielded { .. }) || is_progress(fact),
+        };
         match fact {
             Fact::Began(call) => {
                 (self.call, self.status, self.error) = (Some(call.clone()), Status::Running, None);
@@ -194,6 +266,7 @@ impl State {
                 (self.error, self.queued) = (checkpoint.error, checkpoint.queued.clone().into());
                 (self.cut, self.has_begun_since_cut) =
                     (Some((self.messages, checkpoint.clone())), false);
+                self.restore_tree(checkpoint);
             }
             Fact::Suspended { used } => {
                 self.call_mut()?.used = Some(used.clone());
@@ -211,16 +284,38 @@ impl State {
                 self.error = *error;
             }
             Fact::Steered { is_refused } => {
-                let turn =
-                    self.call_mut()?.turn.as_mut().ok_or("speaks of an engine where none is")?;
-                turn.refused.extend(is_refused.then_some(turn.steered));
-                turn.steered = turn.steered.saturating_add(1);
+                if let Some(turn) = &mut self.call_mut()?.turn {
+                    turn.refused.extend(is_refused.then_some(turn.steered));
+                    turn.steered = turn.steered.saturating_add(1);
+                } else {
+                    self.tree_mut().steered += 1;
+                }
             }
             Fact::Queued { message } => self.queued.push_back(message.clone()),
             Fact::Dequeued => {
                 drop(self.queued.pop_front().ok_or("takes a message where none waits")?)
             }
-            Fact::Edited { .. } | Fact::Proceeds | Fact::Took { .. } | Fact::Child { .. } => {}
+            Fact::Edited { .. } | Fact::Proceeds | Fact::Took { .. } => {}
+            Fact::Used { used } => self.call_mut()?.used = Some(used.clone()),
+            Fact::ValueSet { key, value } => {
+                Values::put(&mut self.tree_mut().values, (key.clone(), value.clone()));
+            }
+            Fact::ValuesCleared => self.tree_mut().values.clear(),
+            Fact::Answered { id, answer, always, .. } => {
+                // The request may be in a child's entries that were not read.
+                let is_taken = self.take_answer(fact, id, answer, *always);
+                if !is_taken && self.tree().children.is_empty() {
+                    return Err("answers a request that is not open");
+                }
+            }
+            Fact::Child { .. }
+            | Fact::Skipped { .. }
+            | Fact::ChildSteered { .. }
+            | Fact::ChildStopped { .. }
+            | Fact::ChildEnded { .. }
+            | Fact::ResultEntered { .. } => {
+                self.take_child_fact(fact).ok_or("speaks of a child that is not there")?;
+            }
             Fact::TakenBack { .. } => return Err("belongs only in a store"),
             _ if !self.batch.is_open() => return Err("speaks of tool calls where none is open"),
             Fact::ToolsCalled { batch, used } => {
@@ -238,10 +333,16 @@ impl State {
     fn take_tool_fact(&mut self, fact: &Fact) -> Option<()> {
         let batch = &mut self.batch;
         match fact {
-            Fact::ToolStarted { index, changed_arguments, .. } => {
+            Fact::ToolStarted { index, changed_arguments, keeps_children, .. } => {
                 let slot = batch.unfinished(*index)?;
                 slot.changed_arguments.clone_from(changed_arguments);
                 (slot.progress, slot.starts) = (Progress::Started, slot.starts.saturating_add(1));
+                slot.keeps_children = *keeps_children;
+                if !keeps_children && !slot.children.is_empty() {
+                    slot.has_lost_children = true;
+                    let children = mem::take(&mut slot.children);
+                    self.forget_children(&children);
+                }
             }
             Fact::ToolWaits { index, pending, changed_arguments } => {
                 let slot = batch.unfinished(*index)?;
@@ -249,16 +350,23 @@ impl State {
                 slot.progress = Progress::Waiting(pending.clone());
                 slot.waits = slot.waits.saturating_add(1);
             }
-            Fact::ChildrenWait { index, children } => {
+            Fact::ToolAsks { index, pending, state } => {
                 let slot = batch.unfinished(*index)?;
-                slot.progress = Progress::ChildrenWait(children.clone());
-                slot.has_suspended_children = true;
+                slot.progress = Progress::Asking(pending.clone(), state.clone());
                 slot.waits = slot.waits.saturating_add(1);
             }
-            Fact::Answered { id, answer, .. } => batch.answer(id, answer)?,
+            Fact::ChildrenWait { index, children } => self.wait_for_children(*index, children)?,
+            Fact::ChildrenYield { index } => {
+                let slot = batch.unfinished(*index)?;
+                slot.progress = Progress::ChildrenYield;
+                slot.note_progress();
+            }
+            Fact::ChildStarted(record) => self.start_child(record)?,
             Fact::ToolFinished { index, result } => {
                 let slot = batch.unfinished(*index).filter(|slot| slot.call.id() == result.id())?;
                 slot.progress = Progress::Finished(result.clone());
+                let children = mem::take(&mut slot.children);
+                self.forget_children(&children);
             }
             Fact::Handoff { to } => batch.handoff = Some(Box::new(to.clone())),
             Fact::SkillLoaded(skill) => batch.skills.push(skill.clone()),
@@ -316,6 +424,7 @@ impl State {
             return;
         }
         let batch = mem::take(&mut self.batch);
+        batch.slots.iter().for_each(|slot| self.forget_children(&slot.children));
         for skill in batch.skills {
             self.skills.retain(|loaded| loaded.id != skill.id);
             self.skills.push(skill);
@@ -339,6 +448,24 @@ impl State {
 
     fn call_mut(&mut self) -> Result<&mut CallRecord, &'static str> {
         self.call.as_mut().ok_or("speaks of a call where none has begun")
+    }
+}
+
+/// Whether a fact shows work that will not have to be done again, at any depth.
+pub(super) fn is_progress(fact: &Fact) -> bool {
+    match fact {
+        Fact::Child { entries, .. } => entries.iter().any(|entry| match entry {
+            Kind::Message(message) => !matches!(message, Message::User { .. }),
+            Kind::Fact(fact) => is_progress(fact),
+        }),
+        _ => matches!(
+            fact,
+            Fact::ToolFinished { .. }
+                | Fact::ToolWaits { .. }
+                | Fact::ToolAsks { .. }
+                | Fact::ChildEnded { .. }
+                | Fact::Cut(_)
+        ),
     }
 }
 

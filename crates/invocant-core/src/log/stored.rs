@@ -1,8 +1,9 @@
 //! A session's log as a store reads it, with what was taken back.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
+use super::tree::FORMAT_2_IDS;
 use super::{Conversation, Entry, Fact, Kind, State};
 use crate::error::InvokeErrorKind;
 use crate::message::Message;
@@ -16,6 +17,20 @@ pub struct Log {
     entries: Vec<Entry>,
     skipped_entries: u64,
     skipped_messages: u64,
+}
+
+/// Where in a log each child's entries start.
+#[derive(Default)]
+pub(crate) struct ChildStarts {
+    by_id: BTreeMap<u64, u64>,
+    last_batch: Option<u64>,
+}
+
+impl ChildStarts {
+    /// `None` if that is before what was read.
+    pub(crate) fn of(&self, id: u64) -> Option<u64> {
+        if id >= FORMAT_2_IDS { self.last_batch } else { self.by_id.get(&id).copied() }
+    }
 }
 
 impl Log {
@@ -39,7 +54,9 @@ impl Log {
 
     /// The entries that are not taken back, each with its position in the log.
     pub fn visible_entries(&self) -> impl DoubleEndedIterator<Item = (u64, &Entry)> {
-        let entries = self.positioned().zip(self.visibility());
+        let is_read = |entry: &Entry| !matches!(entry.0, Kind::Fact(Fact::Skipped { .. }));
+        let entries =
+            self.positioned().zip(self.visibility()).filter(|((_, entry), _)| is_read(entry));
         Vec::from_iter(entries.filter_map(|(entry, is_visible)| is_visible.then_some(entry)))
             .into_iter()
     }
@@ -68,6 +85,7 @@ impl Log {
         let state = self.clone().into_conversation().repair().unwrap_or_default();
         let mut entries = give_up(&state);
         entries.extend(state.queued.iter().map(|_| Entry::from(Fact::Dequeued)));
+        entries.extend((!state.tree().values.is_empty()).then(|| Fact::ValuesCleared.into()));
         entries
     }
 
@@ -106,6 +124,20 @@ impl Log {
         conversation
     }
 
+    pub(crate) fn starts_of_children(&self) -> ChildStarts {
+        let mut starts = ChildStarts::default();
+        for (position, entry) in self.positioned() {
+            match &entry.0 {
+                Kind::Fact(Fact::ChildStarted(child)) => {
+                    _ = starts.by_id.insert(child.id, position)
+                }
+                Kind::Fact(Fact::ToolsCalled { .. }) => starts.last_batch = Some(position),
+                _ => {}
+            }
+        }
+        starts
+    }
+
     /// The keys of the entries that are taken back.
     pub(crate) fn hidden_keys(&self) -> BTreeSet<String> {
         let entries = self.entries.iter().zip(self.visibility());
@@ -117,7 +149,7 @@ impl Log {
         let (mut visibility, mut hidden) = (vec![false; self.entries.len()], 0);
         for (is_visible, entry) in visibility.iter_mut().zip(&self.entries).rev() {
             match (hidden, entry.taken_back()) {
-                (0, None) => *is_visible = !matches!(entry.0, Kind::Fact(Fact::Skipped { .. })),
+                (0, None) => *is_visible = true,
                 (0, Some(entries)) => hidden = entries,
                 _ => hidden = u64::saturating_sub(hidden, entry.width()),
             }
@@ -126,11 +158,12 @@ impl Log {
     }
 }
 
-/// The entries that give up the last call's open tool calls, and end it as cancelled.
+/// The entries that give up the last call's open tool calls and children, and end it as cancelled.
 fn give_up(state: &State) -> Vec<Entry> {
-    let results = state.batch.results_if_given_up();
+    let results = state.results_if_given_up();
     let mut entries =
         Vec::from_iter(results.into_iter().map(|result| Message::from(result).into()));
+    entries.extend(state.give_up_background().into_iter().map(Entry::from));
     if state.is_under_way() {
         entries.push(Fact::given_up(InvokeErrorKind::Cancelled).into());
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use invocant_context::CallId;
+use invocant_context::{CallId, Metrics};
 use serde_json::Value;
 
 use super::{Answer, CallRecord, Conversation, Entry, Fact, Kind, Pending};
@@ -27,8 +27,34 @@ pub enum EntryView<'a> {
     },
     /// A result that is ready before those of earlier tool calls. It comes again as a message.
     ToolFinished(&'a ToolResult),
-    /// A tool call or its children wait for these.
+    /// A tool call waits for these. A child's requests are among that child's entries, but in format 2.
     Waits(Vec<&'a Pending>),
+    /// A tool call has started a child.
+    #[non_exhaustive]
+    ChildStarted {
+        /// Names the child in this log.
+        id: u64,
+        /// The tool call.
+        index: usize,
+        /// The child's agent.
+        agent_id: &'a str,
+        /// Whether it goes on after the tool call has its result. Any other child ends with that.
+        is_background: bool,
+    },
+    /// One step of a child.
+    #[non_exhaustive]
+    Child {
+        /// Which child.
+        id: u64,
+        /// The entries of its own log.
+        entries: Vec<Entry>,
+    },
+    /// A background child has ended. Its result comes as a message before the next request.
+    #[non_exhaustive]
+    ChildEnded {
+        /// Which child.
+        id: u64,
+    },
     /// A request has its answer.
     #[non_exhaustive]
     Answered {
@@ -48,6 +74,8 @@ pub enum EntryView<'a> {
         ending: Ending,
         /// What had streamed of a reply that was never finished. The model is not sent it.
         text: &'a str,
+        /// What the call and its children have used, where the log says.
+        used: Option<Metrics>,
     },
     /// From here on the model sees less of the conversation's start.
     #[non_exhaustive]
@@ -133,24 +161,36 @@ impl Entry {
             Fact::Resumed(call) => EntryView::Resumed(CallInfo(call)),
             Fact::ToolStarted { index, .. } => EntryView::ToolStarted { index: *index },
             Fact::ToolFinished { result, .. } => EntryView::ToolFinished(result),
-            Fact::ToolWaits { pending, .. } => EntryView::Waits(vec![pending]),
-            Fact::ChildrenWait { children, .. } => {
+            Fact::ToolWaits { pending, .. } | Fact::ToolAsks { pending, .. } => {
+                EntryView::Waits(vec![pending])
+            }
+            Fact::ChildStarted(child) => EntryView::ChildStarted {
+                id: child.id,
+                index: child.index,
+                agent_id: &child.agent,
+                is_background: child.background.is_some(),
+            },
+            Fact::Child { id, entries, .. } => {
+                EntryView::Child { id: *id, entries: entries.iter().cloned().map(Entry).collect() }
+            }
+            Fact::ChildEnded { id, .. } => EntryView::ChildEnded { id: *id },
+            Fact::ChildrenWait { children, .. } if !children.is_empty() => {
                 EntryView::Waits(children.iter().flat_map(|child| &child.pending).collect())
             }
-            Fact::Answered { id, answer, by } => EntryView::Answered {
+            Fact::Answered { id, answer, by, always } => EntryView::Answered {
                 id,
-                answer: Answer { verdict: (**answer).clone(), by: by.clone() },
+                answer: Answer { verdict: (**answer).clone(), by: by.clone(), always: *always },
             },
             Fact::Queued { message } => EntryView::Queued(message),
             Fact::Suspended { .. } => EntryView::Suspended,
-            Fact::Ended { is_completed, error, text, .. } => {
+            Fact::Ended { is_completed, error, text, used } => {
                 let ending = match error {
                     None if *is_completed => Ending::Completed,
                     None => Ending::Stopped,
                     Some(InvokeErrorKind::Cancelled) => Ending::Cancelled,
                     Some(kind) => Ending::Failed(*kind),
                 };
-                EntryView::Ended { ending, text }
+                EntryView::Ended { ending, text, used: used.as_deref().copied() }
             }
             Fact::Cut(checkpoint) => EntryView::Cut { summary: checkpoint.cut.summary.as_deref() },
             Fact::TakenBack { entries } => EntryView::TakenBack { entries: *entries },

@@ -1,16 +1,19 @@
+use std::future::ready;
 use std::sync::Arc;
 
-use invocant_context::InvokeContext;
+use invocant_context::{InvokeContext, InvokeStatus};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Invocation, Runtime};
 use crate::agent::Agent;
-use crate::agent::builtin::tool_name;
+use crate::agent::builtin::{leave_order, tool_name};
 use crate::call::{InvokeError, InvokeOutput};
 use crate::error::{InvokeErrorKind, ModelErrorKind, ToolError};
+use crate::log::child_report::{background_name, last_steps};
 use crate::message::Finish;
 use crate::tool::Tool;
+use crate::tool_state;
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {
@@ -24,8 +27,8 @@ impl Agent {
     ///
     /// If the child fails, declines or is cut off by its token limit, the parent gets a tool error
     /// and goes on. A failure's source is the child's [`InvokeError`](crate::InvokeError), with its
-    /// conversation. If the child suspends, so does the parent, and the answer resumes the child
-    /// where it stopped.
+    /// conversation. The child's steps are saved with the parent's, so after an answer, a kill
+    /// or a shutdown it goes on where it stopped.
     pub fn as_tool(&self) -> Tool {
         let agent = self.clone();
         Tool::new(tool_name("", self.id()), self.description(), move |Arguments { input }| {
@@ -35,13 +38,43 @@ impl Agent {
                 },
             );
             async move {
-                match child.ok_or("an agent runs as a tool only inside a call")?.await {
+                let child = child.ok_or("an agent runs as a tool only inside a call")?;
+                let control = child.control();
+                match child.await {
+                    Ok(_) if control.status() == InvokeStatus::Yielded => {
+                        Err(ToolError::message("the agent goes on in the next turn"))
+                    }
                     Ok(output) => answer(&output),
-                    Err(error) => Err(ToolError::message(explain(&error)).with_source(error)),
+                    Err(error) => {
+                        let steps = last_steps(error.conversation().messages());
+                        Err(ToolError::message(format!("{}{steps}", explain(&error)))
+                            .with_source(error))
+                    }
                 }
             }
         })
         .running(Arc::new(self.clone()))
+    }
+
+    /// Like [`as_tool`](Self::as_tool), but the tool returns an id at once and the child works in the
+    /// background. A call can have 32 such children at a time.
+    ///
+    /// The parent's model also gets `wait_for_agents`, `steer_agent` and `stop_agent`. A child's answer
+    /// passes the parent's tool middleware, and enters as marked data before the next request. The call
+    /// ends only when its children have. A [timeout](Tool::timeout) on this tool limits the child.
+    pub fn as_background_tool(&self) -> Tool {
+        let name = tool_name("", self.id());
+        let description = format!("{} (It works in the background.)", self.description());
+        let own_name = name.clone();
+        let start = move |Arguments { input }| {
+            let context = InvokeContext::try_current();
+            let id = context.as_ref().and_then(|context| tool_state::child_id(context)?.get());
+            let name = background_name(&own_name, id.copied().unwrap_or_default());
+            ready(
+                leave_order(input).map(|()| format!("Started as {name}. Its result will follow.")),
+            )
+        };
+        Tool::new(name, description.trim_start(), start).idempotent().starting(self.as_tool())
     }
 }
 

@@ -17,7 +17,7 @@ pub struct InvokeControl {
     pub(super) steering: MessageQueue,
     pub(super) followup: MessageQueue,
     pub(super) meter: Meter,
-    progress: Arc<Progress>,
+    pub(super) progress: Arc<Progress>,
 }
 
 /// The methods that a control, a handle and a stream all have.
@@ -65,6 +65,18 @@ macro_rules! control_methods {
             self$(.$path)*.followup.push(message)
         }
 
+        /// Answers a [request](crate::EventKind::Request) of the call or of one of its children, while
+        /// other tools still run. The call saves the answer before it acts on it. The same one again does
+        /// nothing. If a guardrail or the tool's schema refuses it, the request is sent again.
+        ///
+        /// # Errors
+        ///
+        /// If the request is not open, or the call has ended or suspended. In that last case, send the
+        /// answer with [`Invocation::answer`](crate::Invocation::answer).
+        pub fn answer(&self, id: &str, answer: $crate::Answer) -> Result<(), $crate::AnswerError> {
+            self$(.$path)*.progress.desk.give(id, answer, self.token())
+        }
+
         /// What the call and its children have used so far.
         pub fn metrics(&self) -> $crate::Metrics {
             self$(.$path)*.meter.read()
@@ -79,7 +91,7 @@ impl InvokeControl {
     /// Takes the waiting messages of a call that has stopped and whose future, stream or handle was
     /// *dropped*. Any other call returns them with its result, and this is empty.
     pub fn take_undelivered(&self) -> Vec<Content> {
-        let Progress { has_exited, is_abandoned } = &*self.progress;
+        let Progress { has_exited, is_abandoned, .. } = &*self.progress;
         let is_unclaimed = has_exited.load(Acquire) && is_abandoned.load(Acquire);
         if is_unclaimed { self.take_waiting() } else { Vec::new() }
     }

@@ -71,6 +71,9 @@ pub(super) fn enter<T>(
         steps: steps.into(),
         held: callers.held,
         checks: Default::default(),
+        mail: Default::default(),
+        values: Default::default(),
+        parked: Default::default(),
         is_task: false.into(),
         runtime: Arc::<Shared>::downgrade(shared),
         prices: shared.prices.clone(),
@@ -85,6 +88,7 @@ pub(super) fn enter<T>(
     let call_options = CallOptions {
         agent: options.agent.clone(),
         supplied,
+        answer_wait: options.answer_wait,
         variables: options.variables,
         hooks: hook_source(shared, &context, &options.origin),
         replaced_extensions: shared.count_replaced_extensions(&context),

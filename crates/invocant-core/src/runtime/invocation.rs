@@ -38,6 +38,7 @@ pub(super) struct Options {
     pub(super) conversation: Option<Conversation>,
     pub(super) token: Option<CancellationToken>,
     pub(super) timeout: Option<Duration>,
+    pub(super) answer_wait: Duration,
     pub(super) budget: Budget,
     pub(super) variables: Variables,
     pub(super) overrides: Option<Box<Overrides>>,
@@ -75,6 +76,7 @@ impl Invocation {
             conversation: None,
             token: None,
             timeout: None,
+            answer_wait: Duration::ZERO,
             budget: Budget::new(),
             variables: Variables::new(),
             overrides: None,
@@ -138,6 +140,15 @@ impl Invocation {
         self
     }
 
+    /// Has a call that can do nothing but wait for [answers](crate::InvokeControl::answer) wait this long
+    /// before it suspends. It holds its session meanwhile. By default it suspends at once.
+    ///
+    /// If the call is cancelled, its open requests hold up no later message.
+    pub fn wait_for_answers(mut self, duration: Duration) -> Self {
+        self.0.answer_wait = duration;
+        self
+    }
+
     /// Starts with the agent that the conversation's last call ended with, and keeps the hooks of
     /// those that handed off to it. The agent that is named takes a conversation that has had no
     /// call. Off by default.
@@ -180,8 +191,8 @@ impl Invocation {
     /// budget, adds its usage to the parent's, and is cancelled when the parent ends. It has its own
     /// conversation and queues, and no skills, appendix or stored history.
     ///
-    /// It can suspend its parent if the tool that starts it is [idempotent](crate::Tool::idempotent).
-    /// Otherwise a tool call of the child's that needs an answer is blocked.
+    /// If the tool that starts it is [idempotent](crate::Tool::idempotent), it can wait for an answer, and
+    /// goes on after a kill. Otherwise a tool call of the child's that needs an answer is blocked.
     pub fn child_of(mut self, parent: &InvokeContext) -> Self {
         self.0.origin = Origin::Parent(parent.clone());
         self

@@ -4,6 +4,7 @@
 use super::Invocation;
 use crate::call::Overrides;
 use crate::model::{Model, ModelSettings, ToolChoice};
+use crate::tool::Toolset;
 
 impl Invocation {
     /// Has `model` answer in place of the agent's own, and of that of any agent handed off to.
@@ -33,6 +34,13 @@ impl Invocation {
     /// If one lacks the tool that it asks for, an event says that the choice is left out.
     pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
         self.overrides().tool_choice = Some(choice);
+        self
+    }
+
+    /// Adds tools for each of the call's agents, such as one user's MCP server. Its children do not get
+    /// them. They are not stored, so give them again to a call that resumes this one.
+    pub fn toolset(mut self, toolset: Toolset) -> Self {
+        self.overrides().toolsets.push(toolset);
         self
     }
 

@@ -66,6 +66,7 @@ use crate::message::Content;
 
 pub(crate) const MAX_NAME_LEN: usize = 64;
 
+type Preview = dyn Fn(&str) -> BoxFuture<'static, Result<Value, ToolError>> + Send + Sync;
 type Run = dyn Fn(&str) -> BoxFuture<'static, Result<Content, ToolError>> + Send + Sync;
 
 /// A function that a model can call. Cloning it is cheap.
@@ -114,7 +115,10 @@ pub(crate) struct Definition {
     pub(crate) is_polling: bool,
     /// The `Agent` that it runs as a child. It does nothing else, and so can run again to resume that.
     pub(crate) agent: Option<Arc<dyn Any + Send + Sync>>,
+    /// In a tool that starts a background child, the tool that runs that child.
+    pub(crate) background: Option<Tool>,
     pub(crate) effect: Option<Effect>,
+    pub(crate) preview: Option<Arc<Preview>>,
 }
 
 /// Which of the loop's own tools this is. The loop does a part of their work.
@@ -125,6 +129,9 @@ pub(crate) enum Effect {
     LoadSkill,
     ReadSkillFile,
     CallDeferred,
+    WaitForChildren,
+    SteerChild,
+    StopChild,
 }
 
 impl Tool {
@@ -300,9 +307,9 @@ impl Tool {
         self.0.checker.as_ref()?.flaw(!self.0.checks_own_patterns)
     }
 
-    /// This tool, with `content` for its result in place of running.
-    pub(crate) fn returning(&self, content: Content) -> Self {
-        let run: Arc<Run> = Arc::new(move |_| Box::pin(ready(Ok(content.clone()))));
+    /// This tool, with `output` in place of running.
+    pub(crate) fn returning(&self, output: Result<Content, ToolError>) -> Self {
+        let run: Arc<Run> = Arc::new(move |_| Box::pin(ready(output.clone())));
         self.clone().with(|tool| (tool.run, tool.checker) = (Some(run), None))
     }
 
@@ -312,6 +319,10 @@ impl Tool {
 
     pub(crate) fn running(self, agent: Arc<dyn Any + Send + Sync>) -> Self {
         self.with(|tool| tool.agent = Some(agent))
+    }
+
+    pub(crate) fn starting(self, child: Self) -> Self {
+        self.with(|tool| (tool.agent, tool.background) = (child.0.agent.clone(), Some(child)))
     }
 
     /// Checks that providers would accept these tools together.
@@ -371,7 +382,9 @@ impl Definition {
             is_deferred: false,
             is_polling: false,
             agent: None,
+            background: None,
             effect: None,
+            preview: None,
         }
     }
 }

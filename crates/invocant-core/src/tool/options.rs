@@ -1,10 +1,17 @@
 //! How the loop treats a tool.
 
+use std::future::ready;
+use std::sync::Arc;
 use std::time::Duration;
 
 use invocant_context::ToolAnnotations;
 
-use super::Tool;
+use invocant_context::unwind::Contained;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Tool, arguments};
+use crate::error::ToolError;
 
 impl Tool {
     /// Limits how long each run may take, in place of the agent's
@@ -29,13 +36,35 @@ impl Tool {
         self.with(|tool| tool.needs_approval = true)
     }
 
+    /// Gives each request for approval a [preview](crate::Pending::preview) of what the tool would do,
+    /// such as a diff. One of over 256 KiB as JSON is left out.
+    ///
+    /// `preview` runs after the hooks, and only if someone is about to be asked. It must change nothing.
+    /// If it fails, the model reads that error and nobody is asked.
+    #[must_use]
+    pub fn with_preview<A, F, Fut>(self, preview: F) -> Self
+    where
+        A: DeserializeOwned,
+        F: Fn(A) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Value, ToolError>> + Send + 'static,
+    {
+        let (takes_nothing, preview) = (self.0.takes_nothing, Contained::new(preview));
+        self.with(|tool| {
+            tool.preview =
+                Some(Arc::new(move |json| match arguments::parse(json, takes_nothing) {
+                    Ok(arguments) => Box::pin(preview(arguments)),
+                    Err(why) => Box::pin(ready(Err(arguments::invalid_arguments(why)))),
+                }));
+        })
+    }
+
     /// Promises that running the tool again does no harm, as long as it has the same
     /// [`idempotency_key`](crate::InvokeContext::idempotency_key).
     ///
     /// If its call is killed or stopped while it runs, the call that resumes runs it again, up to
     /// three starts in all. Any other tool would read "interrupted, may have taken effect". It also
-    /// lets a [child](crate::Invocation::child_of) that the tool starts suspend, since resuming that
-    /// child runs the tool again.
+    /// lets a [child](crate::Invocation::child_of) that the tool starts wait for an answer and go on after
+    /// a kill, since that runs the tool again. A start in which a child got further is not counted.
     #[must_use]
     pub fn idempotent(self) -> Self {
         self.with(|tool| tool.is_idempotent = true)

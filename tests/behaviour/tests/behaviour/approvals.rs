@@ -144,7 +144,8 @@ async fn a_stream_ends_with_what_is_pending(host: Host) {
     let runtime = host.runtime(billing(asking([refund_of(80)]), &Log::default()));
     let mut stream = runtime.invoke_stream(go());
     let events: Vec<Value> = stream.by_ref().map(|event| json!(event)).collect().await;
-    let [_, call, end] = &events[..] else { panic!("{events:?}") };
+    let [_, call, request, end] = &events[..] else { panic!("{events:?}") };
+    assert_eq!(request["request"], end["pending"][0]);
     assert_eq!((&end["status"], stream.status()), (&json!("suspended"), InvokeStatus::Suspended));
     assert_eq!(
         (&end["pending"][0]["tool"], &end["pending"][0]["tool_call_id"]),

@@ -46,7 +46,8 @@ async fn concurrent_children_share_their_parents_budget(host: Host) {
         (error.kind(), error.metrics().llm_calls(), runtime.metrics().llm_calls()),
         (InvokeErrorKind::Budget, 8, 8)
     );
-    assert_eq!(results(error.conversation()), ["the agent's budget is spent"; 3]);
+    let first_lines = results(error.conversation()).into_iter().flat_map(|it| it.lines().next());
+    assert_eq!(Vec::from_iter(first_lines), ["the agent's budget is spent"; 3]);
 }
 
 async fn a_limit_on_tokens_holds_for_a_model_that_reports_no_usage(host: Host) {

@@ -40,7 +40,9 @@ async fn two_sub_agents_see_only_their_own_input_and_stay_out_of_the_stream(host
     let mut stream =
         host.runtime(agent(script![both, done()]).tool(child.as_tool())).invoke_stream(go());
     let events: Vec<Event> = stream.by_ref().collect().await;
-    assert!(events.len() == 8 && events.iter().all(|event| event.call_id() == stream.call_id()));
+    let is_progress = |event: &&Event| type_of(event) == "tool_progress";
+    assert_eq!((events.len(), events.iter().filter(is_progress).count()), (12, 4));
+    assert!(events.iter().all(|event| event.call_id() == stream.call_id()));
     assert_eq!(results(stream.output().await.unwrap().conversation()), ["one of 3", "two of 3"]);
 }
 
@@ -118,7 +120,10 @@ async fn cancelling_the_root_stops_all_three(host: Host) {
         Vec::from_iter(seen.take().iter().map(|context| context.token().unwrap().is_cancelled())),
         [true; 3]
     );
-    assert_eq!(results(call.await.unwrap_err().conversation()), [INTERRUPTED]);
+    let told = format!(
+        "{INTERRUPTED}\nThe agent middle had called: leaf (1 interrupted), stuck (1 interrupted)."
+    );
+    assert_eq!(results(call.await.unwrap_err().conversation()), [told]);
     assert!(runtime.shutdown(Duration::ZERO).await.cancelled().is_empty());
 }
 
@@ -128,10 +133,11 @@ async fn a_child_that_cancels_itself_gives_its_parent_a_tool_error(host: Host) {
         pending()
     });
     let output = host.runtime(above("agent", leaf(quits))).invoke(go()).await.unwrap();
-    assert_eq!(
-        (results(output.conversation()), output.text()),
-        (vec!["the agent was cancelled"], "Done.")
+    let told = format!(
+        "the agent was cancelled\nIts last tool calls:\n- quits {{}}: {INTERRUPTED}\n\
+         The agent leaf had called: quits (1 interrupted)."
     );
+    assert_eq!((results(output.conversation()), output.text()), (vec![&*told], "Done."));
 }
 
 async fn events_reach_the_root_on_request_with_both_ids(host: Host) {

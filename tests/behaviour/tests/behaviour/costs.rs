@@ -98,7 +98,7 @@ async fn each_kind_of_token_has_its_own_price(host: Host) {
     let with_cache = price.clone().with_cache_read(300_000).with_cache_write(3_750_000);
     // 99 * 3 + 701 * 0.3 + 200 * 3.75 + 100 * 15 is 2,757.3.
     assert_eq!(cost_of(&host, Prices::new().model("m", with_cache), reply.clone()).await, 2758);
-    assert_eq!(cost_of(&host, Prices::new().model("m", price), reply).await, 4500);
+    assert_eq!(cost_of(&host, Prices::new().model("m", price), reply).await, 4650);
 }
 
 async fn a_long_input_and_a_web_search_have_their_own_prices(host: Host) {

@@ -177,7 +177,10 @@ async fn an_edit_that_does_not_fit_a_childs_tool_is_that_tools_error(host: Host)
 async fn a_resumed_child_is_never_started_afresh(host: Host) {
     for thread in Thread::both(&host) {
         let (paid, started, token) = (Log::default(), Signal::default(), CancellationToken::new());
-        let child = Agent::builder("clerk", script![asking([refund_of(1)]), calls(&["stuck"])]);
+        let child = Agent::builder(
+            "clerk",
+            script![asking([refund_of(1)]), calls(&["stuck"]), Reply::text("Paid.")],
+        );
         let child = child.tools([refund(&paid), stuck(&started).needs_approval()]).build().unwrap();
         let top = agent(script![asking([delegate("clerk")]), done()])
             .tool(child.as_tool().idempotent())
@@ -188,7 +191,7 @@ async fn a_resumed_child_is_never_started_afresh(host: Host) {
         let approved = thread.call(&agents, approve(id).cancellation_token(token.clone()));
         join(approved, started.wait().map(|()| token.cancel())).await.0.unwrap_err();
         let output = thread.call(&[&top], resume()).await.unwrap();
-        assert_eq!((results(output.conversation()), paid.take()), (vec![INTERRUPTED], vec![1]));
+        assert_eq!((results(output.conversation()), paid.take()), (vec!["Paid."], vec![1]));
     }
 }
 

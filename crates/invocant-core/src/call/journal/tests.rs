@@ -24,7 +24,7 @@ pub(super) fn observe(entries: u64, state: &State) {
     LIVE.with_borrow_mut(|live| live.insert(entries, state.clone()));
 }
 
-const TOOLS: [&str; 10] = [
+const TOOLS: [&str; 12] = [
     "plain",
     "ask",
     "external",
@@ -32,6 +32,8 @@ const TOOLS: [&str; 10] = [
     "again",
     "final",
     "child",
+    "helper",
+    "wait_for_agents",
     "transfer_to_b",
     "load_skill",
     "none",
@@ -84,7 +86,7 @@ impl HistoryStore for Whole {
     }
 
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
-        self.0.read_log(read.with_from_last_cut(false))
+        self.0.read_log(read.with_from_last_cut(false).with_children_from(0))
     }
 
     fn abilities(&self) -> Abilities<'_> {
@@ -111,7 +113,9 @@ fn runtime(replies: Vec<(Vec<usize>, u8)>, store: &InMemoryStore) -> Runtime {
             .answer_at_turn_limit(true)
     };
     let child = agent("child").build().unwrap().as_tool();
-    let first = agent("a").tool(child).handoff(agent("b").build().unwrap()).build().unwrap();
+    let helper = agent("helper").tool(child.clone()).build().unwrap().as_background_tool();
+    let first =
+        agent("a").tools([child, helper]).handoff(agent("b").build().unwrap()).build().unwrap();
     Runtime::builder().agent(first).history(Whole(store.clone())).build().unwrap()
 }
 
@@ -159,9 +163,12 @@ proptest! {
         }
         // From the last cut the indices differ, and nothing else does.
         let what_counts = |state: State| {
-            let waits = Vec::from_iter(state.batch.pending().cloned());
+            let waits = Vec::from_iter(state.pending().into_iter().cloned());
             (state.next(), state.last_cut().cloned(), waits, state.status, state.call, state.skills)
         };
-        prop_assert_eq!(what_counts(fold(read(true))), what_counts(fold(read(false))));
+        // A call reads again from further back if a child that began before the cut is still open.
+        if fold(read(true)).tree().children.values().all(|child| !child.is_unread) {
+            prop_assert_eq!(what_counts(fold(read(true))), what_counts(fold(read(false))));
+        }
     }
 }

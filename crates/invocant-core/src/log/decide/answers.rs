@@ -3,7 +3,6 @@
 use crate::error::{Failure, InvokeErrorKind};
 use crate::log::command::{Past, Request};
 use crate::log::{Answer, Fact, Verdict};
-use crate::message::ToolCall;
 
 /// The answers that are new. One that this call has already had is left out.
 ///
@@ -13,11 +12,12 @@ pub(super) fn new_answers(
     request: &Request<'_>,
 ) -> Result<Vec<(String, Answer)>, Failure> {
     let mut new: Vec<(String, Answer)> = Vec::new();
+    let open = if request.answers.is_empty() { Vec::new() } else { past.state.pending() };
     for given @ (id, Answer { verdict: answer, .. }) in request.answers {
-        let pending = past.state.batch.pending().find(|pending| pending.id == *id);
+        let pending = open.iter().find(|pending| pending.id == *id);
         let earlier = match new.iter().find(|(other, _)| other == id) {
             Some((_, earlier)) => Some((&earlier.verdict, true)),
-            // A child that could not take its answer asks again under the same id.
+            // In format 2, a child that could not take its answer asked again under the same id.
             None if pending.is_some() => None,
             None => recorded(past, id),
         };
@@ -28,19 +28,12 @@ pub(super) fn new_answers(
             }
             (Some(_), ..) => "it has had another answer, and the first one wins",
             (None, None, _) => "nothing in this conversation waits under that id",
-            (None, Some(pending), Verdict::Approve | Verdict::ApproveWith(_))
-                if pending.is_external =>
-            {
-                "it waits for a result and not for an approval: use Answer::result, error or deny"
-            }
-            (.., Verdict::ApproveWith(edit))
-                if ToolCall::new("", "", edit).valid_arguments() != edit =>
-            {
-                "the new arguments are not a JSON object"
-            }
-            _ => {
-                new.push(given.clone());
-                continue;
+            (None, Some(pending), _) => {
+                let Some(why) = pending.misfit(&given.1) else {
+                    new.push(given.clone());
+                    continue;
+                };
+                why
             }
         };
         return Err(refusal(id, why));

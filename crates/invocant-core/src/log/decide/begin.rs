@@ -1,14 +1,15 @@
 //! The entries by which a new call begins.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::draft::Draft;
+use super::effects::effects;
 use super::go_on::{first_record, resumed_record, suspended};
 use crate::error::{Failure, InvokeErrorKind};
 use crate::log::command::{Command, Decision, Past, Request, Then};
 use crate::log::{
-    Answer, CallSetup, Cause, Conversation, Fact, PlacedFact, Progress, State, Status, Verdict,
+    Answer, CallSetup, Cause, Child, Conversation, Fact, PlacedFact, Progress, State, Status,
+    Verdict,
 };
 use crate::message::Message;
 
@@ -36,6 +37,7 @@ fn begin_with(mut draft: Draft, request: &Request<'_>, mut setup: CallSetup) -> 
     }
     let effects = setup.hidden_effects.join(", ");
     draft.add(Fact::Began(first_record(Arc::new(setup), request)));
+    draft.give_up_background();
     // It names the tools and no more, since a note may reach the model in the system's role.
     if !effects.is_empty() {
         draft.add(Message::note(format!(
@@ -46,26 +48,34 @@ fn begin_with(mut draft: Draft, request: &Request<'_>, mut setup: CallSetup) -> 
     draft
 }
 
-/// Begins a call, once the batch that the last one left open is settled.
+/// Whether the last call has tool calls or children that could still run.
+pub(super) fn has_open_tools(state: &State) -> bool {
+    state.batch.id.is_some() || !state.tree().background.is_empty()
+}
+
+/// Begins a call, once the tool calls and children that the last one left open are settled.
 ///
 /// The user has moved on, so only two things still run: what this invocation answers, and an
-/// idempotent tool that was killed. A denial needs no agent, so it always gets a session going.
+/// idempotent tool that was killed. A child goes on only for an approval or a result. A denial needs no agent, so it
+/// always gets a session going.
 pub(super) fn begin_after_tools(
     past: Past<'_>,
     request: &Request<'_>,
     answers: &[(String, Answer)],
 ) -> Result<Decision, Failure> {
     let (state, mut draft) = (past.state, Draft::new(past.state));
-    let Some(last) = state.call.as_ref().filter(|_| state.batch.id.is_some()) else {
+    let Some(last) = state.call.as_ref().filter(|_| has_open_tools(state)) else {
         return Ok(begin(draft, request));
     };
-    if answers.is_empty() && state.batch.is_waiting() {
+    // The requests of a call that was cancelled hold nothing up.
+    let open_requests = if state.is_under_way() { state.pending().len() } else { 0 };
+    if answers.is_empty() && open_requests > 0 {
         return Err(suspended(state));
     }
     let needs_agents = answers
         .iter()
         .any(|(_, answer)| !matches!(answer.verdict, Verdict::Deny(_) | Verdict::Error(_)));
-    let keeps_waiting = state.batch.pending().count() > answers.len();
+    let keeps_waiting = open_requests > answers.len();
     // The engine's next job inherits the requests of one that was lost.
     let goes_around_engine =
         (needs_agents || keeps_waiting) && !matches!(request.command, Command::Turn(_));
@@ -87,21 +97,32 @@ pub(super) fn begin_after_tools(
     draft.resume(call, answers);
 
     // An answer that the call has had already undoes neither a stop nor a limit.
-    let stays_stopped = state.status == Status::Stopped && answers.is_empty();
+    let stays_stopped = !state.is_under_way() && answers.is_empty();
     let is_answered = !request.answers.is_empty() && !stays_stopped;
     for (index, slot) in draft.state.batch.slots.clone().iter().enumerate() {
         let still_runs = match &slot.progress {
-            Progress::New => keeps_waiting || is_answered && slot.approval.is_some(),
-            Progress::ChildrenWait(_) => is_answered,
-            Progress::Started => state.status == Status::Running,
+            Progress::New if keeps_waiting => true,
             Progress::Answered(answer) => matches!(**answer, Verdict::Result(_)),
-            _ => false,
+            Progress::ChildrenWait | Progress::Replied if keeps_waiting => true,
+            _ if keeps_waiting && (slot.keeps_children || !slot.children.is_empty()) => true,
+            Progress::Started if !slot.keeps_children && slot.children.is_empty() => {
+                state.status == Status::Running
+            }
+            _ => is_answered && draft.state.has_unused_answer(slot),
         };
-        if !(slot.is_finished() || slot.pending().next().is_some() || still_runs && can_run) {
-            draft.finish_tool(index, slot.result_so_far());
+        let waits = keeps_waiting && draft.state.pending_in(slot).next().is_some();
+        if !(slot.is_finished() || waits || still_runs && can_run) {
+            draft.finish_tool(index, draft.state.result_if_given_up(slot));
         }
     }
-    Ok(match (draft.state.batch.is_open(), can_run) {
+    let still_runs =
+        |child: &Child| keeps_waiting || can_run && is_answered && child.has_unused_answer();
+    let ends = draft.state.background().filter(|child| !still_runs(child)).map(Child::given_up);
+    for fact in Vec::from_iter(ends) {
+        draft.add(fact);
+    }
+    let children_run = !draft.state.tree().background.is_empty();
+    Ok(match (draft.state.batch.is_open() || children_run, can_run) {
         // The log keeps how the stopped call ended, for a repeat of its message.
         (false, _) if stays_stopped => begin(Draft::new(state), request),
         (false, _) => begin(draft, request),
@@ -160,35 +181,4 @@ pub(super) fn state_before(log: &Conversation, message: usize) -> Result<State, 
     let mut kept = log.clone();
     kept.rewind(message);
     kept.repair().map_err(|damage| InvokeErrorKind::InvalidInput.because(damage))
-}
-
-/// The names of the tools that may have changed something, from the message at `from` on.
-fn effects(log: &Conversation, from: usize) -> Vec<String> {
-    let (mut names, mut logged) = (BTreeSet::new(), BTreeSet::new());
-    let mut calls = &[][..];
-    for placed in log.facts.iter().filter(|placed| placed.at > from) {
-        match &placed.fact {
-            Fact::Began(call) => names.extend(call.setup.hidden_effects.iter().map(String::as_str)),
-            Fact::ToolsCalled { .. } => {
-                calls = log.messages[placed.at - 1].tool_calls();
-                logged.insert(placed.at - 1);
-            }
-            Fact::ToolStarted { index, deferred, is_read_only: false, .. } => {
-                names.extend(deferred.as_deref().or(calls.get(*index).map(|call| call.name())));
-            }
-            // A tool that ran elsewhere has no start here.
-            Fact::ToolWaits { pending, .. } if pending.is_external => {
-                _ = names.insert(pending.tool())
-            }
-            _ => {}
-        }
-    }
-    // Of a reply from outside the loop, any tool may have run. Its name is not known to be a tool's.
-    let unlogged = (from..log.messages.len()).filter(|at| !logged.contains(at));
-    let calls = unlogged.flat_map(|at| log.messages[at].tool_calls());
-    let is_plain = |name: &&str| {
-        name.len() <= 64 && name.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it))
-    };
-    names.extend(calls.map(|call| call.name()).filter(is_plain));
-    names.into_iter().map(str::to_owned).collect()
 }

@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use crate::log::command::{Decision, Then};
 use crate::log::{Answer, CallRecord, Entry, Fact, State};
 use crate::message::{Message, ToolResult};
@@ -29,8 +27,8 @@ impl Draft {
             self.give_up_batch();
         }
         self.add(Fact::Resumed(call));
-        for (id, Answer { verdict, by }) in answers.iter().cloned() {
-            self.add(Fact::Answered { id, answer: Arc::new(verdict), by });
+        for (id, answer) in answers.iter().cloned() {
+            self.add(Fact::answered(id, answer));
         }
     }
 
@@ -43,8 +41,14 @@ impl Draft {
 
     /// Closes the batch, with whatever it waits for.
     pub(super) fn give_up_batch(&mut self) {
-        for result in self.state.batch.results_if_given_up() {
+        for result in self.state.results_if_given_up() {
             self.add(Message::from(result));
+        }
+    }
+
+    pub(super) fn give_up_background(&mut self) {
+        for fact in self.state.give_up_background() {
+            self.add(fact);
         }
     }
 

@@ -8,9 +8,7 @@ use invocant_context::Budget;
 use super::draft::Draft;
 use crate::error::{Failure, InvokeErrorKind};
 use crate::log::command::{Command, Decision, Past, Request, Then};
-use crate::log::{
-    Answer, CallRecord, CallSetup, OutputRecord, Pending, Slot, State, Status, TurnRecord,
-};
+use crate::log::{Answer, CallRecord, CallSetup, OutputRecord, Pending, State, Status, TurnRecord};
 
 pub(super) fn go_on(
     past: Past<'_>,
@@ -19,9 +17,10 @@ pub(super) fn go_on(
     then: Then,
 ) -> Result<Decision, Failure> {
     let state = past.state;
-    let is_idle = |slot: &Slot| slot.is_waiting() || slot.is_finished();
-    let only_waits = state.status == Status::Suspended && state.batch.slots.iter().all(is_idle);
-    if answers.is_empty() && only_waits && state.batch.is_waiting() {
+    let is_idle = state.batch.slots.iter().all(|slot| slot.is_waiting() || slot.is_finished());
+    let only_waits =
+        state.status == Status::Suspended && is_idle && !state.can_run() && state.is_waiting();
+    if answers.is_empty() && only_waits && !request.waits_for_answers {
         return Err(suspended(state));
     }
     let Some(last) = state.call.as_ref().filter(|_| state.status != Status::None) else {
@@ -35,7 +34,7 @@ pub(super) fn go_on(
 }
 
 pub(crate) fn suspended(state: &State) -> Failure {
-    let tools = Vec::from_iter(state.batch.pending().map(Pending::tool));
+    let tools = Vec::from_iter(state.pending().into_iter().map(Pending::tool));
     InvokeErrorKind::Suspended.because(format_args!(
         "the call waits for an answer about {}: give one for each of error.pending() with \
          Invocation::answer",
@@ -67,6 +66,7 @@ pub(super) fn first_record(setup: Arc<CallSetup>, request: &Request<'_>) -> Call
         continuations: 0,
         has_replied: false,
         is_past_last_turn: false,
+        deaths: 0,
         turn,
     }
 }
@@ -85,10 +85,11 @@ pub(super) fn resumed_record(
     // A turn that was stopped or failed has not ended its call, which the next attempt goes on with.
     let was_stopped = state.status == Status::Stopped && turn.is_none();
     // With no tool left to run, a stopped call can be tried again with another model or agent.
-    let is_retry = was_stopped && !state.batch.is_open();
+    let is_retry = was_stopped && !state.batch.is_open() && state.tree().background.is_empty();
     check_nothing_is_missing(was, own, is_retry)?;
 
     let mut setup = merged(was, own);
+    setup.retries = setup.retries.wrapping_add(was_stopped.into());
     if own.budget != Budget::new() {
         setup.budget = own.budget;
     }
@@ -103,6 +104,7 @@ pub(super) fn resumed_record(
         call =
             CallRecord { setup: call.setup, turn: call.turn, told: told.clone(), ..last.clone() };
     }
+    call.deaths = deaths(state);
     if let Some(mut record) = last.turn.clone() {
         record.engine = turn.map(|turn| turn.engine.clone());
         record.refused.retain(|number| Some(*number) >= turn.and_then(|turn| turn.steered));
@@ -115,6 +117,13 @@ pub(super) fn resumed_record(
         call.hand_off(own.agent.clone());
     }
     Ok(call)
+}
+
+/// How often in a row the last call has died with nothing done, if nobody runs it now.
+pub(super) fn deaths(state: &State) -> u8 {
+    let died =
+        state.call.as_ref().filter(|_| state.status == Status::Running && !state.has_progressed);
+    died.map_or(0, |call| call.deaths.saturating_add(1))
 }
 
 /// The log cannot store code, so the invocation has to bring again what the call had of that.

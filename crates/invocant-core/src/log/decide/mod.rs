@@ -6,19 +6,20 @@ mod answers;
 mod begin;
 mod draft;
 mod earlier;
+mod effects;
 mod go_on;
 #[cfg(all(test, not(invocant_loom)))]
 mod tests;
 
 use self::answers::new_answers;
 pub(crate) use self::answers::refusal as invalid_answer;
-use self::begin::{begin, begin_after_tools, begin_instead, state_before};
+use self::begin::{begin, begin_after_tools, begin_instead, has_open_tools, state_before};
 use self::draft::Draft;
 use self::earlier::Began;
 use self::go_on::go_on;
 pub(crate) use self::go_on::suspended;
 use super::command::{Command, Decision, EngineTurn, Past, Request, Then};
-use super::{CallRecord, Cause, Fact, Status, key};
+use super::{CallRecord, Cause, Fact, State, Status, key};
 use crate::error::{Failure, InvokeErrorKind};
 
 /// The most bytes of a message's id, which stores index, and of the name of who answered.
@@ -29,23 +30,33 @@ const MAX_DATA_BYTES: usize = 64 * 1024;
 /// Gives a refusal, a recorded result or entries. A refusal changes nothing.
 pub(crate) fn decide(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
     check_sizes(request)?;
-    if past.log.is_copy_of_session && past.state.batch.id.is_some() {
+    if past.log.is_copy_of_session && has_open_tools(past.state) {
         return Err(invalid(
             "the conversation is a copy of a stored session whose tool calls are still open, so they \
              could run twice: give the invocation that session's id, and no conversation",
         ));
     }
-    if !past.state.has_stale_followups() {
+    let stale = undo_stale(past.state);
+    if stale.is_empty() {
         return by_command(past, request);
     }
-    // They may have been delivered or handed back, so they must not come again.
-    let mut state = past.state.clone();
-    state.queued.clear();
-    let mut decision = by_command(Past { state: &state, ..past }, request)?;
+    let mut draft = Draft::new(past.state);
+    stale.iter().for_each(|fact| draft.add(fact.clone()));
+    let mut decision = by_command(Past { state: &draft.state, ..past }, request)?;
     if let Decision::Append { takes_back: None, entries, .. } = &mut decision {
-        entries.splice(..0, past.state.queued.iter().map(|_| Fact::Dequeued.into()));
+        entries.splice(..0, stale.into_iter().map(Into::into));
     }
     Ok(decision)
+}
+
+/// The facts that close what a rewind has opened again. The follow-ups may have been delivered, and the
+/// children may have run their tools, so neither must come a second time.
+fn undo_stale(state: &State) -> Vec<Fact> {
+    let mut facts = if state.was_rewound { state.give_up_background() } else { Vec::new() };
+    if state.has_stale_followups() {
+        facts.extend(state.queued.iter().map(|_| Fact::Dequeued));
+    }
+    facts
 }
 
 fn by_command(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
@@ -106,7 +117,7 @@ fn answer(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
         _ if !answers.is_empty() => {}
         Status::Completed => return Ok(last_result(past)),
         Status::Stopped if was_stopped => return Ok(last_result(past)),
-        Status::Suspended if state.batch.is_waiting() => return Err(suspended(state)),
+        Status::Suspended if state.is_waiting() => return Err(suspended(state)),
         _ => {}
     }
     check_no_engine(past, request)?;
@@ -143,10 +154,15 @@ fn regenerate(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure
     }
     check_is_last(past, request)?;
     let messages = &past.log.messages;
-    // Tool results stay, so that no tool has to run again for the new reply.
+    // The results of tools and children stay, so that none has to run again for the new reply.
     let kept = messages.iter().rposition(|it| it.is_from_user() || it.as_tool_result().is_some());
+    let entered =
+        past.log.facts.iter().rfind(|placed| matches!(placed.fact, Fact::ResultEntered { .. }));
+    let kept = kept.max(entered.and_then(|placed| placed.at.checked_sub(1)));
     let kept = kept.ok_or_else(|| invalid("the conversation has no message to answer again"))?;
     let has_run = past.state.batch.slots.iter().any(|slot| slot.starts > 0 || slot.is_finished());
+    // Hiding the reply would also hide the steps that children have taken since.
+    let has_run = has_run || past.state.awaits_children();
     let reply = (kept + 1..messages.len()).find(|at| !has_run && !messages[*at].is_note());
     begin_instead(past, request, reply, cause)
 }
@@ -186,18 +202,23 @@ fn recover(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
     }
 }
 
-/// A child was stopped only because its parent was, and its parent goes on.
+/// A child that was cancelled was so only because its parent was, and its parent goes on.
 fn rejoin(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
     match past.state.status {
         Status::Completed => Ok(last_result(past)),
+        Status::Stopped
+            if past.state.error.is_some_and(|kind| kind != InvokeErrorKind::Cancelled) =>
+        {
+            Ok(last_result(past))
+        }
         Status::None => resume(past, request),
-        _ => go_on(past, request, &new_answers(past, request)?, Then::GoOnAgain),
+        _ => go_on(past, request, &[], Then::GoOnAgain),
     }
 }
 
 fn compact(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
     let batch = &past.state.batch;
-    if batch.is_waiting() {
+    if past.state.is_waiting() && past.state.is_under_way() {
         Err(suspended(past.state))
     } else if request.message.is_some() || !request.answers.is_empty() {
         Err(invalid("Runtime::compact takes a blank message, and no answers"))
@@ -264,6 +285,7 @@ fn stop(past: Past<'_>, call: &CallRecord) -> Decision {
         turn.is_stopped = true;
         draft.resume(call, &[]);
         draft.give_up_batch();
+        draft.give_up_background();
         draft.add(Fact::given_up(past.state.error.unwrap_or(InvokeErrorKind::Cancelled)));
     }
     draft.then(Then::Stop)

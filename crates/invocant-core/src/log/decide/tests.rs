@@ -76,6 +76,7 @@ fn ask(log: &Conversation, name: &str, for_call: Option<&str>) -> Result<Decisio
         max_turns: 9,
         resumes_agent: false,
         has_last_agents: true,
+        waits_for_answers: false,
     };
     let state = log.clone().repair().unwrap();
     decide(Past { log, state: &state, taken_back: &BTreeSet::new() }, &request)
@@ -134,6 +135,7 @@ fn log_that_is(state: &str) -> Conversation {
         deferred: None,
         is_read_only: false,
         changed_arguments: None,
+        keeps_children: false,
     };
     let ended = |error: Option<_>| Fact::Ended {
         is_completed: error.is_none(),
