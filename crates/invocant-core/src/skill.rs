@@ -30,6 +30,7 @@ struct Definition {
     description: String,
     overlay: String,
     allowed_tools: Option<Vec<String>>,
+    is_offered: bool,
     directory: Option<String>,
     reader: Option<Tool>,
 }
@@ -38,6 +39,7 @@ impl PartialEq for Skill {
     fn eq(&self, other: &Self) -> bool {
         (self.id(), self.description(), self.overlay(), self.allowed_tools())
             == (other.id(), other.description(), other.overlay(), other.allowed_tools())
+            && self.is_offered() == other.is_offered()
     }
 }
 
@@ -57,6 +59,7 @@ impl Skill {
             description,
             overlay,
             allowed_tools: None,
+            is_offered: true,
             directory: None,
             reader: None,
         }))
@@ -68,6 +71,14 @@ impl Skill {
     pub fn allow_tools(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         Arc::make_mut(&mut self.0).allowed_tools =
             Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Keeps the model from seeing or loading the skill, even if its agent
+    /// [offers](crate::AgentBuilder::offer_skills) skills. You can still switch it on by id.
+    #[must_use]
+    pub fn not_offered(mut self) -> Self {
+        Arc::make_mut(&mut self.0).is_offered = false;
         self
     }
 
@@ -107,6 +118,11 @@ impl Skill {
     /// a tool's result if the model loads it.
     pub fn overlay(&self) -> &str {
         &self.0.overlay
+    }
+
+    /// Whether an agent that offers skills offers this one.
+    pub fn is_offered(&self) -> bool {
+        self.0.is_offered
     }
 
     /// Whether its filter lets the tool of this name through.

@@ -3,7 +3,8 @@
 //! An agent that works with files must not reach every file that your process can. A [`Workspace`] is
 //! one directory that the file tools cannot leave, and each call can have its own. [`tools`] lets the
 //! model read, write, edit and list the files there, and [`search_tools`] lets it search them.
-//! [`load_skills`] reads skills from folders that have a `SKILL.md`.
+//! [`load_skills`] reads skills from folders that have a `SKILL.md`, and [`load_instructions`] reads
+//! a project's `AGENTS.md`.
 //!
 //! ```
 //! use invocant_core::{Agent, Invocation, Reply, Runtime};
@@ -25,14 +26,17 @@
 //! ```
 
 // Imports run down this list and never up it.
+mod instructions;
 mod skills;
 
 mod tools;
 
+mod text;
 mod walk;
 
 mod workspace;
 
+pub use instructions::load_instructions;
 pub use skills::{LoadedSkills, SkillProblem, load_skills};
 pub use tools::{search_tools, tools};
 pub use workspace::{Workspace, WorkspaceExt};

@@ -1,6 +1,7 @@
 //! The tool, and its options.
 
 use std::ffi::OsString;
+use std::future::ready;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use invocant_core::{Tool, ToolError};
 use invocant_fs::Workspace;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
 use crate::environment::Environment;
 use crate::process::{self, End, Watch};
@@ -93,8 +95,14 @@ impl Shell {
         let annotations = ToolAnnotations::new().with_open_world(self.sandbox.is_none());
         let (description, needs_approval) = (self.description(), self.needs_approval);
         let shell = Arc::new(self);
+        let checker = shell.clone();
+        // Nobody is asked about a command that would be refused.
+        let preview = move |Arguments { command }| {
+            ready(checker.check(&command).map(|_| json!({"command": command})))
+        };
         let run = move |Arguments { command }| shell.clone().run(command);
         let tool = Tool::new("shell", description, run).with_annotations(annotations).sequential();
+        let tool = tool.with_preview(preview);
         if needs_approval { tool.needs_approval() } else { tool }
     }
 

@@ -33,7 +33,8 @@ enum Data {
 
 impl Document {
     /// A document from a file's bytes, with a media type such as `application/pdf`. One of a
-    /// `text/` type that is in UTF-8 is held as text, which every model can read.
+    /// `text/` type is held as text, which every model can read, if it is in UTF-8, or in UTF-16
+    /// with a byte order mark.
     pub fn from_bytes(media_type: &str, bytes: impl AsRef<[u8]>) -> Self {
         let bytes = bytes.as_ref();
         match media_type.starts_with("text/").then(|| str::from_utf8(bytes)) {
@@ -44,7 +45,11 @@ impl Document {
 
     /// A document from bytes that are in standard base64 already.
     pub fn from_base64(media_type: &str, data: &str) -> Self {
-        Self::new(media_type, Data::Base64(data.into()))
+        // These are how the two marks of UTF-16 start in base64.
+        let may_be_utf16 =
+            is_text(media_type) && (data.starts_with("//") || data.starts_with("/v"));
+        let text = may_be_utf16.then(|| from_utf16(&BASE64_STANDARD.decode(data).ok()?)).flatten();
+        Self::new(media_type, text.map_or_else(|| Data::Base64(data.into()), Data::Text))
     }
 
     /// A document of plain text.
@@ -91,6 +96,23 @@ impl Document {
     pub fn url(&self) -> Option<&str> {
         if let Data::Url(url) = &self.data { Some(url) } else { None }
     }
+}
+
+fn is_text(media_type: &str) -> bool {
+    media_type.starts_with("text/")
+        || ["json", "xml", "yaml"].iter().any(|it| media_type.ends_with(it))
+}
+
+/// Windows saves text this way, and no provider reads it.
+fn from_utf16(bytes: &[u8]) -> Option<Arc<str>> {
+    let (order, units): (fn([u8; 2]) -> u16, _) = match bytes.as_chunks() {
+        ([[0xff, 0xfe], units @ ..], []) => (u16::from_le_bytes, units),
+        ([[0xfe, 0xff], units @ ..], []) => (u16::from_be_bytes, units),
+        _ => return None,
+    };
+    let text = String::from_utf16(&Vec::from_iter(units.iter().copied().map(order))).ok()?;
+    // UTF-32 starts with the same mark, and would read as text with a NUL after each letter.
+    (!text.contains('\0')).then(|| text.into())
 }
 
 impl fmt::Debug for Document {

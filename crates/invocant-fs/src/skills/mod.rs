@@ -15,8 +15,9 @@ pub use self::problem::SkillProblem;
 
 /// Loads the skill in `folder` or, if it has no `SKILL.md`, those up to four levels below it.
 ///
-/// A skill's id is its `name`, and its overlay is the text after the front matter. Other keys,
-/// `allowed-tools` among them, have no effect. A file that cannot be loaded becomes a
+/// A skill's id is its `name`, and its overlay is the text after the front matter. With
+/// `disable-model-invocation: true` it is [not offered](invocant_core::Skill::not_offered) to the
+/// model. Other keys, `allowed-tools` among them, have no effect. A file that cannot be loaded becomes a
 /// [problem](LoadedSkills::problems), and the others still load.
 ///
 /// A skill that has more in its folder than `SKILL.md` knows its [directory](invocant_core::Skill::directory).

@@ -2,24 +2,29 @@
 
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use invocant_core::Skill;
 use serde::Deserialize;
 use serde_saphyr::UserMessageFormatter;
 
 use super::problem::SkillProblem;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 struct FrontMatter {
     name: Option<String>,
     description: Option<String>,
+    /// As text, since people also write it in quotes.
+    disable_model_invocation: Option<String>,
 }
 
 pub(super) fn parse(file: &Path, bytes: &[u8], folder_name: &str) -> Result<Skill, SkillProblem> {
     let problem = |line, cause: &str| SkillProblem::new(file, Some(line), cause);
-    let text = str::from_utf8(bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-        problem(line, "it is not UTF-8: save it in that encoding")
-    })?;
+    let (text, encoding, is_damaged) = UTF_8.decode(bytes);
+    if is_damaged {
+        let line = text.lines().position(|line| line.contains('\u{fffd}')).unwrap_or(0) + 1;
+        return Err(problem(line, &format!("it is not {}: save it as UTF-8", encoding.name())));
+    }
     let lines = Vec::from_iter(text.trim_start_matches('\u{feff}').lines());
     let is_fence = |line: &&str| line.trim_end() == "---";
     let open = lines.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
@@ -33,19 +38,32 @@ pub(super) fn parse(file: &Path, bytes: &[u8], folder_name: &str) -> Result<Skil
     };
 
     // From the top of the file, so that the parser's line numbers are the file's.
-    let yaml = Vec::from_iter((0..close).map(|index| if index > open { lines[index] } else { "" }));
+    let yaml = Vec::from_iter((0..close).map(|index| match index > open {
+        // Text that is copied from a web page has no-break spaces, which are no spaces to YAML.
+        true => lines[index].replace('\u{a0}', " "),
+        false => String::new(),
+    }));
     let front = from_yaml(&yaml.join("\n")).or_else(|_| from_yaml(&quote_prose(&yaml)));
     let front = front.map_err(|error| {
         let line = error.location().map_or(0, |at| at.line() as usize).clamp(open + 1, close + 1);
         let why = error.without_snippet().render_with_formatter(&UserMessageFormatter);
         problem(line, &format!("the front matter is not valid YAML: {why}"))
     })?;
-    let (name, description) = front.map_or((None, None), |front| (front.name, front.description));
+    let FrontMatter { name, description, disable_model_invocation } = front.unwrap_or_default();
     let Some(description) = filled(&description) else {
         return Err(problem(open + 1, "there is no description: add `description:` and its use"));
     };
     let body = lines[close + 1..].join("\n");
-    Ok(Skill::new(filled(&name).unwrap_or(folder_name), description, body.trim()))
+    let skill = Skill::new(filled(&name).unwrap_or(folder_name), description, body.trim());
+    match filled(&disable_model_invocation).map(str::to_lowercase).as_deref() {
+        None | Some("false" | "no" | "off" | "0") => Ok(skill),
+        Some("true" | "yes" | "on" | "1") => Ok(skill.not_offered()),
+        Some(other) => {
+            let line = lines.iter().position(|line| line.contains("disable-model-invocation"));
+            let cause = format!("disable-model-invocation is {other:?}: write true or false");
+            Err(problem(line.unwrap_or(open) + 1, &cause))
+        }
+    }
 }
 
 fn from_yaml(yaml: &str) -> Result<Option<FrontMatter>, Box<serde_saphyr::Error>> {
@@ -58,7 +76,7 @@ fn filled(value: &Option<String>) -> Option<&str> {
 
 /// Quotes the values that other loaders take as text and YAML does not, such as
 /// `description: Use when: the user asks` and `argument-hint: [file] [line]`. No line moves.
-fn quote_prose(lines: &[&str]) -> String {
+fn quote_prose(lines: &[String]) -> String {
     let entries = lines.chunk_by(|_, next| next.is_empty() || next.starts_with([' ', '\t']));
     let entries = entries.map(|entry| {
         let entry = entry.join("\n");

@@ -1,11 +1,15 @@
 //! `edit_file`: replaces text, and leaves every other byte as it was.
 
-use invocant_core::ToolError;
+use std::path::Path;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::diff;
-use crate::workspace::{Fault, MAX_FILE_BYTES, Workspace};
+use super::change::{Change, Request, is_mostly_crlf};
+use super::seen::Seen;
+use super::{diff, near_miss};
+use crate::text::Text;
+use crate::workspace::{Fault, MAX_FILE_BYTES, Root};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -20,18 +24,31 @@ pub(super) struct Edit {
     replace_all: Option<bool>,
 }
 
-pub(super) async fn run(edit: Edit) -> Result<String, ToolError> {
-    let (workspace, path) = (Workspace::current()?, edit.path.clone().into());
-    let edited = workspace.replace("edit", path, move |root, file| {
-        let old = String::from_utf8(root.read(file)?);
-        let old = old.map_err(|_| refused("it is not UTF-8 text, so an edit could damage it."))?;
-        let (new, count) = apply(&old, &edit)?;
+impl Request for Edit {
+    const VERB: &'static str = "edit";
+
+    fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// The model need not have read the file, since only text that it names is replaced.
+    fn plan(&self, root: &Root, file: &Path, seen: Option<&Seen>) -> Result<Change, Fault> {
+        let old_bytes = root.read(file)?;
+        let old = Text::decode(&old_bytes)?;
+        if old.is_binary {
+            return Err(refused("it is binary, so an edit could damage it."));
+        }
+        let (new_text, count) = apply(&old.text, self)?;
+        let (bytes, diff) = (old.encode(&new_text)?, diff::for_model(&old.text, &new_text));
         let plural = if count == 1 { "" } else { "s" };
-        let report =
-            format!("Replaced {count} occurrence{plural}.\n{}", diff::describe(&old, &new));
-        Ok((new.into_bytes(), report))
-    });
-    edited.await
+        Ok(Change {
+            old_text: Some(old.text),
+            new_text,
+            bytes,
+            is_known: Seen::check(seen, &old_bytes).is_ok(),
+            report: format!("Replaced {count} occurrence{plural}.\n{diff}"),
+        })
+    }
 }
 
 /// Models write LF whatever the file has, so the search is made with every CRLF read as LF.
@@ -58,9 +75,9 @@ fn count_matches(text: &str, old: &str, all: bool) -> Result<usize, Fault> {
         return Err(refused("old_text is empty. Give the text to replace, or use write_file."));
     }
     let (Some(first), Some(last)) = (text.find(old), text.rfind(old)) else {
-        return Err(refused(
-            "old_text is not in it. Read the file, and copy the text exactly, with its white space.",
-        ));
+        let advice = near_miss::describe(text, old);
+        let advice = advice.as_deref().unwrap_or("Read the file, and copy the text from it.");
+        return Err(Fault::Refused(format!("old_text is not in it. {advice}")));
     };
     if first != last && !all {
         let [first, last] = [first, last].map(|at| text[..at].matches('\n').count() + 1);
@@ -79,10 +96,6 @@ fn split_off<'a>(text: &mut &'a str, length: usize) -> &'a str {
     let (start, rest) = text.split_at(end);
     *text = rest;
     start
-}
-
-fn is_mostly_crlf(text: &str) -> bool {
-    text.matches("\r\n").count() * 2 > text.matches('\n').count()
 }
 
 fn refused(why: &str) -> Fault {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::page::{self, PAGE_PATHS, Page};
 use crate::walk::{MAX_DEPTH, MAX_PATTERN_BYTES, Options, shown, walk, without_dots};
-use crate::workspace::{Fault, Root, Workspace};
+use crate::workspace::{Fault, Root, Workspace, check_is_plain};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -59,16 +59,27 @@ impl Pattern {
         }
         let (is_negated, pattern) =
             pattern.strip_prefix('!').map_or((false, pattern), |it| (true, it));
+        check_is_plain(Path::new(pattern))?;
         let inside = root.relative(Path::new(pattern)).ok_or(Fault::Outside)?.to_string_lossy();
         if inside.split('/').any(|part| part == "..") {
             return Err(Fault::ParentDirectory);
         }
         let anywhere = if pattern.contains('/') { "" } else { "**/" };
         let whole = format!("{anywhere}{}", inside.trim_start_matches("./"));
-        let glob = GlobBuilder::new(&whole).literal_separator(true).empty_alternates(true).build();
-        let set = glob.and_then(|glob| GlobSet::builder().add(glob).build());
-        let set =
-            set.map_err(|it| Fault::Refused(format!("the glob is not valid: {}.", it.kind())))?;
+        let invalid = |error: globset::Error| {
+            Fault::Refused(format!("the glob is not valid: {}.", error.kind()))
+        };
+        let mut set = GlobSet::builder();
+        match compile(&whole) {
+            Ok(glob) => _ = set.add(glob),
+            // `[user-id]` is no valid set of characters, and can still be a directory's name.
+            Err(_) if whole.contains(']') => {}
+            Err(error) => return Err(invalid(error)),
+        }
+        for glob in literal_readings(&whole).iter().flat_map(|reading| compile(reading)) {
+            set.add(glob);
+        }
+        let set = set.build().map_err(invalid)?;
         Ok(Self { set, base: shown(root, base), is_negated })
     }
 
@@ -77,4 +88,20 @@ impl Pattern {
         let below = path.strip_prefix(&self.base).is_ok_and(|below| self.set.is_match(below));
         (below || self.set.is_match(path)) != self.is_negated
     }
+}
+
+fn compile(pattern: &str) -> Result<globset::Glob, globset::Error> {
+    GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).build()
+}
+
+/// Web frameworks and templates have paths such as `app/[id]/page.tsx` and `{{name}}/setup.py`, and
+/// models put those in a pattern as they are. So brackets may also stand for themselves: in the
+/// directories, everywhere, or together with the braces.
+fn literal_readings(pattern: &str) -> [String; 3] {
+    let escape = |text: &str, special: &str| {
+        let each = |it: char| if special.contains(it) { format!("[{it}]") } else { it.into() };
+        String::from_iter(text.chars().map(each))
+    };
+    let (directories, name) = pattern.split_at(pattern.rfind('/').unwrap_or(0));
+    [escape(directories, "[]") + name, escape(pattern, "[]"), escape(pattern, "[]{}")]
 }

@@ -1,18 +1,22 @@
 //! `grep`: the lines that match a regular expression.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Seek};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+use cap_std::fs::File;
 use grep_matcher::Matcher;
-use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use grep_searcher::{
+    BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch, sinks,
+};
 use invocant_core::ToolError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::glob::Pattern;
+use super::matcher::Stoppable;
 use super::page::{self, PAGE_PATHS, Page, excerpt};
+use crate::text::Decoded;
 use crate::walk::{MAX_DEPTH, Options, Skipped, shown, walk, without_dots};
 use crate::workspace::{Caller, Fault, MAX_FILE_BYTES, Root, Workspace, open_file};
 
@@ -20,8 +24,6 @@ const PAGE_LINES: usize = 200;
 /// How much of a long line is shown, of which a third comes before the match.
 const LINE_BYTES: usize = 300;
 const MAX_CONTEXT: usize = 20;
-const MAX_PATTERN_BYTES: usize = 16 << 10;
-const MAX_COMPILED_BYTES: usize = 10 << 20;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -49,10 +51,10 @@ pub(super) async fn run(grep: Grep) -> Result<String, ToolError> {
 }
 
 fn search(grep: &Grep, root: &Root, path: &Path, caller: &Caller) -> Result<String, Fault> {
-    let (mut search, real) = (Search::new(grep)?, root.resolve(path)?);
+    let (mut search, real) = (Search::new(grep, caller)?, root.resolve(path)?);
     if !root.dir().metadata(&real)?.is_dir() {
         let (file, _) = open_file(root.dir(), &real)?;
-        let _ = search.file(caller.watch(file), &shown(root, path))?;
+        let _ = search.text(Decoded::new(caller.watch(file))?, &shown(root, path))?;
         return Ok(search.page.finish_search(Skipped::default()));
     }
     let glob = grep.glob.as_deref().filter(|glob| !glob.is_empty());
@@ -64,7 +66,7 @@ fn search(grep: &Grep, root: &Root, path: &Path, caller: &Caller) -> Result<Stri
             return Ok(ControlFlow::Continue(()));
         }
         match open_file(entry.dir, Path::new(entry.name)) {
-            Ok((file, _)) => search.file(caller.watch(file), entry.path),
+            Ok((file, size)) => search.file(file, size, entry.path, caller),
             Err(Fault::Io(error)) => Err(error),
             // The entry is no longer a regular file, so there is nothing to search.
             Err(_) => Ok(ControlFlow::Continue(())),
@@ -73,8 +75,8 @@ fn search(grep: &Grep, root: &Root, path: &Path, caller: &Caller) -> Result<Stri
     Ok(search.page.finish_search(skipped))
 }
 
-struct Search {
-    matcher: RegexMatcher,
+struct Search<'a> {
+    matcher: Stoppable<'a>,
     searcher: Searcher,
     files_only: bool,
     /// The file and the line with which the page before this one ended.
@@ -82,30 +84,12 @@ struct Search {
     page: Page,
 }
 
-impl Search {
-    fn new(grep: &Grep) -> Result<Self, Fault> {
-        if grep.pattern.len() > MAX_PATTERN_BYTES {
-            return Err(Fault::Refused(format!("the pattern is over {MAX_PATTERN_BYTES} bytes.")));
-        }
-        let matcher = RegexMatcherBuilder::new()
-            .case_insensitive(grep.ignore_case == Some(true))
-            .multi_line(true)
-            .crlf(true)
-            .line_terminator(Some(b'\n'))
-            .size_limit(MAX_COMPILED_BYTES)
-            .dfa_size_limit(MAX_COMPILED_BYTES)
-            .build(&grep.pattern);
-        let matcher = matcher.map_err(|error| {
-            let error = error.to_string();
-            let why = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            Fault::Refused(format!(
-                "the pattern is not valid: {why}. Put \\ before a literal ( or [."
-            ))
-        })?;
+impl<'a> Search<'a> {
+    fn new(grep: &Grep, caller: &'a Caller) -> Result<Self, Fault> {
+        let matcher = Stoppable::new(&grep.pattern, grep.ignore_case == Some(true), caller)?;
         let files_only = grep.files_only == Some(true);
         let context = grep.context.filter(|_| !files_only).unwrap_or(0).min(MAX_CONTEXT);
         let searcher = SearcherBuilder::new()
-            .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MAX_FILE_BYTES))
             .before_context(context)
             .after_context(context)
@@ -124,7 +108,40 @@ impl Search {
         })
     }
 
-    fn file(&mut self, file: impl Read, path: &Path) -> io::Result<ControlFlow<()>> {
+    /// A binary file's lines would fill the page with noise, so it is only named if it matches.
+    fn file(
+        &mut self,
+        mut file: File,
+        size: u64,
+        path: &Path,
+        caller: &Caller,
+    ) -> io::Result<ControlFlow<()>> {
+        let decoded = Decoded::new(caller.watch(&file))?;
+        if !decoded.is_binary {
+            return self.text(decoded, path);
+        }
+        drop(decoded);
+        // Otherwise one large file of data would slow every search.
+        if size > MAX_FILE_BYTES as u64 {
+            return Err(ErrorKind::FileTooLarge.into());
+        }
+        file.rewind()?;
+        let mut matches = false;
+        let first = sinks::Bytes(|_, _| {
+            matches = true;
+            Ok(false)
+        });
+        // It may have no line break at all, so each NUL ends a line too.
+        self.searcher.set_binary_detection(BinaryDetection::convert(0));
+        let searched = self.searcher.search_reader(&self.matcher, file, first);
+        self.searcher.set_binary_detection(BinaryDetection::none());
+        if matches {
+            self.page.note_binary(path);
+        }
+        searched.map(ControlFlow::Continue).map_err(name_too_long)
+    }
+
+    fn text(&mut self, file: impl Read, path: &Path) -> io::Result<ControlFlow<()>> {
         let mut lines = Lines {
             matcher: &self.matcher,
             page: &mut self.page,
@@ -134,19 +151,20 @@ impl Search {
             flow: ControlFlow::Continue(()),
         };
         if lines.shown_up_to < u64::MAX {
-            match self.searcher.search_reader(&self.matcher, file, &mut lines) {
-                // The searcher reports a line that is too long for its buffer as `Other`.
-                Err(error) if error.kind() == ErrorKind::Other => Err(ErrorKind::FileTooLarge)?,
-                searched => searched?,
-            }
+            self.searcher.search_reader(&self.matcher, file, &mut lines).map_err(name_too_long)?;
         }
         Ok(lines.flow)
     }
 }
 
+/// The searcher reports a line that is too long for its buffer as `Other`.
+fn name_too_long(error: io::Error) -> io::Error {
+    if error.kind() == ErrorKind::Other { ErrorKind::FileTooLarge.into() } else { error }
+}
+
 /// Puts one file's lines on the page: `path:12:match`, and `path-13-context`.
 struct Lines<'a> {
-    matcher: &'a RegexMatcher,
+    matcher: &'a Stoppable<'a>,
     page: &'a mut Page,
     files_only: bool,
     path: &'a Path,
@@ -162,9 +180,9 @@ impl Lines<'_> {
             self.flow = self.page.push(&name, &self.path.to_string_lossy());
         } else if number > self.shown_up_to {
             let found = self.matcher.find(line).ok().flatten().map_or(0, |found| found.start());
-            let start =
-                String::from_utf8_lossy(&line[..found]).len().saturating_sub(LINE_BYTES / 3);
+            let start = found.saturating_sub(LINE_BYTES / 3);
             let text = excerpt(&String::from_utf8_lossy(line), start, LINE_BYTES);
+            let text = text.replace('\0', "\u{fffd}");
             let place = format!("{}:{number}", self.path.display());
             self.flow = self.page.push(&format!("{name}{mark}{number}{mark}{text}"), &place);
         }

@@ -5,26 +5,36 @@ mod edit;
 mod grep;
 mod list;
 mod read;
+mod write;
+
+mod change;
 
 mod diff;
 mod glob;
 mod image;
+mod matcher;
+mod near_miss;
 
 mod page;
+mod seen;
 
+use invocant_core::Tool;
 use invocant_core::tool::ToolAnnotations;
-use invocant_core::{Tool, ToolError};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use crate::workspace::Workspace;
+use edit::Edit;
 pub(crate) use read::{Lines, read_lines};
+use write::Write;
 
 /// `read_file`, `write_file`, `edit_file` and `list_files`.
 ///
-/// Each finds the [`Workspace`] in the context of the call that runs it, and refuses if there is
+/// Each finds the [`Workspace`](crate::Workspace) in the context of the call that runs it, and refuses if there is
 /// none. The two that write are [sequential](Tool::sequential), so the calls of one turn take
 /// effect in the model's order. The other two are [marked](Tool::annotations) as read-only.
+///
+/// `write_file` replaces a file only if the model has read all of it as it is now. A write or an
+/// edit keeps the file's encoding. Its change is the [preview](Tool::with_preview) of a request for
+/// approval, and is reported as progress once it is made: an object with the `path`, a unified
+/// `diff`, and, if they fit in 200 KiB, the `old_text` and `new_text`.
 pub fn tools() -> Vec<Tool> {
     vec![
         Tool::new(
@@ -36,14 +46,21 @@ pub fn tools() -> Vec<Tool> {
         .with_annotations(local().with_read_only(true)),
         Tool::new(
             "write_file",
-            "Create a file in the workspace or replace all of it. Missing directories are created.",
-            write,
+            "Create a file in the workspace, or replace all of one that you have read. Missing \
+             directories are created.",
+            change::run::<Write>,
         )
+        .with_preview(change::preview::<Write>)
         .with_annotations(local().with_idempotent(true))
         .sequential(),
-        Tool::new("edit_file", "Replace a piece of text in a file in the workspace.", edit::run)
-            .with_annotations(local())
-            .sequential(),
+        Tool::new(
+            "edit_file",
+            "Replace a piece of text in a file in the workspace.",
+            change::run::<Edit>,
+        )
+        .with_preview(change::preview::<Edit>)
+        .with_annotations(local())
+        .sequential(),
         Tool::new(
             "list_files",
             "List a directory in the workspace. The names of directories end in /.",
@@ -53,7 +70,7 @@ pub fn tools() -> Vec<Tool> {
     ]
 }
 
-/// `grep` and `glob`, which search the call's [`Workspace`] as ripgrep would.
+/// `grep` and `glob`, which search the call's [`Workspace`](crate::Workspace) as ripgrep would.
 ///
 /// Both leave out what `.gitignore` names, follow no link, and give their results in sorted pages.
 /// A search stops when its call is cancelled or times out.
@@ -84,20 +101,4 @@ pub fn search_tools() -> Vec<Tool> {
 
 fn local() -> ToolAnnotations {
     ToolAnnotations::new().with_open_world(false)
-}
-
-// Unknown arguments are refused: ignoring a guessed `append` would destroy the file.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Write {
-    /// The file's path, relative to the workspace.
-    path: String,
-    /// The whole text of the file.
-    content: String,
-}
-
-async fn write(Write { path, content }: Write) -> Result<String, ToolError> {
-    let bytes = content.len();
-    Workspace::current()?.write(path, content).await?;
-    Ok(format!("Wrote {bytes} bytes."))
 }

@@ -6,10 +6,11 @@ use std::path::Path;
 
 use crate::walk::{MAX_DEPTH, Skipped};
 
-/// The most that one result shows. It stays under the agent's default cut even if every byte has
-/// to be replaced by U+FFFD, so the line that says how to go on is never lost.
+/// The most that one result shows. It stays under the agent's default cut even with the notes,
+/// so the line that says how to go on is never lost.
 pub(super) const PAGE_BYTES: usize = 64 * 1024;
 pub(super) const PAGE_PATHS: usize = 1000;
+const MAX_NAMED_BINARIES: usize = 5;
 
 pub(super) struct Page {
     text: String,
@@ -17,11 +18,20 @@ pub(super) struct Page {
     /// The value of `after` with which the model can ask for the next page.
     last: String,
     has_more: bool,
+    /// How many binary files match, and the first few of them.
+    binaries: (usize, Vec<String>),
 }
 
 impl Page {
     pub(super) fn new(lines: usize) -> Self {
-        Self { text: String::new(), room: lines, last: String::new(), has_more: false }
+        let (text, last, binaries) = Default::default();
+        Self { text, room: lines, last, has_more: false, binaries }
+    }
+
+    pub(super) fn note_binary(&mut self, path: &Path) {
+        let (count, names) = &mut self.binaries;
+        *count += 1;
+        names.extend((*count <= MAX_NAMED_BINARIES).then(|| format!("{path:?}")));
     }
 
     /// Adds a line, or says to stop if the page is full. `place` is the value of `after` that would
@@ -44,16 +54,25 @@ impl Page {
 
     pub(super) fn finish_search(self, skipped: Skipped) -> String {
         // Nearly every repository ignores something, so that is news only when nothing was found.
-        let ignored = if self.text.is_empty() { skipped.ignored } else { 0 };
+        let ignored =
+            if self.text.is_empty() || skipped.is_index_unread { skipped.ignored } else { 0 };
         self.finish("[no matches]", "search", Skipped { ignored, ..skipped })
     }
 
     fn finish(self, nothing: &str, verb: &str, skipped: Skipped) -> String {
-        let Skipped { ignored, too_deep, unreadable, first_unreadable } = skipped;
+        let Skipped { ignored, too_deep, unreadable, first_unreadable, .. } = skipped;
+        let (binaries, names) = (self.binaries.0, self.binaries.1.join(", "));
+        let tracked = if skipped.is_index_unread { ", though git may track some" } else { "" };
         let notes = [
-            self.text.is_empty().then(|| nothing.to_owned()),
+            (self.text.is_empty() && binaries == 0).then(|| nothing.to_owned()),
+            (binaries > 0).then(|| {
+                format!("[binary files that match: {binaries}, such as {names}. Give one as path to see where]")
+            }),
+            skipped.are_rules_incomplete.then(|| {
+                "[a .gitignore is too long, so some of what it names is not left out]".to_owned()
+            }),
             (ignored > 0)
-                .then(|| format!("[{ignored} left out by .gitignore: include_ignored shows them]")),
+                .then(|| format!("[{ignored} left out by .gitignore{tracked}: include_ignored shows them]")),
             (too_deep > 0).then(|| {
                 format!("[{too_deep} left out below {MAX_DEPTH} levels: give a path further in]")
             }),

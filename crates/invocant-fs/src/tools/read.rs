@@ -1,7 +1,7 @@
-//! `read_file`: a range of lines, in constant memory whatever the file's size, or an image.
+//! `read_file`: a range of lines, in bounded memory whatever the file's size, or an image.
 
-use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use invocant_core::{Content, ToolError};
@@ -10,13 +10,16 @@ use serde::Deserialize;
 
 use super::image;
 use super::page::PAGE_BYTES;
-use crate::workspace::{Caller, Fault, Root, Workspace, open_file};
+use super::seen::Seen;
+use crate::text::Decoded;
+use crate::workspace::{Caller, Fault, MAX_FILE_BYTES, Root, Workspace, open_file};
 
-const BOM: &[u8] = "\u{feff}".as_bytes();
+/// The bytes of a file's text that a result shows. It has no end if it reaches the text's.
+type Shown = Range<u64>;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Range {
+pub(super) struct Arguments {
     /// The file's path, relative to the workspace.
     path: String,
     /// The first line to read, counted from 1.
@@ -36,14 +39,26 @@ pub(crate) struct Lines {
     pub(crate) skip_bytes: Option<u64>,
 }
 
-pub(super) async fn run(range: Range) -> Result<Content, ToolError> {
-    let Range { path, start_line: start, max_lines: max, skip_bytes } = range;
+pub(super) async fn run(arguments: Arguments) -> Result<Content, ToolError> {
+    let Arguments { path, start_line: start, max_lines: max, skip_bytes } = arguments;
     let lines = Lines { start, start_name: "start_line", max, skip_bytes };
-    let read = move |root: &_, path: &_, caller: &_| read_lines(root, path, caller, &lines);
-    Workspace::current()?.run("read", path.into(), read).await
+    let workspace = Workspace::current()?;
+    let read = workspace.run("read", path.into(), move |root, path, caller| {
+        let file = root.resolve(path)?;
+        // A file that is too large to be replaced need not be remembered.
+        if root.dir().metadata(&file)?.len() > MAX_FILE_BYTES as u64 {
+            return Ok((read_lines(root, path, caller, &lines)?, None));
+        }
+        // It is read once, so that the version which is remembered is the one that is shown.
+        let bytes = root.read(&file)?;
+        let (content, shown) = show(&bytes[..], bytes.len() as u64, &lines)?;
+        Ok((content, Some((file, Seen::part(&bytes, shown)))))
+    });
+    let (content, seen) = read.await?;
+    seen.map(|(file, seen)| seen.remember(&workspace, &file)).transpose()?;
+    Ok(content)
 }
 
-/// An image is shown whole.
 pub(crate) fn read_lines(
     root: &Root,
     path: &Path,
@@ -51,32 +66,33 @@ pub(crate) fn read_lines(
     lines: &Lines,
 ) -> Result<Content, Fault> {
     let (file, size) = open_file(root.dir(), &root.resolve(path)?)?;
-    let mut file = BufReader::new(caller.watch(file));
+    Ok(show(caller.watch(file), size, lines)?.0)
+}
+
+/// An image is shown whole.
+fn show(file: impl Read, size: u64, lines: &Lines) -> Result<(Content, Shown), Fault> {
+    let mut file = BufReader::new(file);
     match image::media_type(file.fill_buf()?) {
-        Some(media_type) => image::read(file, media_type),
-        None => page(file, size, lines).map(Content::from),
+        Some(media_type) => Ok((image::read(file, media_type)?, 0..u64::MAX)),
+        None => page(Decoded::new(file)?, size, lines).map(|(text, shown)| (text.into(), shown)),
     }
 }
 
-fn page(mut file: impl BufRead, size: u64, range: &Lines) -> Result<String, Fault> {
+fn page(mut file: Decoded<impl Read>, size: u64, range: &Lines) -> Result<(String, Shown), Fault> {
     let (line, skip) = (range.start.unwrap_or(1).max(1), range.skip_bytes.unwrap_or(0));
     let start_name = range.start_name;
-    let start = file.fill_buf()?;
-    if start.contains(&0) {
-        let why = format!(
-            "it is binary or UTF-16 ({size} bytes). Only UTF-8 text, and PNG, JPEG, GIF and WebP \
-             images, can be read."
-        );
-        return Err(Fault::Refused(why));
-    }
-    if start.starts_with(BOM) {
-        file.consume(BOM.len());
+    if file.is_binary {
+        return Err(Fault::Refused(format!(
+            "it is binary ({size} bytes), or UTF-16 with no byte order mark. Only text, and PNG, \
+             JPEG, GIF and WebP images, can be read."
+        )));
     }
     if file.fill_buf()?.is_empty() {
-        return Ok("[the file is empty]".to_owned());
+        return Ok(("[the file is empty]".to_owned(), 0..u64::MAX));
     }
+    let mut line_start = 0;
     for passed in 1..line {
-        file.skip_until(b'\n')?;
+        line_start += file.skip_until(b'\n')? as u64;
         if file.fill_buf()?.is_empty() {
             return Err(Fault::Refused(format!("it ends at line {passed}. Lower {start_name}.")));
         }
@@ -87,7 +103,7 @@ fn page(mut file: impl BufRead, size: u64, range: &Lines) -> Result<String, Faul
     }
 
     let mut bytes = Vec::new();
-    file.take(PAGE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    (&mut file).take(PAGE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.is_empty() {
         return Err(past_line);
     }
@@ -112,10 +128,16 @@ fn page(mut file: impl BufRead, size: u64, range: &Lines) -> Result<String, Faul
     } else {
         String::new()
     };
-    Ok(match String::from_utf8_lossy(&bytes[..end]) {
-        Cow::Borrowed(text) => format!("{text}{more}"),
-        Cow::Owned(text) => format!("{text}\n[bytes that are not UTF-8 show as \u{fffd}]{more}"),
-    })
+    let text = String::from_utf8_lossy(&bytes[..end]);
+    let note = match file.strays > 0 && !text.is_ascii() {
+        true => {
+            "\n[bytes that are not UTF-8 show as Windows-1252 (Latin-1), and a change keeps them]"
+        }
+        false => "",
+    };
+    let start = line_start + skip;
+    let end = if more.is_empty() { u64::MAX } else { start + end as u64 };
+    Ok((format!("{text}{note}{more}"), start..end))
 }
 
 /// Skips `bytes`, or says `false` if the line ends among them.

@@ -5,6 +5,8 @@
 
 mod rules;
 
+mod index;
+
 use std::collections::BinaryHeap;
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -15,7 +17,7 @@ use cap_std::fs::{Dir, FileType};
 
 use crate::workspace::{Caller, Fault, Root};
 pub(crate) use rules::MAX_PATTERN_BYTES;
-use rules::Rules;
+use rules::{Rules, Verdict};
 
 /// A walk holds a file descriptor for each level.
 pub(crate) const MAX_DEPTH: u32 = 32;
@@ -34,6 +36,7 @@ pub(crate) struct Entry<'a> {
     pub(crate) name: &'a OsStr,
     /// The path that the model is shown, which starts as the model spelled it.
     pub(crate) path: &'a Path,
+    pub(crate) is_dir: bool,
     pub(crate) is_file: bool,
 }
 
@@ -41,6 +44,9 @@ pub(crate) struct Entry<'a> {
 #[derive(Default)]
 pub(crate) struct Skipped {
     pub(crate) ignored: usize,
+    /// Whether git may track some of those that were ignored.
+    pub(crate) is_index_unread: bool,
+    pub(crate) are_rules_incomplete: bool,
     pub(crate) too_deep: usize,
     pub(crate) unreadable: usize,
     pub(crate) first_unreadable: Option<(PathBuf, io::ErrorKind)>,
@@ -61,12 +67,12 @@ pub(crate) fn walk(
     let open = |path: &Path| root.dir().open_dir(Path::new(".").join(path));
     let dir = open(&real)?;
     let above = real.ancestors().skip(1).filter(|_| !options.include_ignored);
-    let above = above.filter_map(|path| Some(Rules::read(&open(path).ok()?, path)));
+    let above = above.filter_map(|path| Rules::read(&open(path).ok()?, path, false, caller).ok());
     let mut rules = Vec::from_iter(above);
     rules.reverse();
     let depth = options.depth.min(MAX_DEPTH);
     let mut walk = Walk { caller, options, rules, skipped: Skipped::default(), visit };
-    let _ = walk.enter(&dir, &real, &shown(root, path), depth)?;
+    let _ = walk.enter(&dir, &real, &shown(root, path), depth, false)?;
     Ok(walk.skipped)
 }
 
@@ -104,10 +110,12 @@ impl Walk<'_, '_> {
         real: &Path,
         shown: &Path,
         depth: u32,
+        is_ignored: bool,
     ) -> io::Result<ControlFlow<()>> {
         let above = self.rules.len();
         if !self.options.include_ignored {
-            self.rules.push(Rules::read(dir, real));
+            self.rules.push(Rules::read(dir, real, is_ignored, self.caller)?);
+            self.skipped.are_rules_incomplete |= self.rules.iter().any(|it| it.is_incomplete);
         }
         let flow = self.visit_all(dir, real, shown, depth);
         self.rules.truncate(above);
@@ -154,17 +162,21 @@ impl Walk<'_, '_> {
         path: &Path,
         depth: u32,
     ) -> io::Result<ControlFlow<()>> {
-        if rules::ignore(&self.rules, real, child.is_dir) {
+        let verdict = rules::judge(&self.rules, real, child.is_dir);
+        if matches!(verdict, Verdict::Ignored | Verdict::PerhapsTracked) {
+            self.skipped.is_index_unread |= verdict == Verdict::PerhapsTracked;
             self.skipped.ignored += 1;
             return Ok(ControlFlow::Continue(()));
         }
-        let entry = Entry { dir, name: &child.name, path, is_file: child.is_file };
+        let entry =
+            Entry { dir, name: &child.name, path, is_dir: child.is_dir, is_file: child.is_file };
         if path >= self.options.from && (self.visit)(&entry)?.is_break() {
             return Ok(ControlFlow::Break(()));
         }
         if child.is_dir && child.name != ".git" {
             if depth > 1 {
-                return self.enter(&dir.open_dir(&child.name)?, real, path, depth - 1);
+                let (dir, is_ignored) = (dir.open_dir(&child.name)?, verdict == Verdict::Tracked);
+                return self.enter(&dir, real, path, depth - 1, is_ignored);
             }
             self.skipped.too_deep += 1;
         }

@@ -33,7 +33,7 @@ impl From<io::Error> for Fault {
 
 impl Fault {
     /// `path` is relative to the workspace, or `None` if it is not inside.
-    pub(super) fn explain(self, verb: &str, path: Option<&Path>) -> ToolError {
+    pub(crate) fn explain(self, verb: &str, path: Option<&Path>) -> ToolError {
         let subject = match path {
             Some(path) if !matches!(self, Self::PathTooLong) => format!("{path:?}"),
             _ => "that path".to_owned(),

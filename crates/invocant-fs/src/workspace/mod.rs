@@ -9,8 +9,11 @@ mod access;
 
 mod root;
 
+mod names;
+
 mod caller;
 mod fault;
+mod memory;
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -25,12 +28,15 @@ use tracing::Span;
 
 pub(crate) use caller::Caller;
 pub(crate) use fault::{Fault, MAX_FILE_BYTES};
+use memory::Memory;
+pub(crate) use names::check_is_plain;
 pub(crate) use root::{Root, open_file};
+use write::Before;
 
 /// A directory that file tools cannot leave. Cloning it is cheap.
 ///
-/// Paths are relative to it, or absolute and inside it. `..` and a symbolic link that leads out are
-/// refused. Its async methods work off the executor's threads, and fail with a [`ToolError`] that
+/// Paths are relative to it, or absolute and inside it. `..`, `~`, a symbolic link that leads out and
+/// a write in `.git` are refused. Its async methods work off the executor's threads, and fail with a [`ToolError`] that
 /// tells the model what to fix and shows it no path of the host.
 ///
 /// ```
@@ -46,6 +52,7 @@ pub(crate) use root::{Root, open_file};
 #[derive(Clone, Debug)]
 pub struct Workspace {
     root: Arc<Root>,
+    memory: Arc<Memory>,
     read_only: bool,
 }
 
@@ -61,7 +68,7 @@ impl Workspace {
             let message = format!("cannot open the workspace {}: {error}", directory.display());
             io::Error::new(error.kind(), message)
         })?;
-        Ok(Self { root: Arc::new(root), read_only: false })
+        Ok(Self { root: Arc::new(root), memory: Arc::default(), read_only: false })
     }
 
     /// Refuses every write through this value and its later clones.
@@ -118,7 +125,10 @@ impl Workspace {
         contents: impl Into<Vec<u8>>,
     ) -> Result<(), ToolError> {
         let contents = contents.into();
-        self.replace("write", path.into(), |_, _| Ok((contents, ()))).await
+        self.write_in_turn("write", path.into(), move |root, file, caller| {
+            write::replace(root.dir(), file, &contents, None, caller)
+        })
+        .await
     }
 
     /// Replaces an existing file with what `change` makes of it, as [`write`](Self::write) does. No
@@ -127,7 +137,8 @@ impl Workspace {
     ///
     /// # Errors
     ///
-    /// As [`read`](Self::read) and [`write`](Self::write), or that of `change`.
+    /// As [`read`](Self::read) and [`write`](Self::write), or that of `change`. It also fails if
+    /// another program changes the file meanwhile.
     pub async fn update(
         &self,
         path: impl Into<PathBuf>,
@@ -146,22 +157,57 @@ impl Workspace {
         path: PathBuf,
         change: impl FnOnce(&Root, &Path) -> Result<(Vec<u8>, T), Fault> + Send + 'static,
     ) -> Result<T, ToolError> {
+        self.write_in_turn(verb, path, |root, file, caller| {
+            let before = Before::look(root.dir(), file)?;
+            let (contents, report) = change(root, file)?;
+            write::replace(root.dir(), file, &contents, Some(&before), caller).map(|()| report)
+        })
+        .await
+    }
+
+    /// Does all that [`replace`](Self::replace) does before it writes, and fails where that would.
+    pub(crate) async fn rehearse<T: Send + 'static>(
+        &self,
+        verb: &'static str,
+        path: PathBuf,
+        change: impl FnOnce(&Root, &Path) -> Result<(Vec<u8>, T), Fault> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        self.check_is_writable(verb, &path)?;
+        self.run(verb, path, |root, path, _| {
+            let file = root.resolve_to_write(path)?;
+            Before::look(root.dir(), &file)?;
+            let (contents, report) = change(root, &file)?;
+            write::check_size(&contents).map(|()| report)
+        })
+        .await
+    }
+
+    pub(crate) fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    fn check_is_writable(&self, verb: &str, path: &Path) -> Result<(), ToolError> {
         if self.read_only {
-            return Err(Fault::ReadOnlyWorkspace.explain(verb, self.root.relative(&path)));
+            return Err(Fault::ReadOnlyWorkspace.explain(verb, self.root.relative(path)));
         }
+        Ok(())
+    }
+
+    async fn write_in_turn<T: Send + 'static>(
+        &self,
+        verb: &'static str,
+        path: PathBuf,
+        write: impl FnOnce(&Root, &Path, &Caller) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        self.check_is_writable(verb, &path)?;
         let (root, (caller, _waiting)) = (self.root.clone(), Caller::new());
         let (sender, outcome) = oneshot::channel();
         let submitted = self.run(verb, path.clone(), move |_, path, _| {
-            // Resolving drops a last separator, and `notes/` must not become a file.
-            if path.to_string_lossy().ends_with(std::path::is_separator) {
-                return Err(Fault::Directory);
-            }
-            let file = root.resolve(path)?;
+            let file = root.resolve_to_write(path)?;
             let key = root.path().join(&file);
             let write = move || {
                 caller.check()?;
-                let (contents, report) = change(&root, &file)?;
-                write::replace(root.dir(), &file, &contents, &caller).map(|()| report)
+                write(&root, &file, &caller)
             };
             queue::submit(&key, in_this_call(move || drop(sender.send(write()))))
         });

@@ -7,6 +7,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 
 use super::fault::{Fault, MAX_FILE_BYTES};
+use super::names::{check_is_not_in_repository, check_is_plain};
 
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_LINKS: u32 = 40;
@@ -50,6 +51,7 @@ impl Root {
         if path.as_os_str().len() > MAX_PATH_BYTES {
             return Err(Fault::PathTooLong);
         }
+        check_is_plain(path)?;
         let relative = self.relative(path).ok_or(Fault::Outside)?;
         if relative.components().any(|component| component == Component::ParentDir) {
             return Err(Fault::ParentDirectory);
@@ -57,6 +59,24 @@ impl Root {
         let mut resolved = PathBuf::new();
         self.follow(relative, &mut resolved, &mut 0)?;
         Ok(if resolved.as_os_str().is_empty() { ".".into() } else { resolved })
+    }
+
+    /// As [`resolve`](Self::resolve), for a file that is to be written.
+    pub(super) fn resolve_to_write(&self, path: &Path) -> Result<PathBuf, Fault> {
+        // Resolving drops a last separator, and `notes/` must not become a file.
+        if path.to_string_lossy().ends_with(std::path::is_separator) {
+            return Err(Fault::Directory);
+        }
+        let file = self.resolve(path)?;
+        if file.ancestors().any(|it| it.ends_with("~") && !self.dir.exists(it)) {
+            let why = "`~` is not the home directory here, and nothing may be given that name.";
+            return Err(Fault::Refused(why.to_owned()));
+        }
+        // A link may lead into a `.git`, and a `.git` may be a link.
+        for name in self.relative(path).into_iter().chain([&*file]) {
+            check_is_not_in_repository(&self.dir, name)?;
+        }
+        Ok(file)
     }
 
     fn follow(&self, path: &Path, resolved: &mut PathBuf, links: &mut u32) -> Result<(), Fault> {

@@ -66,7 +66,7 @@ async fn absolute_paths_and_links_that_stay_inside_work(host: Host) {
     symlink("data", site.inside.join("folder")).unwrap();
     let paths = ["docs/relative", "docs/absolute", "./folder/a.txt", target.to_str().unwrap()];
     for (n, path) in paths.into_iter().enumerate() {
-        site.call("write_file", json!({"path": path, "content": n.to_string()})).await.unwrap();
+        site.replace(path, &n.to_string()).await;
         assert_eq!(site.get("data/a.txt"), n.to_string());
         assert_eq!(site.call("read_file", json!({"path": path})).await, Ok(n.to_string()));
     }

@@ -29,8 +29,13 @@ macro_rules! on_each_executor {
 mod access;
 mod calls;
 mod confinement;
+mod encodings;
+mod git;
+mod instructions;
 mod large;
 mod listing;
+mod overwriting;
+mod previews;
 mod reading;
 mod searching;
 mod skill_files;

@@ -62,10 +62,11 @@ async fn what_is_not_plain_utf8_is_named_for_what_it_is(host: Host) {
         "[the file is empty]"
     );
     let latin = site.call("read_file", json!({"path": "latin"})).await.unwrap();
-    assert_eq!(latin, "caf\u{fffd}\n[bytes that are not UTF-8 show as \u{fffd}]");
+    assert_eq!(
+        latin,
+        "café\n[bytes that are not UTF-8 show as Windows-1252 (Latin-1), and a change keeps them]"
+    );
     site.refuses("read_file", json!({"path": "image"}), "binary").await;
-    let edit = json!({"path": "latin", "old_text": "c", "new_text": "k"});
-    site.refuses("edit_file", edit, "not UTF-8").await;
 }
 
 async fn a_file_too_large_to_edit_can_still_be_read(host: Host) {

@@ -1,6 +1,10 @@
+use std::time::Duration;
+
+use futures::executor::block_on;
+use invocant_core::{Agent, Invocation};
 use serde_json::json;
 
-use crate::support::{Host, Site};
+use crate::support::{Host, Site, model};
 
 on_each_executor!(
     glob_finds_files_by_name_or_by_path,
@@ -18,7 +22,7 @@ fn repository(host: Host) -> Site {
     site.put("notes.md", "one\r\ntwo needle\r\nthree\r\nfour\r\n");
     site.put("src/lib.rs", "fn needle() {}");
     site.put("src/net/tcp.rs", "");
-    site.put("src/data.bin", "\0needle");
+    site.put("src/data.bin", "\0data");
     site.put("target/out.rs", "needle hidden");
     site
 }
@@ -65,7 +69,7 @@ async fn grep_shows_the_lines_that_were_asked_for(host: Host) {
         (json!({"pattern": "hidden", "include_ignored": true}), "target/out.rs:1:needle hidden\n"),
         (json!({"pattern": "hidden", "path": "target"}), "target/out.rs:1:needle hidden\n"),
         (json!({"pattern": "wide"}), "wide:1:wide\n"),
-        (json!({"pattern": "lait"}), "latin:1:caf\u{fffd} au lait\n"),
+        (json!({"pattern": "lait"}), "latin:1:café au lait\n"),
     ] {
         assert_eq!(site.call("grep", arguments.clone()).await.unwrap(), found, "{arguments}");
     }
@@ -124,4 +128,64 @@ async fn a_search_says_what_it_could_not_look_into(host: Host) {
     let notes = "[1 left out below 32 levels: give a path further in]\n\
                  [1 could not be read through, such as \"huge\": file too large]";
     assert_eq!(found, format!("plain:1:hit\n{notes}"));
+}
+
+#[test]
+fn a_nul_hides_no_match() {
+    let site = Site::new(Host::Bare);
+    site.put("late", format!("hit\n{}\0hit\nhit", "-\n".repeat(50_000)));
+    site.put("early", "hit\n\0\nhit");
+    site.put("other", "\0");
+    let grep = |arguments| block_on(site.call("grep", arguments)).unwrap();
+    assert_eq!(
+        grep(json!({"pattern": "hit"})),
+        "late:1:hit\nlate:50002:\u{fffd}hit\nlate:50003:hit\n\
+         [binary files that match: 1, such as \"early\". Give one as path to see where]"
+    );
+    assert_eq!(grep(json!({"pattern": "hit", "path": "early"})), "early:1:hit\nearly:3:hit\n");
+}
+
+#[test]
+fn a_large_pattern_finds_the_same_in_short_lines_and_long() {
+    let site = Site::new(Host::Bare);
+    let (word, gap) = ("é".repeat(12), "- ".repeat(2000));
+    site.put("a", format!("{}{gap}{word}{gap}\n{gap}\n\n{word}", "short\n".repeat(1000)));
+    let found = block_on(site.call("grep", json!({"pattern": r"\b\w{12}\b|^$"}))).unwrap();
+    let numbers = Vec::from_iter(found.lines().map(|line| line.split(':').nth(1).unwrap()));
+    assert_eq!(numbers, ["1001", "1003", "1004"]);
+    assert!(found.lines().next().unwrap().contains(&word));
+}
+
+/// With one thread in the pool, the second call ends only once the search has given that thread up.
+/// Left to run, the search would take hours.
+#[test]
+fn a_slow_search_stops_when_its_tool_times_out() {
+    let mut tokio = tokio::runtime::Builder::new_current_thread();
+    tokio.enable_time().max_blocking_threads(1).build().unwrap().block_on(async {
+        let site = Site::new(Host::Tokio);
+        let letters = (0..4_000_000_u32).map(|n| ['a', 'b'][n.count_ones() as usize % 2]);
+        site.put("a", String::from_iter(letters));
+        let grep = model(&[("grep", json!({"pattern": "(?:a[ab]{999}){20}[ab]{20000}[cd]"}))]);
+        let agent = Agent::builder("a", grep).tools(invocant_fs::search_tools());
+        let agent = agent.tool_timeout(Duration::from_secs(1)).build().unwrap();
+        let output = site.runtime.invoke(Invocation::new(agent, "Go")).await.unwrap();
+        assert!(output.text().contains("timed out"), "{}", output.text());
+        site.call("list_files", json!({})).await.unwrap();
+    });
+}
+
+#[test]
+#[cfg(unix)]
+fn brackets_and_braces_in_a_glob_can_be_those_of_a_real_path() {
+    let site = Site::new(Host::Bare);
+    let paths = ["app/[[...all]]/a.ts", "app/[id]/a.ts", "app/[user-id].ts", "{{name}}/a.py"];
+    paths.iter().for_each(|path| site.put(path, "hit"));
+    let others =
+        [("app/[id]/*.[jt]s", paths[1]), (r"app/\[id\]/*", paths[1]), ("[user-id].*", paths[2])];
+    for (pattern, path) in paths.map(|path| (path, path)).into_iter().chain(others) {
+        let grep = json!({"pattern": "hit", "glob": pattern, "files_only": true});
+        for (tool, arguments) in [("glob", json!({"pattern": pattern})), ("grep", grep)] {
+            assert_eq!(block_on(site.call(tool, arguments)).unwrap(), format!("{path}\n"));
+        }
+    }
 }

@@ -1,9 +1,10 @@
+use futures::executor::block_on;
 use invocant_core::{Agent, Invocation, Reply, Skill};
 use invocant_fs::{LoadedSkills, load_skills};
 use invocant_testing::ScriptedModel;
 use tempfile::TempDir;
 
-use crate::support::{Host, put};
+use crate::support::{Host, put, utf16};
 
 on_each_executor!(
     a_file_loads_like_the_clean_one_however_it_was_saved,
@@ -40,6 +41,7 @@ async fn a_file_loads_like_the_clean_one_however_it_was_saved(_: Host) {
         CLEAN.replace("name: review\n", ""),
         described(" >\n  Review code\n  with care"),
         described(" Review code\n  with care"),
+        described("\u{a0}Review code with\u{a0}care"),
         described(" \"Review code with care\" # a comment"),
         described(" Review code with care\nmodel: x\nmetadata:\n  version: 1.0\n  tags: [a, b]"),
         described(" Review code with care # see: this\nargument-hint: [file] [line]\nx:\n  y: z"),
@@ -134,4 +136,30 @@ async fn the_body_is_the_overlay_and_allowed_tools_hides_nothing(host: Host) {
     let request = &model.requests()[0];
     assert_eq!(request.system_prompt(), "Help.\n\nUse {{ git }}.");
     assert_eq!(request.tools(), ["read_file", "write_file", "edit_file", "list_files"]);
+}
+
+#[test]
+fn a_skill_in_utf16_loads() {
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let loaded = block_on(load(&[("a", &utf16(&CLEAN.replace('\n', "\r\n"), order))]));
+        assert_eq!(loaded.skills(), block_on(load(&[("a", CLEAN.as_bytes())])).skills());
+    }
+}
+
+#[test]
+fn a_skill_can_keep_itself_from_the_model_and_a_slip_does_not_offer_it() {
+    let (offered, hidden) = (Some(true), Some(false));
+    for (value, expected) in [
+        ("true", hidden),
+        ("\"True\"", hidden),
+        ("yes", hidden),
+        ("false", offered),
+        ("", offered),
+        ("ture", None),
+    ] {
+        let text = format!("---\ndescription: d\ndisable-model-invocation: {value}\n---\n");
+        let loaded = block_on(load(&[("a", text.as_bytes())]));
+        assert_eq!(loaded.skills().first().map(Skill::is_offered), expected, "{value}");
+        assert!(loaded.problems().iter().all(|problem| problem.line() == Some(3)));
+    }
 }

@@ -1,11 +1,14 @@
 use std::path::{Path, PathBuf};
 
-use invocant_core::{Agent, Invocation, InvokeOutput, Reply, Runtime, RuntimeBuilder, ToolCall};
+use invocant_core::{
+    Agent, Answer, Conversation, Hook, Invocation, InvokeOutput, Reply, Runtime, RuntimeBuilder,
+    ToolCall,
+};
 use invocant_fs::{Workspace, WorkspaceExt};
 use invocant_smol::SmolExecutor;
 use invocant_testing::ScriptedModel;
 use invocant_tokio::TokioExecutor;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 #[derive(Clone, Copy)]
@@ -84,6 +87,14 @@ impl Site {
         result
     }
 
+    /// Reads the file if there is one, and then writes it.
+    pub(crate) async fn replace(&self, path: &str, content: &str) {
+        let write = ("write_file", json!({"path": path, "content": content}));
+        let output =
+            self.runtime.invoke(turn(&[("read_file", json!({"path": path})), write])).await;
+        results(&output.unwrap()).remove(1).unwrap();
+    }
+
     /// The lines of each page, following the notes that say how to go on.
     pub(crate) async fn pages(&self, tool: &str, mut arguments: Value) -> Vec<Vec<String>> {
         let mut pages = Vec::new();
@@ -109,4 +120,65 @@ pub(crate) fn put(path: &Path, contents: impl AsRef<[u8]>) {
 #[cfg(unix)]
 pub(crate) fn make_pipe(path: &Path) {
     assert!(std::process::Command::new("mkfifo").arg(path).status().unwrap().success());
+}
+
+/// A conversation in which each message is one tool call. Each has a new runtime and a new workspace,
+/// and gets the log as JSON, as it would after a restart.
+pub(crate) struct Talk<'a> {
+    site: &'a Site,
+    log: String,
+    request: Option<String>,
+}
+
+impl<'a> Talk<'a> {
+    pub(crate) fn new(site: &'a Site) -> Self {
+        Self { site, log: serde_json::to_string(&Conversation::default()).unwrap(), request: None }
+    }
+
+    pub(crate) async fn call(&mut self, tool: &str, arguments: Value) -> Result<String, String> {
+        self.run(Invocation::new("clerk", format!("{tool} {arguments}")), false).await.unwrap()
+    }
+
+    /// The preview of the request for approval, or the error if nobody is asked.
+    pub(crate) async fn ask(&mut self, tool: &str, arguments: Value) -> Result<Value, String> {
+        match self.run(Invocation::new("clerk", format!("{tool} {arguments}")), true).await {
+            Ok(result) => Err(result.unwrap_err()),
+            Err(preview) => Ok(preview),
+        }
+    }
+
+    pub(crate) async fn approve(&mut self) -> Result<String, String> {
+        let id = self.request.take().unwrap();
+        self.run(Invocation::resume("clerk").answer(id, Answer::approve()), true).await.unwrap()
+    }
+
+    async fn run(&mut self, call: Invocation, asks: bool) -> Result<Result<String, String>, Value> {
+        let model = ScriptedModel::from_fn(|request| {
+            let last = request.messages().last().unwrap();
+            match last.text().split_once(' ').filter(|_| last.as_tool_result().is_none()) {
+                Some((tool, arguments)) => Reply::tool_call(tool, arguments),
+                None => Reply::text("Done."),
+            }
+        });
+        let agent = Agent::builder("clerk", model).tools(invocant_fs::tools());
+        let agent = if asks { agent.hook(Hook::ask_unless_read_only()) } else { agent };
+        let runtime = Runtime::builder().agent(agent.build().unwrap()).build().unwrap();
+        let call = call.conversation(serde_json::from_str::<Conversation>(&self.log).unwrap());
+        match runtime.invoke(call.workspace(Workspace::open(&self.site.inside).unwrap())).await {
+            Ok(output) => {
+                self.log = serde_json::to_string(output.conversation()).unwrap();
+                Ok(results(&output).pop().unwrap())
+            }
+            Err(error) => {
+                let [request] = error.pending() else { panic!("{error}") };
+                self.log = serde_json::to_string(error.conversation()).unwrap();
+                self.request = Some(request.id().to_owned());
+                Err(request.preview().unwrap().clone())
+            }
+        }
+    }
+}
+
+pub(crate) fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(order).collect()
 }

@@ -44,7 +44,7 @@ async fn concurrent_calls_lose_no_edit_through_different_workspaces(host: Host) 
 
 async fn a_reader_never_sees_half_a_write(host: Host) {
     let site = Site::new(host);
-    let texts = ["a", "b"].map(|letter| letter.repeat(100_000));
+    let texts = ["a", "b"].map(|letter| letter.repeat(60_000));
     site.put("a", &texts[0]);
     let done = Arc::new(AtomicBool::new(false));
     let (file, whole, is_done) = (site.inside.join("a"), texts.clone(), done.clone());
@@ -54,11 +54,11 @@ async fn a_reader_never_sees_half_a_write(host: Host) {
         }
     });
     for text in texts.iter().cycle().take(20) {
-        site.call("write_file", json!({"path": "a", "content": text})).await.unwrap();
+        site.replace("a", text).await;
     }
     done.store(true, Relaxed);
     reader.join().unwrap();
-    assert_eq!(site.call("list_files", json!({})).await.unwrap(), "a (100000 bytes)\n");
+    assert_eq!(site.call("list_files", json!({})).await.unwrap(), "a (60000 bytes)\n");
 }
 
 async fn an_edit_keeps_the_bom_and_the_line_endings(host: Host) {
@@ -131,9 +131,28 @@ async fn a_write_keeps_permissions_and_respects_a_read_only_file(host: Host) {
     let (file, write) = (site.inside.join("a"), json!({"path": "a", "content": "new"}));
     for mode in [0o755, 0o600, 0o664] {
         std::fs::set_permissions(&file, PermissionsExt::from_mode(mode)).unwrap();
-        site.call("write_file", write.clone()).await.unwrap();
+        site.replace("a", &mode.to_string()).await;
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o7777, mode);
     }
     std::fs::set_permissions(&file, PermissionsExt::from_mode(0o444)).unwrap();
     site.refuses("write_file", write, "the file is read-only").await;
+}
+
+#[test]
+fn text_that_is_nearly_there_is_refused_with_the_difference() {
+    let site = Site::new(Host::Bare);
+    site.put("a", "one\r\n\tsay(“it’s”);\r\nx\u{a0}= cafe\u{301} – 12;  \r\nreturn total");
+    for (old, why) in [
+        ("say(“it's”)", "line 2, where the file has `’` (U+2019) and old_text has `'` (U+0027)"),
+        ("\"it’s”", "has `“` (U+201C) and old_text has `\"` (U+0022). That line is:\n\tsay("),
+        ("    say(", "has a tab and old_text has a space"),
+        ("x = ", "line 3, where the file has `\u{a0}` (U+00A0)"),
+        ("café", "has `e` (U+0065) and old_text has `é` (U+00E9)"),
+        ("12;\nreturn", "has a space and old_text has a line break"),
+        ("return totals", "has nothing more"),
+        ("something else", "Read the file"),
+    ] {
+        let edit = json!({"path": "a", "old_text": old, "new_text": ""});
+        futures::executor::block_on(site.refuses("edit_file", edit, why));
+    }
 }

@@ -12,8 +12,7 @@ use invocant_fs::Workspace;
 use crate::process::Watch;
 use repositories::Repositories;
 
-const SYSTEM: [&str; 8] =
-    ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
+const SYSTEM: [&str; 7] = ["/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 
 /// What programs need of `/etc`. The rest of it is where services keep their keys.
 const OF_ETC: &str = "alternatives fonts group hosts ld.so.cache ld.so.conf ld.so.conf.d localtime \
@@ -89,13 +88,12 @@ impl Sandbox {
 
     /// The real path of each thing to show, and the path to show it at.
     fn mounts(&self, workspace: &Path) -> Vec<(PathBuf, PathBuf)> {
-        let etc = Path::new("/etc");
-        let versioned = etc.read_dir().into_iter().flatten().flatten().filter(|entry| {
-            OF_ETC_BY_PREFIX.iter().any(|it| entry.file_name().to_string_lossy().starts_with(it))
-        });
         let mut paths = Vec::from_iter(SYSTEM.map(PathBuf::from));
-        paths.extend(OF_ETC.split(' ').map(|name| etc.join(name)));
-        paths.extend(versioned.map(|entry| entry.path()));
+        // Container images keep the application itself in /usr/src.
+        paths.extend(entries("/usr", |name| name != "src"));
+        paths.extend(OF_ETC.split(' ').map(|name| Path::new("/etc").join(name)));
+        paths
+            .extend(entries("/etc", |name| OF_ETC_BY_PREFIX.iter().any(|it| name.starts_with(it))));
         // A command could have put a link there, to have any place that it likes shown to the next.
         let named = Vec::from_iter(self.readable.iter().filter(|it| !goes_through(it, workspace)));
         // Tools find themselves by their real paths, so a link's target is shown as well.
@@ -110,6 +108,11 @@ impl Sandbox {
         }
         mounts
     }
+}
+
+fn entries(directory: &str, is_wanted: fn(&str) -> bool) -> impl Iterator<Item = PathBuf> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter(move |it| is_wanted(&it.file_name().to_string_lossy())).map(|it| it.path())
 }
 
 /// One in the workspace is passed over, since a command could have put it there.

@@ -57,11 +57,11 @@ fn a_long_output_keeps_both_ends_and_counts_the_rest() {
 }
 
 #[test]
-fn what_cannot_run_is_refused_with_its_cause() {
+fn what_cannot_run_is_refused_with_its_cause_and_asks_nobody() {
     let site = Site::new(Host::Bare);
     let refusal = |call| block_on(site.result(call)).unwrap_err();
     let read_only = Workspace::open(&site.inside).unwrap().read_only();
-    assert!(refusal(call(unasked(), "touch made").workspace(read_only)).contains("read-only"));
+    assert!(refusal(call(Shell::new(), "touch made").workspace(read_only)).contains("read-only"));
     assert!(refusal(call(unasked(), "touch made\0")).contains("NUL"));
     assert!(refusal(call(unasked(), &"touch made;".repeat(20_000))).contains("in a file"));
     std::fs::remove_dir(&site.inside).unwrap();

@@ -41,7 +41,7 @@ fn a_command_needs_no_approval_and_changes_only_the_workspace() {
 fn a_command_sees_only_the_system_the_workspace_and_what_is_named() {
     let site = Site::new(Host::Bare);
     symlink(&site.outside, site.inside.join("link")).unwrap();
-    for path in ["../other", "link/secret.txt", "/etc/shadow", "/home", "/var", "/run"] {
+    for path in ["../other", "link/secret.txt", "/etc/shadow", "/home", "/var", "/usr/src"] {
         fails(&site, &format!("test -e {path}"));
     }
     fails(&site, &format!("test -e /proc/{}", std::process::id()));
