@@ -29,6 +29,7 @@
 //! |---|---|
 //! | define an agent and call it | [`Agent`], [`Runtime`], [`Invocation`] |
 //! | steer or cancel a call, or read its context | [`InvokeControl`], [`InvokeContext`] |
+//! | reach a call from another process, or recover it | [`session`] |
 //! | give the model things to call | [`tool`], [`Skill`] |
 //! | check input, or ask a person before a tool runs | [`guardrail`], [`Hook`], [`Answer`] |
 //! | set how a model answers, or implement one | [`model`] |
@@ -44,6 +45,7 @@ pub use invocant_context as context;
 pub mod cost;
 pub mod engine;
 pub mod executor;
+pub mod session;
 
 mod runtime;
 
@@ -66,8 +68,10 @@ mod tool_state;
 
 mod event;
 mod event_queue;
+mod feed;
 pub mod guardrail;
 mod listener;
+mod live;
 mod log;
 mod price;
 

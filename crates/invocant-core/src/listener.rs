@@ -1,11 +1,12 @@
-//! Where a call's events go: its callbacks, and the queue behind its stream.
+//! Where a call's events go: its callbacks, the queue behind its stream, and its session's watchers.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use invocant_context::unwind::{Contained, catch};
 
 use crate::event::{Chunk, Event, EventKind};
 use crate::event_queue::EventQueue;
+use crate::feed::Feed;
 
 pub(crate) type OnChunk = Box<dyn Fn(Chunk<'_>) + Send + Sync>;
 pub(crate) type OnEvent = Box<dyn Fn(&Event) + Send + Sync>;
@@ -19,6 +20,8 @@ pub(crate) struct Listener {
     pub(crate) wants_partial: bool,
     /// A stream holds only this, so that the callbacks are dropped with the call, in its context.
     pub(crate) queue: Arc<EventQueue>,
+    /// For those who watch the call's session.
+    pub(crate) feed: OnceLock<Arc<Feed>>,
 }
 
 impl Listener {
@@ -26,6 +29,7 @@ impl Listener {
         self.on_event.is_some()
             || (tool_event && self.on_tool_event.is_some())
             || self.queue.has_reader()
+            || self.feed.get().is_some_and(|feed| feed.is_on())
     }
 
     pub(crate) fn chunk(&self, chunk: Chunk<'_>) {
@@ -43,6 +47,7 @@ impl Listener {
         {
             return;
         }
+        self.feed.get().filter(|feed| feed.is_on()).inspect(|feed| feed.send(&event));
         let is_of_tool =
             matches!(event.kind, EventKind::ToolCall { .. } | EventKind::ToolResult { .. });
         for callback in self.on_tool_event.iter().filter(|_| is_of_tool).chain(&self.on_event) {

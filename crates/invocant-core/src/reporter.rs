@@ -11,6 +11,7 @@ use invocant_context::InvokeContext;
 use crate::BoxFuture;
 use crate::call_state::{CallState, parents};
 use crate::event::{Chunk, Event, EventKind};
+use crate::feed::Feed;
 use crate::listener::Listener;
 use crate::message::Reply;
 use crate::message::partial_json::PartialValue;
@@ -206,6 +207,15 @@ impl Reporter {
             model: reply.model().map(str::to_owned),
             citations: reply.citations().to_vec(),
         });
+    }
+
+    pub(crate) fn streamed(&self) -> String {
+        self.streamed.lock().text.clone()
+    }
+
+    /// Also sends the call's events to those who watch its session.
+    pub(crate) fn feed(&self, feed: &Arc<Feed>) {
+        self.listener.as_ref().inspect(|listener| _ = listener.feed.set(feed.clone()));
     }
 
     pub(crate) fn take_streamed(&self) -> String {

@@ -49,6 +49,7 @@ pages!(
     performance,
     prompts,
     providers,
+    replicas,
     requests,
     sessions,
     stores,

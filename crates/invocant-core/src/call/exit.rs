@@ -12,7 +12,7 @@ use super::turn::TurnOutcome;
 use crate::call_state::{is_over, parents};
 use crate::children::Pause;
 use crate::error::InvokeErrorKind;
-use crate::log::{Command, Fact, Pending, Progress, Slot, Status};
+use crate::log::{Command, Fact, Pending, Progress, Slot, Status, withdrawal};
 use crate::message::{Message, ToolResult};
 use crate::sync::Mutex;
 use crate::tool_state;
@@ -26,7 +26,12 @@ pub(super) fn close_log(
     run.upkeep.stop();
     let Some(agent) = agent.filter(|_| run.is_admitted) else { return };
     let status = run.open.token().status();
-    if status == InvokeStatus::Yielded || run.journal.state.status != Status::Running {
+    let cancel = run.upkeep.remote.as_mut().and_then(|remote| remote.cancel.take());
+    let cancel =
+        cancel.filter(|_| status == InvokeStatus::Cancelled && run.journal.state.is_under_way());
+    if status == InvokeStatus::Yielded
+        || run.journal.state.status != Status::Running && cancel.is_none()
+    {
         return;
     }
     let tools = run.tools.iter().flatten();
@@ -52,6 +57,10 @@ pub(super) fn close_log(
     if let Some(call) = &run.journal.state.call {
         // The call has its error already, and the next one reports an agent that is missing.
         let _ = agent.follow_handoff(&call.setup, &run.reporter);
+    }
+    if let Some(item) = cancel {
+        run.journal.record(Fact::Took { item });
+        withdrawal(&run.journal.state).into_iter().for_each(|entry| run.add(entry));
     }
     let used = run.used();
     let last = if is_handed_over {

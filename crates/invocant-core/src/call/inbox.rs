@@ -6,7 +6,7 @@ use super::agent::ActiveAgent;
 use super::run::Run;
 use crate::error::{Failure, Refusal};
 use crate::event::EventKind;
-use crate::log::{Fact, Status, call_before};
+use crate::log::{Fact, Item, Status, call_before};
 use crate::message::{Content, Message};
 
 /// Refused messages are kept until the call ends, so one more than this ends it.
@@ -41,6 +41,8 @@ pub(super) async fn check_first(named: &ActiveAgent, run: &mut Run) -> Result<()
 /// Lets in all steering messages, and says whether any has entered.
 pub(super) async fn admit_steering(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
     let has_any = next_counted(run).is_some() && Box::pin(admit_counted(agent, run)).await?;
+    let has_any =
+        has_posted(run, is_steering) && Box::pin(admit_posted(agent, run, false)).await? || has_any;
     run.inbox.unchecked.extend(run.reporter.context.steering().drain());
     if let Some(supplied) = &run.options.supplied {
         run.inbox.unchecked.extend(supplied.steering().drain());
@@ -51,7 +53,67 @@ pub(super) async fn admit_steering(agent: &ActiveAgent, run: &mut Run) -> Result
 /// Whether a steering message waits, wherever it is from.
 pub(super) fn has_steering(run: &Run) -> bool {
     let mut contexts = run.options.supplied.iter().chain([run.context()]);
-    contexts.any(|context| !context.steering().is_empty()) || next_counted(run).is_some()
+    contexts.any(|context| !context.steering().is_empty())
+        || next_counted(run).is_some()
+        || has_posted(run, is_steering)
+}
+
+fn is_steering(is_follow_up: bool) -> bool {
+    !is_follow_up
+}
+
+/// Whether the session's inbox has a message for this call. `is_meant` is told whether that is a follow-up.
+pub(super) fn has_posted(run: &Run, is_meant: fn(bool) -> bool) -> bool {
+    let is_meant =
+        |item: &Item| matches!(item, Item::Message { is_follow_up, .. } if is_meant(*is_follow_up));
+    run.upkeep.remote.as_ref().is_some_and(|remote| remote.has(&run.journal.state, is_meant))
+}
+
+/// Lets in the steering messages of the session's inbox, or one follow-up. Each leaves the inbox in the
+/// append that saves it.
+async fn admit_posted(
+    agent: &ActiveAgent,
+    run: &mut Run,
+    follows_up: bool,
+) -> Result<bool, Failure> {
+    let is_meant = |item: &Item| matches!(item, Item::Message { is_follow_up, .. } if *is_follow_up == follows_up);
+    let mut has_any = false;
+    while !(has_any && follows_up)
+        && let Some(remote) = &mut run.upkeep.remote
+        && let Some((item, Item::Message { message, handoffs, .. })) =
+            remote.take(&run.journal.state, is_meant)
+    {
+        // An agent that has taken over since has guardrails that the message has not met.
+        let is_checked =
+            run.journal.state.call.as_ref().is_some_and(|call| call.setup.handoffs == handoffs);
+        match if is_checked {
+            Ok(message)
+        } else {
+            run.meanwhile(agent, check(agent, message)).await?
+        } {
+            Ok(message) => {
+                run.journal.record(Fact::Took { item });
+                enter(run, message);
+                has_any = true;
+            }
+            Err(refusal) => announce(run, &refusal),
+        }
+    }
+    Ok(has_any)
+}
+
+/// Lets in the notes of the session's inbox, and says whether there were any.
+pub(super) fn admit_notes(run: &mut Run) -> bool {
+    let mut has_any = false;
+    while let Some(remote) = &mut run.upkeep.remote
+        && let Some((item, Item::Note { text })) =
+            remote.take(&run.journal.state, |it| matches!(it, Item::Note { .. }))
+    {
+        run.journal.record(Fact::Took { item });
+        run.journal.push(Message::note(text));
+        has_any = true;
+    }
+    has_any
 }
 
 /// The next steering message of an engine or a parent. They keep theirs, and the log counts them.
@@ -95,6 +157,9 @@ pub(super) async fn admit_next_or_close(
         if let Some(message) = run.journal.state.queued.front().cloned() {
             run.journal.record(Fact::Dequeued);
             enter(run, message);
+            return Ok(true);
+        }
+        if has_posted(run, |_| true) && Box::pin(admit_posted(agent, run, true)).await? {
             return Ok(true);
         }
         if run.options.supplied.as_ref().is_none_or(is_empty) && run.open.close_queues_if_empty() {

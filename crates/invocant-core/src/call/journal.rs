@@ -66,7 +66,8 @@ impl Journal {
     }
 
     pub(super) fn past(&self) -> Past<'_> {
-        Past { log: &self.log, state: &self.state, taken_back: &self.taken_back }
+        let named_message = self.session.as_ref().and_then(|session| session.named_message);
+        Past { log: &self.log, state: &self.state, taken_back: &self.taken_back, named_message }
     }
 
     pub(super) fn split(&mut self) -> (&[Message], Ledger<'_>) {
@@ -207,6 +208,11 @@ impl Ledger<'_> {
                 .parent
                 .as_ref()
                 .is_none_or(|parent| parent.is_saved((self.messages, self.facts)))
+    }
+
+    /// How many messages the store has been given.
+    pub(super) fn version(&self) -> u64 {
+        self.session.as_ref().map_or(0, |session| session.version)
     }
 
     /// Records a fact that the parent's log has already.

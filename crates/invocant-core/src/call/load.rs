@@ -1,26 +1,37 @@
 //! Finds a call's log, in the store or in its parent's, and folds it.
 
-use super::journal::Journal;
-use super::run::Run;
-use super::session::{OpenSession, Place};
-use super::shared::Shared;
-use super::uplink::Uplink;
-use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
-use crate::log::{Command, Conversation, Damage, key};
-use crate::store::{HistoryStore, ReadLog, Session};
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 
-pub(super) async fn load(shared: &Shared, agent_id: &str, run: &mut Run) -> Result<(), Failure> {
-    let context = run.context().clone();
+use super::agent::ActiveAgent;
+use super::journal::Journal;
+use super::post::{Address, posted_entries};
+use super::reading::{Reach, read_enough};
+use super::remote::Remote;
+use super::run::{Input, Run};
+use super::session::OpenSession;
+use super::uplink::Uplink;
+use crate::error::{Failure, InvokeErrorKind};
+use crate::event::EventKind;
+use crate::log::{Command, Conversation, key};
+use crate::reporter::Reporter;
+use crate::store::{FindSessions, HistoryStore, Session, SessionInfo};
+
+pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    let (shared, context) = (&agent.shared, run.context().clone());
     if let (true, Some(store), Some(id)) =
         (run.options.uses_history, &shared.history, context.session())
     {
-        return Box::pin(load_session(&**store, Session::new(id), run)).await;
+        return Box::pin(load_session(agent, &**store, Session::new(id), run)).await;
     }
     if run.turn().is_some() {
         let why = "a call that runs turn by turn needs a session id, and a history store";
         return Err(InvokeErrorKind::InvalidInput.because(why));
     }
-    if let Some((parent, earlier)) = Uplink::new(&context, agent_id, run.input.message.as_ref()) {
+    if let Some((parent, earlier)) = Uplink::new(&context, agent.id(), run.input.message.as_ref()) {
         if !earlier.is_empty() {
             run.journal = Journal::unread(Conversation::of_entries(earlier));
             (run.input.command, run.input.message) = (Command::Rejoin, None);
@@ -38,12 +49,75 @@ pub(super) async fn load(shared: &Shared, agent_id: &str, run: &mut Run) -> Resu
 /// Reads from the last cut, so that a call costs the same however long its session is. Only a command
 /// that reaches back before the cut has it all read.
 async fn load_session(
+    agent: &ActiveAgent,
     store: &dyn HistoryStore,
     session: Session<'_>,
     run: &mut Run,
 ) -> Result<(), Failure> {
     session.check_id().map_err(|error| InvokeErrorKind::InvalidInput.because(error))?;
-    run.journal.session = Some(OpenSession::open(store, session, &run.reporter).await?);
+    run.journal.session = Some(hold(agent, store, session, (&run.input, &run.reporter)).await?);
+    run.upkeep.remote = Remote::listen(&agent.shared, session, &run.open, &run.reporter);
+    if run.input.is_unattended
+        && store.find(FindSessions::one(session)).await?.iter().any(SessionInfo::was_dropped)
+    {
+        return Err(InvokeErrorKind::Conflict.because("the call's caller has dropped it"));
+    }
+    read(store, session, run).await?;
+    // A running call hears of its inbox as it saves. One that is taken up again has to look first.
+    if let Some(inbox) = store.abilities().inbox().filter(|_| run.journal.state.is_under_way()) {
+        let entries = posted_entries(inbox, session, &run.journal.state).await?;
+        if !entries.is_empty() {
+            entries.into_iter().for_each(|entry| run.journal.add(entry));
+            poll_fn(|cx| run.journal.split().1.poll_save(&run.reporter, cx)).await?;
+            read(store, session, run).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Waits for the session. Answers do not wait with it: the call that holds it may be waiting for them.
+async fn hold(
+    agent: &ActiveAgent,
+    store: &dyn HistoryStore,
+    session: Session<'_>,
+    (input, reporter): (&Input, &Reporter),
+) -> Result<Box<OpenSession>, Failure> {
+    let waits = AtomicBool::new(false);
+    let on_wait = || {
+        waits.store(true, Relaxed);
+        reporter.emit(|| EventKind::WaitingForSession {});
+    };
+    let mut opening = pin!(OpenSession::open(store, session.with_on_wait(&on_wait), reporter));
+    let at_once = poll_fn(|cx| match opening.as_mut().poll(cx) {
+        Poll::Pending if waits.load(Relaxed) => Poll::Ready(None),
+        poll => poll.map(Some),
+    });
+    if let Some(opened) = at_once.await {
+        return opened;
+    }
+    if input.is_unattended {
+        return Err(InvokeErrorKind::Conflict.because("another call holds the session"));
+    }
+    if input.message.is_none() && matches!(input.command, Command::Send | Command::Resume) {
+        let address = Address {
+            shared: &agent.shared,
+            session,
+            agent: Some(&agent.agent),
+            for_call: input.for_call.as_deref(),
+        };
+        for (id, answer) in &input.answers {
+            // The command is decided once the session is free, and says then what is wrong with it.
+            drop(Box::pin(address.answer(id, answer.clone())).await);
+        }
+    }
+    opening.await
+}
+
+async fn read(
+    store: &dyn HistoryStore,
+    session: Session<'_>,
+    run: &mut Run,
+) -> Result<(), Failure> {
     // An edit or a regenerate has to know which tools ran in what it takes back, also in children.
     let takes_back = matches!(run.input.command, Command::Edit { .. } | Command::Regenerate);
     let mut place = read_enough(store, session, Reach::of(!takes_back), &mut run.journal).await?;
@@ -53,55 +127,11 @@ async fn load_session(
     }
     if let Some(session) = &mut run.journal.session {
         session.follow(place);
+        run.input
+            .replaced_entry
+            .inspect(|position| session.name_message(*position, &run.journal.log.messages));
     }
     Ok(())
-}
-
-/// How much of a log is read.
-#[derive(Clone, Copy)]
-pub(super) struct Reach {
-    from_last_cut: bool,
-    children_from: u64,
-}
-
-impl Reach {
-    /// As little as a call can do with, or else all of it.
-    pub(super) fn of(is_least: bool) -> Self {
-        Self { from_last_cut: is_least, children_from: if is_least { u64::MAX } else { 0 } }
-    }
-}
-
-/// Reads a log into `journal`, and again from further back if a child that can go on was left out.
-pub(super) async fn read_enough(
-    store: &dyn HistoryStore,
-    session: Session<'_>,
-    mut reach: Reach,
-    journal: &mut Journal,
-) -> Result<Place, Failure> {
-    loop {
-        let read = ReadLog::new(session).with_from_last_cut(reach.from_last_cut);
-        let log = store.read_log(read.with_children_from(reach.children_from)).await?;
-        let is_all = !reach.from_last_cut && reach.children_from == 0;
-        let (place, starts) = (Place::after(&log, is_all), log.starts_of_children());
-        (journal.taken_back, journal.log) = (log.hidden_keys(), log.into_conversation());
-        journal.read().map_err(damaged)?;
-
-        let children = journal.state.tree().children.values();
-        let unread =
-            children.filter(|child| child.is_unread).map(|child| starts.of(child.record.id));
-        reach = match unread.min() {
-            None => return Ok(place),
-            Some(_) if is_all => {
-                let message =
-                    "a child's stored entries are damaged: restore them, or rewind the session";
-                return Err(StoreError::new(StoreErrorKind::Damaged, message).into());
-            }
-            Some(Some(start)) if start < reach.children_from => {
-                Reach { children_from: start, ..reach }
-            }
-            Some(_) => Reach::of(false),
-        };
-    }
 }
 
 async fn reaches_before_cut(
@@ -128,8 +158,4 @@ async fn reaches_before_cut(
         }
     }
     Ok(false)
-}
-
-pub(super) fn damaged(damage: Damage) -> Failure {
-    StoreError::new(StoreErrorKind::Damaged, format!("stored {damage}")).into()
 }

@@ -9,6 +9,7 @@
 //! | `steps` | the loop: asks the state what is next, does it, and records what happened |
 //! | `request`, `dispatch` | one request to the model; one batch of tools |
 //! | `upkeep`, `background` | what goes on meanwhile: children, and answers that come while it runs |
+//! | `post`, `remote` | puts items into a session's inbox; takes them out, and serves watchers |
 //! | `pause` | waits, yields or suspends when nothing runs |
 //! | `exit` | closes the log, however the loop ended |
 //! | `journal`, `session`, `uplink` | the log in memory; its way to the store, or to a parent's log |
@@ -31,8 +32,12 @@ mod outcome;
 mod output;
 mod overrides;
 mod pause;
+mod post;
 mod prepare;
+mod pulses;
+mod reading;
 mod registry;
+mod remote;
 mod render;
 mod rendered;
 mod repeats;
@@ -63,6 +68,8 @@ pub(crate) use outcome::claim;
 pub use outcome::{InvokeError, InvokeOutput};
 pub(crate) use output::OutputMode;
 pub(crate) use overrides::Overrides;
+pub(crate) use post::{Address, Snapshot, posted_entries};
+pub(crate) use pulses::Pulses;
 pub(crate) use registry::{Admission, Registration, RunningCall};
 pub(crate) use run::{CallOptions, Input, Run};
 pub(crate) use shared::{Catalog, Defaults, FindExtension, Shared};
@@ -70,7 +77,7 @@ pub use turn::{Turn, TurnOutcome};
 
 use self::run::check;
 use crate::call_state::CallState;
-use crate::error::{Failure, InvokeErrorKind};
+use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
 use crate::event::EventKind;
 use crate::trace;
 
@@ -135,7 +142,16 @@ impl Call {
             // After the token has fired, so that destructors can see that it has.
             drop(catch(|| work.set(None)));
         }
+        let is_gone = self.run.upkeep.remote.as_ref().is_some_and(|remote| remote.is_gone());
+        if is_gone && self.run.open.token().status() == InvokeStatus::Failed {
+            let gone = StoreError::new(
+                StoreErrorKind::Conflict,
+                "the session was deleted while it was held",
+            );
+            self.failure = Some(gone.into());
+        }
         self.close_log();
+        self.run.upkeep.remote = None;
         exit::return_followups(&mut self.run);
         if self.run.open.token().status() == InvokeStatus::HandedOver
             && exit::leaves_input_behind(&self.run)
@@ -171,8 +187,9 @@ impl Call {
         // The call's own listener hears nothing from inside a drop. A parent's must hear the end.
         self.run.reporter.close_own_listener();
         self.close_log();
-        let is_meant =
-            self.run.is_admitted && self.run.open.token().status() == InvokeStatus::Cancelled;
+        self.run.upkeep.remote = None;
+        let is_cancelled = self.run.open.token().status() == InvokeStatus::Cancelled;
+        let is_meant = self.run.is_admitted && is_cancelled && !self.run.input.is_unattended;
         match &self.run.journal.session {
             Some(session) if is_meant => session.note_dropped(),
             // What is recorded now is never saved, so the follow-ups still wait in the store.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::agent::ActiveAgent;
 use super::answer_checks::check_fit;
 use super::dispatch::run_tools;
-use super::load::damaged;
 use super::output::Judgement;
 use super::pause::{let_children_rest, pause};
+use super::reading::damaged;
 use super::run::{Run, check};
 use crate::call_state::CallState;
 use crate::children::{Pace, Terms};
@@ -94,7 +94,7 @@ fn decide_and_append(agent: &mut ActiveAgent, run: &mut Run) -> Result<Obeyed, F
     };
     // Finding the agents can still refuse the command, so it comes before any change.
     let call = entries.iter().rev().find_map(record).cloned();
-    let call = call.filter(|_| !matches!(then, Then::Wait | Then::Stop));
+    let call = call.filter(|_| !matches!(then, Then::Wait | Then::Stop | Then::Crash));
     let mut active = call.as_ref().map(|call| activate(agent, run, call)).transpose()?;
     let last_output = run.journal.state.call.as_ref().map(|last| last.setup.output.clone());
     append(run, takes_back, entries)?;
@@ -128,6 +128,10 @@ async fn go_on(run: &mut Run, then: Then) -> Result<Left, Failure> {
         Then::Compact => Ok(Left::Compaction),
         Then::Yield => Ok(Left::NextTurn),
         Then::Wait => run.end_step().await.and(Err(suspended(&run.journal.state))),
+        Then::Crash => run.end_step().await.and(Err(InvokeErrorKind::Crashed.because(
+            "the call's process has died three times in a row with nothing done, so it is not recovered \
+             again: look for what kills it, and then use Invocation::resume",
+        ))),
         Then::Stop => {
             run.end_step().await?;
             run.open.token().cancel_with("it was told to stop");
@@ -216,16 +220,7 @@ fn append(run: &mut Run, takes_back: Option<usize>, entries: Vec<Entry>) -> Resu
     for entry in entries {
         run.is_admitted = true;
         run.journal.parent.iter_mut().for_each(|parent| parent.is_open = true);
-        let batch = &run.journal.state.batch;
-        // An early result is in the log twice, and the listener hears of it once.
-        let is_new =
-            |id: &str| batch.slots.iter().any(|slot| slot.call.id() == id && !slot.is_finished());
-        if let Some(result) =
-            entry.as_tool_result().filter(|it| batch.id.is_some() && is_new(it.id()))
-        {
-            run.announce_result(result, result.name(), None);
-        }
-        run.journal.add(entry);
+        run.add(entry);
     }
     Ok(())
 }

@@ -153,7 +153,12 @@ pub(super) async fn pause(agent: &ActiveAgent, run: &mut Run) -> Result<After, F
     }
     run.journal.record(Fact::Suspended { used: run.used() });
     run.end_step().await?;
-    if run.upkeep.progress.desk.close_if_empty() {
+    let remote = run.upkeep.remote.as_ref();
+    let is_stopped = remote.is_some_and(|remote| remote.cancel.is_some());
+    if !is_stopped
+        && !run.upkeep.has_posted_answer(&run.journal.state)
+        && run.upkeep.progress.desk.close_if_empty()
+    {
         return Err(suspended(&run.journal.state));
     }
     run.journal
@@ -162,5 +167,5 @@ pub(super) async fn pause(agent: &ActiveAgent, run: &mut Run) -> Result<After, F
         .clone()
         .into_iter()
         .for_each(|call| run.journal.record(Fact::Resumed(call)));
-    Ok(After::GoOn)
+    check(run.context()).map(|()| After::GoOn)
 }

@@ -69,6 +69,7 @@ pub(super) async fn ask_model(
     let is_past = run.journal.state.call.as_ref().is_some_and(|call| call.is_past_last_turn);
     agent.refresh(run, run.output.has_tools() && !is_past)?;
     run.last_reply = None;
+    run.upkeep.remote.iter().for_each(|remote| remote.feed.begin_request());
     run.reporter.value_is_wrapped = run.output.value_is_wrapped();
     let reply = send(agent, agent.model(), run, view).await;
     if reply.as_ref().is_err_and(|failure| failure.kind == InvokeErrorKind::Refused) {

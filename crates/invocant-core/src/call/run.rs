@@ -18,7 +18,9 @@ use crate::agent::AgentRef;
 use crate::agent::prompt::Variables;
 use crate::error::{Failure, InvokeErrorKind, ToolError};
 use crate::event::EventKind;
-use crate::log::{Answer, Command, Conversation, EngineTurn, HookSource, Status, TurnRecord};
+use crate::log::{
+    Answer, Command, Conversation, EngineTurn, Entry, HookSource, Status, TurnRecord,
+};
 use crate::message::{Content, ToolCall, ToolResult};
 use crate::reporter::Reporter;
 use crate::tool::Tool;
@@ -71,6 +73,9 @@ pub(crate) struct Input {
     pub(crate) is_checked: bool,
     /// Whether the log had the message already, under its id.
     pub(crate) is_logged: bool,
+    /// Whether `keep_recovering` has sent it, which waits for no holder and means no stop by a drop.
+    pub(crate) is_unattended: bool,
+    pub(crate) replaced_entry: Option<u64>,
     pub(crate) message_id: Option<Arc<str>>,
     pub(crate) notes: Vec<String>,
     pub(crate) answers: Vec<(String, Answer)>,
@@ -221,12 +226,21 @@ impl Run {
         self.journal.finish_tool(index, result);
     }
 
-    pub(super) fn announce_result(
-        &self,
-        result: &ToolResult,
-        name: &str,
-        error: Option<ToolError>,
-    ) {
+    /// Adds an entry that was decided, and tells the listener if it is a tool's result.
+    pub(super) fn add(&mut self, entry: Entry) {
+        let batch = &self.journal.state.batch;
+        // An early result is in the log twice, and the listener hears of it once.
+        let is_new =
+            |id: &str| batch.slots.iter().any(|slot| slot.call.id() == id && !slot.is_finished());
+        if let Some(result) =
+            entry.as_tool_result().filter(|it| batch.id.is_some() && is_new(it.id()))
+        {
+            self.announce_result(result, result.name(), None);
+        }
+        self.journal.add(entry);
+    }
+
+    fn announce_result(&self, result: &ToolResult, name: &str, error: Option<ToolError>) {
         self.reporter.emit_tool(|| EventKind::ToolResult {
             id: result.id().to_owned(),
             name: name.to_owned(),

@@ -33,7 +33,9 @@ pub(super) struct OpenSession {
     appending: Option<(WithContext<StoreFuture<'static, ()>>, usize)>,
     /// How many entries and how many messages the store has, once that append is confirmed.
     pub(super) position: u64,
-    version: u64,
+    pub(super) version: u64,
+    /// The index of the user's message that an edit names by its position.
+    pub(super) named_message: Option<usize>,
     /// Those two numbers before each message that the log can be taken back to.
     steps: Vec<(u64, u64)>,
     /// How many of the last messages the store has not confirmed.
@@ -43,9 +45,9 @@ pub(super) struct OpenSession {
 }
 
 /// The end of a log that was read. Its fields are those of [`OpenSession`].
-pub(super) struct Place {
-    pub(super) position: u64,
-    version: u64,
+pub(crate) struct Place {
+    pub(crate) position: u64,
+    pub(crate) version: u64,
     steps: Vec<(u64, u64)>,
 }
 
@@ -70,14 +72,14 @@ impl OpenSession {
         session: Session<'_>,
         reporter: &Reporter,
     ) -> Result<Box<Self>, Failure> {
-        let announce = || reporter.emit(|| EventKind::WaitingForSession {});
         Ok(Box::new(Self {
-            hold: Some(store.hold(session.with_on_wait(&announce)).await?.into()),
+            hold: Some(store.hold(session).await?.into()),
             context: reporter.context.detached(),
             queued: Vec::new(),
             appending: None,
             position: 0,
             version: 0,
+            named_message: None,
             steps: Vec::new(),
             unconfirmed: 0,
             is_writable: true,
@@ -87,6 +89,15 @@ impl OpenSession {
     /// Goes on after a log that was read while the session was held.
     pub(super) fn follow(&mut self, Place { position, version, steps }: Place) {
         (self.position, self.version, self.steps) = (position, version, steps);
+    }
+
+    /// Finds the user's message at this position among `messages`, which are those of the whole log.
+    pub(super) fn name_message(&mut self, position: u64, messages: &[Message]) {
+        let step = self.steps.iter().position(|(at, _)| *at == position);
+        let mut steps = messages.iter().enumerate().filter(|(_, message)| is_step(message));
+        let found = step.and_then(|step| steps.nth(step));
+        self.named_message =
+            found.filter(|(_, message)| message.is_from_user()).map(|(index, _)| index);
     }
 
     /// Queues the entry that hides `messages`, which are the last of a log that was read whole.

@@ -8,10 +8,12 @@ use invocant_context::{Hook, InvokeContext, InvokeContextBuilder, Meter};
 
 use super::registry::Registry;
 use crate::agent::{Agent, AgentRef, Target};
-use crate::error::{Failure, InvokeErrorKind};
+use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
+use crate::feed::Feeds;
 use crate::price::Prices;
 use crate::skill::Skill;
 use crate::store::HistoryStore;
+use crate::store::inbox::Inbox;
 use crate::tool::Validator;
 
 pub(crate) struct Shared {
@@ -27,6 +29,7 @@ pub(crate) struct Shared {
     pub(crate) traces_contents: bool,
     pub(crate) totals: Meter,
     pub(crate) registry: Registry,
+    pub(crate) feeds: Feeds,
 }
 
 /// Gives the address of a context's extension of one type.
@@ -57,6 +60,16 @@ impl Shared {
             Some(id) => builder.session_id(id),
             None => builder,
         }
+    }
+
+    /// The store, if it has an inbox.
+    pub(crate) fn inbox(&self) -> Result<(&dyn HistoryStore, &dyn Inbox), StoreError> {
+        let store = self.history.as_deref();
+        store.and_then(|store| Some((store, store.abilities().inbox()?))).ok_or_else(|| {
+            let message = "this needs a history store that has an inbox, as the shipped ones do: give \
+                           one to RuntimeBuilder::history";
+            StoreError::new(StoreErrorKind::Unsupported, message)
+        })
     }
 
     /// For how many of the runtime's extensions `context` has another value.

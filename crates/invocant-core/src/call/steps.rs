@@ -24,7 +24,7 @@ const LAST_TURN: &str = "This request has no turns left for tools. Answer now, w
 
 /// Gives `Completed`, or `Yielded` at the end of an engine's turn.
 pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStatus, Failure> {
-    load(&agent.shared, agent.id(), run).await?;
+    load(agent, run).await?;
     inbox::check_first(agent, run).await?;
     if !run.input.answers.is_empty() {
         Box::pin(check_answers(agent, run)).await?;
@@ -86,7 +86,7 @@ async fn take_steps(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStat
                 }
                 run.end_step().await?;
                 run.reporter.give_way().await;
-                if inbox::admit_steering(agent, run).await? {
+                if inbox::admit_steering(agent, run).await? | inbox::admit_notes(run) {
                     run.end_step().await?;
                 }
                 check(run.context())?;
@@ -165,8 +165,8 @@ async fn take_next_message(agent: &ActiveAgent, run: &mut Run) -> Result<bool, F
     if !has_turns {
         return_followups(run);
     }
-    // A follow-up from the log is saved together with the answer, or a kill could leave it behind.
-    if run.journal.state.queued.is_empty() {
+    // A message from the log or the inbox is saved together with the answer, or a kill could leave it behind.
+    if run.journal.state.queued.is_empty() && !(has_turns && inbox::has_posted(run, |_| true)) {
         run.end_step().await?;
     }
     Ok(has_turns && inbox::admit_next_or_close(agent, run).await?)

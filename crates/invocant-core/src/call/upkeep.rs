@@ -1,7 +1,8 @@
-//! What a call attends to whenever its loop waits: its children, and answers that come while it runs.
+//! What a call attends to whenever its loop waits: its children, its session's inbox and watchers,
+//! and answers that come while it runs.
 
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Waker};
 
 use invocant_context::unwind::catch;
 use invocant_context::{InvokeContext, Metrics};
@@ -11,12 +12,13 @@ use super::answer_checks::{check_answer, check_fit, guardrails_for};
 use super::background::Background;
 use super::desk::Progress;
 use super::journal::Ledger;
+use super::remote::Remote;
 use crate::BoxFuture;
 use crate::call_state::{CallState, is_over};
 use crate::children::{Pace, Terms};
 use crate::error::{Failure, Refusal};
 use crate::event::EventKind;
-use crate::log::{Answer, Fact, child_report};
+use crate::log::{Answer, Fact, Item, State, child_report};
 use crate::reporter::Reporter;
 
 type Checked = (String, Answer, Result<Option<Refusal>, Refusal>);
@@ -27,6 +29,7 @@ pub(super) struct Upkeep {
     pub(super) terms: Terms,
     /// How many answers it has taken in this invocation.
     pub(super) answers: u64,
+    pub(super) remote: Option<Box<Remote>>,
     background: Option<Box<Background>>,
     /// The answer that is with the guardrails.
     checking: Option<BoxFuture<'static, Checked>>,
@@ -40,7 +43,14 @@ impl Upkeep {
             is_under_engine: false,
             pace: Pace::ToItsEnd,
         };
-        Self { progress: Arc::default(), terms, answers: 0, background: None, checking: None }
+        Self {
+            progress: Arc::default(),
+            terms,
+            answers: 0,
+            remote: None,
+            background: None,
+            checking: None,
+        }
     }
 
     /// Whether something is under way that may let a tool call go on.
@@ -60,6 +70,7 @@ impl Upkeep {
         let (context, answers) = (&reporter.context, self.answers);
         self.hear_parent(ledger, context, cx.waker());
         self.hear_controls(agent, ledger, reporter, cx);
+        self.hear_inbox(ledger, reporter);
         let has_ended = self.run_background(agent, ledger, context, cx);
         let has_children = ledger.state.batch.is_open() || self.background.is_some();
         take_mail(ledger, context, has_children.then(|| cx.waker()));
@@ -73,7 +84,18 @@ impl Upkeep {
         reporter: &Reporter,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Failure>> {
-        let saved = ready!(ledger.poll_save(reporter, cx));
+        let saved = ledger.poll_save(reporter, cx);
+        // An append tells of the items that came before it, so they are looked for after it.
+        let mut read = Poll::Ready(Ok(()));
+        if let Some(remote) = &mut self.remote {
+            remote.show(ledger.version(), reporter, cx);
+            read = remote.poll_read(ledger.state, cx);
+        }
+        let saved = match (saved, read) {
+            (Poll::Ready(Err(failure)), _) | (_, Poll::Ready(Err(failure))) => Err(failure),
+            (Poll::Ready(Ok(())), Poll::Ready(Ok(()))) => Ok(()),
+            _ => return Poll::Pending,
+        };
         let is_saved = saved.is_ok() && ledger.is_saved();
         if !is_saved || ledger.state.has_had_children() {
             CallState::of(&reporter.context).inspect(|call| call.mail.confirm(is_saved));
@@ -138,8 +160,24 @@ impl Upkeep {
         }
     }
 
+    /// Whether an answer waits in the session's inbox.
+    pub(super) fn has_posted_answer(&self, state: &State) -> bool {
+        self.remote.as_ref().is_some_and(|remote| remote.has(state, is_answer))
+    }
+
+    fn hear_inbox(&mut self, ledger: &mut Ledger<'_>, reporter: &Reporter) {
+        self.remote.iter_mut().for_each(|remote| remote.drop_stale(ledger));
+        while let Some(remote) = &mut self.remote
+            && let Some((item, Item::Answer { id, answer, .. })) =
+                remote.take(ledger.state, is_answer)
+        {
+            ledger.record(Fact::Took { item });
+            self.take_answer(id, answer, ledger, reporter);
+        }
+    }
+
     /// Records an answer that has passed the guardrails, unless its request has gone meanwhile.
-    pub(super) fn take_answer(
+    fn take_answer(
         &mut self,
         id: String,
         answer: Answer,
@@ -193,6 +231,10 @@ impl Upkeep {
         }
         has_ended
     }
+}
+
+fn is_answer(item: &Item) -> bool {
+    matches!(item, Item::Answer { .. })
 }
 
 /// Records the values that tools have set, and the steps that children have sent.

@@ -53,6 +53,9 @@ pub enum InvokeErrorKind {
     /// The conversation is no longer as the command takes it to be: its call is not the last or not
     /// abandoned, an engine owns it, or another message has its id. Nothing has changed.
     Conflict,
+    /// Its process died three times in a row before the call got anything done, so it was not
+    /// [recovered](crate::Invocation::recover) again.
+    Crashed,
 }
 
 impl InvokeErrorKind {

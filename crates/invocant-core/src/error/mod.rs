@@ -4,6 +4,7 @@ mod answer;
 mod failure;
 mod model;
 mod refusal;
+mod session;
 mod store;
 
 use std::error::Error;
@@ -15,6 +16,7 @@ pub use failure::InvokeErrorKind;
 pub use invocant_context::ToolError;
 pub use model::{ModelError, ModelErrorKind};
 pub use refusal::Refusal;
+pub use session::{SessionError, SessionErrorKind};
 pub use store::{StoreError, StoreErrorKind};
 
 type BoxError = Box<dyn Error + Send + Sync>;

@@ -79,6 +79,8 @@ pub(crate) struct Past<'a> {
     pub(crate) state: &'a State,
     /// The [keys](Entry::key) of the entries that were taken back.
     pub(crate) taken_back: &'a BTreeSet<String>,
+    /// The index of the user's message that an edit names by its position in the store.
+    pub(crate) named_message: Option<usize>,
 }
 
 #[derive(Debug)]
@@ -106,5 +108,7 @@ pub(crate) enum Then {
     Wait,
     /// Saves, and fails as cancelled.
     Stop,
+    /// Saves, and fails as crashed.
+    Crash,
     Compact,
 }

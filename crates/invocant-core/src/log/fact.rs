@@ -336,6 +336,13 @@ impl CallSetup {
         self.first_id.unwrap_or(self.id)
     }
 
+    /// Whether `name` is one of its ids, or its message's.
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        [self.id.to_string(), self.lasting_id().to_string(), self.message_name()]
+            .iter()
+            .any(|id| id == name)
+    }
+
     /// The id of the message that it answers, which is the call's own unless the application gave one.
     pub(crate) fn message_name(&self) -> String {
         self.message_id.as_deref().map_or_else(|| self.lasting_id().to_string(), str::to_owned)

@@ -24,6 +24,7 @@ mod cut;
 mod decide;
 mod entry;
 mod fact;
+mod item;
 pub(crate) mod key;
 mod pending;
 mod state;
@@ -39,13 +40,17 @@ pub(crate) use command::{Command, Decision, EngineTurn, Past, Request, Then};
 pub use conversation::Conversation;
 pub(crate) use conversation::Damage;
 pub(crate) use cut::{Cut, Shortened};
-pub(crate) use decide::{call_before, decide, invalid_answer, is_logged, suspended};
+pub(crate) use decide::{
+    call_before, decide, invalid_answer, is_logged, recorded_answer, suspended, take_posted,
+    withdrawal,
+};
 pub use entry::{Entry, SessionStatus};
 pub(crate) use fact::{
     AgentRecord, BackgroundRecord, BatchId, CallRecord, CallSetup, Cause, Checkpoint, ChildRecord,
     Fact, HookSource, Kind, LoadedSkill, OutputRecord, PlacedFact, Prompted, Status, TurnRecord,
     in_order,
 };
+pub(crate) use item::{Attempt, Item};
 pub(crate) use pending::Verdict;
 pub use pending::{Answer, Pending};
 pub(crate) use state::{Child, Next, State};

@@ -5,7 +5,7 @@ use std::fmt;
 use invocant_context::{CallId, Metrics};
 use serde_json::Value;
 
-use super::{Answer, CallRecord, Conversation, Entry, Fact, Kind, Pending};
+use super::{Answer, CallRecord, Cause, Conversation, Entry, Fact, Kind, Pending};
 use crate::error::InvokeErrorKind;
 use crate::message::{Content, Message, ToolResult};
 
@@ -131,6 +131,11 @@ impl<'a> CallInfo<'a> {
     /// What was given to [`Invocation::data`](crate::Invocation::data).
     pub fn data(&self) -> Option<Value> {
         serde_json::from_str(self.0.setup.data.as_ref()?).ok()
+    }
+
+    /// Whether it answers its message again, after an earlier call had.
+    pub fn is_regenerate(&self) -> bool {
+        matches!(self.0.setup.cause, Cause::Regenerate(_))
     }
 
     /// The engine that owns it.

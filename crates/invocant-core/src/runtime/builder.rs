@@ -126,6 +126,7 @@ impl RuntimeBuilder {
             traces_contents: self.trace_contents,
             totals: Default::default(),
             registry: Default::default(),
+            feeds: Default::default(),
         })))
     }
 }

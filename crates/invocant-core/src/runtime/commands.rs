@@ -24,7 +24,8 @@ impl Invocation {
     /// shutdown. It keeps the turns and the budget that it had left, whatever budget this one has.
     ///
     /// Any number of processes can try at once. If another has finished the call, or it has been stopped,
-    /// this fails as a [`Conflict`](crate::InvokeErrorKind::Conflict) and changes nothing.
+    /// this fails as a [`Conflict`](crate::InvokeErrorKind::Conflict) and changes nothing. A call that
+    /// has died three times in a row with nothing done is ended as [`Crashed`](crate::InvokeErrorKind::Crashed).
     pub fn recover(agent: impl Into<AgentRef>) -> Self {
         Self::of(agent, Command::Recover)
     }
@@ -45,6 +46,14 @@ impl Invocation {
     pub fn replacing(mut self, message_id: impl Into<String>) -> Self {
         self.0.input.command = Command::Edit { message_id: message_id.into() };
         self
+    }
+
+    /// Like [`replacing`](Self::replacing), for the user's message at this position in a stored session's
+    /// [log](crate::store::HistoryStore::read_entries). That reaches a message which has no id, such as
+    /// a steering message. Add [`for_call`](Self::for_call), since a rewind frees positions for others.
+    pub fn replacing_entry(mut self, position: u64) -> Self {
+        self.0.input.replaced_entry = Some(position);
+        self.replacing(format!("entry {position}"))
     }
 
     /// Gives the message an id, which makes the invocation safe to repeat, from any process and at any

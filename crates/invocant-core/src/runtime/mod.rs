@@ -9,8 +9,11 @@ mod future;
 mod handle;
 mod invocation;
 mod overrides;
+mod recovery;
+mod session;
 mod shutdown;
 mod stream;
+mod watch;
 
 use std::fmt;
 use std::sync::Arc;
@@ -25,8 +28,11 @@ pub use control::InvokeControl;
 pub use future::InvokeFuture;
 pub use handle::InvokeHandle;
 pub use invocation::Invocation;
+pub use recovery::AbandonedCall;
+pub use session::{Posting, SessionHandle};
 pub use shutdown::ShutdownReport;
 pub use stream::InvokeStream;
+pub use watch::{Update, Watch};
 
 use crate::call::{Defaults, OutputMode, Shared, Turn, TurnOutcome};
 use crate::call_state::CallState;

@@ -45,6 +45,8 @@ mod partial;
 mod prompts;
 mod questions;
 mod queues;
+mod reaching;
+mod recovery;
 mod refunds;
 mod repeats;
 mod resumed_setup;
@@ -63,6 +65,7 @@ mod tool_options;
 mod tools;
 mod turns;
 mod waiting_children;
+mod watching;
 
 /// What nearly every file here needs.
 mod prelude {

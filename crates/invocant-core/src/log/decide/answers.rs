@@ -2,7 +2,7 @@
 
 use crate::error::{Failure, InvokeErrorKind};
 use crate::log::command::{Past, Request};
-use crate::log::{Answer, Fact, Verdict};
+use crate::log::{Answer, Conversation, Fact, Verdict};
 
 /// The answers that are new. One that this call has already had is left out.
 ///
@@ -19,7 +19,7 @@ pub(super) fn new_answers(
             Some((_, earlier)) => Some((&earlier.verdict, true)),
             // In format 2, a child that could not take its answer asked again under the same id.
             None if pending.is_some() => None,
-            None => recorded(past, id),
+            None => recorded(past.log, id),
         };
         let why = match (earlier, pending, answer) {
             (Some((earlier, true)), ..) if earlier == answer => continue,
@@ -42,9 +42,9 @@ pub(super) fn new_answers(
 }
 
 /// The answer that the log has for `id`, and whether it was given in the last call.
-fn recorded<'a>(past: Past<'a>, id: &str) -> Option<(&'a Verdict, bool)> {
+pub(crate) fn recorded<'a>(log: &'a Conversation, id: &str) -> Option<(&'a Verdict, bool)> {
     let mut is_in_last_call = true;
-    past.log.facts.iter().rev().find_map(|placed| match &placed.fact {
+    log.facts.iter().rev().find_map(|placed| match &placed.fact {
         Fact::Answered { id: answered, answer, .. } if answered == id => {
             Some((&**answer, is_in_last_call))
         }

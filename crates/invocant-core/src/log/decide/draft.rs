@@ -52,6 +52,10 @@ impl Draft {
         }
     }
 
+    pub(super) fn into_entries(self) -> Vec<Entry> {
+        self.entries
+    }
+
     pub(super) fn then(self, then: Then) -> Decision {
         Decision::Append { takes_back: self.takes_back, entries: self.entries, then }
     }

@@ -8,16 +8,19 @@ mod draft;
 mod earlier;
 mod effects;
 mod go_on;
+mod posted;
 #[cfg(all(test, not(invocant_loom)))]
 mod tests;
 
 use self::answers::new_answers;
-pub(crate) use self::answers::refusal as invalid_answer;
+pub(crate) use self::answers::{recorded as recorded_answer, refusal as invalid_answer};
 use self::begin::{begin, begin_after_tools, begin_instead, has_open_tools, state_before};
 use self::draft::Draft;
 use self::earlier::Began;
-use self::go_on::go_on;
 pub(crate) use self::go_on::suspended;
+use self::go_on::{deaths, go_on};
+use self::posted::stop_for_good;
+pub(crate) use self::posted::{take_posted, withdrawal};
 use super::command::{Command, Decision, EngineTurn, Past, Request, Then};
 use super::{CallRecord, Cause, Fact, State, Status, key};
 use crate::error::{Failure, InvokeErrorKind};
@@ -26,6 +29,9 @@ use crate::error::{Failure, InvokeErrorKind};
 const MAX_ID_BYTES: usize = 1024;
 /// The most bytes of a call's data, which is repeated each time that the call is resumed.
 const MAX_DATA_BYTES: usize = 64 * 1024;
+
+/// A call that kills its process must not go on to kill every replica in turn.
+const MAX_DEATHS: u8 = 3;
 
 /// Gives a refusal, a recorded result or entries. A refusal changes nothing.
 pub(crate) fn decide(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
@@ -91,8 +97,12 @@ pub(crate) fn is_logged(past: Past<'_>, request: &Request<'_>) -> bool {
 /// The call that the command's own would follow. That is the last one, unless an edit takes it back.
 pub(crate) fn call_before(past: Past<'_>, command: &Command) -> Option<CallRecord> {
     let Command::Edit { message_id } = command else { return past.state.call.clone() };
-    let target = Began::of_message(past, message_id)?.message_index(past)?;
-    state_before(past.log, target).ok()?.call
+    state_before(past.log, replaced_message(past, message_id)?).ok()?.call
+}
+
+/// The index of the message that an edit names.
+fn replaced_message(past: Past<'_>, id: &str) -> Option<usize> {
+    past.named_message.or_else(|| Began::of_message(past, id)?.message_index(past))
 }
 
 fn send(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
@@ -138,9 +148,8 @@ fn edit(past: Past<'_>, request: &Request<'_>, replaced: &str) -> Result<Decisio
         _ => {}
     }
     check_is_last(past, request)?;
-    let target = Began::of_message(past, replaced).and_then(|began| began.message_index(past));
-    let target =
-        target.ok_or_else(|| conflict("the message to replace is not in the conversation"))?;
+    let target = replaced_message(past, replaced)
+        .ok_or_else(|| conflict("the message to replace is not in the conversation"))?;
     begin_instead(past, request, Some(target), cause)
 }
 
@@ -197,6 +206,11 @@ fn recover(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
     check_no_engine(past, request)?;
     // This call holds the session, so a call that the log has as running is nobody's.
     match past.state.status {
+        Status::Running if deaths(past.state) >= MAX_DEATHS => {
+            let mut draft = Draft::new(past.state);
+            draft.add(Fact::given_up(InvokeErrorKind::Crashed));
+            Ok(draft.then(Then::Crash))
+        }
         Status::Running => go_on(past, request, &new_answers(past, request)?, Then::GoOn),
         _ => Err(conflict("there is nothing to recover: the last call is not abandoned")),
     }
@@ -278,14 +292,11 @@ fn next_turn(
 
 /// Gives up the open tool calls of an engine's call, and ends it for good.
 fn stop(past: Past<'_>, call: &CallRecord) -> Decision {
-    let (mut draft, mut call) = (Draft::new(past.state), call.clone());
-    if let Some(turn) = call.turn.as_mut().filter(|turn| !turn.is_stopped)
+    let mut draft = Draft::new(past.state);
+    if call.turn.as_ref().is_some_and(|turn| !turn.is_stopped)
         && matches!(past.state.status, Status::Running | Status::Suspended | Status::Stopped)
     {
-        turn.is_stopped = true;
-        draft.resume(call, &[]);
-        draft.give_up_batch();
-        draft.give_up_background();
+        stop_for_good(&mut draft, call.clone());
         draft.add(Fact::given_up(past.state.error.unwrap_or(InvokeErrorKind::Cancelled)));
     }
     draft.then(Then::Stop)
@@ -327,11 +338,7 @@ fn check_not_taken_back(past: Past<'_>, key: &str) -> Result<(), Failure> {
 
 fn check_is_last(past: Past<'_>, request: &Request<'_>) -> Result<(), Failure> {
     let Some(meant) = request.for_call else { return Ok(()) };
-    let is_meant = past.state.call.as_ref().is_some_and(|CallRecord { setup, .. }| {
-        [setup.id.to_string(), setup.lasting_id().to_string(), setup.message_name()]
-            .iter()
-            .any(|id| id == meant)
-    });
+    let is_meant = past.state.call.as_ref().is_some_and(|call| call.setup.is_called(meant));
     match is_meant {
         true => Ok(()),
         false => Err(conflict(

@@ -79,7 +79,7 @@ fn ask(log: &Conversation, name: &str, for_call: Option<&str>) -> Result<Decisio
         waits_for_answers: false,
     };
     let state = log.clone().repair().unwrap();
-    decide(Past { log, state: &state, taken_back: &BTreeSet::new() }, &request)
+    decide(Past { log, state: &state, taken_back: &BTreeSet::new(), named_message: None }, &request)
 }
 
 fn word(decision: &Result<Decision, Failure>) -> &'static str {

@@ -1,0 +1,219 @@
+//! Checks what is sent to a session's call against its log, and puts it into the inbox.
+
+use std::sync::Arc;
+
+use super::agent::ActiveAgent;
+use super::answer_checks::{check_answer, check_fit, guardrails_for};
+use super::journal::Journal;
+use super::reading::{Reach, read_enough};
+use super::shared::Shared;
+use crate::agent::Agent;
+use crate::error::SessionErrorKind::{Engine, Full, Invalid, NoCall, UnknownAgent};
+use crate::error::{Failure, SessionError, StoreError};
+use crate::log::{
+    Answer, Attempt, Conversation, Entry, Fact, Item, SessionStatus, State, invalid_answer, key,
+    recorded_answer, take_posted,
+};
+use crate::message::Content;
+use crate::store::Session;
+use crate::store::inbox::{Inbox, Post, Posted};
+
+/// A session, and what its caller knows of the call in it.
+#[derive(Clone, Copy)]
+pub(crate) struct Address<'a> {
+    pub(crate) shared: &'a Arc<Shared>,
+    pub(crate) session: Session<'a>,
+    /// The call's first agent, if that is not the runtime's.
+    pub(crate) agent: Option<&'a Agent>,
+    pub(crate) for_call: Option<&'a str>,
+}
+
+/// A session's log as it was a moment ago.
+pub(crate) struct Snapshot {
+    pub(crate) log: Conversation,
+    pub(crate) state: State,
+    pub(crate) position: u64,
+    pub(crate) messages: u64,
+}
+
+impl Address<'_> {
+    pub(crate) async fn read(self) -> Result<Snapshot, SessionError> {
+        let mut journal = Journal::default();
+        let place =
+            read_enough(self.shared.inbox()?.0, self.session, Reach::of(true), &mut journal)
+                .await?;
+        Ok(Snapshot {
+            log: journal.log,
+            state: journal.state,
+            position: place.position,
+            messages: place.version,
+        })
+    }
+
+    /// The last call, if it is the one that is meant.
+    pub(crate) fn call(self, state: &State) -> Option<Attempt> {
+        let setup = &state.call.as_ref()?.setup;
+        Attempt::last(state).filter(|_| self.for_call.is_none_or(|name| setup.is_called(name)))
+    }
+
+    pub(crate) async fn post(self, item: &Item, key: Option<&str>) -> Result<Posted, SessionError> {
+        match post(self.shared.inbox()?.1, self.session, item, key).await? {
+            Posted::Full => Err(Full.because(format_args!(
+                "{} messages wait in the session's inbox: take those that were not delivered, or try later",
+                Post::MAX_ITEMS
+            ))),
+            posted => Ok(posted),
+        }
+    }
+
+    pub(crate) async fn send(
+        self,
+        mut message: Content,
+        is_follow_up: bool,
+        key: Option<&str>,
+    ) -> Result<(), SessionError> {
+        let Snapshot { state, .. } = self.read().await?;
+        // Only the store can tell a repeat, which succeeds also after its call has ended.
+        let call = self
+            .call(&state)
+            .filter(|_| state.is_under_way() || key.is_some())
+            .ok_or_else(no_call)?;
+        check_no_engine(&state)?;
+        for guardrail in self.agents(&state)?.iter().flat_map(ActiveAgent::guardrails) {
+            message = guardrail.check(message).await?;
+        }
+        let handoffs = state.call.as_ref().map_or(0, |call| call.setup.handoffs);
+        match self.post(&Item::Message { call, message, is_follow_up, handoffs }, key).await? {
+            Posted::Idle => Err(no_call()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) async fn answer(self, id: &str, mut answer: Answer) -> Result<(), SessionError> {
+        let Snapshot { state, log, .. } = self.read().await?;
+        let call = self.call(&state).ok_or_else(no_call)?;
+        check_no_engine(&state)?;
+        let request = state.pending().into_iter().find(|request| request.id == id);
+        if let Some(why) = request.and_then(|request| request.misfit(&answer)) {
+            return Err(invalid_answer(id, why).into());
+        }
+        // A plain approval has no text, so it needs no agent.
+        if answer.verdict != Answer::approve().verdict
+            && let Some(agent) = self.agents(&state)?
+        {
+            check_answer(&guardrails_for(&agent, &state, id), &mut answer).await?;
+            check_fit(&agent, &state, id, &answer)?;
+        }
+        if request.is_none() {
+            return same_as(
+                recorded_answer(&log, id).map(|(first, _)| *first == answer.verdict),
+                id,
+            );
+        }
+        let item = Item::Answer { call, id: id.to_owned(), answer: answer.clone() };
+        match self.post(&item, Some(&key::of_answer(id))).await? {
+            Posted::Idle => Err(no_call()),
+            Posted::Repeat => same_as(self.is_first_answer(id, &answer).await?, id),
+            _ => Ok(()),
+        }
+    }
+
+    /// An answer is in the inbox first and in the log after that, so they are read in that order.
+    async fn is_first_answer(
+        self,
+        id: &str,
+        answer: &Answer,
+    ) -> Result<Option<bool>, SessionError> {
+        let items = self.shared.inbox()?.1.read_items(self.session).await?;
+        let waiting = Item::decode_all(items.items()).find_map(|(_, item)| match item {
+            Item::Answer { id: other, answer, .. } if other == id => Some(answer.verdict),
+            _ => None,
+        });
+        let first = match waiting {
+            None => recorded_answer(&self.read().await?.log, id).map(|(first, _)| first.clone()),
+            waiting => waiting,
+        };
+        Ok(first.map(|first| first == answer.verdict))
+    }
+
+    /// The call's agents. `None` if they cannot be found, and have no guardrails that would be missed.
+    fn agents(self, state: &State) -> Result<Option<ActiveAgent>, SessionError> {
+        let Some(setup) = state.call.as_ref().map(|call| &*call.setup) else { return Ok(None) };
+        let mut records = setup.earlier_agents.iter().chain([&setup.agent]);
+        let registered =
+            || records.clone().find_map(|record| self.shared.catalog.agents.get(&*record.id));
+        let named = self.agent.or_else(registered).cloned();
+        let found = named.and_then(|named| {
+            ActiveAgent::new(self.shared.clone(), named, None).restore(setup).ok()
+        });
+        if found.is_none() && records.any(|record| record.has_hooks) {
+            return Err(UnknownAgent.because(format_args!(
+                "the call's agent {:?} may have guardrails, and is not this runtime's: register it, or \
+                 give it to SessionHandle::agent",
+                setup.agent.id
+            )));
+        }
+        Ok(found)
+    }
+}
+
+/// The entries that act on the cancels and answers in the inbox. The caller holds the session.
+pub(crate) async fn posted_entries(
+    inbox: &dyn Inbox,
+    session: Session<'_>,
+    state: &State,
+) -> Result<Vec<Entry>, Failure> {
+    let items = Vec::from_iter(Item::decode_all(inbox.read_items(session).await?.items()));
+    let mut entries = take_posted(state, &items);
+    let is_cancelled = entries.last().and_then(Entry::status) == Some(SessionStatus::Idle);
+    // No result will hand back the follow-ups that wait in the log, so they are read back as the inbox's are.
+    if let Some(call) = Attempt::last(state).filter(|_| is_cancelled) {
+        for (message, number) in state.queued.iter().cloned().zip(0..) {
+            let key = format!("queued:{}:{}:{number}", call.id, call.retries);
+            post(
+                inbox,
+                session,
+                &Item::Message { call, message, is_follow_up: true, handoffs: 0 },
+                Some(&key),
+            )
+            .await?;
+            entries.push(Fact::Dequeued.into());
+        }
+    }
+    Ok(entries)
+}
+
+async fn post(
+    inbox: &dyn Inbox,
+    session: Session<'_>,
+    item: &Item,
+    key: Option<&str>,
+) -> Result<Posted, StoreError> {
+    let json = serde_json::to_string(item).expect("an item has no serializer that can fail");
+    let post = Post::new(session, &json)
+        .with_needs_call(!matches!(item, Item::Note { .. }))
+        .with_wakes(item.wakes());
+    inbox.post(key.map_or(post, |key| post.with_key(key))).await
+}
+
+fn same_as(is_same: Option<bool>, id: &str) -> Result<(), SessionError> {
+    let why = match is_same {
+        Some(true) => return Ok(()),
+        Some(false) => "it has had another answer, and the first one wins",
+        None => "nothing in this conversation waits under that id",
+    };
+    Err(Invalid.because(&invalid_answer(id, why).message))
+}
+
+fn check_no_engine(state: &State) -> Result<(), SessionError> {
+    match state.call.as_ref().and_then(|call| call.engine()).filter(|_| state.is_under_way()) {
+        Some(engine) => {
+            Err(Engine.because(format_args!("the call runs on {engine}: use its handle there")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn no_call() -> SessionError {
+    NoCall.because("that call is not under way in the session: send a new message")
+}

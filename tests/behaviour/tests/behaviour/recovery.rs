@@ -1,0 +1,80 @@
+//! Replicas that recover calls by themselves.
+
+use futures::future::select;
+use invocant::store::{FindSessions, HistoryStore, Session};
+
+use crate::prelude::*;
+use crate::reaching::{gate, replicas};
+use crate::refunds::{asking, billing, refund_of, resume, waiting};
+use crate::stores::stored;
+
+in_simulated_time!(
+    one_of_two_replicas_finishes_a_call_that_was_handed_over,
+    a_dropped_or_declined_call_is_left_alone,
+    a_suspended_call_goes_on_once_it_is_answered,
+);
+everywhere!(a_call_that_dies_three_times_with_no_progress_is_failed);
+
+/// Runs `keep_recovering` for ten seconds, and logs the data of each call that it is asked about.
+async fn recovering(host: &Host, runtime: &Runtime, asked: &Log<Value>) {
+    let recovering = runtime.keep_recovering(|call, invocation| {
+        asked.push(call.data().clone());
+        ready((call.data() != "decline").then_some(invocation))
+    });
+    select(Box::pin(recovering), host.executor().sleep(SECOND * 10)).await;
+}
+
+async fn one_of_two_replicas_finishes_a_call_that_was_handed_over(host: Host) {
+    let (started, open, asked) = (Signal::default(), Signal::default(), Log::default());
+    let model = script![calls(&["gate"]), done()];
+    let top = || agent(model.clone()).tool(gate(&started, &open));
+    let (old, first, store) = replicas(&host, top());
+    let second = stored(&host, store.clone(), &top().build().unwrap());
+    let call = old.invoke(go().session_id("s").data(json!("ada")));
+    let deploy = started.wait().then(|()| old.shutdown(SECOND)).map(|_| open.set());
+    let replicas = join(recovering(&host, &first, &asked), recovering(&host, &second, &asked));
+    assert_eq!(
+        join(join(call, deploy), replicas).await.0.0.unwrap_err().kind(),
+        InvokeErrorKind::ShuttingDown
+    );
+
+    assert_eq!(texts(&store.read(Session::new("s")).await.unwrap()), ["Go.", "", "open", "Done."]);
+    assert_eq!((model.requests().len(), &asked.take()[0]), (2, &json!("ada")));
+    assert!(old.keep_recovering(|_, _| ready(None)).await.is_ok());
+}
+
+async fn a_dropped_or_declined_call_is_left_alone(host: Host) {
+    let (started, asked) = (Signal::default(), Log::default());
+    let (old, new, store) = replicas(&host, calling(gate(&started, &Signal::default())));
+    started.drive(&mut old.invoke(go().session_id("dropped"))).await;
+    drop(join(old.invoke(go().session_id("s").data(json!("decline"))), old.shutdown(SECOND)).await);
+    recovering(&host, &new, &asked).await;
+    assert_eq!(asked.take(), ["decline"]);
+    assert_eq!(store.find(FindSessions::new(9).abandoned()).await.unwrap().len(), 2);
+}
+
+async fn a_suspended_call_goes_on_once_it_is_answered(host: Host) {
+    let (paid, asked) = (Log::default(), Log::default());
+    let (here, there, _) = replicas(&host, billing(asking([refund_of(80)]), &paid));
+    let id = &waiting(here.invoke(go().session_id("s")).await)[0];
+    let session = here.session("s");
+    let answer = host.executor().sleep(SECOND * 5).then(|()| session.answer(id, Answer::approve()));
+    join(recovering(&host, &there, &asked), answer).await.1.unwrap();
+    assert_eq!((paid.take(), asked.take().len()), (vec![80], 1));
+}
+
+async fn a_call_that_dies_three_times_with_no_progress_is_failed(host: Host) {
+    let model = ScriptedModel::from_fn(|_| Step::stall()).recording();
+    let (here, _, _) = replicas(&host, agent(model.clone()));
+    for (number, call) in
+        [go(), Invocation::recover("agent"), Invocation::recover("agent")].into_iter().enumerate()
+    {
+        let mut call = here.invoke(call.session_id("s"));
+        while model.requests().len() == number {
+            assert!((&mut call).now_or_never().is_none());
+        }
+    }
+    let error = here.invoke(Invocation::recover("agent").session_id("s")).await.unwrap_err();
+    assert_eq!((error.kind(), model.requests().len()), (InvokeErrorKind::Crashed, 3));
+    assert!(here.invoke(resume().session_id("s")).now_or_never().is_none());
+}
