@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::error::{BuildError, BuildErrorKind};
 use crate::tool::Tool;
 
 pub(crate) const LOAD_SKILL: &str = "load_skill";
@@ -153,11 +152,11 @@ impl Skill {
         text
     }
 
-    pub(crate) fn check_ids(skills: &[Self]) -> Result<(), BuildError> {
+    /// A later skill replaces an earlier one, as a project's does a user's of the same name.
+    pub(crate) fn keep_last_of_each_id(skills: &mut Vec<Self>) {
         let mut seen = BTreeSet::new();
-        skills.iter().find(|skill| !seen.insert(skill.id())).map_or(Ok(()), |skill| {
-            let message = format!("two skills have the id {:?}: rename one of them", skill.id());
-            Err(BuildError::new(BuildErrorKind::Duplicate, message))
-        })
+        skills.reverse();
+        skills.retain(|skill| seen.insert(skill.id().to_owned()));
+        skills.reverse();
     }
 }

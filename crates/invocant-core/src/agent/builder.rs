@@ -174,7 +174,8 @@ impl AgentBuilder {
         self
     }
 
-    /// Adds skills that a call to this agent can switch on. They win over the runtime's of the same id.
+    /// Adds skills that a call to this agent can switch on. Each wins over an earlier one of the same
+    /// id, and over the runtime's.
     pub fn skills(mut self, skills: impl IntoIterator<Item = Skill>) -> Self {
         self.agent.skills.extend(skills);
         self
@@ -237,9 +238,8 @@ impl AgentBuilder {
     ///
     /// # Errors
     ///
-    /// On an invalid or duplicate tool, a schema that cannot be checked, a duplicate skill, a
-    /// template's syntax error, a turn or concurrency limit of zero, or a model setting that is out
-    /// of range.
+    /// On an invalid or duplicate tool, a schema that cannot be checked, a template's syntax error,
+    /// a turn or concurrency limit of zero, or a model setting that is out of range.
     pub fn build(self) -> Result<Agent, BuildError> {
         let mut agent = self.agent;
         let prepared = prepare(&mut agent, self.template);
@@ -263,7 +263,7 @@ fn prepare(agent: &mut Definition, template: Option<String>) -> Result<(), Build
             BuildError::new(BuildErrorKind::Template, format!("its prompt template has a {error}"))
         })?;
     }
-    Skill::check_ids(&agent.skills)?;
+    Skill::keep_last_of_each_id(&mut agent.skills);
     check_tools(agent)?;
     let varies = !agent.toolsets.is_empty()
         || agent.offers_skills
@@ -279,7 +279,7 @@ fn prepare(agent: &mut Definition, template: Option<String>) -> Result<(), Build
 /// Checks the agent's tools beside those that the loop will add, and against its model.
 fn check_tools(agent: &Definition) -> Result<(), BuildError> {
     let mut tools = agent.tools.clone();
-    if agent.offers_skills && !agent.skills.is_empty() {
+    if agent.offers_skills && agent.skills.iter().any(Skill::is_offered) {
         tools.push(builtin::load_skill(agent.skills.clone()));
     }
     if agent.defers_tools() {

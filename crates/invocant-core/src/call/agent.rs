@@ -175,7 +175,9 @@ impl ActiveAgent {
         let own = &self.agent.0.skills;
         let all = self.agent.0.offers_skills.then(|| own.iter().chain(&self.shared.catalog.skills));
         let mut seen = BTreeSet::new();
-        all.into_iter().flatten().filter(move |&skill| seen.insert(skill.id()))
+        all.into_iter()
+            .flatten()
+            .filter(move |&skill| seen.insert(skill.id()) && skill.is_offered())
     }
 
     /// Takes the options that `call` has for its agents.

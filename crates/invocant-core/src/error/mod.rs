@@ -34,7 +34,7 @@ pub struct BuildError {
 pub enum BuildErrorKind {
     /// A tool has a name or a schema that providers refuse.
     InvalidTool,
-    /// Two tools, agents or skills have the same name.
+    /// Two tools or two agents have the same name.
     Duplicate,
     /// A handoff names an agent that the runtime does not have.
     UnknownAgent,

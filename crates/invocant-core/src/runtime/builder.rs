@@ -51,7 +51,8 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Registers skills that a call to any agent can switch on. None is on yet.
+    /// Registers skills that a call to any agent can switch on. None is on yet. Each replaces an
+    /// earlier one of the same id.
     pub fn skills(mut self, skills: impl IntoIterator<Item = Skill>) -> Self {
         self.skills.extend(skills);
         self
@@ -104,10 +105,10 @@ impl RuntimeBuilder {
     ///
     /// # Errors
     ///
-    /// If two agents or two skills have the same id, or a handoff names an agent that is not here.
+    /// If two agents have the same id, or a handoff names an agent that is not here.
     pub fn build(self) -> Result<Runtime, BuildError> {
-        Skill::check_ids(&self.skills)?;
         let mut catalog = Catalog { skills: self.skills, ..Catalog::default() };
+        Skill::keep_last_of_each_id(&mut catalog.skills);
         for agent in self.agents {
             if let Some(twin) = catalog.agents.insert(agent.id().to_owned(), agent) {
                 let message = format!("two agents have the id {:?}: rename one of them", twin.id());

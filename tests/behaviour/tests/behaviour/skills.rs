@@ -8,6 +8,8 @@ everywhere!(
     an_agents_skill_wins_over_the_runtimes_and_is_active_once,
     a_model_can_load_a_skill_for_its_own_call,
     a_skill_that_is_unknown_or_blocked_is_not_loaded,
+    a_later_skill_replaces_an_earlier_one_of_its_id,
+    only_the_application_can_switch_on_a_skill_that_is_not_offered,
 );
 
 fn load(id: &str) -> Reply {
@@ -104,15 +106,23 @@ async fn a_skill_that_is_unknown_or_blocked_is_not_loaded(host: Host) {
     assert_eq!(prompts(&model), [""; 3]);
 }
 
-#[test]
-fn two_skills_with_one_id_fail_the_build() {
-    let twins = || [Skill::new("x", "", ""), Skill::new("x", "", "")];
-    assert_eq!(
-        agent(script![done()]).skills(twins()).build().unwrap_err().kind(),
-        BuildErrorKind::Duplicate
-    );
-    assert_eq!(
-        Runtime::builder().skills(twins()).build().unwrap_err().kind(),
-        BuildErrorKind::Duplicate
-    );
+async fn a_later_skill_replaces_an_earlier_one_of_its_id(host: Host) {
+    let model = script![done()];
+    let skill = |id, overlay| [Skill::new(id, "", overlay)];
+    let agent = agent(model.clone()).skills(skill("x", "User X.")).skills(skill("x", "Project X."));
+    let runtime = host.builder().skills(skill("y", "User Y.")).skills(skill("y", "Project Y."));
+    let runtime = runtime.agent(agent.build().unwrap()).build().unwrap();
+    runtime.invoke(go().skills(["x", "y"])).await.unwrap();
+    assert_eq!(prompts(&model), ["Project X.\n\nProject Y."]);
+}
+
+async fn only_the_application_can_switch_on_a_skill_that_is_not_offered(host: Host) {
+    let model = script![load("deploy"), load("wipe"), done()];
+    let agent = offering(&model).skills([Skill::new("deploy", "", "Ship it.").not_offered()]);
+    let shared = [Skill::new("deploy", "", "Other."), Skill::new("wipe", "", "").not_offered()];
+    let runtime = host.builder().skills(shared).agent(agent.build().unwrap()).build().unwrap();
+    let output = runtime.invoke(go().skills(["deploy"])).await.unwrap();
+    let refused = |id| format!("there is no skill \"{id}\". The skills are: review");
+    assert_eq!(results(output.conversation()), [refused("deploy"), refused("wipe")]);
+    assert_eq!(prompts(&model)[0], "Ship it.");
 }
