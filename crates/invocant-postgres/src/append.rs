@@ -8,11 +8,12 @@ use invocant_core::store::SessionStatus;
 use invocant_sql::{EntryRow, Step};
 use tokio::time::Instant;
 use tokio_postgres::Row;
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{ToSql, Type};
 
 use crate::database::{Client, Retry, Values};
 use crate::error::{Result, conflict};
 use crate::leases::{Lease, Leases};
+use crate::planned::plan_once;
 use crate::shared::{Outcome, Shared};
 
 /// A larger step goes alone, so that it holds up no other session.
@@ -82,28 +83,96 @@ enum WhenLocked {
     Skip,
 }
 
-/// `$1` to `$3` are the store's, `$4` to `$12` have an element for each step, and the other arrays have
-/// one for each entry. It gives the holds whose steps were stored, each with the items that waited.
-///
-/// The server plans it each time, so it has only the parts that these steps need.
-fn statement(when_locked: WhenLocked, appends: &[&Append]) -> String {
-    let has = |part: fn(&EntryRow) -> bool| appends.iter().flat_map(|it| it.step.rows()).any(part);
-    let skip = if when_locked == WhenLocked::Skip { "SKIP LOCKED" } else { "" };
-    let index_keys = if has(|row| row.key_hash().is_some()) { INDEX_KEYS } else { "" };
-    let add_children = if has(EntryRow::is_of_child) { ADD_CHILDREN } else { "" };
-    let (take_items, items) =
-        if has(|row| row.taken_item().is_some()) { TAKE_ITEMS } else { ("", "") };
-    let hiding =
-        appends.iter().find_map(|it| it.step.hides_from()).map_or(HIDES_NOTHING, |_| HIDES);
+/// The parts that a statement has. The server plans each anew, so it gets only those that it needs.
+#[derive(Clone, Copy)]
+struct Parts {
+    when_locked: WhenLocked,
+    is_one_step: bool,
+    has_keys: bool,
+    has_children: bool,
+    takes_items: bool,
+    hides: bool,
+}
+
+impl Parts {
+    /// Enough for nearly every step that comes alone. That has nobody to share the cost of planning
+    /// with, which is most of the server's work, so this statement is [planned once](plan_once).
+    const USUAL: Self = Self {
+        when_locked: WhenLocked::Skip,
+        is_one_step: true,
+        has_keys: true,
+        has_children: true,
+        takes_items: false,
+        hides: false,
+    };
+
+    fn of(when_locked: WhenLocked, appends: &[&Append]) -> Self {
+        let rows = || appends.iter().flat_map(|append| append.step.rows());
+        Self {
+            when_locked,
+            is_one_step: appends.len() == 1,
+            has_keys: rows().any(|row| row.key_hash().is_some()),
+            has_children: rows().any(EntryRow::is_of_child),
+            takes_items: rows().any(|row| row.taken_item().is_some()),
+            hides: appends.iter().any(|append| append.step.hides_from().is_some()),
+        }
+    }
+
+    fn is_usual(self) -> bool {
+        self.when_locked == WhenLocked::Skip && self.is_one_step && !self.takes_items && !self.hides
+    }
+}
+
+/// The types of the statement's values. `$1` to `$3` are the store's, `$4` to `$12` have an element
+/// for each step, and the other arrays have one for each entry.
+const TYPES: [Type; 22] = [
+    Type::INT8,
+    Type::FLOAT8,
+    Type::INT4,
+    Type::BYTEA_ARRAY,
+    Type::INT8_ARRAY,
+    Type::INT8_ARRAY,
+    Type::INT8_ARRAY,
+    Type::INT8_ARRAY,
+    Type::TEXT_ARRAY,
+    Type::INT8_ARRAY,
+    Type::BOOL_ARRAY,
+    Type::BYTEA_ARRAY,
+    Type::INT8_ARRAY,
+    Type::INT8_ARRAY,
+    Type::TEXT_ARRAY,
+    Type::BOOL_ARRAY,
+    Type::BOOL_ARRAY,
+    Type::INT8_ARRAY,
+    Type::INT8_ARRAY,
+    Type::INT8,
+    Type::BOOL_ARRAY,
+    Type::INT8_ARRAY,
+];
+
+/// It gives the holds whose steps were stored, each with the items that waited.
+fn statement(parts: Parts) -> String {
+    let part = |is_needed, sql| if is_needed { sql } else { "" };
+    let skip = part(parts.when_locked == WhenLocked::Skip, "SKIP LOCKED");
+    // A kept plan may do a join by reading a whole index, but looks up a single value.
+    let (by_id, number) = match parts.is_one_step {
+        true => ("AND old.id = ($4)[1]", "(SELECT number FROM step)"),
+        false => ("", "step.number"),
+    };
+    let index_keys = part(parts.has_keys, INDEX_KEYS);
+    let add_children = part(parts.has_children, ADD_CHILDREN);
+    let (take_items, items) = if parts.takes_items { TAKE_ITEMS } else { ("", "") };
+    let hiding = if parts.hides { HIDES } else { HIDES_NOTHING };
     let Hiding { query: hide, lost_messages, old_cut, revision } = hiding;
     format!(
         "WITH step AS (
             SELECT number, step.*, serial_base, items
             FROM unnest($4, $5, $6, $7, $8, $9, $10, $11, $12)
                 AS step (id, hold, expected, messages, others, status, cut, sets_engine, engine)
-            JOIN SCHEMA.invocant_sessions AS session USING (id, hold)
+            JOIN SCHEMA.invocant_sessions AS old USING (id, hold)
             WHERE holder = $1 AND NOT is_revoked AND expected = visible_messages + other_entries
-            FOR NO KEY UPDATE OF session {skip}
+                {by_id}
+            FOR NO KEY UPDATE OF old {skip}
         ){hide}, grown AS (
             UPDATE SCHEMA.invocant_sessions AS old
             SET visible_messages = visible_messages + messages - {lost_messages},
@@ -115,7 +184,7 @@ fn statement(when_locked: WhenLocked, appends: &[&Append]) -> String {
                 was_dropped = false, last_cut = coalesce(cut, {old_cut}), updated_at = now(),
                 created_at = CASE WHEN updated_at IS NULL THEN now() ELSE created_at END,
                 lease_until = clock_timestamp() + make_interval(secs => $2)
-            FROM step WHERE old.number = step.number AND messages + others > 0
+            FROM step WHERE old.number = {number} AND messages + others > 0
         ), inserted AS (
             INSERT INTO SCHEMA.invocant_entries
                 (session, position, format, entry, is_message, is_hidden, keeps, serial, stored_at)
@@ -168,9 +237,13 @@ pub(crate) struct Appender {
 }
 
 impl Appender {
-    pub(crate) fn start(leases: Arc<Leases>) -> Self {
-        let own = leases.clone();
-        let together = move |appends, deadline| append_together(own.clone(), appends, deadline);
+    /// It runs on the store's thread.
+    pub(crate) async fn start(leases: Arc<Leases>) -> Self {
+        let (sql, returns) = (statement(Parts::USUAL), "stored int8, waiting int8[], setting text");
+        let usual = plan_once(&leases.database, "append", &sql, &TYPES, returns).await;
+        let (own, usual) = (leases.clone(), usual.map(Arc::<str>::from));
+        let together =
+            move |appends, deadline| append_together(own.clone(), usual.clone(), appends, deadline);
         Self { shared: Shared::start(&leases.database.runtime, together), leases }
     }
 
@@ -213,7 +286,8 @@ impl Appender {
         ];
         let attempt = |client: Client| async move {
             let is_repeat = was_sent.swap(true, Ordering::Relaxed);
-            let is_stored = send(&self.leases, &client, WhenLocked::Wait, &[append]).await?[0];
+            let is_stored =
+                send(&self.leases, &client, None, WhenLocked::Wait, &[append]).await?[0];
             if is_stored || !is_repeat {
                 return Ok(is_stored);
             }
@@ -226,19 +300,23 @@ impl Appender {
 
 async fn append_together(
     leases: Arc<Leases>,
+    usual: Option<Arc<str>>,
     appends: Vec<Arc<Append>>,
     deadline: Instant,
 ) -> Result<Vec<bool>> {
     let (leases, appends) = (&*leases, &Vec::from_iter(appends.iter().map(Arc::as_ref)));
-    let attempt =
-        |client: Client| async move { send(leases, &client, WhenLocked::Skip, appends).await };
+    let usual = usual.as_deref();
+    let attempt = |client: Client| async move {
+        send(leases, &client, usual, WhenLocked::Skip, appends).await
+    };
     leases.database.run(deadline, Retry::Never, attempt).await
 }
 
-/// Says of each step whether it was stored.
+/// Says of each step whether it was stored. `usual` stands for the statement of [`Parts::USUAL`].
 async fn send(
     leases: &Leases,
     client: &Client,
+    usual: Option<&str>,
     when_locked: WhenLocked,
     appends: &[&Append],
 ) -> Result<Vec<bool>, tokio_postgres::Error> {
@@ -249,36 +327,38 @@ async fn send(
         .flat_map(|append| std::iter::repeat_n(append.hold, append.step.rows().len()));
     let hides_from = steps().find_map(Step::hides_from);
     let engines = steps().map(|step| step.engine().flatten().map(str::as_bytes));
-    let values: Values<'_> = &[
-        (&leases.holder, Type::INT8),
-        (&leases.seconds, Type::FLOAT8),
-        (&Conversation::VERSION.cast_signed(), Type::INT4),
-        (&Vec::from_iter(appends.iter().map(|append| &append.session)), Type::BYTEA_ARRAY),
-        (&Vec::from_iter(appends.iter().map(|append| append.hold)), Type::INT8_ARRAY),
-        (&Vec::from_iter(steps().map(Step::expected)), Type::INT8_ARRAY),
-        (&Vec::from_iter(steps().map(Step::messages)), Type::INT8_ARRAY),
-        (&Vec::from_iter(steps().map(Step::others)), Type::INT8_ARRAY),
-        (
-            &Vec::from_iter(steps().map(|step| step.status().map(SessionStatus::as_str))),
-            Type::TEXT_ARRAY,
-        ),
-        (&Vec::from_iter(steps().map(Step::last_cut)), Type::INT8_ARRAY),
-        (&Vec::from_iter(steps().map(|step| step.engine().is_some())), Type::BOOL_ARRAY),
-        (&Vec::from_iter(engines), Type::BYTEA_ARRAY),
-        (&Vec::from_iter(holds_of_rows), Type::INT8_ARRAY),
-        (&Vec::from_iter(steps().flat_map(|step| 0..step.rows().len() as i64)), Type::INT8_ARRAY),
-        (&Vec::from_iter(rows().map(EntryRow::json)), Type::TEXT_ARRAY),
-        (&Vec::from_iter(rows().map(EntryRow::is_message)), Type::BOOL_ARRAY),
-        (&Vec::from_iter(rows().map(EntryRow::is_hidden)), Type::BOOL_ARRAY),
-        (&Vec::from_iter(rows().map(EntryRow::keeps)), Type::INT8_ARRAY),
-        (&Vec::from_iter(rows().map(EntryRow::key_hash)), Type::INT8_ARRAY),
-        (&hides_from, Type::INT8),
-        (&Vec::from_iter(rows().map(EntryRow::is_of_child)), Type::BOOL_ARRAY),
-        (&Vec::from_iter(rows().map(EntryRow::taken_item)), Type::INT8_ARRAY),
+    let values: [&(dyn ToSql + Sync); TYPES.len()] = [
+        &leases.holder,
+        &leases.seconds,
+        &Conversation::VERSION.cast_signed(),
+        &Vec::from_iter(appends.iter().map(|append| &append.session)),
+        &Vec::from_iter(appends.iter().map(|append| append.hold)),
+        &Vec::from_iter(steps().map(Step::expected)),
+        &Vec::from_iter(steps().map(Step::messages)),
+        &Vec::from_iter(steps().map(Step::others)),
+        &Vec::from_iter(steps().map(|step| step.status().map(SessionStatus::as_str))),
+        &Vec::from_iter(steps().map(Step::last_cut)),
+        &Vec::from_iter(steps().map(|step| step.engine().is_some())),
+        &Vec::from_iter(engines),
+        &Vec::from_iter(holds_of_rows),
+        &Vec::from_iter(steps().flat_map(|step| 0..step.rows().len() as i64)),
+        &Vec::from_iter(rows().map(EntryRow::json)),
+        &Vec::from_iter(rows().map(EntryRow::is_message)),
+        &Vec::from_iter(rows().map(EntryRow::is_hidden)),
+        &Vec::from_iter(rows().map(EntryRow::keeps)),
+        &Vec::from_iter(rows().map(EntryRow::key_hash)),
+        &hides_from,
+        &Vec::from_iter(rows().map(EntryRow::is_of_child)),
+        &Vec::from_iter(rows().map(EntryRow::taken_item)),
     ];
-    let sql = leases.database.schema.qualify(&statement(when_locked, appends));
+    let (values, parts) =
+        (Vec::from_iter(values.into_iter().zip(TYPES)), Parts::of(when_locked, appends));
+    let sql = match usual.filter(|_| parts.is_usual()) {
+        Some(usual) => usual,
+        None => &leases.database.schema.qualify(&statement(parts)),
+    };
     let mut are_stored = vec![false; appends.len()];
-    for row in &client.query_typed(&sql, values).await? {
+    for row in &client.query_typed(sql, &values).await? {
         let hold: i64 = row.try_get(0)?;
         if let Some(index) = appends.iter().position(|append| append.hold == hold) {
             appends[index].stored(row)?;

@@ -30,6 +30,7 @@ mod keys;
 mod leases;
 mod lines;
 mod memory;
+mod planned;
 mod poller;
 mod read;
 mod rows;

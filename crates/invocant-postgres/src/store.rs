@@ -136,7 +136,8 @@ impl PostgresStoreBuilder {
         let hints = Hints::start(&database);
         database.runtime.spawn(keep_polling(Arc::downgrade(&database), hints.clone()));
         let leases = Leases::start(database.clone(), hints.clone(), lease);
-        let holder = Holder::new(Appender::start(leases.clone()), leases);
+        let appender = Appender::start(leases.clone());
+        let holder = Holder::new(database.spawn(async { Ok(appender.await) }).await?, leases);
         Ok(PostgresStore { database, holder, hints })
     }
 }

@@ -10,11 +10,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{env, future, thread};
 
+use futures::channel::mpsc;
 use futures::executor::block_on;
 use futures::future::join;
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt};
 use invocant_core::executor::sleep;
+use invocant_core::store::inbox::{Listener, Post, Publish, Pulse, Role};
 use invocant_core::store::{AppendLog, Session};
 use invocant_core::{Content, Image, Invocation, Message, Runtime};
 use invocant_store_tests::{Store, agent, open};
@@ -24,7 +26,10 @@ type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 fn main() -> Result {
     let arguments = Vec::from_iter(env::args());
     let [_, work, location] = &arguments[..] else {
-        return Err("usage: store-benchmark syncs|turns|alone|neighbour|shutdown LOCATION".into());
+        return Err(
+            "usage: store-benchmark syncs|turns|alone|step|reach|neighbour|shutdown LOCATION"
+                .into(),
+        );
     };
     if work == "syncs" {
         return syncs(location);
@@ -33,6 +38,10 @@ fn main() -> Result {
     match &**work {
         "turns" => block_on(turns(store, 1000, 3)),
         "alone" => block_on(turns(store, 1, 50)),
+        "step" => block_on(step(store)),
+        "reach" => {
+            block_on(async { reach(store, open(location, Duration::from_secs(20)).await?).await })
+        }
         "neighbour" => neighbour(store),
         "shutdown" => block_on(shutdown(store, 10_000)),
         _ => Err(format!("there is no work {work:?}").into()),
@@ -78,6 +87,57 @@ async fn turns(store: Arc<dyn Store>, sessions: usize, calls: usize) -> Result {
     Ok(())
 }
 
+fn percentile(times: &mut [Duration], percent: usize) -> f64 {
+    times.sort_unstable();
+    times[times.len() * percent / 100].as_secs_f64() * 1000.0
+}
+
+/// The median milliseconds of one durable append, with no other session at work.
+async fn step(store: Arc<dyn Store>) -> Result {
+    let (hold, mut times) = (store.hold(Session::new("s")).await?, Vec::new());
+    let step = [Message::user("A question. ".repeat(20)).into()];
+    for position in 0..500 {
+        let started = Instant::now();
+        hold.append_log(AppendLog::new(position, &step)).await?;
+        times.push(started.elapsed());
+    }
+    println!("{:.2} ms", percentile(&mut times, 50));
+    Ok(())
+}
+
+/// The milliseconds from one store's post to the holder in another, and from that holder's piece back
+/// to a watcher: the median, and the 95th percentile.
+async fn reach(near: Arc<dyn Store>, far: Arc<dyn Store>) -> Result {
+    let session = Session::new("s");
+    let hold = far.hold(session).await?;
+    hold.append_log(AppendLog::new(0, &[Message::user("q").into()])).await?;
+    let (near, far) = near.abilities().inbox().zip(far.abilities().inbox()).ok_or("no inbox")?;
+    for (name, inbox, role, number) in [
+        ("item", far, Role::Holder, Pulse::last_item as fn(&Pulse) -> u64),
+        ("piece", near, Role::Watcher, Pulse::last_piece),
+    ] {
+        let (sender, mut heard) = mpsc::unbounded();
+        let on_pulse = Arc::new(move |pulse| _ = sender.unbounded_send(number(&pulse)));
+        let _listening = inbox.listen(Listener::new(session, role, on_pulse));
+        let (mut last, mut times) = (0, Vec::new());
+        for round in 0..60 {
+            // The pauses spread the rounds over the period of the polls.
+            sleep(Duration::from_millis(round * 37 % 200)).await;
+            let started = Instant::now();
+            match role {
+                Role::Holder => drop(near.post(Post::new(session, "stop")).await?),
+                _ => far.publish(Publish::new(session, "text", false)).await?,
+            }
+            let news = (&mut heard).filter(|number| future::ready(*number > last)).next().await;
+            last = news.ok_or("the listener is gone")?;
+            times.push(started.elapsed());
+        }
+        print!("{name} {:.0}/{:.0} ", percentile(&mut times, 50), percentile(&mut times, 95));
+    }
+    println!("ms");
+    Ok(())
+}
+
 /// The median milliseconds of a call: alone, and while a session of fifty 2 MB images is read over
 /// and over.
 fn neighbour(store: Arc<dyn Store>) -> Result {
@@ -94,8 +154,7 @@ fn neighbour(store: Arc<dyn Store>) -> Result {
             block_on(runtime.invoke(say(session)))?;
             times.push(started.elapsed());
         }
-        times.sort_unstable();
-        Ok(times[times.len() / 2].as_secs_f64() * 1000.0)
+        Ok(percentile(&mut times, 50))
     };
     let alone = median(0..21)?;
     let beside = thread::scope(|scope| {

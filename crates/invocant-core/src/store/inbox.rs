@@ -22,7 +22,8 @@ pub trait Inbox: Send + Sync {
     fn post<'a>(&'a self, post: Post<'a>) -> StoreFuture<'a, Posted>;
 
     /// The items that wait, and the session's pulse at the same moment. An item waits until it is
-    /// removed, or an entry that [takes it](super::Entry::taken_item) is appended.
+    /// removed, or an entry that [takes it](super::Entry::taken_item) is appended. A session that
+    /// is held but has nothing stored yet is [gone](Pulse::gone) here, though not to its holder's listener.
     fn read_items<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Items>;
 
     /// Removes the items with these numbers, and gives the numbers of those that still waited.
@@ -218,7 +219,8 @@ pub enum Role {
 }
 
 impl<'a> Listener<'a> {
-    /// Has `on_pulse` called, on any thread. The store holds none of its locks meanwhile.
+    /// Has `on_pulse` called, on any thread. The store holds none of its locks meanwhile, but other
+    /// sessions may need that thread, so the function must not block.
     pub fn new(
         session: Session<'a>,
         role: Role,

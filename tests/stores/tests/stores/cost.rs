@@ -3,7 +3,11 @@
 
 use futures::executor::block_on;
 use invocant_core::Message;
-use invocant_core::store::{AppendLog, Entry, ReadEntries, ReadLog, ReadMessages, Session};
+use invocant_core::store::{
+    AppendLog, Entry, HistoryStore, ReadEntries, ReadLog, ReadMessages, Session,
+};
+use invocant_postgres::PostgresStore;
+use invocant_store_tests::{PATIENT, open};
 
 use crate::support::{Database, seed, until};
 
@@ -112,4 +116,42 @@ fn a_postgres_read_touches_no_childs_entry_that_it_skips() {
     let rows = entry_rows(&database) - before;
     println!("entry rows read: {rows}");
     assert!(rows < 100, "{rows}");
+}
+
+#[test]
+#[ignore = "needs POSTGRES_URL: run .ci/postgres"]
+fn a_lone_postgres_append_keeps_a_plan_that_suits_a_table_which_has_since_grown() {
+    let database = Database::postgres().with_quick_login();
+    let url = format!("{}&options=-ctrack_functions%3Dpl", database.location);
+    block_on(async {
+        let store = PostgresStore::builder(url).max_connections(1).timeout(PATIENT);
+        let store = store.connect().await.unwrap();
+        let hold = store.hold(Session::new("s")).await.unwrap();
+        database.sql("ALTER TABLE invocant_sessions SET (autovacuum_enabled = false); ANALYZE");
+        let grow = "INSERT INTO invocant_sessions (id) SELECT int4send(generate_series(1, 5000))";
+        for position in 0..10 {
+            hold.append_log(AppendLog::new(position, &[Message::user("q").into()])).await.unwrap();
+            database.sql(if position == 0 { grow } else { "" });
+        }
+    });
+    entry_rows(&database);
+    assert_eq!(database.sql("SELECT calls FROM pg_stat_user_functions"), ["10"]);
+    let read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables
+                WHERE relname = 'invocant_sessions'";
+    assert!(database.number("", read) < 200, "{:?}", database.sql(read));
+}
+
+#[test]
+#[ignore = "needs POSTGRES_URL: run .ci/postgres"]
+fn a_postgres_store_does_without_a_function_of_another_owner() {
+    let database = Database::postgres().with_quick_login();
+    drop(block_on(database.open()));
+    let name = database.sql("SELECT proname FROM pg_proc WHERE proname LIKE 'invocant%'").remove(0);
+    database.sql(&format!("ALTER FUNCTION {name} OWNER TO pg_monitor"));
+    let url = format!("{}&options=-ctrack_functions%3Dpl", database.location);
+    block_on(async {
+        seed(&*open(&url, PATIENT).await.unwrap(), "s", &[Message::user("q")]).await
+    });
+    assert_eq!(entry_rows(&database), 1);
+    assert_eq!(database.sql("SELECT calls FROM pg_stat_user_functions"), [""; 0]);
 }

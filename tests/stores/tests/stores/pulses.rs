@@ -14,7 +14,7 @@ use crate::support::{Database, seed, until};
 on_both_databases!(
     a_session_is_no_longer_watched_once_its_watchers_store_has_died,
     a_lost_lease_is_not_taken_for_a_delete,
-    a_listener_that_panics_stops_no_other,
+    a_listener_that_panics_or_has_an_odd_id_stops_no_other,
     a_deleted_session_leaves_nothing_once_its_holder_has_let_go,
 );
 
@@ -72,11 +72,11 @@ async fn a_lost_lease_is_not_taken_for_a_delete(database: &Database) {
     assert_eq!(holder.hear(|pulse| pulse.last_item() == 0), [Pulse::default()]);
 }
 
-async fn a_listener_that_panics_stops_no_other(database: &Database) {
+async fn a_listener_that_panics_or_has_an_odd_id_stops_no_other(database: &Database) {
     let store = database.open().await;
     let panics = Listener::new(Session::new("s"), Role::Reader, Arc::new(|_| panic!("on purpose")));
     let (_panics, reader) = (inbox(&*store).listen(panics), Ear::new(&*store, "s", Role::Reader));
-    // No database takes an id of this length in an index.
+    // PostgreSQL cannot put an id of this length in an index.
     let long = String::from_iter(('\u{4e00}'..).step_by(7).take(2000));
     let (_odd, watcher) =
         (Ear::new(&*store, &long, Role::Watcher), Ear::new(&*store, "s", Role::Watcher));

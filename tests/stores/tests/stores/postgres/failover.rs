@@ -1,8 +1,8 @@
 //! URLs with several hosts, and servers that are set up to lose commits.
 
+use std::env;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
-use std::{env, thread};
 
 use futures::executor::block_on;
 use invocant_core::Message;
@@ -57,7 +57,7 @@ fn a_host_that_allows_no_writes_is_passed_over() {
     for (session, query) in [("a", ""), ("b", "&target_session_attrs=primary")] {
         let store = connect(PostgresStore::builder(format!("{both}{query}")).max_connections(1));
         let store = store.unwrap();
-        thread::scope(|scope| scope.spawn(|| block_on(seed(&store, session, &[]))).join()).unwrap();
+        block_on(seed(&store, session, &[Message::user("stored")]));
     }
     let only = format!("{}&target_session_attrs=primary", database.location);
     assert_refused(&only, StoreErrorKind::Unavailable, "does not allow writes");

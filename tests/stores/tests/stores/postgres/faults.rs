@@ -47,14 +47,14 @@ fn a_write_whose_answer_is_lost_is_stored_once() {
         let lose = |text| *faults.lose_answer_to.lock().unwrap() = Some(text);
         lose("INSERT INTO invocant_sessions");
         let hold = store.hold(Session::new("s")).await.unwrap();
-        lose("INSERT INTO invocant_entries");
+        lose("invocant_append_");
         hold.append_log(AppendLog::new(
             0,
             &[Message::user("one").into(), Message::user("two").into()],
         ))
         .await
         .unwrap();
-        lose("INSERT INTO invocant_entries");
+        lose("invocant_append_");
         let stale =
             hold.append_log(AppendLog::new(1, &[Message::user("stale").into()])).await.unwrap_err();
         assert_eq!(stale.kind(), StoreErrorKind::Conflict);
