@@ -119,8 +119,8 @@ const TIDY: &str = "
     )
     DELETE FROM SCHEMA.invocant_deleted_holds WHERE holder = $1 AND hold = ANY ($2)";
 
-/// Renews this store's leases. It can skip a locked row, because that row is either being freed or
-/// being appended to, and an append renews the lease itself.
+/// Renews this store's leases. It skips a locked row, so that no session holds up the others, and
+/// gives the ids and holds that it has skipped.
 const RENEW: &str = "
     WITH waiters AS (
         UPDATE SCHEMA.invocant_waiters
@@ -128,12 +128,17 @@ const RENEW: &str = "
         WHERE holder = $2 AND hold IN (
             SELECT hold FROM SCHEMA.invocant_waiters
             WHERE holder = $2 AND hold = ANY ($3) FOR NO KEY UPDATE SKIP LOCKED)
+    ), renewed AS (
+        UPDATE SCHEMA.invocant_sessions
+        SET lease_until = clock_timestamp() + make_interval(secs => $4)
+        WHERE number IN (
+            SELECT number FROM SCHEMA.invocant_sessions AS session
+            JOIN unnest($1, $3) AS held (id, hold) USING (id, hold)
+            WHERE holder = $2 FOR NO KEY UPDATE OF session SKIP LOCKED)
+        RETURNING id, hold
     )
-    UPDATE SCHEMA.invocant_sessions SET lease_until = clock_timestamp() + make_interval(secs => $4)
-    WHERE number IN (
-        SELECT number FROM SCHEMA.invocant_sessions AS session
-        JOIN unnest($1, $3) AS held (id, hold) USING (id, hold)
-        WHERE holder = $2 FOR NO KEY UPDATE OF session SKIP LOCKED)";
+    SELECT id, hold FROM (SELECT * FROM unnest($1, $3) EXCEPT TABLE renewed) AS missed (id, hold)
+    JOIN SCHEMA.invocant_sessions USING (id, hold) WHERE holder = $2";
 
 /// One store's leases, which a task renews for as long as this lives.
 pub(crate) struct Leases {
@@ -247,20 +252,30 @@ impl Leases {
         self.running.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn renew(&self, deadline: Instant) -> Result {
-        let (holds, ids): (Vec<_>, Vec<_>) = self.running().clone().into_iter().unzip();
-        if holds.is_empty() {
-            return Ok(());
-        }
-        let values: Values<'_> = &[
-            (&ids, Type::BYTEA_ARRAY),
-            (&self.holder, Type::INT8),
-            (&holds, Type::INT8_ARRAY),
-            (&self.seconds, Type::FLOAT8),
-        ];
+    /// Pieces and items lock a session's row often, so it comes back to those that it had to skip.
+    async fn renew(&self, period: Duration) -> Result {
+        let (deadline, mut due) = (Instant::now() + period, Vec::from_iter(self.running().clone()));
         let sql = &self.database.schema.qualify(RENEW);
-        let renew = |client: Client| async move { client.query_typed(sql, values).await };
-        self.database.run_first(deadline, Retry::Always, renew).await.map(drop)
+        // The last attempts would time out, and that costs their connections.
+        while !due.is_empty() && Instant::now() + period / 2 < deadline {
+            let (holds, ids): (Vec<_>, Vec<_>) = due.into_iter().unzip();
+            let values: Values<'_> = &[
+                (&ids, Type::BYTEA_ARRAY),
+                (&self.holder, Type::INT8),
+                (&holds, Type::INT8_ARRAY),
+                (&self.seconds, Type::FLOAT8),
+            ];
+            let renew = |client: Client| async move { client.query_typed(sql, values).await };
+            let skipped = self.database.run_first(deadline, Retry::Always, renew).await?;
+            due = skipped
+                .iter()
+                .map(|row| Ok((get(row, 1)?, get(row, 0)?)))
+                .collect::<Result<_>>()?;
+            if !due.is_empty() {
+                sleep(period / 50).await;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -269,7 +284,7 @@ async fn keep_renewing(leases: Weak<Leases>, period: Duration) {
         sleep(period).await;
         let Some(leases) = leases.upgrade() else { return };
         // A lease outlasts one failure. If it is then lost, the next append says so.
-        drop(leases.renew(Instant::now() + period).await);
+        drop(leases.renew(period).await);
     }
 }
 

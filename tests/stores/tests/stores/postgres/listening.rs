@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
 use futures::future::try_join_all;
@@ -134,4 +134,25 @@ fn a_hint_makes_a_poll_at_once_and_its_connection_is_made_anew() {
         // By polling alone, each but the first would take a whole period of 200 ms.
         assert!(times[1..].iter().any(|time| time.as_millis() < 100), "{times:?}");
     });
+}
+
+#[test]
+#[ignore = "needs POSTGRES_URL: run .ci/postgres"]
+fn a_lease_whose_row_was_locked_is_renewed_without_waiting_for_the_next_time() {
+    let database = Database::postgres().with_quick_login();
+    let store = block_on(open(&database.location, Duration::from_secs(24))).unwrap();
+    let _holds = ["busy", "quiet"].map(|id| block_on(store.hold(Session::new(id))).unwrap());
+    let lease = |id| format!("(SELECT lease_until FROM invocant_sessions WHERE id = '{id}')");
+    let (busy, quiet) = (lease("busy"), lease("quiet"));
+    // It has the row, as a post or a piece would, until the other session's lease is renewed.
+    database.sql(&format!(
+        "DO $$ DECLARE before timestamptz; BEGIN
+            PERFORM FROM invocant_sessions WHERE id = 'busy' FOR UPDATE;
+            before := {quiet};
+            WHILE {quiet} = before LOOP PERFORM pg_sleep(0.01); END LOOP;
+        END $$"
+    ));
+    let first = database.sql(&format!("SELECT {quiet}")).remove(0);
+    until(|| database.sql(&format!("SELECT {busy} > '{first}'")) == ["t"]);
+    assert_eq!(database.sql(&format!("SELECT {quiet}")), [first]);
 }
