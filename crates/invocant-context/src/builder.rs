@@ -73,8 +73,9 @@ impl InvokeContextBuilder {
         self
     }
 
-    /// Limits all calls that are given this context together, as for a tenant's spending cap. The
-    /// starting [`metrics`](Self::metrics) count towards it.
+    /// Limits all calls that are given this context together, in this process. The starting
+    /// [`metrics`](Self::metrics) count towards it. Each request under way can pass it, so cap a
+    /// tenant with an account.
     pub fn budget(mut self, budget: Budget) -> Self {
         self.budget = budget;
         self

@@ -12,7 +12,8 @@ pub struct Deadline {
 }
 
 impl Deadline {
-    pub(crate) fn after(timeout: Duration, clock: Option<Arc<dyn Executor>>) -> Self {
+    /// The moment this long from now, on an executor's clock or else the system's.
+    pub fn after(timeout: Duration, clock: Option<Arc<dyn Executor>>) -> Self {
         Self { at: or_defaults(clock.as_ref()).now().saturating_add(timeout), clock }
     }
 

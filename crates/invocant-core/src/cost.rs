@@ -3,7 +3,8 @@
 //! A provider reports tokens, but you bill and limit your users in money. Prices change often and
 //! differ by contract, so none is built in. Give the runtime your [`Prices`], with a [`Price`] for
 //! each model. Each call then reports its [cost](crate::Metrics::cost), and a
-//! [budget](crate::Budget::cost) can limit it.
+//! [budget](crate::Budget::cost) can limit it. An [account](crate::Invocation::account) limits many
+//! calls together, in any number of processes.
 //!
 //! ```
 //! use invocant_core::cost::{Price, Prices};
@@ -23,3 +24,4 @@
 //! ```
 
 pub use crate::price::{Price, Prices};
+pub use crate::store::Account;

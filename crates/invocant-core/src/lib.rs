@@ -51,6 +51,7 @@ mod runtime;
 
 mod call;
 
+mod accounts;
 mod agent;
 pub mod middleware;
 pub mod model;

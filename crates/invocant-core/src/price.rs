@@ -106,6 +106,26 @@ impl Price {
         self.of_tokens(usage).saturating_add(self.web_search.saturating_mul(web_searches))
     }
 
+    /// The most that a request of up to so many tokens and searches can cost, whatever is cached.
+    pub(crate) fn at_most(&self, input: u64, output: u64, searches: u64) -> u64 {
+        self.of_tokens_at_most(input, output)
+            .saturating_add(self.web_search.saturating_mul(searches))
+    }
+
+    fn of_tokens_at_most(&self, input: u64, output: u64) -> u64 {
+        let dearest =
+            self.input.max(self.cache_read).max(self.cache_write).max(self.long_cache_write);
+        let of = |tokens: u64, price: u64| u128::from(tokens) * u128::from(price);
+        let millionths = of(input, dearest).saturating_add(of(output, self.output));
+        let own = millionths.div_ceil(1_000_000).try_into().unwrap_or(u64::MAX);
+        match &self.long_input {
+            Some((threshold, higher)) if input > *threshold => {
+                own.max(higher.of_tokens_at_most(input, output))
+            }
+            _ => own,
+        }
+    }
+
     fn of_tokens(&self, usage: Usage) -> u64 {
         if let Some((threshold, higher)) = &self.long_input
             && usage.context_tokens() > *threshold

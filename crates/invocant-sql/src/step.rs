@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use invocant_core::Metrics;
 use invocant_core::store::{AppendLog, Entry, SessionStatus};
 
 use crate::read::integer;
@@ -15,6 +16,7 @@ pub struct Step {
     status: Option<SessionStatus>,
     engine: Option<Option<String>>,
     hides_from: Option<i64>,
+    used: Option<Metrics>,
 }
 
 impl Step {
@@ -39,6 +41,7 @@ impl Step {
             status: entries.iter().rev().find_map(Entry::status),
             engine: last_start_or_end.map(|entry| entry.engine().map(str::to_owned)),
             hides_from: (still_to_hide > 0).then(|| integer(first_hidden)),
+            used: Some(append.used()).filter(|used| *used != Metrics::default()),
         }
     }
 
@@ -65,6 +68,11 @@ impl Step {
     /// If the step takes back entries that are stored: the position from which all are to be hidden.
     pub fn hides_from(&self) -> Option<i64> {
         self.hides_from
+    }
+
+    /// What the step adds to the session's metrics, if anything.
+    pub fn used(&self) -> Option<Metrics> {
+        self.used
     }
 
     /// How many of the rows are visible messages.

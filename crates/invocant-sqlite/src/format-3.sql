@@ -14,6 +14,8 @@ ALTER TABLE sessions ADD COLUMN engine TEXT;
 ALTER TABLE sessions ADD COLUMN was_dropped INTEGER NOT NULL DEFAULT 0;
 -- Whether `keys` has all of the session's. If not, the first look-up fills it.
 ALTER TABLE sessions ADD COLUMN is_indexed INTEGER NOT NULL DEFAULT 0;
+-- What its calls have used, as the JSON of `Metrics`.
+ALTER TABLE sessions ADD COLUMN used TEXT;
 
 UPDATE sessions SET serial_base = revision << 32 WHERE revision > 0;
 
@@ -81,6 +83,23 @@ CREATE TABLE item_keys (
     key TEXT NOT NULL,
     PRIMARY KEY (session, key)
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE accounts (
+    key TEXT PRIMARY KEY,
+    -- What its settled requests used and its reservations may use, as the JSON of `Metrics`.
+    charge TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE reservations (
+    account TEXT NOT NULL REFERENCES accounts ON DELETE CASCADE,
+    id INTEGER NOT NULL,
+    expires_us INTEGER NOT NULL,
+    -- Its part of the account's charge.
+    most TEXT NOT NULL,
+    PRIMARY KEY (account, id)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX reservations_by_expiry ON reservations (account, expires_us);
 
 -- What a call has streamed for its watchers.
 CREATE TABLE pieces (

@@ -14,6 +14,7 @@
 //! # Ok(()) }
 //! ```
 
+mod accounts;
 mod database;
 mod error;
 mod history;

@@ -19,6 +19,7 @@ use crate::database::Database;
 #[derive(Clone)]
 pub struct SqliteStore {
     pub(crate) database: Arc<Database>,
+    pub(crate) lease: Duration,
     _last_clone: Arc<LastClone>,
 }
 
@@ -86,7 +87,8 @@ pub struct SqliteStoreBuilder {
 impl SqliteStoreBuilder {
     /// Sets how long others wait for a session of this store's while its process is stopped, such
     /// as in a debugger: 15 seconds by default. A running process keeps its sessions however long
-    /// its calls take, and those of a process that has died are free at once.
+    /// its calls take, and those of a process that has died are free at once. It is also how
+    /// long an account's reservation lasts once its call has died or stalled.
     pub fn lease(self, lease: Duration) -> Self {
         Self { lease, ..self }
     }
@@ -114,6 +116,10 @@ impl SqliteStoreBuilder {
             }
         }
         let database = Arc::new(Database::open(self.path, self.lease, self.timeout).await?);
-        Ok(SqliteStore { _last_clone: Arc::new(LastClone(Some(database.clone()))), database })
+        Ok(SqliteStore {
+            _last_clone: Arc::new(LastClone(Some(database.clone()))),
+            database,
+            lease: self.lease,
+        })
     }
 }

@@ -70,7 +70,7 @@ impl Metrics {
 
     /// The input and output tokens that are estimates, for requests that were cancelled or cut off
     /// before the provider had counted them, and for replies that came with no count although their
-    /// model has a price or their call a limit on tokens.
+    /// model has a price, or their call an account or a limit on tokens.
     pub fn estimated_tokens(&self) -> u64 {
         self.estimated_tokens
     }
@@ -85,6 +85,13 @@ impl Metrics {
     /// their model.
     pub fn unpriced_calls(&self) -> u64 {
         self.unpriced_calls
+    }
+
+    /// These figures, with one of them set to `count`.
+    #[must_use]
+    pub fn with(self, metric: Metric, count: u64) -> Self {
+        let counts = self.to_array();
+        Self::from_fn(|index| if index == metric as usize { count } else { counts[index] })
     }
 
     pub(super) fn to_array(self) -> [u64; COUNTS] {

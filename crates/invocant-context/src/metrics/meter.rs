@@ -1,5 +1,6 @@
 //! The live counters, and the check of a budget against them.
 
+use std::any::Any;
 use std::fmt;
 use std::iter::successors;
 use std::sync::atomic::AtomicU64;
@@ -23,6 +24,7 @@ struct Counters {
     budget: OnceLock<Budget>,
     above: Option<Meter>,
     totals: Option<Meter>,
+    slot: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Meter {
@@ -34,7 +36,8 @@ impl Meter {
     ) -> Self {
         let counts = metrics.to_array().map(AtomicU64::new);
         let budget = if budget == Budget::new() { OnceLock::new() } else { budget.into() };
-        Self(Arc::new(Counters { counts, earlier: OnceLock::new(), budget, above, totals }))
+        let (earlier, slot) = (OnceLock::new(), OnceLock::new());
+        Self(Arc::new(Counters { counts, earlier, budget, above, totals, slot }))
     }
 
     /// What has been counted.
@@ -92,6 +95,22 @@ impl Meter {
     /// What has been counted, and what the call had used before it was [resumed](Self::resume).
     pub fn total(&self) -> Metrics {
         self.0.earlier.get().map_or_else(|| self.read(), |earlier| *earlier + self.read())
+    }
+
+    /// Keeps a loop's own state for all that counts towards this meter, such as further limits. Only
+    /// the first use has an effect.
+    pub fn fill_slot<T: Any + Send + Sync>(&self, state: impl FnOnce() -> T) {
+        self.0.slot.get_or_init(|| Box::new(state()));
+    }
+
+    /// What [`fill_slot`](Self::fill_slot) has kept here, if it has this type.
+    pub fn slot<T: Any>(&self) -> Option<&T> {
+        self.0.slot.get()?.downcast_ref()
+    }
+
+    /// The [slots](Self::slot) of this type here and above, nearest first.
+    pub fn slots<T: Any>(&self) -> impl Iterator<Item = &T> {
+        self.chain().filter_map(Self::slot)
     }
 
     fn reserve_here(&self) -> Result<(), BudgetSpent> {

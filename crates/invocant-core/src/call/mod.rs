@@ -58,6 +58,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::task::{Context, Poll};
 
 use asyncband::oneshot::{self, Receiver, Sender};
+use invocant_context::time::within;
 use invocant_context::unwind::catch;
 use invocant_context::{BoxFuture, InvokeContext, InvokeStatus, OpenCall};
 use tracing::Span;
@@ -76,6 +77,7 @@ pub(crate) use shared::{Catalog, Defaults, FindExtension, Shared};
 pub use turn::{Turn, TurnOutcome};
 
 use self::run::check;
+use crate::accounts::Tab;
 use crate::call_state::CallState;
 use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
 use crate::event::EventKind;
@@ -166,6 +168,11 @@ impl Call {
             if let (Err(error), Some(failure)) = (closed, &mut self.failure) {
                 failure.message += &format!("; also, {}", error.message);
             }
+        }
+        let context = self.run.context();
+        if let Some(tab) = Tab::of(context) {
+            Box::pin(async { within(context.sleep(session::CLOSE_LIMIT), tab.settled()).await })
+                .await;
         }
         self.exit();
     }

@@ -98,6 +98,12 @@ fn decide_and_append(agent: &mut ActiveAgent, run: &mut Run) -> Result<Obeyed, F
     let mut active = call.as_ref().map(|call| activate(agent, run, call)).transpose()?;
     let last_output = run.journal.state.call.as_ref().map(|last| last.setup.output.clone());
     append(run, takes_back, entries)?;
+    match then {
+        Then::Begin | Then::GoOn | Then::GoOnAgain | Then::FinishTools => {
+            run.charge_logged(agent)?
+        }
+        _ => run.charge_own(agent)?,
+    }
 
     if let Some(last) = active.take_if(|_| then == Then::FinishTools) {
         return Ok(Obeyed::AfterTools(Box::new(last)));
@@ -186,6 +192,7 @@ fn setup(agent: &ActiveAgent, run: &Run) -> CallSetup {
         skills: context.skills().iter().filter(|id| seen.insert(*id)).cloned().collect(),
         output: run.output.record(),
         budget: context.meter().budget(),
+        accounts: run.input.accounts.clone(),
     }
 }
 

@@ -14,12 +14,13 @@ use super::agent::ActiveAgent;
 use super::journal::Journal;
 use super::output::OutputMode;
 use super::upkeep::{Upkeep, take_mail};
+use crate::accounts::Tab;
 use crate::agent::AgentRef;
 use crate::agent::prompt::Variables;
 use crate::error::{Failure, InvokeErrorKind, ToolError};
 use crate::event::EventKind;
 use crate::log::{
-    Answer, Command, Conversation, EngineTurn, Entry, HookSource, Status, TurnRecord,
+    AccountList, Answer, Command, Conversation, EngineTurn, Entry, HookSource, Status, TurnRecord,
 };
 use crate::message::{Content, ToolCall, ToolResult};
 use crate::reporter::Reporter;
@@ -81,6 +82,7 @@ pub(crate) struct Input {
     pub(crate) answers: Vec<(String, Answer)>,
     pub(crate) for_call: Option<String>,
     pub(crate) data: Option<Arc<str>>,
+    pub(crate) accounts: Option<AccountList>,
 }
 
 /// The messages that have left their queues and are not in the conversation. They live outside the
@@ -147,6 +149,21 @@ impl Run {
         let used = call.used.as_deref().copied().unwrap_or_default();
         self.context().meter().resume(used, call.setup.budget);
         self.journal.carried = None;
+    }
+
+    /// Puts the call under the accounts that its invocation names.
+    pub(super) fn charge_own(&self, agent: &ActiveAgent) -> Result<(), Failure> {
+        Tab::open(self.context(), agent.shared.bank.as_ref(), self.input.accounts.as_ref())
+    }
+
+    /// Puts the call under the accounts of the log's last call, if that has any.
+    pub(super) fn charge_logged(&self, agent: &ActiveAgent) -> Result<(), Failure> {
+        let logged = self.journal.state.call.as_ref().and_then(|call| call.setup.accounts.as_ref());
+        Tab::open(
+            self.context(),
+            agent.shared.bank.as_ref(),
+            logged.or(self.input.accounts.as_ref()),
+        )
     }
 
     /// What the whole call has used, for the log.

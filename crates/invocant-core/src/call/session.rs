@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use invocant_context::time::within;
 use invocant_context::unwind::{catch, catch_future};
-use invocant_context::{InvokeContext, WithContext, with_context};
+use invocant_context::{InvokeContext, Metrics, WithContext, with_context};
 
 use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
 use crate::event::EventKind;
@@ -19,7 +19,7 @@ use crate::reporter::Reporter;
 use crate::store::{AppendLog, HistoryStore, Session, SessionHold, StoreFuture};
 
 /// How long an ended call waits to save its last step and free the session.
-const CLOSE_LIMIT: Duration = Duration::from_secs(5);
+pub(super) const CLOSE_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct OpenSession {
     /// `None` only while it is being dropped.
@@ -42,6 +42,8 @@ pub(super) struct OpenSession {
     pub(super) unconfirmed: usize,
     /// False once an append has failed, and so the store's position is unknown.
     is_writable: bool,
+    /// What the store has been told that this invocation used.
+    told: Metrics,
 }
 
 /// The end of a log that was read. Its fields are those of [`OpenSession`].
@@ -83,6 +85,7 @@ impl OpenSession {
             steps: Vec::new(),
             unconfirmed: 0,
             is_writable: true,
+            told: Metrics::default(),
         }))
     }
 
@@ -160,7 +163,11 @@ impl OpenSession {
         let position = self.position;
         self.position += entries.len() as u64;
         self.version += messages as u64;
-        let append = async move { hold.append_log(AppendLog::new(position, &entries)).await };
+        let so_far = self.context.meter().read();
+        let used = so_far - mem::replace(&mut self.told, so_far);
+        let append = async move {
+            hold.append_log(AppendLog::new(position, &entries).with_used(used)).await
+        };
         self.appending = Some((with_context(self.context.clone(), Box::pin(append)), messages));
     }
 

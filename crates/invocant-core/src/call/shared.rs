@@ -7,6 +7,7 @@ use arc_swap::ArcSwap;
 use invocant_context::{Hook, InvokeContext, InvokeContextBuilder, Meter};
 
 use super::registry::Registry;
+use crate::accounts::Bank;
 use crate::agent::{Agent, AgentRef, Target};
 use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
 use crate::feed::Feeds;
@@ -18,7 +19,9 @@ use crate::tool::Validator;
 
 pub(crate) struct Shared {
     pub(crate) catalog: Catalog,
-    pub(crate) history: Option<Box<dyn HistoryStore>>,
+    pub(crate) history: Option<Arc<dyn HistoryStore>>,
+    /// There is one if there is a store.
+    pub(crate) bank: Option<Arc<Bank>>,
     pub(crate) validator: Option<Box<dyn Validator>>,
     /// A context with the runtime's executor and extensions, and nothing else.
     pub(crate) base: InvokeContext,

@@ -24,6 +24,7 @@ const LAST_TURN: &str = "This request has no turns left for tools. Answer now, w
 
 /// Gives `Completed`, or `Yielded` at the end of an engine's turn.
 pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStatus, Failure> {
+    run.charge_own(agent)?;
     load(agent, run).await?;
     inbox::check_first(agent, run).await?;
     if !run.input.answers.is_empty() {
@@ -38,6 +39,10 @@ pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<Invoke
 }
 
 async fn check_answers(named: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    // A guardrail may ask a model, which the call that is answered pays for.
+    if run.input.accounts.is_none() {
+        run.charge_logged(named)?;
+    }
     // A denial must also get a session going if its agents are gone.
     let state = &run.journal.state;
     let restored = state.call.as_ref().and_then(|last| named.restore(&last.setup).ok());

@@ -1,3 +1,4 @@
+use std::error::Error as _;
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 
@@ -15,7 +16,7 @@ pub enum InvokeErrorKind {
     Cancelled,
     /// The call's deadline passed.
     Timeout,
-    /// The call's budget, or that of a call above it, is spent.
+    /// The call's budget, that of a call above it, or that of one of their accounts is spent.
     Budget,
     /// The agent had no answer within its turn limit, or kept repeating a tool call that is not
     /// [polling](crate::Tool::polling).
@@ -103,6 +104,10 @@ impl From<ModelError> for Failure {
         }
         if error.kind() == ModelErrorKind::Refused {
             return Refusal::new(error.to_string()).into();
+        }
+        let source = error.source().and_then(|source| source.downcast_ref::<StoreError>());
+        if let Some(cause) = source.filter(|_| !error.allows_fallback()) {
+            return StoreError::new(cause.kind(), cause.to_string()).with_source(error).into();
         }
         let mut failure = InvokeErrorKind::Model.because(format_args!("the model failed: {error}"));
         failure.source = Some(error.into());

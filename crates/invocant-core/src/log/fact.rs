@@ -328,7 +328,12 @@ pub(crate) struct CallSetup {
     pub(crate) output: OutputRecord,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) budget: Budget,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) accounts: Option<AccountList>,
 }
+
+/// The accounts that an invocation names, each by its key and with its budget.
+pub(crate) type AccountList = Arc<Vec<(String, Budget)>>;
 
 impl CallSetup {
     /// The id that names the call however often it is resumed.

@@ -46,9 +46,9 @@ pub(crate) use decide::{
 };
 pub use entry::{Entry, SessionStatus};
 pub(crate) use fact::{
-    AgentRecord, BackgroundRecord, BatchId, CallRecord, CallSetup, Cause, Checkpoint, ChildRecord,
-    Fact, HookSource, Kind, LoadedSkill, OutputRecord, PlacedFact, Prompted, Status, TurnRecord,
-    in_order,
+    AccountList, AgentRecord, BackgroundRecord, BatchId, CallRecord, CallSetup, Cause, Checkpoint,
+    ChildRecord, Fact, HookSource, Kind, LoadedSkill, OutputRecord, PlacedFact, Prompted, Status,
+    TurnRecord, in_order,
 };
 pub(crate) use item::{Attempt, Item};
 pub(crate) use pending::Verdict;

@@ -7,6 +7,7 @@ use super::carry_over::CarryOver;
 use super::gate::{Attempt, Pass};
 use super::progress::Progress;
 use super::{no_answer, stand_in};
+use crate::accounts::Reserved;
 use crate::error::ModelError;
 use crate::message::Reply;
 use crate::model::{Model, ModelRequest, Output, OutputSink};
@@ -17,15 +18,17 @@ use crate::trace;
 pub(super) async fn send(
     attempt: Attempt<'_>,
     passes: Vec<Pass<'_>>,
+    reserved: Option<&Reserved<'_>>,
     reporter: &Reporter,
     carry_over: &CarryOver,
 ) -> Result<Reply, ModelError> {
     let Attempt { model, request, context } = attempt;
-    let price = billing::reserve(attempt)?;
+    let price = billing::count_request(attempt)?;
     request.write(Output::Restart);
     let span = trace::model_span(model, &request, context);
     let progress = Progress::new(request, reporter, carry_over, !span.is_disabled());
-    let mut bill = Bill { attempt, price, progress: &progress, span: &span, passes: Some(passes) };
+    let mut bill =
+        Bill { attempt, price, reserved, progress: &progress, span: &span, passes: Some(passes) };
 
     let mut request = request.with_sink(&progress);
     report_unsupported(model, &request);
@@ -45,10 +48,11 @@ pub(super) async fn send(
     for call in provider_tool_calls.iter().skip(progress.seen().provider_tool_calls) {
         progress.write(Output::ProviderToolCall(call));
     }
-    bill.settle(result.as_ref().ok());
+    bill.settle(Some(&result));
     // This comes after the bill, since a reply that is of no use has been paid for too.
     let reply = result?;
     let checked = no_answer::check(&reply, &request).map(|()| reply);
+    let checked = checked.map_err(|error| reserved.and_then(Reserved::too_little).unwrap_or(error));
     if checked.is_err() {
         trace::record_reply(&span, &checked, context);
     }

@@ -1,10 +1,11 @@
 //! What one attempt adds to the metrics, however it ends.
 
-use invocant_context::Metric;
+use invocant_context::{Metric, Metrics};
 use tracing::Span;
 
 use super::gate::{Attempt, Pass};
 use super::progress::Progress;
+use crate::accounts::Reserved;
 use crate::call_state::prices;
 use crate::error::{ModelError, ModelErrorKind};
 use crate::message::{Reply, Usage};
@@ -12,12 +13,11 @@ use crate::model::estimate;
 use crate::price::Price;
 use crate::trace;
 
-/// Counts the attempt as a request, unless a budget has no room for it. Gives the model's price.
-pub(super) fn reserve(attempt: Attempt<'_>) -> Result<Option<&Price>, ModelError> {
+/// The model's price, which it must have if an account `limits_cost` or the call's budget does.
+pub(super) fn price(attempt: Attempt<'_>, limits_cost: bool) -> Result<Option<&Price>, ModelError> {
     let Attempt { model, context, .. } = attempt;
-    let (meter, prices) = (context.meter(), prices(context));
-    let price = prices.and_then(|prices| prices.find(model.provider(), model.name()));
-    if price.is_none() && meter.limits_cost() {
+    let price = prices(context).and_then(|prices| prices.find(model.provider(), model.name()));
+    if price.is_none() && (limits_cost || context.meter().limits_cost()) {
         let message = format!(
             "the budget limits the cost, and the model {:?} has no price: add one to the \
              runtime's prices",
@@ -25,17 +25,40 @@ pub(super) fn reserve(attempt: Attempt<'_>) -> Result<Option<&Price>, ModelError
         );
         return Err(ModelError::new(ModelErrorKind::Budget, message));
     }
+    Ok(price)
+}
+
+/// Counts the attempt as a request, unless a budget has no room for it. Gives the model's price.
+pub(super) fn count_request(attempt: Attempt<'_>) -> Result<Option<&Price>, ModelError> {
+    let (meter, price) = (attempt.context.meter(), price(attempt, false)?);
     meter
         .reserve_request()
         .map_err(|spent| ModelError::new(ModelErrorKind::Budget, spent.to_string()))?;
-    meter.add(Metric::UnpricedCalls, u64::from(prices.is_some() && price.is_none()));
+    meter.add(Metric::UnpricedCalls, unpriced_calls(attempt, price));
     Ok(price)
+}
+
+fn unpriced_calls(attempt: Attempt<'_>, price: Option<&Price>) -> u64 {
+    u64::from(prices(attempt.context).is_some() && price.is_none())
+}
+
+fn counts(usage: Usage, estimated: u64, cost: Option<u64>) -> [(Metric, u64); 7] {
+    [
+        (Metric::InputTokens, usage.input_tokens()),
+        (Metric::OutputTokens, usage.output_tokens()),
+        (Metric::CachedTokens, usage.cached_tokens()),
+        (Metric::CacheWriteTokens, usage.cache_write_tokens()),
+        (Metric::ReasoningTokens, usage.reasoning_tokens()),
+        (Metric::EstimatedTokens, estimated),
+        (Metric::Cost, cost.unwrap_or(0)),
+    ]
 }
 
 /// Settles itself with what is known when it is dropped, so also when the call is cancelled.
 pub(super) struct Bill<'a> {
     pub(super) attempt: Attempt<'a>,
     pub(super) price: Option<&'a Price>,
+    pub(super) reserved: Option<&'a Reserved<'a>>,
     pub(super) progress: &'a Progress<'a>,
     pub(super) span: &'a Span,
     /// The gates' passes, until the bill is settled.
@@ -43,20 +66,19 @@ pub(super) struct Bill<'a> {
 }
 
 impl Bill<'_> {
-    pub(super) fn settle(&mut self, reply: Option<&Reply>) {
+    /// There is no `result` if the attempt was stopped.
+    pub(super) fn settle(&mut self, result: Option<&Result<Reply, ModelError>>) {
         let Some(passes) = self.passes.take() else { return };
+        let reply = result.and_then(|result| result.as_ref().ok());
         let usage = self.usage(reply);
         trace::record_first_chunk(self.span, self.progress.seen().first_output_after);
         if let Some((usage, estimated)) = usage {
             let (cost, meter) = (self.cost(usage, reply), self.attempt.context.meter());
-            meter.add(Metric::InputTokens, usage.input_tokens());
-            meter.add(Metric::OutputTokens, usage.output_tokens());
-            meter.add(Metric::CachedTokens, usage.cached_tokens());
-            meter.add(Metric::CacheWriteTokens, usage.cache_write_tokens());
-            meter.add(Metric::ReasoningTokens, usage.reasoning_tokens());
-            meter.add(Metric::EstimatedTokens, estimated);
-            meter.add(Metric::Cost, cost.unwrap_or(0));
+            counts(usage, estimated, cost).into_iter().for_each(|(of, count)| meter.add(of, count));
             trace::record_usage(self.span, usage, estimated, cost);
+        }
+        if let Some(reserved) = self.reserved {
+            reserved.settle(self.charge(usage.or_else(|| self.unheard(result)), reply));
         }
         let guess =
             |reply| Usage::new(self.attempt.request.estimated_tokens(), estimate::of_reply(reply));
@@ -65,6 +87,28 @@ impl Bill<'_> {
                 usage.map(|(usage, _)| usage).or_else(|| reply.map(guess)).unwrap_or_default(),
             );
         }
+    }
+
+    /// What the accounts are charged.
+    fn charge(&self, usage: Option<(Usage, u64)>, reply: Option<&Reply>) -> Metrics {
+        let request = Metrics::default()
+            .with(Metric::LlmCalls, 1)
+            .with(Metric::UnpricedCalls, unpriced_calls(self.attempt, self.price));
+        let counts =
+            usage.map(|(usage, estimated)| counts(usage, estimated, self.cost(usage, reply)));
+        counts.into_iter().flatten().fold(request, |charge, (of, count)| charge.with(of, count))
+    }
+
+    /// The input of an attempt that ended with no word from the server, which may bill it all the same.
+    /// If accounts left that out, a user who stops each request early could spend without end.
+    fn unheard(&self, result: Option<&Result<Reply, ModelError>>) -> Option<(Usage, u64)> {
+        use ModelErrorKind::{CutOff, Timeout};
+        let is_unheard = |error: &ModelError| {
+            matches!(error.kind(), Timeout | CutOff) && error.status().is_none()
+        };
+        let input = result.is_none_or(|result| result.as_ref().is_err_and(is_unheard));
+        let input = input.then(|| self.attempt.request.estimated_tokens())?;
+        Some((Usage::new(input, 0), input))
     }
 
     /// The tokens used, and how many of them are estimated. There are none for an attempt that the
@@ -76,7 +120,9 @@ impl Bill<'_> {
         let (seen, meter) = (self.progress.seen(), self.attempt.context.meter());
         let output = match reply {
             // Neither a bill nor a budget may read zero just because a server keeps no count.
-            Some(reply) if self.price.is_some() || meter.limits_tokens() => {
+            Some(reply)
+                if self.price.is_some() || self.reserved.is_some() || meter.limits_tokens() =>
+            {
                 estimate::of_reply(reply)
             }
             Some(_) => return None,

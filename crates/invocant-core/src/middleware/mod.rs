@@ -19,6 +19,7 @@ mod attempt;
 mod billing;
 mod carry_over;
 mod chain;
+mod charged;
 mod compaction;
 mod gate;
 mod history;

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use invocant_context::Deadline;
 
-use super::attempt;
 use super::carry_over::CarryOver;
 use super::gate::{self, Attempt, Gates};
+use super::{attempt, charged};
+use crate::accounts::Tab;
 use crate::call_state::has_clock;
 use crate::error::{ModelError, ModelErrorKind};
 use crate::event::EventKind;
@@ -42,7 +43,12 @@ impl<'a> Retrying<'a> {
                 context,
             };
             let passes = gate::enter_all(self.gates, attempt).await?;
-            let mut error = match attempt::send(attempt, passes, self.reporter, &carry_over).await {
+            let (reporter, notes) = (self.reporter, &carry_over);
+            let sent = match Tab::of(context) {
+                Some(tab) => Box::pin(charged::send(tab, attempt, passes, reporter, notes)).await,
+                None => attempt::send(attempt, passes, None, reporter, notes).await,
+            };
+            let mut error = match sent {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };

@@ -119,6 +119,12 @@ pub trait Model: Send + Sync + 'static {
         false
     }
 
+    /// The limit on a reply that it was given, for requests whose [settings](ModelRequest::settings) have
+    /// none. An [account](crate::Invocation::account) then reserves that, and not its own allowance.
+    fn default_max_output_tokens(&self) -> Option<u32> {
+        None
+    }
+
     /// Whether it acts on [`ModelRequest::provider_tools`], and reports those that it cannot run.
     /// If not, the loop reports each as left out.
     fn supports_provider_tools(&self) -> bool {
@@ -174,6 +180,10 @@ macro_rules! forward_to_inner {
 
         fn supports_settings(&self) -> bool {
             (**self).supports_settings()
+        }
+
+        fn default_max_output_tokens(&self) -> Option<u32> {
+            (**self).default_max_output_tokens()
         }
 
         fn supports_provider_tools(&self) -> bool {

@@ -6,6 +6,7 @@ use invocant_context::executor::Executor;
 use invocant_context::{Hook, InvokeContext, InvokeContextBuilder};
 
 use super::Runtime;
+use crate::accounts::Bank;
 use crate::agent::{Agent, Target};
 use crate::call::{Catalog, Defaults, FindExtension, Shared};
 use crate::error::{BuildError, BuildErrorKind};
@@ -23,7 +24,7 @@ pub struct RuntimeBuilder {
     agents: Vec<Agent>,
     skills: Vec<Skill>,
     hooks: Vec<Hook>,
-    history: Option<Box<dyn HistoryStore>>,
+    history: Option<Arc<dyn HistoryStore>>,
     extension_finders: Vec<FindExtension>,
     prices: Option<Arc<Prices>>,
     validator: Option<Box<dyn Validator>>,
@@ -68,7 +69,7 @@ impl RuntimeBuilder {
     /// Keeps the conversation of each session in `store`, so that a call goes on where the
     /// session's last one stopped.
     pub fn history(mut self, store: impl HistoryStore) -> Self {
-        self.history = Some(Box::new(store));
+        self.history = Some(Arc::new(store));
         self
     }
 
@@ -118,6 +119,7 @@ impl RuntimeBuilder {
         catalog.agents.values().try_for_each(|agent| check_handoffs(agent, &catalog))?;
         Ok(Runtime(Arc::new(Shared {
             catalog,
+            bank: self.history.clone().map(Bank::new),
             history: self.history,
             validator: self.validator,
             base: self.base.build(),

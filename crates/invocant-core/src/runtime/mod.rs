@@ -1,5 +1,6 @@
 //! The runtime and its entry points.
 
+mod accounts;
 mod agent_tool;
 mod builder;
 mod commands;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::StoreFuture;
+use super::accounts::Accounts;
 use super::chats::ChatStore;
 use super::inbox::Inbox;
 use super::session::Session;
@@ -17,6 +18,7 @@ pub struct Abilities<'a> {
     chats: Option<&'a dyn ChatStore>,
     key_index: Option<&'a dyn KeyIndex>,
     inbox: Option<&'a dyn Inbox>,
+    accounts: Option<&'a dyn Accounts>,
 }
 
 impl<'a> Abilities<'a> {
@@ -49,6 +51,12 @@ impl<'a> Abilities<'a> {
         Self { inbox: Some(inbox), ..self }
     }
 
+    /// Adds accounts, which cap what many calls spend together.
+    #[must_use]
+    pub fn with_accounts(self, accounts: &'a dyn Accounts) -> Self {
+        Self { accounts: Some(accounts), ..self }
+    }
+
     /// Whether the store is [shared](Self::shared).
     pub fn is_shared(&self) -> bool {
         self.is_shared
@@ -64,6 +72,11 @@ impl<'a> Abilities<'a> {
         self.key_index
     }
 
+    /// What keeps the accounts, if anything does.
+    pub fn accounts(&self) -> Option<&'a dyn Accounts> {
+        self.accounts
+    }
+
     /// The inbox, if there is one.
     pub fn inbox(&self) -> Option<&'a dyn Inbox> {
         self.inbox
@@ -76,6 +89,7 @@ impl fmt::Debug for Abilities<'_> {
             .field("is_shared", &self.is_shared)
             .field("chats", &self.chats.is_some())
             .field("key_index", &self.key_index.is_some())
+            .field("accounts", &self.accounts.is_some())
             .field("inbox", &self.inbox.is_some())
             .finish()
     }

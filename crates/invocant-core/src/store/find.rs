@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use invocant_context::Metrics;
 use serde_json::Value;
 
 use super::names::{ids_with_prefix, starting_with};
@@ -158,6 +159,7 @@ pub struct SessionInfo {
     was_dropped: bool,
     is_damaged: bool,
     metadata: Value,
+    metrics: Metrics,
 }
 
 impl SessionInfo {
@@ -174,6 +176,7 @@ impl SessionInfo {
             was_dropped: false,
             is_damaged: false,
             metadata: Value::Null,
+            metrics: Metrics::default(),
         }
     }
 
@@ -213,6 +216,12 @@ impl SessionInfo {
         Self { metadata, ..self }
     }
 
+    /// Sets the sum of what its appends [said was used](super::AppendLog::used).
+    #[must_use]
+    pub fn with_metrics(self, metrics: Metrics) -> Self {
+        Self { metrics, ..self }
+    }
+
     /// The session's id.
     pub fn id(&self) -> &str {
         &self.id
@@ -221,6 +230,13 @@ impl SessionInfo {
     /// How many messages it has, without those that were taken back.
     pub fn message_count(&self) -> u64 {
         self.messages
+    }
+
+    /// What its calls and their children had used, and what that cost, at its last saved step.
+    ///
+    /// No edit or rewind lowers it. A fork starts from zero, and so does a session of stored format 1 or 2.
+    pub fn metrics(&self) -> Metrics {
+        self.metrics
     }
 
     /// When it was created. Stored format 1 did not keep that.

@@ -31,6 +31,7 @@
 //! ```
 
 mod abilities;
+mod accounts;
 mod chats;
 mod edit;
 mod find;
@@ -44,6 +45,7 @@ mod session;
 mod terms;
 
 pub use abilities::{Abilities, KeyIndex};
+pub use accounts::{Account, Accounts, Reservation};
 pub use chats::ChatStore;
 pub use edit::{DeleteSessions, Fork, Rewind, SetMetadata};
 pub use find::{FindSessions, SessionCursor, SessionInfo};

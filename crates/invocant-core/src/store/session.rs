@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use invocant_context::Metrics;
+
 use super::names::check_name;
 use crate::error::StoreError;
 use crate::log::Entry;
@@ -118,12 +120,25 @@ impl<'a> ReadLog<'a> {
 pub struct AppendLog<'a> {
     position: u64,
     entries: &'a [Entry],
+    used: Metrics,
 }
 
 impl<'a> AppendLog<'a> {
     /// Adds `entries` to a log that has `position` entries.
     pub fn new(position: u64, entries: &'a [Entry]) -> Self {
-        Self { position, entries }
+        Self { position, entries, used: Metrics::default() }
+    }
+
+    /// Sets what the call has used since its last append. A wrapper that makes its own append passes this on.
+    #[must_use]
+    pub fn with_used(self, used: Metrics) -> Self {
+        Self { used, ..self }
+    }
+
+    /// What a [`ChatStore`](super::ChatStore) adds to the session's [metrics](super::SessionInfo::metrics)
+    /// in the same step, unless there are no entries.
+    pub fn used(&self) -> Metrics {
+        self.used
     }
 
     /// The position of the first new entry, counted from 0.

@@ -273,6 +273,10 @@ impl<P: 'static> Model for ProtocolModel<P> {
         true
     }
 
+    fn default_max_output_tokens(&self) -> Option<u32> {
+        self.0.target.max_output_tokens
+    }
+
     fn supports_provider_tools(&self) -> bool {
         true
     }

@@ -1,12 +1,12 @@
 //! Adding entries to a log.
 
-use invocant_core::Conversation;
 use invocant_core::store::{SessionStatus, StoreErrorKind};
+use invocant_core::{Conversation, Metrics};
 use invocant_sql::{EntryRow, Step};
 use rusqlite::{Connection, params};
 
 use super::session::SessionRow;
-use super::values::now;
+use super::values::{decode, encode, now};
 use super::{inbox, keys};
 use crate::error::{Error, Result};
 
@@ -37,13 +37,14 @@ pub(crate) fn append(connection: &Connection, id: &str, step: &Step) -> Result {
             keys::add(connection, session.number, hash, position)?;
         }
     }
+    let used = step.used().map(|more| total_used(connection, session, more)).transpose()?;
     let mut grow = connection.prepare_cached(
         "UPDATE sessions
          SET visible_messages = visible_messages + ?2, other_entries = other_entries + ?3,
              status = coalesce(?4, status),
              unsettled = iif(coalesce(?4, status) = 'idle', 0, unsettled + ?2 + ?3),
              last_cut = coalesce(?5, last_cut), updated_us = ?6, engine = iif(?7, ?8, engine),
-             was_dropped = false
+             was_dropped = false, used = coalesce(?9, used)
          WHERE number = ?1",
     )?;
     grow.execute(params![
@@ -55,8 +56,16 @@ pub(crate) fn append(connection: &Connection, id: &str, step: &Step) -> Result {
         now,
         step.engine().is_some(),
         step.engine().flatten(),
+        used,
     ])?;
     Ok(())
+}
+
+/// A total that another program has made unreadable starts anew, so that the session can go on.
+fn total_used(connection: &Connection, session: SessionRow, more: Metrics) -> Result<String> {
+    let mut read = connection.prepare_cached("SELECT used FROM sessions WHERE number = ?")?;
+    let so_far = read.query_row([session.number], |row| Ok(decode(row.get_ref(0)?)))?;
+    Ok(encode(so_far.unwrap_or_default() + more))
 }
 
 fn insert(

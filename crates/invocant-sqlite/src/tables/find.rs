@@ -7,7 +7,7 @@ use invocant_sql::described;
 use rusqlite::{Connection, Row, params};
 
 use super::pulses::Pulses;
-use super::values::{limit, microseconds, time};
+use super::values::{decode, limit, microseconds, time};
 use crate::error::Result;
 use crate::lock_file::LockFiles;
 
@@ -63,7 +63,7 @@ impl Search {
         let order = if find.is_newest_first() { "updated_us DESC, id DESC" } else { "id" };
         let sql = format!(
             "SELECT id, visible_messages, updated_us, created_us, status, metadata, engine,
-                 was_dropped
+                 was_dropped, used
              FROM sessions {index}
              WHERE id >= CAST(?1 AS TEXT) AND id < CAST(?2 AS TEXT) AND {condition}
                  AND (updated_us, id) < (?4, ?5)
@@ -108,7 +108,8 @@ fn describe(row: &Row<'_>, id: String, is_held: bool) -> Result<SessionInfo> {
     let session = SessionInfo::new(id, row.get::<_, i64>(1)?.cast_unsigned(), time(row.get(2)?))
         .with_created_at(row.get::<_, Option<i64>>(3)?.map(time))
         .with_engine(bytes(row, 6)?.map(|name| String::from_utf8_lossy(name).into()))
-        .with_was_dropped(row.get(7)?);
+        .with_was_dropped(row.get(7)?)
+        .with_metrics(decode(row.get_ref(8)?).unwrap_or_default());
     Ok(described(session, bytes(row, 4)?.unwrap_or_default(), is_held, bytes(row, 5)?))
 }
 

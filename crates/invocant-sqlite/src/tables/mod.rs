@@ -1,5 +1,6 @@
 //! The statements. Each function runs inside a transaction that its caller has begun.
 
+pub(crate) mod accounts;
 pub(crate) mod append;
 pub(crate) mod edit;
 pub(crate) mod find;

@@ -1,6 +1,17 @@
-//! Between Rust's values and the columns' integers.
+//! Between Rust's values and the columns'.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use invocant_core::Metrics;
+use rusqlite::types::ValueRef;
+
+pub(super) fn encode(metrics: Metrics) -> String {
+    serde_json::to_string(&metrics).expect("metrics are only numbers")
+}
+
+pub(super) fn decode(json: ValueRef<'_>) -> Option<Metrics> {
+    serde_json::from_slice(json.as_bytes().ok()?).ok()
+}
 
 pub(super) fn limit(rows: usize) -> i64 {
     i64::try_from(rows).unwrap_or(i64::MAX)

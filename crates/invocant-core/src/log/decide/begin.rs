@@ -89,10 +89,11 @@ pub(super) fn begin_after_tools(
         Err(refusal) if needs_agents => return Err(refusal),
         Err(_) => (last.clone(), false),
     };
-    // The invocation's kind of answer, data, budget and engine are for the call that is about to begin.
+    // The invocation's kind of answer, data, limits and engine are for the call that is about to begin.
     let setup = Arc::make_mut(&mut call.setup);
     (setup.output, setup.data) = (last.setup.output.clone(), last.setup.data.clone());
     setup.budget = last.setup.budget;
+    setup.accounts = last.setup.accounts.clone().or(setup.accounts.take());
     call.turn = last.turn.clone();
     draft.resume(call, answers);
 

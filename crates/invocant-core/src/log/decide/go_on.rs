@@ -93,6 +93,9 @@ pub(super) fn resumed_record(
     if own.budget != Budget::new() {
         setup.budget = own.budget;
     }
+    if own.accounts.is_some() && (was.accounts.is_none() || *request.command != Command::Recover) {
+        setup.accounts.clone_from(&own.accounts);
+    }
     if is_retry && was.agent.id == own.agent.id && !was.agent.has_hooks {
         setup.agent = own.agent.clone();
     }

@@ -27,7 +27,7 @@ impl HistoryStore for InMemoryStore {
     }
 
     fn abilities(&self) -> Abilities<'_> {
-        Abilities::none().with_chats(self).with_key_index(self).with_inbox(self)
+        Abilities::none().with_chats(self).with_key_index(self).with_inbox(self).with_accounts(self)
     }
 }
 
@@ -128,6 +128,7 @@ impl ChatStore for InMemoryStore {
                     return Err(StoreError::new(StoreErrorKind::Conflict, message));
                 }
                 copy.metadata = target.metadata.take().or(copy.metadata);
+                copy.used = target.used;
                 copy.mail = mem::take(&mut target.mail);
             }
             let end = copy.read(ReadLog::new(fork.target()).with_from_last_cut(true));

@@ -7,7 +7,6 @@ use std::task::{Context, Poll};
 use super::record::Record;
 use super::store::InMemoryStore;
 use crate::error::{StoreError, StoreErrorKind};
-use crate::log::Entry;
 use crate::store::{AppendLog, Session, SessionHold, StoreFuture};
 
 /// A ticket, which is a hold once it is the first. Deleting a session takes its tickets away.
@@ -62,7 +61,8 @@ impl Hold {
         Poll::Pending
     }
 
-    fn add(&self, entries: Vec<Entry>, expected: u64) -> Result<(), StoreError> {
+    fn add(&self, append: AppendLog<'_>) -> Result<(), StoreError> {
+        let (entries, expected) = (append.entries().to_vec(), append.position());
         let mut locked = self.store.0.lock();
         let data = &mut *locked;
         if data.revoked.contains(&self.ticket) {
@@ -79,7 +79,9 @@ impl Hold {
         if !entries.is_empty() {
             let now = data.now();
             let record = data.sessions.entry(self.session.clone());
-            record.or_insert_with(|| Record::new(now)).append(entries, now, &mut data.last_message);
+            let record = record.or_insert_with(|| Record::new(now));
+            record.append(entries, now, &mut data.last_message);
+            record.used = record.used + append.used();
         }
         self.store.tell(locked, &self.session);
         Ok(())
@@ -88,7 +90,7 @@ impl Hold {
 
 impl SessionHold for Hold {
     fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
-        Box::pin(ready(self.add(append.entries().to_vec(), append.position())))
+        Box::pin(ready(self.add(append)))
     }
 
     fn note_dropped(&self) {

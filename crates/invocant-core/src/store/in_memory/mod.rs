@@ -1,5 +1,6 @@
 //! The store that keeps everything in the process. It is the plainest statement of what a store does.
 
+mod accounts;
 mod history;
 mod hold;
 mod inbox;

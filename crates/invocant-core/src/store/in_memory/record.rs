@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use invocant_context::Metrics;
+
 use crate::error::{StoreError, StoreErrorKind};
 use crate::log::{Entry, Log, SessionStatus};
 use crate::message::Message;
@@ -34,6 +36,7 @@ pub(super) struct Record {
     revised_at: SystemTime,
     pub(super) metadata: Option<String>,
     pub(super) mail: Mail,
+    pub(super) used: Metrics,
 }
 
 /// A session's inbox.
@@ -74,6 +77,7 @@ impl Record {
             revised_at: now,
             metadata: None,
             mail: Mail::default(),
+            used: Metrics::default(),
         }
     }
 
@@ -258,6 +262,7 @@ impl Record {
             .with_status(self.status, is_held)
             .with_engine(self.engine.clone())
             .with_was_dropped(self.was_dropped)
+            .with_metrics(self.used)
             .with_metadata(metadata.unwrap_or_default())
     }
 }

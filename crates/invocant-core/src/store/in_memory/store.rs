@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use invocant_context::{Deadline, Metrics};
+
 use super::record::Record;
 use crate::error::{StoreError, StoreErrorKind};
 use crate::store::inbox::{Pulse, Role};
@@ -31,8 +33,17 @@ pub(super) struct Data {
     pub(super) last_message: u64,
     pub(super) memories: BTreeMap<MemoryScope, Vec<Memory>>,
     pub(super) last_memory: u64,
+    pub(super) accounts: BTreeMap<String, Tally>,
     clock: Option<fn() -> SystemTime>,
     last_microsecond: u64,
+}
+
+/// One account.
+#[derive(Clone, Default)]
+pub(super) struct Tally {
+    pub(super) charge: Metrics,
+    /// What each has added to the charge, and when it expires.
+    pub(super) reservations: BTreeMap<u64, (Metrics, Deadline)>,
 }
 
 /// One who listens to a session.

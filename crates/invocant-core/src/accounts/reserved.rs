@@ -1,0 +1,172 @@
+//! One attempt's reservation, from the wait for it to its settlement.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use invocant_context::{Budget, InvokeContext, Metrics};
+
+use super::bound::Bound;
+use super::lines::Place;
+use super::tab::Tab;
+use crate::call_state::has_clock;
+use crate::error::{ModelError, ModelErrorKind, StoreError};
+use crate::store::{Account, Accounts, Reservation};
+
+/// Dropping it with no [`settle`](Self::settle) gives it back, as for an attempt that was never sent.
+pub(crate) struct Reserved<'a> {
+    tab: &'a Tab,
+    reservation: Arc<Reservation>,
+    /// The limit on the reply that it has room for.
+    pub(crate) output: u32,
+    /// Whether that is lower than the request would have had.
+    is_lowered: bool,
+    is_open: AtomicBool,
+}
+
+/// What a look at the accounts has found.
+enum Room<'a> {
+    /// For a reply with this limit.
+    For(u32),
+    /// Others' reservations are in the way in this account.
+    TakenIn(&'a str),
+}
+
+impl Tab {
+    /// The accounts that an attempt in this context is charged to, once its earlier ones are settled.
+    pub(crate) async fn accounts_for(&self, context: &InvokeContext) -> Vec<(String, Budget)> {
+        self.settled().await;
+        Self::all_accounts(context)
+    }
+
+    /// Waits until the attempt is reserved in all these accounts.
+    pub(crate) async fn reserve(
+        &self,
+        accounts: &[(String, Budget)],
+        bound: &Bound<'_>,
+        context: &InvokeContext,
+    ) -> Result<Reserved<'_>, ModelError> {
+        let (store, lines) = (self.bank.accounts().map_err(failed)?, &self.bank.lines);
+        // A newcomer that went ahead could keep a large request waiting for ever.
+        let line = limited(accounts).find(|(key, _)| lines.is_waited_for(key));
+        let mut room = line.map_or(Room::For(bound.output), |(key, _)| Room::TakenIn(key));
+        let mut place = None::<Place<'_>>;
+        loop {
+            match room {
+                Room::For(output) => {
+                    let most = bound.with_output(output);
+                    let reservation = Reservation::new(context.random(), accounts.to_vec(), most);
+                    // It is made first, so that a cancel or an error also gives back what the store may have taken.
+                    let (reservation, is_open) = (Arc::new(reservation), AtomicBool::new(true));
+                    let is_lowered = output < bound.output;
+                    let reserved = Reserved { tab: self, reservation, output, is_lowered, is_open };
+                    if store.reserve(&reserved.reservation).await.map_err(failed)? {
+                        return Ok(reserved);
+                    }
+                    reserved.is_open.store(false, Relaxed);
+                    // What refuses a reservation and shows room must not be asked without a pause.
+                    if let Some(place) = &mut place {
+                        place.wait(context).await;
+                    }
+                }
+                Room::TakenIn(key) => {
+                    let mut own = place.take().filter(|place| place.key == key);
+                    own.get_or_insert_with(|| lines.join(key)).wait(context).await;
+                    place = own;
+                }
+            }
+            room = look(store, accounts, bound).await?;
+            if let (None, Room::For(_), Some((key, _))) = (&place, &room, accounts.first()) {
+                place = Some(lines.join(key));
+            }
+        }
+    }
+}
+
+fn limited(accounts: &[(String, Budget)]) -> impl Iterator<Item = &(String, Budget)> {
+    accounts.iter().filter(|(_, budget)| *budget != Budget::new())
+}
+
+/// A reply is cut short only by what is spent, and never by a reservation, which may yet come back.
+async fn look<'a>(
+    store: &dyn Accounts,
+    accounts: &'a [(String, Budget)],
+    bound: &Bound<'_>,
+) -> Result<Room<'a>, ModelError> {
+    let (mut output, mut found) = (bound.output, Vec::new());
+    for (key, budget) in limited(accounts) {
+        let account = store.read_account(key).await.map_err(failed)?;
+        let within = bound.output_within(*budget, account.spent());
+        output = output.min(within.ok_or_else(|| spent(key, *budget, account, bound))?);
+        found.push((key, budget, account.spent() + account.reserved()));
+    }
+    let most = bound.with_output(output);
+    let full = found.into_iter().find(|(_, budget, charge)| !budget.allows(*charge + most));
+    Ok(full.map_or(Room::For(output), |(key, ..)| Room::TakenIn(key)))
+}
+
+fn spent(key: &str, budget: Budget, account: Account, bound: &Bound<'_>) -> ModelError {
+    let tokens = |of: Metrics| of.input_tokens().saturating_add(of.output_tokens());
+    let (spent, least) = (account.spent(), bound.with_output(bound.least_output()));
+    let limits = [
+        (budget.max_llm_calls(), spent.llm_calls(), 1, "model calls"),
+        (budget.max_tokens(), tokens(spent), tokens(least), "tokens"),
+        (budget.max_cost(), spent.cost(), least.cost(), "units of cost"),
+    ];
+    let why = limits.into_iter().find_map(|(limit, spent, needs, unit)| {
+        let limit = limit.filter(|limit| spent.saturating_add(needs) > *limit)?;
+        Some(format!("{spent} of its {limit} {unit}, and the request needs room for {needs}"))
+    });
+    let why = why.unwrap_or_default();
+    let message = format!("the account {key:?} has spent {why}: raise its budget, or use another");
+    ModelError::new(ModelErrorKind::Budget, message)
+}
+
+fn failed(error: StoreError) -> ModelError {
+    ModelError::other(error).without_fallback()
+}
+
+impl Reserved<'_> {
+    /// Renews the reservation for as long as it is polled, which a stalled call's is not.
+    pub(crate) async fn keep(&self, context: &InvokeContext) {
+        while let Some(store) = self.tab.bank.accounts().ok().filter(|_| has_clock(context)) {
+            context.sleep(store.lease() / 3).await;
+            if let Err(error) = store.renew(&self.reservation).await {
+                tracing::warn!(%error, "a reservation could not be renewed");
+            }
+        }
+        pending().await
+    }
+
+    /// The error for a reply that met its limit before it said anything, if the accounts set that limit.
+    pub(crate) fn too_little(&self) -> Option<ModelError> {
+        let message = format!(
+            "an account had room for a reply of only {} tokens, which the model used up before it \
+             wrote any answer: raise the account's budget",
+            self.output
+        );
+        self.is_lowered.then(|| ModelError::new(ModelErrorKind::Budget, message))
+    }
+
+    /// Charges the accounts what was used. It does not wait, so that a destructor can do it.
+    pub(crate) fn settle(&self, used: Metrics) {
+        if !self.is_open.swap(false, Relaxed) {
+            return;
+        }
+        let (bank, reservation) = (self.tab.bank.clone(), self.reservation.clone());
+        self.tab.begin(Box::pin(async move {
+            let settling = async { bank.accounts()?.settle(&reservation, used).await };
+            if let Err(error) = settling.await {
+                tracing::warn!(%error, "a reservation could not be settled, and is charged whole");
+            }
+            reservation.accounts().iter().for_each(|(key, _)| bank.lines.wake(key));
+        }));
+    }
+}
+
+impl Drop for Reserved<'_> {
+    fn drop(&mut self) {
+        self.settle(Metrics::default());
+    }
+}
