@@ -27,26 +27,29 @@ pub struct McpConnection {
     toolset: Toolset,
     prefix: String,
     instructions: Option<String>,
+    /// It has to outlive a child that dies, so that another can be started.
+    _thread: Arc<Thread>,
 }
 
 impl McpConnection {
-    pub(crate) async fn open(tools: Tools, thread: Arc<Thread>) -> Result<Self, McpError> {
+    pub(crate) async fn open(mut tools: Tools, thread: Arc<Thread>) -> Result<Self, McpError> {
         // Made first, so that its `Drop` ends the server if this fails or is dropped.
         let mut connection = Self {
             sessions: tools.sessions.clone(),
             toolset: tools.toolset.clone(),
             prefix: tools.prefix.clone(),
             instructions: None,
+            _thread: thread.clone(),
         };
         let limit = tools.sessions.connect_timeout;
         let listed = thread.run(async move {
             let remote = timeout(limit, async {
-                let remote = tools.sessions.own.remote().await?;
+                let remote = tools.sessions.own().remote().await?;
                 tools.refresh(&remote).await.map(|()| remote)
             });
             let remote = remote.await.unwrap_or_else(|_| Err(not_ready(limit)))?;
             let instructions = remote.peer.peer_info().and_then(|it| it.instructions.clone());
-            tokio::spawn(tools.follow_changes(remote));
+            tokio::spawn(tools.follow_changes());
             Ok(instructions)
         });
         match listed.await.unwrap_or_else(|| Err(McpError::stopped())) {
@@ -58,7 +61,7 @@ impl McpConnection {
 
     /// A program that exits at once was usually started wrongly, and its status is the clue.
     async fn explain(&self, mut error: McpError) -> McpError {
-        let link = &self.sessions.own.link;
+        let link = self.sessions.own().link.clone();
         if error.kind() == McpErrorKind::Closed {
             link.stopping.cancel();
             link.stopped.cancelled().await;
@@ -143,10 +146,11 @@ impl McpConnection {
         Ok(self.sessions.run(|remote| prompts::get(remote, name, arguments)).await?)
     }
 
-    /// Whether the connection has ended for good, as when a child process has exited. An HTTP
-    /// server that is down does not end it: each tool call tries again.
+    /// Whether the connection has ended for good, as when a child process has died
+    /// [too often](crate::McpServer::max_restarts). An HTTP server that is down does not end it:
+    /// each tool call tries again.
     pub fn is_closed(&self) -> bool {
-        self.sessions.own.is_closed()
+        self.sessions.is_closed()
     }
 
     /// Ends the sessions and waits for that. A child has its input closed, then gets SIGTERM after
@@ -162,13 +166,13 @@ impl Drop for McpConnection {
     fn drop(&mut self) {
         self.sessions.release();
         // Here and now: if `main` is returning, the background thread never runs again.
-        self.sessions.own.link.group.kill();
+        self.sessions.own().link.group.kill();
     }
 }
 
 impl fmt::Debug for McpConnection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let server = &self.sessions.own.link.label;
+        let server = &self.sessions.own().link.label;
         f.debug_struct("McpConnection").field("server", server).finish_non_exhaustive()
     }
 }

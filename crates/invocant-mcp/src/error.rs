@@ -7,7 +7,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpError;
 
 pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
 
-/// Why a server could not be used. Its text names the server by its program or its origin, and not
+/// Why a server could not be used. Its text names the server by its name, program or origin, and not
 /// by its arguments, headers, path or query. Where it quotes the server, keys and tokens are hidden.
 #[derive(Clone, Debug)]
 pub struct McpError {
@@ -19,11 +19,12 @@ pub struct McpError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum McpErrorKind {
-    /// The URL, a header or the prefix is not valid, or settings do not go together.
+    /// A setting or an `mcp.json` is not valid, or settings do not go together.
     InvalidSetting,
     /// The program could not be started, or the host could not be reached.
     Unreachable,
-    /// The server answered 401 or 403, no token could be had, or the call has no tenant.
+    /// The server answered 401 or 403, no token could be had, the call has no tenant, or the user
+    /// has to visit a page first, whose URL is in the text.
     Unauthorized,
     /// The server did not answer in time.
     Timeout,
@@ -69,7 +70,11 @@ impl McpError {
     pub(crate) fn unreachable(error: reqwest::Error) -> Self {
         let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
         let cause = cause.map_or_else(|| "the request failed".to_owned(), ToString::to_string);
-        Self::new(McpErrorKind::Unreachable, format!("it cannot be reached: {cause}"))
+        let advice = match cause.contains("UnknownIssuer") {
+            true => ". If you trust its issuer, add that with McpServer::add_root_certificates",
+            false => "",
+        };
+        Self::new(McpErrorKind::Unreachable, format!("it cannot be reached: {cause}{advice}"))
     }
 
     pub(crate) fn stopped() -> Self {

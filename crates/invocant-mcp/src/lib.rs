@@ -27,6 +27,8 @@
 //! has one *session* with the server, or with [`McpServer::per_tenant`] one more for each tenant.
 
 // Imports run down this list and never up it.
+mod config;
+
 mod server;
 
 mod connection;
@@ -35,9 +37,13 @@ mod prompts;
 mod resources;
 mod tools;
 
+mod calls;
+
 mod content;
 mod names;
 mod sessions;
+
+mod restarts;
 
 mod session;
 
@@ -47,6 +53,7 @@ mod http;
 mod stdio;
 
 mod auth;
+mod freshness;
 mod wire;
 
 mod link;
@@ -55,10 +62,12 @@ mod net;
 mod background;
 mod error;
 mod process;
+mod question;
 
 pub use auth::TokenRequest;
 #[cfg(feature = "oauth")]
 pub use auth::{OAuth, SignIn};
+pub use config::McpConfig;
 pub use connection::McpConnection;
 pub use error::{McpError, McpErrorKind};
 pub use prompts::{Prompt, PromptArgument};

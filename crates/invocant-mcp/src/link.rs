@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use invocant_core::CancellationToken;
-use rmcp::model::{ProgressNotificationParam, ProgressToken};
+use rmcp::model::{ProgressNotificationParam, ProgressToken, RequestId};
 use tokio::sync::{Semaphore, broadcast, watch};
+use tokio::time::Instant;
 
 use crate::error::{McpError, McpErrorKind};
 use crate::process::Group;
+use crate::question::Asker;
 
 /// rmcp drops a cancellation that does not fit its queue of 1,024, so stay well under that.
 pub(crate) const MAX_REQUESTS_AT_ONCE: usize = 256;
@@ -21,8 +23,10 @@ const TOKENS_HIDDEN: usize = 4;
 pub(crate) type ProgressSender = broadcast::Sender<ProgressNotificationParam>;
 
 pub(crate) struct Link {
-    /// The program or the origin.
+    /// The program or the origin, after the name if there is one.
     pub(crate) label: String,
+    /// Whether the server is told that it may ask the user.
+    pub(crate) takes_questions: bool,
     /// `None` for the connection's own session, which lists the tools.
     pub(crate) tenant: Option<String>,
     /// What a server might quote back in an error, longest first.
@@ -34,6 +38,16 @@ pub(crate) struct Link {
     pub(crate) places: Arc<Semaphore>,
     /// The requests in flight that want to hear of their progress.
     pub(crate) progress: Mutex<HashMap<ProgressToken, ProgressSender>>,
+    /// The requests in flight that a server may ask a question for.
+    pub(crate) askers: Mutex<HashMap<RequestId, Asker>>,
+    /// Whether an HTTP server gave no session id, and so has no stream to report changes on.
+    pub(crate) is_sessionless: AtomicBool,
+    /// Whether a server of the newer lifecycle has agreed to report changes.
+    pub(crate) is_subscribed: AtomicBool,
+    /// Whether nobody waits for a listing or a discovery, so that it must not ask for a sign-in.
+    pub(crate) lists_unattended: AtomicBool,
+    /// When the list of tools has to be read again, if ever.
+    pub(crate) stale_at: Mutex<Option<Instant>>,
     /// How often the server has said that its list changed, and how many of those were followed.
     pub(crate) changes: watch::Sender<u64>,
     pub(crate) followed: watch::Sender<u64>,
@@ -44,23 +58,45 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(crate) fn new(label: String, tenant: Option<String>, mut secrets: Vec<String>) -> Self {
+    pub(crate) fn new(label: String, mut secrets: Vec<String>, takes_questions: bool) -> Self {
         secrets.sort_by_key(|secret| usize::MAX - secret.len());
         Self {
             label,
-            tenant,
+            takes_questions,
+            tenant: None,
             secrets,
             tokens: Mutex::default(),
             group: Group::default(),
             exit: OnceLock::new(),
             places: Arc::new(Semaphore::new(MAX_REQUESTS_AT_ONCE)),
             progress: Mutex::default(),
+            askers: Mutex::default(),
+            is_sessionless: AtomicBool::new(false),
+            is_subscribed: AtomicBool::new(false),
+            lists_unattended: AtomicBool::new(false),
+            stale_at: Mutex::default(),
             changes: watch::Sender::new(0),
             followed: watch::Sender::new(0),
             released: AtomicBool::new(false),
             stopping: CancellationToken::new(),
             stopped: CancellationToken::new(),
         }
+    }
+
+    /// The link of another session with the same server.
+    pub(crate) fn another(&self, tenant: Option<String>) -> Self {
+        Self { tenant, ..Self::new(self.label.clone(), self.secrets.clone(), self.takes_questions) }
+    }
+
+    /// Who a question is for. Unless it came on one request's stream, the server has not said. It
+    /// then goes to a caller only if all requests in flight are the same user's.
+    pub(crate) fn asker_of(&self, request: Option<&RequestId>) -> Option<Asker> {
+        let askers = lock(&self.askers);
+        if let Some(request) = request {
+            return askers.get(request).cloned();
+        }
+        let any = askers.values().find(|asker| asker.can_ask())?;
+        askers.values().all(|other| other.has_same_user(any)).then(|| any.clone())
     }
 
     /// Starts an orderly end of the session.

@@ -28,6 +28,15 @@ pub(crate) fn assign(prefix: &str, names: &[&str]) -> Vec<String> {
     local.collect()
 }
 
+/// The prefix of a named server's tools, in at most 32 characters.
+pub(crate) fn prefix_of(server: &str) -> String {
+    let fitted = server.replace(|character| !fits(character), "_");
+    match server.len() {
+        ..32 if server.is_ascii() => format!("{fitted}_"),
+        _ => format!("{fitted:.22}_{:08x}_", fnv(server)),
+    }
+}
+
 /// FNV-1a. The standard library's hash may change between releases.
 fn fnv(name: &str) -> u32 {
     name.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))

@@ -5,13 +5,17 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use invocant_core::{InvokeContext, Toolset};
+use tokio::sync::watch;
 
 use crate::auth::{Credentials, TokenFunction, TokenRequest};
 use crate::background::Thread;
+use crate::calls::Calls;
 use crate::connection::McpConnection;
 use crate::error::{BoxError, McpError, McpErrorKind};
 use crate::http::Endpoint;
 use crate::link::Link;
+use crate::net::Network;
+use crate::restarts::Restarts;
 use crate::session::{Session, Target};
 use crate::sessions::{Sessions, TenantOf, Tenants};
 use crate::tools::Tools;
@@ -32,11 +36,18 @@ use crate::{names, process};
 #[must_use]
 pub struct McpServer {
     address: Address,
+    name: Option<String>,
+    /// The first setting that was not valid, for `connect` to report.
+    fault: Option<String>,
+    network: Network,
+    allows_questions: bool,
+    max_restarts: usize,
     headers: Vec<(String, String)>,
     credentials: Option<Arc<dyn Credentials>>,
     tenant_of: Option<TenantOf>,
-    prefix: String,
+    prefix: Option<String>,
     allowed: Option<BTreeSet<String>>,
+    denied: BTreeSet<String>,
     connect_timeout: Option<Duration>,
     tool_timeout: Duration,
 }
@@ -61,17 +72,81 @@ impl McpServer {
         Self::new(Address::Url(url.into()))
     }
 
+    /// A server whose `connect` fails with `why`.
+    pub(crate) fn invalid(why: String) -> Self {
+        Self { fault: Some(why), ..Self::http("") }
+    }
+
     fn new(address: Address) -> Self {
         Self {
             address,
+            name: None,
+            fault: None,
+            network: Network::default(),
+            allows_questions: false,
+            max_restarts: 3,
             headers: Vec::new(),
             credentials: None,
             tenant_of: None,
-            prefix: String::new(),
+            prefix: None,
             allowed: None,
+            denied: BTreeSet::new(),
             connect_timeout: None,
             tool_timeout: Duration::from_secs(600),
         }
+    }
+
+    /// Names the server in errors, logs and questions. Unless it has a [`prefix`](Self::prefix), its
+    /// tools get one from the name: `search` of the server `wiki` becomes `wiki_search`.
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// What was given to [`named`](Self::named), such as its key in an `mcp.json`.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// Trusts the certificates in `pem` as well as the system's, for an HTTP server and its sign-in.
+    pub fn add_root_certificates(mut self, pem: impl AsRef<[u8]>) -> Self {
+        let added = self.network.add_roots(pem.as_ref());
+        self.fault = self.fault.or(added.err().map(str::to_owned));
+        self
+    }
+
+    /// Sends the requests for an HTTP server and its sign-in through this proxy, also those for
+    /// loopback, whatever the environment says. Its form is `http[s]://[user:password@]host[:port]`.
+    pub fn proxy(mut self, url: impl AsRef<str>) -> Self {
+        let set = self.network.set_proxy(url.as_ref());
+        self.fault = self.fault.or(set.err().map(str::to_owned));
+        self
+    }
+
+    /// Uses no proxy, whatever the environment says.
+    pub fn no_proxy(mut self) -> Self {
+        self.network.set_no_proxy();
+        self
+    }
+
+    /// Lets the server's tools ask the user. Each question becomes a [request](invocant_core::Pending),
+    /// so the application has to answer those.
+    ///
+    /// Its [`question`](invocant_core::Pending::question) has `server`, `message`, and either the JSON
+    /// `schema` of a form or the `url` of a web page. [`Answer::result`](invocant_core::Answer::result)
+    /// accepts, for a form with a JSON object of its fields. Any other answer declines.
+    pub fn allow_questions(mut self) -> Self {
+        self.allows_questions = true;
+        self
+    }
+
+    /// How often in ten minutes a child that has died is started again. Three times by default. If
+    /// it dies once more, the connection has ended.
+    ///
+    /// The next request starts it. One that was under way fails, and is never sent again.
+    pub fn max_restarts(mut self, restarts: usize) -> Self {
+        self.max_restarts = restarts;
+        self
     }
 
     /// Sends a header with every HTTP request, in place of any other of its name. Its value stays
@@ -136,13 +211,18 @@ impl McpServer {
     /// Puts `prefix` before each tool's name, to keep two servers' tools apart. It may have up to
     /// 32 ASCII letters, digits, `_` or `-`.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
-        self.prefix = prefix.into();
+        self.prefix = Some(prefix.into());
         self
     }
 
     /// Takes only the tools that have these names on the server, now and after any change.
     pub fn allow_tools(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.allowed = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    pub(crate) fn without_tools(mut self, names: Vec<String>) -> Self {
+        self.denied.extend(names);
         self
     }
 
@@ -169,46 +249,72 @@ impl McpServer {
     ///
     /// See [`McpErrorKind`]. No child is left running.
     pub async fn connect(self) -> Result<McpConnection, McpError> {
-        self.check().map_err(|why| McpError::new(McpErrorKind::InvalidSetting, why))?;
-        let Self { credentials, prefix, allowed, .. } = self;
+        let invalid = |why: &str| {
+            let server = self.name.as_ref().map(|name| format!("MCP server {name:?}: "));
+            McpError::new(McpErrorKind::InvalidSetting, server.unwrap_or_default() + why)
+        };
+        let label = |address: String| match &self.name {
+            Some(name) => format!("{name:?} ({address})"),
+            None => address,
+        };
+        self.check().map_err(invalid)?;
+        let Self { credentials, allowed, denied, .. } = self;
         let default_timeout = credentials.as_ref().and_then(|it| it.default_timeout());
         let connect_timeout =
             self.connect_timeout.or(default_timeout).unwrap_or(Duration::from_secs(60));
-        let (link, thread, target, tenants) = match self.address {
+        let (address, secrets, thread, target) = match self.address {
             Address::Url(url) => {
-                let endpoint = Arc::new(Endpoint::new(&url, &self.headers)?);
-                let link = Link::new(endpoint.origin(), None, endpoint.secrets());
-                let thread = Thread::of_origin(&link.label);
-                let target = Target::Http(endpoint.clone(), credentials.clone());
-                let open = Mutex::default();
-                let tenants = |tenant_of| Tenants { tenant_of, endpoint, credentials, open };
-                (link, thread, target, self.tenant_of.map(tenants))
+                let endpoint = Endpoint::new(&url, &self.headers, self.network);
+                let endpoint = Arc::new(endpoint.map_err(|error| invalid(&error.to_string()))?);
+                let (origin, secrets) = (endpoint.origin(), endpoint.secrets());
+                let thread = Thread::of_origin(&origin);
+                (origin, secrets, thread, Target::Http(endpoint, credentials))
             }
             Address::Command(command) => {
-                let link = Link::new(format!("{:?}", command.get_program()), None, Vec::new());
-                (link, Thread::start(), Target::Stdio(Box::new(process::prepare(*command))), None)
+                let program = format!("{:?}", command.get_program());
+                let target = Target::Stdio(Arc::new(Mutex::new(process::prepare(*command))));
+                (program, Vec::new(), Thread::start(), target)
             }
         };
+        let link = Link::new(label(address), secrets, self.allows_questions);
         let thread = thread.map_err(|error| {
             let why = format!("cannot start its thread: {error}");
             link.report(&McpError::new(McpErrorKind::Unreachable, why))
         })?;
+        let restarts = matches!(target, Target::Stdio(_))
+            .then(|| Mutex::new(Restarts::new(target.clone(), self.max_restarts)));
+        let tenants =
+            |tenant_of| Tenants { tenant_of, target: target.clone(), open: Mutex::default() };
         let sessions = Arc::new(Sessions {
-            own: Arc::new(Session::start(target, link, connect_timeout, &thread)),
-            tenants,
+            tenants: self.tenant_of.map(tenants),
+            own: watch::Sender::new(Arc::new(Session::start(
+                target,
+                link,
+                connect_timeout,
+                &thread,
+            ))),
+            restarts,
             thread: Arc::downgrade(&thread),
             connect_timeout,
             request_timeout: self.tool_timeout,
         });
-        let tools = Tools { sessions, prefix, allowed, toolset: Toolset::new() };
-        McpConnection::open(tools, thread).await
+        let prefix = self.prefix.or(self.name.as_deref().map(names::prefix_of)).unwrap_or_default();
+        let (calls, toolset, listed) = (Calls::new(sessions.clone()), Toolset::new(), Vec::new());
+        McpConnection::open(
+            Tools { sessions, calls, prefix, allowed, denied, toolset, listed },
+            thread,
+        )
+        .await
     }
 
-    fn check(&self) -> Result<(), &'static str> {
+    fn check(&self) -> Result<(), &str> {
+        let prefix = self.prefix.as_deref().unwrap_or_default();
         let is_stdio = matches!(self.address, Address::Command(_));
         let has_key =
             self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
-        if self.prefix.len() > 32 || !self.prefix.chars().all(names::fits) {
+        if let Some(fault) = &self.fault {
+            Err(fault)
+        } else if prefix.len() > 32 || !prefix.chars().all(names::fits) {
             Err("an MCP prefix must be at most 32 ASCII letters, digits, `_` or `-`")
         } else if is_stdio && (!self.headers.is_empty() || self.credentials.is_some()) {
             Err("a stdio MCP server takes no headers or tokens: set a variable on its Command")
@@ -229,9 +335,10 @@ impl fmt::Debug for McpServer {
         match &self.address {
             Address::Command(command) => debug.field("program", &command.get_program()),
             Address::Url(url) => {
-                debug.field("origin", &Endpoint::new(url, &[]).map(|it| it.origin()).ok())
+                let endpoint = Endpoint::new(url, &[], Network::default());
+                debug.field("origin", &endpoint.map(|it| it.origin()).ok())
             }
         };
-        debug.field("prefix", &self.prefix).finish_non_exhaustive()
+        debug.field("name", &self.name).field("prefix", &self.prefix).finish_non_exhaustive()
     }
 }

@@ -2,31 +2,37 @@
 
 use std::future::pending;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use invocant_core::CancellationToken;
 use rmcp::model::{
-    ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, SubscriptionFilter,
+    ClientCapabilities, ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction,
+    ElicitationCapability, Implementation, ProtocolVersion, SubscriptionFilter,
 };
 use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
-    RunningService,
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, InboundStreamOrigin,
+    NotificationContext, RequestContext, RunningService,
 };
-use rmcp::{ClientHandler, Peer, RoleClient};
+use rmcp::{ClientHandler, ErrorData, Peer, RoleClient};
 use tokio::time::{sleep, timeout};
 
 use crate::auth::{Bearer, Credentials};
 use crate::background::Thread;
 use crate::error::{McpError, McpErrorKind};
 use crate::http::Endpoint;
-use crate::link::Link;
+use crate::link::{Link, lock};
 use crate::process::{GRACE, Process};
+use crate::question::Question;
 use crate::remote::Remote;
 use crate::stdio::Pipes;
 
+/// How long a server that has answered `initialize` gets to say that it has the newer lifecycle too.
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
 pub(crate) enum Target {
-    Stdio(Box<tokio::process::Command>),
+    Stdio(Arc<Mutex<tokio::process::Command>>),
     Http(Arc<Endpoint>, Option<Arc<dyn Credentials>>),
 }
 
@@ -63,13 +69,17 @@ impl Session {
     pub(crate) fn is_closed(&self) -> bool {
         let outcome = self.opening.outcome.get();
         self.link.stopping.is_cancelled()
+            || self.link.exit.get().is_some()
             || outcome.is_some_and(|peer| peer.as_ref().map_or(true, Peer::is_transport_closed))
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.link.release();
+        // The errors of a session that has died must go on saying so.
+        if !self.is_closed() {
+            self.link.release();
+        }
     }
 }
 
@@ -119,29 +129,40 @@ impl Task {
 }
 
 async fn open(
-    mut target: Target,
+    target: Target,
     link: &Arc<Link>,
     limit: Duration,
     process: &mut Option<Process>,
 ) -> Result<Service, McpError> {
     let bearer = match &target {
         Target::Http(endpoint, Some(credentials)) => {
-            let source = credentials.clone().source(&endpoint.url, link.tenant.clone());
+            let source =
+                credentials.clone().source(&endpoint.url, &endpoint.network, link.tenant.clone());
             Some(Bearer::start(source, link.clone(), limit).await?)
         }
         _ => None,
     };
     // `initialize` comes first, since old servers ignore or crash on a request that they do not
     // know. A server that has only the newer lifecycle refuses it, and is then asked in that way.
-    let first = handshake(&mut target, link, &bearer, process, ClientLifecycleMode::Initialize);
-    let refusal = match first.await? {
-        Err(error @ ClientInitializeError::JsonRpcError(_)) => McpError::of_handshake(&error),
-        result => return result.map_err(|error| McpError::of_handshake(&error)),
-    };
+    let first = handshake(&target, link, &bearer, process, ClientLifecycleMode::Initialize).await?;
     let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
     let discover = ClientLifecycleMode::Discover { preferred_versions };
-    let service = handshake(&mut target, link, &bearer, process, discover).await?;
-    let service = service.map_err(|_| refusal)?;
+    let discovered = handshake(&target, link, &bearer, process, discover);
+    let service = match first {
+        Err(error @ ClientInitializeError::JsonRpcError(_)) => {
+            discovered.await?.map_err(|_| McpError::of_handshake(&error))?
+        }
+        Err(error) => return Err(McpError::of_handshake(&error)),
+        // With no session, only the newer lifecycle lets a server report a change or ask a question.
+        Ok(older) if link.is_sessionless.load(Relaxed) => {
+            link.lists_unattended.store(true, Relaxed);
+            let discovered = timeout(DISCOVERY_TIMEOUT.min(limit / 4), discovered).await;
+            link.lists_unattended.store(false, Relaxed);
+            let Ok(Ok(Ok(newer))) = discovered else { return Ok(older) };
+            newer
+        }
+        Ok(older) => return Ok(older),
+    };
     // In that lifecycle some arguments also go in headers, and rmcp learns which from the list.
     if link.tenant.is_some() {
         drop(Remote::new(service.peer().clone(), link.clone()).list_tools().await);
@@ -150,7 +171,7 @@ async fn open(
 }
 
 async fn handshake(
-    target: &mut Target,
+    target: &Target,
     link: &Arc<Link>,
     bearer: &Option<Arc<Bearer>>,
     process: &mut Option<Process>,
@@ -166,7 +187,8 @@ async fn handshake(
             // Kill any earlier child before starting the new one. Both use `link.group`, so
             // dropping the old one later would kill the new one.
             *process = None;
-            let (started, pipes) = Process::start(command, &link.group).map_err(|error| {
+            let started = Process::start(&mut lock(command), &link.group);
+            let (started, pipes) = started.map_err(|error| {
                 let why =
                     format!("cannot start it: {error}. Give the program and each argument apart");
                 McpError::new(McpErrorKind::Unreachable, why)
@@ -219,11 +241,15 @@ async fn subscribe(remote: &Remote) {
     loop {
         let filter = SubscriptionFilter::builder().tools_list_changed().build();
         if let Ok(mut subscription) = remote.peer.listen(filter).await {
+            remote.link.is_subscribed.store(true, Relaxed);
             // The list may have changed while nobody listened.
             remote.link.note_change();
             while let Ok(Some(_)) = subscription.next().await {
                 remote.link.note_change();
             }
+            // Until it listens again, the list is good only for as long as the server says.
+            remote.link.is_subscribed.store(false, Relaxed);
+            remote.link.note_change();
         }
         sleep(Duration::from_secs(5)).await;
     }
@@ -236,9 +262,38 @@ impl ClientHandler for Handler {
         self.0.note_change();
     }
 
+    /// In the older lifecycle a question is a request of its own, while ours stays open.
+    async fn create_elicitation(
+        &self,
+        asked: ElicitRequestParams,
+        context: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        let request = match context.extensions.get() {
+            Some(InboundStreamOrigin::OutboundRequest(request)) => Some(request),
+            _ => None,
+        };
+        let Some(question) = Question::new(&self.0.label, asked) else {
+            return Ok(ElicitResult::new(ElicitationAction::Decline));
+        };
+        let cancelled = ElicitResult::new(ElicitationAction::Cancel);
+        let Some(asker) = self.0.asker_of(request) else {
+            let server = &self.0.label;
+            tracing::warn!(
+                server,
+                "MCP question cancelled: it is not known whose request raised it"
+            );
+            return Ok(cancelled);
+        };
+        Ok(context.ct.run_until_cancelled(asker.ask(question)).await.flatten().unwrap_or(cancelled))
+    }
+
     fn get_info(&self) -> ClientConfig {
         let us = Implementation::new("invocant", env!("CARGO_PKG_VERSION"));
-        let mut config = ClientConfig::new(ClientCapabilities::default(), us);
+        let mut capabilities = ClientCapabilities::default();
+        capabilities.elicitation = self.0.takes_questions.then(|| {
+            ElicitationCapability::new().with_form(Default::default()).with_url(Default::default())
+        });
+        let mut config = ClientConfig::new(capabilities, us);
         config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
         config
     }

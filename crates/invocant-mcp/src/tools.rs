@@ -1,75 +1,97 @@
-//! Lists a server's tools, keeps the list current, and calls them.
+//! Lists a server's tools, and keeps the list current.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures_util::future::join;
 use invocant_core::tool::ToolAnnotations;
-use invocant_core::{Content, InvokeContext, Tool, ToolError, Toolset};
-use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CallToolResult, JsonObject, ProgressNotificationParam,
-    ServerResult, Tool as Listed,
-};
-use serde_json::{Value, json};
-use tokio::sync::broadcast::{self, error::RecvError};
+use invocant_core::{Tool, Toolset};
+use rmcp::model::{CallToolRequestParams, JsonObject, Tool as Listed};
+use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
+use crate::calls::Calls;
 use crate::error::{McpError, McpErrorKind};
-use crate::link::Link;
 use crate::remote::{Failure, Remote};
-use crate::sessions::{Failed, Sessions};
-use crate::{content, names};
-
-/// How many reports of progress wait for a slow reader. Beyond that the oldest are passed over.
-const PROGRESS_KEPT: usize = 64;
+use crate::sessions::Sessions;
+use crate::{freshness, names};
 
 /// The server's list, as a [`Toolset`].
 pub(crate) struct Tools {
     pub(crate) sessions: Arc<Sessions>,
+    pub(crate) calls: Arc<Calls>,
     pub(crate) prefix: String,
     pub(crate) allowed: Option<BTreeSet<String>>,
+    pub(crate) denied: BTreeSet<String>,
     pub(crate) toolset: Toolset,
+    /// What the server last listed, so that the same list again changes nothing.
+    pub(crate) listed: Vec<Listed>,
 }
 
 impl Tools {
-    /// Lists the tools again after each change, until the connection ends.
-    pub(crate) async fn follow_changes(self, remote: Remote) {
-        let link = &remote.link;
-        let mut changes = link.changes.subscribe();
-        let follow = async {
-            loop {
-                let followed = *link.followed.borrow();
-                drop(changes.wait_for(|&changes| changes > followed).await);
-                let listed = timeout(self.sessions.connect_timeout, self.refresh(&remote)).await;
-                if !matches!(listed, Ok(Ok(()))) {
-                    tracing::warn!(
-                        server = link.label,
-                        "cannot list MCP tools: the old list stays"
-                    );
-                }
-                // A server that reports a change at every listing must not keep the thread busy.
-                sleep(Duration::from_millis(100)).await;
+    /// Keeps the list current, across restarts, until the connection ends.
+    pub(crate) async fn follow_changes(mut self) {
+        let mut restarts = self.sessions.own.subscribe();
+        loop {
+            let session = restarts.borrow_and_update().clone();
+            if session.link.released.load(Relaxed) {
+                return;
             }
-        };
-        tokio::select! {
-            () = follow => {}
-            () = link.stopping.cancelled() => {}
+            if let Ok(remote) = session.remote().await {
+                tokio::select! {
+                    () = self.follow(&remote) => {}
+                    () = remote.link.stopping.cancelled() => {}
+                }
+            }
+            if restarts.changed().await.is_err() {
+                return;
+            }
         }
     }
 
-    pub(crate) async fn refresh(&self, remote: &Remote) -> Result<(), McpError> {
-        let changes = *remote.link.changes.borrow();
-        let listed = remote.list_tools().await.map_err(Failure::into_error).and_then(|listed| {
-            let replaced = self.toolset.replace(self.adopt(listed, &remote.link.label));
-            replaced.map_err(|error| McpError::new(McpErrorKind::Protocol, error.to_string()))
+    async fn follow(&mut self, remote: &Remote) {
+        let link = &remote.link;
+        link.lists_unattended.store(true, Relaxed);
+        let (mut changes, mut idle_polls) = (link.changes.subscribe(), 0_u32);
+        loop {
+            let followed = *link.followed.borrow();
+            idle_polls = tokio::select! {
+                _ = changes.wait_for(|&changes| changes > followed) => 0,
+                () = freshness::next_poll(link, idle_polls) => idle_polls.saturating_add(1),
+            };
+            let listed = timeout(self.sessions.connect_timeout, self.refresh(remote)).await;
+            if !matches!(listed, Ok(Ok(()))) {
+                tracing::warn!(server = link.label, "cannot list MCP tools: the old list stays");
+                freshness::note_failed_listing(link);
+            }
+            // A server that reports a change at every listing must not keep the thread busy.
+            sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    pub(crate) async fn refresh(&mut self, remote: &Remote) -> Result<(), McpError> {
+        let link = &remote.link;
+        let changes = *link.changes.borrow();
+        let listed = remote.list_tools().await.map_err(Failure::into_error);
+        let replaced = listed.and_then(|(listed, ttl_ms)| {
+            freshness::note_listing(link, ttl_ms);
+            if listed != self.listed {
+                let replaced = self.toolset.replace(self.adopt(listed.clone(), &link.label));
+                replaced
+                    .map_err(|error| McpError::new(McpErrorKind::Protocol, error.to_string()))?;
+                self.listed = listed;
+            }
+            Ok(())
         });
-        remote.link.followed.send_replace(changes);
-        listed
+        link.followed.send_replace(changes);
+        replaced
     }
 
     fn adopt(&self, mut listed: Vec<Listed>, server: &str) -> Vec<Tool> {
-        let is_allowed = |name: &str| self.allowed.as_ref().is_none_or(|it| it.contains(name));
+        let is_allowed = |name: &str| {
+            self.allowed.as_ref().is_none_or(|it| it.contains(name)) && !self.denied.contains(name)
+        };
         listed.retain(|tool| is_allowed(&tool.name) && is_for_models(tool));
         let names = BTreeSet::from_iter(listed.iter().map(|tool| &*tool.name));
         let names = Vec::from_iter(names);
@@ -89,12 +111,12 @@ impl Tools {
     }
 
     fn tool(&self, local: &str, listed: &Listed) -> Tool {
-        let (sessions, name) = (self.sessions.clone(), listed.name.clone());
+        let (calls, name) = (self.calls.clone(), listed.name.clone());
         let description = listed.description.as_deref().or(listed.title.as_deref());
         let schema = Value::Object(JsonObject::clone(&listed.input_schema));
         Tool::with_schema(local, description.unwrap_or(""), schema, move |arguments: JsonObject| {
             let request = CallToolRequestParams::new(name.clone()).with_arguments(arguments);
-            call(sessions.clone(), request)
+            calls.clone().run(request)
         })
         .checks_own_patterns()
         .with_annotations(annotations(listed))
@@ -117,72 +139,4 @@ fn annotations(listed: &Listed) -> ToolAnnotations {
 fn is_for_models(tool: &Listed) -> bool {
     let audience = tool.meta.as_ref().and_then(|meta| meta.get("ui")?["visibility"].as_array());
     audience.is_none_or(|audience| audience.iter().any(|it| it == "model"))
-}
-
-async fn call(
-    sessions: Arc<Sessions>,
-    request: CallToolRequestParams,
-) -> Result<Content, ToolError> {
-    let (sender, mut reports) = broadcast::channel(PROGRESS_KEPT);
-    let called = sessions.run(move |remote| async move {
-        let remote = Remote { progress: Some(sender), ..remote };
-        let result = send(&remote, request).await?;
-        catch_up(&remote.link).await;
-        Ok(outcome(result, &remote.link))
-    });
-    let report_all = async {
-        loop {
-            match (reports.recv().await, InvokeContext::try_current()) {
-                (Ok(report), Some(context)) => context.report_progress(progress(report)).await,
-                (Err(RecvError::Closed), _) => return,
-                _ => {}
-            }
-        }
-    };
-    // The reports end when the request does, so the last of them comes before the result.
-    let (called, ()) = join(called, report_all).await;
-    called.map_err(Failed::into_tool_error)?
-}
-
-fn progress(report: ProgressNotificationParam) -> Value {
-    json!({"progress": report.progress, "total": report.total, "message": report.message})
-}
-
-async fn send(remote: &Remote, first: CallToolRequestParams) -> Result<CallToolResult, Failure> {
-    let finished = remote.finish(|answers, state| {
-        let mut request = first.clone();
-        (request.input_responses, request.request_state) = (answers, state);
-        CallToolRequest::new(request).into()
-    });
-    match finished.await? {
-        ServerResult::CallToolResult(result) => Ok(result),
-        // rmcp reads a result that has no content as one of these.
-        ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => Ok(Default::default()),
-        ServerResult::CustomResult(result)
-            if result.0.as_object().is_some_and(|it| it.keys().all(|key| key == "_meta")) =>
-        {
-            Ok(Default::default())
-        }
-        _ => Err(Failure::unexpected()),
-    }
-}
-
-fn outcome(result: CallToolResult, link: &Link) -> Result<Content, ToolError> {
-    let is_error = result.is_error == Some(true);
-    let content = content::convert(result.content, result.structured_content);
-    match (is_error, content.text().trim()) {
-        (true, "") => Err(ToolError::message("the tool failed")),
-        (true, text) => Err(ToolError::message(link.redact(text))),
-        (false, _) if content.is_blank() => Ok("done".into()),
-        (false, _) => Ok(content),
-    }
-}
-
-/// A tool that switches other tools on reports the change before it answers, and the model's next
-/// request should have them. A tenant's list is not followed, so there is nothing to wait for.
-async fn catch_up(link: &Link) {
-    if link.tenant.is_none() {
-        let (changes, mut followed) = (*link.changes.borrow(), link.followed.subscribe());
-        drop(timeout(Duration::from_secs(1), followed.wait_for(|&it| it >= changes)).await);
-    }
 }

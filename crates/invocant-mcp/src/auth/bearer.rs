@@ -10,10 +10,16 @@ use tokio::time::timeout;
 
 use crate::error::{BoxError, McpError, McpErrorKind};
 use crate::link::{Link, lock};
+use crate::net::Network;
 
 /// The application's setting, from which each session gets a source of its own.
 pub(crate) trait Credentials: Send + Sync {
-    fn source(self: Arc<Self>, server: &Url, tenant: Option<String>) -> Box<dyn Source>;
+    fn source(
+        self: Arc<Self>,
+        server: &Url,
+        network: &Network,
+        tenant: Option<String>,
+    ) -> Box<dyn Source>;
 
     /// The limit on connecting and on each renewal, unless the application sets one.
     fn default_timeout(&self) -> Option<Duration> {

@@ -8,6 +8,7 @@ use reqwest::Url;
 
 use super::bearer::{Credentials, Refusal, Source};
 use crate::error::BoxError;
+use crate::net::Network;
 
 /// What the function of [`McpServer::fetch_token`](crate::McpServer::fetch_token) is asked for.
 #[derive(Clone)]
@@ -41,7 +42,7 @@ type Function = dyn Fn(TokenRequest) -> BoxFuture<'static, Result<String, BoxErr
 pub(crate) struct TokenFunction(pub(crate) Box<Function>);
 
 impl Credentials for TokenFunction {
-    fn source(self: Arc<Self>, _: &Url, tenant: Option<String>) -> Box<dyn Source> {
+    fn source(self: Arc<Self>, _: &Url, _: &Network, tenant: Option<String>) -> Box<dyn Source> {
         Box::new(Tokens { function: self, tenant, last: None })
     }
 }

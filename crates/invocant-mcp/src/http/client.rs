@@ -5,11 +5,13 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE};
 use reqwest::{Method, RequestBuilder, Response};
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcMessage, RequestId,
+    ServerJsonRpcMessage,
 };
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse as Answer,
@@ -52,12 +54,12 @@ impl StreamableHttpClient for Client {
         _: Option<String>,
         headers: Headers,
     ) -> Result<Answer, Error> {
-        let id = match &message {
-            JsonRpcMessage::Request(request) => Some(request.id.clone()),
-            _ => None,
+        let (id, asked) = match &message {
+            JsonRpcMessage::Request(it) => (Some(it.id.clone()), Some(&it.request)),
+            _ => (None, None),
         };
         let request = self.request(Method::POST, &uri, session.as_deref(), headers);
-        let response = self.send(request.json(&message), id.is_some()).await?;
+        let response = self.send(request.json(&message), self.is_awaited(asked)).await?;
         if !response.status().is_success() {
             let answer = self.refusal(response, session.is_some(), id).await?;
             return Ok(Answer::Json(answer, None));
@@ -72,6 +74,10 @@ impl StreamableHttpClient for Client {
             return Ok(Answer::Accepted);
         };
         let session = header(&response, SESSION_ID);
+        if let Some(ClientRequest::InitializeRequest(_) | ClientRequest::DiscoverRequest(_)) = asked
+        {
+            self.link.is_sessionless.store(session.is_none(), Relaxed);
+        }
         match media_type(&response).as_str() {
             "text/event-stream" => {
                 Ok(Answer::Sse(events::read(response, Some(id), self.link.clone()), session))
@@ -131,6 +137,16 @@ impl StreamableHttpClient for Client {
 }
 
 impl Client {
+    fn is_awaited(&self, request: Option<&ClientRequest>) -> bool {
+        match request {
+            None | Some(ClientRequest::SubscriptionsListenRequest(_)) => false,
+            Some(ClientRequest::ListToolsRequest(_) | ClientRequest::DiscoverRequest(_)) => {
+                !self.link.lists_unattended.load(Relaxed)
+            }
+            Some(_) => true,
+        }
+    }
+
     fn request(
         &self,
         method: Method,

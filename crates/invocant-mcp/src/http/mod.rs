@@ -16,6 +16,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use crate::auth::Bearer;
 use crate::error::{McpError, McpErrorKind};
 use crate::link::{Link, MAX_REQUESTS_AT_ONCE};
+use crate::net::Network;
 use client::Client;
 
 /// The headers that the protocol sets.
@@ -23,6 +24,7 @@ const RESERVED: [&str; 3] = ["accept", "last-event-id", "mcp-session-id"];
 
 pub(crate) struct Endpoint {
     pub(crate) url: Url,
+    pub(crate) network: Network,
     headers: HashMap<HeaderName, HeaderValue>,
     /// One pool of sockets serves all sessions. It is made on first use, off the caller's thread,
     /// since that reads the system's certificates.
@@ -30,7 +32,11 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(crate) fn new(url: &str, headers: &[(String, String)]) -> Result<Self, McpError> {
+    pub(crate) fn new(
+        url: &str,
+        headers: &[(String, String)],
+        network: Network,
+    ) -> Result<Self, McpError> {
         let invalid = |why: &str| McpError::new(McpErrorKind::InvalidSetting, why);
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| {
@@ -49,7 +55,12 @@ impl Endpoint {
             value.set_sensitive(true);
             Ok((name, value))
         });
-        Ok(Self { url, headers: headers.collect::<Result<_, _>>()?, pool: OnceLock::new() })
+        Ok(Self {
+            url,
+            network,
+            headers: headers.collect::<Result<_, _>>()?,
+            pool: OnceLock::new(),
+        })
     }
 
     pub(crate) fn origin(&self) -> String {
@@ -70,7 +81,7 @@ impl Endpoint {
         link: Arc<Link>,
         bearer: Option<Arc<Bearer>>,
     ) -> Result<StreamableHttpClientTransport<Client>, McpError> {
-        let pool = self.pool.get_or_init(|| crate::net::client(&self.url)).clone()?;
+        let pool = self.pool.get_or_init(|| self.network.client(&self.url)).clone()?;
         // By default a broken stream is resumed for ever, and a call to a dead server never ends.
         let mut resume = ExponentialBackoff::default();
         (resume.max_times, resume.base_duration) = (Some(4), Duration::from_millis(250));

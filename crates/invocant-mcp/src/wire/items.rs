@@ -17,6 +17,13 @@ pub(super) fn keep_readable(result: &mut Value, server: &str) {
             tool.insert("inputSchema".to_owned(), json!({"type": "object"}));
         }
     }
+    // Such a tool refuses every call that is not a task. rmcp's `Tool` loses the field that says so.
+    if let Some(tools) = result.get_mut("tools").and_then(Value::as_array_mut) {
+        for tool in tools.extract_if(.., |tool| tool["execution"]["taskSupport"] == "required") {
+            let tool = tool["name"].as_str();
+            tracing::info!(server, tool, "MCP tool left out: it runs only as a task");
+        }
+    }
     retain::<Tool>(result, "tools", server);
     retain::<Prompt>(result, "prompts", server);
     retain::<Resource>(result, "resources", server);

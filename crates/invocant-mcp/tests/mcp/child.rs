@@ -3,16 +3,17 @@
 use std::io::{PipeReader, pipe, read_to_string};
 use std::process::Command;
 
-use futures::future::{Either, join, select};
+use futures::future::{Either, join, join_all, select};
 use invocant_mcp::{McpErrorKind, McpServer};
 use serde_json::{Value, json};
 
 use crate::serve::command;
-use crate::support::{Host, call, kind};
+use crate::support::{Host, call, kind, names, until};
 
 on_each_executor!(
     dropping_the_connection_ends_the_child_and_its_children,
     a_server_that_dies_fails_its_tools_and_not_the_call,
+    a_dead_child_is_started_again_three_times_and_gets_no_request_twice,
 );
 
 /// The pipe is the child's standard error. It ends when every process that holds it has.
@@ -57,7 +58,8 @@ fn a_connect_that_is_dropped_or_fails_leaves_no_child() {
 
 async fn a_server_that_dies_fails_its_tools_and_not_the_call(host: Host) {
     // Its own child keeps the output open, so no end of file shows the death.
-    let mcp = McpServer::stdio(command(json!({"launcher": true}))).connect().await.unwrap();
+    let server = McpServer::stdio(command(json!({"launcher": true})));
+    let mcp = server.max_restarts(0).connect().await.unwrap();
     assert!(!mcp.is_closed());
     let die = async {
         call(&mcp, "await", json!({})).await.unwrap();
@@ -66,9 +68,54 @@ async fn a_server_that_dies_fails_its_tools_and_not_the_call(host: Host) {
     let (hung, died) = join(host.ask(&mcp, "hang", json!({})), die).await;
     assert!(hung.is_error() && hung.content().text().contains("may have taken effect"));
     assert_eq!(kind(&died), McpErrorKind::Closed);
-    crate::support::until(|| mcp.is_closed()).await;
+    until(|| mcp.is_closed()).await;
     assert!(host.ask(&mcp, "variables", json!({})).await.content().text().starts_with("not run"));
     mcp.close().await;
+}
+
+/// Each start adds a line to the file `starts`.
+fn recorded(folder: &std::path::Path, settings: Value) -> McpServer {
+    let mock = command(settings);
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"echo >>starts; exec "$0" "$@""#]);
+    shell.arg(mock.get_program()).args(mock.get_args()).current_dir(folder);
+    shell.envs(mock.get_envs().map(|(name, value)| (name, value.unwrap())));
+    McpServer::stdio(shell)
+}
+
+async fn a_dead_child_is_started_again_three_times_and_gets_no_request_twice(host: Host) {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |name: &str| std::fs::read_to_string(folder.path().join(name)).unwrap();
+    let mcp = recorded(folder.path(), json!({"names": ["first"]})).connect().await.unwrap();
+    for starts in 1..=4 {
+        // All of these find it dead, and share one restart.
+        for answer in join_all((0..8).map(|_| call(&mcp, "variables", json!({})))).await {
+            answer.unwrap();
+        }
+        assert_eq!(read("starts").len(), starts);
+        assert_eq!(names(&mcp)[7..], ["first"], "the new child's list is followed");
+        call(&mcp, "set", json!({"names": ["changed"]})).await.unwrap();
+        until(|| names(&mcp)[7..] == ["changed"]).await;
+        let died = host.ask(&mcp, "exit", json!({})).await;
+        assert!(died.content().text().contains("may have taken effect"), "{died:?}");
+        assert_eq!(mcp.is_closed(), starts == 4);
+    }
+    let error = call(&mcp, "variables", json!({})).await.unwrap_err();
+    assert!(error.model_text().starts_with("not run"), "{error}");
+    assert!(error.to_string().contains("max_restarts"), "{error}");
+    assert_eq!(read("starts").len(), 4);
+}
+
+#[test]
+fn a_child_that_was_started_again_ends_with_its_connection() {
+    let (server, errors) = watched(json!({"stubborn": true, "launcher": true}));
+    let mcp = smol::block_on(server.connect()).unwrap();
+    smol::block_on(call(&mcp, "exit", json!({}))).unwrap_err();
+    smol::block_on(call(&mcp, "variables", json!({}))).unwrap();
+    let toolset = mcp.toolset();
+    drop(mcp);
+    assert_eq!(read_to_string(errors).unwrap(), "");
+    assert!(smol::block_on(toolset.tools()[0].call("{}")).is_err());
 }
 
 #[test]

@@ -8,15 +8,15 @@ use std::net::TcpStream;
 use std::process::Command;
 
 use futures::executor::block_on;
+use invocant_core::Answer;
 use invocant_mcp::{McpServer, OAuth};
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use crate::support::{call, names, variable};
+use crate::support::{Host, agent, answering, call, names, variable};
 
-const KNOWN_FAILURES: [&str; 4] = [
-    // This client does not offer these three.
-    "elicitation-sep1034-client-defaults",
+const KNOWN_FAILURES: [&str; 3] = [
+    // This client does not offer these two.
     "auth/client-credentials-jwt",
     "auth/cross-app-access-complete-flow",
     // Its metadata names another issuer than the one it was fetched from, which RFC 8414 forbids.
@@ -39,7 +39,7 @@ fn every_scenario_but_the_known_failures_passes() {
     let listed = listed.unwrap();
     let scenarios = listed.lines().filter_map(|line| line.strip_prefix("  - ")?.split(' ').next());
     let scenarios = Vec::from_iter(scenarios.filter(|name| !KNOWN_FAILURES.contains(name)));
-    assert_eq!(scenarios.len(), 22, "{listed}");
+    assert_eq!(scenarios.len(), 23, "{listed}");
     let faults = Vec::from_iter(scenarios.into_iter().flat_map(faults_in));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
@@ -95,8 +95,13 @@ fn as_the_client() {
     };
     let server = McpServer::http(std::env::args().next_back().unwrap()).oauth(oauth);
     let outcome = block_on(async {
-        let mcp = server.connect().await?;
+        let mcp = server.allow_questions().connect().await?;
         for tool in names(&mcp) {
+            if scenario.starts_with("elicitation") {
+                let agent = agent(&mcp, &tool, json!({}));
+                answering(&Host::Bare.runtime(), agent, Answer::result("{}")).await;
+                continue;
+            }
             call(&mcp, &tool, json!({"a": 17, "b": 25})).await?;
         }
         mcp.close().await;

@@ -5,17 +5,18 @@ use std::process::{Child, Command, Stdio};
 
 use futures::StreamExt;
 use futures::future::{Either, ready, select};
-use invocant_core::EventKind;
+use invocant_core::{Answer, EventKind};
 use invocant_mcp::McpServer;
 use serde_json::{Value, json};
 
-use crate::support::{Host, agent, call, go, names, variable};
+use crate::support::{Host, agent, answering, call, go, names, until, variable};
 
 on_each_executor!(
     #[ignore = "needs server-everything: run .ci/mcp"]
     its_tools_work_as_ordinary_tools,
     it_goes_on_answering_after_a_call_is_given_up,
     its_resources_and_prompts_can_be_listed_and_read,
+    its_question_is_answered,
 );
 
 /// The server on a loopback port, until this is dropped.
@@ -98,6 +99,18 @@ async fn it_goes_on_answering_after_a_call_is_given_up(_: Host) {
         assert!(matches!(first, Either::Right((Ok(_), _))));
         drop(first);
         assert_eq!(call(&mcp, "echo", json!({"message": "a"})).await.unwrap().text(), "Echo: a");
+    }
+}
+
+async fn its_question_is_answered(host: Host) {
+    for (server, _listening) in servers() {
+        let mcp = server.allow_questions().connect().await.unwrap();
+        // It adds the tool once it has heard that this client takes questions.
+        until(|| names(&mcp).iter().any(|name| name == "trigger-elicitation-request")).await;
+        let agent = agent(&mcp, "trigger-elicitation-request", json!({}));
+        let (result, _) =
+            answering(&host.runtime(), agent, Answer::result(r#"{"name": "Ada"}"#)).await;
+        assert!(!result.is_error() && result.content().text().contains("Ada"), "{result:?}");
     }
 }
 

@@ -2,7 +2,7 @@ use invocant_core::BuildErrorKind;
 use invocant_mcp::{McpErrorKind, McpServer};
 use serde_json::json;
 
-use crate::serve::command;
+use crate::serve::{Http, command};
 use crate::support::{Host, agent, both, call, names, until};
 
 on_each_executor!(
@@ -53,6 +53,67 @@ async fn a_changed_list_reaches_an_agent_that_is_already_built(host: Host) {
             let output = host.runtime().invoke(built).await.unwrap();
             assert_eq!(crate::support::result(&output).content().text(), "new {}");
         }
+    }
+}
+
+#[test]
+fn a_server_with_no_session_is_asked_to_report_changes() {
+    let http = Http::start(json!({"dual": true, "sessionless": true, "ttl": 3_600_000}));
+    let mcp = smol::block_on(McpServer::http(&http.url).connect()).unwrap();
+    for name in ["other", "new"] {
+        smol::block_on(call(&mcp, "set", json!({"names": [name]}))).unwrap();
+        smol::block_on(until(|| names(&mcp)[7..] == [name]));
+    }
+}
+
+#[test]
+fn an_older_server_with_no_session_is_polled() {
+    let http = Http::start(json!({"sessionless": true}));
+    let mcp = smol::block_on(McpServer::http(&http.url).connect()).unwrap();
+    http.set("names", json!(["new"]));
+    smol::block_on(until(|| names(&mcp)[7..] == ["new"]));
+}
+
+#[test]
+fn a_list_is_read_again_once_its_time_to_live_is_over() {
+    for ttl in [-1, 0, 50] {
+        for (server, _http) in both(json!({"modern": true, "mute": true, "ttl": ttl})) {
+            let mcp = smol::block_on(server.connect()).unwrap();
+            smol::block_on(call(&mcp, "set", json!({"names": ["new"]}))).unwrap();
+            smol::block_on(until(|| names(&mcp)[7..] == ["new"]));
+        }
+    }
+}
+
+#[test]
+fn a_fresh_list_is_kept_until_a_tool_turns_out_to_be_gone() {
+    let http = Http::start(json!({"modern": true, "mute": true, "ttl": u64::MAX}));
+    let mcp = smol::block_on(McpServer::http(&http.url).connect()).unwrap();
+    smol::block_on(call(&mcp, "set", json!({"names": ["new"]}))).unwrap();
+    assert_eq!(http.requests_with("tools/list").len(), 2, "one listing has two pages");
+    let gone = json!({"error": {"code": -32602, "message": "no such tool"}});
+    smol::block_on(call(&mcp, "answer", gone)).unwrap_err();
+    smol::block_on(until(|| names(&mcp)[7..] == ["new"]));
+}
+
+#[test]
+fn an_empty_cursor_loses_no_page_and_repeats_none() {
+    for meaning in ["second", "end"] {
+        let results = json!({"prompts/list": {"prompts": [{"name": "only"}], "nextCursor": ""}});
+        let settings = json!({"empty_cursor": meaning, "names": ["last"], "results": results});
+        for (server, _http) in both(settings) {
+            let mcp = smol::block_on(server.connect()).unwrap();
+            assert_eq!(names(&mcp)[7..], ["last"]);
+            assert_eq!(smol::block_on(mcp.prompts()).unwrap().len(), 1);
+        }
+    }
+}
+
+#[test]
+fn a_tool_that_runs_only_as_a_task_is_left_out() {
+    let tool = |need| json!({"name": need, "inputSchema": {}, "execution": {"taskSupport": need}});
+    for (server, _http) in both(json!({"listed": [tool("required"), tool("optional")]})) {
+        assert_eq!(names(&smol::block_on(server.connect()).unwrap())[7..], ["optional"]);
     }
 }
 

@@ -33,6 +33,7 @@ macro_rules! on_each_executor {
 mod agents;
 mod calls;
 mod child;
+mod config;
 mod conformance;
 mod everything;
 mod faulty_answers;
@@ -41,7 +42,9 @@ mod http;
 mod lists;
 mod mock;
 mod neighbours;
+mod network;
 mod oauth;
+mod questions;
 mod resources;
 mod serve;
 mod support;

@@ -1,7 +1,8 @@
 //! An MCP server written against the wire format, and not with the crate that the client uses.
 //!
 //! Its settings are JSON: `names` (further tools), `listed` (further tools, as they are sent),
-//! `results` (by method), `endless`, `modern`, `silent` and `toolless`.
+//! `results` (by method), `endless`, `modern`, `dual` (both lifecycles), `mute` (it reports no
+//! changes), `ttl`, `empty_cursor`, `silent` and `toolless`.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex};
@@ -23,6 +24,8 @@ pub(crate) struct State {
     /// Whether each `hang` request has been cancelled, by id.
     hung: BTreeMap<String, bool>,
     subscriber: Option<(Value, Output)>,
+    /// What the client has answered to the requests of `ask`, by id.
+    answers: BTreeMap<String, Value>,
 }
 
 const TOOLS: [&str; 7] = ["answer", "hang", "await", "set", "variables", "big", "exit"];
@@ -39,7 +42,7 @@ impl Mock {
         let settings = self.state.lock().unwrap().settings.clone();
         let is = |setting: &str| settings[setting] == true;
         let tools =
-            if is("toolless") { json!({}) } else { json!({"tools": {"listChanged": true}}) };
+            if is("toolless") { json!({}) } else { json!({"tools": {"listChanged": !is("mute")}}) };
         let refusal = json!({"error": {"code": -32601, "message": "no such method"}});
         let mut answer = match message["method"].as_str().unwrap_or_default() {
             _ if is("silent") => return self.wait(|_| false),
@@ -47,7 +50,7 @@ impl Mock {
                 "protocolVersion": "2025-06-18", "capabilities": tools, "instructions": "Be brief.",
                 "serverInfo": {"name": "mock", "version": "1"},
             }}),
-            "server/discover" if is("modern") => json!({"result": {
+            "server/discover" if is("modern") || is("dual") => json!({"result": {
                 "resultType": "complete", "supportedVersions": ["2026-07-28"],
                 "capabilities": tools, "ttlMs": 0, "cacheScope": "private",
             }}),
@@ -65,6 +68,10 @@ impl Mock {
             },
             "notifications/cancelled" => {
                 self.state.lock().unwrap().hung.insert(params["requestId"].to_string(), true);
+                return self.changed.notify_all();
+            }
+            "" => {
+                self.state.lock().unwrap().answers.insert(id.to_string(), message.clone());
                 return self.changed.notify_all();
             }
             _ if id.is_null() => return,
@@ -98,6 +105,20 @@ impl Mock {
                 }
                 format!("round {round}: {}", params["inputResponses"])
             }
+            // A question of the older lifecycle. The result shows what the client answered.
+            "ask" => {
+                let own = json!(format!("for-{id}"));
+                output(json!({
+                    "jsonrpc": "2.0", "id": own, "method": "elicitation/create", "params": arguments,
+                }));
+                self.state.lock().unwrap().hung.entry(id.to_string()).or_default();
+                self.wait(|state| state.answers.contains_key(&own.to_string()));
+                self.state.lock().unwrap().answers[&own.to_string()]["result"].to_string()
+            }
+            "guarded" => match self.state.lock().unwrap().settings["guard"].clone() {
+                Value::Null => "done".to_owned(),
+                error => return Some(json!({"error": error})),
+            },
             "steps" => {
                 for done in 1..=arguments["total"].as_u64().unwrap() {
                     output(
@@ -131,7 +152,9 @@ impl Mock {
                 let changed = "notifications/tools/list_changed";
                 match &state.subscriber {
                     Some((id, output)) => output(notification(changed, id)),
-                    None if state.settings["modern"] == true => {}
+                    None if ["modern", "dual", "mute"]
+                        .iter()
+                        .any(|it| state.settings[it] == true) => {}
                     None => output(json!({"jsonrpc": "2.0", "method": changed})),
                 }
                 "set".to_owned()
@@ -162,7 +185,13 @@ fn notification(method: &str, subscription: &Value) -> Value {
 fn page(settings: &Value, params: &Value) -> Value {
     let further = settings["names"].as_array().into_iter().flatten().map(|it| it.as_str().unwrap());
     let names = Vec::from_iter(TOOLS.into_iter().chain(further));
-    let start: usize = params["cursor"].as_str().map_or(0, |cursor| cursor.parse().unwrap());
+    // The empty cursor stands for the second page, or else for the end.
+    let empty = settings["empty_cursor"].as_str();
+    let start: usize = match params["cursor"].as_str() {
+        Some("") if empty == Some("second") => 5,
+        None | Some("") => 0,
+        Some(cursor) => cursor.parse().unwrap(),
+    };
     let tools = names.iter().skip(start).take(5).map(|&name| {
         let kind = if name == "takes_a_string" { "string" } else { "object" };
         json!({"name": name, "description": format!("The tool {name}"), "inputSchema": {"type": kind}})
@@ -170,5 +199,9 @@ fn page(settings: &Value, params: &Value) -> Value {
     let more = start + 5 < names.len() || settings["endless"] == true;
     let listed = settings["listed"].as_array().into_iter().flatten().filter(|_| !more);
     let tools = tools.chain(listed.cloned());
-    json!({"tools": Vec::from_iter(tools), "nextCursor": more.then(|| (start + 5).to_string())})
+    let next = match (empty, start, more) {
+        (Some("second"), 0, _) | (Some("end"), _, false) => Some(String::new()),
+        _ => more.then(|| (start + 5).to_string()),
+    };
+    json!({"tools": Vec::from_iter(tools), "nextCursor": next, "ttlMs": settings["ttl"]})
 }

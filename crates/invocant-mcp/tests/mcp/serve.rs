@@ -48,7 +48,8 @@ fn as_a_child() {
 
 /// Further settings: `raw` is the answer to every request, `json` answers without a stream,
 /// `session` is the one session id that is known, `unknown_session` is the answer to another,
-/// `tokens` are the only ones accepted, and `routes` has the answers to paths outside MCP.
+/// `sessionless` gives out none, `tokens` are the only ones accepted, and `routes` has the answers
+/// to paths outside MCP. A request whose body has the text `spent` gets `invalid_grant`.
 pub(crate) struct Http {
     pub(crate) url: String,
     pub(crate) mock: Arc<Mock>,
@@ -123,7 +124,11 @@ fn answer(
     let session = settings["session"].as_str().unwrap_or("s1");
     let token = head.get("authorization").and_then(|it| it.strip_prefix("Bearer "));
     let path = first.split([' ', '?']).nth(1).unwrap_or_default();
-    let raw = if settings["routes"].is_object() && path != "/mcp" {
+    // As a proxy it is asked for whole URLs, and answers for itself.
+    let path = path.strip_prefix("http://").map_or(path, |it| &it[it.find('/').unwrap()..]);
+    let raw = if settings["spent"].as_str().is_some_and(|it| head["body"].contains(it)) {
+        Some("400 No\r\ncontent-type: application/json|{\"error\": \"invalid_grant\"}")
+    } else if settings["routes"].is_object() && path != "/mcp" {
         settings["routes"][path].as_str().or(Some("404 No|"))
     } else if settings["tokens"].as_array().is_some_and(|it| !it.contains(&token.into())) {
         Some("401 No\r\nwww-authenticate: Bearer|")
@@ -146,8 +151,11 @@ fn answer(
         true => ("application/json", "", ""),
         false => ("text/event-stream", "data: ", "\n\n"),
     };
-    match message["id"].is_null() {
+    match message["id"].is_null() || message["method"].is_null() {
         true => start("202 Accepted")?,
+        false if settings["sessionless"] == true => {
+            start(&format!("200 OK\r\ncontent-type: {kind}"))?
+        }
         false => start(&format!("200 OK\r\nmcp-session-id: {session}\r\ncontent-type: {kind}"))?,
     }
     let writer = stream.try_clone()?;

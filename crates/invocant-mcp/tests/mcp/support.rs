@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use invocant_core::{
-    Agent, AgentBuilder, Content, Invocation, InvokeContext, InvokeOutput, Reply, Runtime,
+    Agent, AgentBuilder, Answer, Content, Invocation, InvokeContext, InvokeOutput, Reply, Runtime,
     ToolError, ToolResult, with_context,
 };
 use invocant_mcp::{McpConnection, McpError, McpErrorKind, McpServer};
@@ -32,6 +32,25 @@ impl Host {
     /// What the model reads when it calls `tool`.
     pub(crate) async fn ask(self, mcp: &McpConnection, tool: &str, arguments: Value) -> ToolResult {
         result(&self.runtime().invoke(go(agent(mcp, tool, arguments))).await.unwrap())
+    }
+}
+
+/// Runs the agent's call to its end, with `answer` for each question that suspends it. It gives what
+/// the model read, and the questions.
+pub(crate) async fn answering(
+    runtime: &Runtime,
+    agent: AgentBuilder,
+    answer: Answer,
+) -> (ToolResult, Vec<Value>) {
+    let (mut invocation, mut questions) = (go(agent), Vec::new());
+    loop {
+        let error = match runtime.invoke(invocation).await {
+            Ok(output) => return (result(&output), questions),
+            Err(error) => error,
+        };
+        let [request] = error.pending() else { panic!("{error}") };
+        questions.push(request.question().unwrap().clone());
+        invocation = error.resume().answer(request.id(), answer.clone());
     }
 }
 

@@ -6,20 +6,40 @@ use std::time::Duration;
 use invocant_core::BoxFuture;
 use reqwest::Url;
 use rmcp::transport::auth::{
-    AuthorizationCallback, AuthorizationManager, AuthorizationRequest, AuthorizationSession,
-    ClientCredentialsConfig, CredentialStore, InMemoryCredentialStore, OAuthClientConfig,
-    WWWAuthenticateParams,
+    AuthError, AuthorizationCallback, AuthorizationManager, AuthorizationRequest,
+    AuthorizationSession, ClientCredentialsConfig, CredentialStore, InMemoryCredentialStore,
+    OAuthClientConfig, WWWAuthenticateParams,
 };
+use tokio::time::sleep;
 
-use super::http::Client;
+use super::http::{Client, Registration};
+use super::saved::{Saved, Shelf};
 use super::settings::{Browser, OAuth, SignIn};
 use crate::auth::bearer::{Credentials, Refusal, Source};
 use crate::error::BoxError;
+use crate::net::{self, Network};
+
+/// After a refresh has failed, the pauses in milliseconds before each look for another process's.
+const LOOKS_FOR_WINNER: [u64; 5] = [0, 100, 200, 400, 800];
 
 impl Credentials for OAuth {
-    fn source(self: Arc<Self>, server: &Url, tenant: Option<String>) -> Box<dyn Source> {
-        let (server, tokens) = (server.clone(), InMemoryCredentialStore::new());
-        Box::new(Flow { oauth: self, server, tenant, tokens, manager: None, refreshed: false })
+    fn source(
+        self: Arc<Self>,
+        server: &Url,
+        network: &Network,
+        tenant: Option<String>,
+    ) -> Box<dyn Source> {
+        Box::new(Flow {
+            shelf: Shelf::new(self.clone(), tenant.clone()),
+            oauth: self,
+            server: server.clone(),
+            network: network.clone(),
+            tenant,
+            tokens: InMemoryCredentialStore::new(),
+            registration: None,
+            manager: None,
+            origin: Origin::SignIn,
+        })
     }
 
     fn default_timeout(&self) -> Option<Duration> {
@@ -30,12 +50,22 @@ impl Credentials for OAuth {
 struct Flow {
     oauth: Arc<OAuth>,
     server: Url,
+    network: Network,
     tenant: Option<String>,
+    shelf: Shelf,
     tokens: InMemoryCredentialStore,
+    registration: Option<Registration>,
     /// It knows the authorization server and the client, once there has been a token.
     manager: Option<AuthorizationManager>,
-    /// Whether the latest token came from a refresh, so that a sign-in is still worth trying.
-    refreshed: bool,
+    origin: Origin,
+}
+
+/// Where the latest token came from, which says what is left to try if it is refused at once.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Store,
+    Refresh,
+    SignIn,
 }
 
 impl Source for Flow {
@@ -44,64 +74,113 @@ impl Source for Flow {
         refusal: Option<Refusal>,
     ) -> BoxFuture<'_, Result<Option<String>, BoxError>> {
         Box::pin(async move {
-            let renewed = match refusal {
-                None => self.restore().await?,
-                Some(refusal) if refusal.status == 401 => self.replace(&refusal).await?,
-                Some(refusal) => self.widen(&refusal).await?,
+            let Some(refusal) = refusal else {
+                let _guard = self.shelf.lock().await?;
+                let saved = self.shelf.load().await?;
+                return Ok(if self.restore(saved).await? { self.token().await } else { None });
             };
-            let Some(manager) = self.manager.as_ref().filter(|_| renewed) else { return Ok(None) };
-            // Getting the token refreshes it if it has expired. Save afterwards, so that the
-            // refreshed token is the one that is stored.
-            let token = manager.get_access_token().await.ok();
-            self.save().await;
-            Ok(token)
+            if refusal.status != 401 {
+                return Ok(if self.widen(&refusal).await? { self.token().await } else { None });
+            }
+            if refusal.earlier > 0 && self.origin == Origin::SignIn {
+                return Ok(None);
+            }
+            if let Some(token) = self.renew(&refusal).await? {
+                return Ok(Some(token));
+            }
+            if self.oauth.browser.is_some() && !refusal.is_awaited {
+                return Ok(None);
+            }
+            self.authorize(&refusal).await?;
+            Ok(self.token().await)
         })
     }
 }
 
 impl Flow {
+    /// Getting the token refreshes it if it has expired, so the save comes afterwards.
+    async fn token(&mut self) -> Option<String> {
+        let token = self.manager.as_ref()?.get_access_token().await.ok();
+        let tokens = self.tokens.load().await.ok()??;
+        // A failure is only logged, since the token is good and the old one is spent.
+        if self.shelf.save(Saved { tokens, registration: self.registration.clone() }).await.is_err()
+        {
+            let server = self.server.origin().ascii_serialization();
+            tracing::warn!(server, "cannot save an MCP sign-in: it lasts until its session ends");
+        }
+        token
+    }
+
     /// Takes up a saved sign-in. One that cannot be used costs the user another, and no more.
-    async fn restore(&mut self) -> Result<bool, BoxError> {
-        let (Some(store), Some(browser)) = (&self.oauth.store, &self.oauth.browser) else {
-            return Ok(false);
-        };
-        let saved = (store.load)(self.tenant.clone()).await?;
-        let Some(saved) = saved.and_then(|text| serde_json::from_str(&text).ok()) else {
-            return Ok(false);
-        };
-        self.tokens.save(saved).await?;
-        let mut manager = self.new_manager().await?;
+    async fn restore(&mut self, saved: Option<Saved>) -> Result<bool, BoxError> {
+        let (Some(saved), Some(browser)) = (saved, &self.oauth.browser) else { return Ok(false) };
+        let (id, tokens) = (saved.tokens.client_id.clone(), InMemoryCredentialStore::new());
+        tokens.save(saved.tokens).await?;
+        let (mut manager, _) = self.new_manager(&tokens).await?;
         if !manager.initialize_from_store().await.unwrap_or(false) {
+            // The authorization server may only be down, so the next refusal tries it again.
+            self.shelf.forget();
             return Ok(false);
         }
-        let (saved_id, _) = manager.get_credentials().await?;
-        let mut client = OAuthClientConfig::new(saved_id, &browser.redirect_uri);
-        client.client_secret = self.oauth.client_secret.clone();
+        let mut client = OAuthClientConfig::new(&id, &browser.redirect_uri);
+        client.client_secret = match &saved.registration {
+            Some(registration) => Some(registration.client_secret.clone()),
+            None => self.oauth.client_secret.clone(),
+        };
         manager.configure_client(client)?;
-        self.manager = Some(manager);
+        (self.tokens, self.registration) = (tokens, saved.registration);
+        (self.manager, self.origin) = (Some(manager), Origin::Store);
         Ok(true)
     }
 
-    /// Answers a 401.
-    async fn replace(&mut self, refusal: &Refusal) -> Result<bool, BoxError> {
-        if refusal.earlier > 0 && !self.refreshed {
-            return Ok(false);
+    /// The token that another process has saved since this one last looked, if any.
+    async fn token_of_another(&mut self) -> Result<Option<String>, BoxError> {
+        // While the store is down, this session's own tokens are the best that there are.
+        let saved = self.shelf.load().await.unwrap_or_default();
+        Ok(if self.restore(saved).await? { self.token().await } else { None })
+    }
+
+    /// Answers a 401 without the user. A refresh token is often good only once, so what another
+    /// process has saved comes first.
+    async fn renew(&mut self, refusal: &Refusal) -> Result<Option<String>, BoxError> {
+        let guard = self.shelf.lock().await?;
+        if let Some(token) = self.token_of_another().await? {
+            return Ok(Some(token));
         }
-        self.refreshed = match &self.manager {
-            Some(manager) if refusal.earlier == 0 => manager.refresh_token().await.is_ok(),
-            _ => false,
-        };
-        if self.refreshed || (self.oauth.browser.is_some() && !refusal.is_awaited) {
-            return Ok(self.refreshed);
+        let may_refresh = refusal.earlier == 0 || self.origin == Origin::Store;
+        let Some(manager) = self.manager.as_ref().filter(|_| may_refresh) else { return Ok(None) };
+        match manager.refresh_token().await {
+            Ok(_) => {
+                self.origin = Origin::Refresh;
+                return Ok(self.token().await);
+            }
+            // There is no refresh token.
+            Err(AuthError::AuthorizationRequired) => return Ok(None),
+            Err(_) if guard.is_some() || self.oauth.store.is_none() => return Ok(None),
+            Err(_) => {}
         }
-        let mut manager = self.new_manager().await?;
+        for pause in LOOKS_FOR_WINNER {
+            sleep(Duration::from_millis(pause)).await;
+            if let Some(token) = self.token_of_another().await? {
+                return Ok(Some(token));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Answers a 401 by starting afresh.
+    async fn authorize(&mut self, refusal: &Refusal) -> Result<(), BoxError> {
+        let (mut manager, http) = self.new_manager(&self.tokens).await?;
         let found = manager.resolve_metadata_from_challenge(refusal.challenge.as_deref()).await?;
         manager.set_metadata(found.metadata);
-        self.manager = Some(match &self.oauth.browser {
+        let manager = match &self.oauth.browser {
             Some(browser) => self.sign_in(manager, browser).await?,
             None => self.authenticate_client(manager).await?,
-        });
-        Ok(true)
+        };
+        let (id, _) = manager.get_credentials().await?;
+        self.registration = http.registration().filter(|it| it.client_id == id);
+        (self.manager, self.origin) = (Some(manager), Origin::SignIn);
+        Ok(())
     }
 
     /// Answers a 403 that names a scope which the user has not granted yet.
@@ -121,7 +200,7 @@ impl Flow {
         // rmcp counts attempts over the manager's whole life. They are limited for each request.
         manager.reset_scope_upgrade_attempts().await;
         self.ask_user(manager, browser, manager.request_scope_upgrade(needed).await?).await?;
-        self.refreshed = false;
+        self.origin = Origin::SignIn;
         Ok(true)
     }
 
@@ -132,6 +211,7 @@ impl Flow {
     ) -> Result<AuthorizationManager, BoxError> {
         let mut request = AuthorizationRequest::new(&browser.redirect_uri)
             .with_initial_scope_selection()
+            .with_application_type(application_type(&browser.redirect_uri))
             .with_scopes(&self.oauth.scopes)
             .with_client_name(&self.oauth.client_name);
         request.client_id = self.oauth.client_id.clone();
@@ -149,7 +229,7 @@ impl Flow {
         url: String,
     ) -> Result<(), BoxError> {
         // The application may hand this to the system, which opens more than web pages.
-        Client::new(&self.server).await.check(&url.parse()?).await?;
+        Client::new(&self.server, self.network.clone()).await.check(&url.parse()?).await?;
         let redirect = (browser.open)(SignIn { url, tenant: self.tenant.clone() }).await?;
         let parameters = Url::parse(&redirect).map_err(|_| "the redirect is not a whole URL")?;
         if let Some((_, why)) = parameters.query_pairs().find(|(name, _)| name == "error") {
@@ -177,23 +257,21 @@ impl Flow {
         Ok(manager)
     }
 
-    async fn new_manager(&self) -> Result<AuthorizationManager, BoxError> {
-        let client = Arc::new(Client::new(&self.server).await);
-        let mut manager =
-            AuthorizationManager::new_with_oauth_http_client(self.server.clone(), client).await?;
-        manager.set_credential_store(self.tokens.clone());
-        Ok(manager)
+    async fn new_manager(
+        &self,
+        tokens: &InMemoryCredentialStore,
+    ) -> Result<(AuthorizationManager, Arc<Client>), BoxError> {
+        let http = Arc::new(Client::new(&self.server, self.network.clone()).await);
+        let manager =
+            AuthorizationManager::new_with_oauth_http_client(self.server.clone(), http.clone());
+        let mut manager = manager.await?;
+        manager.set_credential_store(tokens.clone());
+        Ok((manager, http))
     }
+}
 
-    /// A failure is only logged, since the token is good and the old one is spent.
-    async fn save(&self) {
-        let (Some(store), Ok(Some(tokens))) = (&self.oauth.store, self.tokens.load().await) else {
-            return;
-        };
-        let Ok(text) = serde_json::to_string(&tokens) else { return };
-        if (store.save)((self.tenant.clone(), text)).await.is_err() {
-            let server = self.server.origin().ascii_serialization();
-            tracing::warn!(server, "cannot save an MCP sign-in: it lasts until its session ends");
-        }
-    }
+/// An OpenID provider refuses to register a redirect that does not fit the type.
+fn application_type(redirect_uri: &str) -> &'static str {
+    let is_web = |url: Url| matches!(url.scheme(), "http" | "https") && !net::is_loopback(&url);
+    if Url::parse(redirect_uri).is_ok_and(is_web) { "web" } else { "native" }
 }

@@ -4,14 +4,17 @@
 //! library must not do.
 
 use std::net::IpAddr;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use reqwest::{Request, Url};
 use rmcp::transport::auth::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
+use serde::{Deserialize, Serialize};
 use tokio::net::lookup_host;
 
 use crate::error::{BoxError, McpError};
-use crate::net;
+use crate::link::lock;
+use crate::net::{self, Network};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,13 +58,28 @@ impl Zone {
     }
 }
 
+/// What an authorization server answers to a registration, if it gives the client a secret.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Registration {
+    pub(super) client_id: String,
+    pub(super) client_secret: String,
+}
+
 pub(super) struct Client {
     server: Zone,
+    network: Network,
+    /// rmcp keeps the secret to itself, so it is noted here as it passes.
+    registration: Mutex<Option<Registration>>,
 }
 
 impl Client {
-    pub(super) async fn new(server: &Url) -> Self {
-        Self { server: Zone::of_host(server).await.min().unwrap_or(Zone::Public) }
+    pub(super) async fn new(server: &Url, network: Network) -> Self {
+        let server = Zone::of_host(server).await.min().unwrap_or(Zone::Public);
+        Self { server, network, registration: Mutex::default() }
+    }
+
+    pub(super) fn registration(&self) -> Option<Registration> {
+        lock(&self.registration).clone().filter(|it| !it.client_secret.is_empty())
     }
 
     pub(super) async fn check(&self, url: &Url) -> Result<(), BoxError> {
@@ -81,13 +99,16 @@ impl OAuthHttpClient for Client {
             let mut request = Request::try_from(request.request)?;
             self.check(request.url()).await?;
             *request.timeout_mut() = Some(TIMEOUT);
-            let response = net::client(request.url())?.execute(request).await;
+            let response = self.network.client(request.url())?.execute(request).await;
             let response = response.map_err(McpError::unreachable)?;
             let mut answer = http::Response::new(Vec::new());
             *answer.status_mut() = response.status();
             *answer.headers_mut() = response.headers().clone();
             let body = net::body(response, MAX_BODY_BYTES).await?;
             *answer.body_mut() = body.ok_or("its answer is over the limit of 1 MiB")?;
+            if let Ok(registration) = serde_json::from_slice(answer.body()) {
+                *lock(&self.registration) = Some(registration);
+            }
             Ok(answer)
         })
     }

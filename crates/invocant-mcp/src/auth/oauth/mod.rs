@@ -3,6 +3,8 @@
 // Imports run down this list and never up it.
 mod flow;
 
+mod saved;
+
 mod http;
 mod settings;
 

@@ -34,6 +34,7 @@ pub struct OAuth {
     pub(super) client_metadata_url: Option<String>,
     pub(super) scopes: Vec<String>,
     pub(super) store: Option<Store>,
+    pub(super) lock: Option<Callback<Option<String>, Box<dyn Send>>>,
 }
 
 pub(super) struct Browser {
@@ -75,6 +76,7 @@ impl OAuth {
             client_metadata_url: None,
             scopes: Vec::new(),
             store: None,
+            lock: None,
         }
     }
 
@@ -109,11 +111,12 @@ impl OAuth {
         self
     }
 
-    /// Keeps a sign-in beyond its session, so that a restart does not ask the user again.
+    /// Keeps a sign-in beyond its session, so that a restart or another replica does not ask the
+    /// user again.
     ///
-    /// `save` gets the tenant and a text after every change, and `load` gets the tenant when its
-    /// session opens and returns the latest text. The text holds tokens: keep it as you would a
-    /// password, and apart for each server.
+    /// `save` gets the tenant and a text after every change, and `load` gets the tenant and returns the
+    /// latest text. It is loaded again before each refresh, in case another process has refreshed.
+    /// The text holds tokens: keep it as you would a password, and apart for each server.
     pub fn store<L, LoadFut, S, SaveFut>(mut self, load: L, save: S) -> Self
     where
         L: Fn(Option<String>) -> LoadFut + Send + Sync + 'static,
@@ -125,6 +128,24 @@ impl OAuth {
             load: Box::new(move |tenant| Box::pin(load(tenant))),
             save: Box::new(move |(tenant, text)| Box::pin(save(tenant, text))),
         });
+        self
+    }
+
+    /// Keeps processes that share a [`store`](Self::store) from refreshing at the same moment.
+    /// `lock` gets the tenant and returns a guard, which is held from the load to the save.
+    ///
+    /// Without it, the loser of such a race takes up the winner's tokens. That is enough unless the
+    /// authorization server revokes a sign-in whose refresh token comes twice.
+    pub fn lock<F, Fut, Guard>(mut self, lock: F) -> Self
+    where
+        F: Fn(Option<String>) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Guard, BoxError>> + Send + 'static,
+        Guard: Send + 'static,
+    {
+        self.lock = Some(Box::new(move |tenant| {
+            let locked = lock(tenant);
+            Box::pin(async move { Ok(Box::new(locked.await?) as Box<dyn Send>) })
+        }));
         self
     }
 }
