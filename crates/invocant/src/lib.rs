@@ -67,6 +67,7 @@
 //! | `mcp` | MCP servers as tools |
 //! | `mcp-oauth` | signing in to them by OAuth |
 //! | `jsonschema` | checks of the patterns in schemas, and `JsonSchemaValidator` for their string formats |
+//! | `acp` | serving an agent to an editor, over the Agent Client Protocol |
 //! | `ui` | handlers for the AI SDK's `useChat` and for AG-UI |
 //! | `testing` | a scripted model, simulated time, recorded exchanges and conformance suites |
 //! | `anyhow` | `?` from a [`ToolError`] into `anyhow::Error` |
@@ -202,6 +203,9 @@ pub mod tool {
     pub use invocant_jsonschema::JsonSchemaValidator;
 }
 
+#[cfg(feature = "acp")]
+#[doc(inline)]
+pub use invocant_acp as acp;
 #[cfg(feature = "fs")]
 #[doc(inline)]
 pub use invocant_fs as fs;

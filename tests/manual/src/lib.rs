@@ -38,6 +38,7 @@ pages!(
     compaction,
     context,
     costs,
+    editors,
     examples,
     executors,
     format,

@@ -1,0 +1,193 @@
+//! From a call's events, or a stored session's messages, to the editor's updates. It does no I/O.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+
+use invocant_core::{CallId, Event, EventKind, Message, Pending};
+use serde_json::{Value, json};
+
+use crate::content::{self, text_block};
+use crate::tool_calls::{self, Shown};
+
+const USER: &str = "user_message_chunk";
+const AGENT: &str = "agent_message_chunk";
+const THOUGHT: &str = "agent_thought_chunk";
+
+pub(crate) struct Transcript<'a> {
+    cwd: &'a Path,
+    /// Ids are this and a count, so that they differ from those of other turns and processes.
+    prefix: u64,
+    count: u64,
+    /// The kind and the id of the message that is being written.
+    message: Option<(&'static str, String)>,
+    open: Vec<Shown>,
+}
+
+impl<'a> Transcript<'a> {
+    pub(crate) fn new(cwd: &'a Path) -> Self {
+        Self {
+            cwd,
+            prefix: RandomState::new().hash_one(()),
+            count: 0,
+            message: None,
+            open: Vec::new(),
+        }
+    }
+
+    /// Of a child, only the tool calls are shown. Its text is the result of its parent's.
+    pub(crate) fn event(&mut self, event: &Event, is_own: bool) -> Vec<Value> {
+        let (call, cwd) = (Some(event.call_id()), self.cwd);
+        match event.kind() {
+            EventKind::Text { text, .. } if is_own => vec![self.chunk(AGENT, text_block(text))],
+            EventKind::Reasoning { text, .. } if is_own => {
+                vec![self.chunk(THOUGHT, text_block(text))]
+            }
+            // The protocol cannot take back what it has sent.
+            EventKind::Discard { text, .. } if is_own && !text.is_empty() => {
+                vec![self.remark("The text above is withdrawn.")]
+            }
+            EventKind::ModelReply { .. } if is_own => {
+                self.message = None;
+                Vec::new()
+            }
+            EventKind::ToolCall { id, name, arguments, .. } => {
+                vec![self.start(call, id, name, arguments)]
+            }
+            EventKind::ToolProgress { id, progress, .. } => {
+                let shown = self.find(call, id).map(|at| &mut self.open[at]);
+                Vec::from_iter(shown.and_then(|shown| shown.progress(progress, cwd)))
+            }
+            EventKind::ToolResult { id, name, content, is_error, changed_arguments, .. } => {
+                let (mut shown, mut updates) = self.take(call, id, name);
+                if let Some(arguments) = changed_arguments {
+                    shown.arguments = tool_calls::parse(arguments);
+                }
+                updates.push(shown.finish(content, *is_error, cwd));
+                updates
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub(crate) fn replay(&mut self, message: &Message) -> Vec<Value> {
+        self.message = None;
+        let mut updates = Vec::new();
+        if let Some(reply) = message.as_reply() {
+            for (kind, text) in [(THOUGHT, reply.reasoning()), (AGENT, message.text())] {
+                updates.extend((!text.is_empty()).then(|| self.chunk(kind, text_block(text))));
+            }
+            let calls = reply.tool_calls().iter();
+            updates.extend(calls.map(|it| self.start(None, it.id(), it.name(), it.arguments())));
+        } else if let Some(result) = message.as_tool_result() {
+            let mut shown;
+            (shown, updates) = self.take(None, result.id(), result.name());
+            if let Some(arguments) = result.changed_arguments() {
+                shown.arguments = tool_calls::parse(arguments);
+            }
+            updates.push(shown.finish(result.content(), result.is_error(), self.cwd));
+        } else if let Message::User { content, is_from_loop: false, .. } = message {
+            let text = (!content.text().is_empty()).then(|| text_block(content.text()));
+            let blocks = text.into_iter().chain(content::attachments(content));
+            updates.extend(blocks.map(|block| self.chunk(USER, block)));
+        }
+        updates
+    }
+
+    /// Something that the server itself has to tell the user, as a message of its own.
+    pub(crate) fn remark(&mut self, text: &str) -> Value {
+        self.message = None;
+        let remark = self.chunk(AGENT, text_block(&format!("\n\n> {text}\n\n")));
+        self.message = None;
+        remark
+    }
+
+    /// The updates that show a request's tool call as waiting, and that tool call.
+    pub(crate) fn wait(&mut self, request: &Pending) -> (Vec<Value>, Value) {
+        let arguments = tool_calls::parse(request.arguments());
+        // A request does not say which call it is from, and two children may use the same id.
+        let candidates = self.open.iter().enumerate();
+        let candidates = candidates
+            .filter(|(_, it)| it.model_id == request.tool_call_id() && it.name == request.tool());
+        let best =
+            candidates.min_by_key(|(_, it)| (it.arguments != arguments, it.request.is_some()));
+        let mut updates = Vec::new();
+        let at = best.map(|(at, _)| at).unwrap_or_else(|| {
+            updates.push(self.start(
+                None,
+                request.tool_call_id(),
+                request.tool(),
+                request.arguments(),
+            ));
+            self.open.len() - 1
+        });
+        let shown = &mut self.open[at];
+        (shown.arguments, shown.request) = (arguments, Some(request.id().to_owned()));
+        let reason = request.reason().map(tool_calls::plain);
+        let preview = request.preview().map(|preview| tool_calls::preview(preview, self.cwd));
+        let mut fields = shown.describe("pending", self.cwd);
+        fields["content"] = Vec::from_iter(reason.into_iter().chain(preview)).into();
+        updates.push(shown.update(fields.clone()));
+        (updates, fields)
+    }
+
+    /// Closes the tool calls that will get no result, so that the editor does not show them running.
+    pub(crate) fn end(&mut self) -> Vec<Value> {
+        self.open.drain(..).map(|shown| shown.update(json!({"status": "failed"}))).collect()
+    }
+
+    fn new_id(&mut self) -> String {
+        self.count += 1;
+        format!("{:016x}-{}", self.prefix, self.count)
+    }
+
+    fn chunk(&mut self, kind: &'static str, block: Value) -> Value {
+        let id = self.message.take().filter(|(open, _)| *open == kind).map(|(_, id)| id);
+        let id = id.unwrap_or_else(|| self.new_id());
+        let (_, id) = self.message.insert((kind, id));
+        json!({"sessionUpdate": kind, "messageId": id, "content": block})
+    }
+
+    fn find(&self, call: Option<CallId>, model_id: &str) -> Option<usize> {
+        self.open.iter().position(|it| it.call == call && it.model_id == model_id)
+    }
+
+    /// A tool call that has waited. A child that goes on after that may have a new call id.
+    fn find_answered(&self, call: Option<CallId>, model_id: &str, name: &str) -> Option<usize> {
+        let is_it = |it: &Shown| it.request.is_some() && it.model_id == model_id && it.name == name;
+        let same_call = self.open.iter().position(|it| it.call == call && is_it(it));
+        same_call.or_else(|| self.open.iter().position(is_it))
+    }
+
+    fn start(
+        &mut self,
+        call: Option<CallId>,
+        model_id: &str,
+        name: &str,
+        arguments: &str,
+    ) -> Value {
+        let new = Shown::new(self.new_id(), call, model_id, name, arguments);
+        // The loop takes a tool call up again after its answer.
+        let again = self.find_answered(call, model_id, name).map(|at| &mut self.open[at]);
+        if let Some(shown) = again.filter(|it| it.call == call || it.arguments == new.arguments) {
+            shown.call = call;
+            return shown.update(json!({"status": "in_progress"}));
+        }
+        let mut update = new.describe("in_progress", self.cwd);
+        update["sessionUpdate"] = "tool_call".into();
+        self.open.push(new);
+        update
+    }
+
+    /// The tool call that a result is for. One that never ran has not been shown yet.
+    fn take(&mut self, call: Option<CallId>, model_id: &str, name: &str) -> (Shown, Vec<Value>) {
+        match self.find(call, model_id).or_else(|| self.find_answered(call, model_id, name)) {
+            Some(at) => (self.open.remove(at), Vec::new()),
+            None => {
+                let shown = Shown::new(self.new_id(), call, model_id, name, "{}");
+                let mut update = shown.describe("pending", self.cwd);
+                update["sessionUpdate"] = "tool_call".into();
+                (shown, vec![update])
+            }
+        }
+    }
+}

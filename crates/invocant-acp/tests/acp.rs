@@ -1,0 +1,138 @@
+//! The connection itself, line by line. `.ci/acp` tests the protocol with its real clients.
+
+use std::io::{self, BufRead, BufReader, Lines, PipeReader, PipeWriter, Write, pipe};
+use std::thread::{self, JoinHandle};
+
+use invocant_acp::AcpServer;
+use invocant_core::{Agent, BoxFuture, Reply, Runtime};
+use invocant_testing::{ScriptedModel, Step};
+use serde_json::{Value, json};
+
+type Serving = BoxFuture<'static, io::Result<()>>;
+
+struct Editor {
+    input: PipeWriter,
+    output: Lines<BufReader<PipeReader>>,
+    served: JoinHandle<io::Result<()>>,
+}
+
+fn server(step: impl Into<Step>) -> AcpServer {
+    let agent = Agent::builder("coder", ScriptedModel::new([step])).build().unwrap();
+    AcpServer::new(Runtime::builder().build().unwrap(), agent)
+}
+
+impl Editor {
+    fn start(server: AcpServer, run: fn(Serving) -> io::Result<()>) -> Self {
+        let ((read, input), (output, written)) = (pipe().unwrap(), pipe().unwrap());
+        let served = thread::spawn(move || run(Box::pin(server.serve(read, written))));
+        Self { input, output: BufReader::new(output).lines(), served }
+    }
+
+    fn next(&mut self) -> Value {
+        self.output.next().unwrap().unwrap().parse().unwrap()
+    }
+
+    /// Sends a line, and gives the next one that comes.
+    fn exchange(&mut self, line: impl AsRef<[u8]>) -> Value {
+        self.input.write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
+        self.next()
+    }
+
+    fn request(&mut self, method: &str, params: Value) -> Value {
+        self.exchange(
+            json!({"jsonrpc": "2.0", "id": 7, "method": method, "params": params}).to_string(),
+        )
+    }
+
+    fn open(&mut self) -> Value {
+        let params = json!({"cwd": std::env::temp_dir(), "mcpServers": []});
+        self.request("session/new", params)["result"]["sessionId"].take()
+    }
+
+    fn prompt(&mut self, session: &Value) -> Value {
+        self.request(
+            "session/prompt",
+            json!({"sessionId": session, "prompt": [{"type": "text", "text": "Hi."}]}),
+        )
+    }
+}
+
+#[test]
+fn it_serves_on_each_executor_and_cancels_its_call_when_the_input_ends() {
+    let on_tokio =
+        |serving| tokio::runtime::Builder::new_current_thread().build()?.block_on(serving);
+    for run in [on_tokio, smol::block_on, futures::executor::block_on] {
+        let mut editor = Editor::start(server(Step::stall().after_text("Hello.")), run);
+        let session = editor.open();
+        assert_eq!(editor.prompt(&session)["params"]["update"]["content"]["text"], "Hello.");
+        drop(editor.input);
+        let rest =
+            Vec::from_iter(editor.output.map(|line| line.unwrap().parse::<Value>().unwrap()));
+        assert_eq!(rest.last().unwrap()["result"]["stopReason"], "cancelled");
+        editor.served.join().unwrap().unwrap();
+    }
+}
+
+#[test]
+fn it_ends_when_nobody_reads_its_output_any_more() {
+    let long = Reply::text("word ".repeat(20_000));
+    let mut editor = Editor::start(server(long), smol::block_on);
+    let session = editor.open();
+    editor.prompt(&session);
+    drop(editor.output);
+    editor.served.join().unwrap().unwrap();
+}
+
+#[test]
+fn a_faulty_message_gets_an_error_with_its_id_and_the_connection_goes_on() {
+    let mut editor = Editor::start(server(Reply::text("Hello.")), smol::block_on);
+    let request = |params: &str| {
+        format!(r#"{{"jsonrpc":"2.0","id":7,"method":"initialize","params":{params}}}"#)
+    };
+    for (line, id, code) in [
+        (b"\r\n\xff nonsense".to_vec(), json!(null), -32700),
+        (b"[]".to_vec(), json!(null), -32600),
+        (br#"{"id":7,"method":3}"#.to_vec(), json!(7), -32600),
+        (request(r#""\ud800""#).into(), json!(7), -32700),
+        (request(&"[".repeat(100_000)).into(), json!(7), -32700),
+        (request(&" ".repeat(65 << 20)).into(), json!(7), -32700),
+    ] {
+        let answer = editor.exchange(line);
+        assert_eq!((&answer["id"], &answer["error"]["code"]), (&id, &json!(code)));
+    }
+    let session = editor.open();
+    let prompt = |prompt| json!({"sessionId": session, "prompt": prompt});
+    for (method, params, code) in [
+        ("session/fly", json!({}), -32601),
+        ("session/load", json!({"sessionId": session}), -32601),
+        ("session/new", json!({"cwd": "relative"}), -32602),
+        ("session/new", json!({"cwd": "/", "mcpServers": "hush"}), -32602),
+        ("session/prompt", json!("hush"), -32602),
+        ("session/prompt", json!({"sessionId": "other"}), -32002),
+        ("session/prompt", prompt(json!([])), -32602),
+        ("session/prompt", prompt(json!([{"type": "hush"}])), -32602),
+        ("session/prompt", prompt(json!([{"type": "resource", "resource": {"uri": "a"}}])), -32602),
+    ] {
+        let answer = editor.request(method, params);
+        assert_eq!(answer["error"]["code"], code, "{answer}");
+        assert!(!answer.to_string().contains("hush"), "{answer}");
+    }
+    // These get no answer at all.
+    writeln!(
+        editor.input,
+        "{}\n{}",
+        json!({"id": 99, "result": 1}),
+        json!({"method": "session/cancel"})
+    )
+    .unwrap();
+    assert_eq!(editor.prompt(&session)["params"]["update"]["content"]["text"], "Hello.");
+}
+
+#[test]
+fn an_error_in_prepare_fails_the_prompt_with_its_text() {
+    let server =
+        server(Reply::text("Hello.")).prepare(|_, _| async { Err("no such folder".into()) });
+    let mut editor = Editor::start(server, smol::block_on);
+    let session = editor.open();
+    assert_eq!(editor.prompt(&session)["error"]["message"], "no such folder");
+}
