@@ -2,9 +2,9 @@
 //!
 //! A provider reports tokens, but you bill and limit your users in money. Prices change often and
 //! differ by contract, so none is built in. Give the runtime your [`Prices`], with a [`Price`] for
-//! each model. Each call then reports its [cost](crate::Metrics::cost), and a
-//! [budget](crate::Budget::cost) can limit it. An [account](crate::Invocation::account) limits many
-//! calls together, in any number of processes.
+//! each model, or those of a [`ModelCatalog`](crate::model::ModelCatalog). Each call then reports its
+//! [cost](crate::Metrics::cost), and a [budget](crate::Budget::cost) can limit it. An
+//! [account](crate::Invocation::account) limits many calls together, in any number of processes.
 //!
 //! ```
 //! use invocant_core::cost::{Price, Prices};

@@ -144,6 +144,13 @@ pub enum EventKind {
         /// The sources of its claims.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         citations: Vec<Citation>,
+        /// The size of the request and this reply together: the provider's count, or else an
+        /// estimate. There is none if a middleware replied and asked no model.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        context_tokens: Option<u64>,
+        /// The context window of the model that answered, where it is known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        context_window: Option<u64>,
     },
     /// The loop has taken up a tool call. Its hooks run next.
     #[non_exhaustive]
@@ -225,6 +232,13 @@ pub enum EventKind {
         /// The id of the agent that goes on.
         to: String,
     },
+    /// A summary is being written, which can take a while. [`Compacted`](Self::Compacted) follows for
+    /// each part of it that is saved.
+    #[non_exhaustive]
+    Summarizing {
+        /// How many messages it takes in.
+        messages: u64,
+    },
     /// The conversation has been cut, so the model sees less of its start from now on. What is
     /// stored and returned is still whole.
     #[non_exhaustive]
@@ -235,6 +249,12 @@ pub enum EventKind {
         shortened: u64,
         /// The summary that stands in for all that was dropped, if there is one.
         summary: Option<String>,
+        /// An estimate of the request that is left, with its system prompt and tools.
+        #[serde(default)]
+        context_tokens: u64,
+        /// The context window of the model that it was cut for, where it is known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        context_window: Option<u64>,
     },
     /// Another call holds the session, and this one waits for it.
     #[non_exhaustive]

@@ -79,6 +79,7 @@ mod price;
 mod error;
 mod future_set;
 pub mod message;
+mod model_limits;
 mod sync;
 
 pub use agent::{Agent, AgentBuilder, AgentRef};

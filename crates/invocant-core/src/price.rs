@@ -18,7 +18,11 @@ use crate::message::Usage;
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Prices(BTreeMap<String, Price>);
+pub struct Prices {
+    own: BTreeMap<String, Price>,
+    /// Those of a [`ModelCatalog`](crate::model::ModelCatalog), each under `provider/name`.
+    listed: BTreeMap<String, Price>,
+}
 
 impl Prices {
     /// No prices yet.
@@ -32,13 +36,33 @@ impl Prices {
     /// A reply that says that [another model](crate::Reply::model) served it is charged at that
     /// one's price, if there is one.
     pub fn model(mut self, name: impl Into<String>, price: Price) -> Self {
-        self.0.insert(name.into(), price);
+        self.own.insert(name.into(), price);
         self
     }
 
-    pub(crate) fn find(&self, provider: &str, name: &str) -> Option<&Price> {
-        self.0.get(&format!("{provider}/{name}")).or_else(|| self.0.get(name))
+    pub(crate) fn listed(prices: impl Iterator<Item = (String, Price)>) -> Self {
+        Self { own: BTreeMap::new(), listed: prices.collect() }
     }
+
+    pub(crate) fn find(&self, provider: &str, name: &str) -> Option<&Price> {
+        let full_name = format!("{provider}/{name}");
+        let own = |full_name, name| self.own.get(full_name).or_else(|| self.own.get(name));
+        own(&*full_name, name).or_else(|| {
+            // A reply names the dated model that served it, which must not bring the list price back.
+            let listed = self.listed.get(&full_name)?;
+            own(without_date(&full_name), without_date(name)).or(Some(listed))
+        })
+    }
+}
+
+/// `name` without an ending such as `-2025-08-07` or `-20250929`.
+fn without_date(name: &str) -> &str {
+    let cut = |form: &str| {
+        let (start, end) = name.split_at_checked(name.len().checked_sub(form.len())?)?;
+        let digits_as_zeros = end.bytes().map(|it| if it.is_ascii_digit() { b'0' } else { it });
+        digits_as_zeros.eq(form.bytes()).then_some(start)
+    };
+    ["-0000-00-00", "-00000000", "@00000000"].into_iter().find_map(cut).unwrap_or(name)
 }
 
 /// What one model costs, in the unit of your [`Prices`].

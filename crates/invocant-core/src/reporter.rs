@@ -42,6 +42,8 @@ struct Streamed {
     text: String,
     has_any: bool,
     value: Option<Box<PartialValue>>,
+    /// The tokens in the model's context once it had replied, and its window. Zero is unknown.
+    context: (u32, u32),
 }
 
 impl Reporter {
@@ -178,6 +180,15 @@ impl Reporter {
         self.emit(|| EventKind::Discard { text: text.to_owned() });
     }
 
+    /// Notes the context's size and the model's window, for the event of the reply that has just come.
+    pub(crate) fn note_context(&self, measure: impl FnOnce() -> (u64, Option<u32>)) {
+        if self.wants(false) {
+            let (tokens, window) = measure();
+            self.streamed.lock().context =
+                (tokens.try_into().unwrap_or(u32::MAX), window.unwrap_or(0));
+        }
+    }
+
     pub(crate) fn finish_reply(&mut self, reply: &Reply) {
         if self.is_heard() {
             self.announce(reply);
@@ -187,7 +198,8 @@ impl Reporter {
 
     /// Makes what the listener was told equal to the reply's text, and then sends the reply.
     fn announce(&mut self, reply: &Reply) {
-        let text = reply.content().text();
+        let (text, (tokens, window)) = (reply.content().text(), self.streamed.get_mut().context);
+        let known = |count: u32| (count > 0).then_some(u64::from(count));
         let rest = text.strip_prefix(self.streamed.get_mut().text.as_str()).unwrap_or_else(|| {
             self.withdraw();
             text
@@ -206,6 +218,8 @@ impl Reporter {
             response_id: reply.response_id().map(str::to_owned),
             model: reply.model().map(str::to_owned),
             citations: reply.citations().to_vec(),
+            context_tokens: known(tokens),
+            context_window: known(window),
         });
     }
 

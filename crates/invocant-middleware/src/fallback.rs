@@ -8,6 +8,9 @@ use invocant_core::{BoxFuture, Model, ModelError, ModelRequest, Reply};
 /// Each turn starts with the agent's own model again. If both fail, the error is the fallback's.
 /// Each use is announced by an [event](invocant_core::EventKind::Fallback). There is none after a spent budget, or for
 /// a call that lacks the key that it was to bring: the fallback's key would pay for it.
+///
+/// If the fallback has less room, a [`Window`](crate::Window) or a [`Summarize`](crate::Summarize) sends
+/// it less, and that cut is not saved. Add this before them, so that they know its size beforehand.
 pub struct Fallback {
     model: Box<dyn Model>,
     when: Box<dyn Fn(&ModelError) -> bool + Send + Sync>,

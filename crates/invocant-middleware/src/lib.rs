@@ -35,6 +35,7 @@ mod fallback;
 mod limit;
 mod overflow;
 mod rewrite_text;
+mod size;
 mod sizing;
 mod summarize;
 mod window;

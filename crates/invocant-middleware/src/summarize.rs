@@ -7,6 +7,7 @@ use invocant_core::{
 };
 
 use crate::overflow::{Tries, is_overflow};
+use crate::size::{Size, room_at};
 use crate::sizing::{self, BYTES_PER_TOKEN, Room};
 
 const SMALLEST_PART: usize = 4096;
@@ -32,7 +33,7 @@ const INSTRUCTIONS: &str = "Write a short summary of this conversation for the a
 /// it fails, refuses or is cut off, the call fails.
 pub struct Summarize {
     model: Box<dyn Model>,
-    max_tokens: usize,
+    size: Size,
     prompt: String,
 }
 
@@ -46,7 +47,23 @@ enum Cut {
 impl Summarize {
     /// Has `model` summarize when a request would pass `max_tokens`.
     pub fn new(model: impl Model, max_tokens: usize) -> Self {
-        Self { model: Box::new(model), max_tokens, prompt: INSTRUCTIONS.to_owned() }
+        Self {
+            model: Box::new(model),
+            size: Size::fixed(max_tokens),
+            prompt: INSTRUCTIONS.to_owned(),
+        }
+    }
+
+    /// Has `summarizer` summarize when a request nears the limits of the model that is asked, as
+    /// [`Window::for_model`](super::Window::for_model) finds them.
+    pub fn for_model(summarizer: impl Model) -> Self {
+        Self { size: Size::OF_MODEL, ..Self::new(summarizer, 0) }
+    }
+
+    /// Keeps the limit to `max_tokens`, however much the model has room for.
+    #[must_use]
+    pub fn at_most(self, max_tokens: usize) -> Self {
+        Self { size: Size { max_tokens, ..self.size }, ..self }
     }
 
     /// Replaces the summarizer's system prompt. Its message has the summary so far, and then a
@@ -78,18 +95,27 @@ impl Summarize {
         (target, cut): (usize, Cut),
         next: NextModel<'_>,
     ) -> Result<(), ModelError> {
-        let (transcript, steps) =
-            transcript(&compaction.kept()[..sizing::edge(compaction, target)]);
+        let older = &compaction.kept()[..sizing::edge(compaction, target)];
+        let (transcript, steps) = transcript(older);
+        if !older.is_empty() {
+            compaction.announce_summary(older.len());
+        }
+        let prompt = match compaction.instructions() {
+            Some(wish) => format!("{}\n\nThe user asks this of the summary:\n{wish}", self.prompt),
+            None => self.prompt.clone(),
+        };
+        let summarizer = next.with_model(&*self.model);
         let mut summary = compaction.summary().unwrap_or_default().to_owned();
-        let mut bytes = self.max_tokens.saturating_mul(BYTES_PER_TOKEN);
+        let room = room_at(summarizer.limits(), ModelRequest::new(&[])).unwrap_or(usize::MAX);
+        let mut bytes = room.min(self.size.max_tokens).saturating_mul(BYTES_PER_TOKEN);
         let (mut read, mut dropped) = (0, 0);
         compaction.limit_questions(target / 2);
         while read < transcript.len() {
             let most = read.saturating_add(bytes.max(SMALLEST_PART));
             let step = steps.iter().rfind(|step| (read + 1..=most).contains(&step.end));
             let end = step.map_or_else(|| transcript.floor_char_boundary(most), |step| step.end);
-            let reply = self.extend(&summary, &transcript[read..end], next).await;
-            // The summarizer is often a smaller model, with less room than `max_tokens`.
+            let reply = extend(&prompt, &summary, &transcript[read..end], summarizer).await;
+            // The summarizer is often a smaller model, with less room than is known.
             if is_overflow(&reply) && end - read > SMALLEST_PART {
                 bytes = (end - read) / 2;
                 continue;
@@ -111,20 +137,19 @@ impl Summarize {
         }
         Ok(())
     }
+}
 
-    async fn extend(
-        &self,
-        summary: &str,
-        part: &str,
-        next: NextModel<'_>,
-    ) -> Result<Reply, ModelError> {
-        let question = [Message::user(match summary {
-            "" => part.to_owned(),
-            _ => format!("Summary so far:\n{summary}\n\nThe conversation goes on:\n{part}"),
-        })];
-        let request = ModelRequest::new(&question).with_system_prompt(&self.prompt);
-        next.with_model(&*self.model).run(request).await
-    }
+async fn extend(
+    prompt: &str,
+    summary: &str,
+    part: &str,
+    summarizer: NextModel<'_>,
+) -> Result<Reply, ModelError> {
+    let question = [Message::user(match summary {
+        "" => part.to_owned(),
+        _ => format!("Summary so far:\n{summary}\n\nThe conversation goes on:\n{part}"),
+    })];
+    summarizer.run(ModelRequest::new(&question).with_system_prompt(prompt)).await
 }
 
 impl Middleware for Summarize {
@@ -139,16 +164,17 @@ impl Middleware for Summarize {
                 self.summarize(request, &mut compaction, (0, Cut::Certain), next).await?;
                 return Ok(Reply::default());
             }
-            if let Some(room) =
-                sizing::room_if_full(request, &compaction, self.max_tokens, self.max_tokens / 2)
-            {
+            let limit = self.size.tokens(request, next.limits());
+            if let Some(room) = sizing::room_if_full(request, &compaction, limit, limit / 2) {
                 self.cut(request, &mut compaction, (room, Cut::Certain), next).await?;
                 compaction.commit();
             }
             let mut tries = Tries::default();
             loop {
                 let result = next.run(request.with_messages(&compaction.messages())).await;
-                let Some(room) = tries.room_after(&result, &mut compaction) else { return result };
+                let Some(room) = tries.room_after(request, &result, &mut compaction) else {
+                    return result;
+                };
                 self.cut(request, &mut compaction, (room, Cut::OnTrial), next).await?;
                 if !tries.has_gained(&compaction) {
                     return result;
@@ -206,6 +232,6 @@ fn transcript(messages: &[Message]) -> (String, Vec<StepEnd>) {
 
 impl fmt::Debug for Summarize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Summarize").field("max_tokens", &self.max_tokens).finish_non_exhaustive()
+        f.debug_struct("Summarize").field("size", &self.size).finish_non_exhaustive()
     }
 }

@@ -2,6 +2,7 @@ use invocant_core::middleware::{Compaction, Middleware, NextModel};
 use invocant_core::{BoxFuture, ModelError, ModelRequest, Reply};
 
 use crate::overflow::Tries;
+use crate::size::Size;
 use crate::sizing::{self, Room};
 
 /// Keeps a long conversation within a number of tokens by sending only its newest part. What is
@@ -11,6 +12,8 @@ use crate::sizing::{self, Room};
 /// # use invocant_middleware::Window;
 /// // At 100,000 tokens, drop the oldest half in one go.
 /// let window = Window::new(100_000);
+/// // The same when the model's own window is nearly full, or at 200,000 tokens if that is sooner.
+/// let window = Window::for_model().at_most(200_000);
 /// ```
 ///
 /// Between cuts each request extends the one before it, so caches hit. A cut drops old tool results
@@ -22,21 +25,33 @@ use crate::sizing::{self, Room};
 /// is saved only if the model then answers.
 #[derive(Clone, Debug)]
 pub struct Window {
-    max_tokens: usize,
-    trim_to: usize,
+    size: Size,
+    trim_to: Option<usize>,
 }
 
 impl Window {
     /// Cuts a request that would pass `max_tokens` down to half of that. The limit is for the whole
     /// request, with its prompt, tools and reasoning, as the provider last counted it.
     pub fn new(max_tokens: usize) -> Self {
-        Self { max_tokens, trim_to: max_tokens / 2 }
+        Self { size: Size::fixed(max_tokens), trim_to: None }
+    }
+
+    /// Takes its limit from the [limits](NextModel::limits) of the model that is asked, and leaves room
+    /// for the reply. If those are not known, it cuts only when the provider reports an overflow.
+    pub fn for_model() -> Self {
+        Self { size: Size::OF_MODEL, trim_to: None }
+    }
+
+    /// Keeps the limit to `max_tokens`, however much the model has room for.
+    #[must_use]
+    pub fn at_most(self, max_tokens: usize) -> Self {
+        Self { size: Size { max_tokens, ..self.size }, ..self }
     }
 
     /// Cuts down to `tokens` in place of half the limit. More than nine tenths counts as that.
     #[must_use]
     pub fn trim_to(self, tokens: usize) -> Self {
-        Self { trim_to: tokens.min(self.max_tokens - self.max_tokens / 10), ..self }
+        Self { trim_to: Some(tokens), ..self }
     }
 }
 
@@ -46,7 +61,9 @@ impl Middleware for Window {
         request: ModelRequest<'a>,
         next: NextModel<'a>,
     ) -> BoxFuture<'a, Result<Reply, ModelError>> {
-        Box::pin(trim(self.max_tokens, self.trim_to, request, next))
+        let limit = self.size.tokens(request, next.limits());
+        let trim_to = self.trim_to.map_or(limit / 2, |tokens| tokens.min(limit - limit / 10));
+        Box::pin(trim(limit, trim_to, request, next))
     }
 }
 
@@ -68,7 +85,7 @@ async fn trim(
     let mut tries = Tries::default();
     loop {
         let result = next.run(request.with_messages(&compaction.messages())).await;
-        let Some(room) = tries.room_after(&result, &mut compaction) else { return result };
+        let Some(room) = tries.room_after(request, &result, &mut compaction) else { return result };
         cut(&mut compaction, room);
         if !tries.has_gained(&compaction) {
             return result;

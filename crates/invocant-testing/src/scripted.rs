@@ -1,6 +1,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use invocant_core::model::ModelLimits;
 use invocant_core::{BoxFuture, Model, ModelError, ModelErrorKind, ModelRequest, Reply};
 
 use crate::strict::check_request;
@@ -22,6 +23,7 @@ use crate::{RecordedRequest, Step};
 pub struct ScriptedModel {
     choose: Arc<dyn Fn(ModelRequest<'_>) -> Step + Send + Sync>,
     requests: Option<Arc<Mutex<Vec<RecordedRequest>>>>,
+    limits: ModelLimits,
 }
 
 impl ScriptedModel {
@@ -46,13 +48,23 @@ impl ScriptedModel {
     pub fn from_fn<S: Into<Step>>(
         choose: impl Fn(ModelRequest<'_>) -> S + Send + Sync + 'static,
     ) -> Self {
-        Self { choose: Arc::new(move |request| choose(request).into()), requests: None }
+        Self {
+            choose: Arc::new(move |request| choose(request).into()),
+            requests: None,
+            limits: ModelLimits::new(),
+        }
     }
 
     /// Keeps a copy of every request from now on, for [`requests`](Self::requests).
     #[must_use]
     pub fn recording(self) -> Self {
         Self { requests: Some(Arc::default()), ..self }
+    }
+
+    /// Gives it [limits](Model::limits) to tell of. The script alone decides whether a request overflows.
+    #[must_use]
+    pub fn with_limits(self, limits: ModelLimits) -> Self {
+        Self { limits, ..self }
     }
 
     /// The requests so far, oldest first.
@@ -93,6 +105,10 @@ impl Model for ScriptedModel {
 
     fn provider(&self) -> &str {
         "invocant"
+    }
+
+    fn limits(&self) -> ModelLimits {
+        self.limits
     }
 
     fn supports_output_schema(&self) -> bool {

@@ -239,8 +239,10 @@ fn place_left_over(run: &mut Run, has_no_place: bool) -> Vec<Message> {
         || run.input.message_id.is_some()
         || matches!(run.input.command, Command::Edit { .. });
     let is_logged = run.has_begun() || run.input.is_logged;
+    // The instructions for a summary are no part of the conversation.
+    let is_left_over = !is_logged && !run.output.is_compaction();
     let (mut message, journal) =
-        (run.input.message.take().filter(|_| !is_logged), &mut run.journal);
+        (run.input.message.take().filter(|_| is_left_over), &mut run.journal);
     let mut messages = mem::take(&mut journal.held_back);
     messages.extend(message.take_if(|_| !stays_out).map(Message::user));
     if !has_no_place {

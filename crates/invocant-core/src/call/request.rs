@@ -16,7 +16,7 @@ use crate::event::EventKind;
 use crate::log::{BatchId, Checkpoint, Fact, State};
 use crate::message::{Finish, Message, Reply};
 use crate::middleware::{History, NextModel, cannot_compact};
-use crate::model::{Model, ModelRequest, Purpose, ToolChoice};
+use crate::model::{Model, ModelLimits, ModelRequest, Purpose, ToolChoice, limits_in};
 use crate::reporter::Reporter;
 use crate::tool::{Tool, unwrap_arguments};
 use crate::tool_state;
@@ -90,7 +90,10 @@ async fn send(
     let (messages, mut ledger) = run.journal.split();
     view.update(messages, ledger.state);
     let shown = view.shown(messages);
-    let history = History::new(shown, ledger.state);
+    let mut history = History::new(shown, ledger.state);
+    if run.output.is_compaction() {
+        history.instructions = run.input.message.take().map(|message| message.text().into());
+    }
     let (system_prompt, appendix_at) = agent.prompt();
     let (output_schema, output_schema_json) = run.output.schema().unzip();
     let request = ModelRequest {
@@ -210,15 +213,21 @@ fn complete_calls(reply: &mut Reply, batch: BatchId) {
 /// also does so for the summarizer.
 pub(super) async fn compact(agent: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     agent.refresh(run, true)?;
-    send(agent, &NoCompaction, run, &mut View::default()).await?;
+    let model = NoCompaction(limits_in(run.context(), agent.model()));
+    send(agent, &model, run, &mut View::default()).await?;
     run.end_step().await
 }
 
-/// The end of a chain in which nothing has answered a request for compaction.
-struct NoCompaction;
+/// The end of a chain in which nothing has answered a request for compaction. It has the limits of
+/// the model that the cut is for.
+struct NoCompaction(ModelLimits);
 
 impl Model for NoCompaction {
     fn reply<'a>(&'a self, _: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(async { Err(cannot_compact()) })
+    }
+
+    fn limits(&self) -> ModelLimits {
+        self.0
     }
 }

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::model_limits::ModelLimits;
+
 use super::BoxError;
 
 /// Why a model gave no reply.
@@ -19,6 +21,7 @@ struct Details {
     retry_after: Option<Duration>,
     retryable: bool,
     allows_fallback: bool,
+    fallback_limits: Option<ModelLimits>,
     resend_note: Option<Arc<dyn Any + Send + Sync>>,
     source: Option<Arc<dyn Error + Send + Sync>>,
 }
@@ -71,6 +74,7 @@ impl ModelError {
             retry_after: None,
             retryable: matches!(kind, RateLimit | Overloaded | Network | Timeout | CutOff),
             allows_fallback: true,
+            fallback_limits: None,
             resend_note: None,
             source: None,
         }))
@@ -178,6 +182,18 @@ impl ModelError {
     /// Whether another try can help.
     pub fn is_retryable(&self) -> bool {
         self.0.retryable
+    }
+
+    pub(crate) fn at_fallback(mut self, limits: ModelLimits) -> Self {
+        self.0.fallback_limits = Some(limits);
+        self
+    }
+
+    /// If this is the error of a [fallback](crate::middleware::NextModel::fall_back_to), that model's
+    /// limits. An overflow then says nothing of what the usual model has room for. It is `None` if
+    /// the usual model overflowed too.
+    pub fn fallback_limits(&self) -> Option<ModelLimits> {
+        self.0.fallback_limits
     }
 
     /// Whether another model may be asked instead: not after a spent budget, a refusal or

@@ -12,10 +12,10 @@ use super::gate::{Gate, Gates};
 use super::history::History;
 use super::retry::Retrying;
 use crate::BoxFuture;
-use crate::error::{ModelError, ToolError};
+use crate::error::{ModelError, ModelErrorKind, ToolError};
 use crate::event::EventKind;
 use crate::message::{Content, Reply, ToolCall};
-use crate::model::{Model, ModelRequest, Purpose};
+use crate::model::{Model, ModelLimits, ModelRequest, Purpose, limits_in};
 use crate::reporter::Reporter;
 use crate::stopwatch::within_own_time;
 use crate::tool::Tool;
@@ -83,6 +83,8 @@ pub struct NextModel<'a> {
     rest: &'a [Box<dyn Middleware>],
     model: &'a dyn Model,
     max_retries: u32,
+    /// Whether `model` stands in for one that failed with something other than an overflow.
+    stands_in: bool,
     reporter: &'a Reporter,
     history: &'a History,
     gates: Option<&'a Gates<'a>>,
@@ -97,7 +99,15 @@ impl<'a> NextModel<'a> {
         reporter: &'a Reporter,
         history: &'a History,
     ) -> Self {
-        Self { rest: middleware, model, max_retries, reporter, history, gates: None }
+        Self {
+            rest: middleware,
+            model,
+            max_retries,
+            reporter,
+            history,
+            gates: None,
+            stands_in: false,
+        }
     }
 
     /// Sends the request on. Each attempt is checked against the budget and counted in the metrics.
@@ -105,8 +115,8 @@ impl<'a> NextModel<'a> {
         match self.rest.split_first() {
             Some((first, rest)) => first.model(request, Self { rest, ..self }),
             None => {
-                let Self { model, max_retries, reporter, gates, .. } = self;
-                Box::pin(Retrying { model, max_retries, reporter, gates }.ask(request))
+                let Self { model, max_retries, stands_in, reporter, gates, .. } = self;
+                Box::pin(Retrying { model, max_retries, stands_in, reporter, gates }.ask(request))
             }
         }
     }
@@ -123,6 +133,12 @@ impl<'a> NextModel<'a> {
         })
     }
 
+    /// The limits of the model that the chain ends at, by its own word and the runtime's
+    /// [catalog](crate::RuntimeBuilder::models). A later middleware may still choose another model.
+    pub fn limits(self) -> ModelLimits {
+        limits_in(&self.reporter.context, self.model)
+    }
+
     /// Ends the chain at another model.
     #[must_use]
     pub fn with_model(self, model: &'a dyn Model) -> Self {
@@ -131,6 +147,9 @@ impl<'a> NextModel<'a> {
 
     /// Ends the chain at another model because of `error`, and announces that with an
     /// [`EventKind::Fallback`]. First ask whether the error [allows it](ModelError::allows_fallback).
+    ///
+    /// A cut that a later middleware makes for that model [is not saved](Compaction::keep_unsaved),
+    /// unless `error` is an overflow too.
     #[must_use]
     pub fn fall_back_to(self, model: &'a dyn Model, error: &ModelError) -> Self {
         tracing::warn!(kind = ?error.kind(), model = model.name(), "falling back");
@@ -139,12 +158,18 @@ impl<'a> NextModel<'a> {
             to: model.name().to_owned(),
             error: error.to_string(),
         });
-        self.with_model(model)
+        let stands_in = self.stands_in || error.kind() != ModelErrorKind::ContextOverflow;
+        Self { model, stands_in, ..self }
     }
 
     /// The way to cut the conversation that `request` carries, starting from its last cut.
     pub fn compaction(self, request: ModelRequest<'a>) -> Compaction<'a> {
-        Compaction::new(request, (request.purpose != Purpose::Aside).then_some(self.history))
+        let history = (request.purpose != Purpose::Aside).then_some(self.history);
+        let mut compaction = Compaction::new(request, history, self.reporter, self.model);
+        if self.stands_in && !compaction.is_forced() {
+            compaction.keep_unsaved();
+        }
+        compaction
     }
 }
 

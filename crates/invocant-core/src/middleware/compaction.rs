@@ -7,7 +7,8 @@ use super::history::History;
 use crate::event::EventKind;
 use crate::log::{Cut, Shortened};
 use crate::message::Message;
-use crate::model::{ModelRequest, OutputSink, Purpose};
+use crate::model::{Model, ModelRequest, OutputSink, Purpose, limits_in};
+use crate::reporter::Reporter;
 use crate::skill::LOAD_SKILL;
 
 /// One request's conversation as it is being cut, from [`NextModel::compaction`](super::NextModel::compaction).
@@ -33,6 +34,9 @@ pub struct Compaction<'a> {
     request: ModelRequest<'a>,
     /// Where cuts are recorded, if the request stands for the call's whole conversation.
     history: Option<&'a History>,
+    reporter: &'a Reporter,
+    model: &'a dyn Model,
+    saving: Saving,
     /// The request's messages, without those that stand in for an earlier cut.
     rest: &'a [Message],
     cut: Cut,
@@ -45,8 +49,19 @@ pub struct Compaction<'a> {
     room_for_questions: usize,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Saving {
+    On,
+    Off { is_announced: bool },
+}
+
 impl<'a> Compaction<'a> {
-    pub(super) fn new(request: ModelRequest<'a>, history: Option<&'a History>) -> Self {
+    pub(super) fn new(
+        request: ModelRequest<'a>,
+        history: Option<&'a History>,
+        reporter: &'a Reporter,
+        model: &'a dyn Model,
+    ) -> Self {
         let (messages, none) = (request.messages(), History::default());
         let (mut cut, is_changed) = history.unwrap_or(&none).current_cut();
         // Middleware further out may have changed the messages, so the head is not taken on trust.
@@ -57,6 +72,9 @@ impl<'a> Compaction<'a> {
         Self {
             request,
             history,
+            reporter,
+            model,
+            saving: Saving::On,
             rest,
             cut,
             committed_keeps,
@@ -71,6 +89,24 @@ impl<'a> Compaction<'a> {
     /// middleware does that.
     pub fn is_forced(&self) -> bool {
         self.request.purpose == Purpose::Compact
+    }
+
+    /// What the application has asked of a [forced](Self::is_forced) cut, such as what to keep.
+    pub fn instructions(&self) -> Option<&'a str> {
+        self.history?.instructions.as_deref()
+    }
+
+    /// Tells the listener that a summary of so many messages is being written.
+    pub fn announce_summary(&self, messages: usize) {
+        self.reporter.emit(|| EventKind::Summarizing { messages: messages as u64 });
+    }
+
+    /// Makes what is committed from now on hold for this request alone, and be announced as
+    /// [`LeftOut`](EventKind::LeftOut). That suits a cut that only a fallback model needs.
+    pub fn keep_unsaved(&mut self) {
+        if self.saving == Saving::On {
+            self.saving = Saving::Off { is_announced: false };
+        }
     }
 
     /// The summary of all that has been dropped, if there is one.
@@ -95,7 +131,8 @@ impl<'a> Compaction<'a> {
     /// How many of the newest messages are known to have come after the last cut. The usage of any
     /// earlier reply may be that of a longer request.
     pub fn since_last_cut(&self) -> usize {
-        let history = self.history.filter(|_| !self.is_changed);
+        // A fallback's last count may be of a request that was cut, and that left no trace.
+        let history = self.history.filter(|_| !self.is_changed && self.saving == Saving::On);
         history.map_or(0, |history| history.fresh.min(self.request.messages().len()))
     }
 
@@ -151,9 +188,26 @@ impl<'a> Compaction<'a> {
         let dropped = (self.committed_keeps - self.cut.keeps) as u64;
         let shortened = mem::take(&mut self.newly_shortened);
         self.committed_keeps = self.cut.keeps;
-        if let Some(history) = self.history.filter(|_| dropped + shortened > 0) {
-            let summary = self.cut.summary.clone();
-            history.add_cut(self.cut.clone(), EventKind::Compacted { dropped, shortened, summary });
+        match (self.history.filter(|_| dropped + shortened > 0), self.saving) {
+            (Some(history), Saving::On) => {
+                let window = limits_in(&self.reporter.context, self.model).context_window();
+                let event = EventKind::Compacted {
+                    dropped,
+                    shortened,
+                    summary: self.cut.summary.clone(),
+                    context_tokens: self.request.with_messages(&self.messages()).estimated_tokens(),
+                    context_window: window.map(u64::from),
+                };
+                history.add_cut(self.cut.clone(), event);
+            }
+            (Some(_), Saving::Off { is_announced: false }) => {
+                self.saving = Saving::Off { is_announced: true };
+                self.reporter.emit(|| EventKind::LeftOut {
+                    what: "older messages".to_owned(),
+                    why: "the model that stands in has no room for them".to_owned(),
+                });
+            }
+            _ => {}
         }
         dropped + shortened > 0
     }

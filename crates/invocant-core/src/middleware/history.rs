@@ -16,6 +16,8 @@ pub(crate) struct History {
     /// How many of its last messages came after that cut. The usage that an earlier reply reports
     /// is of a longer request.
     pub(super) fresh: usize,
+    /// What `Runtime::compact` was told.
+    pub(crate) instructions: Option<Box<str>>,
     cuts: Mutex<Cuts>,
 }
 
@@ -44,7 +46,7 @@ impl History {
         let results = fresh.iter().filter_map(Message::as_tool_result).count();
         let last = Some((checkpoint.clone(), Since { messages: fresh.len(), results }));
         let cuts = Mutex::new(Cuts { last, ..Cuts::default() });
-        Self { head: checkpoint.cut.head_len(), fresh: fresh.len(), cuts }
+        Self { head: checkpoint.cut.head_len(), fresh: fresh.len(), instructions: None, cuts }
     }
 
     /// The last cut, counted back from now, and whether it is newer than the request's messages.

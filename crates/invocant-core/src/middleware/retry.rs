@@ -12,7 +12,7 @@ use crate::call_state::has_clock;
 use crate::error::{ModelError, ModelErrorKind};
 use crate::event::EventKind;
 use crate::message::Reply;
-use crate::model::{Model, ModelRequest, Purpose};
+use crate::model::{Model, ModelRequest, Purpose, estimate, limits_in};
 use crate::reporter::Reporter;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -24,6 +24,8 @@ const LONGEST_ADDED_WAIT: Duration = Duration::from_millis(900);
 pub(super) struct Retrying<'a> {
     pub(super) model: &'a dyn Model,
     pub(super) max_retries: u32,
+    /// Whether the model stands in for one that failed with something other than an overflow.
+    pub(super) stands_in: bool,
     pub(super) reporter: &'a Reporter,
     pub(super) gates: Option<&'a Gates<'a>>,
 }
@@ -49,7 +51,11 @@ impl<'a> Retrying<'a> {
                 None => attempt::send(attempt, passes, None, reporter, notes).await,
             };
             let mut error = match sent {
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => {
+                    self.note_context(&request, &reply);
+                    return Ok(reply);
+                }
+                Err(error) if self.stands_in => error.at_fallback(limits_in(context, self.model)),
                 Err(error) => error,
             };
             request.retries += 1;
@@ -58,6 +64,16 @@ impl<'a> Retrying<'a> {
                 retries += 1;
                 context.sleep(delay).await;
             }
+        }
+    }
+
+    fn note_context(&self, request: &ModelRequest<'_>, reply: &Reply) {
+        // A middleware's own request has no sink, and says nothing of the conversation.
+        if request.sink.is_some() {
+            self.reporter.note_context(|| {
+                let window = limits_in(&self.reporter.context, self.model).context_window();
+                (estimate::of_context(|| request.estimated_tokens(), reply), window)
+            });
         }
     }
 

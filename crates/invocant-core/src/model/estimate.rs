@@ -1,6 +1,6 @@
 //! Guesses at tokens, for where a provider has given no count.
 
-use crate::message::{Content, Message, Reply};
+use crate::message::{Content, Finish, Message, Reply, Usage};
 use crate::tool::Tool;
 
 const BYTES_PER_TOKEN: usize = 4;
@@ -32,6 +32,19 @@ pub(super) fn of_request(system_prompt: &str, tools: &[Tool], messages: &[Messag
 pub(crate) fn of_reply(reply: &Reply) -> u64 {
     let calls = reply.tool_calls().iter().map(|call| call.name().len() + call.arguments().len());
     of_content(reply.content()) + of_bytes(reply.reasoning().len() + calls.sum::<usize>())
+}
+
+/// The tokens of a request and its reply together: by the provider's count, unless there is none or
+/// it is a sum over the provider's own steps.
+pub(crate) fn of_context(request: impl FnOnce() -> u64, reply: &Reply) -> u64 {
+    let took_steps = !reply.provider_tool_calls().is_empty() || *reply.finish() == Finish::Paused;
+    let is_a_size = |usage: &Usage| {
+        usage.input_tokens() > 0 && (!took_steps || usage.context_tokens() < usage.input_tokens())
+    };
+    match reply.usage().filter(is_a_size) {
+        Some(usage) => usage.context_tokens() + usage.output_tokens(),
+        None => request() + of_reply(reply),
+    }
 }
 
 fn of_content(content: &Content) -> u64 {

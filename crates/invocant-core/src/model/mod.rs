@@ -29,6 +29,7 @@
 //! # Ok::<_, Box<dyn std::error::Error>>(()) }).unwrap();
 //! ```
 
+mod catalog;
 pub(crate) mod estimate;
 mod owned_request;
 mod provider_tool;
@@ -39,6 +40,8 @@ mod tool_choice;
 
 use std::sync::Arc;
 
+pub use catalog::ModelCatalog;
+pub(crate) use catalog::limits_in;
 pub use owned_request::OwnedRequest;
 pub use provider_tool::{ProviderTool, ProviderToolKind};
 pub use request::ModelRequest;
@@ -50,6 +53,7 @@ pub use tool_choice::ToolChoice;
 use crate::BoxFuture;
 use crate::error::ModelError;
 use crate::message::Reply;
+pub use crate::model_limits::ModelLimits;
 use crate::tool::Tool;
 
 /// A language model. One value serves many calls at once.
@@ -89,6 +93,12 @@ pub trait Model: Send + Sync + 'static {
     /// Who serves it, for traces: OpenTelemetry's `gen_ai.provider.name`.
     fn provider(&self) -> &str {
         "unknown"
+    }
+
+    /// Its context window and its output limit, as far as it knows them. A runtime's
+    /// [`ModelCatalog`] supplies the rest.
+    fn limits(&self) -> ModelLimits {
+        ModelLimits::new()
     }
 
     /// The host and port of its server, for traces.
@@ -160,6 +170,10 @@ macro_rules! forward_to_inner {
 
         fn provider(&self) -> &str {
             (**self).provider()
+        }
+
+        fn limits(&self) -> ModelLimits {
+            (**self).limits()
         }
 
         fn supports_output_schema(&self) -> bool {

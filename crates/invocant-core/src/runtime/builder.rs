@@ -10,6 +10,7 @@ use crate::accounts::Bank;
 use crate::agent::{Agent, Target};
 use crate::call::{Catalog, Defaults, FindExtension, Shared};
 use crate::error::{BuildError, BuildErrorKind};
+use crate::model::ModelCatalog;
 use crate::price::Prices;
 use crate::skill::Skill;
 use crate::store::HistoryStore;
@@ -85,6 +86,13 @@ impl RuntimeBuilder {
     /// Sets the prices by which each call's [cost](crate::Metrics::cost) is counted.
     pub fn prices(mut self, prices: Prices) -> Self {
         self.prices = Some(Arc::new(prices));
+        self
+    }
+
+    /// Supplies the [limits](crate::Model::limits) that models do not know themselves. To charge by the
+    /// catalog too, give its [prices](ModelCatalog::prices) to [`prices`](Self::prices).
+    pub fn models(mut self, catalog: ModelCatalog) -> Self {
+        self.base = self.base.extension(catalog);
         self
     }
 

@@ -110,7 +110,7 @@ impl Runtime {
 
     /// Cuts a conversation now, as a user's `/compact` asks, and does not ask the agent's model.
     ///
-    /// The invocation has a blank message. The agent's `Summarize`
+    /// The invocation's message is blank, or has instructions for the summary. The agent's `Summarize`
     /// summarizes all but the last step, and the output's text is the summary. A
     /// `Window` trims. An agent fails if no middleware [makes a cut](crate::middleware::Compaction).
     pub fn compact(&self, invocation: Invocation) -> InvokeFuture {

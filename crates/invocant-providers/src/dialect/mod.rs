@@ -2,6 +2,8 @@
 
 mod table;
 
+use invocant_core::model::ModelLimits;
+
 /// What one model at one server accepts.
 ///
 /// Each model starts from a table that goes by the protocol, the model's name and the host. Correct
@@ -25,6 +27,7 @@ pub struct Dialect {
     pub(crate) stops_empty_by_mistake: bool,
     /// Whether the name says nothing of the model, so that the marks and the output limit are guesses.
     pub(crate) is_guessed: bool,
+    pub(crate) limits: ModelLimits,
     pub(crate) history: History,
     pub(crate) cache: Cache,
     pub(crate) tools: Tools,
@@ -219,6 +222,13 @@ impl Dialect {
     #[must_use]
     pub fn provider_name(mut self, name: &'static str) -> Self {
         self.provider = name;
+        self
+    }
+
+    /// Sets the tokens that a request and its reply may have together, as for a local server.
+    #[must_use]
+    pub fn context_window(mut self, tokens: u32) -> Self {
+        self.limits = self.limits.with_context_window(tokens).with_max_input_tokens(0);
         self
     }
 

@@ -5,6 +5,8 @@
 //! go without a setting names only models that are known to refuse it. An unknown model is simply
 //! asked.
 
+use invocant_core::model::ModelLimits;
+
 use super::Allowed::{Always, Never, WithoutReasoning};
 use super::{
     Attachments, CHAT, CONVERSE, Cache, CallIds, Control, Dialect, EffortField, Following, GEMINI,
@@ -12,6 +14,7 @@ use super::{
 };
 
 const MB: usize = 1_000_000;
+const MEBI: u32 = 1_048_576;
 const WEB_IMAGES: &[&str] = &["image/png", "image/jpeg", "image/gif", "image/webp"];
 const ALL_BUILT_IN: &[&str] = &["web_search", "web_fetch", "code_execution"];
 const OPENAI: &[&str] = &[CHAT, RESPONSES];
@@ -41,6 +44,7 @@ impl Dialect {
             takes_bearer: false,
             stops_empty_by_mistake: false,
             is_guessed: false,
+            limits: ModelLimits::new(),
             history: History::default(),
             cache: Cache::default(),
             tools: Tools::default(),
@@ -121,7 +125,7 @@ fn apply(dialect: &mut Dialect, host: &str, model: &str) {
     let is_host = |end: &str| {
         host.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with(['.', '-']))
     };
-    for (when, change) in [PROTOCOLS, MODELS, BEDROCK, HOSTS].into_iter().flatten() {
+    for (when, change) in [PROTOCOLS, MODELS, BEDROCK, HOSTS, SIZES].into_iter().flatten() {
         if (when.protocols.is_empty() || when.protocols.contains(&dialect.protocol))
             && (when.models.is_empty() || when.models.iter().any(|part| is_model(part)))
             && (when.hosts.is_empty() || when.hosts.iter().any(|end| is_host(end)))
@@ -518,6 +522,52 @@ const HOSTS: Rows = &[
     }),
     (model(&["deepseek-reasoner"]).at(&["api.deepseek.com"]), |d| always_reasons(d, TO_HIGH)),
 ];
+
+/// A window that is too small would have conversations cut for nothing, so a row names only models
+/// whose figures are known. Those of open models depend on who serves them.
+#[rustfmt::skip]
+const SIZES: Rows = &[
+    (model(&["^gpt-3-5-turbo"]), |d| sizes(d, 16_385, 4096)),
+    (model(&["^gpt-4-turbo"]), |d| sizes(d, 128_000, 4096)),
+    (model(&["^gpt-4o"]), |d| sizes(d, 128_000, 16_384)),
+    (model(&["^gpt-4o-2024-05-13"]), |d| sizes(d, 128_000, 4096)),
+    (model(&["^gpt-4-1$", "^gpt-4-1-"]), |d| sizes(d, 1_047_576, 32_768)),
+    (model(&["^o1$", "^o1-20", "^o1-pro", "^o3$", "^o3-", "^o4-mini"]), |d| sizes(d, 200_000, 100_000)),
+    (model(&["^gpt-5"]), |d| apart(d, 272_000, 128_000)),
+    (model(&["^gpt-5-4", "^gpt-5-5", "^gpt-5-6", "^gpt-6"]), |d| apart(d, 922_000, 128_000)),
+    (model(&["^gpt-5-4-mini", "^gpt-5-4-nano", "^gpt-5-6-cyber"]), |d| apart(d, 272_000, 128_000)),
+    (model(&["^gpt-5-pro"]), |d| d.limits = d.limits.with_max_output_tokens(272_000)),
+    (model(&["^gpt-5-chat", "^gpt-5-1-chat", "^gpt-5-2-chat", "^gpt-5-3-chat"]), |d| sizes(d, 128_000, 16_384)),
+    (model(&["claude-3", "claude-haiku-4", "claude-sonnet-4", "claude-opus-4"]), |d| sizes(d, 200_000, 0)),
+    (model(&["claude-haiku-4-5", "claude-sonnet-4-5", "claude-opus-4-5"]), |d| sizes(d, 200_000, 64_000)),
+    (model(&["claude-sonnet-4-6", "claude-opus-4-6", "claude-opus-4-7", "claude-opus-4-8"]), |d| sizes(d, 1_000_000, 128_000)),
+    (model(&["claude-haiku-5", "claude-sonnet-5", "claude-opus-5", "claude-fable", "claude-mythos"]), |d| sizes(d, 1_000_000, 128_000)),
+    (model(&["gemini-2-5-pro", "gemini-2-5-flash", "gemini-3", "gemini-pro-latest", "gemini-flash-"]), |d| sizes(d, MEBI, 65_536)),
+    (model(&["gemini-4"]), |d| sizes(d, MEBI, 0)),
+    (model(&["^grok-4-20", "^grok-4-3"]), |d| sizes(d, 1_000_000, 0)),
+    (model(&["^grok-4-5", "^grok-4-6", "^grok-4-7"]), |d| sizes(d, 500_000, 0)),
+    (model(&["^grok-code", "^grok-build-0"]), |d| sizes(d, 256_000, 0)),
+    (model(&["^mistral-small-latest", "^mistral-medium-latest", "^mistral-large-3", "^magistral-small-latest", "^magistral-medium-latest"]).at(MISTRAL_HOSTS), |d| {
+        sizes(d, 262_144, 0);
+    }),
+    (model(&["^mistral-large-4", "^mistral-large-latest"]).at(MISTRAL_HOSTS), |d| sizes(d, MEBI, 0)),
+    (model(&["^deepseek-v4", "^deepseek-flash"]).at(&["api.deepseek.com"]), |d| sizes(d, 1_000_000, 393_216)),
+    (model(&["^kimi-k2-5", "^kimi-k2-6", "^kimi-k2-7"]).at(MOONSHOT_HOSTS), |d| sizes(d, 262_144, 0)),
+    (model(&["^kimi-k3"]).at(MOONSHOT_HOSTS), |d| sizes(d, MEBI, 0)),
+    // These share a family's name, and not its window.
+    (model(&["-image", "-tts", "-live", "-audio", "-realtime", "-transcribe", "-spark"]), |d| sizes(d, 0, 0)),
+];
+
+/// Zero stands for a figure that is not known.
+fn sizes(dialect: &mut Dialect, window: u32, output: u32) {
+    dialect.limits = ModelLimits::new().with_context_window(window).with_max_output_tokens(output);
+}
+
+/// For a model that keeps room for its longest reply, however short the request says it may be.
+fn apart(dialect: &mut Dialect, input: u32, output: u32) {
+    sizes(dialect, input + output, output);
+    dialect.limits = dialect.limits.with_max_input_tokens(input);
+}
 
 fn always_reasons(dialect: &mut Dialect, efforts: &'static [&'static str]) {
     let reasoning = &mut dialect.reasoning;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderName;
+use invocant_core::model::ModelLimits;
 use invocant_core::{BoxFuture, InvokeContext, Model, ModelError, ModelRequest, Reply, Tool};
 use serde_json::Value;
 
@@ -251,6 +252,10 @@ impl<P: 'static> Model for ProtocolModel<P> {
 
     fn provider(&self) -> &str {
         self.0.target.dialect.provider
+    }
+
+    fn limits(&self) -> ModelLimits {
+        self.0.target.limits()
     }
 
     fn server_address(&self) -> Option<(&str, u16)> {

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use invocant_core::model::ModelLimits;
 use serde_json::Value;
 
 use crate::dialect::{Dialect, OutputSchemas};
@@ -27,6 +28,15 @@ pub(crate) struct Target {
 impl Target {
     pub(crate) fn has_schema_mode(&self) -> bool {
         self.schema_mode.unwrap_or(self.dialect.tools.output_schemas != OutputSchemas::None)
+    }
+
+    /// The model's limits, with a reply no longer than the user allows.
+    pub(crate) fn limits(&self) -> ModelLimits {
+        let Dialect { limits, settings, is_guessed, .. } = &self.dialect;
+        let most =
+            limits.max_output_tokens().or(settings.max_output_tokens.filter(|_| !is_guessed));
+        let output = most.into_iter().chain(self.max_output_tokens).min();
+        limits.with_max_output_tokens(output.unwrap_or(0))
     }
 
     /// Whether the user has asked for long-lived cache entries, which OpenAI's usage does not show.

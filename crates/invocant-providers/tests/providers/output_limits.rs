@@ -73,3 +73,26 @@ fn the_default_limit_never_makes_a_gateway_cut_the_conversation_or_ask_for_credi
         assert_eq!(limit(&talk), Some(8192));
     }
 }
+
+#[test]
+fn a_model_tells_its_window_and_its_output_limit_only_where_they_are_known() {
+    let figures = |model: &dyn invocant_core::Model| {
+        let limits = model.limits();
+        [limits.context_window(), limits.max_input_tokens(), limits.max_output_tokens()]
+            .map(|tokens| tokens.unwrap_or(0))
+    };
+    for (protocol, name, expected) in [
+        (Responses, "gpt-5-mini", [400_000, 272_000, 128_000]),
+        (Responses, "gpt-6.2-sol", [1_050_000, 922_000, 128_000]),
+        (Chat, "anthropic/claude-sonnet-4.6", [1_000_000, 1_000_000, 128_000]),
+        (Converse, "eu.anthropic.claude-haiku-4-5-20251001-v1:0", [200_000, 200_000, 64_000]),
+        (Messages, "claude-opus-4-1", [200_000, 200_000, 32_000]),
+        (Gemini, "gemini-2.5-flash-image", [0, 0, 0]),
+        (Chat, "deepseek-v4-pro", [0, 0, 0]),
+        (Converse, "arn:aws:bedrock:us-east-1:1:application-inference-profile/x", [0, 0, 0]),
+    ] {
+        assert_eq!(figures(&Talk::with(protocol, name).model), expected, "{name}");
+    }
+    let local = Talk::with(Chat, "gpt-5").model.max_output_tokens(500);
+    assert_eq!(figures(&local.dialect(|it| it.context_window(900_000))), [900_000, 900_000, 500]);
+}

@@ -37,6 +37,8 @@ mod local_threads;
 mod logs;
 mod long_sessions;
 mod middleware;
+mod model_catalog;
+mod model_sizes;
 mod moving_on;
 mod origins;
 mod overrides;

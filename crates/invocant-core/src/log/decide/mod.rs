@@ -234,8 +234,12 @@ fn compact(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
     let batch = &past.state.batch;
     if past.state.is_waiting() && past.state.is_under_way() {
         Err(suspended(past.state))
-    } else if request.message.is_some() || !request.answers.is_empty() {
-        Err(invalid("Runtime::compact takes a blank message, and no answers"))
+    } else if request.message.is_some_and(|it| *it != it.text().into())
+        || !request.answers.is_empty()
+    {
+        Err(invalid(
+            "Runtime::compact takes only text as its instructions: no files, and no answers",
+        ))
     } else if batch.is_open() {
         Err(invalid("the last call has tools left to run: resume it first"))
     } else {
