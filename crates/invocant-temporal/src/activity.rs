@@ -1,4 +1,4 @@
-//! The activity: one turn of a call, on this worker's runtime.
+//! The activities: one turn of a call, on this worker's runtime, and a way to stop one.
 
 // The SDK's macro makes public items.
 #![allow(unreachable_pub)]
@@ -26,7 +26,7 @@ use crate::call::{Call, Message};
 use crate::error::BoxError;
 use crate::outcome::Outcome;
 use crate::trace;
-use crate::wire::{Then, TurnInput, TurnOutput, WORKER};
+use crate::wire::{Interrupt, Then, TurnInput, TurnOutput, WORKER};
 
 /// The owner of a call, in its log and in the error for whoever else tries to go on with it.
 const ENGINE: &str = "Temporal";
@@ -68,6 +68,19 @@ impl Turns {
                 () = tokio::time::sleep(heartbeat) => context.record_heartbeat(()).await?,
             }
         }
+    }
+
+    /// Stops a turn that runs on any worker, through its session's inbox.
+    #[activity(name = "invocant.interrupt.v1")]
+    pub(crate) async fn interrupt(
+        self: Arc<Self>,
+        _context: ActivityContext,
+        call: Interrupt,
+    ) -> Result<(), ActivityError> {
+        if let Err(error) = self.runtime.session(call.session).for_call(call.key).cancel().await {
+            tracing::warn!(kind = ?error.kind(), "a turn will hear of its cancel at its next heartbeat");
+        }
+        Ok(())
     }
 }
 

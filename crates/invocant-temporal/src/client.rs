@@ -187,9 +187,6 @@ impl CallHandle {
 
     /// Asks the call to stop. Its [`result`](Self::result) says when it has.
     ///
-    /// A running turn hears of it with its next heartbeat: within 16 seconds, or four fifths of the
-    /// call's own [`heartbeat_timeout`](Call::heartbeat_timeout).
-    ///
     /// # Errors
     ///
     /// If Temporal cannot be reached.

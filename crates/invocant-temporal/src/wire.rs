@@ -57,6 +57,13 @@ pub(crate) struct TurnInput {
     pub(crate) stop: Option<Outcome>,
 }
 
+/// Names the call whose running turn is to stop.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Interrupt {
+    pub(crate) session: String,
+    pub(crate) key: String,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TurnOutput {
     pub(crate) then: Then,

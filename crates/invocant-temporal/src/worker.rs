@@ -101,7 +101,7 @@ impl Worker {
         running.await
     }
 
-    /// Adds the workflow and its activity to the options of a Temporal worker that you run yourself,
+    /// Adds the workflow and its activities to the options of a Temporal worker that you run yourself,
     /// with workflows or tuning of your own. It changes nothing else, unless you have set a
     /// [`grace`](Self::grace) period.
     ///

@@ -8,7 +8,7 @@ use std::future::pending;
 use std::pin::pin;
 use std::time::{Duration, SystemTime};
 
-use futures::future::{Either, select};
+use futures::future::{Either, join, select};
 use invocant_core::{InvokeStatus, Pending};
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{workflow, workflow_methods};
@@ -24,7 +24,7 @@ use crate::call::{Call, Message};
 use crate::error::BoxError;
 use crate::outcome::Outcome;
 use crate::state::{Given, State};
-use crate::wire::{AnswerTo, Input, Then, TurnInput, TurnOutput, WORKER};
+use crate::wire::{AnswerTo, Input, Interrupt, Then, TurnInput, TurnOutput, WORKER};
 
 /// About 250 turns. A worker that takes a call over replays its run, so runs are kept short.
 /// Running calls replay this decision too, and no fixture is long enough to notice a change.
@@ -35,6 +35,10 @@ const LONGEST_TURN: Duration = Duration::from_hours(7 * 24);
 const FAILS_WITHOUT_AN_ANSWER: &str = "fails-without-an-answer";
 /// The histories that lack this patch began their call whatever its size.
 const REFUSES_A_LARGE_CALL: &str = "refuses-a-large-call";
+/// In the histories that lack this patch, a running turn heard of a cancel only by its heartbeat.
+const CANCELS_THROUGH_THE_INBOX: &str = "cancels-through-the-inbox";
+/// An interrupt only makes a cancel quicker, so the workflow does not wait long for one.
+const LONGEST_INTERRUPT: Duration = Duration::from_secs(10);
 
 type Context = WorkflowContext<CallWorkflow>;
 
@@ -149,7 +153,7 @@ async fn run_turns(context: &Context) -> WorkflowResult<Outcome> {
         }
         let input = context.state(|this| this.state.next_turn());
         let given = Given::of(&input);
-        let ended = match run_turn(context, input, cancellation.clone()).await {
+        let ended = match run_turn_until_cancelled(context, input).await {
             Ok(output) => {
                 let now = now(context);
                 context.state_mut(|this| this.state.take(&given, output, now))
@@ -185,6 +189,28 @@ async fn wait_for_answer(context: &Context) {
     } else if let Some(timer) = &*timer {
         timer.cancel();
     }
+}
+
+/// Temporal tells a running activity of a cancel only in the reply to a heartbeat, which can take many
+/// seconds. The session's inbox reaches the turn at once.
+async fn run_turn_until_cancelled(
+    context: &Context,
+    input: TurnInput,
+) -> Result<TurnOutput, ActivityExecutionError> {
+    let call =
+        Interrupt { session: input.call.session().to_owned(), key: input.progress.key.clone() };
+    let cancellation = context.cancellation_token();
+    let mut turn = pin!(run_turn(context, input, cancellation.clone()));
+    if let Either::Left((output, _)) = select(turn.as_mut(), pin!(cancellation.cancelled())).await {
+        return output;
+    }
+    if !context.patched(CANCELS_THROUGH_THE_INBOX) {
+        return turn.await;
+    }
+    let options = ActivityOptions::with_schedule_to_close_timeout(LONGEST_INTERRUPT)
+        .retry_policy(RetryPolicy::builder().maximum_attempts(1).build())
+        .cancellation_token(WorkflowCancellationToken::new());
+    join(turn, context.execute_activity(Turns::interrupt, call, options.build())).await.0
 }
 
 async fn run_turn(

@@ -52,8 +52,10 @@ impl Address<'_> {
 
     /// The last call, if it is the one that is meant.
     pub(crate) fn call(self, state: &State) -> Option<Attempt> {
-        let setup = &state.call.as_ref()?.setup;
-        Attempt::last(state).filter(|_| self.for_call.is_none_or(|name| setup.is_called(name)))
+        let call = state.call.as_ref()?;
+        let has_key = |name| call.turn.as_ref().is_some_and(|turn| turn.key == name);
+        let is_meant = self.for_call.is_none_or(|name| call.setup.is_called(name) || has_key(name));
+        Attempt::last(state).filter(|_| is_meant)
     }
 
     pub(crate) async fn post(self, item: &Item, key: Option<&str>) -> Result<Posted, SessionError> {

@@ -51,7 +51,8 @@ impl Runtime {
 }
 
 impl SessionHandle {
-    /// Reaches only this call, by its id or its message's. So a tab that is behind cannot stop a later one.
+    /// Reaches only this call, by its id, its message's or its [engine's key](crate::engine::Turn::new). So
+    /// a tab that is behind cannot stop a later one.
     #[must_use]
     pub fn for_call(self, id: impl ToString) -> Self {
         Self { for_call: Some(id.to_string()), ..self }

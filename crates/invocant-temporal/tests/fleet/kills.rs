@@ -149,3 +149,36 @@ async fn a_deploy_that_adds_a_hook_a_timeout_and_a_tool_leaves_no_call_stuck() {
     answered.unwrap();
     assert_eq!((end(&guarded).await.text(), fleet.notes.read("ran-watched").len()), ("Done.", 1));
 }
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn a_lost_worker_repeats_none_of_a_childs_finished_steps() {
+    let fleet = Fleet::new().await;
+    let input = json!({"steps": 5, "gate": 4}).to_string();
+    let plan = json!({"tool": "child", "steps": 1, "input": input}).to_string();
+    let call = Call::new("parent", "tree", plan).heartbeat_timeout(Duration::from_secs(5));
+    let (killed, call) = (fleet.worker(), fleet.client.start(call).await.unwrap());
+    fleet.notes.wait("asked-tree", 5).await;
+    killed.kill().await;
+    fleet.notes.add("open", "");
+    let _next = fleet.worker();
+
+    assert_eq!(end(&call).await.text(), "Done.");
+    assert_eq!(fleet.notes.read("asked-tree"), ["1", "1", "2", "3", "4", "4", "5", "6", "2"]);
+    assert_eq!(fleet.notes.read("ran-tree").len(), 5);
+}
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
+async fn a_cancel_stops_a_running_turn_with_no_heartbeat() {
+    let fleet = Fleet::new().await;
+    // No heartbeat is sent before the limit on a stuck call has passed.
+    let call =
+        call("quiet", json!({"steps": 1, "gate": 1})).heartbeat_timeout(Duration::from_hours(2));
+    let (_worker, call) = (fleet.worker(), fleet.client.start(call).await.unwrap());
+    fleet.notes.wait("asked-quiet", 1).await;
+    call.cancel().await.unwrap();
+
+    assert_eq!(unanswered(&call).await.status(), InvokeStatus::Cancelled);
+    fleet.record("interrupted", "quiet").await;
+}

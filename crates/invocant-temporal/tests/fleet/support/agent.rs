@@ -49,6 +49,8 @@ struct Plan {
     more_calls: usize,
     /// The answers, in order, in place of "Done.". The last one is repeated.
     answers: Vec<String>,
+    /// The plan that it gives to a child.
+    input: String,
 }
 
 impl Setup {
@@ -172,6 +174,7 @@ pub async fn runtime(setup: &Setup) -> Runtime {
         .executor(TokioExecutor::current())
         .history(setup.store().await)
         .agent(agent("agent").max_turns(2000).build().unwrap())
+        .agent(agent("parent").tool(agent("child").build().unwrap().as_tool()).build().unwrap())
         .agent(agent("guarded").guardrail(guardrail).build().unwrap())
         .agent(agent("brief").max_turns(3).build().unwrap());
     if setup.is_new {
