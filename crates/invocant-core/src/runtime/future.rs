@@ -15,6 +15,7 @@ use super::control::InvokeControl;
 use crate::call::{Call, Ending, InvokeError, InvokeOutput, Outcome, claim};
 use crate::call_state::CallState;
 use crate::event_queue::EventQueue;
+use crate::sync::Mutex;
 
 /// A call that runs while this is polled. It is `Send + 'static`.
 ///
@@ -26,9 +27,10 @@ use crate::event_queue::EventQueue;
 #[must_use = "a call does nothing until it is awaited, and dropping it cancels it"]
 pub struct InvokeFuture<T = ()> {
     /// It is dropped before `work`, so that a dropped call drops its own outcome, in its context.
-    outcome: Recv<Outcome>,
+    /// Neither mutex is ever locked. They make a handle `Sync`.
+    outcome: Mutex<Recv<Outcome>>,
     /// The call itself, until it has ended or an executor has taken it.
-    work: Option<WithContext<BoxFuture<'static, ()>>>,
+    work: Mutex<Option<WithContext<BoxFuture<'static, ()>>>>,
     pub(super) control: InvokeControl,
     pub(super) events: Arc<EventQueue>,
     value: PhantomData<fn() -> T>,
@@ -39,7 +41,8 @@ impl<T> InvokeFuture<T> {
         let control = InvokeControl::new(&call.run.open, ending.progress);
         let context = call.run.context().clone();
         let work = Some(with_context(context, Box::pin(async move { call.run().await }) as _));
-        Self { work, outcome: ending.outcome.into_future(), control, events, value: PhantomData }
+        let (work, outcome) = (Mutex::new(work), Mutex::new(ending.outcome.into_future()));
+        Self { work, outcome, control, events, value: PhantomData }
     }
 
     /// A control for this call.
@@ -49,7 +52,7 @@ impl<T> InvokeFuture<T> {
 
     /// Gives the call to its executor. One that has none, or was refused at entry, ends here.
     pub(super) fn start_task(&mut self) {
-        let Some(work) = self.work.take() else { return };
+        let Some(work) = self.work.get_mut().take() else { return };
         let context = work.context();
         context.and_then(CallState::of).inspect(|call| call.is_task.store(true, Relaxed));
         let is_refused = self.control.status() == InvokeStatus::Failed;
@@ -62,11 +65,11 @@ impl<T> InvokeFuture<T> {
 
     /// Gives the result without its waiting messages.
     pub(super) fn poll_unclaimed(&mut self, cx: &mut Context<'_>) -> Poll<Outcome> {
-        if let Some(work) = &mut self.work {
+        if let Some(work) = self.work.get_mut() {
             ready!(Pin::new(work).poll(cx));
-            self.work = None;
+            *self.work.get_mut() = None;
         }
-        let outcome = ready!(Pin::new(&mut self.outcome).poll(cx));
+        let outcome = ready!(Pin::new(self.outcome.get_mut()).poll(cx));
         Poll::Ready(outcome.expect("a call sends its outcome however it ends, and is awaited once"))
     }
 }
@@ -88,7 +91,7 @@ impl<T: 'static> Future for InvokeFuture<T> {
 impl<T> Drop for InvokeFuture<T> {
     fn drop(&mut self) {
         // Before the call's own fields go, so that its tools' destructors see the token fired.
-        if self.work.is_some() {
+        if self.work.get_mut().is_some() {
             self.control.token.cancel_with("its future was dropped");
         }
         self.control.abandon();

@@ -62,3 +62,7 @@ impl<T> fmt::Debug for InvokeHandle<T> {
         f.debug_tuple("InvokeHandle").field(&self.call.control).finish()
     }
 }
+
+/// A handle can be shared between threads, to cancel or steer its call from any of them.
+#[cfg(not(invocant_loom))]
+const _: fn(&InvokeHandle) -> &dyn Sync = |handle| handle;
