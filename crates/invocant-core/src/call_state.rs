@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Weak};
 
-use invocant_context::{Hook, InvokeContext, Values};
+use invocant_context::{Hook, InvokeContext, InvokeStatus, Values};
 
 use crate::listener::Listener;
 use crate::log::BatchId;
@@ -79,6 +79,11 @@ pub(crate) fn parents(context: &InvokeContext) -> impl Iterator<Item = &InvokeCo
         CallState::of(context)?.parent.as_ref()
     }
     successors(parent(context), |context| parent(context))
+}
+
+pub(crate) fn is_below_handed_over(context: &InvokeContext) -> bool {
+    let mut tokens = parents(context).filter_map(InvokeContext::token);
+    tokens.any(|token| token.status() == InvokeStatus::HandedOver)
 }
 
 /// Whether the call has been cancelled, or its time is up.

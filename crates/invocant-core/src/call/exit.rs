@@ -9,7 +9,7 @@ use super::outcome::{Origin, Report};
 use super::prepare::{can_start_again, real_call};
 use super::run::Run;
 use super::turn::TurnOutcome;
-use crate::call_state::{is_over, parents};
+use crate::call_state::{is_below_handed_over, is_over, parents};
 use crate::children::Pause;
 use crate::error::InvokeErrorKind;
 use crate::log::{Command, Fact, Pending, Progress, Slot, Status, withdrawal};
@@ -43,7 +43,8 @@ pub(super) fn close_log(
     let is_with_parent = run.journal.parent.is_some() && parents(run.context()).any(is_over);
     let error = if is_with_parent { Some(InvokeErrorKind::Cancelled) } else { error };
     let is_handed_over = status == InvokeStatus::HandedOver
-        || is_with_parent && (run.upkeep.terms.is_under_engine || is_above_handed_over(run));
+        || is_with_parent
+            && (run.upkeep.terms.is_under_engine || is_below_handed_over(run.context()));
     // Whoever cancels a call that waits for answers has seen its requests, and has moved on. Those can
     // still be answered, but hold up no new message.
     let keeps_waiting = match error {
@@ -72,11 +73,6 @@ pub(super) fn close_log(
         Fact::Ended { is_completed: false, error, text, used: Some(used) }
     };
     run.journal.record(last);
-}
-
-fn is_above_handed_over(run: &Run) -> bool {
-    let mut tokens = parents(run.context()).filter_map(|parent| parent.token());
-    tokens.any(|token| token.status() == InvokeStatus::HandedOver)
 }
 
 /// Hands back the follow-ups that waited in the log for a call which has now ended without them.

@@ -172,13 +172,12 @@ pub(crate) async fn posted_entries(
     if let Some(call) = Attempt::last(state).filter(|_| is_cancelled) {
         for (message, number) in state.queued.iter().cloned().zip(0..) {
             let key = format!("queued:{}:{}:{number}", call.id, call.retries);
-            post(
-                inbox,
-                session,
-                &Item::Message { call, message, is_follow_up: true, handoffs: 0 },
-                Some(&key),
-            )
-            .await?;
+            // One that the inbox has no room for stays in the log.
+            if post(inbox, session, &Item::Undelivered { message }, Some(&key)).await?
+                == Posted::Full
+            {
+                break;
+            }
             entries.push(Fact::Dequeued.into());
         }
     }
@@ -192,9 +191,8 @@ async fn post(
     key: Option<&str>,
 ) -> Result<Posted, StoreError> {
     let json = serde_json::to_string(item).expect("an item has no serializer that can fail");
-    let post = Post::new(session, &json)
-        .with_needs_call(!matches!(item, Item::Note { .. }))
-        .with_wakes(item.wakes());
+    let needs_call = !matches!(item, Item::Note { .. } | Item::Undelivered { .. });
+    let post = Post::new(session, &json).with_needs_call(needs_call).with_wakes(item.wakes());
     inbox.post(key.map_or(post, |key| post.with_key(key))).await
 }
 

@@ -29,6 +29,10 @@ pub(crate) enum Item {
     Note {
         text: String,
     },
+    /// A follow-up that waited in the log of a call whose result nobody has read.
+    Undelivered {
+        message: Content,
+    },
 }
 
 /// The call that an item is for. One that is stopped and then tried again counts as another.
@@ -61,6 +65,7 @@ impl Item {
                 Attempt::last(state) == Some(*call)
             }
             Self::Note { .. } => true,
+            Self::Undelivered { .. } => false,
         }
     }
 

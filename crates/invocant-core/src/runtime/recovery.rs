@@ -12,9 +12,10 @@ use serde_json::Value;
 
 use super::{Invocation, Runtime};
 use crate::BoxFuture;
+use crate::call::{InvokeError, InvokeOutput};
 use crate::error::{InvokeErrorKind, SessionError, SessionErrorKind, StoreError};
 use crate::future_set::FutureSet;
-use crate::log::Command;
+use crate::log::{Command, Item};
 use crate::store::{FindSessions, HistoryStore, ReadLog, Session, SessionCursor, SessionInfo};
 
 /// How many recovered calls run at a time, and how many are taken up at once.
@@ -136,8 +137,20 @@ impl Runtime {
         };
         let Some(mut invocation) = prepare(call, invocation).await else { return AFTER_DECLINE };
         (invocation.0.input.command, invocation.0.input.is_unattended) = (Command::Recover, true);
-        let call = self.invoke(invocation.session_id(session_id).for_call(id));
-        match if self.executor().is_some() { call.spawn().await } else { call.await } {
+        let call = self.invoke(invocation.session_id(&session_id).for_call(id));
+        let outcome = if self.executor().is_some() { call.spawn().await } else { call.await };
+        // Nobody else sees this result, so what it hands back is kept for `take_undelivered`.
+        let session = self.session(session_id);
+        for message in
+            outcome.as_ref().map_or_else(InvokeError::undelivered, InvokeOutput::undelivered)
+        {
+            if let Err(error) =
+                session.address().post(&Item::Undelivered { message: message.clone() }, None).await
+            {
+                tracing::warn!(%error, "an undelivered follow-up is only in its call's log");
+            }
+        }
+        match outcome {
             Ok(_) => Duration::ZERO,
             Err(error)
                 if matches!(

@@ -146,7 +146,7 @@ impl SessionHandle {
         // Reading the inbox first keeps out the messages of a call that begins meanwhile.
         let items = inbox.read_items(address.session).await?;
         let messages = Item::decode_all(items.items())
-            .filter(|(_, item)| matches!(item, Item::Message { .. }));
+            .filter(|(_, item)| matches!(item, Item::Message { .. } | Item::Undelivered { .. }));
         let mut left = Vec::from_iter(messages);
         if left.is_empty() {
             return Ok(Vec::new());
@@ -163,7 +163,11 @@ impl SessionHandle {
         let numbers = Vec::from_iter(left.iter().map(|(number, _)| *number));
         let removed = inbox.remove_items(RemoveItems::new(address.session, &numbers)).await?;
         let taken = left.into_iter().filter_map(|(number, item)| match item {
-            Item::Message { message, .. } if removed.contains(&number) => Some(message),
+            Item::Message { message, .. } | Item::Undelivered { message }
+                if removed.contains(&number) =>
+            {
+                Some(message)
+            }
             _ => None,
         });
         Ok(taken.collect())

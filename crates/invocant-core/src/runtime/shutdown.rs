@@ -5,6 +5,7 @@ use invocant_context::{CallId, InvokeStatus};
 
 use super::Runtime;
 use crate::call::{Admission, RunningCall};
+use crate::call_state::is_below_handed_over;
 
 /// Longer than a cancelled call may take to save its last step.
 const WAIT_AFTER_CANCEL: Duration = Duration::from_secs(6);
@@ -72,6 +73,9 @@ impl Runtime {
                 ended.map(|it| it.call.id()).collect()
             };
             let handed_over = end(stored, InvokeStatus::HandedOver);
+            // A child goes on with the call that it belongs to.
+            let others =
+                others.into_iter().filter(|it| !is_below_handed_over(it.call.context())).collect();
             let cancelled = end(others, InvokeStatus::Cancelled);
             within(shared.base.sleep(WAIT_AFTER_CANCEL), registry.emptied()).await;
             ShutdownReport {

@@ -223,6 +223,7 @@ async fn a_shutdown_hands_a_child_over_with_its_parent(host: Host) {
         (InvokeErrorKind::ShuttingDown, 1)
     );
 
+    assert!(report.cancelled().is_empty());
     let output = stored(&host, store, &top)
         .invoke(Invocation::recover("agent").session_id("s"))
         .await

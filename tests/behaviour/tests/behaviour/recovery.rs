@@ -5,10 +5,11 @@ use invocant::store::{FindSessions, HistoryStore, Session};
 
 use crate::prelude::*;
 use crate::reaching::{gate, replicas};
-use crate::refunds::{asking, billing, refund_of, resume, waiting};
+use crate::refunds::{asking, billing, refund, refund_of, resume, waiting};
 use crate::stores::stored;
 
 in_simulated_time!(
+    a_follow_up_that_a_recovered_call_never_takes_is_read_back,
     one_of_two_replicas_finishes_a_call_that_was_handed_over,
     a_dropped_or_declined_call_is_left_alone,
     a_suspended_call_goes_on_once_it_is_answered,
@@ -77,4 +78,15 @@ async fn a_call_that_dies_three_times_with_no_progress_is_failed(host: Host) {
     let error = here.invoke(Invocation::recover("agent").session_id("s")).await.unwrap_err();
     assert_eq!((error.kind(), model.requests().len()), (InvokeErrorKind::Crashed, 3));
     assert!(here.invoke(resume().session_id("s")).now_or_never().is_none());
+}
+
+async fn a_follow_up_that_a_recovered_call_never_takes_is_read_back(host: Host) {
+    let top = agent(script![asking([refund_of(80)]), refusal()])
+        .tool(refund(&Log::default()).needs_approval());
+    let (here, there, _) = replicas(&host, top);
+    let call = here.invoke(go().session_id("s"));
+    call.control().follow_up("Then this.").unwrap();
+    here.session("s").answer(&waiting(call.await)[0], Answer::approve()).await.unwrap();
+    recovering(&host, &there, &Log::default()).await;
+    assert_eq!(here.session("s").take_undelivered().await.unwrap(), ["Then this.".into()]);
 }
