@@ -45,6 +45,21 @@ async fn limits_hold_across_turns_and_only_what_can_pass_is_tried_again() {
 
 #[tokio::test]
 #[ignore = "needs Temporal and PostgreSQL"]
+async fn an_account_caps_what_the_calls_of_two_workers_spend_together() {
+    let fleet = Fleet::new().await;
+    let _workers = [fleet.worker(), fleet.worker()];
+    let asked = join_all(["capped-1", "capped-2", "capped-3"].map(async |session| {
+        let outcome = unanswered(&fleet.start(session, json!({"steps": 99})).await).await;
+        assert_eq!(outcome.error_kind(), Some("Budget"), "{outcome:?}");
+        fleet.notes.read(&format!("asked-{session}")).len()
+    }));
+    assert_eq!(asked.await.iter().sum::<usize>(), 7);
+    let account = runtime(&fleet.setup).await.account("team").await.unwrap();
+    assert_eq!((account.spent().llm_calls(), account.reserved().llm_calls()), (7, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs Temporal and PostgreSQL"]
 async fn cancelling_stops_a_running_tool_and_frees_the_session() {
     let fleet = Fleet::new().await;
     let _worker = fleet.worker();

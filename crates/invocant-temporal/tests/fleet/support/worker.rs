@@ -57,6 +57,9 @@ async fn process() {
             if let Some(requests) = call.data()? {
                 invocation = invocation.budget(Budget::new().llm_calls(requests));
             }
+            if call.session().starts_with("capped") {
+                invocation = invocation.account("team", Budget::new().llm_calls(7));
+            }
             Ok(if is_new { invocation.timeout(Duration::from_secs(600)) } else { invocation })
         })
         .on_event(move |call, event| {
