@@ -27,7 +27,7 @@ fn main() -> Result {
     let arguments = Vec::from_iter(env::args());
     let [_, work, location] = &arguments[..] else {
         return Err(
-            "usage: store-benchmark syncs|turns|alone|step|reach|neighbour|shutdown LOCATION"
+            "usage: store-benchmark syncs|turns|alone|fifty|step|reach|neighbour|shutdown LOCATION"
                 .into(),
         );
     };
@@ -38,6 +38,7 @@ fn main() -> Result {
     match &**work {
         "turns" => block_on(turns(store, 1000, 3)),
         "alone" => block_on(turns(store, 1, 50)),
+        "fifty" => block_on(turns(store, 50, 10)),
         "step" => block_on(step(store)),
         "reach" => {
             block_on(async { reach(store, open(location, Duration::from_secs(20)).await?).await })
