@@ -125,6 +125,7 @@ impl Invocation {
     ///
     /// With a blank message the suspended call goes on. With any other, the answers take effect and
     /// that message then starts a new call. If requests are left, the call suspends again.
+    /// A stored call that still runs, in any process, is given the answer at once.
     ///
     /// The answer is saved before it is acted on, and the first one wins. The same one again runs
     /// nothing twice, and does not undo a cancel or a limit. Another, or one for an unknown id, fails the call as
