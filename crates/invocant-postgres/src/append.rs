@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
-use invocant_core::Conversation;
 use invocant_core::store::SessionStatus;
+use invocant_core::{Conversation, Metrics};
 use invocant_sql::{EntryRow, Step};
 use tokio::time::Instant;
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
+use crate::counts;
 use crate::database::{Client, Retry, Values};
 use crate::error::{Result, conflict};
 use crate::leases::{Lease, Leases};
@@ -90,6 +91,7 @@ struct Parts {
     is_one_step: bool,
     has_keys: bool,
     has_children: bool,
+    has_used: bool,
     takes_items: bool,
     hides: bool,
 }
@@ -102,6 +104,7 @@ impl Parts {
         is_one_step: true,
         has_keys: true,
         has_children: true,
+        has_used: true,
         takes_items: false,
         hides: false,
     };
@@ -113,6 +116,7 @@ impl Parts {
             is_one_step: appends.len() == 1,
             has_keys: rows().any(|row| row.key_hash().is_some()),
             has_children: rows().any(EntryRow::is_of_child),
+            has_used: appends.iter().any(|append| append.step.used().is_some()),
             takes_items: rows().any(|row| row.taken_item().is_some()),
             hides: appends.iter().any(|append| append.step.hides_from().is_some()),
         }
@@ -123,9 +127,9 @@ impl Parts {
     }
 }
 
-/// The types of the statement's values. `$1` to `$3` are the store's, `$4` to `$12` have an element
-/// for each step, and the other arrays have one for each entry.
-const TYPES: [Type; 22] = [
+/// The types of the statement's values. `$1` to `$3` are the store's, `$4` to `$12` and `$23` have an
+/// element for each step, and the other arrays have one for each entry.
+const TYPES: [Type; 23] = [
     Type::INT8,
     Type::FLOAT8,
     Type::INT4,
@@ -148,6 +152,7 @@ const TYPES: [Type; 22] = [
     Type::INT8,
     Type::BOOL_ARRAY,
     Type::INT8_ARRAY,
+    Type::TEXT_ARRAY,
 ];
 
 /// It gives the holds whose steps were stored, each with the items that waited.
@@ -162,13 +167,16 @@ fn statement(parts: Parts) -> String {
     let index_keys = part(parts.has_keys, INDEX_KEYS);
     let add_children = part(parts.has_children, ADD_CHILDREN);
     let (take_items, items) = if parts.takes_items { TAKE_ITEMS } else { ("", "") };
+    let total = counts::sum("used", "more::bigint[]");
+    let total = format!("used = CASE WHEN more IS NULL THEN used ELSE {total} END,");
+    let used = if parts.has_used { &total } else { "" };
     let hiding = if parts.hides { HIDES } else { HIDES_NOTHING };
     let Hiding { query: hide, lost_messages, old_cut, revision } = hiding;
     format!(
         "WITH step AS (
             SELECT number, step.*, serial_base, items
-            FROM unnest($4, $5, $6, $7, $8, $9, $10, $11, $12)
-                AS step (id, hold, expected, messages, others, status, cut, sets_engine, engine)
+            FROM unnest($4, $5, $6, $7, $8, $9, $10, $11, $12, $23)
+                AS step (id, hold, expected, messages, others, status, cut, sets_engine, engine, more)
             JOIN SCHEMA.invocant_sessions AS old USING (id, hold)
             WHERE holder = $1 AND NOT is_revoked AND expected = visible_messages + other_entries
                 {by_id}
@@ -176,7 +184,7 @@ fn statement(parts: Parts) -> String {
         ){hide}, grown AS (
             UPDATE SCHEMA.invocant_sessions AS old
             SET visible_messages = visible_messages + messages - {lost_messages},
-                other_entries = other_entries + others + {lost_messages}, {revision} {items}
+                other_entries = other_entries + others + {lost_messages}, {revision} {items} {used}
                 status = coalesce(step.status, old.status),
                 unsettled = CASE coalesce(step.status, old.status)
                     WHEN 'idle' THEN 0 ELSE unsettled + messages + others END,
@@ -350,6 +358,7 @@ async fn send(
         &hides_from,
         &Vec::from_iter(rows().map(EntryRow::is_of_child)),
         &Vec::from_iter(rows().map(EntryRow::taken_item)),
+        &Vec::from_iter(steps().map(|step| Some(counts::change(step.used()?, Metrics::default())))),
     ];
     let (values, parts) =
         (Vec::from_iter(values.into_iter().zip(TYPES)), Parts::of(when_locked, appends));

@@ -7,6 +7,7 @@ use invocant_sql::described;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
+use crate::counts::metrics;
 use crate::database::{Database, Retry, Value, bytes, limit};
 use crate::error::Result;
 use crate::rows::{get, text};
@@ -42,7 +43,7 @@ pub(crate) async fn find(
         "SELECT id, visible_messages, updated_at, created_at,
             convert_to(status, current_setting('server_encoding')),
             convert_to(metadata, current_setting('server_encoding')),
-            coalesce(lease_until > clock_timestamp(), false), engine, was_dropped
+            coalesce(lease_until > clock_timestamp(), false), engine, was_dropped, used
         FROM SCHEMA.invocant_sessions
         WHERE id >= $1 AND id < $2 AND updated_at IS NOT NULL AND ($3 IS NULL OR status = $3)
             AND NOT ($4 AND (engine IS NOT NULL OR coalesce(lease_until > clock_timestamp(), false)))
@@ -66,6 +67,7 @@ fn describe(row: &Row) -> Result<SessionInfo> {
     let session = SessionInfo::new(text(row)?, get::<i64>(row, 1)?.cast_unsigned(), get(row, 2)?)
         .with_created_at(get(row, 3)?)
         .with_engine(get::<Option<&[u8]>>(row, 7)?.map(|name| String::from_utf8_lossy(name).into()))
-        .with_was_dropped(get(row, 8)?);
+        .with_was_dropped(get(row, 8)?)
+        .with_metrics(metrics(get(row, 9)?));
     Ok(described(session, get(row, 4)?, get(row, 6)?, get(row, 5)?))
 }

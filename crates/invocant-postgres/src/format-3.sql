@@ -24,6 +24,8 @@ ALTER TABLE SCHEMA.invocant_sessions
     ADD COLUMN last_place bigint NOT NULL DEFAULT 0,
     -- The place of its last piece, or 0 if it has none.
     ADD COLUMN last_piece bigint NOT NULL DEFAULT 0,
+    -- What its calls have used, in the order of an account's charge. It is empty before the first.
+    ADD COLUMN used bigint[] NOT NULL DEFAULT '{}',
     -- Its holder, if there have been items under that hold, so that a poll passes over all others.
     ADD COLUMN alerted bigint;
 
@@ -97,6 +99,25 @@ CREATE TABLE SCHEMA.invocant_watchers (
     PRIMARY KEY (session, store)
 );
 
+CREATE TABLE SCHEMA.invocant_accounts (
+    key bytea PRIMARY KEY,
+    -- What its settled requests used and its reservations may use: requests, input tokens, output
+    -- tokens and cost; the tokens that were cached, written to the cache, reasoning and estimated; and
+    -- unpriced requests, tool calls, and completed and failed tasks.
+    charge bigint[] NOT NULL DEFAULT '{0,0,0,0,0,0,0,0,0,0,0,0}'
+);
+
+CREATE TABLE SCHEMA.invocant_reservations (
+    account bytea NOT NULL REFERENCES SCHEMA.invocant_accounts ON DELETE CASCADE,
+    id bigint NOT NULL,
+    expires_at timestamptz NOT NULL,
+    -- Its part of the account's charge.
+    most bigint[] NOT NULL,
+    PRIMARY KEY (account, id)
+);
+
+CREATE INDEX invocant_reservations_by_expiry ON SCHEMA.invocant_reservations (account, expires_at);
+
 -- The holds whose sessions were deleted, until their calls let go.
 CREATE TABLE SCHEMA.invocant_deleted_holds (
     holder bigint NOT NULL,
@@ -118,7 +139,8 @@ BEGIN
     SELECT * INTO sessions FROM pg_class
     WHERE oid = current_setting('invocant.sessions')::regclass;
     FOREACH suffix IN ARRAY ARRAY[
-        'keys', 'child_entries', 'items', 'item_keys', 'pieces', 'watchers', 'deleted_holds'
+        'keys', 'child_entries', 'items', 'item_keys', 'pieces', 'watchers', 'deleted_holds',
+        'accounts', 'reservations'
     ] LOOP
         created := format('%s.invocant_%s', sessions.relnamespace::regnamespace, suffix);
         FOR granted IN

@@ -25,7 +25,12 @@ impl HistoryStore for PostgresStore {
     }
 
     fn abilities(&self) -> Abilities<'_> {
-        Abilities::none().shared().with_chats(self).with_key_index(self).with_inbox(self)
+        Abilities::none()
+            .shared()
+            .with_chats(self)
+            .with_key_index(self)
+            .with_inbox(self)
+            .with_accounts(&self.ledger)
     }
 }
 

@@ -14,8 +14,10 @@
 //! # Ok(()) }
 //! ```
 
+mod accounts;
 mod append;
 mod connector;
+mod counts;
 mod database;
 mod edit;
 mod error;

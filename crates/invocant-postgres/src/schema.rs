@@ -30,7 +30,7 @@ const INSPECT: &str = "
             'invocant_schema', 'invocant_sessions', 'invocant_messages', 'invocant_entries',
             'invocant_waiters', 'invocant_keys', 'invocant_memories', 'invocant_child_entries',
             'invocant_items', 'invocant_item_keys', 'invocant_pieces', 'invocant_watchers',
-            'invocant_deleted_holds')
+            'invocant_accounts', 'invocant_reservations', 'invocant_deleted_holds')
     ) AS found (ids, names)";
 
 /// Makes upgraders take turns. The key is "invocant" in ASCII.

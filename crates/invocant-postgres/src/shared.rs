@@ -28,7 +28,7 @@ struct Waiting<T> {
     answer: oneshot::Sender<Result<Outcome>>,
 }
 
-/// The way to a task that gathers operations. Its channel has one at most for each hold.
+/// The way to a task that gathers operations. Its channel has one at most for each hold or reservation.
 pub(crate) struct Shared<T>(mpsc::UnboundedSender<Waiting<T>>);
 
 impl<T: Send + Sync + 'static> Shared<T> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use invocant_core::store::StoreError;
 
+use crate::accounts::Ledger;
 use crate::append::Appender;
 use crate::database::Database;
 use crate::hints::Hints;
@@ -26,6 +27,7 @@ pub struct PostgresStore {
     pub(crate) database: Arc<Database>,
     pub(crate) holder: Holder,
     pub(crate) hints: Arc<Hints>,
+    pub(crate) ledger: Ledger,
 }
 
 impl PostgresStore {
@@ -105,6 +107,7 @@ impl PostgresStoreBuilder {
 
     /// Sets how long a session stays held after its process dies or is cut off, by the database's
     /// clock: 20 seconds by default. A running process renews its leases, however long its calls take.
+    /// It is also how long an account's reservation lasts once its call has died or stalled.
     pub fn lease(self, lease: Duration) -> Self {
         Self(Settings { lease, ..self.0 })
     }
@@ -138,7 +141,8 @@ impl PostgresStoreBuilder {
         let leases = Leases::start(database.clone(), hints.clone(), lease);
         let appender = Appender::start(leases.clone());
         let holder = Holder::new(database.spawn(async { Ok(appender.await) }).await?, leases);
-        Ok(PostgresStore { database, holder, hints })
+        let ledger = Ledger::start(database.clone(), lease);
+        Ok(PostgresStore { database, holder, hints, ledger })
     }
 }
 

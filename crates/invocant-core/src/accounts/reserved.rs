@@ -14,6 +14,9 @@ use crate::call_state::has_clock;
 use crate::error::{ModelError, ModelErrorKind, StoreError};
 use crate::store::{Account, Accounts, Reservation};
 
+/// Room for this many attempts lets the next in line look before this one has reserved.
+const AMPLE: u32 = 16;
+
 /// Dropping it with no [`settle`](Self::settle) gives it back, as for an attempt that was never sent.
 pub(crate) struct Reserved<'a> {
     tab: &'a Tab,
@@ -76,7 +79,10 @@ impl Tab {
                     place = own;
                 }
             }
-            room = look(store, accounts, bound).await?;
+            let is_ample;
+            (room, is_ample) = look(store, accounts, bound).await?;
+            // A line that moves only one commit at a time might never end, though there is room.
+            place.iter().filter(|_| is_ample).for_each(|place| lines.wake(place.key));
             if let (None, Room::For(_), Some((key, _))) = (&place, &room, accounts.first()) {
                 place = Some(lines.join(key));
             }
@@ -88,12 +94,14 @@ fn limited(accounts: &[(String, Budget)]) -> impl Iterator<Item = &(String, Budg
     accounts.iter().filter(|(_, budget)| *budget != Budget::new())
 }
 
+/// Finds the room for the attempt, and says whether it is [`AMPLE`].
+///
 /// A reply is cut short only by what is spent, and never by a reservation, which may yet come back.
 async fn look<'a>(
     store: &dyn Accounts,
     accounts: &'a [(String, Budget)],
     bound: &Bound<'_>,
-) -> Result<Room<'a>, ModelError> {
+) -> Result<(Room<'a>, bool), ModelError> {
     let (mut output, mut found) = (bound.output, Vec::new());
     for (key, budget) in limited(accounts) {
         let account = store.read_account(key).await.map_err(failed)?;
@@ -102,8 +110,10 @@ async fn look<'a>(
         found.push((key, budget, account.spent() + account.reserved()));
     }
     let most = bound.with_output(output);
+    let many = (1..AMPLE).fold(most, |sum, _| sum + most);
+    let is_ample = found.iter().all(|(_, budget, charge)| budget.allows(*charge + many));
     let full = found.into_iter().find(|(_, budget, charge)| !budget.allows(*charge + most));
-    Ok(full.map_or(Room::For(output), |(key, ..)| Room::TakenIn(key)))
+    Ok((full.map_or(Room::For(output), |(key, ..)| Room::TakenIn(key)), is_ample))
 }
 
 fn spent(key: &str, budget: Budget, account: Account, bound: &Bound<'_>) -> ModelError {

@@ -1,5 +1,6 @@
 //! The conformance suite for history and memory stores.
 
+mod accounts;
 mod check;
 mod children;
 mod editing;
@@ -25,7 +26,8 @@ use self::check::{Check, promise};
 /// the store says it has.
 ///
 /// It needs no executor of its own. A store that never frees a session, does not
-/// [report a wait](Session::report_wait), or leaves a listener without a pulse, makes it wait for ever.
+/// [report a wait](Session::report_wait), leaves a listener without a pulse or forgets a dropped
+/// settlement, makes it wait for ever.
 ///
 /// ```
 /// # use invocant_core::store::InMemoryStore;
@@ -52,6 +54,12 @@ pub async fn check_history_store(store: &dyn HistoryStore) -> Result<(), String>
     named("skipping", children::skips_what_is_not_needed(store).await)?;
     if store.abilities().chats().is_some() {
         check_chat_store(store).await?;
+    }
+    if let Some(ability) = store.abilities().accounts() {
+        named("reserving", accounts::reserves_and_settles(ability).await)?;
+        named("limits of accounts", accounts::keeps_to_each_limit(ability).await)?;
+        named("keys of accounts", accounts::keeps_keys_apart(ability).await)?;
+        named("dropped reservations", accounts::settles_for_a_dropped_call(ability).await)?;
     }
     match store.abilities().inbox() {
         Some(inbox) => check_inbox(store, inbox).await,
@@ -103,6 +111,7 @@ pub async fn check_chat_store(store: &dyn HistoryStore) -> Result<(), String> {
     named("forking an edit", hiding::copies_nothing_hidden(store).await)?;
     named("erasing an edit", hiding::erases_an_edit_with_what_it_hid(store).await)?;
     named("editing children", children::edits_children_with_their_session(store).await)?;
+    named("usage", accounts::adds_up_what_a_session_used(store).await)?;
     named("deleting by prefix", editing::deletes_by_prefix(store).await)?;
     named("deleting", delete_all_but(store, &earlier).await)
 }

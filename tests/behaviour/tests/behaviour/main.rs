@@ -1,5 +1,6 @@
 //! Each promise of the manual, as a test that is written once and run on every executor.
 
+mod accounts;
 mod after_a_wait;
 mod answers;
 mod approvals;

@@ -5,6 +5,7 @@
 #![expect(clippy::print_stdout, reason = "the tests read it")]
 
 mod orders;
+mod spend;
 mod suspend;
 
 use std::error::Error;
@@ -35,8 +36,11 @@ fn main() -> Result {
             "once" | "hang" => {}
             "cost" => return cost(&*store, session).await,
             "orders" => return orders::take_orders(store, session).await,
+            "spend" => return spend::spend(store, session, line.trim().parse()?).await,
             "answer" => return orders::answer(store, session, line.trim()).await,
-            _ => return Err("the mode is once, hang, cost, orders, answer or suspend".into()),
+            _ => {
+                return Err("the mode is once, hang, cost, orders, spend, answer or suspend".into());
+            }
         }
         let hangs = mode == "hang";
         let agent = agent(move || async move {
