@@ -1,9 +1,9 @@
 //! The most that an attempt can use.
 
-use invocant_context::{Budget, Metric, Metrics};
+use invocant_context::{Budget, InvokeContext, Metric, Metrics};
 
 use crate::message::{Message, Reply};
-use crate::model::{Model, ModelRequest, ProviderToolKind};
+use crate::model::{Model, ModelLimits, ModelRequest, ProviderToolKind, limits_in};
 use crate::price::Price;
 
 /// The limit on a reply for which the application has set none.
@@ -28,6 +28,7 @@ impl<'a> Bound<'a> {
         request: &ModelRequest<'_>,
         model: &dyn Model,
         price: Option<&'a Price>,
+        context: &InvokeContext,
     ) -> Self {
         let output = request.settings().max_output_tokens().or(model.default_max_output_tokens());
         let searches = request.provider_tools().iter().map(|tool| match tool.kind() {
@@ -35,7 +36,8 @@ impl<'a> Bound<'a> {
             _ => 0,
         });
         let (input, searches) = (input(request, model), searches.sum());
-        Self { input, output: output.unwrap_or(ALLOWANCE), searches, price }
+        let output = output.unwrap_or_else(|| allowance(limits_in(context, model), input));
+        Self { input, output, searches, price }
     }
 
     /// What the attempt can use with this limit on its reply. If it expires, all of that is an estimate.
@@ -67,6 +69,15 @@ impl<'a> Bound<'a> {
         }
         Some(low)
     }
+}
+
+/// Some servers refuse a limit that the model cannot reach, or that does not fit in its window beside
+/// the input. The bound on that is often far too high, so a reply keeps a part of the window anyway.
+fn allowance(limits: ModelLimits, input: u64) -> u32 {
+    let input = input.try_into().unwrap_or(u32::MAX);
+    let room =
+        limits.context_window().map(|window| window.saturating_sub(input).max(window.div_ceil(16)));
+    [room, limits.max_output_tokens()].into_iter().flatten().fold(ALLOWANCE, u32::min)
 }
 
 /// The messages up to the model's last reply count as that reply says. All else counts as a token a

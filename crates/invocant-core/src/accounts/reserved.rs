@@ -4,6 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use invocant_context::{Budget, InvokeContext, Metrics};
 
@@ -16,6 +17,8 @@ use crate::store::{Account, Accounts, Reservation};
 
 /// Room for this many attempts lets the next in line look before this one has reserved.
 const AMPLE: u32 = 16;
+/// After another has taken the room that a look had found.
+const PAUSE: Duration = Duration::from_millis(10);
 
 /// Dropping it with no [`settle`](Self::settle) gives it back, as for an attempt that was never sent.
 pub(crate) struct Reserved<'a> {
@@ -54,7 +57,7 @@ impl Tab {
         // A newcomer that went ahead could keep a large request waiting for ever.
         let line = limited(accounts).find(|(key, _)| lines.is_waited_for(key));
         let mut room = line.map_or(Room::For(bound.output), |(key, _)| Room::TakenIn(key));
-        let mut place = None::<Place<'_>>;
+        let (mut place, mut has_looked) = (None::<Place<'_>>, false);
         loop {
             match room {
                 Room::For(output) => {
@@ -68,9 +71,8 @@ impl Tab {
                         return Ok(reserved);
                     }
                     reserved.is_open.store(false, Relaxed);
-                    // What refuses a reservation and shows room must not be asked without a pause.
-                    if let Some(place) = &mut place {
-                        place.wait(context).await;
+                    if has_looked && has_clock(context) {
+                        context.sleep(PAUSE).await;
                     }
                 }
                 Room::TakenIn(key) => {
@@ -83,9 +85,7 @@ impl Tab {
             (room, is_ample) = look(store, accounts, bound).await?;
             // A line that moves only one commit at a time might never end, though there is room.
             place.iter().filter(|_| is_ample).for_each(|place| lines.wake(place.key));
-            if let (None, Room::For(_), Some((key, _))) = (&place, &room, accounts.first()) {
-                place = Some(lines.join(key));
-            }
+            has_looked = true;
         }
     }
 }
@@ -149,11 +149,11 @@ impl Reserved<'_> {
         pending().await
     }
 
-    /// The error for a reply that met its limit before it said anything, if the accounts set that limit.
+    /// The error for a reply that its limit has made useless, if the accounts set that limit.
     pub(crate) fn too_little(&self) -> Option<ModelError> {
         let message = format!(
-            "an account had room for a reply of only {} tokens, which the model used up before it \
-             wrote any answer: raise the account's budget",
+            "an account had room for a reply of only {} tokens, which was too little for an answer: \
+             raise the account's budget",
             self.output
         );
         self.is_lowered.then(|| ModelError::new(ModelErrorKind::Budget, message))

@@ -9,7 +9,7 @@ use super::progress::Progress;
 use super::{no_answer, stand_in};
 use crate::accounts::Reserved;
 use crate::error::ModelError;
-use crate::message::Reply;
+use crate::message::{Finish, Reply};
 use crate::model::{Model, ModelRequest, Output, OutputSink};
 use crate::reporter::Reporter;
 use crate::trace;
@@ -51,8 +51,12 @@ pub(super) async fn send(
     bill.settle(Some(&result));
     // This comes after the bill, since a reply that is of no use has been paid for too.
     let reply = result?;
-    let checked = no_answer::check(&reply, &request).map(|()| reply);
-    let checked = checked.map_err(|error| reserved.and_then(Reserved::too_little).unwrap_or(error));
+    let checked = no_answer::check(&reply, &request);
+    // A middleware's own request has no sink, and half a summary is as useless as no answer.
+    let is_useless =
+        checked.is_err() || attempt.request.sink.is_none() && reply.finish() == &Finish::Length;
+    let too_little = reserved.filter(|_| is_useless).and_then(Reserved::too_little);
+    let checked = too_little.map_or(checked, Err).map(|()| reply);
     if checked.is_err() {
         trace::record_reply(&span, &checked, context);
     }

@@ -25,7 +25,7 @@ pub(super) async fn send(
     }
     let limits_cost = accounts.iter().any(|(_, budget)| budget.max_cost().is_some());
     let limits_output = limits_cost || accounts.iter().any(|(_, it)| it.max_tokens().is_some());
-    let bound = Bound::of(&request, model, billing::price(attempt, limits_cost)?);
+    let bound = Bound::of(&request, model, billing::price(attempt, limits_cost)?, context);
     let reserved = tab.reserve(&accounts, &bound, context).await?;
 
     let settings = request.settings.clone().with_max_output_tokens(reserved.output);

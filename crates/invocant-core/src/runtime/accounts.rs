@@ -18,7 +18,7 @@ impl Invocation {
     /// Each attempt at a request first reserves the most that it can use. It waits while others'
     /// reservations are in the way, gets a lower limit on its reply if little is left, and fails as
     /// [`Budget`](crate::InvokeErrorKind::Budget) if nothing is. Under a limit on tokens or cost, a reply
-    /// with no [limit](crate::model::ModelSettings::with_max_output_tokens) gets one of 8,192 tokens.
+    /// with no [limit](crate::model::ModelSettings::with_max_output_tokens) gets one of up to 8,192 tokens.
     ///
     /// The accounts are stored with the call, and whatever goes on with it stays under them. An
     /// invocation that names others replaces them, unless it [recovers](Self::recover) the call.

@@ -3,7 +3,7 @@
 use invocant::cost::{Price, Prices};
 use invocant::engine::Turn;
 use invocant::middleware::{Fallback, RateLimit, Summarize};
-use invocant::model::ModelSettings;
+use invocant::model::{ModelLimits, ModelSettings};
 use invocant::store::{
     Abilities, Account, Accounts, FindSessions, HistoryStore, InMemoryStore, Log as StoredLog,
     ReadLog, Reservation, Session, SessionHold, StoreError, StoreErrorKind, StoreFuture,
@@ -18,6 +18,7 @@ use crate::stores::stored;
 everywhere!(
     retries_fallbacks_summaries_and_children_are_all_charged,
     a_reply_gets_a_lower_limit_when_little_is_left_and_none_is_sent_when_nothing_is,
+    a_summary_that_an_account_cuts_short_fails_as_budget_and_loses_nothing,
     only_a_cap_on_tokens_or_cost_gives_a_reply_a_limit,
     a_cap_on_cost_reserves_at_the_dearest_price_and_needs_one,
     old_input_is_reserved_as_its_reply_counted_it,
@@ -118,8 +119,22 @@ async fn a_reply_gets_a_lower_limit_when_little_is_left_and_none_is_sent_when_no
     runtime.invoke(capped(10_000)).await.unwrap();
 }
 
-/// A model that was given a limit of its own.
-struct Limited(ScriptedModel);
+async fn a_summary_that_an_account_cuts_short_fails_as_budget_and_loses_nothing(host: Host) {
+    let summarizer = ScriptedModel::from_fn(|_| done().with_finish(Finish::Length));
+    let model = ScriptedModel::from_fn(|_| done());
+    let runtime = runtime(&host, agent(model).middleware(Summarize::new(summarizer, 1_000_000)));
+    for _ in 0..2 {
+        runtime.invoke(go().session_id("s")).await.unwrap();
+    }
+    let compact =
+        Invocation::new("agent", "").session_id("s").account("t", Budget::new().tokens(5000));
+    let error = runtime.compact(compact).await.unwrap_err();
+    assert_eq!((error.kind(), error.metrics().llm_calls()), (InvokeErrorKind::Budget, 1));
+    assert_eq!(texts(error.conversation()).len(), 4);
+}
+
+/// A model that was given a limit of its own, or that knows how small it is.
+struct Limited(ScriptedModel, Option<u32>, ModelLimits);
 
 impl Model for Limited {
     fn reply<'a>(&'a self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
@@ -127,7 +142,11 @@ impl Model for Limited {
     }
 
     fn default_max_output_tokens(&self) -> Option<u32> {
-        Some(30_000)
+        self.1
+    }
+
+    fn limits(&self) -> ModelLimits {
+        self.2
     }
 }
 
@@ -138,8 +157,13 @@ async fn only_a_cap_on_tokens_or_cost_gives_a_reply_a_limit(host: Host) {
     runtime.invoke(counted()).await.unwrap();
     assert_eq!(kind_of(runtime.invoke(counted())).await, InvokeErrorKind::Budget);
     runtime.invoke(capped(99_000).settings(brief(20_000))).await.unwrap();
-    runtime.invoke(capped(99_000).model(Limited(model.clone()))).await.unwrap();
-    assert_eq!(limits(&model), [None, Some(20_000), Some(30_000)]);
+    let small = ModelLimits::new().with_context_window(4096);
+    for (own, known) in
+        [(Some(30_000), small), (None, small), (None, small.with_max_output_tokens(512))]
+    {
+        runtime.invoke(capped(99_000).model(Limited(model.clone(), own, known))).await.unwrap();
+    }
+    assert_eq!(limits(&model), [None, Some(20_000), Some(30_000), Some(4076), Some(512)]);
     // A server that keeps no count does not make an account free.
     assert_eq!(spent(&runtime, "calls").await, 7);
 }
@@ -158,7 +182,7 @@ async fn a_cap_on_cost_reserves_at_the_dearest_price_and_needs_one(host: Host) {
         (limits(&model), runtime.account("t").await.unwrap().spent().cost()),
         (vec![Some(80)], 13)
     );
-    let unpriced = runtime.invoke(call().model(Limited(model.clone())));
+    let unpriced = runtime.invoke(call().model(Limited(model.clone(), None, ModelLimits::new())));
     assert_eq!((kind_of(unpriced).await, model.requests().len()), (InvokeErrorKind::Budget, 1));
 }
 
