@@ -33,6 +33,12 @@ impl InvokeContext {
         self.0.tool.as_ref()?.idempotency_key()
     }
 
+    /// A key that the tool calls of one reply share, in any process, and that those of no other reply
+    /// have. The model wrote all of them before it read the result of any.
+    pub fn reply_key(&self) -> Option<String> {
+        self.0.tool.as_ref()?.reply_key()
+    }
+
     /// What the tool says of its own effects. Outside a tool call these are the defaults.
     pub fn tool_annotations(&self) -> &ToolAnnotations {
         self.0.tool.as_ref().and_then(|tool| tool.tool_annotations()).unwrap_or(&NO_ANNOTATIONS)

@@ -24,6 +24,11 @@ pub trait ToolScope: Any + Send + Sync {
         None
     }
 
+    /// A key that the tool calls of one reply share, and that those of no other reply have.
+    fn reply_key(&self) -> Option<String> {
+        None
+    }
+
     /// What the tool says of its own effects.
     fn tool_annotations(&self) -> Option<&ToolAnnotations> {
         None

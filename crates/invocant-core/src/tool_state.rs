@@ -59,6 +59,10 @@ impl ToolScope for ToolState {
         Some(self.so_far.key.get_or_init(|| format!("{batch}-{index}")))
     }
 
+    fn reply_key(&self) -> Option<String> {
+        self.place.map(|(batch, _)| batch.to_string())
+    }
+
     fn tool_annotations(&self) -> Option<&ToolAnnotations> {
         self.annotations.as_ref()
     }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::diff;
 use super::seen::Seen;
+use super::shown::Shown;
 use crate::workspace::{Fault, Root, Workspace};
 
 /// A tool's arguments.
@@ -25,8 +26,10 @@ pub(super) struct Change {
     pub(super) old_text: Option<String>,
     pub(super) new_text: String,
     pub(super) bytes: Vec<u8>,
-    /// Whether the model will know all of the new text.
-    pub(super) is_known: bool,
+    /// What the model will know of the new text.
+    pub(super) seen: Option<Seen>,
+    /// The old lines that an edit changes. A write replaces all of them.
+    pub(super) edited_lines: Option<String>,
     /// What the model reads.
     pub(super) report: String,
 }
@@ -35,18 +38,26 @@ struct Outcome {
     file: PathBuf,
     seen: Option<Seen>,
     for_people: Value,
+    shown: Shown,
     report: String,
 }
 
 pub(super) async fn preview<R: Request>(request: R) -> Result<Value, ToolError> {
     let (workspace, path) = (Workspace::current()?, request.path().into());
     let outcome = workspace.rehearse(R::VERB, path, planner(&workspace, request)).await?;
+    outcome.shown.remember()?;
     Ok(outcome.for_people)
 }
 
 pub(super) async fn run<R: Request>(request: R) -> Result<String, ToolError> {
     let (workspace, path) = (Workspace::current()?, request.path().into());
-    let outcome = workspace.replace(R::VERB, path, planner(&workspace, request)).await?;
+    let (plan, approved) = (planner(&workspace, request), Shown::recall());
+    let outcome = workspace.replace(R::VERB, path, move |root, file| {
+        let (bytes, outcome) = plan(root, file)?;
+        approved.map(|approved| approved.check(&outcome.shown)).transpose()?;
+        Ok((bytes, outcome))
+    });
+    let outcome = outcome.await?;
     outcome.seen.map(|seen| seen.remember(&workspace, &outcome.file)).transpose()?;
     if let Some(context) = InvokeContext::try_current() {
         context.report_progress(outcome.for_people).await;
@@ -60,11 +71,11 @@ fn planner<R: Request>(
 ) -> impl FnOnce(&Root, &Path) -> Result<(Vec<u8>, Outcome), Fault> + Send + use<R> {
     let workspace = workspace.clone();
     move |root, file| {
-        let Change { old_text, new_text, bytes, is_known, report } =
+        let Change { old_text, new_text, bytes, seen, edited_lines, report } =
             request.plan(root, file, Seen::recall(&workspace, file).as_ref())?;
-        let seen = is_known.then(|| Seen::whole(&bytes));
+        let shown = Shown::new(request.path(), file, old_text.as_deref(), edited_lines.as_deref());
         let for_people = diff::for_people(file, old_text.as_deref(), &new_text);
-        Ok((bytes, Outcome { file: file.to_owned(), seen, for_people, report }))
+        Ok((bytes, Outcome { file: file.to_owned(), seen, for_people, shown, report }))
     }
 }
 

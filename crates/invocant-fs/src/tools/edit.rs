@@ -42,10 +42,11 @@ impl Request for Edit {
         let (bytes, diff) = (old.encode(&new_text)?, diff::for_model(&old.text, &new_text));
         let plural = if count == 1 { "" } else { "s" };
         Ok(Change {
+            seen: Seen::edited(seen, &old_bytes, &bytes),
+            edited_lines: Some(lines_with(&old.text, &self.old_text)),
             old_text: Some(old.text),
             new_text,
             bytes,
-            is_known: Seen::check(seen, &old_bytes).is_ok(),
             report: format!("Replaced {count} occurrence{plural}.\n{diff}"),
         })
     }
@@ -68,6 +69,22 @@ fn apply(text: &str, edit: &Edit) -> Result<(String, usize), Fault> {
         }
     }
     Ok((edited + rest, count))
+}
+
+/// Each whole line that an occurrence of `old` touches.
+fn lines_with(text: &str, old: &str) -> String {
+    let [text, old] = [text, old].map(|it| it.replace("\r\n", "\n"));
+    let (mut lines, mut done) = (String::new(), 0);
+    for (start, _) in text.match_indices(&old) {
+        let end = start + old.len();
+        if end > done {
+            let from = text[done..start.max(done)].rfind('\n').map_or(done, |at| done + at + 1);
+            let rest = if old.ends_with('\n') { Some(0) } else { text[end..].find('\n') };
+            done = rest.map_or(text.len(), |at| end + at);
+            lines.extend([&text[from..done], "\n"]);
+        }
+    }
+    lines
 }
 
 fn count_matches(text: &str, old: &str, all: bool) -> Result<usize, Fault> {

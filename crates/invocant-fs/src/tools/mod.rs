@@ -14,6 +14,7 @@ mod glob;
 mod image;
 mod matcher;
 mod near_miss;
+mod shown;
 
 mod page;
 mod seen;
@@ -31,7 +32,8 @@ use write::Write;
 /// none. The two that write are [sequential](Tool::sequential), so the calls of one turn take
 /// effect in the model's order. The other two are [marked](Tool::annotations) as read-only.
 ///
-/// `write_file` replaces a file only if the model has read all of it as it is now. A write or an
+/// `write_file` replaces a file only if the model has read all of it as it is now, in an earlier
+/// reply. An approved change is made only if it is still the one that was shown. A write or an
 /// edit keeps the file's encoding. Its change is the [preview](Tool::with_preview) of a request for
 /// approval, and is reported as progress once it is made: an object with the `path`, a unified
 /// `diff`, and, if they fit in 200 KiB, the `old_text` and `new_text`.

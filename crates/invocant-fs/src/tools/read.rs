@@ -52,7 +52,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<Content, ToolError> {
         // It is read once, so that the version which is remembered is the one that is shown.
         let bytes = root.read(&file)?;
         let (content, shown) = show(&bytes[..], bytes.len() as u64, &lines)?;
-        Ok((content, Some((file, Seen::part(&bytes, shown)))))
+        Ok((content, Some((file, Seen::read(&bytes, shown)))))
     });
     let (content, seen) = read.await?;
     seen.map(|(file, seen)| seen.remember(&workspace, &file)).transpose()?;

@@ -12,6 +12,7 @@ use crate::workspace::{Fault, Workspace};
 
 /// How many separate parts of one file are remembered. The first ones are kept.
 const MAX_PARTS: usize = 16;
+const WHOLE: (u32, u32) = (0, u32::MAX);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Seen {
@@ -19,16 +20,25 @@ pub(crate) struct Seen {
     version: String,
     /// In bytes of its text, sorted and apart. The part that reaches the end goes on for ever.
     parts: Vec<(u32, u32)>,
+    /// The reply that asked for the last of those. It was written before the model saw them.
+    read_in: Option<String>,
 }
 
 impl Seen {
-    pub(super) fn whole(bytes: &[u8]) -> Self {
-        Self::part(bytes, 0..u64::MAX)
+    /// What the model knows of a file that it has written.
+    pub(super) fn written(bytes: &[u8]) -> Self {
+        Self { version: hash(bytes), parts: vec![WHOLE], read_in: None }
     }
 
-    pub(super) fn part(bytes: &[u8], part: Range<u64>) -> Self {
+    /// An edit leaves a file known only if it was known before.
+    pub(super) fn edited(seen: Option<&Self>, old: &[u8], new: &[u8]) -> Option<Self> {
+        let known = seen.filter(|seen| seen.version == hash(old) && seen.parts == [WHOLE])?;
+        Some(Self { version: hash(new), ..known.clone() })
+    }
+
+    pub(super) fn read(bytes: &[u8], part: Range<u64>) -> Self {
         let [start, end] = [part.start, part.end].map(|at| at.try_into().unwrap_or(u32::MAX));
-        Self { version: hash(bytes), parts: vec![(start, end)] }
+        Self { version: hash(bytes), parts: vec![(start, end)], read_in: this_reply() }
     }
 
     /// Fails unless the model knows all that replacing `bytes` would destroy.
@@ -39,8 +49,14 @@ impl Seen {
             Some(seen) if seen.version != hash(bytes) => {
                 "it has changed since you read it. Read it again, and keep those changes."
             }
-            Some(seen) if seen.parts != [(0, u32::MAX)] => {
+            Some(seen) if seen.parts != [WHOLE] => {
                 "you have read only a part of it. Read the rest, or use edit_file."
+            }
+            Some(Self { read_in: reply @ Some(_), .. })
+                if *reply == this_reply() && !bytes.is_empty() =>
+            {
+                "you wrote this before you had seen its text. Look at what you have just read, and \
+                 write again so that nothing of it is lost."
             }
             Some(_) => return Ok(()),
         };
@@ -61,6 +77,10 @@ impl Seen {
     pub(super) fn remember(mut self, workspace: &Workspace, file: &Path) -> Result<(), ToolError> {
         let Some(context) = InvokeContext::try_current() else { return Ok(()) };
         let earlier = Self::recall(workspace, file).filter(|it| it.version == self.version);
+        // Reading again what it knew already takes nothing from the model.
+        if let Some(known) = earlier.as_ref().filter(|it| it.parts == [WHOLE]) {
+            self.read_in = self.read_in.and(known.read_in.clone());
+        }
         self.parts.extend(earlier.into_iter().flat_map(|it| it.parts));
         self.parts.sort_unstable();
         self.parts.dedup_by(|next, kept| {
@@ -78,11 +98,15 @@ impl Seen {
     }
 }
 
+fn this_reply() -> Option<String> {
+    InvokeContext::try_current()?.reply_key()
+}
+
 /// A path may be longer than a key can be.
 fn key(file: &Path) -> String {
     format!("invocant-fs/{}", hash(file.as_os_str().as_encoded_bytes()))
 }
 
-fn hash(bytes: &[u8]) -> String {
+pub(super) fn hash(bytes: &[u8]) -> String {
     Sha256::digest(bytes)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

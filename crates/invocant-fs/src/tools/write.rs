@@ -57,7 +57,8 @@ impl Request for Write {
         }
         let (new_text, bytes) = encoded?;
         let report = format!("Wrote {} bytes.", bytes.len());
-        Ok(Change { old_text: old.map(|old| old.text), new_text, bytes, is_known: true, report })
+        let (old_text, seen) = (old.map(|old| old.text), Some(Seen::written(&bytes)));
+        Ok(Change { old_text, new_text, bytes, seen, edited_lines: None, report })
     }
 }
 

@@ -51,6 +51,28 @@ fn the_parts_that_were_read_must_add_up_to_the_whole() {
 }
 
 #[test]
+fn a_read_counts_only_for_the_replies_that_follow_it() {
+    let site = Site::new(Host::Bare);
+    let (read, write) = (|| ("read_file", read()), || ("write_file", write("mine")));
+    let line = |n| ("read_file", json!({"path": "a", "start_line": n, "max_lines": 1}));
+    let edit = || ("edit_file", json!({"path": "a", "old_text": "one", "new_text": "1"}));
+    let cases: [(&[&[_]], _); 6] = [
+        (&[&[read(), write()]], false),
+        (&[&[read(), edit(), read(), write()]], false),
+        (&[&[line(1)], &[line(2), write()]], false),
+        (&[&[read(), write()], &[write()]], true),
+        (&[&[read(), edit()], &[write()]], true),
+        (&[&[read()], &[read(), write()]], true),
+    ];
+    for (replies, is_written) in cases {
+        site.put("a", "one\ntwo\n");
+        let last = block_on(site.replies(replies)).pop().unwrap();
+        assert_eq!(site.get("a") == "mine", is_written, "{replies:?}: {last:?}");
+        assert!(is_written || last.unwrap_err().contains("before you had seen"));
+    }
+}
+
+#[test]
 fn what_a_person_saves_during_an_approval_is_kept() {
     for before in [None, Some("old")] {
         let site = Site::new(Host::Bare);

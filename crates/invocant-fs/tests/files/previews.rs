@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use futures::executor::block_on;
-use invocant_core::EventKind;
+use invocant_core::{Answer, EventKind};
 use serde_json::json;
 
 use crate::support::{Host, Site, Talk, turn};
@@ -30,6 +30,55 @@ fn the_preview_is_the_change_that_is_then_made_and_reported() {
         _ => None,
     });
     assert_eq!(Vec::from_iter(reports), [&change]);
+}
+
+#[test]
+fn an_approved_edit_changes_only_the_lines_that_were_shown() {
+    let edit = json!({"path": "a", "old_text": "old", "new_text": "new", "replace_all": true});
+    for (saved, after) in [
+        ("old old\nkeep\nold too\n", None),
+        ("old old old\nkeep\n", None),
+        ("old bold\nkeep\n", None),
+        ("first\nold old\nkept\n", Some("first\nnew new\nkept\n")),
+    ] {
+        let site = Site::new(Host::Bare);
+        site.put("a", "old old\nkeep\n");
+        let mut talk = Talk::new(&site);
+        block_on(talk.ask("edit_file", edit.clone())).unwrap();
+        site.put("a", saved);
+        let result = block_on(talk.approve());
+        assert_eq!(site.get("a"), after.unwrap_or(saved));
+        assert!(after.is_some() || result.unwrap_err().contains("since the user was asked"));
+        // What was shown for one tool call binds no other.
+        site.put("a", "old");
+        block_on(talk.call("edit_file", edit.clone())).unwrap();
+    }
+}
+
+#[test]
+fn an_approved_write_brings_back_no_file_that_was_deleted_meanwhile() {
+    let site = Site::new(Host::Bare);
+    site.put("a", "old");
+    let mut talk = Talk::new(&site);
+    block_on(talk.call("read_file", json!({"path": "a"}))).unwrap();
+    block_on(talk.ask("write_file", json!({"path": "a", "content": "new"}))).unwrap();
+    std::fs::remove_file(site.inside.join("a")).unwrap();
+    assert!(block_on(talk.approve()).unwrap_err().contains("since the user was asked"));
+    assert!(!site.inside.join("a").exists());
+}
+
+#[test]
+fn an_approver_may_choose_another_edit_or_another_file() {
+    let edit = |path, old| json!({"path": path, "old_text": old, "new_text": "x"});
+    for (path, after) in [("a", "one\nx\n"), ("b", "x")] {
+        let site = Site::new(Host::Bare);
+        site.put("a", "one\ntwo\n");
+        site.put("b", "two");
+        let mut talk = Talk::new(&site);
+        block_on(talk.ask("edit_file", edit("a", "one"))).unwrap();
+        block_on(talk.answer(Answer::approve_with(edit(path, "two").to_string()))).unwrap();
+        assert_eq!(site.get(path), after);
+    }
 }
 
 #[test]

@@ -28,12 +28,16 @@ impl Host {
     }
 }
 
-/// A model that makes these tool calls in one turn, and then answers with the first result.
-pub(crate) fn model(calls: &[(&str, Value)]) -> ScriptedModel {
+fn reply(calls: &[(&str, Value)]) -> Reply {
     let calls = calls.iter().enumerate().map(|(index, (name, arguments))| {
         ToolCall::new(&format!("call-{index}"), name, &arguments.to_string())
     });
-    let turn = calls.fold(Reply::text(""), Reply::with_tool_call);
+    calls.fold(Reply::text(""), Reply::with_tool_call)
+}
+
+/// A model that makes these tool calls in one turn, and then answers with the first result.
+pub(crate) fn model(calls: &[(&str, Value)]) -> ScriptedModel {
+    let turn = reply(calls);
     ScriptedModel::from_fn(move |request| {
         request.messages().get(2).map_or(turn.clone(), |result| Reply::text(result.text()))
     })
@@ -90,9 +94,15 @@ impl Site {
     /// Reads the file if there is one, and then writes it.
     pub(crate) async fn replace(&self, path: &str, content: &str) {
         let write = ("write_file", json!({"path": path, "content": content}));
-        let output =
-            self.runtime.invoke(turn(&[("read_file", json!({"path": path})), write])).await;
-        results(&output.unwrap()).remove(1).unwrap();
+        self.replies(&[&[("read_file", json!({"path": path}))], &[write]]).await.remove(1).unwrap();
+    }
+
+    /// The results of one call, in which each reply has these tool calls.
+    pub(crate) async fn replies(&self, all: &[&[(&str, Value)]]) -> Vec<Result<String, String>> {
+        let replies = all.iter().map(|calls| reply(calls)).chain([Reply::text("Done.")]);
+        let agent = Agent::builder("clerk", ScriptedModel::new(replies));
+        let call = Invocation::new(agent.tools(invocant_fs::tools()).build().unwrap(), "Go");
+        results(&self.runtime.invoke(call).await.unwrap())
     }
 
     /// The lines of each page, following the notes that say how to go on.
@@ -148,8 +158,12 @@ impl<'a> Talk<'a> {
     }
 
     pub(crate) async fn approve(&mut self) -> Result<String, String> {
+        self.answer(Answer::approve()).await
+    }
+
+    pub(crate) async fn answer(&mut self, answer: Answer) -> Result<String, String> {
         let id = self.request.take().unwrap();
-        self.run(Invocation::resume("clerk").answer(id, Answer::approve()), true).await.unwrap()
+        self.run(Invocation::resume("clerk").answer(id, answer), true).await.unwrap()
     }
 
     async fn run(&mut self, call: Invocation, asks: bool) -> Result<Result<String, String>, Value> {
