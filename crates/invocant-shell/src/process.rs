@@ -1,6 +1,6 @@
 //! Runs a command to its end, and leaves none of its processes behind. It all blocks.
 
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -91,13 +91,18 @@ pub(crate) fn launcher() -> Command {
     launcher
 }
 
-pub(crate) fn run(mut launcher: Command, watch: &mut Watch) -> io::Result<End> {
+/// With `errors`, the launcher's standard error goes there and not into the output.
+pub(crate) fn run(
+    mut launcher: Command,
+    errors: Option<PipeWriter>,
+    watch: &mut Watch,
+) -> io::Result<End> {
     if let Some(end) = watch.end() {
         return Ok(end);
     }
     // One pipe for both streams keeps them in the order in which they were written.
     let ((output, writer), (input, _lifeline)) = (io::pipe()?, io::pipe()?);
-    launcher.stdin(input).stdout(writer.try_clone()?).stderr(writer);
+    launcher.stdin(input).stdout(writer.try_clone()?).stderr(errors.unwrap_or(writer));
     // A new session has no terminal. In a mere group, sudo or ssh could still open /dev/tty.
     let mut child = CommandWrap::from(launcher).wrap(ProcessSession).spawn()?;
     let leader = i32::try_from(child.id()).ok().and_then(Pid::from_raw);
@@ -110,12 +115,16 @@ pub(crate) fn run(mut launcher: Command, watch: &mut Watch) -> io::Result<End> {
     watch.shared().group = None;
     let status = child.wait()?;
 
-    // A daemon that has left the session may hold the pipe and go on writing, so only what is in it
-    // now is read.
-    let mut rest = Vec::new();
-    (&output).take(ioctl_fionread(&output)?).read_to_end(&mut rest)?;
-    watch.shared().output.push(&rest);
+    watch.shared().output.push(&read_rest(&output)?);
     Ok(cut_short?.unwrap_or(End::Exited(number(status))))
+}
+
+/// A daemon that has left the session may hold the pipe and go on writing, so only what is in it now
+/// is read.
+pub(crate) fn read_rest(pipe: &PipeReader) -> io::Result<Vec<u8>> {
+    let mut rest = Vec::new();
+    pipe.take(ioctl_fionread(pipe)?).read_to_end(&mut rest)?;
+    Ok(rest)
 }
 
 /// Collects output until the leader has exited, or says why it was not waited for.

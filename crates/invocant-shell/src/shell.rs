@@ -149,9 +149,6 @@ impl Shell {
             output.push('\n');
         }
         match end {
-            End::Exited(1) if self.sandbox.is_some() && output.starts_with("bwrap: ") => {
-                Err(not_run("its sandbox could not be made. Tell the user.").with_source(output))
-            }
             End::Exited(0) if output.is_empty() => Ok("[no output]".to_owned()),
             End::Exited(0) => Ok(output),
             End::Exited(status) => Ok(format!("{output}[exit status {status}]")),
@@ -174,15 +171,22 @@ impl Shell {
     ) -> Result<End, ToolError> {
         let mut launcher = process::launcher();
         self.environment.apply(&mut launcher, self.sandbox.is_some());
-        let _held = match &self.sandbox {
-            Some(sandbox) => Some(sandbox.enclose(&mut launcher, workspace, watch)?),
-            None => {
-                launcher.current_dir(workspace.path());
-                None
-            }
+        let command = [interpreter(), "-c", "--", command];
+        let Some(sandbox) = &self.sandbox else {
+            launcher.current_dir(workspace.path()).args(command);
+            return process::run(launcher, None, watch).map_err(failed);
         };
-        launcher.args([interpreter(), "-c", "--", command]);
-        process::run(launcher, watch).map_err(failed)
+        let _held = sandbox.enclose(&mut launcher, workspace, watch)?;
+        // A command can print anything, so what bubblewrap itself says has a pipe of its own.
+        launcher.args(["/bin/sh", "-c", r#"exec "$@" 2>&1"#, "sh"]).args(command);
+        let (errors, writer) = io::pipe().map_err(failed)?;
+        let end = process::run(launcher, Some(writer), watch).map_err(failed)?;
+        let said = process::read_rest(&errors).map_err(failed)?;
+        if end == End::Exited(1) && !said.is_empty() {
+            let error = not_run("its sandbox could not be made. Tell the user.");
+            return Err(error.with_source(String::from_utf8_lossy(&said).into_owned()));
+        }
+        Ok(end)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What depends on the application's process. Each test runs itself again as that process.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
 use futures::StreamExt;
@@ -55,6 +56,19 @@ fn without_bubblewrap_nothing_runs_and_one_in_the_workspace_does_not_count() {
     std::os::unix::fs::symlink("/bin/true", site.inside.join("bwrap")).unwrap();
     passes(command.env("PATH", &site.inside));
     assert!(!site.inside.join("made").exists());
+}
+
+#[test]
+fn a_sandbox_that_cannot_be_made_is_an_error_and_not_an_exit_status() {
+    let site = Site::new(Host::Bare);
+    let Some(mut command) = again() else {
+        let error = block_on(site.result(call(Shell::sandboxed(Sandbox::new()), "true")));
+        return assert!(error.unwrap_err().contains("its sandbox could not be made"));
+    };
+    let broken = site.outside.join("bwrap");
+    std::fs::write(&broken, "#!/bin/sh\necho 'bwrap: no namespaces' >&2; exit 1").unwrap();
+    std::fs::set_permissions(&broken, std::fs::Permissions::from_mode(0o755)).unwrap();
+    passes(command.env("PATH", &site.outside));
 }
 
 #[test]

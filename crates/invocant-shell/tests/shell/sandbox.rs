@@ -38,6 +38,14 @@ fn a_command_needs_no_approval_and_changes_only_the_workspace() {
 
 #[test]
 #[ignore = "needs bubblewrap"]
+fn a_command_that_has_run_is_never_reported_as_not_run() {
+    let command = "echo 'bwrap: of my own' >&2; echo then; echo last >/dev/stderr; exit 1";
+    let output = run(&Site::new(Host::Bare), confined(), command);
+    assert_eq!(output, "bwrap: of my own\nthen\nlast\n[exit status 1]");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
 fn a_command_sees_only_the_system_the_workspace_and_what_is_named() {
     let site = Site::new(Host::Bare);
     symlink(&site.outside, site.inside.join("link")).unwrap();
