@@ -24,15 +24,20 @@ pub fn attach(content: Content, path: &Path) -> Result<Content, Error> {
     }
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let document = |media_type| Document::from_bytes(media_type, &bytes).with_name(&name);
-    let is_text = str::from_utf8(&bytes).is_ok_and(|text| !text.contains('\0'));
+    let plain = document("text/plain");
+    let is_text = plain.text().is_some_and(|text| !text.contains('\0'));
     Ok(match infer::get(&bytes).map(|kind| (kind.matcher_type(), kind.mime_type())) {
         Some((_, pdf @ "application/pdf")) => content.with_document(document(pdf)),
-        _ if is_text => content.with_document(document("text/plain")),
+        _ if is_text => content.with_document(plain),
         Some((MatcherType::Image, kind)) => content.with_image(Image::from_bytes(kind, &bytes)),
         // Providers know `audio/wav` and `audio/flac` by these names.
         Some((MatcherType::Audio, kind)) => {
             content.with_audio(Audio::from_bytes(&kind.replace("/x-", "/"), &bytes))
         }
-        _ => return Err(failed("it is not a PDF, an image, audio or text in UTF-8").into()),
+        _ => {
+            return Err(
+                failed("it is not a PDF, an image, audio or text in UTF-8 or UTF-16").into()
+            );
+        }
     })
 }

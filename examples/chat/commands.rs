@@ -1,21 +1,12 @@
-//! The lines that are not messages: `/retry`, `/compact`, `/undo` and `/sessions`.
+//! The lines that are not messages: `/retry`, `/compact`, `/undo`, `/sessions` and `/model`.
 
 use invocant::store::{FindSessions, HistoryStore, ReadMessages, Session, SqliteStore};
 use invocant::{Conversation, Invocation, Message};
 use invocant_examples::Error;
 
-use crate::flags::Flags;
-use crate::setup::{AGENT, Chat};
+use crate::setup::{Chat, agents};
 
 const PAGE: usize = 50;
-
-#[derive(Clone, Copy)]
-pub enum Command {
-    Retry,
-    Compact,
-    Undo,
-    Sessions,
-}
 
 /// What is left to do after a command.
 pub enum Then {
@@ -23,72 +14,66 @@ pub enum Then {
     Call(Box<Invocation>),
 }
 
-impl Command {
-    pub fn parse(line: &str) -> Option<Self> {
-        match line.trim() {
-            "/retry" => Some(Self::Retry),
-            "/compact" => Some(Self::Compact),
-            "/undo" => Some(Self::Undo),
-            "/sessions" => Some(Self::Sessions),
-            _ => None,
+/// Runs `line`, or gives `None` if it is a message. `conversation` is the chat's, unless the database
+/// has that.
+pub async fn run(
+    line: &str,
+    chat: &mut Chat,
+    conversation: &mut Conversation,
+) -> Result<Option<Then>, Error> {
+    let session = chat.flags.session.as_deref().filter(|_| chat.flags.is_stored());
+    let stored = chat.store.as_ref().zip(session.map(Session::new));
+    Ok(Some(match Vec::from_iter(line.split_whitespace())[..] {
+        ["/retry"] => {
+            let last = match stored {
+                Some((store, session)) => {
+                    let mut page = store.read_messages(ReadMessages::last(session, 1)).await?;
+                    page.pop().map(|last| last.into_message())
+                }
+                None => conversation.messages().last().cloned(),
+            };
+            // Either way the results of the turn's tools stay, so none runs again.
+            Then::Call(Box::new(match last.ok_or("there is nothing to retry")? {
+                last if is_answer(&last) => Invocation::regenerate(&chat.agent),
+                _ => Invocation::resume(&chat.agent),
+            }))
         }
-    }
-
-    /// `conversation` is the chat's, unless the database has that.
-    pub async fn run(
-        self,
-        flags: &Flags,
-        chat: &Chat,
-        conversation: &mut Conversation,
-    ) -> Result<Then, Error> {
-        let session = flags.session.as_deref().filter(|_| flags.is_stored());
-        let stored = chat.store.as_ref().zip(session.map(Session::new));
-        match self {
-            Self::Retry => {
-                let last = match stored {
-                    Some((store, session)) => {
-                        let mut page = store.read_messages(ReadMessages::last(session, 1)).await?;
-                        page.pop().map(|last| last.into_message())
-                    }
-                    None => conversation.messages().last().cloned(),
-                };
-                // Either way the results of the turn's tools stay, so none runs again.
-                Ok(Then::Call(Box::new(match last.ok_or("there is nothing to retry")? {
-                    last if is_answer(&last) => Invocation::regenerate(AGENT),
-                    _ => Invocation::resume(AGENT),
-                })))
-            }
-            Self::Compact => {
-                let invocation = Invocation::new(&chat.summarizer, "");
-                let invocation = match session {
-                    Some(session) => invocation.session_id(session),
-                    None => invocation.conversation(conversation.clone()),
-                };
-                let output = chat.runtime.compact(invocation).await?;
-                let shown = match output.text() {
-                    "" => "There is nothing to summarize.".to_owned(),
-                    summary => format!("Summary: {summary}"),
-                };
-                *conversation = output.into_conversation();
-                Ok(Then::Show(shown))
-            }
-            Self::Undo => {
-                let undone = match stored {
-                    Some((store, session)) => store.undo(session).await?,
-                    None => conversation.messages().iter().rposition(is_from_user).map(|index| {
-                        let undone = conversation.messages()[index].clone();
-                        conversation.rewind(index);
-                        undone
-                    }),
-                };
-                let undone = undone.ok_or("there is nothing to undo")?;
-                Ok(Then::Show(format!("Undone: {}", undone.text())))
-            }
-            Self::Sessions => {
-                sessions(chat.store.as_ref().ok_or("/sessions needs --db")?).await.map(Then::Show)
-            }
+        ["/compact"] => {
+            let invocation = Invocation::new(&chat.summarizer, "");
+            let invocation = match session {
+                Some(session) => invocation.session_id(session),
+                None => invocation.conversation(conversation.clone()),
+            };
+            let output = chat.runtime.compact(invocation).await?;
+            let shown = match output.text() {
+                "" => "There is nothing to summarize.".to_owned(),
+                summary => format!("Summary: {summary}"),
+            };
+            *conversation = output.into_conversation();
+            Then::Show(shown)
         }
-    }
+        ["/undo"] => {
+            let undone = match stored {
+                Some((store, session)) => store.undo(session).await?,
+                None => conversation.messages().iter().rposition(is_from_user).map(|index| {
+                    let undone = conversation.messages()[index].clone();
+                    conversation.rewind(index);
+                    undone
+                }),
+            };
+            Then::Show(format!("Undone: {}", undone.ok_or("there is nothing to undo")?.text()))
+        }
+        ["/sessions"] => {
+            Then::Show(sessions(chat.store.as_ref().ok_or("/sessions needs --db")?).await?)
+        }
+        ["/model", name] => {
+            let model = chat.flags.model.with_model(name);
+            (chat.agent, chat.summarizer) = agents(chat.flags, &model, &chat.servers)?;
+            Then::Show(format!("The model is {name}."))
+        }
+        ["/model", ..] => return Err("/model takes one name, as --model does".into()),
+        _ => return Ok(None),
+    }))
 }
 
 fn is_answer(message: &Message) -> bool {

@@ -1,7 +1,7 @@
 //! The command line.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use invocant::Answer;
@@ -20,6 +20,9 @@ pub struct Flags {
     pub message: Option<String>,
     #[command(flatten)]
     pub model: ModelFlags,
+    /// Take the models' prices and context windows from this copy of models.dev's api.json
+    #[arg(long, value_name = "FILE")]
+    pub models: Option<PathBuf>,
     /// The system prompt
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub system: Option<String>,
@@ -56,9 +59,12 @@ pub struct Flags {
     /// Let the model switch on the loaded skills by itself
     #[arg(long)]
     pub offer_skills: bool,
-    /// Add tools that read and write files in this directory
+    /// Add tools that read and write files in this directory, and follow its AGENTS.md
     #[arg(long, value_name = "DIR")]
     pub workspace: Option<PathBuf>,
+    /// Add a tool that runs commands, each after an approval
+    #[arg(long)]
+    pub shell: bool,
     /// The session, whose conversation --db keeps
     #[arg(long, value_name = "ID")]
     pub session: Option<String>,
@@ -67,7 +73,10 @@ pub struct Flags {
     pub db: Option<PathBuf>,
     /// Start this MCP server and add its tools (repeatable)
     #[arg(long, value_name = "'COMMAND ARGS'", value_parser = command_line)]
-    pub mcp: Vec<CommandLine>,
+    pub mcp: Vec<(String, Vec<String>)>,
+    /// Start the MCP servers of this mcp.json and add their tools
+    #[arg(long, value_name = "FILE")]
+    pub mcp_config: Option<PathBuf>,
     /// Wait for an approval before each run of this tool (repeatable)
     #[arg(long, value_name = "TOOL")]
     pub ask: Vec<String>,
@@ -86,12 +95,9 @@ pub struct Flags {
     /// Print the library's events, one a line
     #[arg(long)]
     pub json: bool,
-}
-
-#[derive(Clone)]
-pub struct CommandLine {
-    pub program: String,
-    pub arguments: Vec<String>,
+    /// Serve an editor over the Agent Client Protocol, on standard input and output
+    #[arg(long, conflicts_with_all = ["message", "json", "session", "attach", "approve", "deny"])]
+    pub acp: bool,
 }
 
 impl Flags {
@@ -108,7 +114,12 @@ impl Flags {
 
     pub fn answers(&self) -> Answers {
         let approved = self.approve.iter().map(|id| (id.clone(), Answer::approve()));
-        approved.chain(self.deny.iter().map(|id| (id.clone(), denial()))).collect()
+        approved.chain(self.deny.iter().map(|id| (id.clone(), Answer::deny(DENIAL)))).collect()
+    }
+
+    /// Where the tools work.
+    pub fn directory(&self) -> Option<&Path> {
+        self.workspace.as_deref().or(self.shell.then_some(Path::new(".")))
     }
 
     /// Whether the database has the conversation. The library stores none for a nameless session.
@@ -119,9 +130,7 @@ impl Flags {
 
 pub type Answers = Vec<(String, Answer)>;
 
-pub fn denial() -> Answer {
-    Answer::deny("the user said no")
-}
+pub const DENIAL: &str = "the user said no";
 
 fn temperature(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|number| (0.0..f64::INFINITY).contains(number));
@@ -133,8 +142,8 @@ fn seconds(text: &str) -> Result<Duration, invocant_examples::Error> {
 }
 
 /// Splits as a shell does, with quotes. No shell runs, so nothing is expanded.
-fn command_line(text: &str) -> Result<CommandLine, &'static str> {
+fn command_line(text: &str) -> Result<(String, Vec<String>), &'static str> {
     let mut words = shlex::split(text).ok_or("a quote is not closed")?.into_iter();
     let program = words.next().ok_or("the command is empty")?;
-    Ok(CommandLine { program, arguments: words.collect() })
+    Ok((program, words.collect()))
 }

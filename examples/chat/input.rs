@@ -1,17 +1,16 @@
 //! The lines of standard input.
 
 use std::io::{self, BufRead, Read};
+use std::sync::LazyLock;
 use std::thread;
 
 use smol::channel::{Receiver, bounded};
 
 const MAX_LINE_BYTES: u64 = 16 << 20;
 
-/// The lines that are not blank. Nothing follows an error.
-pub type Lines = Receiver<io::Result<String>>;
-
-/// Reads on a thread of its own, since a read of standard input cannot be cancelled.
-pub fn lines() -> Lines {
+/// The lines that are not blank. Nothing follows an error. From the first use on they are read on a
+/// thread of their own, since a read of standard input cannot be cancelled.
+pub static LINES: LazyLock<Receiver<io::Result<String>>> = LazyLock::new(|| {
     let (sender, lines) = bounded(1);
     thread::spawn(move || {
         while let Some(line) = read_line().transpose() {
@@ -25,7 +24,7 @@ pub fn lines() -> Lines {
         }
     });
     lines
-}
+});
 
 fn read_line() -> io::Result<Option<String>> {
     let mut line = Vec::new();

@@ -2,15 +2,25 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::mem;
 
-use invocant::{Event, EventKind, Finish, InvokeStatus, Metrics};
+use invocant::{Event, EventKind, Finish, InvokeStatus, Metrics, Pending};
+use serde_json::Value;
 
+/// Prices are in millionths of a dollar.
+pub const DOLLAR: u64 = 1_000_000;
 /// How much of a tool's arguments, and of its result, a note shows.
 const EXCERPT_CHARS: usize = 120;
 
+#[derive(Default)]
 pub struct Screen {
     json: bool,
     is_mid_line: bool,
+    /// Whether a command's output has left a line of standard error open.
+    is_mid_note: bool,
+    /// The tokens in the context, and how many fit.
+    context: Option<(u64, Option<u64>)>,
+    cost: u64,
 }
 
 /// An event as a script reads it. An `end` also has the call's usage.
@@ -24,7 +34,7 @@ struct Line<'a> {
 
 impl Screen {
     pub fn new(json: bool) -> Self {
-        Self { json, is_mid_line: false }
+        Self { json, ..Self::default() }
     }
 
     /// `usage` is what the call has used so far.
@@ -45,8 +55,9 @@ impl Screen {
             EventKind::LeftOut { what, why, .. } => {
                 self.note(format_args!("{what} is left out: {why}"));
             }
-            EventKind::ModelReply { finish, citations, .. } => {
+            EventKind::ModelReply { finish, citations, context_tokens, context_window, .. } => {
                 self.end_line()?;
+                self.context = context_tokens.map(|tokens| (tokens, *context_window));
                 for source in citations.iter().map(|citation| citation.source()) {
                     let name = source.url().or(source.title()).unwrap_or("a document");
                     self.note(format_args!("source: {name}"));
@@ -57,6 +68,10 @@ impl Screen {
             }
             EventKind::ToolCall { name, arguments, .. } => {
                 self.note(format_args!("{name} {}", excerpt(arguments)));
+            }
+            EventKind::ToolProgress { progress: Value::String(output), .. } => {
+                self.prompt(output);
+                self.is_mid_note = !output.ends_with('\n');
             }
             EventKind::ToolResult { name, is_error, content, .. } => {
                 let outcome = if *is_error { "failed:" } else { "->" };
@@ -73,17 +88,54 @@ impl Screen {
             EventKind::WaitingForSession { .. } => {
                 self.note("another call has the session: waiting")
             }
+            // A terminal is asked about them next.
             EventKind::End { status: InvokeStatus::Suspended, pending, .. } => {
-                for request in pending {
-                    // All of the arguments, since that is what gets approved.
-                    let (id, tool, arguments) = (request.id(), request.tool(), request.arguments());
-                    self.note(format_args!("{id} waits for approval: {tool} {arguments}"));
-                }
+                let pending = pending.iter().filter(|_| !io::stdin().is_terminal());
+                pending.for_each(|request| self.request(request));
             }
-            EventKind::End { error: Some(error), .. } => self.note(error),
+            EventKind::End { error, .. } => {
+                self.usage(usage);
+                error.iter().for_each(|error| self.note(error));
+            }
             _ => {}
         }
         Ok(())
+    }
+
+    /// Tells a person the context's size, and the cost of all calls so far.
+    fn usage(&mut self, usage: Metrics) {
+        self.cost += usage.cost();
+        let Some((tokens, window)) = self.context.filter(|_| io::stdin().is_terminal()) else {
+            return;
+        };
+        let window = window.map(|window| format!(" of {window}")).unwrap_or_default();
+        let cost = match (self.cost, usage.unpriced_calls()) {
+            (cost @ 1.., 0) => format!("${:.4}", cost as f64 / DOLLAR as f64),
+            _ => "not known".to_owned(),
+        };
+        self.note(format_args!("context: {tokens}{window} tokens, cost: {cost}"));
+    }
+
+    /// Shows what gets approved: a file's diff, or else all of the arguments.
+    fn request(&mut self, request: &Pending) {
+        let (id, tool, arguments) = (request.id(), request.tool(), request.arguments());
+        let field = |name| request.preview()?.get(name)?.as_str();
+        match (request.question(), field("path").zip(field("diff"))) {
+            (Some(question), _) => self.note(format_args!("{tool} asks: {question}")),
+            (None, Some((path, diff))) => {
+                self.note(format_args!("{id} waits for approval: {tool} {path}"));
+                self.prompt(&diff.replace("\r\n", "\n"));
+            }
+            (None, None) => self.note(format_args!("{id} waits for approval: {tool} {arguments}")),
+        }
+    }
+
+    pub fn ask(&mut self, request: &Pending) {
+        self.request(request);
+        match request.question() {
+            Some(_) => self.prompt("Reply with a JSON object, or [y/n] "),
+            None => self.prompt(&format!("Run {} ({})? [y/n] ", request.tool(), request.id())),
+        }
     }
 
     /// Reports an end that no call has reported, so that `end` is a script's last line even then.
@@ -101,6 +153,9 @@ impl Screen {
     /// A note that cannot be written is dropped: there is nowhere left to say so.
     pub fn note(&mut self, note: impl Display) {
         _ = self.end_line();
+        if mem::take(&mut self.is_mid_note) {
+            self.prompt("\n");
+        }
         let (dim, plain) = if is_styled() { ("\x1b[2m", "\x1b[0m") } else { ("", "") };
         _ = writeln!(io::stderr(), "{dim}[{}]{plain}", escape(&note.to_string(), &[]));
     }
@@ -114,9 +169,9 @@ impl Screen {
         self.write(&(escape(line, &['\n', '\t']) + "\n"))
     }
 
-    /// Writes at the place where the user types.
+    /// Writes to standard error, with no brackets and no end of line.
     pub fn prompt(&mut self, text: &str) {
-        _ = write!(io::stderr(), "{}", escape(text, &['\n']));
+        _ = write!(io::stderr(), "{}", escape(text, &['\n', '\t']));
     }
 
     fn json_line(&mut self, value: &impl serde::Serialize) -> io::Result<()> {

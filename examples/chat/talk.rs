@@ -2,51 +2,47 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
-use std::mem;
-use std::pin::pin;
+use std::time::Duration;
+use std::{future, mem};
 
 use async_signal::Signals;
-use futures::{FutureExt, StreamExt, select_biased, stream};
-use invocant::{Answer, Content, Conversation, Invocation, InvokeError, InvokeStatus, Pending};
+use futures::{FutureExt, StreamExt, select_biased};
+use invocant::{
+    Answer, Content, Conversation, EventKind, Invocation, InvokeControl, InvokeError, InvokeStatus,
+    InvokeStream, Pending,
+};
 
-use crate::commands::{Command, Then};
-use crate::flags::{Answers, Flags, denial};
-use crate::input::{self, Lines};
+use crate::commands::{self, Then};
+use crate::flags::{Answers, DENIAL};
+use crate::input::LINES;
 use crate::screen::Screen;
-use crate::setup::{self, AGENT, Chat};
+use crate::setup::{self, Chat};
 
 /// The most typed lines that one call takes. Later ones stay in the terminal until it ends.
 const MAX_WAITING: usize = 1024;
 
 pub struct Talk<'a> {
-    flags: &'a Flags,
-    chat: Chat,
+    chat: &'a mut Chat,
     screen: &'a mut Screen,
     interrupts: Signals,
     conversation: Conversation,
     /// Lines that were typed during a call and did not reach it. They are the next messages.
     waiting: VecDeque<Content>,
-}
-
-/// What a suspended call leaves for the next.
-#[derive(Default)]
-struct LeftOpen {
-    pending: Vec<Pending>,
-    /// A message that could not enter while they wait.
-    message: Option<Content>,
+    steers: bool,
 }
 
 impl<'a> Talk<'a> {
-    pub fn new(flags: &'a Flags, chat: Chat, screen: &'a mut Screen, interrupts: Signals) -> Self {
-        let (conversation, waiting) = Default::default();
-        Self { flags, chat, screen, interrupts, conversation, waiting }
+    pub fn new(chat: &'a mut Chat, screen: &'a mut Screen, interrupts: Signals) -> Self {
+        let (conversation, waiting, steers) = Default::default();
+        Self { chat, screen, interrupts, conversation, waiting, steers }
     }
 
     /// Answers standard input until it ends. Only a terminal steers: the lines of a pipe are all
     /// there at once, and each is meant as a message.
     pub async fn answer_input(&mut self) -> io::Result<InvokeStatus> {
-        let (lines, is_terminal) = (input::lines(), io::stdin().is_terminal());
+        let is_terminal = io::stdin().is_terminal();
         if is_terminal {
+            self.steers = true;
             self.screen.note("typing steers a running call, Ctrl-C cancels it, Ctrl-D leaves");
         }
         let (mut last, mut has_failed) = (InvokeStatus::Completed, false);
@@ -58,7 +54,7 @@ impl<'a> Talk<'a> {
                 self.screen.prompt(if is_terminal { "> " } else { "" });
                 let line = select_biased! {
                     _ = self.interrupts.next().fuse() => Err(InvokeStatus::Cancelled),
-                    line = lines.recv().fuse() => line.map_err(|_| match last {
+                    line = LINES.recv().fuse() => line.map_err(|_| match last {
                         _ if is_terminal => InvokeStatus::Completed,
                         InvokeStatus::Completed if has_failed => InvokeStatus::Failed,
                         last => last,
@@ -72,11 +68,7 @@ impl<'a> Talk<'a> {
                     }
                 }
             };
-            let typed = is_terminal.then_some(&lines);
-            let status = match Command::parse(message.text()) {
-                Some(command) => self.run_command(command, typed).await?,
-                None => self.answer(Some(message), Vec::new(), typed).await?,
-            };
+            let status = self.take_line(message).await?;
             // A pipe may never leave a prompt to press Ctrl-C at, so there a second one ends it.
             if !is_terminal && (last, status) == (InvokeStatus::Cancelled, InvokeStatus::Cancelled)
             {
@@ -86,18 +78,15 @@ impl<'a> Talk<'a> {
         }
     }
 
-    async fn run_command(
-        &mut self,
-        command: Command,
-        typed: Option<&Lines>,
-    ) -> io::Result<InvokeStatus> {
+    async fn take_line(&mut self, line: Content) -> io::Result<InvokeStatus> {
         let done = select_biased! {
+            done = commands::run(line.text(), self.chat, &mut self.conversation).fuse() => done,
             _ = self.interrupts.next().fuse() => return Ok(InvokeStatus::Cancelled),
-            done = command.run(self.flags, &self.chat, &mut self.conversation).fuse() => done,
         };
         match done {
-            Ok(Then::Call(invocation)) => self.see_through(*invocation, typed).await,
-            Ok(Then::Show(lines)) => self.screen.line(&lines).map(|()| InvokeStatus::Completed),
+            Ok(None) => self.answer(Some(line), Vec::new()).await,
+            Ok(Some(Then::Call(invocation))) => self.call(*invocation, None).await,
+            Ok(Some(Then::Show(text))) => self.screen.line(&text).map(|()| InvokeStatus::Completed),
             Err(error) => {
                 self.screen.note(error);
                 Ok(InvokeStatus::Failed)
@@ -110,106 +99,40 @@ impl<'a> Talk<'a> {
         &mut self,
         mut message: Option<Content>,
         answers: Answers,
-        typed: Option<&Lines>,
     ) -> io::Result<InvokeStatus> {
         if !self.chat.attached.is_blank() {
             let text = message.as_ref().map_or("", Content::text);
             message = Some(mem::take(&mut self.chat.attached).with_text(text));
         }
-        self.see_through(send_or_resume(message, answers), typed).await
-    }
-
-    /// Runs a call. In a terminal, whatever it waits for is asked about at once.
-    async fn see_through(
-        &mut self,
-        mut invocation: Invocation,
-        typed: Option<&Lines>,
-    ) -> io::Result<InvokeStatus> {
-        let mut lines = typed.cloned();
-        loop {
-            let (status, left) = self.call(invocation, typed).await?;
-            if status != InvokeStatus::Suspended {
-                return Ok(status);
-            }
-            if !io::stdin().is_terminal() {
-                self.screen.note(match self.flags.is_stored() {
-                    true => "this session takes no message until --approve ID or --deny ID",
-                    false => "to answer in a later run, use --db and --session",
-                });
-                return Ok(status);
-            }
-            let Some(given) =
-                self.ask(&left.pending, lines.get_or_insert_with(input::lines)).await?
-            else {
-                return Ok(status);
-            };
-            invocation = send_or_resume(left.message, given);
-        }
-    }
-
-    /// `None` if the user leaves the requests open, with Ctrl-C or Ctrl-D.
-    async fn ask(&mut self, pending: &[Pending], lines: &Lines) -> io::Result<Option<Answers>> {
-        // A line that was typed before the question was not meant as its answer.
-        while let Ok(line) = lines.try_recv() {
-            self.waiting.push_back(line?.into());
-        }
-        let mut answers = Vec::new();
-        for request in pending {
-            let answer = loop {
-                self.screen.prompt(&format!("Run {} ({})? [y/n] ", request.tool(), request.id()));
-                let line = select_biased! {
-                    _ = self.interrupts.next().fuse() => None,
-                    line = lines.recv().fuse() => line.ok().transpose()?,
-                };
-                match line.map(|line| line.trim().to_lowercase()).as_deref() {
-                    Some("y" | "yes") => break Answer::approve(),
-                    Some("n" | "no") => break denial(),
-                    Some(_) => {}
-                    None => {
-                        self.screen.prompt("\n");
-                        return Ok(None);
-                    }
-                }
-            };
-            answers.push((request.id().to_owned(), answer));
-        }
-        Ok(Some(answers))
-    }
-
-    /// Runs one call to its end, and steers it with what is `typed`.
-    async fn call(
-        &mut self,
-        invocation: Invocation,
-        typed: Option<&Lines>,
-    ) -> io::Result<(InvokeStatus, LeftOpen)> {
-        let mut invocation = setup::configure(self.flags, invocation);
-        if !self.flags.is_stored() {
-            invocation = invocation.conversation(mem::take(&mut self.conversation));
-        }
-        let mut call = self.chat.runtime.invoke_stream(invocation);
-        let control = call.control();
-        let typed = stream::iter(typed.cloned()).flatten();
-        // While earlier lines wait for their turn, a new one would overtake them by steering.
-        let room = if self.waiting.is_empty() { MAX_WAITING } else { 0 };
-        let mut typed = pin!(typed.take(room).fuse());
-
-        let io = async {
-            loop {
-                select_biased! {
-                    _ = self.interrupts.next().fuse() => control.token().cancel_with("Ctrl-C"),
-                    line = typed.select_next_some() => {
-                        if let Err(too_late) = control.steer(line?) {
-                            self.waiting.push_back(too_late.into_message());
-                        }
-                    }
-                    event = call.next() => match event {
-                        Some(event) => self.screen.event(&event, control.metrics())?,
-                        None => return io::Result::Ok(()),
-                    },
-                }
-            }
+        let resume = Invocation::resume(&self.chat.agent);
+        let invocation = match message.clone() {
+            Some(message) => Invocation::new(&self.chat.agent, message),
+            None => Invocation::resume(&self.chat.agent),
         };
-        let io = io.await;
+        let invocation = answers.into_iter().fold(invocation, |it, (id, word)| it.answer(id, word));
+        match self.call(invocation, None).await? {
+            // An earlier process has left a request open. The message follows its answer.
+            InvokeStatus::Suspended if io::stdin().is_terminal() => {
+                self.call(resume, message).await
+            }
+            status => Ok(status),
+        }
+    }
+
+    /// Runs one call to its end. In a terminal, it waits for the answers to its requests.
+    async fn call(&mut self, call: Invocation, steer: Option<Content>) -> io::Result<InvokeStatus> {
+        let flags = self.chat.flags;
+        let mut call = setup::configure(flags, flags.directory(), call).await?;
+        if !flags.is_stored() {
+            call = call.conversation(mem::take(&mut self.conversation));
+        }
+        if io::stdin().is_terminal() {
+            call = call.wait_for_answers(Duration::MAX);
+        }
+        let mut call = self.chat.runtime.invoke_stream(call);
+        let control = call.control();
+        steer.into_iter().for_each(|message| self.steer(&control, message));
+        let io = self.follow(&mut call, &control).await;
         // After an I/O error the call still runs. Cancelled and awaited, it saves its last step.
         control.cancel();
         let outcome = call.output().await;
@@ -219,21 +142,86 @@ impl<'a> Talk<'a> {
         for message in undelivered.iter().rev() {
             self.waiting.push_front(message.clone());
         }
-        let left = outcome.as_ref().err().map_or_else(LeftOpen::default, |error| LeftOpen {
-            pending: error.pending().to_vec(),
-            message: error.unsaved().last().map(|message| message.content().clone()),
-        });
         // However the call ended, this is a conversation that a provider accepts.
         self.conversation = outcome
             .map_or_else(InvokeError::into_conversation, |output| output.into_conversation());
-        io.map(|()| (control.status(), left))
+        if control.status() == InvokeStatus::Suspended && !io::stdin().is_terminal() {
+            self.screen.note(match flags.is_stored() {
+                true => "this session takes no message until --approve ID or --deny ID",
+                false => "to answer in a later run, use --db and --session",
+            });
+        }
+        io.map(|()| control.status())
+    }
+
+    /// Shows the call's events. A typed line answers its oldest open request, or else steers it.
+    async fn follow(&mut self, call: &mut InvokeStream, control: &InvokeControl) -> io::Result<()> {
+        // While earlier lines wait for their turn, a new one would overtake them by steering.
+        let mut room = if self.steers && self.waiting.is_empty() { MAX_WAITING } else { 0 };
+        let (mut open, mut is_asking) = (VecDeque::<Pending>::new(), false);
+        loop {
+            if let Some(request) = open.front().filter(|_| !mem::replace(&mut is_asking, true)) {
+                // A line that was typed before the question was not meant as its answer.
+                while let Ok(line) = LINES.try_recv() {
+                    self.waiting.push_back(line?.into());
+                }
+                self.screen.ask(request);
+            }
+            let listens = is_asking || room > 0;
+            let line = async { if listens { LINES.recv().await } else { future::pending().await } };
+            select_biased! {
+                _ = self.interrupts.next().fuse() => control.token().cancel_with("Ctrl-C"),
+                line = line.fuse() => match (line.ok().transpose()?, open.pop_front()) {
+                    (Some(line), Some(request)) => {
+                        let taken = read_answer(&line, &request).map(|it| control.answer(request.id(), it));
+                        if taken.is_none() {
+                            open.push_front(request);
+                        }
+                        is_asking = false;
+                    }
+                    (Some(line), None) => {
+                        room -= 1;
+                        self.steer(control, line.into());
+                    }
+                    (None, request) => {
+                        request.inspect(|_| control.token().cancel_with("Ctrl-D"));
+                        (room, is_asking, open) = (0, false, VecDeque::new());
+                    }
+                },
+                event = call.next() => {
+                    let Some(event) = event else { return Ok(()) };
+                    self.screen.event(&event, control.metrics())?;
+                    match event.kind() {
+                        EventKind::Request { request, .. } if io::stdin().is_terminal() => {
+                            open.push_back(request.clone());
+                        }
+                        // Another process has answered it.
+                        EventKind::RequestEnded { id, .. } => {
+                            is_asking &= open.front().is_some_and(|request| request.id() != id);
+                            open.retain(|request| request.id() != id);
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        }
+    }
+
+    fn steer(&mut self, control: &InvokeControl, message: Content) {
+        self.waiting.extend(control.steer(message).err().map(|too_late| too_late.into_message()));
     }
 }
 
-fn send_or_resume(message: Option<Content>, answers: Answers) -> Invocation {
-    let invocation = match message {
-        Some(message) => Invocation::new(AGENT, message),
-        None => Invocation::resume(AGENT),
-    };
-    answers.into_iter().fold(invocation, |invocation, (id, answer)| invocation.answer(id, answer))
+/// `None` if the line is no answer. What follows a "no" tells the model what to do instead.
+fn read_answer(line: &str, request: &Pending) -> Option<Answer> {
+    let (word, rest) = line.trim().split_once([' ', ',']).unwrap_or((line.trim(), ""));
+    match (&*word.to_lowercase(), rest.trim(), request.question()) {
+        ("y" | "yes", "", None) => Some(Answer::approve()),
+        ("y" | "yes", "", Some(_)) => Some(Answer::result("{}")),
+        ("n" | "no", "", _) => Some(Answer::deny(DENIAL)),
+        ("n" | "no", rest, _) => Some(Answer::deny(format!("{DENIAL}: {rest}"))),
+        (_, _, question) => {
+            question.filter(|_| word.starts_with('{')).map(|_| Answer::result(line))
+        }
+    }
 }

@@ -6,7 +6,7 @@ use invocant::providers::{self, SetupError, Transport};
 use crate::script::Script;
 
 // The flags that choose a model. Keys are not among them: other users can read a command line.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ModelFlags {
     /// The model, as PROVIDER/NAME, or as NAME with --provider. Without it, a scripted model answers
     #[arg(long, value_name = "NAME")]
@@ -30,6 +30,17 @@ impl ModelFlags {
     /// Whether the flags name no model.
     pub fn is_scripted(&self) -> bool {
         self.model.is_none()
+    }
+
+    /// The same flags with another `--model`. Another provider's key must not go to `--base-url`.
+    pub fn with_model(&self, name: &str) -> Self {
+        let has_same_provider = self.provider.is_some()
+            || self
+                .model
+                .as_ref()
+                .is_some_and(|old| old.split('/').next() == name.split('/').next());
+        let base_url = self.base_url.clone().filter(|_| has_same_provider);
+        Self { model: Some(name.to_owned()), base_url, ..self.clone() }
     }
 
     /// The model that the flags name, with its key from the environment.

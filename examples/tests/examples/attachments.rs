@@ -18,9 +18,10 @@ fn files_go_with_the_first_message_and_settings_with_each() {
     let (url, requests) = mock(200, answer());
     let mut command = example("chat", &["--json", "--provider", "openai-chat", "--model", "tiny"]);
     command.args(["--base-url", &url, "--temperature", "0.25", "--reasoning", "low"]);
-    let files: [(_, &[u8]); 3] = [
+    let files: [(_, &[u8]); 4] = [
         ("terms.bin", b"%PDF-1.7\n"),
         ("notes", b"BM is how this text starts."),
+        ("windows", b"\xff\xfeW\0i\0d\0e\0"),
         ("sound", b"RIFF\0\0\0\0WAVEfmt "),
     ];
     for (name, bytes) in files {
@@ -32,9 +33,13 @@ fn files_go_with_the_first_message_and_settings_with_each() {
     let [_, (_, body)] = &Vec::from_iter(requests.try_iter())[..] else { panic!("{ended:?}") };
     assert_eq!((&body["temperature"], &body["reasoning_effort"]), (&json!(0.25), &json!("low")));
     let text = body["messages"].to_string();
-    for part in
-        ["application/pdf;base64,JVBERi0xLjcK", "terms.bin", "BM is how", r#""format":"wav""#]
-    {
+    for part in [
+        "application/pdf;base64,JVBERi0xLjcK",
+        "terms.bin",
+        "BM is how",
+        "Wide",
+        r#""format":"wav""#,
+    ] {
         assert_eq!(text.matches(part).count(), 1, "{part} in {text}");
     }
     for end in ended.events("end") {

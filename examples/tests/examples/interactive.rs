@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::process::Command;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::process::Signal;
@@ -13,12 +14,16 @@ const CTRL_D: &str = "\x04";
 
 /// The process, and the keyboard of the terminal that it reads.
 pub fn in_terminal(arguments: &[&str]) -> (Process, impl FnMut(&str) + use<>) {
+    start_in_terminal(&mut example("chat", arguments))
+}
+
+pub fn start_in_terminal(command: &mut Command) -> (Process, impl FnMut(&str) + use<>) {
     let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
     grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
     let terminal = rustix::fs::open(ptsname(&keyboard, []).unwrap(), flags, Mode::empty()).unwrap();
     let mut keyboard = File::from(keyboard);
-    let process = Process::start(example("chat", arguments).stdin(terminal));
+    let process = Process::start(command.stdin(terminal));
     (process, move |keys: &str| keyboard.write_all(keys.as_bytes()).unwrap())
 }
 

@@ -18,6 +18,14 @@ pub const PROVIDERS: [(&str, &str, &str, &str); 5] = [
 
 /// Gives every request one answer. Returns its base URL, and each request's head and body.
 pub fn mock(status: u16, answer: Value) -> (String, Receiver<(String, Value)>) {
+    mock_with(status, move || answer.clone())
+}
+
+/// The same, with an answer of its own for each request.
+pub fn mock_with(
+    status: u16,
+    mut answer: impl FnMut() -> Value + Send + 'static,
+) -> (String, Receiver<(String, Value)>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/v1", listener.local_addr().unwrap());
     let (sender, requests) = channel();
@@ -32,7 +40,7 @@ pub fn mock(status: u16, answer: Value) -> (String, Receiver<(String, Value)>) {
             _ = socket.read_exact(&mut body);
             _ = sender.send((head.join("\n"), serde_json::from_slice(&body).unwrap_or_default()));
             let headers = "content-type: application/json\r\nconnection: close";
-            _ = write!(socket.get_mut(), "HTTP/1.1 {status} X\r\n{headers}\r\n\r\n{answer}");
+            _ = write!(socket.get_mut(), "HTTP/1.1 {status} X\r\n{headers}\r\n\r\n{}", answer());
         }
     });
     (url, requests)

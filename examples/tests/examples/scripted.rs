@@ -10,13 +10,6 @@ fn handoff_is_answered_by_the_second_agent_for_the_same_user() {
 }
 
 #[test]
-fn subagents_answer_their_parent_and_add_to_its_metrics() {
-    let output = run("subagents", "");
-    assert_eq!(output.matches("a child answers").count(), 2, "{output}");
-    assert!(output.contains("answers: Take the night train. Bring a coat.\n4 model calls"));
-}
-
-#[test]
 fn approval_runs_the_tool_only_after_a_yes() {
     assert!(run("approval", "y\n").ends_with("refunded 80 euros\n"));
     for answer in ["n\n", "\n", ""] {
