@@ -81,6 +81,7 @@ mod future_set;
 pub mod message;
 mod model_limits;
 mod sync;
+mod telemetry;
 
 pub use agent::{Agent, AgentBuilder, AgentRef};
 pub use call::{InvokeError, InvokeOutput};

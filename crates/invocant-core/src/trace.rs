@@ -9,7 +9,7 @@ use tracing::{Span, info_span};
 
 use crate::call_state::traces_contents;
 use crate::error::{ModelError, ToolError};
-use crate::message::{Content, Message, Reply, ToolCall, Usage};
+use crate::message::{Content, Finish, Message, Reply, ToolCall, Usage};
 use crate::model::{Model, ModelRequest, ReasoningEffort};
 
 fn conversation_id(context: &InvokeContext) -> Option<&str> {
@@ -111,11 +111,20 @@ pub(crate) fn record_reply(
     span.record("gen_ai.response.id", reply.response_id());
     span.record("gen_ai.response.model", reply.model());
     // The conventions ask for a list, and `tracing` has no such value, so it goes as JSON text.
-    span.record("gen_ai.response.finish_reasons", display(json!([reply.finish()])));
+    span.record("gen_ai.response.finish_reasons", display(json!([finish_reason(reply)])));
     if traces_contents(context) {
         let mut output = message(&reply.clone().into());
-        output["finish_reason"] = json!(reply.finish());
+        output["finish_reason"] = json!(finish_reason(reply));
         span.record("gen_ai.output.messages", display(json!([output])));
+    }
+}
+
+/// The conventions' word for it, where they have one.
+fn finish_reason(reply: &Reply) -> &str {
+    match reply.finish() {
+        Finish::ToolCalls => "tool_call",
+        Finish::Refused => "content_filter",
+        finish => finish.as_str(),
     }
 }
 
@@ -147,13 +156,15 @@ pub(crate) fn record_metrics(span: &Span, used: &Metrics) {
     span.record("invocant.usage.cost", unless_zero(used.cost()));
 }
 
-pub(crate) fn tool_span(call: &ToolCall, context: &InvokeContext) -> Span {
+pub(crate) fn tool_span(agent: &str, call: &ToolCall, context: &InvokeContext) -> Span {
     info_span!(
         target: "invocant",
         "execute_tool",
         otel.name = %format_args!("execute_tool {}", call.name()),
         otel.status_code = Empty,
         gen_ai.operation.name = "execute_tool",
+        gen_ai.agent.name = agent,
+        gen_ai.conversation.id = conversation_id(context),
         gen_ai.tool.name = call.name(),
         gen_ai.tool.type = "function",
         gen_ai.tool.call.id = call.id(),

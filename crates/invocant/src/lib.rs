@@ -71,6 +71,7 @@
 //! | `ui` | handlers for the AI SDK's `useChat` and for AG-UI |
 //! | `testing` | a scripted model, simulated time, recorded exchanges and conformance suites |
 //! | `anyhow` | `?` from a [`ToolError`] into `anyhow::Error` |
+//! | `opentelemetry-0-33` | `RuntimeBuilder::meter`, and links between the traces of a call that is resumed |
 //! | `reqwest-0-13` | `TokioTransport::from_client_builder` |
 //! | `tokio-util-0-7` | a bridge to tokio-util's token, on `TokioExecutor` |
 #![cfg_attr(docsrs, feature(doc_cfg))]

@@ -132,7 +132,7 @@ async fn a_hundred_concurrent_calls_give_a_hundred_rightly_nested_traces(host: H
         let sessions = Vec::from_iter(
             spans.iter().filter_map(|span| attribute(span, "gen_ai.conversation.id")),
         );
-        assert_eq!(sessions, vec![n.to_string(); 8]);
+        assert_eq!(sessions, vec![n.to_string(); 11]);
     }
 }
 
@@ -171,6 +171,8 @@ async fn spans_have_the_conventions_attributes(host: Host) {
         (chat, "gen_ai.request.model", "scripted"),
         (chat, "gen_ai.usage.input_tokens", "9"),
         (tool, "gen_ai.operation.name", "execute_tool"),
+        (chat, "gen_ai.response.finish_reasons", r#"["tool_call"]"#),
+        (tool, "gen_ai.agent.name", "agent"),
         (tool, "gen_ai.tool.name", "look"),
         (tool, "gen_ai.tool.call.id", "c1"),
     ] {

@@ -169,7 +169,7 @@ fn launch(
             Err(ToolError::message(format!("{why}{steps}")))
         }
     };
-    let span = trace::tool_span(&call, &context);
+    let span = trace::tool_span(&agent.0.id, &call, &context);
     let future = run_child(agent.clone(), tool, call, context.clone()).instrument(span);
     Some((context.clone(), Box::pin(with_context(context, future))))
 }

@@ -81,6 +81,7 @@ use crate::accounts::Tab;
 use crate::call_state::CallState;
 use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
 use crate::event::EventKind;
+use crate::telemetry::Timing;
 use crate::trace;
 
 pub(crate) type Outcome = Result<InvokeOutput, InvokeError>;
@@ -93,6 +94,7 @@ pub(crate) struct Call {
     registration: Option<Registration>,
     /// The caller's span until the first poll, and then the call's own.
     span: Span,
+    timing: Timing,
     /// Where the result goes. It is `None` once the call has taken its exit.
     outcome: Option<Sender<Outcome>>,
 }
@@ -117,7 +119,15 @@ impl Call {
         let registration = registration.filter(|_| agent.is_some());
         let (sender, outcome) = oneshot::channel();
         let ending = Ending { outcome, progress: run.upkeep.progress.clone() };
-        let call = Self { run, agent, failure, registration, span, outcome: Some(sender) };
+        let call = Self {
+            run,
+            agent,
+            failure,
+            registration,
+            span,
+            timing: Timing::default(),
+            outcome: Some(sender),
+        };
         (call, ending)
     }
 
@@ -132,6 +142,8 @@ impl Call {
                 let parent = if polling.is_none() { &self.span } else { &polling };
                 trace::call_span(parent, agent.id(), agent.model(), &context)
             };
+
+            self.timing = Timing::of_call(&context, agent.id(), agent.model().name());
 
             let open = self.run.open.clone();
             let mut work = pin!(Some(steps::run(agent, &mut self.run)));
@@ -228,11 +240,12 @@ impl Call {
         let outcome = report.into_outcome(failure);
 
         let error = outcome.as_ref().err();
+        // A call that waits for an answer has done nothing wrong.
+        let fault = error.map(InvokeError::kind).filter(|kind| *kind != InvokeErrorKind::Suspended);
+        self.timing.finish(self.run.context(), || fault.map(|kind| kind.label()));
         if !self.span.is_disabled() {
             trace::record_metrics(&self.span, &self.run.context().metrics());
-            // A call that waits for an answer has done nothing wrong.
-            let fault = error.filter(|error| error.kind() != InvokeErrorKind::Suspended);
-            fault.inspect(|error| trace::record_error(&self.span, &error.kind().label()));
+            fault.inspect(|kind| trace::record_error(&self.span, &kind.label()));
         }
         self.span = Span::none();
         self.run.reporter.close(|| EventKind::End {

@@ -17,6 +17,7 @@ use crate::log::{
     CallRecord, CallSetup, Cause, Decision, Entry, Fact, Kind, OutputRecord, Request, Status, Then,
     ToolFilter, call_before, decide, is_logged, suspended,
 };
+use crate::telemetry::TraceParent;
 
 /// What is left to do once a command has been obeyed.
 pub(super) enum Left {
@@ -97,6 +98,11 @@ fn decide_and_append(agent: &mut ActiveAgent, run: &mut Run) -> Result<Obeyed, F
     let call = call.filter(|_| !matches!(then, Then::Wait | Then::Stop | Then::Crash));
     let mut active = call.as_ref().map(|call| activate(agent, run, call)).transpose()?;
     let last_output = run.journal.state.call.as_ref().map(|last| last.setup.output.clone());
+    if let Some((call, last)) = call.as_ref().zip(run.journal.state.call.as_ref())
+        && call.setup.lasting_id() == last.setup.lasting_id()
+    {
+        last.setup.traceparent.link();
+    }
     append(run, takes_back, entries)?;
     match then {
         Then::Begin | Then::GoOn | Then::GoOnAgain | Then::FinishTools => {
@@ -192,6 +198,7 @@ fn setup(agent: &ActiveAgent, run: &Run) -> CallSetup {
         skills: context.skills().iter().filter(|id| seen.insert(*id)).cloned().collect(),
         output: run.output.record(),
         budget: context.meter().budget(),
+        traceparent: TraceParent::current(),
         accounts: run.input.accounts.clone(),
     }
 }

@@ -24,6 +24,7 @@ use crate::log::{
 };
 use crate::message::{Content, ToolCall, ToolResult};
 use crate::reporter::Reporter;
+use crate::telemetry::Timing;
 use crate::tool::Tool;
 use crate::tool_state;
 
@@ -100,6 +101,7 @@ pub(super) struct Inbox {
 pub(super) struct LiveTool {
     pub(super) context: InvokeContext,
     pub(super) span: Span,
+    pub(super) timing: Timing,
     /// The call to the real tool, with the hooks' rewrites once they have run.
     pub(super) call: ToolCall,
     /// `None` if the call may not run at all.

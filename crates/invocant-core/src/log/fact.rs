@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{Answer, Cut, Pending, ToolFilter, Verdict};
 use crate::error::InvokeErrorKind;
 use crate::message::{Content, Message, ToolResult, is_default};
+use crate::telemetry::TraceParent;
 
 /// What an entry holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -328,6 +329,8 @@ pub(crate) struct CallSetup {
     pub(crate) output: OutputRecord,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) budget: Budget,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) traceparent: TraceParent,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) accounts: Option<AccountList>,
 }

@@ -12,6 +12,7 @@ use crate::error::ModelError;
 use crate::message::{Finish, Reply};
 use crate::model::{Model, ModelRequest, Output, OutputSink};
 use crate::reporter::Reporter;
+use crate::telemetry::Timing;
 use crate::trace;
 
 /// Sends an attempt that has passed its gates, inside its span, and bills it.
@@ -26,9 +27,19 @@ pub(super) async fn send(
     let price = billing::count_request(attempt)?;
     request.write(Output::Restart);
     let span = trace::model_span(model, &request, context);
-    let progress = Progress::new(request, reporter, carry_over, !span.is_disabled());
-    let mut bill =
-        Bill { attempt, price, reserved, progress: &progress, span: &span, passes: Some(passes) };
+    let timing =
+        Timing::of_request(context, || (model.provider(), model.name(), model.server_address()));
+    let progress =
+        Progress::new(request, reporter, carry_over, !span.is_disabled() || timing.is_on());
+    let mut bill = Bill {
+        attempt,
+        price,
+        reserved,
+        progress: &progress,
+        span: &span,
+        timing,
+        passes: Some(passes),
+    };
 
     let mut request = request.with_sink(&progress);
     report_unsupported(model, &request);
@@ -50,13 +61,14 @@ pub(super) async fn send(
     }
     bill.settle(Some(&result));
     // This comes after the bill, since a reply that is of no use has been paid for too.
-    let reply = result?;
+    let reply = result.inspect_err(|error| bill.finish_timing(Some(error)))?;
     let checked = no_answer::check(&reply, &request);
     // A middleware's own request has no sink, and half a summary is as useless as no answer.
     let is_useless =
         checked.is_err() || attempt.request.sink.is_none() && reply.finish() == &Finish::Length;
     let too_little = reserved.filter(|_| is_useless).and_then(Reserved::too_little);
     let checked = too_little.map_or(checked, Err).map(|()| reply);
+    bill.finish_timing(checked.as_ref().err());
     if checked.is_err() {
         trace::record_reply(&span, &checked, context);
     }

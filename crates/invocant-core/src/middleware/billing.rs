@@ -11,6 +11,7 @@ use crate::error::{ModelError, ModelErrorKind};
 use crate::message::{Reply, Usage};
 use crate::model::estimate;
 use crate::price::Price;
+use crate::telemetry::Timing;
 use crate::trace;
 
 /// The model's price, which it must have if an account `limits_cost` or the call's budget does.
@@ -61,6 +62,7 @@ pub(super) struct Bill<'a> {
     pub(super) reserved: Option<&'a Reserved<'a>>,
     pub(super) progress: &'a Progress<'a>,
     pub(super) span: &'a Span,
+    pub(super) timing: Timing,
     /// The gates' passes, until the bill is settled.
     pub(super) passes: Option<Vec<Pass<'a>>>,
 }
@@ -72,6 +74,9 @@ impl Bill<'_> {
         let reply = result.and_then(|result| result.as_ref().ok());
         let usage = self.usage(reply);
         trace::record_first_chunk(self.span, self.progress.seen().first_output_after);
+        if self.timing.is_on() {
+            self.record_metrics(reply);
+        }
         if let Some((usage, estimated)) = usage {
             let (cost, meter) = (self.cost(usage, reply), self.attempt.context.meter());
             counts(usage, estimated, cost).into_iter().for_each(|(of, count)| meter.add(of, count));
@@ -111,6 +116,20 @@ impl Bill<'_> {
         Some((Usage::new(input, 0), input))
     }
 
+    /// The conventions ask for no tokens rather than a guess, so only the provider's count is used.
+    fn record_metrics(&mut self, reply: Option<&Reply>) {
+        let (seen, Attempt { model, context, .. }) = (self.progress.seen(), self.attempt);
+        let usage =
+            reply.and_then(Reply::usage).or(seen.usage.filter(|it| *it != Usage::default()));
+        let tokens = usage.map(|usage| (usage.input_tokens(), usage.output_tokens()));
+        let first_chunk = seen.first_output_after.filter(|_| model.streams());
+        self.timing.record_reply(context, reply.and_then(Reply::model), tokens, first_chunk);
+    }
+
+    pub(super) fn finish_timing(&mut self, error: Option<&ModelError>) {
+        self.timing.finish(self.attempt.context, || error.map(|it| format!("{:?}", it.kind())));
+    }
+
     /// The tokens used, and how many of them are estimated. There are none for an attempt that the
     /// server never took up.
     fn usage(&self, reply: Option<&Reply>) -> Option<(Usage, u64)> {
@@ -147,5 +166,6 @@ impl Bill<'_> {
 impl Drop for Bill<'_> {
     fn drop(&mut self) {
         self.settle(None);
+        self.timing.finish(self.attempt.context, || Some("Cancelled".to_owned()));
     }
 }

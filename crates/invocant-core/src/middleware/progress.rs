@@ -16,7 +16,7 @@ pub(super) struct Progress<'a> {
     request: ModelRequest<'a>,
     reporter: &'a Reporter,
     carry_over: &'a CarryOver,
-    /// When the attempt began, if a span wants to know.
+    /// When the attempt began, if a span or a meter wants to know.
     began: Option<Duration>,
     seen: Mutex<Seen>,
 }

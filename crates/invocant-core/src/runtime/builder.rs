@@ -96,6 +96,14 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Records OpenTelemetry's metrics for generative AI with `meter`: the tokens of each request, and
+    /// how long requests, tool calls and calls take. They hold no contents and no session id.
+    #[cfg(feature = "opentelemetry-0-33")]
+    pub fn meter(mut self, meter: &opentelemetry::metrics::Meter) -> Self {
+        self.base = self.base.extension(crate::telemetry::Instruments::new(meter));
+        self
+    }
+
     /// Adds a check on tool arguments and structured answers beyond their schema's keywords, such as
     /// for string formats. What does not fit goes back to the model, and the tool neither runs nor
     /// asks for approval.

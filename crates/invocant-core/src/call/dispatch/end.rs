@@ -39,6 +39,9 @@ impl Dispatch<'_, '_> {
             self.run.journal.record(asks);
             return self.park(index);
         }
+        if let Some(live) = &mut self.run.tools[index] {
+            live.timing.finish(&live.context, || output.is_err().then(|| "ToolError".to_owned()));
+        }
         let (Some(live), slot, state) =
             (&self.run.tools[index], self.slot(index), &self.run.journal.state)
         else {

@@ -15,6 +15,7 @@ use crate::log::{Fact, Pending, Progress, Verdict};
 use crate::message::{Finish, Message, Reply, ToolCall};
 use crate::middleware::NextTool;
 use crate::reporter::Reporter;
+use crate::telemetry::Timing;
 use crate::tool::{Effect, Tool, is_same_json};
 use crate::tool_state::{self, ToolState};
 use crate::trace;
@@ -59,10 +60,15 @@ impl<'a> Dispatch<'a, '_> {
         });
 
         let (approval, context) = (slot.approval.clone(), self.context_for(index, &call, &tool));
-        let span = trace::tool_span(&call, &context);
+        let span = trace::tool_span(agent.id(), &call, &context);
         let live = LiveTool {
             context: context.clone(),
             span,
+            timing: Timing::of_tool(
+                &context,
+                agent.id(),
+                tool.as_ref().ok().map(|tool| tool.name()),
+            ),
             call: call.clone(),
             tool: tool.as_ref().ok().copied().cloned(),
             is_starting: false,

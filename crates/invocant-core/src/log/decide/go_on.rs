@@ -157,6 +157,7 @@ fn merged(was: &CallSetup, own: &CallSetup) -> CallSetup {
         id: own.id,
         first_id: Some(was.lasting_id()),
         data: own.data.clone().or(was.data.clone()),
+        traceparent: own.traceparent.or(&was.traceparent),
         hooks: own.hooks,
         has_own_model: own.has_own_model,
         replaced_extensions: own.replaced_extensions,
