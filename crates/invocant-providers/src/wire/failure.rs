@@ -244,8 +244,10 @@ impl Report {
     /// Whether the conversation itself is too long. A cut is for good, so nothing less will do.
     fn is_overflow(&self, message: &str) -> bool {
         let quoted = message.strip_prefix("invalid '").and_then(|rest| rest.split('\'').next());
-        let leading =
-            message.split_once(':').map(|(start, _)| start).filter(|it| !it.contains(' '));
+        // Bedrock and gateways put words of their own before the path that the model's server names.
+        let leading = message
+            .rsplit_once(':')
+            .and_then(|(start, _)| start.split(':').map(str::trim).find(|it| !it.contains(' ')));
         let given = Some(self.parameter.as_str()).filter(|parameter| !parameter.is_empty());
         let parameter = given.or(quoted).or(leading).unwrap_or_default();
         if parameter.split(['.', '[']).next().is_some_and(|part| OTHER_PARTS.contains(&part)) {

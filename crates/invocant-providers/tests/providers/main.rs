@@ -9,6 +9,7 @@ mod bills;
 mod caching;
 mod chat_replies;
 mod citations;
+mod combinations;
 mod connections;
 mod corpus;
 mod credentials;
