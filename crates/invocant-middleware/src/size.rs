@@ -7,7 +7,7 @@ use invocant_core::model::ModelLimits;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Size {
     pub(crate) max_tokens: usize,
-    pub(crate) follows_model: bool,
+    follows_model: bool,
 }
 
 impl Size {
@@ -15,6 +15,10 @@ impl Size {
 
     pub(crate) fn fixed(max_tokens: usize) -> Self {
         Self { max_tokens, follows_model: false }
+    }
+
+    pub(crate) fn at_most(self, max_tokens: usize) -> Self {
+        Self { max_tokens: max_tokens.min(self.max_tokens), ..self }
     }
 
     pub(crate) fn tokens(self, request: ModelRequest<'_>, limits: ModelLimits) -> usize {

@@ -63,7 +63,7 @@ impl Summarize {
     /// Keeps the limit to `max_tokens`, however much the model has room for.
     #[must_use]
     pub fn at_most(self, max_tokens: usize) -> Self {
-        Self { size: Size { max_tokens, ..self.size }, ..self }
+        Self { size: self.size.at_most(max_tokens), ..self }
     }
 
     /// Replaces the summarizer's system prompt. Its message has the summary so far, and then a

@@ -45,7 +45,7 @@ impl Window {
     /// Keeps the limit to `max_tokens`, however much the model has room for.
     #[must_use]
     pub fn at_most(self, max_tokens: usize) -> Self {
-        Self { size: Size { max_tokens, ..self.size }, ..self }
+        Self { size: self.size.at_most(max_tokens), ..self }
     }
 
     /// Cuts down to `tokens` in place of half the limit. More than nine tenths counts as that.

@@ -25,8 +25,8 @@ pub(crate) struct History {
 struct Cuts {
     /// The last cut, and what has come since it.
     last: Option<(Arc<Checkpoint>, Since)>,
-    /// The last cut that was made during this request.
-    latest: Option<Cut>,
+    /// The last cut that was made during this request. Every waiting call has this field.
+    latest: Option<Box<Cut>>,
     unrecorded: Vec<(Cut, EventKind)>,
 }
 
@@ -53,7 +53,7 @@ impl History {
     pub(super) fn current_cut(&self) -> (Cut, bool) {
         let cuts = self.cuts.lock();
         match (&cuts.latest, &cuts.last) {
-            (Some(latest), _) => (latest.clone(), true),
+            (Some(latest), _) => (Cut::clone(latest), true),
             (None, None) => (Cut { keeps: usize::MAX, ..Cut::default() }, false),
             (None, Some((checkpoint, since))) => {
                 let mut cut = checkpoint.cut.clone();
@@ -69,7 +69,7 @@ impl History {
     /// Has the loop record `cut`, and announce it with `event`.
     pub(super) fn add_cut(&self, cut: Cut, event: EventKind) {
         let mut cuts = self.cuts.lock();
-        cuts.latest = Some(cut.clone());
+        cuts.latest = Some(Box::new(cut.clone()));
         cuts.unrecorded.push((cut, event));
     }
 

@@ -533,7 +533,7 @@ const SIZES: Rows = &[
     (model(&["^gpt-4o-2024-05-13"]), |d| sizes(d, 128_000, 4096)),
     (model(&["^gpt-4-1$", "^gpt-4-1-"]), |d| sizes(d, 1_047_576, 32_768)),
     (model(&["^o1$", "^o1-20", "^o1-pro", "^o3$", "^o3-", "^o4-mini"]), |d| sizes(d, 200_000, 100_000)),
-    (model(&["^gpt-5"]), |d| apart(d, 272_000, 128_000)),
+    (model(&["^gpt-5$", "^gpt-5-1", "^gpt-5-2", "^gpt-5-3", "^gpt-5-mini", "^gpt-5-nano", "^gpt-5-codex", "^gpt-5-pro"]), |d| apart(d, 272_000, 128_000)),
     (model(&["^gpt-5-4", "^gpt-5-5", "^gpt-5-6", "^gpt-6"]), |d| apart(d, 922_000, 128_000)),
     (model(&["^gpt-5-4-mini", "^gpt-5-4-nano", "^gpt-5-6-cyber"]), |d| apart(d, 272_000, 128_000)),
     (model(&["^gpt-5-pro"]), |d| d.limits = d.limits.with_max_output_tokens(272_000)),

@@ -37,14 +37,14 @@ fn talk(&(protocol, name, url): &(Protocol, &str, &str)) -> Talk {
     if url.is_empty() { talk } else { talk.at(url) }
 }
 
-/// What went wrong in a call that should take so many requests.
-fn fault(talk: &mut Talk, content: impl Into<Content>, requests: usize) -> Option<String> {
-    let before = talk.mock.requests().len();
+/// What went wrong in a call that should need one request for each reply.
+fn fault(talk: &mut Talk, content: impl Into<Content>) -> Option<String> {
+    let (requests, replies) = (talk.mock.requests().len(), talk.replies().len());
     let result = talk.call(content, |call| call);
-    let made = talk.mock.requests().len() - before;
+    let resent = (talk.mock.requests().len() - requests) - (talk.replies().len() - replies);
     match result {
         Err(error) => Some(format!("{}: {error}", talk.model.name())),
-        Ok(_) => (made > requests).then(|| format!("{}: {made} requests", talk.model.name())),
+        Ok(_) => (resent > 0).then(|| format!("{}: {resent} refused", talk.model.name())),
     }
 }
 
@@ -68,8 +68,7 @@ fn every_effort_goes_with_every_other_setting_and_limit() {
             let settings = ModelSettings::new().with_temperature(0.3).with_top_p(0.9);
             let settings = settings.with_stop_sequences(["END"]).with_parallel_tool_calls(false);
             talk.extras.settings = settings.with_reasoning(effort).with_max_output_tokens(limit);
-            faults
-                .extend(fault(&mut talk, "Go 1.", 2).map(|it| format!("{effort:?} {limit} {it}")));
+            faults.extend(fault(&mut talk, "Go 1.").map(|it| format!("{effort:?} {limit} {it}")));
         }
     }
     assert_none(faults);
@@ -80,7 +79,7 @@ fn a_session_goes_on_at_any_family_after_all_the_others() {
     let (mut faults, mut conversation) = (Vec::new(), Conversation::default());
     for (turn, model) in MODELS.iter().chain(MODELS.iter().rev()).enumerate() {
         let mut talk = Talk { conversation, ..talk(model) };
-        faults.extend(fault(&mut talk, format!("Go {turn}."), 2));
+        faults.extend(fault(&mut talk, format!("Go {turn}.")));
         conversation = talk.conversation;
     }
     assert_none(faults);
@@ -92,9 +91,9 @@ fn each_family_takes_the_note_that_it_repeats_itself() {
     for model in MODELS {
         let steps = ["a", "b", "c"].into_iter().flat_map(|id| step(id, "the same"));
         let mut talk = talk(model).after([Message::user("Go.")].into_iter().chain(steps));
-        faults.extend(fault(&mut talk, "", 2));
+        faults.extend(fault(&mut talk, ""));
         assert!(talk.sent_text().contains("the same tool call"), "{model:?}");
-        faults.extend(fault(&mut talk, "Go 2.", 2));
+        faults.extend(fault(&mut talk, "Go 2."));
     }
     assert_none(faults);
 }
@@ -107,9 +106,9 @@ fn the_newest_of_many_documents_from_tools_is_sent_whatever_their_names() {
         let names = ["a.pdf", "a.pdf", "a  b?.pdf", "", "a", "é.pdf", "a.pdf"].iter().enumerate();
         let steps = names.flat_map(|(n, name)| step(&format!("c{n}"), pdf(n).with_name(*name)));
         let mut talk = talk(model).after([Message::user("Go.")].into_iter().chain(steps));
-        faults.extend(fault(&mut talk, "", 2));
+        faults.extend(fault(&mut talk, ""));
         assert!(talk.sent_text().contains(pdf(6).base64().unwrap()), "{model:?}");
-        faults.extend(fault(&mut talk, pdf(7), 2));
+        faults.extend(fault(&mut talk, pdf(7)));
     }
     assert_none(faults);
 }
@@ -141,7 +140,7 @@ fn a_tool_is_strict_only_where_its_schema_fits() {
         let all = Vec::from_iter(all.map(|(n, schema)| echo(&format!("f{n}"), schema.clone())));
         for tools in all[..schemas.len()].chunks(1).chain([&all[..]]) {
             let mut talk = Talk { tools: tools.to_vec(), ..talk(model) };
-            faults.extend(fault(&mut talk, "Go 1.", 2).map(|it| format!("{} {it}", tools.len())));
+            faults.extend(fault(&mut talk, "Go 1.").map(|it| format!("{} {it}", tools.len())));
         }
     }
     assert_none(faults);

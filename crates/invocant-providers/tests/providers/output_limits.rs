@@ -88,6 +88,7 @@ fn a_model_tells_its_window_and_its_output_limit_only_where_they_are_known() {
         (Converse, "eu.anthropic.claude-haiku-4-5-20251001-v1:0", [200_000, 200_000, 64_000]),
         (Messages, "claude-opus-4-1", [200_000, 200_000, 32_000]),
         (Gemini, "gemini-2.5-flash-image", [0, 0, 0]),
+        (Responses, "gpt-5.9", [0, 0, 0]),
         (Chat, "deepseek-v4-pro", [0, 0, 0]),
         (Converse, "arn:aws:bedrock:us-east-1:1:application-inference-profile/x", [0, 0, 0]),
     ] {

@@ -95,7 +95,7 @@ async fn a_cut_leaves_room_for_the_reply_and_keeps_to_a_lower_limit(host: Host) 
         for (pairs, cuts) in [(fits, 0), (fits + 1, 1)] {
             let agent = agent(answering("ok").with_limits(limits))
                 .settings(settings.clone())
-                .middleware(Window::for_model().at_most(at_most));
+                .middleware(Window::for_model().at_most(at_most).at_most(usize::MAX));
             let (_, events) = call(&host, agent, after(pairs)).await;
             assert_eq!(of_type(&events, "compacted").len(), cuts, "{limits:?}, {pairs}");
         }
