@@ -23,8 +23,8 @@ pub(crate) struct State {
     pub(crate) servers: Servers,
     /// What the user has allowed always since the session was opened.
     pub(crate) allowed: HashSet<String>,
-    /// The id of the last message, if it was refused. The editor drops such a turn, so the next
-    /// message takes its place.
+    /// The id of the last message, if it was refused. The next message takes its place, as the
+    /// protocol has it.
     pub(crate) refused: Option<String>,
     pub(crate) cost: u64,
 }

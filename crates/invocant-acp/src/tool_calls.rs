@@ -10,6 +10,15 @@ use crate::content;
 /// Each update carries all that is shown of a tool's live output, so only its end is.
 const MAX_LIVE_BYTES: usize = 8 << 10;
 
+#[derive(PartialEq)]
+pub(crate) enum Stage {
+    Running,
+    /// It waits for the answer to the request with this id.
+    Asked(String),
+    /// It has its answer, and nothing has been heard of it since.
+    Answered,
+}
+
 /// A tool call that the editor shows, and that has no result yet.
 pub(crate) struct Shown {
     /// The editor's id for it. A model may use its own ids twice.
@@ -19,8 +28,7 @@ pub(crate) struct Shown {
     pub(crate) model_id: String,
     pub(crate) name: String,
     pub(crate) arguments: Value,
-    /// The last request that it has made.
-    pub(crate) request: Option<String>,
+    pub(crate) stage: Stage,
     output: String,
     diff: Option<Value>,
 }
@@ -40,7 +48,7 @@ impl Shown {
             model_id,
             name,
             arguments,
-            request: None,
+            stage: Stage::Running,
             output: String::new(),
             diff: None,
         }
@@ -91,7 +99,7 @@ impl Shown {
         } else if let Some(diff) = diff(progress, cwd) {
             self.diff.insert(diff).clone()
         } else {
-            plain(progress["message"].as_str()?)
+            verbatim("", progress["message"].as_str()?)
         };
         Some(self.update(json!({"content": [shown]})))
     }

@@ -1,13 +1,16 @@
 //! From a call's events, or a stored session's messages, to the editor's updates. It does no I/O.
 
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 
-use invocant_core::{CallId, Event, EventKind, Message, Pending};
+use invocant_core::{CallId, Decision, Event, EventKind, Hook, InvokeContext, Message, Pending};
 use serde_json::{Value, json};
 
 use crate::content::{self, text_block};
-use crate::tool_calls::{self, Shown};
+use crate::editor::lock;
+use crate::tool_calls::{self, Shown, Stage};
 
 const USER: &str = "user_message_chunk";
 const AGENT: &str = "agent_message_chunk";
@@ -21,6 +24,8 @@ pub(crate) struct Transcript<'a> {
     /// The kind and the id of the message that is being written.
     message: Option<(&'static str, String)>,
     open: Vec<Shown>,
+    /// The arguments of the tool calls that are under way, by their call and their id.
+    arguments: Arc<Mutex<HashMap<(CallId, String), String>>>,
 }
 
 impl<'a> Transcript<'a> {
@@ -31,7 +36,21 @@ impl<'a> Transcript<'a> {
             count: 0,
             message: None,
             open: Vec::new(),
+            arguments: Arc::default(),
         }
+    }
+
+    /// A child that goes on after an answer has a new call id, and two children's tool calls may have
+    /// the same id. This hook notes their arguments, by which an event finds its tool call again.
+    pub(crate) fn hook(&self) -> Hook {
+        let arguments = self.arguments.clone();
+        Hook::new(move |tool_call| {
+            if let Some(call) = InvokeContext::try_current().and_then(|it| it.call_id()) {
+                let key = (call, tool_call.id().to_owned());
+                lock(&arguments).insert(key, tool_call.arguments().to_owned());
+            }
+            async { Ok(Decision::allow()) }
+        })
     }
 
     /// Of a child, only the tool calls are shown. Its text is the result of its parent's.
@@ -46,6 +65,9 @@ impl<'a> Transcript<'a> {
             EventKind::Discard { text, .. } if is_own && !text.is_empty() => {
                 vec![self.remark("The text above is withdrawn.")]
             }
+            EventKind::WaitingForSession { .. } if is_own => {
+                vec![self.remark("Another program is using this session. Waiting for it.")]
+            }
             EventKind::ModelReply { .. } if is_own => {
                 self.message = None;
                 Vec::new()
@@ -53,8 +75,15 @@ impl<'a> Transcript<'a> {
             EventKind::ToolCall { id, name, arguments, .. } => {
                 vec![self.start(call, id, name, arguments)]
             }
-            EventKind::ToolProgress { id, progress, .. } => {
-                let shown = self.find(call, id).map(|at| &mut self.open[at]);
+            EventKind::RequestEnded { id, .. } => {
+                let shown = self.open.iter_mut().find(|it| it.stage == Stage::Asked(id.clone()));
+                Vec::from_iter(shown.map(|shown| {
+                    shown.stage = Stage::Answered;
+                    shown.update(json!({"status": "in_progress"}))
+                }))
+            }
+            EventKind::ToolProgress { id, name, progress, .. } => {
+                let shown = self.find(call, id, name).map(|at| &mut self.open[at]);
                 Vec::from_iter(shown.and_then(|shown| shown.progress(progress, cwd)))
             }
             EventKind::ToolResult { id, name, content, is_error, changed_arguments, .. } => {
@@ -108,8 +137,13 @@ impl<'a> Transcript<'a> {
         let candidates = self.open.iter().enumerate();
         let candidates = candidates
             .filter(|(_, it)| it.model_id == request.tool_call_id() && it.name == request.tool());
-        let best =
-            candidates.min_by_key(|(_, it)| (it.arguments != arguments, it.request.is_some()));
+        let best = candidates.min_by_key(|(_, it)| {
+            (
+                it.arguments != arguments,
+                matches!(it.stage, Stage::Asked(_)),
+                it.stage != Stage::Running,
+            )
+        });
         let mut updates = Vec::new();
         let at = best.map(|(at, _)| at).unwrap_or_else(|| {
             updates.push(self.start(
@@ -121,7 +155,7 @@ impl<'a> Transcript<'a> {
             self.open.len() - 1
         });
         let shown = &mut self.open[at];
-        (shown.arguments, shown.request) = (arguments, Some(request.id().to_owned()));
+        (shown.arguments, shown.stage) = (arguments, Stage::Asked(request.id().to_owned()));
         let reason = request.reason().map(tool_calls::plain);
         let preview = request.preview().map(|preview| tool_calls::preview(preview, self.cwd));
         let mut fields = shown.describe("pending", self.cwd);
@@ -147,15 +181,23 @@ impl<'a> Transcript<'a> {
         json!({"sessionUpdate": kind, "messageId": id, "content": block})
     }
 
-    fn find(&self, call: Option<CallId>, model_id: &str) -> Option<usize> {
-        self.open.iter().position(|it| it.call == call && it.model_id == model_id)
-    }
-
-    /// A tool call that has waited. A child that goes on after that may have a new call id.
-    fn find_answered(&self, call: Option<CallId>, model_id: &str, name: &str) -> Option<usize> {
-        let is_it = |it: &Shown| it.request.is_some() && it.model_id == model_id && it.name == name;
-        let same_call = self.open.iter().position(|it| it.call == call && is_it(it));
-        same_call.or_else(|| self.open.iter().position(is_it))
+    fn find(&mut self, call: Option<CallId>, model_id: &str, name: &str) -> Option<usize> {
+        let noted =
+            call.and_then(|call| lock(&self.arguments).remove(&(call, model_id.to_owned())));
+        let arguments = noted.map(|it| tool_calls::parse(&it));
+        let candidates = self.open.iter_mut().enumerate().filter(|(_, it)| {
+            it.model_id == model_id
+                && (it.call == call || (it.stage != Stage::Running && it.name == name))
+        });
+        let (at, shown) = candidates.min_by_key(|(_, it)| {
+            (
+                it.call != call,
+                it.stage != Stage::Answered,
+                Some(&it.arguments) != arguments.as_ref(),
+            )
+        })?;
+        (shown.call, shown.stage) = (call, Stage::Running);
+        Some(at)
     }
 
     fn start(
@@ -166,12 +208,6 @@ impl<'a> Transcript<'a> {
         arguments: &str,
     ) -> Value {
         let new = Shown::new(self.new_id(), call, model_id, name, arguments);
-        // The loop takes a tool call up again after its answer.
-        let again = self.find_answered(call, model_id, name).map(|at| &mut self.open[at]);
-        if let Some(shown) = again.filter(|it| it.call == call || it.arguments == new.arguments) {
-            shown.call = call;
-            return shown.update(json!({"status": "in_progress"}));
-        }
         let mut update = new.describe("in_progress", self.cwd);
         update["sessionUpdate"] = "tool_call".into();
         self.open.push(new);
@@ -180,7 +216,7 @@ impl<'a> Transcript<'a> {
 
     /// The tool call that a result is for. One that never ran has not been shown yet.
     fn take(&mut self, call: Option<CallId>, model_id: &str, name: &str) -> (Shown, Vec<Value>) {
-        match self.find(call, model_id).or_else(|| self.find_answered(call, model_id, name)) {
+        match self.find(call, model_id, name) {
             Some(at) => (self.open.remove(at), Vec::new()),
             None => {
                 let shown = Shown::new(self.new_id(), call, model_id, name, "{}");

@@ -10,7 +10,8 @@ use futures_util::future::{AbortHandle, Abortable, Either, select};
 use futures_util::stream::FuturesUnordered;
 use invocant_core::{
     Answer, AnswerErrorKind, CancellationToken, Content, EventKind, Finish, Invocation,
-    InvokeError, InvokeErrorKind, InvokeOutput, InvokeStream, Metrics, Pending, Usage,
+    InvokeError, InvokeErrorKind, InvokeOutput, InvokeStream, Message, Metrics, ModelErrorKind,
+    Pending, Usage,
 };
 use serde_json::{Value, json};
 
@@ -67,7 +68,7 @@ impl Turn<'_> {
         state: &mut State,
         transcript: &mut Transcript<'_>,
     ) -> Result<Outcome, Error> {
-        let invocation = self.invocation(message, state).await?;
+        let invocation = self.invocation(message, state, transcript).await?;
         let left_open = match self.follow(invocation, state, transcript).await {
             Err(error)
                 if error.kind() == InvokeErrorKind::Suspended && !error.unsaved().is_empty() =>
@@ -80,15 +81,21 @@ impl Turn<'_> {
         let deny = |it: Invocation, request: &Pending| {
             it.answer(request.id(), Answer::deny("the user has moved on"))
         };
-        let invocation = left_open.iter().fold(self.invocation(message, state).await?, deny);
+        let invocation =
+            left_open.iter().fold(self.invocation(message, state, transcript).await?, deny);
         Ok(self.follow(invocation, state, transcript).await)
     }
 
-    async fn invocation(&self, message: &Content, state: &State) -> Result<Invocation, Error> {
+    async fn invocation(
+        &self,
+        message: &Content,
+        state: &State,
+        transcript: &Transcript<'_>,
+    ) -> Result<Invocation, Error> {
         let (Settings { runtime, agent, prepare, .. }, about) =
             (self.settings, &self.session.about);
         let mut invocation = Invocation::new(agent.clone(), message.clone())
-            .context(runtime.context().hooks([always::hook()]).build())
+            .context(runtime.context().hooks([always::hook(), transcript.hook()]).build())
             .session_id(about.id())
             .cancellation_token(self.token.clone())
             .wait_for_answers(WAIT_FOR_ANSWERS)
@@ -115,6 +122,7 @@ impl Turn<'_> {
     ) -> Outcome {
         let mut events = self.settings.runtime.invoke_stream(invocation);
         let (mut asking, mut handles) = (FuturesUnordered::new(), HashMap::new());
+        let mut was_refused = false;
         loop {
             let next = poll_fn(|cx| match asking.poll_next_unpin(cx) {
                 Poll::Ready(Some(chosen)) => Poll::Ready(Either::Left(chosen)),
@@ -134,12 +142,16 @@ impl Turn<'_> {
             let is_own = event.call_id() == events.call_id();
             self.update(transcript.event(&event, is_own)).await;
             match event.kind() {
-                EventKind::Request { request, .. } => {
+                // Asking again for an answer that a guardrail refuses could go on for ever.
+                EventKind::Request { request, .. }
+                    if was_refused && handles.contains_key(request.id()) =>
+                {
+                    self.token.cancel_with("a guardrail has refused the user's answer");
+                }
+                EventKind::Request { request, .. } if !handles.contains_key(request.id()) => {
                     let (handle, registration) = AbortHandle::new_pair();
-                    // A guardrail has refused the answer. Asking again could go on for ever.
-                    if handles.insert(request.id().to_owned(), handle).is_some() {
-                        self.token.cancel_with("a guardrail has refused the user's answer");
-                    } else if is_always_allowed(request, state) {
+                    handles.insert(request.id().to_owned(), handle);
+                    if is_always_allowed(request, state) {
                         self.update(transcript.wait(request).0).await;
                         self.answer(
                             &events,
@@ -159,8 +171,9 @@ impl Turn<'_> {
                 EventKind::RequestEnded { id, .. } => {
                     handles.remove(id).iter().for_each(AbortHandle::abort)
                 }
-                EventKind::Refused { reason, .. } if is_own => {
-                    self.update(vec![transcript.remark(reason)]).await
+                EventKind::Refused { reason, .. } => {
+                    was_refused = true;
+                    self.update(vec![transcript.remark(reason)]).await;
                 }
                 EventKind::ModelReply { usage: Some(usage), .. } if is_own => {
                     let cost = state.cost.saturating_add(events.metrics().cost());
@@ -207,6 +220,7 @@ impl Turn<'_> {
         state: &mut State,
         transcript: &mut Transcript<'_>,
     ) -> Result<Value, Error> {
+        let mut is_rejected = false;
         let (reason, metrics, call, conversation) = match outcome {
             Ok(output) => {
                 let reason = match output.finish() {
@@ -232,6 +246,7 @@ impl Turn<'_> {
                     }
                     _ => Err(Error::failed(&error)),
                 };
+                is_rejected = rejects_attachment(&error);
                 (reason, error.metrics(), error.call_id(), error.into_conversation())
             }
         };
@@ -239,11 +254,19 @@ impl Turn<'_> {
         // A call that never began has changed nothing, and may not even have read the session.
         if let Some(begun) = conversation.last_call().filter(|last| last.id() == call) {
             let is_refused = matches!(reason, Ok("refusal")) && !self.token.is_cancelled();
-            state.refused = is_refused.then(|| begun.message_id());
+            state.refused = (is_refused || is_rejected).then(|| begun.message_id());
             state.conversation = conversation;
         }
         Ok(json!({"stopReason": reason?, "usage": usage(&metrics)}))
     }
+}
+
+/// A provider that rejects a broken image does so in every later request too, and an editor has no
+/// way to take a message back.
+fn rejects_attachment(error: &InvokeError) -> bool {
+    let last = error.conversation().messages().iter().rfind(|message| !message.is_note());
+    error.model_error().is_some_and(|error| error.kind() == ModelErrorKind::InvalidRequest)
+        && matches!(last, Some(Message::User { content, .. }) if content.has_attachments() || !content.images().is_empty())
 }
 
 fn is_always_allowed(request: &Pending, state: &State) -> bool {

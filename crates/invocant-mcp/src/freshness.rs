@@ -17,6 +17,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 /// For a server that can neither report a change nor say how long its list holds.
 const GUESSED_LIFETIME: Duration = Duration::from_secs(10);
+/// For an HTTP server with a session. It may have no stream to report on, or the stream may break.
+const GUESSED_LIFETIME_IN_SESSION: Duration = Duration::from_secs(300);
 
 /// Notes that the tools have just been listed, with this `ttlMs`.
 pub(crate) fn note_listing(link: &Link, ttl_ms: Option<u64>) {
@@ -24,7 +26,8 @@ pub(crate) fn note_listing(link: &Link, ttl_ms: Option<u64>) {
         // Zero is what servers send when their author has set nothing.
         None | Some(0) if link.is_subscribed.load(Relaxed) => None,
         Some(ttl) => Some(Duration::from_millis(ttl).clamp(SHORTEST_PAUSE, LONGEST_LIFETIME)),
-        None => link.is_sessionless.load(Relaxed).then_some(GUESSED_LIFETIME),
+        None if link.is_sessionless.load(Relaxed) => Some(GUESSED_LIFETIME),
+        None => link.is_http.load(Relaxed).then_some(GUESSED_LIFETIME_IN_SESSION),
     };
     *lock(&link.stale_at) = lifetime.map(|lifetime| Instant::now() + lifetime);
 }
@@ -44,4 +47,25 @@ pub(crate) async fn next_poll(link: &Link, idle_polls: u32) {
     let wait = pause.max(stale_at.saturating_duration_since(Instant::now()));
     let jitter = (RandomState::new().hash_one(()) % 100) as u32;
     sleep(wait + wait / 1000 * jitter).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_list_whose_changes_are_sure_to_be_reported_never_goes_stale() {
+        for (is_http, is_subscribed, ttl_ms, goes_stale) in [
+            (false, false, None, false),
+            (true, false, None, true),
+            (true, true, Some(0), false),
+            (true, true, Some(5000), true),
+        ] {
+            let link = Link::new(String::new(), Vec::new(), false);
+            link.is_http.store(is_http, Relaxed);
+            link.is_subscribed.store(is_subscribed, Relaxed);
+            note_listing(&link, ttl_ms);
+            assert_eq!(lock(&link.stale_at).is_some(), goes_stale, "{is_http} {ttl_ms:?}");
+        }
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 
 use invocant_core::CancellationToken;
 use rmcp::model::{ProgressNotificationParam, ProgressToken, RequestId};
@@ -19,6 +20,9 @@ pub(crate) const MAX_REQUESTS_AT_ONCE: usize = 256;
 
 /// How many of the latest tokens are kept out of errors. Older ones have been replaced.
 const TOKENS_HIDDEN: usize = 4;
+
+/// How long after a request was cancelled a question may still be its own.
+const LATE_QUESTION: Duration = Duration::from_secs(10);
 
 pub(crate) type ProgressSender = broadcast::Sender<ProgressNotificationParam>;
 
@@ -40,6 +44,9 @@ pub(crate) struct Link {
     pub(crate) progress: Mutex<HashMap<ProgressToken, ProgressSender>>,
     /// The requests in flight that a server may ask a question for.
     pub(crate) askers: Mutex<HashMap<RequestId, Asker>>,
+    /// The last two users who cancelled a request, and when. One of them differs from any other user.
+    cancelled: Mutex<VecDeque<(Instant, Asker)>>,
+    pub(crate) is_http: AtomicBool,
     /// Whether an HTTP server gave no session id, and so has no stream to report changes on.
     pub(crate) is_sessionless: AtomicBool,
     /// Whether a server of the newer lifecycle has agreed to report changes.
@@ -71,6 +78,8 @@ impl Link {
             places: Arc::new(Semaphore::new(MAX_REQUESTS_AT_ONCE)),
             progress: Mutex::default(),
             askers: Mutex::default(),
+            cancelled: Mutex::default(),
+            is_http: AtomicBool::new(false),
             is_sessionless: AtomicBool::new(false),
             is_subscribed: AtomicBool::new(false),
             lists_unattended: AtomicBool::new(false),
@@ -89,14 +98,25 @@ impl Link {
     }
 
     /// Who a question is for. Unless it came on one request's stream, the server has not said. It
-    /// then goes to a caller only if all requests in flight are the same user's.
+    /// then goes to a caller only if all requests in flight or just cancelled are the same user's.
     pub(crate) fn asker_of(&self, request: Option<&RequestId>) -> Option<Asker> {
         let askers = lock(&self.askers);
         if let Some(request) = request {
             return askers.get(request).cloned();
         }
         let any = askers.values().find(|asker| asker.can_ask())?;
-        askers.values().all(|other| other.has_same_user(any)).then(|| any.clone())
+        let cancelled = lock(&self.cancelled);
+        let recent = cancelled.iter().filter(|(at, _)| at.elapsed() < LATE_QUESTION);
+        let mut others = askers.values().chain(recent.map(|(_, asker)| asker));
+        others.all(|other| other.has_same_user(any)).then(|| any.clone())
+    }
+
+    pub(crate) fn note_cancelled(&self, request: &RequestId) {
+        let Some(asker) = lock(&self.askers).remove(request) else { return };
+        let mut cancelled = lock(&self.cancelled);
+        cancelled.retain(|(_, other)| !other.has_same_user(&asker));
+        cancelled.truncate(1);
+        cancelled.push_front((Instant::now(), asker));
     }
 
     /// Starts an orderly end of the session.

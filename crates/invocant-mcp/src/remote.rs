@@ -324,6 +324,7 @@ impl InFlight<'_> {
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
+        self.handle.as_ref().inspect(|handle| self.link.note_cancelled(&handle.id));
         let (Some(handle), Ok(thread)) = (self.forget(), tokio::runtime::Handle::try_current())
         else {
             return;

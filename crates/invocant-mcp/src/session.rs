@@ -241,7 +241,8 @@ async fn subscribe(remote: &Remote) {
     loop {
         let filter = SubscriptionFilter::builder().tools_list_changed().build();
         if let Ok(mut subscription) = remote.peer.listen(filter).await {
-            remote.link.is_subscribed.store(true, Relaxed);
+            let has_agreed = subscription.acknowledged().tools_list_changed == Some(true);
+            remote.link.is_subscribed.store(has_agreed, Relaxed);
             // The list may have changed while nobody listened.
             remote.link.note_change();
             while let Ok(Some(_)) = subscription.next().await {

@@ -21,6 +21,9 @@ use serde_json::{Value, json};
 
 fn play(request: ModelRequest<'_>) -> Step {
     let messages = request.messages();
+    if messages.iter().flat_map(|it| it.content().images()).any(|it| it.url().ends_with("AAAA")) {
+        return ModelError::new(ModelErrorKind::InvalidRequest, "that is no image").into();
+    }
     let turn =
         messages.iter().rposition(|it| matches!(it, Message::User { is_from_loop: false, .. }));
     let turn = &messages[turn.unwrap_or(0)..];

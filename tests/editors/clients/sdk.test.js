@@ -117,6 +117,32 @@ test("a tool that is allowed runs while another still waits", async (t) => {
   assert.equal(zed.text(), "Done.", "the child's text is not the agent's");
 });
 
+test("children that use the same ids are each asked once, and each show their own output", async (t) => {
+  const { zed, id } = await opened(t);
+  zed.permit = async ({ toolCall }) => {
+    // The first child is allowed first, and ends last.
+    if (toolCall.title.includes("quick")) await zed.until(() => zed.toolCalls()[2].status === "in_progress");
+    return choose("allow_once");
+  };
+  const commands = ["until [ -e go ]; do sleep 0.05; done; echo slow", "echo quick"];
+  const children = [[shell(commands[0]), shell("true")], [shell(commands[1]), shell("touch go")]];
+  const script = [use(...children.map((tools) => ["helper", { input: JSON.stringify([use(...tools), done]) }])), done];
+  assert.equal((await zed.prompt(id, script)).stopReason, "end_turn");
+  assert.deepEqual(statuses(zed), Array(6).fill("completed"));
+  assert.equal(new Set(zed.asked.map((it) => it.toolCall.toolCallId)).size, 4);
+  assert.equal(zed.asked.length, 4);
+  for (const call of zed.toolCalls().filter((it) => it.title.includes("echo"))) {
+    assert.ok(output(call).includes(call.title.split(" ").at(-1)), "each has its own output");
+  }
+});
+
+test("an attachment that the provider rejects does not spoil the session", async (t) => {
+  const { zed, id } = await opened(t);
+  const prompt = [{ type: "image", mimeType: "image/png", data: "AAAA" }];
+  await assert.rejects(zed.request("session/prompt", { sessionId: id, prompt }), /no image/);
+  assert.deepEqual(await zed.seen(id), []);
+});
+
 test("a command's output is live, and a cancel ends it and keeps that output", async (t) => {
   const { zed, id } = await opened(t);
   const response = zed.prompt(id, [use(shell("printf '\\033[31mred%s\\033[0m' $((6*7)); sleep 600")), done]);
@@ -214,6 +240,13 @@ test("a tool's question becomes a form, if the editor has forms", async (t) => {
     await zed.prompt(id, [use(["ask_name", {}]), done]);
     assert.match(output(zed.toolCalls()[0]), result);
   }
+});
+
+test("an answer that a guardrail refuses is not asked for again and again", async (t) => {
+  const { zed, id } = await opened(t, { elicitation: { form: {} } });
+  zed.fill = () => ({ action: "accept", content: { answer: "a secret" } });
+  await zed.prompt(id, [use(["ask_name", {}]), done]);
+  assert.equal(zed.asked.length, 1);
 });
 
 test("the editor's MCP servers belong to their session, can ask, and end with it", async (t) => {

@@ -76,6 +76,7 @@ impl StreamableHttpClient for Client {
         let session = header(&response, SESSION_ID);
         if let Some(ClientRequest::InitializeRequest(_) | ClientRequest::DiscoverRequest(_)) = asked
         {
+            self.link.is_http.store(true, Relaxed);
             self.link.is_sessionless.store(session.is_none(), Relaxed);
         }
         match media_type(&response).as_str() {

@@ -104,7 +104,17 @@ fn replica(http: &Http, oauth: OAuth, shared: &Shared) -> McpConnection {
             ready(Ok(()))
         },
     );
-    block_on(McpServer::http(&http.url).oauth(oauth).connect()).unwrap()
+    let streams = || {
+        http.requests_with("GET /mcp")
+            .into_iter()
+            .filter(|it| it.contains_key("mcp-session-id"))
+            .count()
+    };
+    let before = streams();
+    let mcp = block_on(McpServer::http(&http.url).oauth(oauth).connect()).unwrap();
+    // Its request for a stream goes in the background, and must not meet the test's next token.
+    block_on(until(|| streams() > before));
+    mcp
 }
 
 #[test]
@@ -158,10 +168,10 @@ fn a_registered_clients_secret_outlasts_a_restart() {
     let (http, shown, shared) = (protected(), Shown::default(), Shared::default());
     let registered = json!({"client_id": "client", "client_secret": "hush", "redirect_uris": []});
     route(&http, "/register", 201, registered);
-    drop(replica(&http, user("code=c&state=STATE", &shown), &shared));
+    block_on(replica(&http, user("code=c&state=STATE", &shown), &shared).close());
     for token in ["access-2", "access-3"] {
         issue(&http, token);
-        drop(replica(&http, user("code=c&state=STATE", &shown), &shared));
+        block_on(replica(&http, user("code=c&state=STATE", &shown), &shared).close());
     }
     let refreshes = http.requests_with("grant_type=refresh_token");
     let credentials = Vec::from_iter(refreshes.iter().map(|it| it.get("authorization").cloned()));
@@ -177,7 +187,7 @@ fn a_sign_in_that_an_earlier_release_saved_is_taken_up_and_not_written_back() {
         "issuer": http.url.trim_end_matches("/mcp"),
     });
     let shared = Shared::new(Mutex::new(vec![format!("{saved:#}")]));
-    drop(replica(&http, user("code=c&state=STATE", &shown), &shared));
+    block_on(replica(&http, user("code=c&state=STATE", &shown), &shared).close());
     assert!(shown.lock().unwrap().is_empty());
     assert_eq!(*shared.lock().unwrap(), [format!("{saved:#}")]);
 }

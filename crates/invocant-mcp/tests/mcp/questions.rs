@@ -5,11 +5,12 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::executor::block_on;
 use futures::future::{Either, select};
-use invocant_core::{Answer, EventKind, Invocation};
+use invocant_core::{Agent, Answer, EventKind, Invocation, Reply};
 use invocant_mcp::{McpErrorKind, McpServer};
+use invocant_testing::ScriptedModel;
 use serde_json::{Value, json};
 
-use crate::serve::Http;
+use crate::serve::{Http, command};
 use crate::support::{Host, agent, answering, both, call, go, kind, result};
 
 on_each_executor!(a_question_suspends_the_call_and_the_server_gets_its_answer);
@@ -98,6 +99,33 @@ fn a_question_never_reaches_another_users_call() {
         let expected = if http.is_some() { "Ada" } else { r#""action":"cancel""# };
         assert!(result.content().text().contains(expected), "{}", result.content().text());
     }
+}
+
+#[test]
+fn a_question_that_may_be_for_anothers_cancelled_request_reaches_nobody() {
+    let server = McpServer::stdio(command(json!({"names": ["ask"]})));
+    let (mcp, runtime) =
+        (block_on(server.allow_questions().connect()).unwrap(), Host::Bare.runtime());
+    let other = runtime.invoke(go(agent(&mcp, "hang", json!({}))).session_id("grace"));
+    drop(block_on(select(Box::pin(other), Box::pin(call(&mcp, "await", json!({}))))));
+    block_on(call(&mcp, "await", json!({"cancelled": true}))).unwrap();
+    let (_, questions) = block_on(answering(&runtime, agent(&mcp, "ask", form()), ada()));
+    assert!(questions.is_empty());
+}
+
+#[test]
+fn a_childs_question_is_answered_through_its_parent() {
+    let http = Http::start(json!({"names": ["ask"]}));
+    let mcp = block_on(McpServer::http(&http.url).allow_questions().connect()).unwrap();
+    let child = ScriptedModel::from_fn(|request| match request.messages().get(2) {
+        None => Reply::tool_call("ask", &form().to_string()),
+        Some(result) => Reply::text(result.text()),
+    });
+    let child = Agent::builder("clerk", child).toolset(mcp.toolset()).build().unwrap();
+    let parent = agent(&mcp, "clerk", json!({"input": "Go"})).tool(child.as_tool());
+    let (result, _) = block_on(answering(&Host::Bare.runtime(), parent, ada()));
+    assert!(result.content().text().contains("Ada"), "{}", result.content().text());
+    assert_eq!(http.requests_with("tools/call").len(), 1);
 }
 
 #[test]
