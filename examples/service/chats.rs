@@ -46,7 +46,7 @@ async fn send(
     body: Bytes,
 ) -> Response {
     let response = async {
-        let request = ChatRequest::parse(protocol, &body)?;
+        let request = ChatRequest::parse(protocol, &body)?.answered_by(&tenant.name, |_| true);
         let session = tenant.session_id(request.chat_id());
         let configure = |invocation: invocant::Invocation| {
             invocation.context(tenant.context.clone()).timeout(CALL_TIMEOUT)
@@ -82,17 +82,17 @@ async fn steer(
     Path(chat): Path<String>,
     Json(Steer { message }): Json<Steer>,
 ) -> Response {
-    match tenant.chats.steer(&tenant.session_id(&chat), &message) {
+    match tenant.chats.steer(&tenant.session_id(&chat), &message).await {
         Ok(()) => StatusCode::ACCEPTED.into_response(),
         Err(error) => respond(Err(error)),
     }
 }
 
 async fn cancel(Caller(tenant): Caller, Path(chat): Path<String>) -> Response {
-    match tenant.chats.cancel(&tenant.session_id(&chat)) {
-        true => StatusCode::ACCEPTED.into_response(),
-        false => (StatusCode::CONFLICT, "The answer has ended, or runs on another replica.")
-            .into_response(),
+    match tenant.chats.cancel(&tenant.session_id(&chat)).await {
+        Ok(true) => StatusCode::ACCEPTED.into_response(),
+        Ok(false) => (StatusCode::CONFLICT, "The answer has ended.").into_response(),
+        Err(error) => respond(Err(error)),
     }
 }
 

@@ -259,6 +259,10 @@ pub enum EventKind {
     /// Another call holds the session, and this one waits for it.
     #[non_exhaustive]
     WaitingForSession {},
+    /// The log has the command of an invocation with a [`request_id`](crate::Invocation::request_id), and
+    /// its call goes to work. One that is refused or only repeats a result does not send this.
+    #[non_exhaustive]
+    Accepted {},
     /// The history store has confirmed a step.
     #[non_exhaustive]
     Saved {

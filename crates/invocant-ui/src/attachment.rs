@@ -1,10 +1,17 @@
 //! The files of a message, from a client and back to it.
 
+use std::mem;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use invocant_core::message::{Audio, Document};
 use invocant_core::{Content, Image};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::error::Error;
+use crate::json;
+
+const MAX_PARTS: usize = 256;
 
 pub(crate) struct File {
     pub(crate) media_type: String,
@@ -59,28 +66,31 @@ impl File {
         }
     }
 
-    /// A file that no provider could take is refused here, since once it is saved it would be sent
-    /// with every later message.
-    pub(crate) fn add_to(self, content: Content) -> Result<Content, Error> {
-        let media_type = self.media_type.split(';').next().unwrap_or_default().trim();
+    fn add_to(self, content: Content) -> Result<Content, Error> {
+        let label = self.media_type.split(';').next().unwrap_or_default().trim();
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/+-._*".contains(&byte);
-        let kind = media_type.split_once('/').filter(|_| media_type.bytes().all(is_plain));
-        let (kind, _) = kind.ok_or_else(|| Error::invalid("A file has no valid media type."))?;
-        let document = match (kind, self.data) {
-            ("video", _) => return Err(Error::invalid("Videos cannot be attached.")),
-            ("image", Data::Url(url)) => return Ok(content.with_image(Image::from_url(&url))),
-            ("audio", Data::Url(_)) => {
+        let is_valid = label.len() < 128 && label.contains('/') && label.bytes().all(is_plain);
+        let label = if is_valid { label } else { "application/octet-stream" };
+        let document = match self.data {
+            Data::Url(url) if label.starts_with("image/") => {
+                return Ok(content.with_image(Image::from_url(&url)));
+            }
+            Data::Url(_) if label.starts_with("audio/") => {
                 return Err(Error::invalid("A recording must be sent as data."));
             }
-            (_, Data::Url(url)) => Document::from_url(media_type, &url),
-            (_, Data::Base64(data)) => {
+            Data::Url(url) => Document::from_url(label, &url),
+            Data::Base64(data) => {
                 let bytes = BASE64_STANDARD.decode(&data).ok().filter(|bytes| !bytes.is_empty());
                 let bytes =
                     bytes.ok_or_else(|| Error::invalid("A file is empty, or not in base64."))?;
-                match kind {
-                    "image" => return Ok(content.with_image(Image::from_base64(media_type, &data))),
-                    "audio" => return Ok(content.with_audio(Audio::from_base64(media_type, &data))),
-                    _ => Document::from_bytes(media_type, bytes),
+                match media_type(label, &bytes) {
+                    kind if kind.starts_with("image/") => {
+                        return Ok(content.with_image(Image::from_base64(kind, &data)));
+                    }
+                    kind if kind.starts_with("audio/") => {
+                        return Ok(content.with_audio(Audio::from_base64(kind, &data)));
+                    }
+                    kind => Document::from_bytes(kind, bytes),
                 }
             }
         };
@@ -89,9 +99,53 @@ impl File {
     }
 }
 
-/// A message from its parts. Several texts become paragraphs.
-pub(crate) fn message(texts: Vec<String>, files: Vec<File>) -> Result<Content, Error> {
-    files.into_iter().try_fold(texts.join("\n\n").into(), |content, file| file.add_to(content))
+/// A browser labels a file by its name, so TypeScript comes as a video and Markdown as nothing. The
+/// label counts only where the bytes do not say what they are.
+fn media_type<'a>(label: &'a str, bytes: &[u8]) -> &'a str {
+    let is_text = || !bytes.contains(&0) && str::from_utf8(bytes).is_ok();
+    match bytes {
+        [0x89, b'P', b'N', b'G', ..] => "image/png",
+        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+        [b'%', b'P', b'D', b'F', b'-', ..] => "application/pdf",
+        _ if label.starts_with("text/") => label,
+        // The marks of UTF-16. The first can also start an MP3.
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] if !label.starts_with("audio/") => "text/plain",
+        _ if is_text() => "text/plain",
+        _ => label,
+    }
+}
+
+/// One part of a user's message.
+pub(crate) enum Part {
+    Text(String),
+    File(File),
+    /// The application's own data, which is for its page.
+    Other,
+}
+
+/// A message from the array of its parts. Several texts become paragraphs.
+pub(crate) fn message<'a, T: Deserialize<'a>>(
+    parts: &'a RawValue,
+    read: impl Fn(T) -> Result<Part, Error>,
+) -> Result<Content, Error> {
+    let (mut texts, mut content, mut count) = (Vec::new(), Content::default(), 0);
+    json::for_each(parts, |part| {
+        count += 1;
+        match read(part)? {
+            _ if count > MAX_PARTS => {
+                return Err(Error::invalid(format!(
+                    "A message can have at most {MAX_PARTS} parts."
+                )));
+            }
+            Part::Text(text) => texts.push(text),
+            Part::File(file) => content = file.add_to(mem::take(&mut content))?,
+            Part::Other => {}
+        }
+        Ok(())
+    })?;
+    Ok(content.with_text(texts.join("\n\n")))
 }
 
 /// The addresses that a provider would fetch for `content`.

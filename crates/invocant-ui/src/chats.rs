@@ -2,32 +2,40 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::AtomicUsize;
 
-use http::{Response, StatusCode};
+use futures_channel::oneshot;
+use http::{HeaderValue, Response, StatusCode};
 use invocant_core::executor::Job;
-use invocant_core::{AgentRef, Content, Invocation, InvokeStatus, QueueErrorKind, Runtime};
+use invocant_core::session::SessionErrorKind;
+use invocant_core::{AgentRef, Content, Invocation, Runtime};
+use serde_json::json;
 
-use crate::attachment;
-use crate::body::Body;
+use crate::ag_ui::Start;
+use crate::backend::{Backend, checked};
+use crate::body::{Body, without_nulls};
+use crate::command::{Command, Kind, is_stored};
+use crate::cursor::Encoder;
 use crate::error::Error;
-use crate::plan::{self, Call, Command, Plan};
-use crate::protocol::Entry;
-use crate::reader::Reader;
-use crate::request::{ChatRequest, Intent, Protocol};
-use crate::run::{Admission, Backend, Feed, Run, Runs};
-use crate::turn::{Stored, View};
+use crate::launch::{Launch, Place};
+use crate::reader::{Reader, Source};
+use crate::request::{ChatRequest, Intent, Protocol, Trigger};
+use crate::turn::{Thread, Turn};
+use crate::{ag_ui, ai_sdk, attachment};
 
+/// The most that may wait in a session's inbox after a steering message.
 const MAX_STEERED_BYTES: usize = 1 << 20;
+/// How many earlier turns a client of AG-UI is sent when it is new to a conversation.
+const SNAPSHOT_TURNS: usize = 50;
 
-/// Serves a runtime's conversations to front ends. Clones share their running calls.
+/// Serves a runtime's conversations to front ends. Any replica can serve any request.
 ///
 /// Each method takes the id of a session, and does not ask whose it is: check that first. The
 /// futures can be dropped at any point.
 #[derive(Clone)]
 pub struct Chats {
     backend: Backend,
-    runs: Runs,
+    running: Arc<AtomicUsize>,
     max_running: usize,
     allows_url: Arc<dyn Fn(&str) -> bool + Send + Sync>,
 }
@@ -37,28 +45,32 @@ impl Chats {
     ///
     /// # Errors
     ///
-    /// If the runtime has no executor, or no history store that can list, page and edit sessions.
+    /// If the runtime has no executor, or no history store that can list, page and edit sessions
+    /// and has an inbox.
     pub fn new(runtime: Runtime) -> Result<Self, Error> {
         if runtime.executor().is_none() || runtime.history().is_none() {
             let message =
                 "Chats needs a runtime with RuntimeBuilder::executor and RuntimeBuilder::history.";
             return Err(Error::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message));
         }
-        if runtime.history().is_some_and(|store| store.abilities().chats().is_none()) {
-            let message = "Chats needs a store that can list, page and edit sessions: implement \
-                           ChatStore for it, and name that in HistoryStore::abilities.";
+        if runtime.history().is_some_and(|store| {
+            store.abilities().chats().is_none() || store.abilities().inbox().is_none()
+        }) {
+            let message = "Chats needs a store that can page sessions and has an inbox: implement \
+                           ChatStore and Inbox for it, and name them in HistoryStore::abilities.";
             return Err(Error::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message));
         }
         let backend = Backend { runtime, on_error: Arc::new(|_| {}) };
         Ok(Self {
             backend,
-            runs: Runs::default(),
+            running: Arc::default(),
             max_running: 10_000,
             allows_url: Arc::new(|_| false),
         })
     }
 
-    /// How many calls may run or wait at once. One more gets the status 429. 10,000 by default.
+    /// How many calls this and its clones may run or keep waiting. One more gets the status 429.
+    /// 10,000 by default.
     #[must_use]
     pub fn max_running(self, calls: usize) -> Self {
         Self { max_running: calls, ..self }
@@ -71,7 +83,8 @@ impl Chats {
         Self { allows_url: Arc::new(allows), ..self }
     }
 
-    /// Calls `callback` with each [`InvokeError`](invocant_core::InvokeError) or
+    /// Calls `callback` with each [`InvokeError`](invocant_core::InvokeError),
+    /// [`SessionError`](invocant_core::session::SessionError) or
     /// [`StoreError`](invocant_core::store::StoreError) whose cause a client is not told.
     #[must_use]
     pub fn on_error(
@@ -82,98 +95,74 @@ impl Chats {
         self
     }
 
-    /// Does what a client has posted, and streams the turn: sends a message, edits one, regenerates
-    /// a reply, or answers what waits. A message that is posted twice is answered once.
-    ///
-    /// `configure` adds your options to the invocation, such as extensions, a timeout and a budget.
-    /// The call runs as a task, so it goes on if its reader leaves. A new message then stops it.
-    /// Regenerating a turn that has no answer goes on from its tools' results.
+    /// What [`send`](Self::send) would do with the request, for a handler that limits, bills or forbids
+    /// some kinds. In AG-UI only the store can tell a message from an edit. If the conversation then
+    /// changes so that the request would do something else, `send` gives the status 409.
     ///
     /// # Errors
     ///
-    /// With 400 for a file's URL that is not allowed, 409 if the request does not fit the stored
-    /// conversation, 429 at the limit, and 503 if the store fails or the runtime is shutting down.
-    /// What fails later is told in the stream.
+    /// As for `send`.
+    pub async fn intent(&self, request: &mut ChatRequest, session: &str) -> Result<Intent, Error> {
+        let intent = Command::of(request, &self.backend, session).await?.intent();
+        Ok(*request.intent.insert(intent))
+    }
+
+    /// Does what a client has posted, and streams the turn: sends a message, edits one, regenerates
+    /// a reply, or answers what waits. A request that is posted twice is obeyed once.
+    ///
+    /// It returns once the store has the command. The call runs as a task, so it goes on if its reader
+    /// leaves or this future is dropped. `configure` adds your options to the invocation, such as
+    /// extensions, a timeout and a budget. It is called once for each new message.
+    ///
+    /// # Errors
+    ///
+    /// With 400 for a file's URL that is not allowed, 403 for an answer that its sender
+    /// [may not give](ChatRequest::answered_by), 409 if the request does not fit the stored conversation,
+    /// 422 if a guardrail refuses it, 429 at the limit, and 503 if the store fails or the runtime is
+    /// shutting down. What fails later is told in the stream.
     pub async fn send(
         &self,
-        mut request: ChatRequest,
+        request: ChatRequest,
         session: &str,
         agent: impl Into<AgentRef>,
-        configure: impl FnOnce(Invocation) -> Invocation,
+        configure: impl Fn(Invocation) -> Invocation,
     ) -> Result<Response<Body>, Error> {
-        // The plan has to see all that the call which is given up saves, so that ends first.
-        if let Some(run) = self.runs.of(session).pop()
-            && request.gives_up() == Some(&run.turn_id)
-            && request.message.iter().all(|(_, message)| self.allows_files(message))
-            && !self.backend.runtime.is_shutting_down()
-        {
-            run.control.cancel();
-            run.feed.ended().await;
+        let (agent, mut command) =
+            (agent.into(), Command::of(&request, &self.backend, session).await?);
+        let intent = command.intent();
+        if intent == Intent::Watch {
+            let turn_id = request.message().map(|_| command.turn_id.as_str());
+            let source = Source::of(&self.backend, session, turn_id).await?;
+            return self.stream(request, session, source, false).await;
         }
-        // The runs are taken first: one that ends between the two is then in the store.
-        let runs = self.runs.of(session);
-        let stored = self.read(session).await?;
-        let running = Vec::from_iter(runs.iter().map(|run| run.turn_id.as_str()));
-        let Call { command, view, entry } = match plan::plan(&mut request, stored, &running)? {
-            Plan::Join(stored) => return Ok(self.join(request, session, runs.first(), *stored)),
-            Plan::Call(call) => *call,
-        };
-        if command.message().is_some_and(|message| !self.allows_files(message)) {
+        if request.intent.is_some_and(|told| told != intent) {
+            return Err(Error::stale());
+        }
+        let is_new_turn = matches!(intent, Intent::Send | Intent::Edit);
+        if is_new_turn && !request.message().is_none_or(|message| self.allows_files(message)) {
             return Err(Error::invalid("A file must be sent as data, and not as this URL."));
         }
-        let (is_edit, erases) = (command.is_edit(), matches!(command, Command::EraseAndSend(_)));
-        let takes_back = is_edit || matches!(command, Command::Regenerate(_));
-        let may_repeat = !is_edit && entry != Entry::Continue;
-        if let Some(first) = runs.iter().find(|run| may_repeat && run.turn_id == view.turn.id) {
-            return Ok(self.reader(request, &first.feed, Entry::Join, None));
-        }
-
-        let invocation = configure(command.into_invocation(agent.into(), &view.turn.id));
-        // The call does nothing until it is polled, but one that the runtime refuses says so at once.
-        let call =
-            self.backend.runtime.invoke_stream(invocation.session_id(session).partial_events(true));
-        if call.status() == InvokeStatus::Failed {
-            return Err(call
-                .output()
-                .await
-                .map_or_else(|error| self.hide(&error), |_| Error::stale()));
-        }
-        let run = Run::new(call.control(), view, takes_back);
-        let (registration, others) =
-            match self.runs.admit(session, run, may_repeat, self.max_running)? {
-                Admission::New(registration, others) => (registration, others),
-                Admission::Repeat(first) => {
-                    return Ok(self.reader(request, &first.feed, Entry::Join, None));
-                }
-            };
-        let response = self.reader(request, &registration.run.feed, entry, None);
-        // A client's "stop" button only closes its connection, which looks the same as a network
-        // failure. So a call that nobody reads is cancelled only when a new message arrives.
-        let is_superseded = |run: &&Arc<Run>| is_edit || (entry == Entry::Start && run.is_unread());
-        others.iter().filter(is_superseded).for_each(|run| run.supersede());
-        let (backend, session) = (self.backend.clone(), session.to_owned());
-        self.backend.executor().spawn(Job::new(async move {
-            // Erasing would fail their last saves. A command just waits its turn for the session.
-            for run in others.iter().filter(|_| erases) {
-                run.feed.ended().await;
-            }
-            if erases
-                && call.status() == InvokeStatus::Running
-                && let Err(error) = plan::erase(&backend, &session, &registration.run.turn_id).await
-            {
-                return registration.fail(error);
-            }
-            registration.drive(call, backend).await;
-        }));
-        Ok(response)
+        let place = Place::take(&self.running, self.max_running)?;
+        let earlier = self.earlier_messages(&request, &mut command, session).await?;
+        let start = move |command: Command| {
+            let invocation = configure(command.invocation(agent.clone())?).session_id(session);
+            Some((command, self.backend.runtime.invoke_stream(invocation.partial_events(true))))
+        };
+        let earlier = earlier.into_iter().filter_map(&start).collect();
+        let (command, call) = start(command).ok_or_else(Error::stale)?;
+        let (backend, seen) = (self.backend.clone(), request.client.said.clone());
+        let launch = Launch { backend, session: session.to_owned(), seen, place };
+        let (respond, source) = oneshot::channel();
+        self.backend.executor().spawn(Job::new(launch.run(earlier, command, call, respond)));
+        let source = source.await.map_err(|_| Error::interrupted())??;
+        self.stream(request, session, source, is_new_turn).await
     }
 
     /// Streams the session's last turn from its start, for a reader that has lost its connection or
     /// a page that has been reloaded. It starts no call. AG-UI's events repeat `chat_id`.
     ///
-    /// A call in this process is shown as it streams, and one elsewhere as it saves its steps. The
-    /// stream ends with an error if that call was abandoned. For a session with no messages
-    /// the AI SDK gets the status 204.
+    /// It follows the call from replica to replica. The AI SDK gets the status 204 if the call has ended
+    /// or waits for an answer, and [`history`](Self::history) then has all that there is.
     ///
     /// # Errors
     ///
@@ -184,23 +173,18 @@ impl Chats {
         session: &str,
         chat_id: &str,
     ) -> Result<Response<Body>, Error> {
-        let request = ChatRequest::new(protocol, chat_id.to_owned(), Intent::Watch)?;
-        if let Some(run) = self.runs.of(session).first() {
-            return Ok(self.reader(request, &run.feed, Entry::Join, None));
-        }
-        let stored = self.read(session).await?;
-        let runs = self.runs.of(session);
-        if protocol == Protocol::AiSdk && stored.turns.is_empty() && runs.is_empty() {
-            let mut response = Response::new(Body::whole(String::new()));
+        let request = ChatRequest::new(protocol, chat_id.to_owned(), Trigger::Watch)?;
+        let source = Source::of(&self.backend, session, None).await?;
+        if protocol == Protocol::AiSdk && source.watch.is_none() {
+            let mut response = Body::whole(String::new()).into_response("text/event-stream");
             *response.status_mut() = StatusCode::NO_CONTENT;
             return Ok(response);
         }
-        Ok(self.join(request, session, runs.first(), stored))
+        self.stream(request, session, source, false).await
     }
 
-    /// The stored conversation as a JSON array of the client's messages, with the same ids as they
-    /// had when they streamed. Notes, summaries and providers' opaque data are left out. If a turn
-    /// did not end with a whole answer, its message has `metadata.ending`.
+    /// The whole conversation as a JSON array of the client's messages. Notes, summaries and providers'
+    /// opaque data are left out. A turn's first message has its `ending` and its `usage` as `metadata`.
     ///
     /// # Errors
     ///
@@ -210,101 +194,163 @@ impl Chats {
         protocol: Protocol,
         session: &str,
     ) -> Result<Response<Body>, Error> {
-        let messages = protocol.history(&self.read(session).await?.into_turns());
+        let messages = protocol.history(&self.page(session, usize::MAX, None).await?.0);
         Ok(Body::whole(messages.to_string()).into_response("application/json"))
     }
 
-    /// Cancels the session's calls in this process, and says whether there were any.
-    pub fn cancel(&self, session: &str) -> bool {
-        let runs = self.runs.of(session);
-        runs.iter().for_each(|run| run.control.cancel());
-        !runs.is_empty()
-    }
-
-    /// [Steers](invocant_core::InvokeControl::steer) the session's call in this process. Its readers
-    /// see the message when it enters, or else get it back in a notice at the end.
+    /// The newest `turns` of the [`history`](Self::history), as `{"messages": [..], "before": N}`. Pass
+    /// that `before` for the page before this one. The oldest page has none.
     ///
     /// # Errors
     ///
-    /// With 400 for a blank message, 409 if no call runs here, and 429 once a call has been steered
-    /// with 1 MiB or has 1,024 messages waiting.
-    pub fn steer(&self, session: &str, message: &str) -> Result<(), Error> {
-        let ended = || {
-            Error::new(
-                StatusCode::CONFLICT,
-                "ended",
-                "The answer has ended. Send this as a new message.",
-            )
-        };
-        let full = || {
-            Error::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                "busy",
-                "This answer can take no more. Wait for its end.",
-            )
-        };
-        let runs = self.runs.of(session);
-        let run = runs
-            .iter()
-            .find(|run| run.control.status() == InvokeStatus::Running)
-            .ok_or_else(ended)?;
-        let add =
-            |bytes: usize| Some(bytes + message.len()).filter(|sum| *sum <= MAX_STEERED_BYTES);
-        run.steered_bytes
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, add)
-            .map_err(|_| full())?;
-        run.control.steer(message).map_err(|error| match error.kind() {
-            QueueErrorKind::Closed => ended(),
-            QueueErrorKind::Full => full(),
-            _ => Error::invalid("The message is blank."),
-        })
+    /// With 503 if the store fails.
+    pub async fn history_page(
+        &self,
+        protocol: Protocol,
+        session: &str,
+        turns: usize,
+        before: Option<u64>,
+    ) -> Result<Response<Body>, Error> {
+        let (turns, before) = self.page(session, turns.max(1), before).await?;
+        let page = without_nulls(json!({ "messages": protocol.history(&turns), "before": before }));
+        Ok(Body::whole(page.to_string()).into_response("application/json"))
     }
 
-    async fn read(&self, session: &str) -> Result<Stored, Error> {
-        // These mean "no session" to the runtime, so nothing would be kept.
-        if matches!(session, "" | "unknown") {
-            return Err(Error::invalid("That is not the name of a conversation."));
+    /// [Stops](invocant_core::session::SessionHandle::cancel) the session's call, wherever it runs, and says
+    /// whether one was under way.
+    ///
+    /// # Errors
+    ///
+    /// With 503 if the store fails.
+    pub async fn cancel(&self, session: &str) -> Result<bool, Error> {
+        match self.backend.runtime.session(checked(session)?.id()).cancel().await {
+            Err(error) if error.kind() == SessionErrorKind::NoCall => Ok(false),
+            cancelled => cancelled.map_err(|error| self.backend.hide_session(error)),
         }
-        self.backend.read(session).await
+    }
+
+    /// [Steers](invocant_core::session::SessionHandle::steer) the session's call, wherever it runs. Its
+    /// readers see the message when it enters, or else one gets it back in a notice at the end.
+    ///
+    /// # Errors
+    ///
+    /// With 400 for a blank message, 409 if no call is under way, 422 if a guardrail refuses it, 429 if
+    /// more than 1 MiB would wait for the call, and 503 if the store fails.
+    pub async fn steer(&self, session: &str, message: &str) -> Result<(), Error> {
+        if let Some(inbox) = self.backend.store().abilities().inbox() {
+            let waiting = inbox
+                .read_items(checked(session)?)
+                .await
+                .map_err(|error| self.backend.hide(&error))?;
+            if waiting.items().iter().map(|(_, item)| item.len()).sum::<usize>() + message.len()
+                > MAX_STEERED_BYTES
+            {
+                return Err(Error::busy("This answer can take no more. Wait for its end."));
+            }
+        }
+        self.backend
+            .runtime
+            .session(session)
+            .steer(message)
+            .await
+            .map_err(|error| self.backend.hide_session(error))
+    }
+
+    /// The commands for the new messages that come before the one that `last` sends.
+    async fn earlier_messages(
+        &self,
+        request: &ChatRequest,
+        last: &mut Command,
+        session: &str,
+    ) -> Result<Vec<Command>, Error> {
+        let mut earlier = Vec::new();
+        for (id, message) in request.messages.iter().rev().skip(1) {
+            if last.intent() != Intent::Send || is_stored(&self.backend, session, id).await? {
+                break;
+            } else if self.allows_files(message) && *id != last.turn_id {
+                let (kind, turn_id, request_id) =
+                    (Kind::Send(message.clone()), id.clone(), last.request_id.clone());
+                earlier.insert(
+                    0,
+                    Command {
+                        kind,
+                        turn_id,
+                        request_id: format!("{request_id} {id}"),
+                        last_call: last.last_call,
+                        answers: Vec::new(),
+                    },
+                );
+            }
+        }
+        // Any of them may be the first that a guardrail lets in, so none can bring the denials.
+        if let Some(call) =
+            last.last_call.filter(|_| !earlier.is_empty() && !last.answers.is_empty())
+        {
+            let cancelled = self.backend.runtime.session(session).for_call(call).cancel().await;
+            cancelled.map_err(|error| self.backend.hide_session(error))?;
+            last.answers.clear();
+        }
+        Ok(earlier)
+    }
+
+    /// Some turns, and the position to read before for more.
+    async fn page(
+        &self,
+        session: &str,
+        count: usize,
+        before: Option<u64>,
+    ) -> Result<(Vec<Turn>, Option<u64>), Error> {
+        let (thread, has_more) =
+            self.backend.read(session, count, before.unwrap_or(u64::MAX)).await?;
+        let mut thread = match before {
+            None => self.backend.complete(session, thread).await?,
+            Some(_) => Thread::with_turns(thread.turns),
+        };
+        thread.rest();
+        let before = thread.turns.first().filter(|_| has_more).map(|turn| turn.opening.position);
+        Ok((thread.turns, before))
     }
 
     fn allows_files(&self, message: &Content) -> bool {
         attachment::urls(message).all(|url| (self.allows_url)(url))
     }
 
-    fn hide(&self, error: &invocant_core::InvokeError) -> Error {
-        (self.backend.on_error)(error);
-        Error::of_call(error)
-    }
-
-    /// Shows the last turn: that of `run`, or else the stored one.
-    fn join(
+    async fn stream(
         &self,
-        request: ChatRequest,
+        ChatRequest { protocol, chat_id, messages, trigger, client, .. }: ChatRequest,
         session: &str,
-        run: Option<&Arc<Run>>,
-        stored: Stored,
-    ) -> Response<Body> {
-        match run {
-            Some(run) => self.reader(request, &run.feed, Entry::Join, None),
-            None => self.reader(request, &Feed::new(View::of(stored)), Entry::Join, Some(session)),
+        source: Source,
+        is_new_turn: bool,
+    ) -> Result<Response<Body>, Error> {
+        let turn = source.thread.turns.last();
+        let has_turn =
+            turn.is_some_and(|turn| turn.said().any(|said| client.said.contains(&said.id)));
+        let encoder: Box<dyn Encoder> = match protocol {
+            Protocol::AiSdk => {
+                let continued = client.reply.filter(|_| messages.is_empty());
+                Box::new(ai_sdk::Stream::new(continued.map_or(0, |(_, items)| items)))
+            }
+            Protocol::AgUi => {
+                let start = match turn.map(|turn| turn.opening.position) {
+                    _ if is_new_turn => Start::NewTurn,
+                    _ if has_turn || client.said.is_empty() && trigger != Trigger::Watch => {
+                        Start::AsPosted
+                    }
+                    before => Start::After(
+                        self.page(session, SNAPSHOT_TURNS, before.or(Some(0))).await?.0,
+                    ),
+                };
+                Box::new(ag_ui::Stream::new(chat_id, client, start))
+            }
+        };
+        let mut response = Reader::body(self.backend.clone(), session, source, encoder)
+            .into_response("text/event-stream");
+        let headers = response.headers_mut();
+        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+        if protocol == Protocol::AiSdk {
+            headers.insert("x-vercel-ai-ui-message-stream", HeaderValue::from_static("v1"));
         }
-    }
-
-    fn reader(
-        &self,
-        request: ChatRequest,
-        feed: &Arc<Feed>,
-        entry: Entry,
-        follows: Option<&str>,
-    ) -> Response<Body> {
-        let ChatRequest { protocol, chat_id, client, .. } = request;
-        let reader = Reader::new(
-            self.backend.clone(),
-            feed.clone(),
-            protocol.encoder(chat_id, client, entry),
-        );
-        follows.into_iter().fold(reader, Reader::following).into_response(protocol)
+        Ok(response)
     }
 }
 

@@ -2,24 +2,24 @@
 
 use std::mem;
 
-use invocant_core::Content;
 use invocant_core::message::Source;
 use serde_json::Value;
 
 use crate::body::Frames;
-use crate::turn::{End, Item, Notice, Step, ToolState, ToolUse, View};
+use crate::turn::{Item, Said, Step, ToolUse, Turn};
 
 /// Writes changes in one protocol.
 pub(crate) trait Encoder: Send {
     /// Opens the response, and says what the client has of the turn after that.
-    fn begin(&mut self, view: &View, out: &mut Frames) -> Cursor;
+    fn begin(&mut self, turn: &Turn, out: &mut Frames) -> Cursor;
 
     /// `item` is the index of the step or steering message that the change is in.
-    fn change(&mut self, view: &View, item: usize, change: Change<'_>, out: &mut Frames);
+    fn change(&mut self, turn: &Turn, item: usize, change: Change<'_>, out: &mut Frames);
 
-    fn notice(&mut self, notice: &Notice, out: &mut Frames);
+    /// Tells the page something that is no part of its messages.
+    fn aside(&mut self, name: &str, value: Value, out: &mut Frames);
 
-    fn end(&mut self, view: &View, end: &End, out: &mut Frames);
+    fn end(&mut self, turn: &Turn, out: &mut Frames);
 }
 
 pub(crate) enum Change<'a> {
@@ -27,7 +27,7 @@ pub(crate) enum Change<'a> {
     /// What the client has of this item no longer counts, and the item starts over.
     ItemReset,
     ItemEnd,
-    Steering(&'a Content),
+    Steering(&'a Said),
     Open(Block),
     Delta(Block, &'a str),
     Close(Block),
@@ -57,7 +57,6 @@ pub(crate) struct Cursor {
     item: usize,
     /// `None` until the item has started.
     sent: Option<Sent>,
-    notices: usize,
 }
 
 #[derive(Default)]
@@ -77,70 +76,58 @@ struct SentTool {
     id: String,
     arguments: usize,
     is_ready: bool,
-    progress: Option<Value>,
     is_settled: bool,
 }
 
 type Emit<'e> = dyn FnMut(Change<'_>) + 'e;
 
 impl Cursor {
-    /// For a client that has nothing of the turn.
-    pub(crate) fn at_start(view: &View) -> Self {
-        // Once the turn has a step, earlier notices may be out of date, so a new reader skips them.
-        // Those of a turn that has ended say how it did.
-        let skips = !view.turn.items.is_empty() && view.end.is_none();
-        let notices = if skips { view.notice_count() } else { 0 };
-        Self { notices, ..Self::default() }
-    }
-
     /// For a client that has this many items, of which the last may be out of date.
-    pub(crate) fn before_last_of(items: usize, view: &View) -> Self {
-        let item = items.saturating_sub(1).min(view.turn.items.len());
-        Self { item, sent: (items > 0).then(Sent::default), notices: 0 }
+    pub(crate) fn before_last_of(items: usize, turn: &Turn) -> Self {
+        Self {
+            item: items.saturating_sub(1).min(turn.items.len()),
+            sent: (items > 0).then(Sent::default),
+        }
     }
 
-    /// For a client that has the first `items` exactly as they are.
-    pub(crate) fn after(items: usize, view: &View) -> Self {
-        let mut cursor = Self::at_start(view);
-        if let Some(last) = items.checked_sub(1) {
-            cursor.item = last;
-            cursor.send_item(view, &mut |_| {});
+    /// For a client that has the first `items`, but maybe not the results of the last one's tools.
+    pub(crate) fn after(items: usize, turn: &Turn) -> Self {
+        let mut cursor = Self { item: items.saturating_sub(1), sent: None };
+        if items > 0 {
+            cursor.send_item(turn, &mut |_| {});
+        }
+        if let Some(sent) = &mut cursor.sent {
+            // This response has opened nothing, so it has nothing to close.
+            sent.open = None;
+            sent.tools.iter_mut().for_each(|tool| (tool.is_ready, tool.is_settled) = (true, false));
         }
         cursor
     }
 
-    /// Writes all that the reader lacks.
-    pub(crate) fn advance(&mut self, view: &View, encoder: &mut dyn Encoder, out: &mut Frames) {
-        let notices = view.notices.iter().filter(|(number, _)| *number >= self.notices);
-        // While the turn runs, notices are sent before the changes that followed them. Once it has
-        // ended they are sent last, because they then say how it ended.
-        let (mut notices, is_last) = (Vec::from_iter(notices), view.end.is_some());
-        self.notices = view.notice_count();
-        if !is_last {
-            notices.drain(..).for_each(|(_, notice)| encoder.notice(notice, out));
-        }
-        while self.item < view.turn.items.len() {
+    /// Writes all that the reader lacks of the turn's items.
+    pub(crate) fn advance(
+        &mut self,
+        turn: &Turn,
+        is_last: bool,
+        encoder: &mut dyn Encoder,
+        out: &mut Frames,
+    ) {
+        while self.item < turn.items.len() {
             let item = self.item;
-            let emit = &mut |change: Change<'_>| encoder.change(view, item, change, out);
-            self.send_item(view, emit);
-            if item + 1 == view.turn.items.len() && !is_last {
+            let emit = &mut |change: Change<'_>| encoder.change(turn, item, change, out);
+            self.send_item(turn, emit);
+            if item + 1 == turn.items.len() && !is_last {
                 break;
             }
             self.sent.take().unwrap_or_default().close(emit);
             emit(Change::ItemEnd);
             self.item += 1;
         }
-        let Some(end) = &view.end else { return };
-        notices.into_iter().for_each(|(_, notice)| encoder.notice(notice, out));
-        for message in &view.undelivered {
-            encoder.notice(&Notice { kind: "undelivered", message: message.clone() }, out);
-        }
-        encoder.end(view, end, out);
     }
 
-    fn send_item(&mut self, view: &View, emit: &mut Emit<'_>) {
-        let item = &view.turn.items[self.item];
-        let revision = Some(if let Item::Step(step) = item { step.revision } else { 0 });
+    fn send_item(&mut self, turn: &Turn, emit: &mut Emit<'_>) {
+        let item = &turn.items[self.item];
+        let revision = Some(if let Item::Step(step) = item { step.revision } else { u32::MAX });
         let is_new = self.sent.as_ref().is_none_or(|sent| sent.revision != revision);
         if is_new {
             match self.sent.replace(Sent { revision, ..Sent::default() }) {
@@ -153,9 +140,9 @@ impl Cursor {
         }
         match (item, &mut self.sent) {
             (Item::Step(step), Some(sent)) => {
-                sent.send_step(step, &|tool| view.turn.tool_id(self.item, tool), emit);
+                sent.send_step(step, &|tool| turn.tool_id(self.item, tool), emit);
             }
-            (Item::Steering(content), _) if is_new => emit(Change::Steering(content)),
+            (Item::Steering(said), _) if is_new => emit(Change::Steering(said)),
             _ => {}
         }
     }
@@ -226,14 +213,8 @@ fn send_tools(
         if is_whole && !mem::replace(&mut sent.is_ready, true) {
             emit(ToolChange::Ready);
         }
-        match (&tool.state, &tool.progress) {
-            (ToolState::Open, Some(progress)) if sent.progress != tool.progress => {
-                emit(ToolChange::Progress(progress));
-                sent.progress.clone_from(&tool.progress);
-            }
-            (ToolState::Open, _) => {}
-            _ if !mem::replace(&mut sent.is_settled, true) => emit(ToolChange::Settled),
-            _ => {}
+        if !tool.is_open() && !mem::replace(&mut sent.is_settled, true) {
+            emit(ToolChange::Settled);
         }
     }
 }

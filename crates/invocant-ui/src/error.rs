@@ -3,6 +3,7 @@
 use std::fmt;
 
 use http::{Response, StatusCode};
+use invocant_core::session::{SessionError, SessionErrorKind};
 use invocant_core::{InvokeError, InvokeErrorKind, ModelError, ModelErrorKind};
 
 use crate::body::Body;
@@ -41,11 +42,17 @@ impl Error {
         Self::unavailable("interrupted", "The server stopped during this answer. Try again.")
     }
 
+    pub(crate) fn busy(message: &str) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "busy", message)
+    }
+
+    fn refused(reason: &str) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "refused", reason)
+    }
+
     pub(crate) fn of_call(error: &InvokeError) -> Self {
         match error.refusal() {
-            Some(refusal) => {
-                Self::new(StatusCode::UNPROCESSABLE_ENTITY, "refused", refusal.reason())
-            }
+            Some(refusal) => Self::refused(refusal.reason()),
             None => Self::of_kind(error.kind(), error.model_error().map(ModelError::kind)),
         }
     }
@@ -58,8 +65,11 @@ impl Error {
             (Call::ShuttingDown | Call::NoExecutor, _) => {
                 ("shutting_down", "The server is shutting down. Try again in a moment.")
             }
+            (Call::Refused, _) => return Self::refused("The answer was withheld."),
             (Call::Suspended, _) => {
-                ("waiting", "An earlier request waits for an answer. Reload, and answer it first.")
+                let message =
+                    "An earlier request waits for an answer. Reload, and answer it first.";
+                return Self::new(StatusCode::CONFLICT, "waiting", message);
             }
             (Call::Timeout, _) => ("timeout", "The answer took too long. Try again."),
             (Call::Budget | Call::MaxTurns, _) => {
@@ -87,6 +97,28 @@ impl Error {
         let mut response = Body::whole(self.message).into_response("text/plain; charset=utf-8");
         *response.status_mut() = self.status;
         response
+    }
+}
+
+/// For a handler that uses [`Runtime::session`](invocant_core::Runtime::session) itself.
+impl From<SessionError> for Error {
+    fn from(error: SessionError) -> Self {
+        match (error.refusal(), error.kind()) {
+            (Some(refusal), _) => Self::refused(refusal.reason()),
+            (_, SessionErrorKind::NoCall) => Self::new(
+                StatusCode::CONFLICT,
+                "ended",
+                "The answer has ended. Send this as a new message.",
+            ),
+            (_, SessionErrorKind::Full) => {
+                Self::busy("This answer can take no more. Wait for its end.")
+            }
+            (_, SessionErrorKind::Invalid) => {
+                Self::invalid("That is blank, or answers nothing that waits.")
+            }
+            (_, SessionErrorKind::Store) => Self::store(),
+            _ => Self::of_kind(InvokeErrorKind::Panicked, None),
+        }
     }
 }
 

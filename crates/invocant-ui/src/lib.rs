@@ -17,18 +17,21 @@
 //!
 //! # How it works
 //!
-//! A *turn* is a user's message and all that answers it, as a list of *steps*, each one reply with
-//! its tools. A running call's events, and a stored log, both add up to a turn. Each reader has a
-//! *cursor* that says how much of the turn it has been sent, and its protocol's *encoder* writes
-//! the difference. So a reader that is slow, late or on another replica needs no queue of events.
+//! A request is translated into one of the runtime's *commands*, which runs as a task. Its response is
+//! a watch of the session, like that of a reader on any other replica. The log's entries and the
+//! watch's events add up to *turns*: a user's message and all that answers it, as a list of *steps*,
+//! each one reply with its tools. A reader's *cursor* says how much of its turn it has been sent,
+//! and its protocol's *encoder* writes the difference.
 
 // Imports run down this list and never up it.
 mod chats;
 
-mod plan;
-mod reader;
-mod run;
+mod launch;
 
+mod command;
+mod reader;
+
+mod backend;
 mod protocol;
 
 mod ag_ui;
@@ -36,6 +39,7 @@ mod ai_sdk;
 
 mod attachment;
 mod cursor;
+mod json;
 mod request;
 mod turn;
 
@@ -45,4 +49,4 @@ mod error;
 pub use body::Body;
 pub use chats::Chats;
 pub use error::Error;
-pub use request::{ChatRequest, Protocol};
+pub use request::{ChatRequest, Intent, Protocol};

@@ -2,25 +2,13 @@
 
 use serde_json::Value;
 
-use crate::cursor::Encoder;
 use crate::error::Error;
-use crate::request::{ChatRequest, Client, Protocol};
+use crate::request::{ChatRequest, Protocol};
 use crate::turn::Turn;
 use crate::{ag_ui, ai_sdk};
 
-/// Where a response comes into its turn.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Entry {
-    /// The turn starts with it.
-    Start,
-    /// It adds to a reply that the client has.
-    Continue,
-    /// It shows a turn that an earlier request started.
-    Join,
-}
-
 impl ChatRequest {
-    /// Reads the body of a POST. Limit its size first: a client posts its whole history, with files.
+    /// Reads the body of a POST. Limit its size first: by default a client posts its whole history.
     ///
     /// # Errors
     ///
@@ -35,15 +23,6 @@ impl ChatRequest {
 }
 
 impl Protocol {
-    pub(crate) fn encoder(self, chat_id: String, client: Client, entry: Entry) -> Box<dyn Encoder> {
-        match self {
-            Self::AiSdk => {
-                Box::new(ai_sdk::Stream::new((entry == Entry::Continue).then_some(client.items)))
-            }
-            Self::AgUi => Box::new(ag_ui::Stream::new(chat_id, client, entry == Entry::Start)),
-        }
-    }
-
     pub(crate) fn history(self, turns: &[Turn]) -> Value {
         match self {
             Self::AiSdk => ai_sdk::history(turns).into(),

@@ -1,122 +1,306 @@
-//! One response that streams.
+//! One response that streams: a watch of the session, written in the client's protocol.
 
+use std::collections::BTreeSet;
+use std::future::poll_fn;
 use std::mem;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::{Duration, SystemTime};
+use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::{Either, select};
-use futures_util::stream;
-use http::{HeaderValue, Response};
-use invocant_core::store::{SessionInfo, SessionStatus};
+use futures_channel::oneshot::Receiver;
+use futures_util::{FutureExt, StreamExt, stream};
+use invocant_core::session::{Update, Watch};
+use invocant_core::store::SessionStatus;
+use invocant_core::{Content, EventKind, InvokeErrorKind, Pending};
+use serde_json::{Value, json};
 
-use crate::body::{Body, Frames};
-use crate::cursor::{Cursor, Encoder};
+use crate::backend::Backend;
+use crate::body::{Body, Frames, without_nulls};
+use crate::cursor::{Change, Cursor, Encoder, ToolChange};
 use crate::error::Error;
-use crate::request::Protocol;
-use crate::run::{Backend, Feed};
-use crate::turn::{End, Stored};
+use crate::turn::{End, Item, Thread, ToolState, ToolUse, Turn};
 
+/// How often a silent stream looks whether its runtime is shutting down.
+const TICK: Duration = Duration::from_secs(1);
 /// Proxies close a connection that is silent for long, and only a write finds one that is dead.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
-/// How often the store is asked about a call that runs elsewhere.
-const POLL: Duration = Duration::from_millis(500);
+const KEEP_ALIVE_TICKS: u32 = 15;
+/// How many updates go into one piece of the body.
+const MAX_UPDATES: usize = 1024;
 const COMMENT: &str = ":\n\n";
+
+/// Why a call did not complete, and the messages that it has handed back.
+type Outcome = (Option<(InvokeErrorKind, Error)>, Vec<Content>);
+
+/// A turn to show, which is the last of `thread`.
+pub(crate) struct Source {
+    pub(crate) thread: Thread,
+    /// `None` once the turn has no more to come.
+    pub(crate) watch: Option<Watch>,
+    /// From the request's own call, which knows more about a failure than the log, and may not have saved it.
+    pub(crate) outcome: Option<Receiver<Outcome>>,
+    pub(crate) notices: Vec<(&'static str, String)>,
+}
+
+impl Source {
+    /// The turn with this id, or the last one.
+    pub(crate) async fn of(
+        backend: &Backend,
+        session: &str,
+        turn_id: Option<&str>,
+    ) -> Result<Self, Error> {
+        let (mut thread, watch) = backend.watch(session).await?;
+        if thread.turns.is_empty() || turn_id.is_some_and(|id| thread.last_id() != Some(id)) {
+            let count = if turn_id.is_some() { usize::MAX } else { 1 };
+            thread = Thread::with_turns(backend.read(session, count, u64::MAX).await?.0.turns);
+            if let Some(id) = turn_id {
+                thread.turns.truncate(thread.find(id).ok_or_else(Error::stale)?.0 + 1);
+            }
+        }
+        thread.rest();
+        let watch = (thread.status == SessionStatus::Running).then_some(watch);
+        Ok(Self { thread, watch, outcome: None, notices: Vec::new() })
+    }
+}
 
 pub(crate) struct Reader {
     backend: Backend,
-    feed: Arc<Feed>,
+    session: String,
+    source: Source,
     encoder: Box<dyn Encoder>,
     cursor: Cursor,
-    /// The start of the response, until that has been read.
-    opening: Frames,
-    has_ended: bool,
-    /// Set if no task of this process keeps the feed up to date.
-    follower: Option<Follower>,
-}
-
-struct Follower {
-    session: String,
-    /// Enough of the session's state to tell that it has not changed.
-    seen: Option<(u64, SystemTime, SessionStatus, bool)>,
+    /// What is ready to go.
+    out: Frames,
+    /// Why the stream ends, where the log does not say or says less.
+    failure: Option<Error>,
+    /// Whether the call was abandoned at the last keep-alive.
+    was_abandoned: bool,
+    left_out: BTreeSet<String>,
+    /// What tools have reported since the cursor last moved, by the ids of their calls.
+    progress: Vec<(String, Value)>,
 }
 
 impl Reader {
-    /// The reader gets every notice from now on, however late its response is first polled.
-    pub(crate) fn new(backend: Backend, feed: Arc<Feed>, mut encoder: Box<dyn Encoder>) -> Self {
-        feed.readers.fetch_add(1, Ordering::Relaxed);
+    pub(crate) fn body(
+        backend: Backend,
+        session: &str,
+        mut source: Source,
+        mut encoder: Box<dyn Encoder>,
+    ) -> Body {
+        if source.thread.turns.is_empty() {
+            source.thread.turns.push(Turn::default());
+        }
         // Some servers send the headers only with the first bytes.
-        let mut opening = Frames(COMMENT.to_owned());
-        let cursor = encoder.begin(&feed.view(), &mut opening);
-        Self { backend, feed, encoder, cursor, opening, has_ended: false, follower: None }
-    }
-
-    pub(crate) fn following(mut self, session: &str) -> Self {
-        self.follower = Some(Follower { session: session.to_owned(), seen: None });
-        self
-    }
-
-    pub(crate) fn into_response(self, protocol: Protocol) -> Response<Body> {
-        let pieces = stream::unfold(self, async |mut reader| Some((reader.next().await?, reader)));
-        let mut response = Body::new(pieces).into_response("text/event-stream");
-        let headers = response.headers_mut();
-        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
-        if protocol == Protocol::AiSdk {
-            headers.insert("x-vercel-ai-ui-message-stream", HeaderValue::from_static("v1"));
+        let mut out = Frames(COMMENT.to_owned());
+        let cursor = encoder.begin(last(&source.thread), &mut out);
+        let (session, failure, was_abandoned, left_out) =
+            (session.to_owned(), None, false, BTreeSet::new());
+        let mut reader = Self {
+            backend,
+            session,
+            source,
+            encoder,
+            cursor,
+            out,
+            failure,
+            was_abandoned,
+            left_out,
+            progress: Vec::new(),
+        };
+        for (kind, message) in mem::take(&mut reader.source.notices) {
+            reader.notify(kind, &message);
         }
-        response
+        if reader.source.watch.is_some() {
+            reader.source.thread.pending.clone().iter().for_each(|request| reader.ask(request));
+        }
+        Body::new(stream::unfold(Some(reader), async |reader| Some(reader?.next().await)))
     }
 
-    async fn next(&mut self) -> Option<Bytes> {
-        let mut quiet = Duration::ZERO;
-        while !self.has_ended {
-            let changed = self.feed.changed.listen();
-            let frames = self.catch_up();
-            if !frames.is_empty() {
-                return Some(frames.into());
+    /// The next piece, and the reader unless that is the last.
+    async fn next(mut self) -> (Bytes, Option<Self>) {
+        let mut ticks = 0;
+        while self.source.watch.is_some() {
+            self.advance(false);
+            if !self.out.0.is_empty() {
+                return (mem::take(&mut self.out.0).into(), Some(self));
             }
-            let wait = if self.follower.is_some() { POLL } else { KEEP_ALIVE };
-            if let Either::Right(_) = select(changed, self.backend.executor().sleep(wait)).await {
-                quiet += wait;
+            let mut tick = self.backend.executor().sleep(TICK);
+            let has_news = poll_fn(|cx| match self.take_news(cx) {
+                true => Poll::Ready(true),
+                false => tick.poll_unpin(cx).map(|()| false),
+            });
+            if !has_news.await {
+                ticks += 1;
+                self.on_silence(ticks >= KEEP_ALIVE_TICKS).await;
             }
-            if let Some(follower) = &mut self.follower
-                && let Err(error) = follower.poll(&self.backend, &self.feed).await
+        }
+        self.end().await;
+        (self.out.0.into(), None)
+    }
+
+    /// Takes all that is ready, and says whether there was anything.
+    fn take_news(&mut self, cx: &mut Context<'_>) -> bool {
+        for count in 0..MAX_UPDATES {
+            let Some(watch) = &mut self.source.watch else { return true };
+            match watch.poll_next_unpin(cx) {
+                Poll::Ready(Some(Ok(Update::Saved { position, entry, .. }))) => {
+                    let turns = self.source.thread.turns.len();
+                    self.source.thread.take_entry(position, &entry);
+                    // The application has appended a turn of its own.
+                    if self.source.thread.turns.drain(turns..).count() > 0 {
+                        self.source.watch = None;
+                    }
+                }
+                Poll::Ready(Some(Ok(Update::Event(event)))) => self.take_event(&event),
+                Poll::Ready(Some(Ok(_))) => {}
+                Poll::Ready(Some(Err(error))) => self.fail(self.backend.hide_session(error)),
+                Poll::Ready(None) => self.source.watch = None,
+                Poll::Pending => match self.source.outcome.as_mut().map(|it| it.poll_unpin(cx)) {
+                    Some(Poll::Ready(outcome)) => self.take_outcome(outcome.ok()),
+                    _ => return count > 0,
+                },
+            }
+        }
+        true
+    }
+
+    fn take_event(&mut self, event: &EventKind) {
+        self.source.thread.take_event(event);
+        match event {
+            EventKind::ToolProgress { id, progress, .. } => {
+                self.progress.push((id.clone(), progress.clone()))
+            }
+            EventKind::Request { request, .. } => self.ask(request),
+            EventKind::RequestEnded { id, .. } => {
+                self.encoder.aside("request", json!({ "id": id, "ended": true }), &mut self.out);
+            }
+            EventKind::Refused { reason, .. } => self.notify("refused", reason),
+            EventKind::Retry { .. } | EventKind::Fallback { .. } => {
+                self.notify("retry", "The model did not answer. Trying again.");
+            }
+            EventKind::LeftOut { what, .. }
+                if is_content(what) && self.left_out.insert(what.clone()) =>
             {
-                self.feed.update(|view| view.end = Some(End::Failed(error)));
+                self.notify(
+                    "left_out",
+                    &format!("This was left out, since the model cannot use it: {what}."),
+                );
             }
-            if quiet >= KEEP_ALIVE {
-                return Some(COMMENT.into());
-            }
+            _ => {}
         }
-        None
     }
 
-    fn catch_up(&mut self) -> String {
-        let (view, mut out) = (self.feed.view(), mem::take(&mut self.opening));
-        self.cursor.advance(&view, &mut *self.encoder, &mut out);
-        self.has_ended = view.end.is_some();
-        out.0
+    /// `None` if the call's task was dropped.
+    fn take_outcome(&mut self, outcome: Option<Outcome>) {
+        use InvokeErrorKind::{Cancelled, NoExecutor, ShuttingDown, Store, Suspended};
+        self.source.outcome = None;
+        let Some((failure, undelivered)) = outcome else { return self.fail(Error::interrupted()) };
+        undelivered.iter().for_each(|message| self.notify("undelivered", message.text()));
+        match failure {
+            None | Some((Cancelled | Suspended, _)) => {}
+            // The log has no end for these, so the watch would wait for another replica.
+            Some((NoExecutor | ShuttingDown | Store, error)) => self.fail(error),
+            Some((_, error)) => self.failure = Some(error),
+        }
+    }
+
+    /// The request's own call says itself when it is handed over, so only other readers have to look.
+    async fn on_silence(&mut self, is_long: bool) {
+        let is_own = self.source.outcome.is_some();
+        if !is_own && self.backend.runtime.is_shutting_down() {
+            self.fail(Error::of_kind(InvokeErrorKind::ShuttingDown, None));
+        } else if is_long {
+            self.out.0.push_str(COMMENT);
+            let is_abandoned =
+                !is_own && self.backend.is_abandoned(&self.session).await.unwrap_or(false);
+            if mem::replace(&mut self.was_abandoned, is_abandoned) && is_abandoned {
+                self.fail(Error::interrupted());
+            }
+        }
+    }
+
+    fn fail(&mut self, error: Error) {
+        (self.failure, self.source.watch) = (Some(error), None);
+    }
+
+    async fn end(&mut self) {
+        if let Some(outcome) = self.source.outcome.take().filter(|_| self.failure.is_none()) {
+            self.take_outcome(outcome.await.ok());
+        }
+        if self.source.thread.status == SessionStatus::Running && self.failure.is_none() {
+            // The call's caller has dropped it, or its session was edited or deleted.
+            let is_abandoned = self.backend.is_abandoned(&self.session).await.unwrap_or(false);
+            self.failure = Some(if is_abandoned { Error::interrupted() } else { Error::stale() });
+        }
+        let thread = &mut self.source.thread;
+        if let Some((turn, error)) = thread.turns.last_mut().zip(self.failure.take()) {
+            (turn.end, thread.status) = (Some(End::Failed(error)), SessionStatus::Idle);
+        }
+        thread.rest();
+        self.advance(true);
+        if let Some((kind @ ("cut" | "declined"), message)) = last(&self.source.thread).ending() {
+            self.notify(kind, &message);
+        }
+        let undelivered = self.backend.runtime.session(&self.session).take_undelivered().await;
+        for message in
+            undelivered.map_err(|error| self.backend.hide_session(error)).unwrap_or_default()
+        {
+            self.notify("undelivered", message.text());
+        }
+        let turn = last(&self.source.thread);
+        if let Some(mut metadata) = turn.metadata() {
+            metadata["id"] = turn.id().into();
+            self.encoder.aside("turn", metadata, &mut self.out);
+        }
+        self.encoder.end(turn, &mut self.out);
+    }
+
+    fn advance(&mut self, is_last: bool) {
+        if self.source.thread.status == SessionStatus::Running {
+            self.source.thread.settle();
+        }
+        self.cursor.advance(last(&self.source.thread), is_last, &mut *self.encoder, &mut self.out);
+        for (call_id, progress) in mem::take(&mut self.progress) {
+            self.show_progress(&call_id, &progress);
+        }
+    }
+
+    /// The progress of a background child is for a tool call that the cursor has left behind.
+    fn show_progress(&mut self, call_id: &str, progress: &Value) {
+        let Some(turn) = self.source.thread.turns.last() else { return };
+        for (index, item) in turn.items.iter().enumerate().rev() {
+            let Item::Step(step) = item else { continue };
+            let shows = |tool: &&ToolUse| match tool.state {
+                ToolState::Done { is_error, .. } => tool.has_background_child && !is_error,
+                _ => step.finish.is_some(),
+            };
+            if let Some(tool) = step.tools.iter().filter(shows).find(|tool| tool.call_id == call_id)
+            {
+                let id = turn.tool_id(index, tool);
+                let change = Change::Tool(&id, tool, ToolChange::Progress(progress));
+                return self.encoder.change(turn, index, change, &mut self.out);
+            }
+        }
+    }
+
+    fn ask(&mut self, request: &Pending) {
+        let input = serde_json::from_str::<Value>(request.arguments()).ok();
+        let request = json!({
+            "id": request.id(), "toolName": request.tool(), "input": input, "isApproval": !request.is_external(),
+            "reason": request.reason(), "preview": request.preview(), "question": request.question(),
+        });
+        self.encoder.aside("request", without_nulls(request), &mut self.out);
+    }
+
+    fn notify(&mut self, kind: &str, message: &str) {
+        self.encoder.aside("notice", json!({ "kind": kind, "message": message }), &mut self.out);
     }
 }
 
-impl Drop for Reader {
-    fn drop(&mut self) {
-        self.feed.readers.fetch_sub(1, Ordering::Relaxed);
-    }
+fn last(thread: &Thread) -> &Turn {
+    thread.turns.last().expect("Reader::body has made sure of a turn")
 }
 
-impl Follower {
-    async fn poll(&mut self, backend: &Backend, feed: &Feed) -> Result<(), Error> {
-        let info = Stored::info(backend.store(), &self.session).await;
-        let state =
-            |it: SessionInfo| (it.message_count(), it.updated_at(), it.status(), it.is_abandoned());
-        let now = info.map_err(|error| backend.hide(&error))?.map(state);
-        if now.is_none() || now != self.seen {
-            let stored = backend.read(&self.session).await?;
-            feed.update(|view| view.follow(stored));
-            self.seen = now;
-        }
-        Ok(())
-    }
+/// Settings and tools are left out too, but those are the application's business.
+fn is_content(what: &str) -> bool {
+    ["an image", "a document", "audio", "a video"].iter().any(|kind| what.starts_with(kind))
 }

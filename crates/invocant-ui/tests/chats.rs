@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::StreamExt;
 use http::Response;
-use invocant_core::store::{AppendLog, HistoryStore, InMemoryStore, Session};
+use invocant_core::store::{AppendLog, HistoryStore, InMemoryStore, ReadLog, Session};
 use invocant_core::{Agent, Executor, Finish, Message, Reply, Runtime};
 use invocant_testing::{ScriptedModel, Simulation, Step};
 use invocant_ui::{Body, ChatRequest, Chats, Error, Protocol};
@@ -36,7 +37,12 @@ fn chats(simulation: &Simulation, store: &Arc<InMemoryStore>) -> Chats {
 }
 
 fn message(id: &str, text: &str) -> Value {
-    json!({ "id": "chat", "messages": [{ "id": id, "role": "user", "parts": [{ "type": "text", "text": text }] }] })
+    messages(&[(id, text)])
+}
+
+fn messages(all: &[(&str, &str)]) -> Value {
+    let user = |(id, text): &(&str, &str)| json!({ "id": id, "role": "user", "parts": [{ "type": "text", "text": text }] });
+    json!({ "id": "chat", "messages": Vec::from_iter(all.iter().map(user)) })
 }
 
 fn edit(id: &str, text: &str) -> Value {
@@ -113,15 +119,17 @@ fn a_request_that_is_refused_takes_no_history_back() {
 }
 
 #[test]
-fn a_new_message_stops_a_call_that_nobody_reads() {
-    let simulation = Simulation::new(1);
-    let chats = chats(&simulation, &Arc::default());
+fn a_new_message_stops_a_call_that_its_client_has_seen_and_waits_for_any_other() {
+    let (simulation, store) = (Simulation::new(1), Arc::default());
+    let (here, other) = (chats(&simulation, &store), chats(&simulation, &store));
     simulation.block_on(async {
-        drop(post(&chats, "s", message("a", "stall")).await);
-        simulation.executor().sleep(MINUTE).await;
-        text(post(&chats, "s", message("b", "hi")).await).await;
-        assert_eq!(history(&chats).await, ["a stall", "b hi", "b-0 hi"]);
-        assert!(!chats.cancel("s"));
+        drop(post(&here, "s", message("a", "stall")).await);
+        text(post(&other, "s", messages(&[("a", "stall"), ("b", "hi")])).await).await;
+        drop(post(&here, "s", message("c", "slow")).await);
+        text(post(&other, "s", message("d", "hi")).await).await;
+        let all = ["a stall", "b hi", "b-0 hi", "c slow", "c-0 At last.", "d hi", "d-0 hi"];
+        assert_eq!(history(&here).await, all);
+        assert!(!here.cancel("s").await.unwrap());
     });
 }
 
@@ -138,9 +146,30 @@ fn messages_that_no_call_has_logged_can_be_shown_and_edited() {
             .append_log(AppendLog::new(0, &old))
             .await
             .unwrap();
-        assert_eq!(history(&chats).await, ["message0 a", "message0-0 A", "message2 b"]);
-        text(post(&chats, "s", edit("message0", "c")).await).await;
-        assert_eq!(history(&chats).await, ["message0 c", "message0-0 c"]);
+        let before = history(&chats).await;
+        let (ids, texts): (Vec<_>, Vec<_>) =
+            before.iter().map(|line| line.split_once(' ').unwrap()).unzip();
+        assert_eq!(texts, ["a", "A", "b"]);
+        text(post(&chats, "s", edit(ids[0], "c")).await).await;
+        assert_eq!(history(&chats).await, [format!("{} c", ids[0]), format!("{}-0 c", ids[0])]);
+        // Nothing was erased.
+        assert_eq!(
+            store.read_log(ReadLog::new(Session::new("s"))).await.unwrap().entries()[..3],
+            old
+        );
+
+        // A tab that still has the old conversation cannot take back a part of a new one.
+        store.delete(Session::new("s")).await.unwrap();
+        let new = [Message::user("x"), Reply::text("X").into(), Message::user("y")].map(Into::into);
+        store
+            .hold(Session::new("s"))
+            .await
+            .unwrap()
+            .append_log(AppendLog::new(0, &new))
+            .await
+            .unwrap();
+        text(post(&chats, "s", edit(ids[2], "z")).await).await;
+        assert_eq!(history(&chats).await.len(), 5);
     });
 }
 
@@ -162,11 +191,87 @@ fn a_bad_request_gets_400_and_says_why() {
         (message("m", " "), "blank"),
         (part(json!({ "type": "tool-refund" })), "only text and files"),
         (file("image/png", "data:image/png;base64,!"), "base64"),
-        (file("image/png\n\"", "data:;base64,AAAA"), "media type"),
-        (file("video/mp4", "data:;base64,AAAA"), "Videos"),
+        (
+            json!({ "id": "c", "message": { "id": "m", "role": "user", "parts": vec![json!({ "type": "text" }); 257] } }),
+            "at most 256 parts",
+        ),
     ] {
         let error = ChatRequest::parse(Protocol::AiSdk, body.to_string().as_bytes()).unwrap_err();
         assert!(error.status() == 400 && error.to_string().contains(why), "{body}: {error}");
     }
     assert!(Chats::new(Runtime::builder().build().unwrap()).is_err());
+}
+
+#[test]
+fn history_comes_in_pages_of_whole_turns() {
+    let simulation = Simulation::new(1);
+    let chats = chats(&simulation, &Arc::default());
+    simulation.block_on(async {
+        for turn in 0..25 {
+            let running = post(&chats, "s", message(&format!("m{turn}"), "slow")).await;
+            // Some turns are longer than a read of the store.
+            for _ in 0..turn % 3 * 20 {
+                chats.steer("s", "more").await.unwrap();
+            }
+            text(running).await;
+        }
+        for protocol in [Protocol::AiSdk, Protocol::AgUi] {
+            let (mut pages, mut before) = (Vec::new(), None);
+            while pages.is_empty() || before.is_some() {
+                let page = text(chats.history_page(protocol, "s", 4, before).await).await;
+                let page: Value = serde_json::from_str(&page).unwrap();
+                before = page["before"].as_u64();
+                pages.insert(0, page["messages"].as_array().unwrap().clone());
+            }
+            assert_eq!((pages.len(), &pages[6][0]["id"]), (7, &json!("m21")));
+            assert_eq!(
+                Value::from(pages.concat()).to_string(),
+                text(chats.history(protocol, "s").await).await
+            );
+        }
+    });
+}
+
+#[test]
+fn no_event_of_ag_ui_grows_with_the_history() {
+    let simulation = Simulation::new(1);
+    let chats = chats(&simulation, &Arc::default());
+    simulation.block_on(async {
+        let words = "word ".repeat(20_000);
+        for turn in 0..20 {
+            text(post(&chats, "s", message(&format!("m{turn}"), &words)).await).await;
+        }
+        let body = json!({ "threadId": "chat", "runId": "r", "messages": [{ "id": "n", "role": "user", "content": "slow" }] });
+        let request = ChatRequest::parse(Protocol::AgUi, body.to_string().as_bytes()).unwrap();
+        let running = chats.send(request, "s", "agent", |invocation| invocation).await;
+        for _ in 0..100 {
+            chats.steer("s", "more").await.unwrap();
+        }
+        let stream = text(running).await;
+        assert!(stream.matches(r#""role":"user""#).count() == 100 && stream.len() < 50_000, "{stream}");
+        let watched = text(chats.resume_stream(Protocol::AgUi, "s", "chat").await).await;
+        assert!(watched.contains("m19") && watched.len() < 1_100_000);
+    });
+}
+
+#[test]
+fn a_files_bytes_say_what_it_is() {
+    for (label, bytes, kind) in [
+        ("video/mp2t", &b"const x: number = 1;"[..], "text/plain"),
+        ("", b"# Notes", "text/plain"),
+        ("image/svg+xml", b"<svg/>", "text/plain"),
+        ("text/csv", b"a,b", "text/csv"),
+        ("text/plain", b"%PDF-1.4", "application/pdf"),
+        ("video/mp4", b"\0\0\0 ftyp", "video/mp4"),
+        ("image/png\n\"", b"\0\x01", "application/octet-stream"),
+        ("image/png", b"\xff\xd8\xff\xe0", "image/jpeg"),
+    ] {
+        let url = format!("data:{label};base64,{}", BASE64_STANDARD.encode(bytes));
+        let parts = [json!({ "type": "file", "mediaType": label, "url": url })];
+        let body = json!({ "id": "c", "message": { "id": "m", "role": "user", "parts": parts } });
+        let request = ChatRequest::parse(Protocol::AiSdk, body.to_string().as_bytes()).unwrap();
+        let message = request.message().unwrap();
+        let image = message.images().first().and_then(|image| Some(image.as_base64()?.0));
+        assert_eq!(image.unwrap_or_else(|| message.documents()[0].media_type()), kind);
+    }
 }

@@ -8,12 +8,12 @@ use futures_util::{FutureExt, StreamExt, future};
 use http::Response;
 use invocant_core::executor::sleep;
 use invocant_core::guardrail::{Guardrail, Refusal};
-use invocant_core::store::InMemoryStore;
+use invocant_core::store::{EntryView, HistoryStore, InMemoryStore, ReadLog, Session};
 use invocant_core::{
     Agent, Executor, Finish, Invocation, ModelError, ModelErrorKind, Reply, Runtime, Tool,
 };
 use invocant_testing::{ScriptedModel, Simulation, Step};
-use invocant_ui::{Body, ChatRequest, Chats, Error, Protocol};
+use invocant_ui::{Body, ChatRequest, Chats, Error, Intent, Protocol};
 use serde_json::{Map, Value, json};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -45,7 +45,7 @@ impl Server {
                 "cut" => Reply::text("Half").with_finish(Finish::Length).into(),
                 "decline" => Reply::default().with_finish(Finish::Refused).into(),
                 "slow" => Step::from(Reply::text("At last.")).after(MINUTE),
-                name @ ("refund" | "scan") => {
+                name @ ("refund" | "scan" | "pay") => {
                     let call = Reply::tool_call(name, "{}").tool_calls().to_vec();
                     Reply::text("Wait.").with_tool_calls(call).into()
                 }
@@ -64,9 +64,15 @@ impl Server {
         });
         let guardrail = Guardrail::new(async |message| {
             sleep(SECOND).await;
-            if message.text() == "secret" { Err(Refusal::new("No secrets.")) } else { Ok(message) }
+            match message.text() {
+                "secret" => Err(Refusal::new("No secrets.")),
+                "REFUND" => Ok("refund".into()),
+                _ => Ok(message),
+            }
         });
-        let agent = Agent::builder("agent", model).tools([refund, scan.idempotent()]);
+        let pay = Tool::new("pay", "Pay", |_: Map<String, Value>| async { Ok("paid") });
+        let agent =
+            Agent::builder("agent", model).tools([refund, scan.idempotent(), pay.needs_approval()]);
         let runtime = Runtime::builder()
             .executor(simulation.executor())
             .history(store.clone())
@@ -132,10 +138,26 @@ fn regenerate(id: &str, text: &str) -> ChatRequest {
     ai_sdk(id, text, json!({ "trigger": "regenerate-message" }))
 }
 
+/// A run with an id of its own.
 fn ag_ui(id: &str, text: &str) -> ChatRequest {
-    let body =
-        json!({ "threadId": "chat", "messages": [{ "id": id, "role": "user", "content": text }] });
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    run(&RUNS.fetch_add(1, SeqCst).to_string(), id, text)
+}
+
+fn run(run_id: &str, id: &str, text: &str) -> ChatRequest {
+    let body = json!({ "threadId": "chat", "runId": run_id, "messages": [{ "id": id, "role": "user", "content": text }] });
     ChatRequest::parse(Protocol::AgUi, body.to_string().as_bytes()).unwrap()
+}
+
+/// What the AI SDK posts for the last of several messages that have had no reply.
+fn several(all: &[(&str, &str)]) -> ChatRequest {
+    let user = |(id, text): &(&str, &str)| json!({ "id": id, "role": "user", "parts": [{ "type": "text", "text": text }] });
+    let body = json!({ "id": "chat", "messages": Vec::from_iter(all.iter().map(user)) });
+    ChatRequest::parse(Protocol::AiSdk, body.to_string().as_bytes()).unwrap()
+}
+
+fn status(response: Posted) -> u16 {
+    response.map_or_else(|error| error.status(), |response| response.status()).as_u16()
 }
 
 async fn text(response: Posted) -> String {
@@ -164,11 +186,10 @@ fn an_edit_that_a_guardrail_refuses_changes_nothing() {
         server.ask(message("a", "one")).await;
         server.ask(message("b", "two")).await;
         let before = server.history().await;
-        let stream = server.ask(edit("a", "secret")).await;
-        assert!(stream.contains("No secrets.") && !stream.contains("Re one"), "{stream}");
-        // Its snapshot gives the client back what it had cut off.
-        let stream = server.ask(ag_ui("a", "secret")).await;
-        assert!(stream.contains("No secrets.") && stream.contains("Re two"), "{stream}");
+        for request in [edit("a", "secret"), ag_ui("a", "secret")] {
+            let error = server.post(request).await.unwrap_err();
+            assert_eq!((error.status().as_u16(), error.to_string()), (422, "No secrets.".into()));
+        }
         assert_eq!(server.history().await, before);
     });
 }
@@ -210,10 +231,11 @@ fn trying_again_in_a_tab_that_is_behind_takes_nothing_back() {
     simulation.block_on(async {
         server.ask(message("a", "one")).await;
         // This replica cannot know of a message that the other's guardrail is still checking.
-        let later = other.post(message("b", "two")).await;
-        simulation.executor().sleep(SECOND / 2).await;
-        assert!(server.ask(regenerate("a", "one")).await.contains("changed elsewhere"));
-        text(later).await;
+        let behind = async {
+            simulation.executor().sleep(SECOND / 2).await;
+            status(server.post(regenerate("a", "one")).await)
+        };
+        assert_eq!(future::join(other.ask(message("b", "two")), behind).await.1, 409);
         for again in [regenerate, ag_ui] {
             assert_eq!(server.post(again("a", "one")).await.unwrap_err().status(), 409);
         }
@@ -227,15 +249,18 @@ fn a_regenerate_after_steering_stays_in_its_turn() {
     simulation.block_on(async {
         let running = server.post(message("m", "slow")).await;
         simulation.executor().sleep(2 * SECOND).await;
-        server.chats.steer("s", "more").unwrap();
+        server.chats.steer("s", "more").await.unwrap();
         text(running).await;
-        let turn = ["m slow", "m-0 At last.", "m-1 more"];
-        for request in [regenerate("m", "slow"), ag_ui("m-1", "more")] {
+        let turn = server.history().await[..3].to_vec();
+        let id = turn[2].strip_suffix(" more").unwrap();
+        for request in [regenerate("m", "slow"), ag_ui(id, "more")] {
             text(server.chats.send(request, "s", "other", |it| it).await).await;
-            assert_eq!(server.history().await, [&turn[..], &["m-2 Other."]].concat());
+            assert_eq!(server.history().await, [&turn[..], &["m-2 Other.".into()]].concat());
         }
-        server.ask(ag_ui("m-1", "less")).await;
-        assert_eq!(server.history().await[2..], ["m-1 less", "m-1-0 Re less"]);
+        assert_eq!(status(server.post(ag_ui(id, "secret")).await), 422);
+        assert_eq!(server.history().await[..3], turn);
+        server.ask(ag_ui(id, "less")).await;
+        assert_eq!(server.history().await[2..], [format!("{id} less"), format!("{id}-0 Re less")]);
     });
 }
 
@@ -286,14 +311,13 @@ fn after_a_reload_each_turn_keeps_its_text_and_its_ending() {
         simulation.block_on(async {
             let running = server.post(message("m", asked)).await;
             simulation.executor().sleep(5 * SECOND).await;
-            server.chats.cancel("s");
+            server.replica(&simulation).chats.cancel("s").await.unwrap();
             assert!(text(running).await.contains(told[0]), "{asked}");
             assert_eq!(server.history().await, turn);
-            for (protocol, told) in [Protocol::AiSdk, Protocol::AgUi].into_iter().zip(told) {
-                let stream = text(server.chats.resume_stream(protocol, "s", "chat").await).await;
-                assert!(stream.contains(told), "{stream}");
-                assert_eq!(stream.contains("Half"), turn.contains(&"m-0 Half"), "{stream}");
-            }
+            assert_eq!(status(server.chats.resume_stream(Protocol::AiSdk, "s", "chat").await), 204);
+            let stream = text(server.chats.resume_stream(Protocol::AgUi, "s", "chat").await).await;
+            assert!(stream.contains(told[1]), "{stream}");
+            assert_eq!(stream.contains("Half"), turn.contains(&"m-0 Half"), "{stream}");
             server.ask(message("n", "next")).await;
             let kept = turn.len().min(2);
             assert_eq!(server.history().await[..kept], turn[..kept]);
@@ -307,8 +331,9 @@ fn after_a_reload_each_turn_keeps_its_text_and_its_ending() {
 fn quick_messages_whose_readers_leave_are_all_stored() {
     let (simulation, server) = start();
     simulation.block_on(async {
-        for (id, text) in [("a", "slow"), ("b", "slow"), ("c", "hi")] {
-            drop(server.post(message(id, text)).await.unwrap());
+        let sent = [("a", "slow"), ("b", "slow"), ("c", "hi")];
+        for count in 1..=3 {
+            drop(server.replica(&simulation).post(several(&sent[..count])).now_or_never());
             simulation.executor().sleep(SECOND / 10).await;
         }
         simulation.executor().sleep(10 * SECOND).await;
@@ -322,12 +347,173 @@ fn an_edit_does_not_take_back_a_message_that_was_sent_after_it() {
     let (simulation, server) = start();
     simulation.block_on(async {
         server.ask(message("a", "one")).await;
-        let mut streams = Vec::new();
         for request in [message("b", "slow"), edit("a", "new"), message("c", "hi")] {
-            streams.push(text(server.post(request).await));
+            drop(server.post(request).now_or_never());
             simulation.executor().sleep(SECOND / 10).await;
         }
-        future::join_all(streams).await;
+        simulation.executor().sleep(10 * SECOND).await;
         assert_eq!(server.history().await, ["a new", "a-0 Re new", "c hi", "c-0 Re hi"]);
+    });
+}
+
+#[test]
+fn each_new_message_of_a_request_enters_unless_it_is_refused() {
+    let (simulation, server) = start();
+    simulation.block_on(async {
+        let request = || several(&[("a", "refund"), ("b", "secret"), ("c", "hi")]);
+        let running = server.post(request()).await;
+        assert_eq!(server.history().await[..2], ["a refund stopped", "c hi"]);
+        assert!(text(running).await.contains("No secrets."));
+        server.ask(request()).await;
+        assert_eq!(server.history().await, ["a refund stopped", "c hi", "c-0 Re hi"]);
+        assert_eq!(server.refunds.load(SeqCst), 0);
+    });
+}
+
+#[test]
+fn the_same_run_of_ag_ui_again_is_a_repeat_however_late() {
+    let (simulation, server) = start();
+    let other = server.replica(&simulation);
+    simulation.block_on(async {
+        // The guardrail rewrites this message, and the first reply after the refund fails.
+        let runs = [
+            ("1", "a", "REFUND"),
+            ("2", "a", "refund"),
+            ("3", "b", "one"),
+            ("4", "b", "two"),
+            ("5", "b", "two"),
+        ];
+        for count in 1..=runs.len() {
+            let (run_id, id, text) = runs[count - 1];
+            server.ask(run(run_id, id, text)).await;
+            let read = || server.store.read_log(ReadLog::new(Session::new("s")));
+            let before = read().await.unwrap();
+            for (run_id, id, text) in &runs[..count] {
+                other.ask(run(run_id, id, text)).await;
+            }
+            assert_eq!(read().await.unwrap().entries(), before.entries());
+        }
+        assert_eq!(server.history().await[3..], ["a-1 Re refunded", "b two", "b-0 Re two"]);
+        assert_eq!(server.refunds.load(SeqCst), 1);
+    });
+}
+
+#[test]
+fn an_earlier_turn_that_was_edited_can_be_regenerated() {
+    let (simulation, server) = start();
+    simulation.block_on(async {
+        for request in
+            [message("a", "one"), edit("a", "new"), message("b", "two"), edit("a", "new")]
+        {
+            server.ask(request).await;
+        }
+        assert_eq!(server.history().await, ["a new", "a-0 Re new", "b two", "b-0 Re two"]);
+        let named =
+            ai_sdk("a", "new", json!({ "trigger": "regenerate-message", "messageId": "a-reply" }));
+        text(server.chats.send(named, "s", "other", |it| it).await).await;
+        assert_eq!(server.history().await, ["a new", "a-0 Other."]);
+    });
+}
+
+#[test]
+fn a_second_click_on_try_again_does_not_undo_a_stop() {
+    let (simulation, server) = start();
+    let other = server.replica(&simulation);
+    simulation.block_on(async {
+        let running = server.post(message("m", "slow")).await;
+        other.chats.cancel("s").await.unwrap();
+        text(running).await;
+        let _both =
+            future::join(server.post(regenerate("m", "slow")), other.post(regenerate("m", "slow")))
+                .await;
+        assert!(other.chats.cancel("s").await.unwrap());
+        simulation.executor().sleep(2 * MINUTE).await;
+        assert_eq!(server.history().await, ["m slow stopped"]);
+    });
+}
+
+#[test]
+fn a_recovered_call_is_watched_and_stopped_like_any_other() {
+    let (simulation, server) = start();
+    let (second, third) = (server.replica(&simulation), server.replica(&simulation));
+    simulation.block_on(async {
+        drop(server.post(message("m", "stall")).await);
+        let watched = text(third.chats.resume_stream(Protocol::AiSdk, "s", "chat").await);
+        let deploy = async {
+            server.runtime.shutdown(SECOND).await;
+            let _recovered =
+                second.runtime.invoke_async(Invocation::recover("agent").session_id("s"));
+            simulation.executor().sleep(5 * SECOND).await;
+            assert!(third.chats.cancel("s").await.unwrap());
+        };
+        let (stream, ()) = future::join(watched, deploy).await;
+        assert!(stream.contains("Half") && stream.contains("abort"), "{stream}");
+        assert_eq!(third.history().await, ["m stall stopped", "m-0 Half"]);
+    });
+}
+
+#[test]
+fn a_reader_of_a_call_that_nobody_recovers_is_told_so() {
+    let (simulation, server) = start();
+    let other = server.replica(&simulation);
+    simulation.block_on(async {
+        drop(server.post(message("m", "stall")).await);
+        server.runtime.shutdown(SECOND).await;
+        for (replica, told) in [(&server, "shutting down"), (&other, "The server stopped")] {
+            assert!(
+                text(replica.chats.resume_stream(Protocol::AiSdk, "s", "chat").await)
+                    .await
+                    .contains(told)
+            );
+        }
+    });
+}
+
+#[test]
+fn only_whom_the_application_names_may_answer_and_the_log_says_who_did() {
+    let (simulation, server) = start();
+    simulation.block_on(async {
+        server.ask(message("m", "pay")).await;
+        let mut reply = server.messages(Protocol::AiSdk).await.remove(1);
+        reply["parts"][2]["state"] = "approval-responded".into();
+        reply["parts"][2]["approval"]["approved"] = true.into();
+        let body = json!({ "id": "chat", "message": reply }).to_string();
+        let approval = || ChatRequest::parse(Protocol::AiSdk, body.as_bytes()).unwrap();
+        assert_eq!(status(server.post(approval()).await), 403);
+        assert_eq!(
+            status(
+                server.post(approval().answered_by("ada", |request| request.tool() != "pay")).await
+            ),
+            403
+        );
+
+        let mut allowed = approval().answered_by("boss", |_| true);
+        assert_eq!(server.chats.intent(&mut allowed, "s").await.unwrap(), Intent::Answer);
+        assert!(server.ask(allowed).await.contains("Re paid"));
+        let log = server.store.read_log(ReadLog::new(Session::new("s"))).await.unwrap();
+        let by = log.entries().iter().filter_map(|entry| match entry.view() {
+            EntryView::Answered { answer, .. } => answer.given_by().map(str::to_owned),
+            _ => None,
+        });
+        assert_eq!(Vec::from_iter(by), ["boss"]);
+    });
+}
+
+#[test]
+fn a_request_does_what_its_handler_was_told_or_nothing() {
+    let (simulation, server) = start();
+    simulation.block_on(async {
+        let mut late = ag_ui("m", "other");
+        assert_eq!(server.chats.intent(&mut late, "s").await.unwrap(), Intent::Send);
+        server.ask(run("first", "m", "hi")).await;
+        assert_eq!(status(server.post(late).await), 409);
+        for (mut request, intent) in [
+            (ag_ui("m", "other"), Intent::Edit),
+            (ag_ui("m", "hi"), Intent::Regenerate),
+            (run("first", "m", "hi"), Intent::Watch),
+        ] {
+            assert_eq!(server.chats.intent(&mut request, "s").await.unwrap(), intent);
+        }
+        assert_eq!(server.history().await, ["m hi", "m-0 Re hi"]);
     });
 }

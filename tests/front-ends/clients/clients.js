@@ -17,6 +17,9 @@ import { until } from "./process.js";
 
 class Client {
   notices = [];
+  /** The requests that have come while a call ran, and what the last stream said of its turn. */
+  requests = [];
+  turn = null;
   error = null;
   /** The bodies that it has posted. */
   posted = [];
@@ -27,6 +30,12 @@ class Client {
 
   constructor(server, path, id = randomUUID()) {
     Object.assign(this, { id, api: `${server.url}/${path}` });
+  }
+
+  aside(name, value) {
+    if (name === "notice") this.notices.push(value);
+    if (name === "request" && !value.ended) this.requests.push(value);
+    if (name === "turn") this.turn = value;
   }
 
   async get(route) {
@@ -49,8 +58,9 @@ class Client {
     await this.validate(history);
     await this.validate(this.messages);
     assert.deepEqual(this.shown(history), lines);
-    // The AG-UI client keeps the results of one reply in the order in which they came.
-    const ids = (messages) => messages.filter((it) => it.content !== "").map((it) => it.id).sort();
+    // In AG-UI a message that was sent anew has a suffix, and a browser names its own results.
+    const spoken = (messages) => messages.filter((it) => ["user", "assistant"].includes(it.role));
+    const ids = (messages) => spoken(messages).map((it) => it.id.split("~")[0]);
     assert.deepEqual(ids(history), ids(this.messages));
   }
 }
@@ -81,7 +91,7 @@ export class AiSdk extends Client {
       transport: new DefaultChatTransport({ api: this.api, fetch: this.fetch }),
       sendAutomaticallyWhen: (chat) => hasApprovals(chat) || hasResults(chat),
       onToolCall: ({ toolCall }) => void this.asked.push(toolCall.toolCallId),
-      onData: ({ data }) => this.notices.push(data),
+      onData: ({ type, data }) => this.aside(type.slice(5), data),
       onError: (error) => (this.error = error.message),
       onFinish: () => this.ends++,
     });
@@ -120,6 +130,15 @@ export class AiSdk extends Client {
     await until(() => this.ends > ends);
   }
 
+  /** Answers beside the stream that is open. */
+  answerLive(id) {
+    const parts = [{ state: "approval-responded", approval: { id, approved: true } }];
+    return { id: this.id, message: { id: this.messages.at(-1).id, role: "assistant", parts } };
+  }
+
+  /** The progress that has come after a tool's result. */
+  lateProgress = () => this.parts().find((part) => part.toolMetadata?.progress)?.toolMetadata.progress;
+
   shown(messages = this.messages) {
     const line = (role, part) => {
       if (part.type === "text") return `${role}: ${part.text}`;
@@ -145,7 +164,7 @@ export class AgUi extends Client {
     super(server, "ag-ui", id);
     this.agent = new HttpAgent({ url: this.api, threadId: this.id, fetch: this.fetch });
     this.agent.subscribe({
-      onCustomEvent: ({ event }) => void (event.name === "notice" && this.notices.push(event.value)),
+      onCustomEvent: ({ event }) => this.aside(event.name, event.value),
       onRunErrorEvent: ({ event }) => void (this.error = event.message),
       onRunFinishedEvent: ({ pendingToolCallIds = [] }) => void (this.asked = pendingToolCallIds),
     });
@@ -205,11 +224,20 @@ export class AgUi extends Client {
     return this.run({ resume: this.approvals().map(({ id }) => ({ interruptId: id, status: "resolved", payload })) });
   }
 
+  answerLive = (interruptId) => ({
+    threadId: this.id,
+    runId: randomUUID(),
+    messages: [],
+    resume: [{ interruptId, status: "resolved", payload: { approved: true } }],
+  });
+
+  lateProgress = () => this.messages.find((message) => message.content?.progress)?.content.progress;
+
   shown(messages = this.messages) {
     const call = ({ id, function: { name, arguments: input } }) => {
       const result = messages.find((message) => message.toolCallId === id);
       const progress = messages.find((message) => message.content?.toolCallId === id)?.content.progress;
-      if (result) return `${name} ${input} ${result.error ? "failed:" : "gave"} ${result.content}`;
+      if (result) return `${name} ${input} ${result.metadata?.isError ? "failed:" : "gave"} ${result.content}`;
       return progress ? `${name} ${input} at ${JSON.stringify(progress)}` : `${name} ${input}`;
     };
     return messages.flatMap(({ role, content, toolCalls = [] }) => {

@@ -6,8 +6,8 @@ import { AgUi, AiSdk } from "./clients.js";
 import { directory, start, until } from "./process.js";
 
 const replica = () => start("front_end_server", [join(directory, "chats.db")]);
-const server = await replica();
-after(() => server.kill());
+const [server, second] = [await replica(), await replica()];
+after(() => Promise.all([server.kill(), second.kill()]));
 
 // The AG-UI client mends much that is wrong with a stream, and only warns of it.
 const warnings = [];
@@ -103,13 +103,15 @@ for (const Client of [AiSdk, AgUi]) {
       await asked.expect("user: call refund quick", REFUND, quick);
       await first.kill();
 
-      const [client, stale] = [await reload(asked), await reload(asked)];
-      await Promise.all([client.resume(), stale.resume()]);
+      const [client, stale, contrary] = [await reload(asked), await reload(asked, second), await reload(asked)];
+      await Promise.all([client.resume(), stale.resume(), contrary.resume()]);
       assert.deepEqual(client.approvals(), [{ id: asked.approvals()[0].id, reason: "It costs money." }]);
       await client.answer({ approved: true });
       await client.expect("user: call refund quick", `${REFUND} gave refunded`, quick, "assistant: Got refunded and done");
+      await contrary.answer({ approved: false });
+      assert.match(contrary.error, /changed elsewhere/);
       await stale.answer({ approved: true });
-      assert.match(stale.error, /changed elsewhere/);
+      await stale.expect(...client.shown());
       assert.deepEqual(await client.get("refunds"), [{ order: 7 }]);
     });
 
@@ -190,7 +192,7 @@ for (const Client of [AiSdk, AgUi]) {
       await other.send("b");
       await client.send("c");
       const all = ["a", "b", "c"].flatMap((text) => [`user: ${text}`, `assistant: Echo ${text}`]);
-      await (Client === AgUi ? client : await reload(client)).expect(...all);
+      await (await reload(client)).expect(...all);
     });
 
     test("regenerating in a tab that is out of date is refused, and loses nothing", async () => {
@@ -236,7 +238,8 @@ for (const Client of [AiSdk, AgUi]) {
     test("a refused message gives its reason, and is not kept", async () => {
       const client = new Client(server);
       await client.send("a secret");
-      assert.deepEqual([client.error, await client.get("messages")], ["No secrets.", []]);
+      assert.match(client.error, /^(HTTP 422: )?No secrets\.$/);
+      assert.deepEqual(await client.get("messages"), []);
       await client.send("history");
       assert.equal(client.shown().at(-1), "assistant: history");
     });
@@ -256,12 +259,13 @@ for (const Client of [AiSdk, AgUi]) {
       await Promise.all([other.post("go-on"), resumed]);
       await other.expect(...SLOW);
       await client.resume();
-      await client.expect(...SLOW);
+      // The AI SDK is told that nothing streams, and so loads the history.
+      await (Client === AgUi ? client : await reload(client)).expect(...SLOW);
     });
 
     test("a request that is posted twice is answered once", async () => {
       const { client, sent } = await halfway();
-      const again = await fetch(client.api, { method: "POST", body: client.posted[0] });
+      const again = await fetch(new Client(second).api, { method: "POST", body: client.posted[0] });
       await Promise.all([client.post("go-on"), sent]);
       assert.match(await again.text(), /two\./);
       await client.expect(...SLOW);
@@ -269,27 +273,72 @@ for (const Client of [AiSdk, AgUi]) {
 
     test("steering enters in its place, and a cancel hands back the rest", async () => {
       const { client, sent } = await halfway();
-      assert.equal(await client.post("steer", "more"), 200);
+      const elsewhere = new Client(second, client.id);
+      assert.equal(await elsewhere.post("steer", "more"), 200);
       await Promise.all([client.post("go-on"), sent]);
       await client.expect(...SLOW, "user: more", "assistant: Echo more");
       assert.equal(await client.post("steer", "late"), 409);
 
-      const second = client.send("slow");
+      const next = client.send("slow");
       await client.shows("assistant: One, ");
       const large = "x".repeat(600_000);
       assert.deepEqual([await client.post("steer", large), await client.post("steer", large)], [200, 429]);
-      await Promise.all([client.post("cancel"), second]);
+      await Promise.all([elsewhere.post("cancel"), next]);
       assert.deepEqual([client.error, client.notices], [null, [{ kind: "undelivered", message: large }]]);
     });
 
-    test("a second tab is told that it waits", async () => {
-      const { client, sent } = await halfway();
-      const other = await reload(client);
-      const waiting = other.send("b");
-      await until(() => other.notices[0]?.kind === "waiting");
-      await Promise.all([client.post("go-on"), sent, waiting]);
-      assert.equal(other.shown().at(-1), "assistant: Echo b");
-      if (Client === AgUi) await other.expect(...SLOW, "user: b", "assistant: Echo b");
+    test("a new message on another replica stops the reply that its sender has left", async () => {
+      const { client } = await halfway();
+      await client.disconnect();
+      const other = await reload(client, second);
+      await other.send("b");
+      const history = await reload(client);
+      await history.expect("user: slow", "assistant: One, ", "user: b", "assistant: Echo b");
+      assert.equal(history.user(0).metadata.ending.kind, "stopped");
+    });
+
+    test("two new messages in one request both enter", async () => {
+      const client = new Client(server);
+      client.messages = [{ id: "a", role: "user", ...(Client === AgUi ? { content: "a" } : { parts: [{ type: "text", text: "a" }] }) }];
+      await client.send("history");
+      await client.expect("user: a", "user: history", "assistant: a | history");
+    });
+
+    test("a turn's usage comes in the stream and in the history", async () => {
+      const client = new Client(server);
+      await client.send("count");
+      assert.deepEqual([client.turn.usage.inputTokens, client.turn.usage.outputTokens], [30, 4]);
+      assert.deepEqual((await reload(client)).user(0).metadata.usage, client.turn.usage);
+    });
+
+    test("a child shows its progress, and its sibling's request is answered meanwhile on another replica", async () => {
+      const client = new Client(server);
+      const sent = client.send("call clerk scout");
+      await client.shows('scout {"input":"call scan"} at {"child":{"agent":"scout","requests":1,"tools":["scan"]}}');
+      await until(() => client.requests.length);
+      assert.deepEqual([client.requests[0].toolName, client.requests[0].input], ["refund", { order: 7 }]);
+      const body = JSON.stringify(client.answerLive(client.requests[0].id));
+      const answered = await fetch(new Client(second).api, { method: "POST", body });
+      assert.equal(answered.status, 200);
+      const clerk = 'clerk {"input":"call refund"} gave Got refunded';
+      await until(() => client.shown().includes(clerk));
+      await Promise.all([client.post("go-on"), sent, answered.text()]);
+      const scout = 'scout {"input":"call scan"} gave Got {"files":2}';
+      await client.expect("user: call clerk scout", clerk, scout, 'assistant: Got Got refunded and Got {"files":2}');
+      assert.deepEqual(await client.get("refunds"), [{ order: 7 }]);
+    });
+
+    test("a background child's progress leaves its tool's result in place", async () => {
+      const client = new Client(server);
+      const sent = client.send("call runner");
+      await until(() => client.shown().at(-1)?.startsWith("assistant: Got"));
+      const started = client.shown()[1];
+      assert.match(started, /^runner .* gave /);
+      await client.post("go-on");
+      await until(() => client.lateProgress());
+      assert.deepEqual([client.lateProgress().child.agent, client.shown()[1]], ["runner", started]);
+      await Promise.all([client.post("go-on"), sent]);
+      await client.expect(...client.shown());
     });
 
     test("an edit stops the reply that it replaces", async () => {
@@ -299,20 +348,27 @@ for (const Client of [AiSdk, AgUi]) {
       await client.expect("user: b", "assistant: Echo b");
     });
 
-    test("another replica shows the saved steps and then the rest", async (t) => {
-      const other = await replica();
-      t.after(other.kill);
+    test("text streams on another replica", async () => {
+      const { client, sent } = await halfway();
+      const follower = await reload(client, second);
+      const resumed = follower.resume();
+      await follower.shows("assistant: One, ");
+      await Promise.all([client.post("go-on"), sent, resumed]);
+      await follower.expect(...SLOW);
+    });
+
+    test("another replica shows the saved steps and then the rest", async () => {
       const client = new Client(server);
       const sent = client.send("call quick scan");
       await client.shows('scan {"order":7} at {"done":1}');
-      const follower = await reload(client, other);
+      const follower = await reload(client, second);
       const resumed = follower.resume();
       await until(() => follower.shown().includes('quick {"order":7} gave done'));
       await Promise.all([client.post("go-on"), sent, resumed]);
       await follower.expect(...client.shown());
     });
 
-    test("a reader of a replica that dies is told so, and can go on", async (t) => {
+    test("a reader follows its call from a replica that dies to the one that recovers it", async (t) => {
       const doomed = await replica();
       t.after(doomed.kill);
       const client = new Client(doomed);
@@ -322,11 +378,8 @@ for (const Client of [AiSdk, AgUi]) {
       const follower = new Client(server, client.id);
       if (Client === AiSdk) follower.messages = [client.user(0)];
       const resumed = follower.resume();
-      await follower.shows('scan {"order":7}');
+      await until(() => follower.shown().at(-1)?.startsWith('scan {"order":7}'));
       await Promise.all([doomed.kill(), resumed]);
-      assert.equal(follower.error, "The server stopped during this answer. Try again.");
-      follower.error = null;
-      await follower.goOn();
       const result = "interrupted, may have taken effect";
       await follower.expect("user: call scan", `scan {"order":7} failed: ${result}`, `assistant: Got ${result}`);
     });

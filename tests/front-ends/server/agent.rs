@@ -44,7 +44,7 @@ pub fn build() -> Result<Agent, BuildError> {
         Err::<String, ToolError>(std::io::Error::other("rack 12 is down").into())
     });
     let ask = Hook::new(async |call| {
-        Ok(if call.name() == "refund" {
+        Ok(if matches!(call.name(), "refund" | "camera") {
             Decision::ask("It costs money.")
         } else {
             Decision::allow()
@@ -55,8 +55,19 @@ pub fn build() -> Result<Agent, BuildError> {
         false => Ok(message),
     });
     let clerk = Agent::builder("clerk", Script).tool(refund.clone()).hook(ask.clone()).build()?;
+    let scout = Agent::builder("scout", Script).tool(scan.clone()).build()?;
+    let runner = Agent::builder("runner", Script).tools([scan.clone(), quick.clone()]).build()?;
     Agent::builder("agent", Script)
-        .tools([refund, scan, quick, broken, clerk.as_tool()])
+        .tools([
+            refund,
+            scan,
+            quick,
+            broken,
+            clerk.as_tool(),
+            scout.as_tool(),
+            runner.as_background_tool(),
+        ])
+        .tool(Tool::external::<Arguments>("camera", "Ask the browser, once that is approved"))
         .tool(Tool::external::<Arguments>("locate", "Ask the browser"))
         .hook(ask)
         .guardrail(guardrail)
@@ -122,6 +133,11 @@ async fn reply(request: ModelRequest<'_>) -> Result<Reply, ModelError> {
             let (images, name, text) = (content.images().len(), document.name(), document.text());
             Reply::text(format!("{images} image, and {name:?} says {text:?}"))
         }
+        "late" => {
+            pause().await;
+            Reply::tool_call("scan", "{}")
+        }
+        "count" => Reply::text("Counted.").with_usage(Usage::new(30, 4)),
         "history" => Reply::text(Vec::from_iter(messages.iter().map(|it| it.text())).join(" | ")),
         "fail" => return Err(ModelError::new(ModelErrorKind::Other, "rack 12 is down")),
         "cut" => Reply::text("Cut o").with_finish(Finish::Length),
@@ -132,6 +148,8 @@ async fn reply(request: ModelRequest<'_>) -> Result<Reply, ModelError> {
                 |(index, name)| {
                     let arguments = match name {
                         "clerk" => r#"{"input":"call refund"}"#,
+                        "scout" => r#"{"input":"call scan"}"#,
+                        "runner" => r#"{"input":"late"}"#,
                         _ => r#"{"order":7}"#,
                     };
                     ToolCall::new(&format!("call_{index}"), name, arguments)

@@ -16,8 +16,12 @@ use invocant::ui::{self, ChatRequest, Chats, Protocol};
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let store = SqliteStore::open(std::env::args().nth(1).ok_or("name a database")?).await?;
     let runtime = Runtime::builder().executor(TokioExecutor::current()).history(store);
-    let chats = Chats::new(runtime.agent(agent::build()?).build()?)?
-        .allow_urls(|url| url.starts_with("https://uploads.example/"));
+    let runtime = runtime.agent(agent::build()?).build()?;
+    let recovering = runtime.clone();
+    tokio::spawn(async move {
+        recovering.keep_recovering(|_, invocation| async { Some(invocation) }).await
+    });
+    let chats = Chats::new(runtime)?.allow_urls(|url| url.starts_with("https://uploads.example/"));
     let router = Router::new()
         .route("/{protocol}", post(send))
         .route("/{protocol}/{chat}/stream", get(resume))
@@ -44,7 +48,7 @@ fn respond(response: Result<Response<ui::Body>, ui::Error>) -> Response {
 
 async fn send(State(chats): State<Chats>, Path(name): Path<String>, body: Bytes) -> Response {
     let response = async {
-        let request = ChatRequest::parse(protocol(&name), &body)?;
+        let request = ChatRequest::parse(protocol(&name), &body)?.answered_by("user", |_| true);
         let session = request.chat_id().to_owned();
         chats
             .send(request, &session, "agent", |invocation| invocation.note("A private note."))
@@ -62,11 +66,11 @@ async fn history(State(chats): State<Chats>, Path((name, chat)): Chat) -> Respon
 }
 
 async fn cancel(State(chats): State<Chats>, Path((_, chat)): Chat) -> Json<bool> {
-    Json(chats.cancel(&chat))
+    Json(chats.cancel(&chat).await.unwrap())
 }
 
 async fn steer(State(chats): State<Chats>, Path((_, chat)): Chat, message: String) -> Json<u16> {
-    Json(chats.steer(&chat, &message).map_or_else(|error| error.status().as_u16(), |()| 200))
+    Json(chats.steer(&chat, &message).await.map_or_else(|error| error.status().as_u16(), |()| 200))
 }
 
 async fn go_on(Path((_, chat)): Chat) -> Json<()> {

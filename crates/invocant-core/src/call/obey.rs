@@ -186,6 +186,7 @@ fn setup(agent: &ActiveAgent, run: &Run) -> CallSetup {
         agent: agent.record(),
         cause: Cause::Message,
         data: run.input.data.clone(),
+        request_id: run.input.request_id.clone(),
         hidden_effects: Vec::new(),
         message_id: run.input.message_id.clone(),
         earlier_agents: Vec::new(),

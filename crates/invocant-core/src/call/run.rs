@@ -84,6 +84,7 @@ pub(crate) struct Input {
     pub(crate) for_call: Option<String>,
     pub(crate) data: Option<Arc<str>>,
     pub(crate) accounts: Option<AccountList>,
+    pub(crate) request_id: Option<Arc<str>>,
 }
 
 /// The messages that have left their queues and are not in the conversation. They live outside the

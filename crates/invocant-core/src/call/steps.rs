@@ -57,6 +57,10 @@ async fn check_answers(named: &ActiveAgent, run: &mut Run) -> Result<(), Failure
 
 async fn take_steps(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStatus, Failure> {
     let (mut view, mut has_worked) = (View::default(), false);
+    // A call that asks the model first is accepted below, so that its notes are saved with its message.
+    if !matches!(run.journal.state.next(), Next::AskModel) && run.input.request_id.is_some() {
+        Box::pin(accept_request(run)).await?;
+    }
     loop {
         let (pace, next) = (run.upkeep.terms.pace, run.journal.state.next());
         let awaits_children = run.journal.state.awaits_children();
@@ -90,6 +94,9 @@ async fn take_steps(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStat
                     return end_turn(run).await;
                 }
                 run.end_step().await?;
+                if run.input.request_id.is_some() {
+                    Box::pin(accept_request(run)).await?;
+                }
                 run.reporter.give_way().await;
                 if inbox::admit_steering(agent, run).await? | inbox::admit_notes(run) {
                     run.end_step().await?;
@@ -114,6 +121,17 @@ async fn take_steps(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStat
             Next::OutOfTurns => allow_last_turn(agent, run)?,
         }
     }
+}
+
+/// Saves the command and says so. A stream's reader hears of it before the call does anything more.
+async fn accept_request(run: &mut Run) -> Result<(), Failure> {
+    run.input.request_id = None;
+    run.end_step().await?;
+    run.reporter.emit(|| EventKind::Accepted {});
+    run.reporter.read().await;
+    // This serves a watch that the reader has begun meanwhile, which then has the reply from its start.
+    run.end_step().await?;
+    check(run.context())
 }
 
 async fn end_turn(run: &mut Run) -> Result<InvokeStatus, Failure> {

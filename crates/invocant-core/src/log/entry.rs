@@ -52,6 +52,12 @@ impl Entry {
         fact.key()
     }
 
+    /// The [`key`](Self::key) that a session has once it has had a message with this
+    /// [id](crate::Invocation::client_message_id).
+    pub fn message_key(id: &str) -> String {
+        super::key::of_message(id)
+    }
+
     /// If this entry takes back a part of the log: how many of the entries just before it are hidden,
     /// with any that were hidden already. This one is hidden too, and a cut among them is void.
     pub fn taken_back(&self) -> Option<u64> {

@@ -299,6 +299,9 @@ pub(crate) struct CallSetup {
     /// The application's own data, as JSON text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) data: Option<Arc<str>>,
+    /// The application's id for the request that began or resumed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) request_id: Option<Arc<str>>,
     /// The tools that may have had an effect in what this call took back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) hidden_effects: Vec<String>,

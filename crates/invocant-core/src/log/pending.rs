@@ -19,6 +19,8 @@ pub struct Pending {
     pub(crate) reason: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_external: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) approves_external: bool,
     pub(crate) tool_call_id: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) preview: Option<Arc<Value>>,
@@ -52,6 +54,12 @@ impl Pending {
     /// a [question](Self::question), and not for an approval.
     pub fn is_external(&self) -> bool {
         self.is_external
+    }
+
+    /// Whether it waits for the approval of an [external](crate::Tool::external) tool. Whoever runs that
+    /// tool must not do so yet: a second request asks for its result.
+    pub fn approves_external(&self) -> bool {
+        self.approves_external
     }
 
     /// The id that the tool call has in events and messages. A model may use one twice, so it

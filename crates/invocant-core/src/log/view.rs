@@ -133,6 +133,11 @@ impl<'a> CallInfo<'a> {
         serde_json::from_str(self.0.setup.data.as_ref()?).ok()
     }
 
+    /// The [id](crate::Invocation::request_id) of the last request that began or resumed it.
+    pub fn request_id(&self) -> Option<&'a str> {
+        self.0.setup.request_id.as_deref()
+    }
+
     /// Whether it answers its message again, after an earlier call had.
     pub fn is_regenerate(&self) -> bool {
         matches!(self.0.setup.cause, Cause::Regenerate(_))

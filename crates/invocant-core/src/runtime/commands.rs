@@ -83,6 +83,16 @@ impl Invocation {
         self
     }
 
+    /// Names the client's request that this command comes from, in up to 1,024 bytes.
+    ///
+    /// The log [keeps](crate::store::CallInfo::request_id) the id, and the call sends
+    /// [`Accepted`](crate::EventKind::Accepted) once the command is stored, which is when a server can
+    /// answer its client. A `resume` with the id of the last one is a repeat, and an edit with a new id is not.
+    pub fn request_id(mut self, id: impl AsRef<str>) -> Self {
+        self.0.input.request_id = Some(id.as_ref().into());
+        self
+    }
+
     /// Gives the invocation to an entry point that is a command itself.
     pub(super) fn under(mut self, command: Command) -> Self {
         let own = std::mem::replace(&mut self.0.input.command, command);

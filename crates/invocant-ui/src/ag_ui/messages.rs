@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::attachment::{Data, File};
 use crate::body::without_nulls;
-use crate::turn::{Item, Step, ToolState, Turn};
+use crate::turn::{Item, Said, Step, ToolState, ToolUse, Turn};
 
 pub(crate) fn history(turns: &[Turn]) -> Vec<Value> {
     turns.iter().flat_map(|turn| of_turn(turn, turn.items.len())).collect()
@@ -14,15 +14,17 @@ pub(crate) fn history(turns: &[Turn]) -> Vec<Value> {
 
 /// The user's message and the first `items` after it.
 pub(super) fn of_turn(turn: &Turn, items: usize) -> Vec<Value> {
-    let user = |id: &str, message| json!({ "id": id, "role": "user", "content": content(message) });
-    let mut messages = Vec::from_iter(turn.message.as_ref().map(|message| user(&turn.id, message)));
+    let user =
+        |said: &Said| json!({ "id": said.id, "role": "user", "content": content(&said.content) });
+    let mut messages =
+        Vec::from_iter((!turn.opening.content.is_blank()).then(|| user(&turn.opening)));
     if let Some((opening, metadata)) = messages.first_mut().zip(turn.metadata()) {
         opening["metadata"] = metadata;
     }
     for (index, item) in turn.items.iter().enumerate().take(items) {
         match item {
             Item::Step(step) => add_step(&mut messages, turn, index, step),
-            Item::Steering(message) => messages.push(user(&turn.item_id(index), message)),
+            Item::Steering(said) => messages.push(user(said)),
         }
     }
     messages
@@ -38,7 +40,7 @@ fn add_step(messages: &mut Vec<Value>, turn: &Turn, index: usize, step: &Step) {
     let tools =
         step.provider_tools.iter().chain(whole).map(|tool| (turn.tool_id(index, tool), tool));
     let calls = Vec::from_iter(tools.clone().map(|(id, tool)| {
-        json!({ "id": id, "type": "function", "function": { "name": tool.name, "arguments": tool.arguments } })
+        json!({ "id": id, "type": "function", "function": { "name": name(tool), "arguments": tool.arguments } })
     }));
     if step.text.is_empty() && calls.is_empty() {
         return;
@@ -48,7 +50,7 @@ fn add_step(messages: &mut Vec<Value>, turn: &Turn, index: usize, step: &Step) {
         "role": "assistant",
         "content": (!step.text.is_empty()).then_some(&step.text),
         "toolCalls": (!calls.is_empty()).then_some(calls),
-        "metadata": (!step.sources.is_empty()).then(|| json!({ "sources": sources(&step.sources) })),
+        "metadata": metadata(step),
     })));
     for (id, tool) in tools {
         if let ToolState::Done { content: result, is_error, .. } = &tool.state {
@@ -58,9 +60,26 @@ fn add_step(messages: &mut Vec<Value>, turn: &Turn, index: usize, step: &Step) {
                 "toolCallId": id,
                 "content": content(result),
                 "error": is_error.then(|| result.text()),
+                "metadata": is_error.then(failed),
             })));
         }
     }
+}
+
+/// CopilotKit runs any call that has the name of a browser's tool and no result, even under an
+/// interrupt. So the approval of such a tool has another name.
+pub(super) fn name(tool: &ToolUse) -> String {
+    match &tool.state {
+        ToolState::Waiting(pending) if pending.approves_external() => {
+            format!("approve_{}", tool.name)
+        }
+        _ => tool.name.clone(),
+    }
+}
+
+/// The metadata of a result that is an error. The event that brings a result has no member for that.
+pub(super) fn failed() -> Value {
+    json!({ "isError": true })
 }
 
 pub(super) fn reasoning(step_id: &str, text: &str) -> Value {
@@ -73,6 +92,10 @@ pub(super) fn reasoning_id(step_id: &str) -> String {
 
 pub(super) fn result_id(tool_id: &str) -> String {
     format!("{tool_id}-result")
+}
+
+pub(super) fn metadata(step: &Step) -> Option<Value> {
+    (!step.sources.is_empty()).then(|| json!({ "sources": sources(&step.sources) }))
 }
 
 pub(super) fn sources(sources: &[Source]) -> Value {

@@ -7,4 +7,4 @@ mod stream;
 
 pub(crate) use messages::history;
 pub(crate) use request::parse;
-pub(crate) use stream::Stream;
+pub(crate) use stream::{Start, Stream};

@@ -5,6 +5,6 @@ mod parts;
 mod request;
 mod stream;
 
-pub(crate) use parts::history;
+pub(crate) use parts::{history, reply_id};
 pub(crate) use request::parse;
 pub(crate) use stream::Stream;

@@ -6,14 +6,15 @@ use serde_json::{Value, json};
 
 use crate::attachment::File;
 use crate::body::without_nulls;
-use crate::turn::{Item, Step, ToolState, ToolUse, Turn};
+use crate::turn::{Item, Said, Step, ToolState, ToolUse, Turn};
 
 pub(crate) fn history(turns: &[Turn]) -> Vec<Value> {
     let mut messages = Vec::new();
     for turn in turns {
-        if let Some(message) = &turn.message {
+        let message = &turn.opening.content;
+        if !message.is_blank() {
             messages.push(without_nulls(json!({
-                "id": turn.id, "role": "user", "parts": content(message), "metadata": turn.metadata(),
+                "id": turn.id(), "role": "user", "parts": content(message), "metadata": turn.metadata(),
             })));
         }
         let mut parts = Vec::new();
@@ -21,18 +22,19 @@ pub(crate) fn history(turns: &[Turn]) -> Vec<Value> {
             parts.push(json!({ "type": "step-start" }));
             match item {
                 Item::Step(step) => add_step(&mut parts, turn, index, step),
-                Item::Steering(message) => parts.push(steering(&turn.item_id(index), message)),
+                Item::Steering(said) => parts.push(steering(said)),
             }
         }
         if !parts.is_empty() {
-            messages.push(json!({ "id": reply_id(turn), "role": "assistant", "parts": parts }));
+            messages
+                .push(json!({ "id": reply_id(turn.id()), "role": "assistant", "parts": parts }));
         }
     }
     messages
 }
 
-pub(super) fn reply_id(turn: &Turn) -> String {
-    format!("{}-reply", turn.id)
+pub(crate) fn reply_id(turn_id: &str) -> String {
+    format!("{turn_id}-reply")
 }
 
 fn add_step(parts: &mut Vec<Value>, turn: &Turn, index: usize, step: &Step) {
@@ -54,7 +56,7 @@ fn add_step(parts: &mut Vec<Value>, turn: &Turn, index: usize, step: &Step) {
 fn tool_part(id: &str, tool: &ToolUse) -> Value {
     let (state, member) = match &tool.state {
         ToolState::Waiting(pending) if !pending.is_external() => {
-            let approval = json!({ "id": pending.id(), "requestReason": pending.reason() });
+            let approval = json!({ "id": pending.id(), "requestReason": pending.reason(), "descriptor": pending.preview() });
             ("approval-requested", Some(("approval", without_nulls(approval))))
         }
         ToolState::Open | ToolState::Waiting(_) => ("input-available", None),
@@ -77,10 +79,16 @@ fn tool_part(id: &str, tool: &ToolUse) -> Value {
         "input": input(tool),
         "providerExecuted": !is_clients,
     });
-    if let Some((name, value)) = member {
+    for (name, value) in member.into_iter().chain(question(tool).map(|it| ("toolMetadata", it))) {
         part[name] = value;
     }
     part
+}
+
+/// The metadata of a tool that waits for the reply to a question.
+pub(super) fn question(tool: &ToolUse) -> Option<Value> {
+    let ToolState::Waiting(pending) = &tool.state else { return None };
+    Some(json!({ "question": pending.question()? }))
 }
 
 /// The arguments as a value, or as the text that the model wrote if that is no JSON object.
@@ -118,8 +126,8 @@ pub(super) fn sources(step_id: &str, sources: &[Source]) -> impl Iterator<Item =
 }
 
 /// This too is both a part and a chunk.
-pub(super) fn steering(id: &str, message: &Content) -> Value {
-    json!({ "type": "steering-message", "id": id, "parts": content(message) })
+pub(super) fn steering(said: &Said) -> Value {
+    json!({ "type": "steering-message", "id": said.id, "parts": content(&said.content) })
 }
 
 fn content(message: &Content) -> Vec<Value> {

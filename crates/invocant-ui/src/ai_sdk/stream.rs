@@ -3,41 +3,40 @@
 use std::mem;
 
 use invocant_core::Finish;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::parts;
 use crate::body::Frames;
 use crate::cursor::{Block, Change, Cursor, Encoder, ToolChange};
-use crate::turn::{End, Notice, ToolState, ToolUse, View};
+use crate::turn::{End, ToolState, ToolUse, Turn};
 
 pub(crate) struct Stream {
     /// How many items the client has of the message that this response adds to.
-    continues: Option<usize>,
+    continues: usize,
     has_started: bool,
 }
 
 impl Stream {
-    pub(crate) fn new(continues: Option<usize>) -> Self {
+    pub(crate) fn new(continues: usize) -> Self {
         Self { continues, has_started: false }
     }
 
     /// The client shows a message from this chunk on, so a call that fails first leaves none.
-    fn start(&mut self, view: &View, out: &mut Frames) {
+    fn start(&mut self, turn: &Turn, out: &mut Frames) {
         if !mem::replace(&mut self.has_started, true) {
-            out.push(json!({ "type": "start", "messageId": parts::reply_id(&view.turn) }));
+            out.push(json!({ "type": "start", "messageId": parts::reply_id(turn.id()) }));
         }
     }
 }
 
 impl Encoder for Stream {
-    fn begin(&mut self, view: &View, _: &mut Frames) -> Cursor {
-        self.continues
-            .map_or_else(|| Cursor::at_start(view), |items| Cursor::before_last_of(items, view))
+    fn begin(&mut self, turn: &Turn, _: &mut Frames) -> Cursor {
+        Cursor::before_last_of(self.continues, turn)
     }
 
-    fn change(&mut self, view: &View, item: usize, change: Change<'_>, out: &mut Frames) {
-        self.start(view, out);
-        let id = view.turn.item_id(item);
+    fn change(&mut self, turn: &Turn, item: usize, change: Change<'_>, out: &mut Frames) {
+        self.start(turn, out);
+        let id = turn.item_id(item);
         let kind = |block, event| match block {
             Block::Reasoning => format!("reasoning-{event}"),
             Block::Text => format!("text-{event}"),
@@ -46,7 +45,7 @@ impl Encoder for Stream {
             Change::ItemStart => json!({ "type": "start-step" }),
             Change::ItemReset => json!({ "type": "reset-step" }),
             Change::ItemEnd => json!({ "type": "finish-step" }),
-            Change::Steering(message) => parts::steering(&id, message),
+            Change::Steering(said) => parts::steering(said),
             Change::Open(block) => json!({ "type": kind(block, "start"), "id": id }),
             Change::Delta(block, delta) => {
                 json!({ "type": kind(block, "delta"), "id": id, "delta": delta })
@@ -63,20 +62,19 @@ impl Encoder for Stream {
         out.push(chunk);
     }
 
-    fn notice(&mut self, Notice { kind, message }: &Notice, out: &mut Frames) {
-        let data = json!({ "kind": kind, "message": message });
-        out.push(json!({ "type": "data-notice", "data": data, "transient": true }));
+    fn aside(&mut self, name: &str, value: Value, out: &mut Frames) {
+        out.push(json!({ "type": format!("data-{name}"), "data": value, "transient": true }));
     }
 
-    fn end(&mut self, view: &View, end: &End, out: &mut Frames) {
-        let reason = match view.turn.last_step().and_then(|step| step.finish.as_ref()) {
+    fn end(&mut self, turn: &Turn, out: &mut Frames) {
+        let reason = match turn.last_step().and_then(|step| step.finish.as_ref()) {
             Some(Finish::Stop) => "stop",
             Some(Finish::ToolCalls) => "tool-calls",
             Some(Finish::Length) => "length",
             Some(Finish::Refused) => "content-filter",
             _ => "other",
         };
-        match end {
+        match turn.end.as_ref().unwrap_or(&End::Finished) {
             End::Finished => out.push(json!({ "type": "finish", "finishReason": reason })),
             End::Stopped => {
                 out.push(json!({ "type": "abort" }));
@@ -96,7 +94,7 @@ impl Encoder for Stream {
 fn write_tool(id: &str, tool: &ToolUse, change: ToolChange<'_>, out: &mut Frames) {
     let ready = |is_servers: bool| {
         let input = parts::input(tool);
-        json!({ "type": "tool-input-available", "toolName": tool.name, "input": input, "providerExecuted": is_servers })
+        json!({ "type": "tool-input-available", "toolName": tool.name, "input": input, "providerExecuted": is_servers, "toolMetadata": parts::question(tool) })
     };
     let mut chunk = match (change, &tool.state) {
         (ToolChange::Start, _) => {
@@ -106,13 +104,17 @@ fn write_tool(id: &str, tool: &ToolUse, change: ToolChange<'_>, out: &mut Frames
             json!({ "type": "tool-input-delta", "inputTextDelta": delta })
         }
         (ToolChange::Ready, _) | (ToolChange::Settled, ToolState::Open) => ready(true),
+        (ToolChange::Progress(progress), ToolState::Done { content, .. }) => {
+            let (output, metadata) = (parts::output(content), json!({ "progress": progress }));
+            json!({ "type": "tool-output-available", "output": output, "toolMetadata": metadata })
+        }
         (ToolChange::Progress(progress), _) => {
             let output = json!({ "progress": progress });
             json!({ "type": "tool-output-available", "output": output, "preliminary": true })
         }
         (_, ToolState::Waiting(pending)) if pending.is_external() => ready(false),
         (_, ToolState::Waiting(pending)) => {
-            json!({ "type": "tool-approval-request", "approvalId": pending.id(), "reason": pending.reason() })
+            json!({ "type": "tool-approval-request", "approvalId": pending.id(), "reason": pending.reason(), "approvalDescriptor": pending.preview() })
         }
         (_, ToolState::Done { content, is_error: false, .. }) => {
             json!({ "type": "tool-output-available", "output": parts::output(content) })

@@ -1,10 +1,10 @@
 //! One reply of the model, with its tools.
 
-use std::mem;
+use std::collections::HashSet;
 
 use invocant_core::message::{Citation, ProviderToolCall, Source};
-use invocant_core::{Content, Finish, Pending, Reply, ToolCall};
-use serde_json::{Value, json};
+use invocant_core::{Content, Finish, Pending, Reply, ToolResult};
+use serde_json::json;
 
 #[derive(Clone, Default)]
 pub(crate) struct Step {
@@ -24,48 +24,37 @@ pub(crate) struct ToolUse {
     /// Tells it from the step's other tools.
     pub(super) key: String,
     /// The id that it has in events and messages.
-    call_id: String,
+    pub(crate) call_id: String,
     pub(crate) name: String,
     pub(crate) arguments: String,
-    /// The last that it reported.
-    pub(crate) progress: Option<Value>,
+    /// Whether progress may follow its result.
+    pub(crate) has_background_child: bool,
     pub(crate) state: ToolState,
 }
 
 #[derive(Clone)]
 pub(crate) enum ToolState {
     Open,
-    Waiting(Pending),
+    Waiting(Box<Pending>),
     Done { content: Content, is_error: bool, denial: Option<String> },
 }
 
 impl Step {
     pub(super) fn of(reply: &Reply) -> Self {
-        let mut step = Self::whole(reply.content().text(), reply.reasoning(), reply.finish());
-        step.add_uses(reply.provider_tool_calls(), reply.tool_calls(), reply.citations());
+        let mut seen = HashSet::new();
+        let sources = reply.citations().iter().map(Citation::source);
+        let mut step = Self {
+            text: reply.content().text().to_owned(),
+            reasoning: reply.reasoning().to_owned(),
+            finish: Some(reply.finish().clone()),
+            sources: sources.filter(|source| seen.insert(*source)).cloned().collect(),
+            ..Self::default()
+        };
+        reply.provider_tool_calls().iter().for_each(|call| step.add_provider_tool(call));
+        for (index, call) in reply.tool_calls().iter().enumerate() {
+            step.add_arguments(index, call.id(), call.name(), call.arguments());
+        }
         step
-    }
-
-    pub(super) fn whole(text: &str, reasoning: &str, finish: &Finish) -> Self {
-        let (text, reasoning) = (text.to_owned(), reasoning.to_owned());
-        Self { text, reasoning, finish: Some(finish.clone()), ..Self::default() }
-    }
-
-    pub(super) fn add_uses(
-        &mut self,
-        provider_calls: &[ProviderToolCall],
-        calls: &[ToolCall],
-        citations: &[Citation],
-    ) {
-        provider_calls.iter().for_each(|call| self.add_provider_tool(call));
-        for (index, call) in calls.iter().enumerate() {
-            self.add_arguments(index, call.id(), call.name(), call.arguments());
-        }
-        for source in citations.iter().map(Citation::source) {
-            if !self.sources.contains(source) {
-                self.sources.push(source.clone());
-            }
-        }
     }
 
     pub(super) fn add_provider_tool(&mut self, call: &ProviderToolCall) {
@@ -86,16 +75,13 @@ impl Step {
         }
     }
 
-    /// The tool call with this id, if it has no result.
-    pub(super) fn open_tool(&mut self, call_id: &str) -> Option<&mut ToolUse> {
-        self.tools.iter_mut().find(|tool| tool.call_id == call_id && !tool.is_done())
-    }
-
     /// Gives a tool its result, and shows the arguments that took the place of the model's.
-    pub(super) fn finish_tool(&mut self, call_id: &str, done: ToolState, changed: Option<&str>) {
-        let Some(tool) = self.open_tool(call_id) else { return };
-        tool.state = done;
-        if let Some(arguments) = changed.filter(|arguments| *arguments != tool.arguments) {
+    pub(super) fn finish_tool(&mut self, result: &ToolResult) {
+        let is_meant = |tool: &&mut ToolUse| tool.call_id == result.id() && tool.is_open();
+        let Some(tool) = self.tools.iter_mut().find(is_meant) else { return };
+        let (content, denial) = (result.content().clone(), result.denial().map(str::to_owned));
+        tool.state = ToolState::Done { content, is_error: result.is_error(), denial };
+        if let Some(arguments) = result.changed_arguments().filter(|it| *it != tool.arguments) {
             arguments.clone_into(&mut tool.arguments);
             self.revision = self.revision.wrapping_add(1);
         }
@@ -103,7 +89,7 @@ impl Step {
 
     /// Shows the tools that have no result as stopped. The log keeps them open for a resumed call.
     pub(super) fn stop_tools(&mut self) {
-        for tool in self.tools.iter_mut().filter(|tool| matches!(tool.state, ToolState::Open)) {
+        for tool in self.tools.iter_mut().filter(|tool| tool.is_open() && self.finish.is_some()) {
             let content = "stopped before it had a result".into();
             tool.state = ToolState::Done { content, is_error: true, denial: None };
         }
@@ -122,29 +108,29 @@ impl Step {
         }
         let extends = whole.text.starts_with(&self.text)
             && whole.reasoning.starts_with(&self.reasoning)
+// Reasoning that a late reader has missed belongs before the text.
+&& (self.text.is_empty() || whole.reasoning == self.reasoning)
             && extends(&whole.provider_tools, &self.provider_tools)
             && extends(&whole.tools, &self.tools);
         whole.revision = self.revision.wrapping_add(u32::from(!extends));
-        // Keep the tool results that `whole` lacks. They did happen, even if saving them failed.
-        for (new, old) in whole.tools.iter_mut().zip(mem::take(&mut self.tools)) {
-            if extends && !new.is_done() {
-                (new.state, new.progress) = (old.state, old.progress);
-            }
-        }
         *self = whole;
     }
 
     /// Leaves only the tools that are done and the requests that wait, since a client goes on when
     /// it has answered all that is open. A request takes the place of the tool call that led to it,
-    /// which is another if a child asks.
+    /// which is another if a child asks. So does the approval of a browser's tool, which must not look like its call.
     pub(super) fn suspend(&mut self, pending: &[Pending]) {
+        if self.tools.iter().any(|tool| matches!(tool.state, ToolState::Waiting(_))) {
+            return;
+        }
         let mut has_changed = false;
         for request in pending {
             let own = self.tools.iter_mut().find(|tool| {
-                matches!(tool.state, ToolState::Open)
+                tool.is_open()
+                    && !request.approves_external()
                     && (&*tool.call_id, &*tool.name) == (request.tool_call_id(), request.tool())
             });
-            let state = ToolState::Waiting(request.clone());
+            let state = ToolState::Waiting(Box::new(request.clone()));
             match own {
                 Some(tool) => {
                     // An approval is for the arguments as the hooks left them.
@@ -158,7 +144,8 @@ impl Step {
             }
         }
         let count = self.tools.len();
-        self.tools.retain(|tool| !matches!(tool.state, ToolState::Open));
+        self.tools.retain(|tool| !tool.is_open());
+        self.finish.get_or_insert(Finish::ToolCalls);
         has_changed |= self.tools.len() < count;
         self.revision = self.revision.wrapping_add(u32::from(has_changed));
     }
@@ -174,10 +161,10 @@ fn extends(new: &[ToolUse], old: &[ToolUse]) -> bool {
 impl ToolUse {
     fn new(key: String, call_id: &str, name: &str, arguments: &str) -> Self {
         let (call_id, name, arguments) = (call_id.into(), name.into(), arguments.into());
-        Self { key, call_id, name, arguments, progress: None, state: ToolState::Open }
+        Self { key, call_id, name, arguments, has_background_child: false, state: ToolState::Open }
     }
 
-    fn is_done(&self) -> bool {
-        matches!(self.state, ToolState::Done { .. })
+    pub(crate) fn is_open(&self) -> bool {
+        matches!(self.state, ToolState::Open)
     }
 }

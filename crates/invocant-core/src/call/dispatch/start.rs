@@ -127,8 +127,9 @@ impl<'a> Dispatch<'a, '_> {
                            cannot wait for one";
                 return self.finish(index, Err(ToolError::message(why)));
             };
+            let (preview, approves_external) = (preview.map(Arc::new), asks && tool.is_external());
             let pending =
-                Pending { reason, is_external: !asks, preview: preview.map(Arc::new), ..request };
+                Pending { reason, is_external: !asks, approves_external, preview, ..request };
             let (pending, changed_arguments) =
                 (Arc::new(pending), self.changed_arguments(index, &call));
             self.run.journal.record(Fact::ToolWaits { index, pending, changed_arguments });
@@ -179,6 +180,7 @@ impl<'a> Dispatch<'a, '_> {
             arguments: call.arguments().to_owned(),
             reason: None,
             is_external: false,
+            approves_external: false,
             tool_call_id: call.id().to_owned(),
             preview: None,
             question: None,

@@ -158,6 +158,7 @@ fn merged(was: &CallSetup, own: &CallSetup) -> CallSetup {
         first_id: Some(was.lasting_id()),
         data: own.data.clone().or(was.data.clone()),
         traceparent: own.traceparent.or(&was.traceparent),
+        request_id: own.request_id.clone().or(was.request_id.clone()),
         hooks: own.hooks,
         has_own_model: own.has_own_model,
         replaced_extensions: own.replaced_extensions,

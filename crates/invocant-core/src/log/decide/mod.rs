@@ -140,7 +140,9 @@ fn edit(past: Past<'_>, request: &Request<'_>, replaced: &str) -> Result<Decisio
     let keeps_id = request.setup.message_id.as_deref() == Some(replaced);
     match same_id(past, request)? {
         Some(earlier)
-            if earlier.call.setup.cause == cause && earlier.has_message(past, request) =>
+            if earlier.call.setup.cause == cause
+                && earlier.call.setup.request_id == request.setup.request_id
+                && earlier.has_message(past, request) =>
         {
             return repeat(past, request, &earlier.latest_call(past));
         }
@@ -185,8 +187,12 @@ fn resume(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
     let ends_with_result = past.log.messages.last().is_some_and(|it| it.as_tool_result().is_some());
     let needs_repair = past.state.error == Some(InvokeErrorKind::InvalidOutput);
     let has_answer = past.state.status == Status::Completed && ends_with_result;
+    let last_request = past.state.call.as_ref().and_then(|call| call.setup.request_id.as_ref());
+    let is_repeat = last_request.is_some() && last_request == request.setup.request_id.as_ref();
     match past.state.status {
         Status::Running | Status::Suspended => go_on(past, request, &[], Then::GoOn),
+        // The second click on "try again" must not undo a stop that came after the first.
+        Status::Stopped if is_repeat => Ok(last_result(past)),
         Status::Stopped if past.state.has_work_left() || needs_repair => {
             go_on(past, request, &[], Then::GoOn)
         }
@@ -377,6 +383,8 @@ fn check_sizes(request: &Request<'_>) -> Result<(), Failure> {
     };
     if id.is_some_and(|id| id.is_empty() || id.len() > MAX_ID_BYTES) {
         Err(invalid("a message's id must have 1 to 1,024 bytes"))
+    } else if request.setup.request_id.as_ref().is_some_and(|id| id.len() > MAX_ID_BYTES) {
+        Err(invalid("a request's id must have at most 1,024 bytes"))
     } else if request
         .answers
         .iter()

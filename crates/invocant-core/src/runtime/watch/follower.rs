@@ -15,7 +15,9 @@ use crate::runtime::session::SessionHandle;
 use crate::store::inbox::{ReadPieces, Role};
 use crate::store::{FindSessions, HistoryStore, ReadEntries, ReadLog, Session};
 
-const PAGE: usize = 256;
+/// Most turns are short, so the first page is, and each is twice the last up to the largest.
+const FIRST_PAGE: usize = 16;
+const LARGEST_PAGE: usize = 1024;
 
 pub(super) struct Follower {
     handle: SessionHandle,
@@ -172,10 +174,11 @@ async fn last_turn(
     session: Session<'_>,
     mut end: u64,
 ) -> Result<Vec<(u64, Entry)>, SessionError> {
-    let (mut turn, mut has_begun) = (Vec::new(), false);
+    let (mut turn, mut has_begun, mut size) = (Vec::new(), false, FIRST_PAGE);
     'pages: loop {
-        let page = store.read_entries(ReadEntries::last(session, PAGE).with_before(end)).await?;
-        let is_first = page.len() < PAGE;
+        let page = store.read_entries(ReadEntries::last(session, size).with_before(end)).await?;
+        let is_first = page.len() < size;
+        size = LARGEST_PAGE.min(size * 2);
         for (position, entry) in page.into_iter().rev() {
             has_begun |= matches!(entry.view(), EntryView::Began(call) if !call.is_regenerate());
             let is_start = has_begun && entry.as_message().is_some_and(Message::is_from_user);
