@@ -113,8 +113,13 @@ impl Backend {
     }
 
     pub(crate) fn hide_call(&self, error: &InvokeError) -> Error {
-        use InvokeErrorKind::{Cancelled, Conflict, InvalidAnswer, Refused, Suspended};
-        if !matches!(error.kind(), Cancelled | Conflict | InvalidAnswer | Refused | Suspended) {
+        use InvokeErrorKind::{
+            Cancelled, Conflict, InvalidAnswer, Refused, ShuttingDown, Suspended,
+        };
+        if !matches!(
+            error.kind(),
+            Cancelled | Conflict | InvalidAnswer | Refused | ShuttingDown | Suspended
+        ) {
             tracing::warn!(kind = ?error.kind(), "a chat's call failed");
             (self.on_error)(error);
         }

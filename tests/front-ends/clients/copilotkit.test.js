@@ -59,7 +59,10 @@ test("Stop stops the call, and the first connect loads the thread", async () => 
   assert.deepEqual([other.errors, other.shown()], [[], ["user: hi", "assistant: Echo hi", "user: slow", "assistant: One, "]]);
 });
 
-test("a request for suggestions stores no chat", async () => {
+test("a request for suggestions stores no chat", async (t) => {
+  // CopilotKit prints the refusal.
+  t.mock.method(console, "warn", () => {});
+  t.mock.method(console, "error", () => {});
   const { core, send } = page([]);
   const suggested = [];
   const plain = globalThis.fetch;
