@@ -68,7 +68,9 @@ impl Backend {
         mut thread: Thread,
     ) -> Result<Thread, Error> {
         if thread.status != SessionStatus::Idle {
-            thread.pending = self.watch(session).await?.0.pending;
+            // Both come from one look, or a request that is answered meanwhile would be in neither.
+            let now = self.watch(session).await?.0;
+            (thread.pending, thread.answered) = (now.pending, now.answered);
         }
         thread.is_abandoned =
             thread.status == SessionStatus::Running && self.is_abandoned(session).await?;

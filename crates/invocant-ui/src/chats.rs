@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicUsize;
 use futures_channel::oneshot;
 use http::{HeaderValue, Response, StatusCode};
 use invocant_core::executor::Job;
-use invocant_core::session::SessionErrorKind;
+use invocant_core::session::{Posting, SessionErrorKind};
 use invocant_core::{AgentRef, Content, Invocation, Runtime};
 use serde_json::json;
 
@@ -237,6 +237,21 @@ impl Chats {
     /// With 400 for a blank message, 409 if no call is under way, 422 if a guardrail refuses it, 429 if
     /// more than 1 MiB would wait for the call, and 503 if the store fails.
     pub async fn steer(&self, session: &str, message: &str) -> Result<(), Error> {
+        self.post(session, message, self.backend.runtime.session(session).steer(message)).await
+    }
+
+    /// As [`steer`](Self::steer), for a client that posts again when it gets no response. A repeat
+    /// with the same `id` adds nothing, and succeeds also after the call has ended.
+    ///
+    /// # Errors
+    ///
+    /// As for `steer`.
+    pub async fn steer_once(&self, session: &str, id: &str, message: &str) -> Result<(), Error> {
+        let steering = self.backend.runtime.session(session).steer(message).key(id);
+        self.post(session, message, steering).await
+    }
+
+    async fn post(&self, session: &str, message: &str, steering: Posting) -> Result<(), Error> {
         if let Some(inbox) = self.backend.store().abilities().inbox() {
             let waiting = inbox
                 .read_items(checked(session)?)
@@ -248,12 +263,7 @@ impl Chats {
                 return Err(Error::busy("This answer can take no more. Wait for its end."));
             }
         }
-        self.backend
-            .runtime
-            .session(session)
-            .steer(message)
-            .await
-            .map_err(|error| self.backend.hide_session(error))
+        steering.await.map_err(|error| self.backend.hide_session(error))
     }
 
     /// The commands for the new messages that come before the one that `last` sends.
