@@ -1,7 +1,8 @@
 //! The routes for chat front ends: the AI SDK's `useChat`, AG-UI, and this service's own page.
+//!
+//! None of them cares which replica runs a call.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, Path, State};
@@ -9,20 +10,14 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use invocant::store::{
-    FindSessions, HistoryStore, ReadMessages, Session, SessionStatus, StoreError,
-};
 use invocant::ui::{self, ChatRequest, Protocol};
-use serde_json::{Value, json};
+use serde::Deserialize;
 
 use crate::routes::{App, Caller};
-use crate::tenants::Tenant;
 
-/// A client posts its whole history each time, with the files in it.
+/// A client may post its whole history each time, with the files in it.
 const MAX_POSTED_BYTES: usize = 16 << 20;
-const CALL_TIMEOUT: Duration = Duration::from_secs(10 * 60);
-const MAX_LISTED: usize = 50;
-const TITLE_CHARACTERS: usize = 80;
+const TURNS_IN_A_PAGE: usize = 20;
 
 pub fn router() -> Router<Arc<App>> {
     let protocol = |protocol: Protocol| {
@@ -30,14 +25,16 @@ pub fn router() -> Router<Arc<App>> {
             .route("/", post(send).layer(DefaultBodyLimit::max(MAX_POSTED_BYTES)))
             .route("/{chat}/stream", get(resume))
             .route("/{chat}/messages", get(history))
+            .route("/{chat}/turns", get(history_page))
+            .route("/{chat}/turns/{before}", get(history_page))
             .layer(Extension(protocol))
     };
     Router::new()
         .nest("/ai-sdk", protocol(Protocol::AiSdk))
         .nest("/ag-ui", protocol(Protocol::AgUi))
-        .route("/chats", get(list))
         .route("/chats/{chat}/steer", post(steer))
         .route("/chats/{chat}/cancel", post(cancel))
+        .route("/chats/{chat}/cancel/{message_id}", post(cancel))
 }
 
 async fn send(
@@ -46,12 +43,10 @@ async fn send(
     body: Bytes,
 ) -> Response {
     let response = async {
+        // A token stands for the whole tenant, so its holder may approve that tenant's refunds.
         let request = ChatRequest::parse(protocol, &body)?.answered_by(&tenant.name, |_| true);
         let session = tenant.session_id(request.chat_id());
-        let configure = |invocation: invocant::Invocation| {
-            invocation.context(tenant.context.clone()).timeout(CALL_TIMEOUT)
-        };
-        tenant.chats.send(request, &session, "chat", configure).await
+        tenant.chats.send(request, &session, "chat", |call| tenant.configure(call)).await
     };
     respond(response.await)
 }
@@ -72,56 +67,65 @@ async fn history(
     respond(tenant.chats.history(protocol, &tenant.session_id(&chat)).await)
 }
 
-#[derive(serde::Deserialize)]
+#[derive(Deserialize)]
+struct Page {
+    chat: String,
+    before: Option<u64>,
+}
+
+async fn history_page(
+    Extension(protocol): Extension<Protocol>,
+    Caller(tenant): Caller,
+    Path(Page { chat, before }): Path<Page>,
+) -> Response {
+    let session = tenant.session_id(&chat);
+    respond(tenant.chats.history_page(protocol, &session, TURNS_IN_A_PAGE, before).await)
+}
+
+#[derive(Deserialize)]
 struct Steer {
     message: String,
+    /// Lets a client that got no response post the message again.
+    id: Option<String>,
 }
 
 async fn steer(
     Caller(tenant): Caller,
     Path(chat): Path<String>,
-    Json(Steer { message }): Json<Steer>,
+    Json(Steer { message, id }): Json<Steer>,
 ) -> Response {
-    match tenant.chats.steer(&tenant.session_id(&chat), &message).await {
-        Ok(()) => StatusCode::ACCEPTED.into_response(),
-        Err(error) => respond(Err(error)),
-    }
+    let session = tenant.session_id(&chat);
+    let steered = match id {
+        Some(id) => tenant.chats.steer_once(&session, &id, &message).await,
+        None => tenant.chats.steer(&session, &message).await,
+    };
+    steered.map_or_else(|error| respond(Err(error)), |()| StatusCode::ACCEPTED.into_response())
 }
 
-async fn cancel(Caller(tenant): Caller, Path(chat): Path<String>) -> Response {
-    match tenant.chats.cancel(&tenant.session_id(&chat)).await {
+#[derive(Deserialize)]
+struct Cancel {
+    chat: String,
+    /// Keeps a tab that is behind from stopping the answer to a later message.
+    message_id: Option<String>,
+}
+
+async fn cancel(
+    State(app): State<Arc<App>>,
+    Caller(tenant): Caller,
+    Path(Cancel { chat, message_id }): Path<Cancel>,
+) -> Response {
+    let session = tenant.session_id(&chat);
+    let cancelled = match message_id {
+        Some(id) => (app.runtime.session(session).for_call(id).cancel().await)
+            .inspect_err(|error| eprintln!("{error:?}"))
+            .map_err(ui::Error::from),
+        None => tenant.chats.cancel(&session).await,
+    };
+    match cancelled {
         Ok(true) => StatusCode::ACCEPTED.into_response(),
         Ok(false) => (StatusCode::CONFLICT, "The answer has ended.").into_response(),
         Err(error) => respond(Err(error)),
     }
-}
-
-async fn list(State(app): State<Arc<App>>, Caller(tenant): Caller) -> Response {
-    match newest(&*app.store, &tenant).await {
-        Ok(chats) => Json(chats).into_response(),
-        Err(error) => {
-            eprintln!("{error:?}");
-            (StatusCode::SERVICE_UNAVAILABLE, "The conversations could not be listed. Try again.")
-                .into_response()
-        }
-    }
-}
-
-/// The tenant's latest conversations, each under the start of its first message.
-async fn newest(store: &dyn HistoryStore, tenant: &Tenant) -> Result<Vec<Value>, StoreError> {
-    let (prefix, mut chats) = (tenant.session_id(""), Vec::new());
-    for session in
-        store.find(FindSessions::new(MAX_LISTED).with_prefix(&prefix).newest_first()).await?
-    {
-        let first = store.read_messages(ReadMessages::first(Session::new(session.id()), 1)).await?;
-        let text = first.first().map_or("", |first| first.message().text());
-        chats.push(json!({
-            "id": session.id().strip_prefix(&prefix),
-            "title": String::from_iter(text.chars().take(TITLE_CHARACTERS)),
-            "waits": session.status() == SessionStatus::Suspended,
-        }));
-    }
-    Ok(chats)
 }
 
 fn respond(response: Result<Response<ui::Body>, ui::Error>) -> Response {

@@ -1,74 +1,91 @@
 // Shows a thread. All text reaches the page as `textContent`, so none of it can become markup.
 
-import { Thread, newId, request } from "./thread.js";
+import { address, showList } from "./list.js";
+import { newId } from "./server.js";
+import { Thread, textOf } from "./thread.js";
+
+/** How often the list is read again, for what other tabs and replicas have done. */
+const LIST_PAUSE_MS = 4000;
 
 /** @type {(id: string) => HTMLInputElement} */
 const part = (id) => document.getElementById(id);
-/** @type {(tag: string, properties: object) => HTMLElement} */
-const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
 /** @type {Thread} */
 let thread;
 /** @type {Map<string, HTMLElement>} What is in the log. A line that stays keeps its selection and focus. */
 let lines = new Map();
-/** Enough of the thread to tell when the list and the counts may have changed. */
+/** Enough of the thread to tell when the list and the totals may have changed. */
 let listed = "";
 
-/** Opens the conversation that the address names, so that a reload and the back button work. */
+/** Opens the conversation that the address names, so that a link, a reload and the back button work. */
 function open() {
-  if (!new URLSearchParams(location.hash.slice(1)).get("chat")) history.replaceState(null, "", address(newId()));
+  const named = () => new URLSearchParams(location.hash.slice(1)).get("chat");
+  if (!named()) history.replaceState(null, "", address(unsentChat()));
   thread?.close();
-  thread = new Thread(part("token").value.trim(), new URLSearchParams(location.hash.slice(1)).get("chat"), show);
+  thread = new Thread(part("token").value.trim(), named(), show);
   part("menu").ariaExpanded = "false";
-  part("message").value = "";
   show();
+  part("scroll").scrollTop = part("scroll").scrollHeight;
 }
 
-/** @param {string} chat @returns {string} */
-function address(chat) {
-  return `#${new URLSearchParams({ chat })}`;
+/** A conversation is in no list before its first message, so "New" leads back to one that has a draft.
+ * @returns {string} */
+function unsentChat() {
+  const unsent = localStorage.getItem("unsent");
+  return unsent && localStorage.getItem(`chat ${unsent}`) ? unsent : newId();
 }
 
 function show() {
+  const { isRunning, isPosting, turn, draft } = thread;
   const scroll = part("scroll");
   const isAtEnd = scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < 24;
   const focused = document.activeElement;
   showLog();
-  const { text, isError, code } = thread.status;
-  if (part("status").textContent !== text) part("status").textContent = text;
-  part("status").classList.toggle("error", Boolean(isError));
-  part("retry").hidden = thread.isRunning || !code || ["refused", "cut", "declined"].includes(code);
-  part("send").textContent = thread.isRunning ? "Steer" : "Send";
-  part("cancel").hidden = !thread.isRunning;
-  if (focused.hidden || !focused.isConnected) part("message").focus();
+  const error = thread.failure || thread.trouble;
+  const status = error || thread.notice;
+  if (part("status").textContent !== status) part("status").textContent = status;
+  part("status").classList.toggle("error", Boolean(error));
+  const ending = turn?.metadata?.ending?.kind;
+  part("retry").hidden = isRunning || !ending || ["cut", "declined"].includes(ending);
+  part("earlier").hidden = thread.before === undefined;
+  part("cancel").hidden = !isRunning || !turn;
+  part("send").textContent = isRunning ? "Steer" : "Send";
+  part("send").ariaBusy = String(isPosting);
+  if (part("message").value !== draft.text) part("message").value = draft.text;
+  if (turn && localStorage.getItem("unsent") === thread.id) localStorage.removeItem("unsent");
+  if (focused.hidden || !focused.isConnected) part("message").focus({ preventScroll: true });
   if (isAtEnd) scroll.scrollTop = scroll.scrollHeight;
 
-  const state = JSON.stringify([thread.token, thread.id, thread.isRunning, thread.messages.length, isError]);
-  // If this fails the thread's own request does too, and says why.
-  if (state !== listed) showTenant((listed = state)).catch(() => {});
+  const state = JSON.stringify([thread.token, thread.id, isRunning, thread.messages.length, thread.trouble]);
+  if (state !== listed) showList({ token: thread.token, current: thread.id });
+  listed = state;
 }
 
 function showLog() {
   const shown = new Map();
   /** @type {(key: string, className: string, text: string) => HTMLElement} */
   const line = (key, className, text) => {
-    const node = Object.assign(lines.get(key) ?? element("p"), { className });
+    const node = Object.assign(lines.get(key) ?? document.createElement("p"), { className });
     if (node.textContent !== text) node.textContent = text;
     return shown.set(key, node).get(key);
   };
-  for (const { id, role, content = "", toolCalls = [], error } of thread.messages) {
-    const text = Array.isArray(content) ? content.map((it) => it.text ?? `[${it.type}]`).join(" ") : content;
-    if (text) line(id, error ? "tool error" : role, role === "tool" ? `\u2192 ${text}` : text);
-    for (const call of toolCalls) {
-      const approval = thread.approvals.find((it) => it.toolCallId === call.id);
-      const words = `${call.function.name} ${call.function.arguments}`;
-      if (approval) shown.set(approval.id, lines.get(approval.id) ?? card(approval, words));
-      else line(call.id, "tool", words);
+  /** @type {(id: string, words: string) => void} */
+  const ask = (id, words) => shown.set(`ask ${id}`, lines.get(`ask ${id}`) ?? card(id, words));
+
+  for (const [at, message] of thread.messages.entries()) {
+    if (message.role === "user") line(message.id, "user", textOf(message));
+    else message.parts.forEach((it, index) => showPart(`${message.id} ${index}`, it, line, ask));
+    // A turn's ending is on its user's message, and is shown after the reply, if there is one.
+    const turn = message.role === "user" ? message : thread.messages[at - 1];
+    const ending = turn?.metadata?.ending;
+    if (ending && thread.messages[at + 1]?.role !== "assistant" && !(thread.isRunning && turn === thread.turn)) {
+      line(`${turn.id} ending`, ending.kind === "stopped" ? "ending" : "ending error", ending.message);
     }
   }
-  const note = thread.isRunning ? "Not delivered yet" : "Not delivered";
-  for (const [index, { text }] of thread.undelivered().entries()) {
-    line(`steer ${index}`, "steering", text).append(element("small", { textContent: note }));
+  thread.requests.forEach(({ toolName, input }, id) => ask(id, `${toolName} ${JSON.stringify(input)}`));
+  for (const [index, { text }] of thread.steers.entries()) {
+    const note = Object.assign(document.createElement("small"), { textContent: "Not delivered yet" });
+    line(`steer ${index}`, "steering", text).append(note);
   }
   lines.forEach((node, key) => shown.has(key) || node.remove());
   const log = part("log");
@@ -76,58 +93,67 @@ function showLog() {
   lines = shown;
 }
 
-/** @param {import("./thread.js").Interrupt} approval @param {string} words @returns {HTMLElement} */
-function card(approval, words) {
+/** @param {string} key @param {import("./thread.js").Part} it @param {Function} line @param {Function} ask */
+function showPart(key, it, line, ask) {
+  if (it.type === "steering-message") return line(key, "user", textOf(it));
+  if (it.text) return line(key, it.type === "text" ? "assistant" : "reasoning", it.text);
+  if (!it.type.startsWith("tool-")) return;
+  const words = `${it.type.slice(5)} ${JSON.stringify(it.input) ?? "\u2026"}`;
+  if (it.state === "approval-requested") return ask(it.approval.id, words);
+  line(key, "tool", words);
+  const result = (className, text) => line(`${key} result`, className, `\u2192 ${text}`);
+  const child = it.preliminary && it.output.progress.child;
+  if (child) result("tool", `at step ${child.requests}\u2026`);
+  else if (it.state === "output-available") result("tool", typeof it.output === "string" ? it.output : JSON.stringify(it.output));
+  else if (it.state === "output-error") result("tool error", it.errorText);
+  else if (it.state === "output-denied") result("tool error", "denied");
+}
+
+/** @param {string} id @param {string} words @returns {HTMLElement} */
+function card(id, words) {
   const node = part("approval").content.firstElementChild.cloneNode(true);
   node.querySelector("code").textContent = words;
   for (const button of node.querySelectorAll("button")) {
-    button.onclick = () => thread.answer(approval, button.value === "yes");
+    button.onclick = () => thread.answer(id, button.value === "yes");
   }
   return node;
 }
 
-/** @param {string} state */
-async function showTenant(state) {
-  const get = async (path) => (await request(thread.token, path)).json();
-  const [{ name, metrics }, chats] = await Promise.all([get("tenant"), get("chats")]);
-  if (state !== listed) return;
-  const tokens = metrics.input_tokens + metrics.output_tokens;
-  part("tenant").textContent = `${name} \u00b7 ${metrics.llm_calls} requests \u00b7 ${tokens} tokens`;
-  const focused = document.activeElement.hash;
-  const links = chats.map(({ id, title, waits }) => {
-    const ariaCurrent = id === thread.id ? "page" : null;
-    const link = element("a", { href: address(id), textContent: title || "Untitled", ariaCurrent });
-    if (waits) link.append(element("small", { textContent: "Waits for approval" }));
-    return link;
-  });
-  part("chats").replaceChildren(...links);
-  links.find((link) => link.hash === focused)?.focus();
-}
-
-document.querySelector("form").onsubmit = async (event) => {
+const form = document.querySelector("form");
+form.onsubmit = (event) => {
   event.preventDefault();
-  const [box, own] = [part("message"), thread];
-  const text = box.value;
-  if (!text.trim()) return;
-  box.value = "";
   part("scroll").scrollTop = part("scroll").scrollHeight;
-  if (!(await own.send(text)) && own === thread) box.value = `${text} ${box.value}`.trim();
+  thread.send();
 };
-part("cancel").onclick = () => thread.cancel();
+part("message").oninput = () => {
+  thread.type(part("message").value);
+  if (!thread.turn) localStorage.setItem("unsent", thread.id);
+};
+part("message").onkeydown = (event) => {
+  // Enter also picks a word in an input method, and a touch keyboard has no other way to break a line.
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
+  event.preventDefault();
+  form.requestSubmit();
+};
+part("cancel").onclick = () => thread.stop();
 part("retry").onclick = () => thread.retry();
+part("earlier").onclick = () => thread.loadEarlier();
 part("menu").onclick = () => (part("menu").ariaExpanded = String(part("menu").ariaExpanded !== "true"));
 part("new").onclick = () => {
-  location.hash = address(newId());
+  history.pushState(null, "", address(unsentChat()));
+  open();
   part("message").focus();
 };
 part("token").onchange = () => {
-  sessionStorage.setItem("token", part("token").value);
-  part("tenant").replaceChildren();
-  part("chats").replaceChildren();
-  history.replaceState(null, "", address(newId()));
+  localStorage.setItem("token", part("token").value);
+  // The first message of a conversation stays in the box, so that a wrong token does not cost it.
+  if (thread.turn) history.replaceState(null, "", address(unsentChat()));
   open();
 };
 
-part("token").value = sessionStorage.getItem("token") ?? "demo-alice";
+part("token").value = localStorage.getItem("token") ?? "demo-alice";
 addEventListener("hashchange", open);
+addEventListener("focus", () => thread.wake());
+document.addEventListener("visibilitychange", () => document.hidden || thread.wake());
+setInterval(() => document.hidden || showList(), LIST_PAUSE_MS);
 open();

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::{DefaultBodyLimit, FromRequestParts};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
+use invocant::Runtime;
 use invocant::store::HistoryStore;
-use serde_json::{Value, json};
 
 use crate::tenants::{Tenant, Tenants};
 
@@ -18,25 +18,23 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self';
                       style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
 
 pub struct App {
+    pub runtime: Runtime,
     pub store: Arc<dyn HistoryStore>,
     pub tenants: Tenants,
 }
 
-pub fn router(app: App, chats: Router<Arc<App>>) -> Router {
+pub fn router(app: Arc<App>, api: Router<Arc<App>>) -> Router {
     let page = ([(header::CONTENT_SECURITY_POLICY, POLICY)], Html(include_str!("page.html")));
     let script = |text: &'static str| ([(header::CONTENT_TYPE, "text/javascript")], text);
     Router::new()
         .route("/", get(page))
         .route("/page.js", get(script(include_str!("page.js"))))
+        .route("/list.js", get(script(include_str!("list.js"))))
         .route("/thread.js", get(script(include_str!("thread.js"))))
-        .route("/tenant", get(tenant))
-        .merge(chats)
+        .route("/server.js", get(script(include_str!("server.js"))))
+        .merge(api)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(Arc::new(app))
-}
-
-async fn tenant(Caller(tenant): Caller) -> Json<Value> {
-    Json(json!({ "name": tenant.name, "metrics": tenant.context.metrics() }))
+        .with_state(app)
 }
 
 /// The tenant whose bearer token the request has.

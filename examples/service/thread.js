@@ -1,194 +1,303 @@
-// One conversation, kept in step with the server over AG-UI. It knows nothing of the page.
+// One conversation, kept in step with the server in the AI SDK's protocol. It knows nothing of the page.
+//
+// The server's history is the truth, and a stream only shows the last turn sooner. So after anything
+// unexpected, such as a deploy or another tab's click, it is enough to look again.
+
+import { chunks, claimStream, explain, isPassing, newId, post, request, sleep } from "./server.js";
 
 /**
- * @typedef {{id: string, function: {name: string, arguments: string}}} ToolCall
- * @typedef {{id: string, role: string, content?: any, toolCalls?: ToolCall[], error?: string}} Message
- * @typedef {{id: string, toolCallId: string}} Interrupt
+ * @typedef {{type: string, [member: string]: any}} Part
+ * @typedef {{id: string, role: string, parts: Part[], metadata?: {ending?: {kind: string, message: string}}}} Message
+ * @typedef {{text: string, id: string, steer?: Steer}} Draft Its id makes it safe to post again.
+ * @typedef {{text: string, turn: string, before: number}} Steer With how often its text was there before.
  */
 
+const IDLE_PAUSE_MS = 1500;
+const REJOIN_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 5000;
 
-/** A request that the server has answered with an error. Its message is a sentence for the user. */
-class Refused extends Error {}
-
-/** @param {string} token @param {string} path @param {object} [body] @param {AbortSignal} [signal]
- * @returns {Promise<Response>} */
-export async function request(token, path, body, signal) {
-  // A header cannot hold other characters, and no token has them.
-  const headers = { authorization: `Bearer ${token.replace(/[^!-~]/g, "?")}`, "content-type": "application/json" };
-  const response = await fetch(path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal });
-  if (response.status === 401) throw new Refused("This token is not known. Enter a tenant's token above.");
-  if (response.status === 502 || response.status === 504) throw new Error("a proxy has lost the server");
-  if (!response.ok) throw new Refused(await response.text());
-  return response;
-}
-
-/** @param {Error} error @returns {string} */
-function explain(error) {
-  return error instanceof Refused ? error.message : "The server cannot be reached. Check that it is running.";
-}
-
-/** `crypto.randomUUID` exists only on HTTPS and on loopback. @returns {string} */
-export function newId() {
-  return Array.from(crypto.getRandomValues(new Uint32Array(3)), (word) => word.toString(36)).join("");
+/** @param {Message | Part} message @returns {string} */
+export function textOf({ parts }) {
+  return parts.map((part) => part.text ?? `[${part.type}]`).join(" ");
 }
 
 export class Thread {
   /** @type {Message[]} */
   messages = [];
-  /** @type {Interrupt[]} */
-  approvals = [];
-  /** @type {{text: string, before: number}[]} Steering, each with how often its text was there before. */
-  steers = [];
+  /** @type {number | undefined} Where the page before `messages` is, if there is one. */
+  before;
+  /** @type {Map<string, {toolName: string, input: any}>} What waits for approval while the call still runs. */
+  requests = new Map();
+  /** @type {Draft} What is in the box. It stays there until the server has stored it. */
+  draft;
+  /** @type {Steer[]} Steering that the server has accepted and the model has not seen. */
+  steers;
   isRunning = false;
-  /** @type {{text: string, isError?: boolean, code?: string}} */
-  status = { text: "" };
+  isPosting = false;
+  /** What went wrong with the user's last action, what is wrong with the connection, and what the stream has said. */
+  failure = "";
+  trouble = "";
+  notice = "";
   #connection = new AbortController();
+  #mayStream = true;
+  #isClosed = false;
+  /** @type {Message | undefined} The reply that the stream is writing. */
+  #reply;
 
   /** @param {string} token @param {string} id @param {() => void} onChange */
   constructor(token, id, onChange) {
     Object.assign(this, { token, id, onChange, path: encodeURIComponent(id) });
-    this.#stream();
+    const { draft = { text: "", id: newId() }, steers = [] } = JSON.parse(localStorage.getItem(`chat ${id}`)) ?? {};
+    Object.assign(this, { draft, steers });
+    this.#follow();
   }
 
   close() {
-    this.onChange = () => {};
+    Object.assign(this, { onChange: () => {} }).#isClosed = true;
     this.#connection.abort();
   }
 
-  /** Sends a message, or steers the running answer with it.
-   * @param {string} text @returns {Promise<boolean>} Whether the server has taken it. */
-  async send(text) {
-    if (this.isRunning) {
-      const steer = { text, before: this.#count(text) + this.undelivered().filter((it) => it.text === text).length };
-      const isTaken = await this.#post("steer", { message: text });
-      if (isTaken) this.steers.push(steer);
-      this.onChange();
-      return isTaken;
-    }
-    const id = newId();
-    this.messages.push({ id, role: "user", content: text });
-    if (!(await this.#stream({}))) this.messages = this.messages.filter((message) => message.id !== id);
-    this.onChange();
-    return this.messages.some((message) => message.id === id);
+  /** Looks at once, for a tab that the user has come back to. */
+  wake() {
+    if (!this.isRunning || !this.#mayStream) this.#follow();
   }
 
-  /** @param {Interrupt} approval @param {boolean} approved */
-  answer({ id }, approved) {
-    this.#stream({ resume: [{ interruptId: id, status: "resolved", payload: { approved } }] });
+  /** @returns {Message | undefined} The message that the last turn answers. */
+  get turn() {
+    return this.messages.findLast((message) => message.role === "user");
   }
 
-  /** Has the server go on with the last turn. What its tools have done stays. */
+  /** @param {string} text */
+  type(text) {
+    this.draft = { text, id: newId() };
+    this.#save();
+  }
+
+  /** Sends the draft, or steers the running answer with it. */
+  send() {
+    const draft = this.draft;
+    if (!draft.text.trim()) return;
+    return this.#act(async () => {
+      const isSteered = (this.isRunning || draft.steer) && (await this.#steer(draft));
+      const message = { id: draft.id, role: "user", parts: [{ type: "text", text: draft.text }] };
+      const response = isSteered ? undefined : await this.#command({ message });
+      // The user may have typed on meanwhile.
+      if (this.draft.text.startsWith(draft.text)) this.type(this.draft.text.slice(draft.text.length).trimStart());
+      if (response && !this.messages.some(({ id }) => id === message.id)) this.messages.push(message);
+      if (response || !this.isRunning) this.#follow(response);
+    });
+  }
+
+  /** @param {string} id @param {boolean} approved */
+  answer(id, approved) {
+    const parts = [{ state: "approval-responded", approval: { id, approved } }];
+    const message = { id: `${this.turn.id}-reply`, role: "assistant", parts };
+    return this.#act(async () => void this.#follow(await this.#command({ message })));
+  }
+
+  /** Has the server go on with the last turn. It keeps what the turn's tools have done, so no refund is paid twice. */
   retry() {
-    const last = this.messages.findLastIndex((message) => message.role === "user");
-    if (this.status.code !== "interrupted") this.messages.length = last + 1;
-    this.#stream({});
+    const body = { message: this.turn, trigger: "regenerate-message" };
+    return this.#act(async () => void this.#follow(await this.#command(body)));
   }
 
-  cancel() {
-    this.#post("cancel", {});
+  /** It names the turn, since another tab may have begun the next. */
+  async stop() {
+    const path = `chats/${this.path}/cancel/${encodeURIComponent(this.turn.id)}`;
+    await post(this.token, path, {}).catch((error) => this.#fail(error.status === 409 ? "" : explain(error)));
+    this.wake();
   }
 
-  /** The steering messages that are not in the conversation. @returns {{text: string}[]} */
-  undelivered() {
-    return this.steers.filter(({ text, before }) => this.#count(text) <= before);
-  }
-
-  /** @param {string} text @returns {number} */
-  #count(text) {
-    return this.messages.filter((message) => message.role === "user" && message.content === text).length;
-  }
-
-  /** @param {string} action @param {object} body @returns {Promise<boolean>} */
-  async #post(action, body) {
+  async loadEarlier() {
+    const before = this.before;
     try {
-      await request(this.token, `chats/${this.path}/${action}`, body);
-      return true;
+      const page = await (await request(this.token, `ai-sdk/${this.path}/turns/${before}`)).json();
+      if (this.before !== before) return;
+      Object.assign(this, { messages: [...page.messages, ...this.messages], before: page.before }).onChange();
     } catch (error) {
-      this.status = { text: explain(error), isError: true };
-      this.onChange();
+      this.#fail(explain(error));
+    }
+  }
+
+  /** Does one thing at a time, so that a double click does it once. @param {() => Promise<void>} action */
+  async #act(action) {
+    if (this.isPosting) return;
+    Object.assign(this, { isPosting: true, failure: "", notice: "" }).onChange();
+    try {
+      await action();
+    } catch (error) {
+      this.failure = error.status === 409 ? "This conversation had changed elsewhere. It is up to date again." : explain(error);
+      this.wake();
+    }
+    Object.assign(this, { isPosting: false }).onChange();
+  }
+
+  /** @param {string} failure */
+  #fail(failure) {
+    Object.assign(this, { failure }).onChange();
+  }
+
+  /** @param {object} body @returns {Promise<Response>} */
+  #command(body) {
+    return post(this.token, "ai-sdk", { id: this.id, ...body });
+  }
+
+  /** @param {Draft} draft @returns {Promise<boolean>} False if the answer has ended. */
+  async #steer(draft) {
+    const steer = { text: draft.text, turn: this.turn?.id };
+    steer.before = this.#count(steer) + this.steers.filter(({ text }) => text === steer.text).length;
+    // If no response comes it may still have arrived, so the next try must be steering too.
+    draft.steer ??= steer;
+    this.#save();
+    try {
+      await post(this.token, `chats/${this.path}/steer`, { message: draft.text, id: draft.id });
+    } catch (error) {
+      if (error.status !== 409) throw error;
+      delete draft.steer;
       return false;
     }
-  }
-
-  /** Posts a run, or with no `input` only watches, and rejoins until it has seen the end.
-   * @param {object} [input] @returns {Promise<boolean>} False if the server refused. */
-  async #stream(input) {
-    this.#connection.abort();
-    const { signal } = (this.#connection = new AbortController());
-    let body = input && { threadId: this.id, runId: newId(), messages: this.messages, ...input };
-    const approvals = this.approvals;
-    if (body) Object.assign(this, { isRunning: true, approvals: [], steers: [], status: { text: "" } });
-    for (let pause = 250; !signal.aborted; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
-      try {
-        const response = request(this.token, body ? "ag-ui" : `ag-ui/${this.path}/stream`, body, signal);
-        if (body) this.onChange();
-        for await (const batch of events(await response)) {
-          signal.throwIfAborted();
-          batch.forEach((event) => this.#apply(event));
-          this.onChange();
-          if (batch.length > 0 && !this.isRunning) return true;
-        }
-        throw new Error("the stream has no end");
-      } catch (error) {
-        if (signal.aborted) break;
-        this.status = { text: explain(error), isError: true };
-        if (error instanceof Refused) Object.assign(this, { isRunning: false, approvals });
-        else this.status.text += " Reconnecting\u2026";
-        this.onChange();
-        if (error instanceof Refused) return false;
-      }
-      body = undefined;
-      await new Promise((resolve) => setTimeout(resolve, pause));
-    }
+    this.steers.push(draft.steer);
+    this.#dropDelivered();
+    this.#save();
     return true;
   }
 
-  /** @param {any} event */
-  #apply(event) {
-    /** @type {(id: string, role: string) => Message} */
-    const message = (id, role) =>
-      this.messages.find((it) => it.id === id) ?? this.messages[this.messages.push({ id, role }) - 1];
-    if (event.type === "RUN_STARTED") {
-      Object.assign(this, { isRunning: true, approvals: [], status: { text: "" } });
-    } else if (event.type === "MESSAGES_SNAPSHOT") {
-      this.messages = event.messages;
-    } else if (event.type === "TEXT_MESSAGE_CONTENT" || event.type === "REASONING_MESSAGE_CONTENT") {
-      const growing = message(event.messageId, event.type.startsWith("TEXT") ? "assistant" : "reasoning");
-      growing.content = (growing.content ?? "") + event.delta;
-    } else if (event.type === "TOOL_CALL_START") {
-      const call = { id: event.toolCallId, type: "function", function: { name: event.toolCallName, arguments: "" } };
-      (message(event.parentMessageId, "assistant").toolCalls ??= []).push(call);
-    } else if (event.type === "TOOL_CALL_ARGS") {
-      this.toolCall(event.toolCallId).function.arguments += event.delta;
-    } else if (event.type === "TOOL_CALL_RESULT") {
-      Object.assign(message(event.messageId, "tool"), { toolCallId: event.toolCallId, content: event.content });
-    } else if (event.type === "CUSTOM" && event.name === "notice" && event.value.kind !== "undelivered") {
-      this.status = { text: event.value.message, code: event.value.kind };
-    } else if (event.type === "RUN_ERROR") {
-      Object.assign(this, { isRunning: false, status: { text: event.message, isError: true, code: event.code } });
-    } else if (event.type === "RUN_FINISHED") {
-      Object.assign(this, { isRunning: false, approvals: event.outcome.interrupts ?? [] });
-      if (event.outcome.type === "cancelled") this.status = { text: "Stopped.", code: "stopped" };
-      if (this.status.code === "retry") this.status = { text: "The model's first try failed. This is a later one." };
+  /** @param {{text: string, turn: string}} steer @returns {number} How often its text has entered since its turn began. */
+  #count({ text, turn }) {
+    const since = this.messages.slice(Math.max(0, this.messages.findIndex(({ id }) => id === turn)));
+    return since.flatMap(({ parts }) => parts).filter((it) => it.type === "steering-message" && textOf(it) === text).length;
+  }
+
+  #dropDelivered() {
+    const left = this.steers.filter((steer) => this.#count(steer) <= steer.before);
+    if (left.length < this.steers.length) Object.assign(this, { steers: left }).#save();
+  }
+
+  #save() {
+    const { id, draft, steers } = this;
+    try {
+      if (!draft.text && steers.length === 0) localStorage.removeItem(`chat ${id}`);
+      else localStorage.setItem(`chat ${id}`, JSON.stringify({ draft, steers }));
+    } catch {
+      this.#fail("This browser has no room to keep your draft. It lasts until you leave this conversation.");
     }
-    if (this.status.code === "waiting" && event.type !== "CUSTOM") this.status = { text: "" };
   }
 
-  /** @param {string} id @returns {ToolCall} */
-  toolCall(id) {
-    return this.messages.flatMap((message) => message.toolCalls ?? []).find((call) => call.id === id);
+  /** Keeps up with the server until it is called again.
+   * @param {Response} [posted] A stream that is open already. @param {boolean} [mayStream] */
+  async #follow(posted, mayStream = true) {
+    if (this.#isClosed) return posted?.body.cancel();
+    this.#connection.abort();
+    const { signal } = (this.#connection = new AbortController());
+    this.#mayStream = mayStream;
+    if (posted) this.isRunning = true;
+    for (let failures = 0; !signal.aborted; posted = undefined) {
+      let pause;
+      try {
+        pause = (await this.#look(posted, signal)) ? REJOIN_PAUSE_MS : IDLE_PAUSE_MS;
+        failures = 0;
+      } catch (error) {
+        if (signal.aborted) return;
+        // One failure is what a deploy looks like, and the next look lands on another replica.
+        if (failures > 0 || !isPassing(error)) this.trouble = explain(error);
+        this.onChange();
+        if (!isPassing(error)) return;
+        pause = Math.min(REJOIN_PAUSE_MS * 2 ** failures++, LONGEST_PAUSE_MS);
+      }
+      await sleep(pause);
+      // `wake` starts it again.
+      if (document.hidden && !this.isRunning) return;
+    }
   }
-}
 
-/** `EventSource` cannot post or send a token, so this reads the stream itself.
- * @param {Response} response @returns {AsyncGenerator<object[]>} The events, as many as have come. */
-async function* events(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk; !(chunk = await reader.read()).done; ) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop();
-    yield lines.filter((line) => line.startsWith("data:")).map((line) => JSON.parse(line.slice(5)));
+  /** Loads the history, and reads the running turn to its end.
+   * @param {Response | undefined} posted @param {AbortSignal} outer @returns {Promise<boolean>} Whether to look again soon. */
+  async #look(posted, outer) {
+    const done = new AbortController();
+    const signal = AbortSignal.any([outer, done.signal]);
+    try {
+      const response = posted ?? (await request(this.token, `ai-sdk/${this.path}/stream`, { signal }));
+      const isRunning = response.status !== 204;
+      const streams = isRunning && this.#mayStream;
+      if (streams) claimStream(signal, () => this.#follow(undefined, false));
+      else await response.body?.cancel();
+      if (!posted) await this.#load(isRunning, signal);
+      if (!isRunning) this.#mayStream = true;
+      if (!streams) return false;
+      this.trouble = "";
+      let isStranded = false;
+      for await (const batch of chunks(response, signal)) {
+        batch.forEach((chunk) => this.#apply(chunk));
+        isStranded ||= batch.some(({ type, data }) => type === "data-turn" && data.ending?.kind === "interrupted");
+        this.#dropDelivered();
+        this.onChange();
+      }
+      // No replica has taken the call up, so the user is offered "Try again".
+      if (isStranded) await this.#load(false, signal);
+      return !isStranded;
+    } finally {
+      done.abort();
+    }
+  }
+
+  /** @param {boolean} isRunning @param {AbortSignal} signal */
+  async #load(isRunning, signal) {
+    const page = await (await request(this.token, `ai-sdk/${this.path}/turns`, { signal })).json();
+    signal.throwIfAborted();
+    const earlier = this.messages.findIndex(({ id }) => id === page.messages[0]?.id);
+    if (earlier <= 0) this.before = page.before;
+    Object.assign(this, { isRunning, trouble: "", messages: [...this.messages.slice(0, Math.max(earlier, 0)), ...page.messages] });
+    // The history has only finished steps, so the text that has streamed stays until a stream replaces it.
+    const stored = this.messages.find(({ id }) => id === this.#reply?.id)?.parts ?? [];
+    if (!isRunning) [this.#reply, this.notice] = [undefined, ""];
+    else if (this.#reply?.parts.length > stored.length) this.#show(this.#reply);
+    this.requests.clear();
+
+    // A message whose response was lost may have arrived all the same.
+    if (!this.isPosting && this.messages.some(({ id }) => id === this.draft.id)) Object.assign(this, { failure: "" }).type("");
+    this.#dropDelivered();
+    const waits = this.messages.at(-1)?.parts.some((part) => part.state === "approval-requested");
+    if (!isRunning && !waits && this.steers.length > 0) {
+      this.type([...this.steers.splice(0), this.draft].map(({ text }) => text).join("\n").trimEnd());
+      this.failure = "The answer ended before it took your message, so that is back in the box.";
+    }
+    this.onChange();
+  }
+
+  /** Puts a reply after its message. @param {Message} reply */
+  #show(reply) {
+    const messages = this.messages.filter(({ id }) => id !== reply.id);
+    const turn = messages.findIndex(({ id }) => `${id}-reply` === reply.id);
+    if (turn >= 0) this.messages = messages.toSpliced(turn + 1, 0, reply);
+  }
+
+  /** @param {any} chunk */
+  #apply({ type, ...chunk }) {
+    const parts = this.#reply?.parts;
+    const tool = () => parts.findLast((part) => part.toolCallId === chunk.toolCallId);
+    if (type === "start") {
+      this.#show((this.#reply = { id: chunk.messageId, role: "assistant", parts: [] }));
+    } else if (type === "start-step") {
+      parts.push({ type: "step-start" });
+    } else if (type === "reset-step") {
+      parts.length = parts.findLastIndex((part) => part.type === "step-start") + 1;
+    } else if (type === "text-start" || type === "reasoning-start") {
+      parts.push({ type: type.split("-")[0], text: "" });
+    } else if (type === "text-delta" || type === "reasoning-delta") {
+      parts.findLast((part) => `${part.type}-delta` === type).text += chunk.delta;
+    } else if (type === "steering-message") {
+      parts.push({ type, ...chunk });
+    } else if (type === "tool-input-start") {
+      parts.push({ type: `tool-${chunk.toolName}`, toolCallId: chunk.toolCallId });
+    } else if (type === "tool-input-available") {
+      tool().input = chunk.input;
+    } else if (type === "tool-output-available" || type === "tool-output-error") {
+      Object.assign(tool(), { state: type.slice(5), preliminary: false, ...chunk });
+    } else if (type === "data-request") {
+      if (chunk.data.ended) this.requests.delete(chunk.data.id);
+      else this.requests.set(chunk.data.id, chunk.data);
+    } else if (type === "data-notice" && ["retry", "left_out", "refused"].includes(chunk.data.kind)) {
+      this.notice = chunk.data.message;
+    }
   }
 }

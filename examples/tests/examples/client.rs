@@ -83,6 +83,10 @@ impl Service {
         self.chunks(token, "POST /ai-sdk", posted(chat, text))
     }
 
+    pub fn watch(&self, token: &str, chat: &str) -> impl Iterator<Item = Value> + use<> {
+        self.chunks(token, &format!("GET /ai-sdk/{chat}/stream"), Value::Null)
+    }
+
     /// Sends `/wait` or `/stall`, and returns the rest of the chunks once the model has begun.
     pub fn begun(
         &self,

@@ -47,10 +47,11 @@ fn two_replicas_continue_one_conversation() {
     assert_eq!(second.ask(ALICE, session, "/history"), "You said: 1 + 2 | /history");
     assert_eq!(second.ask(BOB, session, "/history"), "You said: /history");
 
-    // The second replica's call waits for the session until the first replica has gone.
-    let (running, next) =
-        (first.begun(ALICE, session, "/wait"), second.send(ALICE, session, "/history"));
+    // The second replica goes on with the call once the first has gone.
+    let running = first.begun(ALICE, session, "/wait");
+    let watched = second.watch(ALICE, session);
     first.process.signal(Signal::TERM);
     assert!(is_handed_over(running));
-    assert_eq!(answer(next), "You said: 1 + 2 | /history | /wait | /history");
+    assert_eq!(second.steer(ALICE, session, "/history"), 202);
+    assert_eq!(answer(watched), "You said: 1 + 2 | /history | /wait | /history");
 }

@@ -64,7 +64,7 @@ fn both_front_end_protocols_keep_each_tenant_to_its_own_chats() {
             service.text(ALICE, &format!("POST /{protocol}"), body).contains("TEXT_MESSAGE_END")
                 == (protocol == "ag-ui")
         );
-        for route in ["messages", "stream"] {
+        for route in ["messages", "turns"] {
             let read = |token| {
                 service.text(token, &format!("GET /{protocol}/{protocol}/{route}"), Value::Null)
             };
@@ -72,7 +72,17 @@ fn both_front_end_protocols_keep_each_tenant_to_its_own_chats() {
         }
     }
     let chats = |token| service.request(token, "GET /chats", Value::Null).1;
-    assert_eq!(chats(ALICE)[0], json!({ "id": "ag-ui", "title": "1 + 2", "waits": false }));
+    let mut newest = chats(ALICE)[0].take();
+    let older = format!(
+        "GET /older-chats/{}",
+        newest["cursor"].take().as_str().unwrap().replace('/', "%2F")
+    );
+    let listed =
+        json!({ "id": "ag-ui", "title": "1 + 2", "runs": false, "waits": false, "cursor": null });
+    assert_eq!(newest, listed);
+    assert_eq!(service.request(ALICE, &older, Value::Null).1[0]["id"], "ai-sdk");
+    assert_eq!(service.request(BOB, &older, Value::Null).1, json!([]));
+    assert_eq!(service.request(ALICE, "GET /older-chats/x", Value::Null).0, 400);
     assert_eq!(chats(BOB), json!([]));
 }
 
@@ -106,8 +116,9 @@ fn no_chat_id_reaches_the_conversation_of_another_tenant() {
 fn a_client_that_leaves_can_come_back_for_the_answer() {
     let service = service();
     drop(service.begun(ALICE, "s", "/wait"));
+    let chunks = service.watch(ALICE, "s");
     assert_eq!(service.steer(ALICE, "s", "1 + 2"), 202);
-    assert_eq!(answer(service.chunks(ALICE, "GET /ai-sdk/s/stream", Value::Null)), "add says: 3");
+    assert_eq!(answer(chunks), "add says: 3");
 }
 
 #[test]
@@ -163,26 +174,83 @@ fn sigterm_refuses_new_calls_and_lets_running_ones_finish() {
     assert!(!format!("{ended:?}").contains("token-of"), "{ended:?}");
 }
 
+/// Gives a function that starts one more replica on the same database.
+fn replicas(flags: &[&str]) -> impl FnMut() -> Service + use<> {
+    let (directory, mut command) = (tempfile::tempdir().unwrap(), command(flags));
+    command.arg("--db").arg(directory.path().join("shared.db"));
+    move || {
+        let _kept = &directory;
+        Service::start(&mut command)
+    }
+}
+
 #[test]
 fn calls_that_outlast_the_grace_are_handed_over_and_a_restart_finishes_them() {
-    let directory = tempfile::tempdir().unwrap();
-    let mut command = command(&["--grace", "0", "--db"]);
-    let service = Service::start(command.arg(directory.path().join("kept.db")));
-    let message = posted("s", "/wait");
-    let begin = |service: &Service| {
-        let mut chunks = service.chunks(ALICE, "POST /ai-sdk", message.clone());
-        chunks.find(|chunk| chunk["type"] == "text-delta").unwrap();
-        chunks
-    };
-    let chunks = begin(&service);
+    let mut start = replicas(&["--grace", "0"]);
+    let service = start();
+    let chunks = service.begun(ALICE, "s", "/wait");
     service.process.signal(Signal::TERM);
     assert!(is_handed_over(chunks));
     let ended = service.process.finish();
     assert!(ended.code == 0 && ended.stderr.contains("1 handed over, 0 cancelled"), "{ended:?}");
-    let service = Service::start(&mut command);
-    let chunks = begin(&service);
+    let service = start();
+    let chunks = service.watch(ALICE, "s");
     assert_eq!(service.steer(ALICE, "s", "/history"), 202);
     assert_eq!(answer(chunks), "You said: /wait | /history");
+}
+
+#[test]
+fn another_replica_finishes_the_sub_agent_of_one_that_was_killed() {
+    let mut start = replicas(&[]);
+    let (first, second) = (start(), start());
+    let steps = |chunk: &Value| chunk["output"]["progress"]["child"]["requests"].as_u64();
+    first.send(ALICE, "s", "Research owls").find(|chunk| steps(chunk) == Some(2)).unwrap();
+    let chunks = second.watch(ALICE, "s");
+    drop(first);
+    let chunks = Vec::from_iter(chunks);
+    assert!(!chunks.iter().any(|chunk| steps(chunk) == Some(1)), "it began again: {chunks:?}");
+    assert_eq!(answer(chunks), "research says: I have read 4 pages.");
+}
+
+#[test]
+fn any_replica_steers_once_and_stops_only_the_answer_that_is_meant() {
+    let mut start = replicas(&[]);
+    let (first, second) = (start(), start());
+    let post = |route: &str, body| second.request(ALICE, &format!("POST /chats/s/{route}"), body).0;
+    let steer = || post("steer", json!({ "message": "/history", "id": "once" }));
+    let chunks = first.begun(ALICE, "s", "/wait");
+    assert_eq!((steer(), steer()), (202, 202));
+    assert_eq!(answer(chunks), "You said: /wait | /history");
+    assert_eq!(steer(), 202);
+
+    let chunks = first.begun(ALICE, "s", "/stall");
+    assert_eq!(second.request(ALICE, "GET /chats", Value::Null).1[0]["runs"], true);
+    let (_, history) = second.request(ALICE, "GET /ai-sdk/s/messages", Value::Null);
+    let cancel =
+        |at: usize| post(&format!("cancel/{}", history[at]["id"].as_str().unwrap()), Value::Null);
+    assert_eq!((cancel(0), cancel(2)), (409, 202));
+    assert!(is_cancelled(chunks));
+}
+
+#[test]
+fn a_cap_holds_for_each_tenant_and_its_totals_outlive_a_restart() {
+    let mut start = replicas(&["--cap", "4000", "--no-stream"]);
+    let totals = |service: &Service| service.request(ALICE, "GET /tenant", Value::Null).1;
+    let spend =
+        |service: &Service, chat: usize| service.ask(ALICE, &chat.to_string(), &"a ".repeat(300));
+    let service = start();
+    let answered = (0..20).take_while(|chat| !spend(&service, *chat).is_empty()).count();
+    let before = totals(&service);
+    let tokens =
+        ["input_tokens", "output_tokens"].map(|kind| before["metrics"][kind].as_u64().unwrap());
+    assert!((1..20).contains(&answered) && tokens[0] + tokens[1] <= 4000, "{before}");
+    assert_eq!((&before["cap"], &before["metrics"]["llm_calls"]), (&json!(4000), &json!(answered)));
+
+    drop(service);
+    let service = start();
+    assert_eq!(totals(&service), before);
+    assert!(service.text(ALICE, "POST /ai-sdk", posted("s", &"a ".repeat(300))).contains("limit"));
+    assert_eq!(service.ask(BOB, "s", "1 + 2"), "add says: 3");
 }
 
 #[test]

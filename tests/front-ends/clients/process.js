@@ -17,17 +17,17 @@ process.on("exit", () => {
   rmSync(directory, { recursive: true, force: true });
 });
 
-/** Starts an example, and gives its address and a way to kill it. */
+/** Starts an example, and gives its address, its output and a way to kill it. */
 export async function start(name, args, env = {}) {
   const child = spawn(join(process.env.EXAMPLES, name), args, { env });
   running.add(child);
-  const exited = once(child, "exit");
+  const exited = once(child, "close");
   let output = "";
   for (const pipe of [child.stdout, child.stderr]) pipe.on("data", (text) => (output += text));
   const address = () => /listening on (\S+)\n/.exec(output)?.[1];
   await until(() => address() || child.exitCode !== null, () => output);
   if (!address()) throw new Error(`${name} did not start: ${output}`);
-  return { url: address(), kill: () => (child.kill("SIGKILL"), exited) };
+  return { url: address(), output: () => output, kill: (signal = "SIGKILL") => (child.kill(signal), exited) };
 }
 
 /** Waits until `holds()` is true. */
