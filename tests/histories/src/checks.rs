@@ -20,6 +20,9 @@ macro_rules! ensure {
     };
 }
 
+// It comes after the macro, which it uses.
+mod stored;
+
 macro_rules! named {
     ($($check:ident),+ $(,)?) => {
         [$((stringify!($check), $check as fn(&Run<'_>) -> Checked)),+]
