@@ -113,6 +113,11 @@ const OPENINGS = {
     await tab.sees(/Waiting to be steered/, run);
     assert.equal(await tab.post("steer", { message: "3 + 4", id: "steer" }), 202);
     await run;
+    // A call can end before its replica has heard of the steering, and hands that back to be sent as a message.
+    for (const { message } of tab.client.notices.filter(({ kind }) => kind === "undelivered")) {
+      tab.wasHandedBack = true;
+      await tab.send(message);
+    }
     // A reply that was streaming when its replica went is not kept.
     assert.deepEqual((await tab.agrees()).filter((line) => !line.includes("Waiting")), ["user: /wait", ...sum(3, 4)]);
   },
@@ -200,8 +205,10 @@ async function deploy(t, location) {
   const total = (numbers) => numbers.reduce((sum, number) => sum + Number(number), 0);
   const handedOver = total([...output.matchAll(/(\d+) handed over/g)].map((match) => match[1]));
   const [reconnects, interrupted] = [total(tabs.map((tab) => tab.reconnects)), total(tabs.map((tab) => !tab.isRefunded))];
-  t.diagnostic(`${handedOver} calls handed over, ${reconnects} reconnects, ${interrupted} refunds interrupted`);
+  const handedBack = tabs.filter((tab) => tab.wasHandedBack).length;
+  t.diagnostic(`${handedOver} calls handed over, ${reconnects} reconnects, ${interrupted} refunds interrupted, ${handedBack} steers handed back`);
   assert.ok(reconnects > 0, "the deploy has met calls that ran");
+  assert.ok(handedBack <= CONVERSATIONS / 40, "steering reaches calls on other replicas");
   assert.ok(interrupted <= CONVERSATIONS / 20, "only a kill while a refund runs interrupts it");
 }
 
