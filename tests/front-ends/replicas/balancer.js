@@ -17,8 +17,9 @@ export function balance(replicas) {
   return async (url, { method, headers, body, signal } = {}) => {
     const [, token, path] = /^\/([^/]+)(.*)/.exec(url);
     headers = { ...Object.fromEntries(new Headers(headers)), authorization: `Bearer ${token}` };
+    const first = turn++;
     for (let tries = 1; tries <= TRIES; tries++) {
-      const sent = request(replicas[turn++ % replicas.length] + path, { method, headers, signal, agent: false });
+      const sent = request(replicas[(first + tries) % replicas.length] + path, { method, headers, signal, agent: false });
       const [response] = await once(sent.on("error", () => {}).end(body), "response").catch(() => []);
       signal?.throwIfAborted();
       const status = response?.statusCode;

@@ -138,6 +138,7 @@ const OPENINGS = {
     const first = tab.client;
     const run = first.send("Research owls");
     await until(() => first.error || first.shown().length > 1);
+    if (first.error) assert.match(first.error, PASSING);
     tab.hasResearched = true;
     await Promise.all([first.disconnect(), run]);
     await tab.follow(tab.reload());
