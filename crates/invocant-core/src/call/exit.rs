@@ -108,6 +108,11 @@ fn close_batch(agent: &ActiveAgent, run: &mut Run, goes_on_elsewhere: bool) {
                 let text = tool_state::with_partial_output(&live.context, result.content().text());
                 run.journal.state.with_childrens_work(slot, ToolResult::error(&slot.call, text))
             }
+            // Only this process knows that the tool has not run. Nobody has asked to stop it, so it must yet.
+            Some(live) if live.is_starting && slot.starts == 1 && goes_on_elsewhere => {
+                run.journal.record(Fact::ToolPutBack { index });
+                continue;
+            }
             Some(live) if live.is_starting && slot.starts == 1 => ToolResult::not_run(&slot.call),
             _ => run.journal.state.result_if_given_up(slot),
         };

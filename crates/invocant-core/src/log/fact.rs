@@ -53,6 +53,10 @@ pub(crate) enum Fact {
         #[serde(default, skip_serializing_if = "is_default")]
         keeps_children: bool,
     },
+    /// The call was handed over before the tool, whose first start was being saved, could run.
+    ToolPutBack {
+        index: usize,
+    },
     ToolWaits {
         index: usize,
         pending: Arc<Pending>,

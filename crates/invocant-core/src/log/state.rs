@@ -344,6 +344,10 @@ impl State {
                     self.forget_children(&children);
                 }
             }
+            Fact::ToolPutBack { index } => {
+                let slot = batch.unfinished(*index).filter(|slot| slot.starts == 1)?;
+                (slot.progress, slot.starts) = (Progress::New, 0);
+            }
             Fact::ToolWaits { index, pending, changed_arguments } => {
                 let slot = batch.unfinished(*index)?;
                 slot.changed_arguments.clone_from(changed_arguments);

@@ -25,6 +25,12 @@ pub enum EntryView<'a> {
         /// Which one.
         index: usize,
     },
+    /// A tool that was about to run has not, and is left to whoever goes on with the call.
+    #[non_exhaustive]
+    ToolPutBack {
+        /// Which one.
+        index: usize,
+    },
     /// A result that is ready before those of earlier tool calls. It comes again as a message.
     ToolFinished(&'a ToolResult),
     /// A tool call waits for these. A child's requests are among that child's entries, but in format 2.
@@ -170,6 +176,7 @@ impl Entry {
             Fact::Began(call) => EntryView::Began(CallInfo(call)),
             Fact::Resumed(call) => EntryView::Resumed(CallInfo(call)),
             Fact::ToolStarted { index, .. } => EntryView::ToolStarted { index: *index },
+            Fact::ToolPutBack { index } => EntryView::ToolPutBack { index: *index },
             Fact::ToolFinished { result, .. } => EntryView::ToolFinished(result),
             Fact::ToolWaits { pending, .. } | Fact::ToolAsks { pending, .. } => {
                 EntryView::Waits(vec![pending])

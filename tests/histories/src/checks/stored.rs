@@ -80,6 +80,7 @@ fn tools_start_once_and_end_once(
                     "{name} starts unapproved at {at}"
                 );
             }
+            EntryView::ToolPutBack { index, .. } => _ = started.remove(&index),
             EntryView::Child { id, entries, .. } => children.entry(id).or_default().extend(entries),
             EntryView::TakenBack { .. } => open.clear(),
             _ => {}
