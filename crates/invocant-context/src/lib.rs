@@ -84,7 +84,7 @@ pub use task::{Task, TaskError, spawn, spawn_blocking};
 pub use token::{CancellationToken, InvokeStatus};
 pub use tool_scope::ToolScope;
 pub use values::{
-    Audio, Content, Document, Image, Opaque, ToolAnnotations, ToolAnswer, ToolCall, ToolError,
+    Audio, Content, Document, File, Image, Opaque, ToolAnnotations, ToolAnswer, ToolCall, ToolError,
 };
 
 /// What the traits' methods return: `Box::pin(async move { .. })`.

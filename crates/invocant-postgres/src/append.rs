@@ -11,9 +11,10 @@ use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
 
 use crate::counts;
-use crate::database::{Client, Retry, Values};
+use crate::database::{Client, Retry, Value, Values};
 use crate::error::{Result, conflict};
 use crate::leases::{Lease, Leases};
+use crate::new_files::{NewFiles, keep_files};
 use crate::planned::plan_once;
 use crate::shared::{Outcome, Shared};
 
@@ -94,6 +95,8 @@ struct Parts {
     has_used: bool,
     takes_items: bool,
     hides: bool,
+    /// Only a step that goes alone may.
+    has_files: bool,
 }
 
 impl Parts {
@@ -107,6 +110,7 @@ impl Parts {
         has_used: true,
         takes_items: false,
         hides: false,
+        has_files: false,
     };
 
     fn of(when_locked: WhenLocked, appends: &[&Append]) -> Self {
@@ -118,6 +122,7 @@ impl Parts {
             has_children: rows().any(EntryRow::is_of_child),
             has_used: appends.iter().any(|append| append.step.used().is_some()),
             takes_items: rows().any(|row| row.taken_item().is_some()),
+            has_files: appends.iter().any(|append| !append.files.is_empty()),
             hides: appends.iter().any(|append| append.step.hides_from().is_some()),
         }
     }
@@ -171,6 +176,11 @@ fn statement(parts: Parts) -> String {
     let total = format!("used = CASE WHEN more IS NULL THEN used ELSE {total} END,");
     let used = if parts.has_used { &total } else { "" };
     let hiding = if parts.hides { HIDES } else { HIDES_NOTHING };
+    let keep_files = parts.has_files.then(|| {
+        let keeper = ", keeper AS (SELECT number, expected AS first_position FROM step)";
+        format!("{keeper}{}", keep_files(TYPES.len()))
+    });
+    let keep_files = keep_files.unwrap_or_default();
     let Hiding { query: hide, lost_messages, old_cut, revision } = hiding;
     format!(
         "WITH step AS (
@@ -201,7 +211,7 @@ fn statement(parts: Parts) -> String {
             FROM unnest($13, $14, $15, $16, $17, $18, $21)
                 AS new (hold, place, entry, is_message, is_hidden, keeps, is_of_child)
             JOIN step USING (hold) WHERE NOT is_of_child
-        ){index_keys}{add_children}{take_items}
+        ){index_keys}{add_children}{take_items}{keep_files}
         SELECT hold, items, DURABLY FROM step"
     )
 }
@@ -221,6 +231,8 @@ struct Append {
     session: Vec<u8>,
     hold: i64,
     step: Step,
+    /// The values of its [`NewFiles`].
+    files: Vec<Value>,
     deadline: Instant,
     /// Once the step is stored: the highest number of an item that still waited then, or zero.
     last_item: AtomicI64,
@@ -260,7 +272,9 @@ impl Appender {
         let is_small =
             step.rows().iter().map(|row| row.json().len()).sum::<usize>() <= MAX_SHARED_BYTES;
         let (session, hold) = (lease.session.clone().into_bytes(), lease.hold);
-        let append = Arc::new(Append { session, hold, step, deadline, last_item: 0.into() });
+        let files = NewFiles::of(step.rows()).into_values();
+        let is_small = is_small && files.is_empty();
+        let append = Arc::new(Append { session, hold, step, files, deadline, last_item: 0.into() });
         let outcome = match is_small && append.step.hides_from().is_none() {
             true => self.shared.send(append.clone(), deadline).await?,
             false => Outcome::LeftOut,
@@ -360,8 +374,11 @@ async fn send(
         &Vec::from_iter(rows().map(EntryRow::taken_item)),
         &Vec::from_iter(steps().map(|step| Some(counts::change(step.used()?, Metrics::default())))),
     ];
-    let (values, parts) =
+    let (mut values, parts) =
         (Vec::from_iter(values.into_iter().zip(TYPES)), Parts::of(when_locked, appends));
+    for (value, of) in appends.iter().flat_map(|append| &append.files) {
+        values.push((&**value, of.clone()));
+    }
     let sql = match usual.filter(|_| parts.is_usual()) {
         Some(usual) => usual,
         None => &leases.database.schema.qualify(&statement(parts)),

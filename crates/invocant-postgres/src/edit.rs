@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use invocant_core::Message;
-use invocant_core::store::{Rewind, Session, SetMetadata, StoreError};
+use invocant_core::store::{FileStore, Rewind, Session, SetMetadata, StoreError};
 use invocant_sql::errors::{no_message, no_session};
 use tokio_postgres::types::Type;
 
@@ -57,7 +57,7 @@ pub(crate) const START_OVER: &str = "
 fn erase_statement() -> String {
     format!(
         "WITH seen AS (
-            SELECT visible_messages + other_entries AS entries, greatest((
+            SELECT visible_messages + other_entries AS entries, files_moved AS moves, greatest((
                 SELECT position + 1 FROM SCHEMA.invocant_entries
                 WHERE session = $1 AND position < $3 AND NOT is_hidden ORDER BY position DESC LIMIT 1
             ), (
@@ -73,13 +73,15 @@ fn erase_statement() -> String {
                 serial_base = serial_base + entries - finish, {START_OVER}
             FROM seen
             WHERE number = $1 AND revision = $2 AND visible_messages + other_entries = entries
-                AND entries = coalesce($4, entries)
+                AND entries = coalesce($4, entries) AND files_moved = moves
             RETURNING finish
         ), erased AS (
             DELETE FROM SCHEMA.invocant_entries WHERE session = $1 AND position >= (TABLE shortened)
         ), erased_children AS (
             DELETE FROM SCHEMA.invocant_child_entries
             WHERE session = $1 AND position >= (TABLE shortened)
+        ), unnamed AS (
+            DELETE FROM SCHEMA.invocant_file_names WHERE session = $1 AND position >= (TABLE shortened)
         ), forgotten AS (
             DELETE FROM SCHEMA.invocant_keys WHERE session = $1 AND position >= (TABLE shortened)
         )
@@ -179,6 +181,7 @@ pub(crate) async fn rewind(database: &Arc<Database>, rewind: Rewind<'_>) -> Resu
 
 pub(crate) async fn undo(
     database: &Arc<Database>,
+    files: &dyn FileStore,
     session: Session<'_>,
 ) -> Result<Option<Message>> {
     check_key(session.id())?;
@@ -187,6 +190,11 @@ pub(crate) async fn undo(
         let Some(row) = rows.first() else { return Ok(None) };
         let Some((position, entry)) = entry(row)? else { return Ok(None) };
         let place = Place { number: get(row, 3)?, revision: get(row, 4)?, position };
+        for file in entry.files() {
+            if let Some(stored) = files.get_file(session, file.id()).await? {
+                stored.load_into(file);
+            }
+        }
         if place.erase(database, get(row, 5)?).await? {
             return Ok(entry.as_message().cloned());
         }

@@ -34,16 +34,22 @@ const END_OF_COPY: &str = "
 
 /// Copies to `$4`, and adds the closing entries `$6`. It has a row if the source is as it was looked
 /// up, which says whether the copy was made. The random gap keeps the later serials of the two
-/// sessions apart.
+/// sessions apart. The files that it names are locked, so that none is erased before the copy names it.
 fn statement() -> String {
     format!(
-        "WITH source AS (
+        "WITH names AS (
+            SELECT id, position AS named_at, file FROM SCHEMA.invocant_file_names
+            WHERE session = $1 AND position >= 0 AND position < $3
+        ), locked AS (
+            SELECT 1 FROM SCHEMA.invocant_files WHERE number IN (SELECT file FROM names) FOR KEY SHARE
+        ), source AS (
             SELECT metadata,
                 serial_base + visible_messages + other_entries + (random() * 2 ^ 32)::bigint AS base
             FROM SCHEMA.invocant_sessions WHERE number = $1 AND revision = $2
+                AND (SELECT count(*) FROM locked) = (SELECT count(DISTINCT file) FROM names)
         ), kept AS (
             SELECT row_number() OVER (ORDER BY position) - 1 AS position, format, entry, is_message,
-                is_hidden, keeps, serial, stored_at, is_of_child
+                is_hidden, keeps, serial, stored_at, is_of_child, position AS named_at
             FROM (
                 SELECT session, position, format, entry, is_message, is_hidden, keeps,
                     {SERIAL} AS serial, stored_at, false AS is_of_child
@@ -56,7 +62,7 @@ fn statement() -> String {
         ), whole AS (
             TABLE kept UNION ALL
             SELECT last + place, $5, entry, is_message, false, NULL, base + last + place, now(),
-                is_of_child
+                is_of_child, NULL
             FROM source, (SELECT count(*) - 1 AS last FROM kept) AS so_far,
                 unnest($6, $7, $8) WITH ORDINALITY AS closing (entry, is_message, is_of_child, place)
         ), copy AS (
@@ -76,6 +82,9 @@ fn statement() -> String {
                 (session, position, format, entry, is_message, is_hidden, keeps, serial, stored_at)
             SELECT number, position, format, entry, is_message, is_hidden, keeps, serial, stored_at
             FROM copy, whole WHERE NOT is_of_child
+        ), copied_names AS (
+            INSERT INTO SCHEMA.invocant_file_names (session, id, position, file)
+            SELECT number, id, position, file FROM copy, kept JOIN names USING (named_at)
         ), copied_children AS (
             INSERT INTO SCHEMA.invocant_child_entries
                 (session, position, ordinal, is_hidden, format, entry)

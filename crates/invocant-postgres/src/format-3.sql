@@ -1,4 +1,4 @@
--- From format 2 to format 3. No entry is rewritten, and the tables keep their owners and grants.
+-- From format 2 to format 3. No entry is rewritten here, and the tables keep their owners and grants.
 -- Columns that a running process of format 2 uses are renamed, so that it fails and does not misread.
 
 LOCK TABLE SCHEMA.invocant_sessions, SCHEMA.invocant_entries;
@@ -26,6 +26,10 @@ ALTER TABLE SCHEMA.invocant_sessions
     ADD COLUMN last_piece bigint NOT NULL DEFAULT 0,
     -- What its calls have used, in the order of an account's charge. It is empty before the first.
     ADD COLUMN used bigint[] NOT NULL DEFAULT '{}',
+    -- When something was last uploaded or posted to it.
+    ADD COLUMN touched_at timestamptz,
+    -- How many of its old entries have had their files moved out.
+    ADD COLUMN files_moved bigint NOT NULL DEFAULT 0,
     -- Its holder, if there have been items under that hold, so that a poll passes over all others.
     ADD COLUMN alerted bigint;
 
@@ -66,6 +70,52 @@ CREATE TABLE SCHEMA.invocant_child_entries (
     entry text NOT NULL,
     PRIMARY KEY (session, position)
 );
+
+CREATE TABLE SCHEMA.invocant_files (
+    number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    id bytea NOT NULL,
+    media_type bytea NOT NULL,
+    bytes bytea NOT NULL
+);
+
+-- Most files are compressed already.
+ALTER TABLE SCHEMA.invocant_files ALTER COLUMN bytes SET STORAGE EXTERNAL;
+
+-- Each entry that names a file has a row. An upload that none has named yet has the position -1.
+CREATE TABLE SCHEMA.invocant_file_names (
+    session bigint NOT NULL REFERENCES SCHEMA.invocant_sessions ON DELETE CASCADE,
+    id bytea NOT NULL,
+    position bigint NOT NULL,
+    file bigint NOT NULL REFERENCES SCHEMA.invocant_files,
+    PRIMARY KEY (session, id, position)
+);
+
+CREATE INDEX invocant_file_names_by_file ON SCHEMA.invocant_file_names (file);
+
+-- A file goes with its last name. The first statement makes those who erase its names take turns, so
+-- that the last of them sees that none is left.
+CREATE OR REPLACE FUNCTION SCHEMA.invocant_erase_file() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('UPDATE %1$I.invocant_files SET id = id WHERE number = (
+        SELECT number FROM %1$I.invocant_files WHERE number = $1 FOR UPDATE)', TG_TABLE_SCHEMA)
+    USING OLD.file;
+    EXECUTE format('DELETE FROM %1$I.invocant_files WHERE number = $1 AND NOT EXISTS (
+        SELECT FROM %1$I.invocant_file_names WHERE file = $1)', TG_TABLE_SCHEMA)
+    USING OLD.file;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER invocant_erase_file AFTER DELETE OR UPDATE ON SCHEMA.invocant_file_names
+FOR EACH ROW EXECUTE FUNCTION SCHEMA.invocant_erase_file();
+
+-- While entries of older formats may have the bytes of files: the last one that has been looked at.
+CREATE TABLE SCHEMA.invocant_file_move (
+    session bigint PRIMARY KEY,
+    position bigint NOT NULL
+);
+
+INSERT INTO SCHEMA.invocant_file_move
+SELECT -1, -1 WHERE EXISTS (SELECT FROM SCHEMA.invocant_entries);
 
 -- The items that wait in inboxes.
 CREATE TABLE SCHEMA.invocant_items (
@@ -139,6 +189,7 @@ BEGIN
     SELECT * INTO sessions FROM pg_class
     WHERE oid = current_setting('invocant.sessions')::regclass;
     FOREACH suffix IN ARRAY ARRAY[
+        'files', 'file_names', 'file_move',
         'keys', 'child_entries', 'items', 'item_keys', 'pieces', 'watchers', 'deleted_holds',
         'accounts', 'reservations'
     ] LOOP
@@ -152,6 +203,8 @@ BEGIN
         END LOOP;
         EXECUTE format('ALTER TABLE %s OWNER TO %s', created, sessions.relowner::regrole);
     END LOOP;
+    EXECUTE format('ALTER FUNCTION %s.invocant_erase_file() OWNER TO %s',
+        sessions.relnamespace::regnamespace, sessions.relowner::regrole);
 END $$;
 
 UPDATE SCHEMA.invocant_sessions SET serial_base = revision << 32 WHERE revision > 0;

@@ -2,15 +2,15 @@ use std::ops::Range;
 
 use invocant_core::Message;
 use invocant_core::store::{
-    Abilities, ChatStore, DeleteSessions, Entry, FindSessions, Fork, HistoryStore, KeyIndex,
-    ListSessions, Log, MemoryScope, ReadEntries, ReadLog, ReadMessages, Rewind, Session,
-    SessionHold, SessionInfo, SetMetadata, StoreFuture, StoredMessage,
+    Abilities, ChatStore, DeleteIdle, DeleteSessions, Entry, FindSessions, Fork, HistoryStore,
+    KeyIndex, ListSessions, Log, MemoryScope, ReadEntries, ReadLog, ReadMessages, Restore, Rewind,
+    Session, SessionHold, SessionInfo, SetMetadata, StoreFuture, StoredMessage,
 };
 use invocant_sql::Change;
 
 use crate::error::{Result, check_key};
 use crate::store::PostgresStore;
-use crate::{edit, find, fork, keys, read};
+use crate::{duties, edit, find, fork, keys, read};
 
 impl HistoryStore for PostgresStore {
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
@@ -29,6 +29,7 @@ impl HistoryStore for PostgresStore {
             .shared()
             .with_chats(self)
             .with_key_index(self)
+            .with_files(self)
             .with_inbox(self)
             .with_accounts(&self.ledger)
     }
@@ -78,11 +79,19 @@ impl ChatStore for PostgresStore {
     }
 
     fn undo_turn<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Option<Message>> {
-        self.change(Change::log(session.id()), edit::undo(&self.database, session))
+        self.change(Change::log(session.id()), edit::undo(&self.database, self, session))
     }
 
     fn fork_session<'a>(&'a self, fork: Fork<'a>) -> StoreFuture<'a, ()> {
         self.change(Change::log(fork.target().id()), fork::fork(&self.database, fork))
+    }
+
+    fn delete_idle_sessions<'a>(&'a self, idle: DeleteIdle<'a>) -> StoreFuture<'a, u64> {
+        self.change(Change::Any, duties::delete_idle(&self.database, idle))
+    }
+
+    fn restore_session<'a>(&'a self, restore: Restore<'a>) -> StoreFuture<'a, ()> {
+        Box::pin(duties::restore(&self.database, restore))
     }
 
     fn delete_sessions<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {

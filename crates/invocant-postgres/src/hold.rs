@@ -161,7 +161,7 @@ async fn unless_gone<T>(caller: &Caller, wait: impl Future<Output = T>) -> Optio
 
 impl Hold {
     async fn write(&self, append: AppendLog<'_>) -> Result {
-        let (deadline, step) = (self.leases.database.deadline(), Step::new(append));
+        let (deadline, step) = (self.leases.database.deadline(), Step::with_files_apart(append));
         let (sender, answer) = oneshot::channel();
         drop(self.commands.send(Command::Append(step, deadline, sender)).await);
         answer.await.unwrap_or_else(|_| Err(conflict("the session was released: hold it again")))

@@ -45,7 +45,7 @@ fn post_statement() -> String {
             RETURNING session, place, DURABLY
         ), listed AS (
             UPDATE SCHEMA.invocant_sessions
-            SET items = items || place, last_place = place, alerted = holder
+            SET items = items || place, last_place = place, alerted = holder, touched_at = now()
             FROM added WHERE number = session
         )
         SELECT EXISTS (TABLE added), is_idle, waiting, number FROM target"

@@ -27,6 +27,9 @@ const RECALL: &str = "
 const NEWEST: &str =
     "SELECT text, id FROM SCHEMA.invocant_memories WHERE scope = $1 ORDER BY id DESC LIMIT $2";
 
+const SCOPES: &str =
+    "SELECT DISTINCT scope FROM SCHEMA.invocant_memories WHERE scope >= $1 ORDER BY scope LIMIT $2";
+
 const FORGET: &str = "
     WITH gone AS (
         DELETE FROM SCHEMA.invocant_memories WHERE scope = $1 AND ($2 IS NULL OR id = $2)
@@ -60,6 +63,13 @@ impl MemoryStore for PostgresStore {
                 vec![scope(recall.scope())?, limit(recall.limit()), joined(recall.terms(), " | ")];
             let sql = if recall.query().trim().is_empty() { NEWEST } else { RECALL };
             self.database.ask(Retry::Always, sql, values).await?.iter().map(memory).collect()
+        })
+    }
+
+    fn list_scopes<'a>(&'a self, first: &'a str, rows: usize) -> StoreFuture<'a, Vec<String>> {
+        Box::pin(async move {
+            let values = vec![bytes(first), limit(rows)];
+            self.database.ask(Retry::Always, SCOPES, values).await?.iter().map(text).collect()
         })
     }
 

@@ -28,6 +28,7 @@ const INSPECT: &str = "
         FROM pg_class class JOIN pg_namespace namespace ON namespace.oid = relnamespace
         WHERE nspname = coalesce($1, current_schema()) AND relname IN (
             'invocant_schema', 'invocant_sessions', 'invocant_messages', 'invocant_entries',
+            'invocant_files', 'invocant_file_names', 'invocant_file_move',
             'invocant_waiters', 'invocant_keys', 'invocant_memories', 'invocant_child_entries',
             'invocant_items', 'invocant_item_keys', 'invocant_pieces', 'invocant_watchers',
             'invocant_accounts', 'invocant_reservations', 'invocant_deleted_holds')

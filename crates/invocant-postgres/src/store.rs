@@ -11,6 +11,7 @@ use crate::database::Database;
 use crate::hints::Hints;
 use crate::hold::Holder;
 use crate::leases::Leases;
+use crate::old_files::start_moving;
 use crate::poller::keep_polling;
 use crate::schema;
 use crate::settings::{Password, Settings};
@@ -136,6 +137,7 @@ impl PostgresStoreBuilder {
         let lease = self.0.lease;
         let database = Database::start(self.0).await?;
         database.spawn(schema::prepare(database.clone())).await?;
+        start_moving(&database).await?;
         let hints = Hints::start(&database);
         database.runtime.spawn(keep_polling(Arc::downgrade(&database), hints.clone()));
         let leases = Leases::start(database.clone(), hints.clone(), lease);

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use invocant_core::Metrics;
+use invocant_core::message::File;
 use invocant_core::store::{AppendLog, Entry, SessionStatus};
 
 use crate::read::integer;
@@ -20,10 +21,19 @@ pub struct Step {
 }
 
 impl Step {
-    /// Encodes the entries.
+    /// Encodes the entries, with the bytes of their files.
     pub fn new(append: AppendLog<'_>) -> Self {
+        Self::of_rows(append, append.entries().iter().map(EntryRow::new).collect())
+    }
+
+    /// Encodes the entries for a [`FileStore`](invocant_core::store::FileStore), which keeps each row's
+    /// [files](EntryRow::files) apart.
+    pub fn with_files_apart(append: AppendLog<'_>) -> Self {
+        Self::of_rows(append, append.entries().iter().map(EntryRow::with_files_apart).collect())
+    }
+
+    fn of_rows(append: AppendLog<'_>, mut rows: Vec<EntryRow>) -> Self {
         let entries = append.entries();
-        let mut rows = Vec::from_iter(entries.iter().map(EntryRow::new));
         let mut still_to_hide = 0;
         for (row, entry) in rows.iter_mut().zip(entries).rev() {
             row.is_hidden = still_to_hide > 0 || entry.taken_back().is_some();
@@ -109,6 +119,7 @@ pub struct EntryRow {
     keeps: Option<i64>,
     key_hash: Option<i64>,
     taken_item: Option<i64>,
+    files: Vec<File>,
 }
 
 impl EntryRow {
@@ -121,7 +132,24 @@ impl EntryRow {
             keeps: entry.kept_messages().map(integer),
             key_hash: entry.key().as_deref().map(key_hash),
             taken_item: entry.taken_item().map(integer),
+            files: Vec::new(),
         }
+    }
+
+    /// The row of an entry whose [files](Self::files) are kept apart.
+    pub fn with_files_apart(entry: &Entry) -> Self {
+        let mut files = Vec::from_iter(entry.files().into_iter().cloned());
+        if files.is_empty() {
+            return Self::new(entry);
+        }
+        files.sort_by(|a, b| (a.id(), b.is_loaded()).cmp(&(b.id(), a.is_loaded())));
+        files.dedup_by(|a, b| a.id() == b.id());
+        Self { files, ..Self::new(&entry.without_bytes()) }
+    }
+
+    /// The files that the JSON only names, each once. One that is not loaded is in the session already.
+    pub fn files(&self) -> &[File] {
+        &self.files
     }
 
     /// The entry itself, for [`Entry::decode`].

@@ -1,5 +1,5 @@
--- From format 2 to format 3. No entry is rewritten. Columns that a running process of format 2 uses
--- are renamed, so that it fails and does not misread.
+-- From format 2 to format 3. No entry is rewritten here. Columns that a running process of format 2
+-- uses are renamed, so that it fails and does not misread.
 
 ALTER TABLE sessions RENAME COLUMN messages TO visible_messages;
 -- Facts, and messages that were taken back.
@@ -16,6 +16,8 @@ ALTER TABLE sessions ADD COLUMN was_dropped INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD COLUMN is_indexed INTEGER NOT NULL DEFAULT 0;
 -- What its calls have used, as the JSON of `Metrics`.
 ALTER TABLE sessions ADD COLUMN used TEXT;
+-- When something was last uploaded or posted to the session.
+ALTER TABLE sessions ADD COLUMN touched_us INTEGER NOT NULL DEFAULT 0;
 
 UPDATE sessions SET serial_base = revision << 32 WHERE revision > 0;
 
@@ -66,6 +68,36 @@ CREATE TABLE child_entries (
     entry TEXT NOT NULL,
     PRIMARY KEY (session, position)
 ) STRICT;
+
+CREATE TABLE files (
+    number INTEGER PRIMARY KEY,
+    media_type TEXT NOT NULL,
+    bytes BLOB NOT NULL
+) STRICT;
+
+-- Each entry that names a file has a row. An upload that none has named yet has the position -1.
+CREATE TABLE file_names (
+    session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    id TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    file INTEGER NOT NULL REFERENCES files,
+    PRIMARY KEY (session, id, position)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX file_names_by_file ON file_names (file);
+
+CREATE TRIGGER erase_file AFTER DELETE ON file_names BEGIN
+    DELETE FROM files
+    WHERE number = old.file AND NOT EXISTS (SELECT 1 FROM file_names WHERE file = old.file);
+END;
+
+-- While entries of older formats may have the bytes of files: the last one that has been looked at.
+CREATE TABLE file_move (
+    session INTEGER NOT NULL,
+    position INTEGER NOT NULL
+) STRICT;
+
+INSERT INTO file_move SELECT -1, -1 WHERE EXISTS (SELECT 1 FROM entries);
 
 -- The items that wait in inboxes.
 CREATE TABLE items (

@@ -1,15 +1,15 @@
 use invocant_core::Message;
 use invocant_core::store::{
-    Abilities, ChatStore, DeleteSessions, Entry, FindSessions, Fork, HistoryStore, KeyIndex,
-    ListSessions, Log, ReadEntries, ReadLog, ReadMessages, Rewind, Session, SessionHold,
-    SessionInfo, SetMetadata, StoreError, StoreFuture, StoredMessage,
+    Abilities, ChatStore, DeleteIdle, DeleteSessions, Entry, FindSessions, Fork, HistoryStore,
+    KeyIndex, ListSessions, Log, ReadEntries, ReadLog, ReadMessages, Restore, Rewind, Session,
+    SessionHold, SessionInfo, SetMetadata, StoreError, StoreFuture, StoredMessage,
 };
 use invocant_sql::{Change, integer, key_hash};
 
 use crate::hold::Hold;
 use crate::store::SqliteStore;
 use crate::tables::read::{Part, Reading};
-use crate::tables::{edit, find, keys};
+use crate::tables::{duties, edit, find, keys};
 
 impl SqliteStore {
     async fn read_part(&self, session: Session<'_>, part: Part) -> Result<Reading, StoreError> {
@@ -38,6 +38,7 @@ impl HistoryStore for SqliteStore {
             .shared()
             .with_chats(self)
             .with_key_index(self)
+            .with_files(self)
             .with_inbox(self)
             .with_accounts(self)
     }
@@ -137,6 +138,20 @@ impl ChatStore for SqliteStore {
                 })
                 .await
         })
+    }
+
+    fn delete_idle_sessions<'a>(&'a self, idle: DeleteIdle<'a>) -> StoreFuture<'a, u64> {
+        Box::pin(async move {
+            let (ids, time) = (idle.id_range()?, idle.time());
+            let locks = self.database.lock_files().clone();
+            let delete = move |connection: &_| duties::delete_idle(connection, &locks, &ids, time);
+            self.database.change(Change::Any, delete).await
+        })
+    }
+
+    fn restore_session<'a>(&'a self, restore: Restore<'a>) -> StoreFuture<'a, ()> {
+        let (info, times) = (restore.info().clone(), restore.times().to_vec());
+        Box::pin(self.database.write(move |connection| duties::restore(connection, &info, &times)))
     }
 
     fn delete_sessions<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {

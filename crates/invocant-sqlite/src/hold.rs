@@ -48,7 +48,7 @@ impl Hold {
 impl SessionHold for Hold {
     fn append_log<'a>(&'a self, entries: AppendLog<'a>) -> StoreFuture<'a, ()> {
         // The entries are encoded here, since the one thread that writes is everybody's.
-        let step = Step::new(entries);
+        let step = Step::with_files_apart(entries);
         let ticket = self.ticket.clone();
         let write = move |connection: &_, _: &mut _| {
             if !ticket.may_append(connection)? {

@@ -17,6 +17,7 @@
 mod accounts;
 mod database;
 mod error;
+mod files;
 mod history;
 mod hold;
 mod inbox;

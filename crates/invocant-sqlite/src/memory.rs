@@ -22,6 +22,11 @@ impl MemoryStore for SqliteStore {
         }))
     }
 
+    fn list_scopes<'a>(&'a self, first: &'a str, limit: usize) -> StoreFuture<'a, Vec<String>> {
+        let first = first.to_owned();
+        Box::pin(self.database.read(move |connection| memories::scopes(connection, &first, limit)))
+    }
+
     fn forget<'a>(&'a self, forget: Forget<'a>) -> StoreFuture<'a, u64> {
         let (scope, id) = (forget.scope().clone(), forget.id());
         Box::pin(self.database.write(move |connection| memories::forget(connection, &scope, id)))

@@ -13,6 +13,7 @@ use rusqlite::Connection;
 use crate::error::{Error, Result};
 use crate::poller::Poller;
 use crate::queues::Queues;
+use crate::tables::old_files;
 use crate::tables::pulses::set_watched;
 
 /// A transaction takes no further job after this long, so that other processes get to write.
@@ -21,6 +22,8 @@ const LONGEST_BATCH: Duration = Duration::from_millis(50);
 const POLL_PERIOD: Duration = Duration::from_millis(10);
 /// SQLite's own wait for a lock sleeps ever longer, and so would lose to a busy process.
 const LOCK_PAUSE: Duration = Duration::from_millis(1);
+/// How long the move of old files rests after a slice has failed.
+const MOVE_PAUSE: Duration = Duration::from_secs(1);
 
 /// Whether a write must be on the disk before it is confirmed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,6 +96,8 @@ pub(crate) struct Writer {
     poller: Poller,
     /// Whether the file may not yet say which sessions this store watches.
     has_unwritten_watchers: bool,
+    /// When the next slice of old files is to move, while any may be left.
+    next_move: Option<Instant>,
     /// Jobs that have been received and have not yet run.
     backlog: VecDeque<Job>,
     durability: Durability,
@@ -102,7 +107,16 @@ impl Writer {
     /// The connection's `synchronous` must be `FULL`.
     pub(crate) fn new(connection: Connection, queues: Queues, poller: Poller) -> Self {
         let (backlog, durability) = (VecDeque::new(), Durability::Synced);
-        Self { connection, queues, poller, has_unwritten_watchers: false, backlog, durability }
+        let next_move = old_files::are_left(&connection).unwrap_or(true).then(Instant::now);
+        Self {
+            connection,
+            queues,
+            poller,
+            next_move,
+            has_unwritten_watchers: false,
+            backlog,
+            durability,
+        }
     }
 
     /// Runs until no job can come any more. `wakes` says that the listeners need something.
@@ -116,7 +130,8 @@ impl Writer {
         loop {
             if self.backlog.is_empty() {
                 let is_polling = self.queues.has_waiters() || self.needs_tending();
-                let deadlines = [is_polling.then_some(poll), self.poller.deadline()];
+                let deadlines =
+                    [is_polling.then_some(poll), self.poller.deadline(), self.next_move];
                 let deadline = deadlines.into_iter().flatten().fold(heartbeat, Instant::min);
                 select! {
                     recv(jobs) -> job => match job {
@@ -135,6 +150,9 @@ impl Writer {
             let has_work = !self.backlog.is_empty() || is_heartbeat_due || self.needs_tending();
             if !has_work && now >= heartbeat || has_work && self.write_batch() {
                 heartbeat = now + heartbeat_period;
+            }
+            if self.next_move.is_some_and(|due| now >= due) {
+                self.move_old_files();
             }
             self.queues.hand_over(&self.connection);
             self.poller.poll(&self.connection, &self.queues);
@@ -160,6 +178,18 @@ impl Writer {
             thread::sleep(LOCK_PAUSE);
         }
         Ok(())
+    }
+
+    /// It rests three times as long as it has worked, so that other processes get to write.
+    fn move_old_files(&mut self) {
+        let started = Instant::now();
+        let moved = self.begin(Durability::Volatile).and_then(|()| {
+            let outcome = old_files::move_slice(&self.connection);
+            self.end(outcome)
+        });
+        let rest = if moved.is_ok() { started.elapsed() * 3 } else { MOVE_PAUSE };
+        let are_left = old_files::are_left(&self.connection).unwrap_or(true);
+        self.next_move = are_left.then(|| Instant::now() + rest);
     }
 
     /// Whether a transaction is needed even if there is no job.

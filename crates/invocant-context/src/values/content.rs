@@ -1,10 +1,6 @@
-use std::fmt;
-use std::sync::Arc;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::{Audio, Document};
+use super::{Audio, Document, File, Image};
 
 /// Text, and any images, documents and audio that go with it. It converts from a string, an
 /// [`Image`], a [`Document`] or [`Audio`].
@@ -53,6 +49,18 @@ impl Content {
         self
     }
 
+    /// Adds a file as an image, a recording or a document, by its media type. Only a document has
+    /// a [name](Document::with_name).
+    #[must_use]
+    pub fn with_file(self, file: File, name: Option<&str>) -> Self {
+        match file.media_type().split_once('/').filter(|_| !file.is_text()) {
+            Some(("image", _)) => self.with_image(Image::of_file(file)),
+            Some(("audio", _)) => self.with_audio(Audio::of_file(file)),
+            _ => self
+                .with_document(name.into_iter().fold(Document::of_file(file), Document::with_name)),
+        }
+    }
+
     /// Replaces the text and keeps the rest.
     #[must_use]
     pub fn with_text(mut self, text: impl Into<String>) -> Self {
@@ -80,13 +88,30 @@ impl Content {
         self.attachments.as_ref().map_or(&[], |attachments| &attachments.audio)
     }
 
+    /// The files of its images, documents and recordings, in that order.
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        let images = self.images.iter().filter_map(Image::file);
+        let documents = self.documents().iter().filter_map(Document::file);
+        images.chain(documents).chain(self.audio().iter().filter_map(Audio::file))
+    }
+
+    /// The same content, with each file [not loaded](File::without_bytes).
+    #[must_use]
+    pub fn without_bytes(mut self) -> Self {
+        self.images.iter_mut().for_each(Image::unload);
+        if let Some(attachments) = &mut self.attachments {
+            attachments.documents.iter_mut().for_each(Document::unload);
+            attachments.audio.iter_mut().for_each(Audio::unload);
+        }
+        self
+    }
+
     /// Whether there is nothing but white space. Providers refuse that from a user.
     pub fn is_blank(&self) -> bool {
         self.images.is_empty() && !self.has_attachments() && self.text.trim_start().is_empty()
     }
 
     /// Whether there is a document or a recording.
-    /// Whether it has a document or audio.
     pub fn has_attachments(&self) -> bool {
         self.attachments.is_some()
     }
@@ -131,47 +156,5 @@ impl From<Document> for Content {
 impl From<Audio> for Content {
     fn from(audio: Audio) -> Self {
         Self::default().with_audio(audio)
-    }
-}
-
-/// An image, held as a URL: a `data:` URL for bytes, or one that the provider fetches.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Image {
-    url: Arc<str>,
-}
-
-impl Image {
-    /// An image from its encoded bytes, with a media type such as `image/png`.
-    pub fn from_bytes(media_type: &str, bytes: impl AsRef<[u8]>) -> Self {
-        Self::from_base64(media_type, &BASE64_STANDARD.encode(bytes))
-    }
-
-    /// An image from bytes that are in standard base64 already.
-    pub fn from_base64(media_type: &str, data: &str) -> Self {
-        Self::from_url(&format!("data:{media_type};base64,{data}"))
-    }
-
-    /// An image that the provider fetches. Invocant never does.
-    pub fn from_url(url: &str) -> Self {
-        Self { url: url.into() }
-    }
-
-    /// The URL, which is a `data:` URL for an image made from bytes.
-    pub fn url(&self) -> &str {
-        &self.url
-    }
-
-    /// The media type and the base64 data, for an image that holds its bytes.
-    pub fn as_base64(&self) -> Option<(&str, &str)> {
-        self.url.strip_prefix("data:")?.split_once(";base64,")
-    }
-}
-
-impl fmt::Debug for Image {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.as_base64() {
-            Some((media_type, data)) => write!(f, "Image({media_type}, {} characters)", data.len()),
-            None => write!(f, "Image({})", self.url),
-        }
     }
 }

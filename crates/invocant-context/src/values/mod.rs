@@ -3,6 +3,7 @@
 mod annotations;
 mod attachment;
 mod content;
+mod file;
 mod opaque;
 mod strict_json;
 mod tool_answer;
@@ -10,8 +11,9 @@ mod tool_call;
 mod tool_error;
 
 pub use annotations::ToolAnnotations;
-pub use attachment::{Audio, Document};
-pub use content::{Content, Image};
+pub use attachment::{Audio, Document, Image};
+pub use content::Content;
+pub use file::File;
 pub use opaque::Opaque;
 pub use tool_answer::ToolAnswer;
 pub use tool_call::ToolCall;

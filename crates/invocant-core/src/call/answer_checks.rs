@@ -6,6 +6,7 @@ use std::mem;
 use serde_json::Value;
 
 use super::agent::ActiveAgent;
+use super::files::load_to_check;
 use crate::agent::Agent;
 use crate::error::{Failure, Refusal};
 use crate::guardrail::Guardrail;
@@ -81,6 +82,7 @@ async fn check_edit(guardrails: &[Guardrail], edit: &str) -> Result<(), Refusal>
 
 async fn check(guardrails: &[Guardrail], mut content: Content) -> Result<Content, Refusal> {
     if !content.is_blank() {
+        load_to_check(&content).await?;
         for guardrail in guardrails {
             content = guardrail.check(content).await?;
         }

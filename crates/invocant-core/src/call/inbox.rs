@@ -3,11 +3,12 @@
 use invocant_context::InvokeContext;
 
 use super::agent::ActiveAgent;
+use super::files::load_to_check;
 use super::run::Run;
 use crate::error::{Failure, Refusal};
 use crate::event::EventKind;
 use crate::log::{Fact, Item, Status, call_before};
-use crate::message::{Content, Message};
+use crate::message::{Content, File, Message};
 
 /// Refused messages are kept until the call ends, so one more than this ends it.
 const MAX_REFUSED: usize = 1024;
@@ -225,6 +226,9 @@ fn announce(run: &Run, refusal: &Refusal) {
 }
 
 async fn check(agent: &ActiveAgent, mut message: Content) -> Result<Content, Refusal> {
+    if !message.files().all(File::is_loaded) {
+        Box::pin(load_to_check(&message)).await?;
+    }
     for guardrail in agent.guardrails() {
         message = guardrail.check(message).await?;
     }

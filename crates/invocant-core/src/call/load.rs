@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use super::agent::ActiveAgent;
+use super::files::{self, unloaded};
 use super::journal::Journal;
 use super::post::{Address, posted_entries};
 use super::reading::{Reach, read_enough};
@@ -14,10 +15,13 @@ use super::remote::Remote;
 use super::run::{Input, Run};
 use super::session::OpenSession;
 use super::uplink::Uplink;
+use crate::BoxFuture;
 use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
-use crate::log::{Command, Conversation, key};
+use crate::log::{Command, Conversation, Fact, files_of, key};
+use crate::message::Content;
 use crate::reporter::Reporter;
+use crate::store::files::no_file;
 use crate::store::{FindSessions, HistoryStore, Session, SessionInfo};
 
 pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
@@ -44,6 +48,35 @@ pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failu
     run.journal.read().map_err(|damage| {
         InvokeErrorKind::InvalidInput.because(format_args!("{damage}: remove it"))
     })
+}
+
+/// Loads the files that guardrails, tools and the caller may see before any request: those that the
+/// invocation brings, and those that wait in the log. It is `None` if there is nothing to load.
+pub(super) fn load_first_files(run: &Run) -> Option<BoxFuture<'_, Result<(), Failure>>> {
+    let (input, journal) = (&run.input, &run.journal);
+    let answers = input.answers.iter().flat_map(|(_, answer)| answer.verdict.files());
+    let brought = input.message.iter().flat_map(Content::files).chain(answers);
+    let brought = unloaded(brought.chain(files_of(&journal.held_back)));
+
+    let results = journal.state.tree().results.iter().map(|result| &**result);
+    let mut waiting = unloaded(journal.state.queued.iter().chain(results).flat_map(Content::files));
+    let facts = journal.log.facts.iter().rev().map(|placed| &placed.fact);
+    for fact in facts.take_while(|fact| {
+        journal.state.batch.is_open() && !matches!(fact, Fact::ToolsCalled { .. })
+    }) {
+        if let Fact::Answered { answer, .. } = fact {
+            waiting.extend(unloaded(answer.files()));
+        }
+    }
+    if brought.is_empty() && waiting.is_empty() {
+        return None;
+    }
+    let context = run.context();
+    Some(Box::pin(async move {
+        files::load(context, [&brought[..], &waiting].concat()).await?;
+        let has_all = brought.iter().all(|file| file.is_loaded());
+        has_all.then_some(()).ok_or_else(|| InvokeErrorKind::InvalidInput.because(no_file()))
+    }))
 }
 
 /// Reads from the last cut, so that a call costs the same however long its session is. Only a command

@@ -24,6 +24,7 @@ mod child_tools;
 mod desk;
 mod dispatch;
 mod exit;
+mod files;
 mod inbox;
 mod journal;
 mod load;

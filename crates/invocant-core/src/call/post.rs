@@ -14,9 +14,9 @@ use crate::log::{
     Answer, Attempt, Conversation, Entry, Fact, Item, SessionStatus, State, invalid_answer, key,
     recorded_answer, take_posted,
 };
-use crate::message::Content;
-use crate::store::Session;
+use crate::message::{Content, File};
 use crate::store::inbox::{Inbox, Post, Posted};
+use crate::store::{Session, files};
 
 /// A session, and what its caller knows of the call in it.
 #[derive(Clone, Copy)]
@@ -81,6 +81,7 @@ impl Address<'_> {
             .filter(|_| state.is_under_way() || key.is_some())
             .ok_or_else(no_call)?;
         check_no_engine(&state)?;
+        self.load(Vec::from_iter(message.files())).await?;
         for guardrail in self.agents(&state)?.iter().flat_map(ActiveAgent::guardrails) {
             message = guardrail.check(message).await?;
         }
@@ -99,6 +100,7 @@ impl Address<'_> {
         if let Some(why) = request.and_then(|request| request.misfit(&answer)) {
             return Err(invalid_answer(id, why).into());
         }
+        self.load(Vec::from_iter(answer.verdict.files())).await?;
         // A plain approval has no text, so it needs no agent.
         if answer.verdict != Answer::approve().verdict
             && let Some(agent) = self.agents(&state)?
@@ -118,6 +120,15 @@ impl Address<'_> {
             Posted::Repeat => same_as(self.is_first_answer(id, &answer).await?, id),
             _ => Ok(()),
         }
+    }
+
+    /// Loads what is sent, for the guardrails. It waits in the inbox with its bytes, so that a rewind
+    /// cannot take them away.
+    async fn load(self, named: Vec<&File>) -> Result<(), SessionError> {
+        files::load(self.shared.inbox()?.0.abilities().files(), self.session, named.clone())
+            .await?;
+        let has_all = named.iter().all(|file| file.is_loaded());
+        has_all.then_some(()).ok_or_else(|| Invalid.because(files::no_file().to_string()))
     }
 
     /// An answer is in the inbox first and in the log after that, so they are read in that order.

@@ -8,12 +8,13 @@ use std::task::Poll;
 use serde_json::json;
 
 use super::agent::ActiveAgent;
+use super::files;
 use super::prepare::real_call;
 use super::run::Run;
 use crate::BoxFuture;
 use crate::error::{Failure, InvokeErrorKind, ModelError, ModelErrorKind};
 use crate::event::EventKind;
-use crate::log::{BatchId, Checkpoint, Fact, State};
+use crate::log::{BatchId, Checkpoint, Fact, State, files_of};
 use crate::message::{Finish, Message, Reply};
 use crate::middleware::{History, NextModel, cannot_compact};
 use crate::model::{Model, ModelLimits, ModelRequest, Purpose, ToolChoice, limits_in};
@@ -90,6 +91,11 @@ async fn send(
     let (messages, mut ledger) = run.journal.split();
     view.update(messages, ledger.state);
     let shown = view.shown(messages);
+    // Middleware reads a text file as it reads any text, to redact it or to sum it up.
+    let texts = files::unloaded(files_of(shown).filter(|file| file.is_text()));
+    if !texts.is_empty() {
+        files::load(&reporter.context, texts).await?;
+    }
     let mut history = History::new(shown, ledger.state);
     if run.output.is_compaction() {
         history.instructions = run.input.message.take().map(|message| message.text().into());
@@ -115,6 +121,7 @@ async fn send(
         definition.limits.max_retries,
         reporter,
         &history,
+        files::load,
     );
     let (is_turn, mut reply) = (request.purpose == Purpose::Turn, next.run(request));
     poll_fn(|cx| {

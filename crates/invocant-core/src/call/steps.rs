@@ -7,7 +7,7 @@ use super::answer_checks::{check_answer, guardrails_for};
 use super::dispatch::run_tools;
 use super::exit::return_followups;
 use super::inbox;
-use super::load::load;
+use super::load::{load, load_first_files};
 use super::obey::{Left, obey};
 use super::output::Judgement;
 use super::pause::{After, await_children, enter_results, let_children_rest, pause, stop_children};
@@ -26,6 +26,9 @@ const LAST_TURN: &str = "This request has no turns left for tools. Answer now, w
 pub(super) async fn run(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStatus, Failure> {
     run.charge_own(agent)?;
     load(agent, run).await?;
+    if let Some(loading) = load_first_files(run) {
+        loading.await?;
+    }
     inbox::check_first(agent, run).await?;
     if !run.input.answers.is_empty() {
         Box::pin(check_answers(agent, run)).await?;

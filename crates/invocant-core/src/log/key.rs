@@ -28,10 +28,11 @@ pub(crate) fn of_answer(id: &str) -> String {
     format!("answer:{id}")
 }
 
-/// Stands for a child's first message: 64-bit FNV-1a of its JSON, cut to the 53 bits that JavaScript
-/// reads exactly.
+/// Stands for a child's first message: 64-bit FNV-1a of its JSON with no file loaded, cut to the 53 bits
+/// that JavaScript reads exactly.
 pub(crate) fn fingerprint(message: &Content) -> u64 {
+    let named = message.files().next().map(|_| message.clone().without_bytes());
+    let json = serde_json::to_vec(named.as_ref().unwrap_or(message)).unwrap_or_default();
     let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    serde_json::to_vec(message).unwrap_or_default().into_iter().fold(0xcbf2_9ce4_8422_2325, mix)
-        >> 11
+    json.into_iter().fold(0xcbf2_9ce4_8422_2325, mix) >> 11
 }

@@ -24,6 +24,7 @@ mod cut;
 mod decide;
 mod entry;
 mod fact;
+mod files;
 mod item;
 pub(crate) mod key;
 mod pending;
@@ -50,6 +51,7 @@ pub(crate) use fact::{
     ChildRecord, Fact, HookSource, Kind, LoadedSkill, OutputRecord, PlacedFact, Prompted, Status,
     TurnRecord, in_order,
 };
+pub(crate) use files::files_of;
 pub(crate) use item::{Attempt, Item};
 pub(crate) use pending::Verdict;
 pub use pending::{Answer, Pending};

@@ -33,7 +33,7 @@ mod usage;
 use serde::{Deserialize, Serialize};
 
 pub use citation::{Citation, ProviderToolCall, Source};
-pub use invocant_context::{Audio, Content, Document, Image, Opaque, ToolCall};
+pub use invocant_context::{Audio, Content, Document, File, Image, Opaque, ToolCall};
 pub(crate) use is_default::is_default;
 pub use reply::{Finish, Reply};
 pub use tool_result::ToolResult;
@@ -100,6 +100,14 @@ impl Message {
             Self::User { content, .. } => content,
             Self::Assistant { reply } => reply.content(),
             Self::Tool { result } => result.content(),
+        }
+    }
+
+    pub(crate) fn content_mut(&mut self) -> &mut Content {
+        match self {
+            Self::User { content, .. } => content,
+            Self::Assistant { reply } => &mut reply.content,
+            Self::Tool { result } => &mut result.content,
         }
     }
 

@@ -15,7 +15,7 @@ use super::{Citation, Content, Opaque, ProviderToolCall, ToolCall, Usage};
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Reply {
-    content: Content,
+    pub(super) content: Content,
     #[serde(default, skip_serializing_if = "str::is_empty")]
     reasoning: Box<str>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

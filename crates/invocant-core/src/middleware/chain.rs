@@ -8,13 +8,15 @@ use invocant_context::InvokeContext;
 use invocant_context::unwind::Contained;
 
 use super::compaction::Compaction;
+use super::files::{self, LoadFiles};
 use super::gate::{Gate, Gates};
 use super::history::History;
 use super::retry::Retrying;
 use crate::BoxFuture;
 use crate::error::{ModelError, ModelErrorKind, ToolError};
 use crate::event::EventKind;
-use crate::message::{Content, Reply, ToolCall};
+use crate::log::files_of;
+use crate::message::{Content, File, Message, Reply, ToolCall};
 use crate::model::{Model, ModelLimits, ModelRequest, Purpose, limits_in};
 use crate::reporter::Reporter;
 use crate::stopwatch::within_own_time;
@@ -87,6 +89,7 @@ pub struct NextModel<'a> {
     stands_in: bool,
     reporter: &'a Reporter,
     history: &'a History,
+    load: LoadFiles,
     gates: Option<&'a Gates<'a>>,
 }
 
@@ -98,6 +101,7 @@ impl<'a> NextModel<'a> {
         max_retries: u32,
         reporter: &'a Reporter,
         history: &'a History,
+        load: LoadFiles,
     ) -> Self {
         Self {
             rest: middleware,
@@ -105,6 +109,7 @@ impl<'a> NextModel<'a> {
             max_retries,
             reporter,
             history,
+            load,
             gates: None,
             stands_in: false,
         }
@@ -114,11 +119,37 @@ impl<'a> NextModel<'a> {
     pub fn run(self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
         match self.rest.split_first() {
             Some((first, rest)) => first.model(request, Self { rest, ..self }),
-            None => {
-                let Self { model, max_retries, stands_in, reporter, gates, .. } = self;
-                Box::pin(Retrying { model, max_retries, stands_in, reporter, gates }.ask(request))
+            None if files_of(request.messages).all(File::is_loaded) => {
+                Box::pin(self.retrying().ask(request))
             }
+            None => Box::pin(self.load_and_ask(request)),
         }
+    }
+
+    fn retrying(self) -> Retrying<'a> {
+        let Self { model, max_retries, stands_in, reporter, gates, .. } = self;
+        Retrying { model, max_retries, stands_in, reporter, gates }
+    }
+
+    async fn load_and_ask(self, request: ModelRequest<'a>) -> Result<Reply, ModelError> {
+        let mut needed = files::needed(self.model, &request);
+        (self.load)(&self.reporter.context, needed.clone()).await.map_err(files::unread)?;
+        needed.retain(|file| !file.is_loaded());
+        let rest = (!needed.is_empty()).then(|| files::without(&needed, &request));
+        let messages = rest.as_deref().unwrap_or(request.messages);
+        self.retrying().ask(ModelRequest { messages, ..request }).await
+    }
+
+    /// Loads the files of `messages`, for a middleware that reads their bytes. Until the end of the chain,
+    /// those of a stored session's earlier messages are not [loaded](File::is_loaded)
+    /// unless they are text, so that one which is never sent is never read.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails. A file that the session does not have stays as it is.
+    pub async fn load_files(self, messages: &[Message]) -> Result<(), ModelError> {
+        let named = Vec::from_iter(files_of(messages));
+        (self.load)(&self.reporter.context, named).await.map_err(files::unread)
     }
 
     /// Sends the request on, and has each of its attempts pass `gate`.

@@ -21,6 +21,7 @@ mod carry_over;
 mod chain;
 mod charged;
 mod compaction;
+mod files;
 mod gate;
 mod history;
 mod no_answer;

@@ -1,6 +1,6 @@
 //! Guesses at tokens, for where a provider has given no count.
 
-use crate::message::{Content, Finish, Message, Reply, Usage};
+use crate::message::{Content, File, Finish, Message, Reply, Usage};
 use crate::tool::Tool;
 
 const BYTES_PER_TOKEN: usize = 4;
@@ -9,8 +9,10 @@ const TOKENS_PER_MESSAGE: u64 = 4;
 const TOKENS_PER_FILE: u64 = 1000;
 /// A file that seems to be longer than this is large for its pictures, and not for its pages.
 const MAX_TOKENS_PER_FILE: u64 = 200_000;
-const DOCUMENT_BYTES_PER_TOKEN: usize = 20;
-const AUDIO_BYTES_PER_TOKEN: usize = 1000;
+/// Keeps the sums from overflowing on a size that damaged JSON claims.
+const MAX_TOKENS_PER_TEXT: u64 = 1 << 30;
+const DOCUMENT_BYTES_PER_TOKEN: u64 = 20;
+const AUDIO_BYTES_PER_TOKEN: u64 = 1000;
 
 pub(crate) fn of_bytes(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64
@@ -48,15 +50,17 @@ pub(crate) fn of_context(request: impl FnOnce() -> u64, reply: &Reply) -> u64 {
 }
 
 fn of_content(content: &Content) -> u64 {
-    let documents = content.documents().iter().map(|document| match document.text() {
-        Some(text) => of_bytes(text.len()),
-        None => of_file(document.base64().unwrap_or_default(), DOCUMENT_BYTES_PER_TOKEN),
+    let documents = content.documents().iter().map(|document| match document.file() {
+        Some(file) if file.is_text() => {
+            file.size().div_ceil(BYTES_PER_TOKEN as u64).min(MAX_TOKENS_PER_TEXT)
+        }
+        file => of_file(file, DOCUMENT_BYTES_PER_TOKEN),
     });
-    let audio = content.audio().iter().map(|audio| of_file(audio.base64(), AUDIO_BYTES_PER_TOKEN));
+    let audio = content.audio().iter().map(|audio| of_file(audio.file(), AUDIO_BYTES_PER_TOKEN));
     let images = content.images().len() as u64 * TOKENS_PER_FILE;
     of_bytes(content.text().len()) + images + documents.chain(audio).sum::<u64>()
 }
 
-fn of_file(base64: &str, bytes_per_token: usize) -> u64 {
-    ((base64.len() / 4 * 3 / bytes_per_token) as u64).clamp(TOKENS_PER_FILE, MAX_TOKENS_PER_FILE)
+fn of_file(file: Option<&File>, bytes_per_token: u64) -> u64 {
+    (file.map_or(0, File::size) / bytes_per_token).clamp(TOKENS_PER_FILE, MAX_TOKENS_PER_FILE)
 }

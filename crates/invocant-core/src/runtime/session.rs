@@ -17,7 +17,7 @@ use crate::error::{SessionError, SessionErrorKind};
 use crate::log::{Answer, Item, Status};
 use crate::message::Content;
 use crate::store::inbox::{Posted, RemoveItems};
-use crate::store::{AppendLog, Session};
+use crate::store::{AppendLog, Session, files};
 
 /// How long a cancel waits for a holder that is just letting go. After that the next holder acts on it.
 const HOLD_WAIT: Duration = Duration::from_secs(2);
@@ -159,6 +159,15 @@ impl SessionHandle {
         left.retain(|(_, item)| {
             !(item.is_for(&now.state) && (now.state.is_under_way() || may_reopen))
         });
+
+        // A follow-up that waited in the log only names its files.
+        let mut named = Vec::new();
+        for (_, item) in &left {
+            if let Item::Message { message, .. } = item {
+                named.extend(message.files());
+            }
+        }
+        files::load(self.shared.inbox()?.0.abilities().files(), address.session, named).await?;
 
         let numbers = Vec::from_iter(left.iter().map(|(number, _)| *number));
         let removed = inbox.remove_items(RemoveItems::new(address.session, &numbers)).await?;

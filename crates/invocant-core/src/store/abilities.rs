@@ -5,6 +5,7 @@ use std::fmt;
 use super::StoreFuture;
 use super::accounts::Accounts;
 use super::chats::ChatStore;
+use super::files::FileStore;
 use super::inbox::Inbox;
 use super::session::Session;
 
@@ -19,6 +20,7 @@ pub struct Abilities<'a> {
     key_index: Option<&'a dyn KeyIndex>,
     inbox: Option<&'a dyn Inbox>,
     accounts: Option<&'a dyn Accounts>,
+    files: Option<&'a dyn FileStore>,
 }
 
 impl<'a> Abilities<'a> {
@@ -43,6 +45,12 @@ impl<'a> Abilities<'a> {
     #[must_use]
     pub fn with_key_index(self, key_index: &'a dyn KeyIndex) -> Self {
         Self { key_index: Some(key_index), ..self }
+    }
+
+    /// Adds files that are kept apart from the entries.
+    #[must_use]
+    pub fn with_files(self, files: &'a dyn FileStore) -> Self {
+        Self { files: Some(files), ..self }
     }
 
     /// Adds an inbox, by which any process reaches a session.
@@ -77,6 +85,11 @@ impl<'a> Abilities<'a> {
         self.accounts
     }
 
+    /// What keeps the files, unless their bytes stay in the entries.
+    pub fn files(&self) -> Option<&'a dyn FileStore> {
+        self.files
+    }
+
     /// The inbox, if there is one.
     pub fn inbox(&self) -> Option<&'a dyn Inbox> {
         self.inbox
@@ -90,6 +103,7 @@ impl fmt::Debug for Abilities<'_> {
             .field("chats", &self.chats.is_some())
             .field("key_index", &self.key_index.is_some())
             .field("accounts", &self.accounts.is_some())
+            .field("files", &self.files.is_some())
             .field("inbox", &self.inbox.is_some())
             .finish()
     }

@@ -1,6 +1,7 @@
 //! The ability to list, page and edit sessions.
 
 use super::StoreFuture;
+use super::duties::{DeleteIdle, Restore};
 use super::edit::{DeleteSessions, Fork, Rewind, SetMetadata};
 use super::find::{FindSessions, SessionInfo};
 use super::page::{ReadEntries, ReadMessages, StoredMessage};
@@ -42,4 +43,12 @@ pub trait ChatStore: Send + Sync {
 
     /// Does [`delete_many`](super::HistoryStore::delete_many).
     fn delete_sessions<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64>;
+
+    /// Does one step of [`delete_idle`](super::HistoryStore::delete_idle): it deletes up to
+    /// [`DeleteIdle::BATCH`] of those sessions, and says how many.
+    fn delete_idle_sessions<'a>(&'a self, idle: DeleteIdle<'a>) -> StoreFuture<'a, u64>;
+
+    /// Gives a session that was just [imported](super::import) its earlier times. The import then no
+    /// longer counts as a use of it.
+    fn restore_session<'a>(&'a self, restore: Restore<'a>) -> StoreFuture<'a, ()>;
 }

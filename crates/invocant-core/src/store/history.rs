@@ -4,14 +4,18 @@ use std::sync::Arc;
 use super::StoreFuture;
 use super::abilities::Abilities;
 use super::chats::ChatStore;
+use super::duties::DeleteIdle;
 use super::edit::{DeleteSessions, Fork, Rewind, SetMetadata};
+use super::files::{self, PutFile, StoredFile};
 use super::find::{FindSessions, SessionInfo};
 use super::page::{ReadEntries, ReadMessages, StoredMessage};
 use super::session::{AppendLog, ListSessions, ReadLog, Session};
 use crate::BoxFuture;
 use crate::error::{StoreError, StoreErrorKind};
 use crate::log::{Conversation, Entry, Log};
-use crate::message::Message;
+use crate::message::{Content, File, Message};
+
+const MAX_UPLOAD_BYTES: u64 = 100 << 20;
 
 /// Keeps each session's [`Log`]. Give one to [`RuntimeBuilder::history`](crate::RuntimeBuilder::history).
 ///
@@ -35,7 +39,7 @@ pub trait HistoryStore: Send + Sync + 'static {
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>>;
 
     /// The session's log as it was appended, with what was taken back, or an empty one. It does not
-    /// wait for a holder.
+    /// wait for a holder, and loads no [files that are kept apart](super::FileStore).
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log>;
 
     /// What else the store can do. [`Abilities::none`] is enough for calls.
@@ -44,10 +48,12 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// changes ids or entries implements them itself.
     fn abilities(&self) -> Abilities<'_>;
 
-    /// The session's whole [log](Self::read_log) as a conversation, without what was taken back.
+    /// The session's whole [log](Self::read_log) as a conversation, without what was taken back. Its
+    /// files are loaded.
     fn read<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Conversation> {
         Box::pin(async move {
             let conversation = self.read_log(ReadLog::new(session)).await?.into_conversation();
+            files::load(self.abilities().files(), session, conversation.files()).await?;
             Ok(Conversation { is_copy_of_session: true, ..conversation })
         })
     }
@@ -84,13 +90,58 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// It fails with [`NotFound`](StoreErrorKind::NotFound) if the page is placed by a message that
     /// is left out, or that the session does not have, as after a rewind.
     fn read_messages<'a>(&'a self, page: ReadMessages<'a>) -> StoreFuture<'a, Vec<StoredMessage>> {
-        with_chats(self.abilities(), |chats| chats.read_page(page))
+        Box::pin(async move {
+            let messages = with_chats(self.abilities(), |chats| chats.read_page(page)).await?;
+            let named =
+                Vec::from_iter(messages.iter().flat_map(|it| it.message().content().files()));
+            let store = self.abilities().files().filter(|_| page.loads_files);
+            files::load(store, page.session(), named).await?;
+            Ok(messages)
+        })
     }
 
     /// One page of a session's entries, oldest first, each with its position in the log. Those that
-    /// were taken back and those [of children](Entry::is_of_child) are left out.
+    /// were taken back and those [of children](Entry::is_of_child) are left out, and no file is loaded.
     fn read_entries<'a>(&'a self, page: ReadEntries<'a>) -> StoreFuture<'a, Vec<(u64, Entry)>> {
         with_chats(self.abilities(), |chats| chats.read_entry_page(page))
+    }
+
+    /// Keeps a file with a session, which is created if it is not there, so that a later message can
+    /// name it. The same file again changes nothing. One that no message names stays until the session
+    /// is deleted.
+    ///
+    /// It fails with [`InvalidInput`](StoreErrorKind::InvalidInput) for a file that is not loaded or has
+    /// more than 100 MiB, and with [`Unsupported`](StoreErrorKind::Unsupported) without a
+    /// [`FileStore`](super::FileStore).
+    fn upload<'a>(&'a self, session: Session<'a>, file: &'a File) -> StoreFuture<'a, ()> {
+        Box::pin(async move {
+            let store = files::required(self.abilities().files())?;
+            let stored =
+                Some(file).filter(|it| it.size() <= MAX_UPLOAD_BYTES).and_then(StoredFile::of);
+            let stored = stored.ok_or_else(|| {
+                let message = "a file to upload must have its bytes, and at most 100 MiB of them";
+                StoreError::new(StoreErrorKind::InvalidInput, message)
+            })?;
+            store.put_file(PutFile::new(session, file.id(), &stored)).await
+        })
+    }
+
+    /// The session's file with this [id](File::id). It fails with [`NotFound`](StoreErrorKind::NotFound)
+    /// if this session has none, whatever others have.
+    fn read_file<'a>(&'a self, session: Session<'a>, id: &'a str) -> StoreFuture<'a, StoredFile> {
+        Box::pin(async move {
+            let store = files::required(self.abilities().files())?;
+            store.get_file(session, id).await?.ok_or_else(files::no_file)
+        })
+    }
+
+    /// Loads the files of `content`, and so of its clones. It fails as [`read_file`](Self::read_file) does.
+    fn load_files<'a>(&'a self, session: Session<'a>, content: &'a Content) -> StoreFuture<'a, ()> {
+        Box::pin(async move {
+            let named = Vec::from_iter(content.files());
+            files::load(self.abilities().files(), session, named).await?;
+            content.files().all(File::is_loaded).then_some(()).ok_or_else(files::no_file)
+        })
     }
 
     /// Replaces the application's own data about a session, such as its title. That does not count
@@ -142,6 +193,24 @@ pub trait HistoryStore: Send + Sync + 'static {
     /// [Deletes](Self::delete) every session whose id has a prefix, and says how many there were.
     fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
         with_chats(self.abilities(), |chats| chats.delete_sessions(delete))
+    }
+
+    /// [Deletes](Self::delete) the sessions that have been idle since a time, whatever their status, and
+    /// says how many there were. It leaves those that a call holds or waits for, or that an engine owns.
+    ///
+    /// Each is checked and deleted in one step, so a user who comes back keeps all or starts anew. It
+    /// takes a few sessions at a time, and those stay deleted if a later step fails.
+    fn delete_idle<'a>(&'a self, idle: DeleteIdle<'a>) -> StoreFuture<'a, u64> {
+        Box::pin(async move {
+            let mut deleted = 0;
+            loop {
+                match with_chats(self.abilities(), |chats| chats.delete_idle_sessions(idle)).await?
+                {
+                    0 => return Ok(deleted),
+                    more => deleted += more,
+                }
+            }
+        })
     }
 }
 
@@ -218,6 +287,18 @@ impl<S: HistoryStore + ?Sized> HistoryStore for Arc<S> {
         (**self).read_entries(page)
     }
 
+    fn upload<'a>(&'a self, session: Session<'a>, file: &'a File) -> StoreFuture<'a, ()> {
+        (**self).upload(session, file)
+    }
+
+    fn read_file<'a>(&'a self, session: Session<'a>, id: &'a str) -> StoreFuture<'a, StoredFile> {
+        (**self).read_file(session, id)
+    }
+
+    fn load_files<'a>(&'a self, session: Session<'a>, content: &'a Content) -> StoreFuture<'a, ()> {
+        (**self).load_files(session, content)
+    }
+
     fn set_metadata<'a>(&'a self, set: SetMetadata<'a>) -> StoreFuture<'a, ()> {
         (**self).set_metadata(set)
     }
@@ -236,5 +317,9 @@ impl<S: HistoryStore + ?Sized> HistoryStore for Arc<S> {
 
     fn delete_many<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
         (**self).delete_many(delete)
+    }
+
+    fn delete_idle<'a>(&'a self, idle: DeleteIdle<'a>) -> StoreFuture<'a, u64> {
+        (**self).delete_idle(idle)
     }
 }

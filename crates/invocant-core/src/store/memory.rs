@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::StoreFuture;
 use super::names::check_name;
 use super::terms::{distinct_terms, terms};
-use crate::error::StoreError;
+use crate::error::{StoreError, StoreErrorKind};
 
 /// Keeps short texts by scope and finds them again. `invocant::store::memory_tools` gives a
 /// model the use of one. No method reaches outside the scope that it is given.
@@ -19,6 +19,15 @@ pub trait MemoryStore: Send + Sync + 'static {
 
     /// Deletes one memory or all of a scope, and says how many there were.
     fn forget<'a>(&'a self, forget: Forget<'a>) -> StoreFuture<'a, u64>;
+
+    /// The [names](MemoryScope::as_str) of up to `limit` scopes that have memories, in byte order from
+    /// `first` on. Only an [`Export`](super::Export) needs this.
+    fn list_scopes<'a>(&'a self, first: &'a str, limit: usize) -> StoreFuture<'a, Vec<String>> {
+        let _ = (first, limit);
+        let message =
+            "this store cannot list its memories: implement MemoryStore::list_scopes for it";
+        Box::pin(async move { Err(StoreError::new(StoreErrorKind::Unsupported, message)) })
+    }
 }
 
 impl<S: MemoryStore + ?Sized> MemoryStore for Arc<S> {
@@ -33,12 +42,16 @@ impl<S: MemoryStore + ?Sized> MemoryStore for Arc<S> {
     fn forget<'a>(&'a self, forget: Forget<'a>) -> StoreFuture<'a, u64> {
         (**self).forget(forget)
     }
+
+    fn list_scopes<'a>(&'a self, first: &'a str, limit: usize) -> StoreFuture<'a, Vec<String>> {
+        (**self).list_scopes(first, limit)
+    }
 }
 
 /// Whose memories are meant. Set one as a call's extension to widen the memory tools from the
 /// session to your own key: `.extension(MemoryScope::key(user_id))`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct MemoryScope(String);
+pub struct MemoryScope(pub(super) String);
 
 impl MemoryScope {
     /// The memories of one session, which are deleted with it.

@@ -33,7 +33,9 @@
 mod abilities;
 mod accounts;
 mod chats;
+mod duties;
 mod edit;
+pub(crate) mod files;
 mod find;
 mod history;
 mod in_memory;
@@ -43,17 +45,21 @@ mod names;
 mod page;
 mod session;
 mod terms;
+mod transfer;
 
 pub use abilities::{Abilities, KeyIndex};
 pub use accounts::{Account, Accounts, Reservation};
 pub use chats::ChatStore;
+pub use duties::{DeleteIdle, Restore};
 pub use edit::{DeleteSessions, Fork, Rewind, SetMetadata};
+pub use files::{FileStore, PutFile, StoredFile};
 pub use find::{FindSessions, SessionCursor, SessionInfo};
 pub use history::{HistoryStore, SessionHold};
 pub use in_memory::InMemoryStore;
 pub use memory::{Forget, Memory, MemoryScope, MemoryStore, Recall, Remember};
 pub use page::{ReadEntries, ReadMessages, StoredMessage};
 pub use session::{AppendLog, ListSessions, ReadLog, Session};
+pub use transfer::{Export, ExportLines, import};
 
 pub use crate::error::{StoreError, StoreErrorKind};
 pub use crate::log::{CallInfo, Ending, Entry, EntryView, Log, SessionStatus};

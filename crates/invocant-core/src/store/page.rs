@@ -13,17 +13,25 @@ pub struct ReadMessages<'a> {
     is_forward: bool,
     anchor: Option<u64>,
     includes_hidden: bool,
+    pub(super) loads_files: bool,
 }
 
 impl<'a> ReadMessages<'a> {
     /// The newest `limit` messages of `session`.
     pub fn last(session: Session<'a>, limit: usize) -> Self {
-        Self { session, limit, is_forward: false, anchor: None, includes_hidden: false }
+        Self {
+            session,
+            limit,
+            is_forward: false,
+            anchor: None,
+            includes_hidden: false,
+            loads_files: true,
+        }
     }
 
     /// The oldest `limit` messages of `session`.
     pub fn first(session: Session<'a>, limit: usize) -> Self {
-        Self { session, limit, is_forward: true, anchor: None, includes_hidden: false }
+        Self { is_forward: true, ..Self::last(session, limit) }
     }
 
     /// Takes the messages just before the one with this [id](StoredMessage::id).
@@ -43,6 +51,12 @@ impl<'a> ReadMessages<'a> {
     #[must_use]
     pub fn with_hidden(self) -> Self {
         Self { includes_hidden: true, ..self }
+    }
+
+    /// Does not load the files that the store keeps apart. Each still has its id, type and size.
+    #[must_use]
+    pub fn without_bytes(self) -> Self {
+        Self { loads_files: false, ..self }
     }
 
     /// Whether the messages that were taken back count as any other.

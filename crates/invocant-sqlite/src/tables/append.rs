@@ -7,7 +7,7 @@ use rusqlite::{Connection, params};
 
 use super::session::SessionRow;
 use super::values::{decode, encode, now};
-use super::{inbox, keys};
+use super::{files, inbox, keys};
 use crate::error::{Error, Result};
 
 pub(crate) fn append(connection: &Connection, id: &str, step: &Step) -> Result {
@@ -30,6 +30,7 @@ pub(crate) fn append(connection: &Connection, id: &str, step: &Step) -> Result {
             true => insert_of_child(connection, session, position, row)?,
             false => insert(connection, session, position, row, now)?,
         }
+        files::keep(connection, session.number, position, row.files())?;
         if let Some(item) = row.taken_item() {
             inbox::remove_item(connection, id, item)?;
         }

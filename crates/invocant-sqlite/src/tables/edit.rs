@@ -9,10 +9,10 @@ use invocant_sql::errors::fork_target_in_use;
 use rusqlite::{Connection, params};
 
 use super::append::append;
-use super::memories;
 use super::read::{Part, Reading};
 use super::session::{SERIAL, SessionRow};
 use super::values::now;
+use super::{files, memories};
 use crate::error::Result;
 
 pub(crate) fn set_metadata(
@@ -38,6 +38,9 @@ pub(crate) fn rewind(connection: &Connection, id: &str, before: u64) -> Result {
 pub(crate) fn undo(connection: &Connection, id: &str) -> Result<Option<Message>> {
     let Some(session) = SessionRow::find(connection, id)? else { return Ok(None) };
     let Some((position, message)) = last_from_user(connection, session)? else { return Ok(None) };
+    for file in message.content().files().filter(|file| !file.is_loaded()) {
+        files::get(connection, id, file.id())?.into_iter().for_each(|it| it.load_into(file));
+    }
     erase(connection, session, position)?;
     Ok(Some(message))
 }
@@ -71,7 +74,7 @@ fn erase(connection: &Connection, session: SessionRow, position: i64) -> Result 
         [session.number, position],
         |row| row.get(0),
     )?;
-    for table in ["entries", "child_entries", "keys"] {
+    for table in ["entries", "child_entries", "keys", "file_names"] {
         let erase = format!("DELETE FROM {table} WHERE session = ? AND position >= ?");
         connection.execute(&erase, [session.number, end])?;
     }
@@ -106,7 +109,8 @@ pub(crate) fn fork(connection: &Connection, from: &str, to: &str, before: Option
         reading = reading.next_slice(connection)?;
     }
     let log = reading.into_log()?;
-    append(connection, to, &Step::new(AppendLog::new(log.next_position(), &log.closing_entries())))
+    let closing = log.closing_entries();
+    append(connection, to, &Step::with_files_apart(AppendLog::new(log.next_position(), &closing)))
 }
 
 /// Copies the visible entries before `end`, and closes the gaps that the hidden ones leave.
@@ -127,8 +131,13 @@ fn copy_entries(connection: &Connection, source: SessionRow, copy: SessionRow, e
          SELECT ?1, place, row_number() OVER (ORDER BY place), false, format, entry
          FROM {places} CROSS JOIN child_entries USING (position) WHERE session = ?2"
     );
-    connection.execute(&own, [copy.number, source.number, end])?;
-    connection.execute(&children, [copy.number, source.number, end])?;
+    let files = format!(
+        "INSERT INTO file_names (session, id, position, file)
+         SELECT ?1, id, place, file FROM file_names JOIN {places} USING (position) WHERE session = ?2"
+    );
+    for statement in [own, children, files] {
+        connection.execute(&statement, [copy.number, source.number, end])?;
+    }
     Ok(())
 }
 

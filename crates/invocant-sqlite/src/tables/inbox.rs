@@ -5,6 +5,7 @@ use invocant_core::store::inbox::{Post, Posted};
 use invocant_sql::integer;
 use rusqlite::{Connection, params};
 
+use super::files::touch;
 use super::session::SessionRow;
 use crate::error::Result;
 
@@ -49,6 +50,7 @@ impl OwnedPost {
         }
         let add = "INSERT INTO items (session, wakes, item) VALUES (?, ?, ?)";
         connection.prepare_cached(add)?.execute(params![number, self.wakes, self.item])?;
+        touch(connection, number)?;
         let alert = "UPDATE tickets SET is_alerted = true WHERE session = ?";
         connection.prepare_cached(alert)?.execute([&self.session])?;
         Ok(posted)

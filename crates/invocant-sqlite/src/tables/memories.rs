@@ -54,6 +54,13 @@ pub(crate) fn recall(connection: &Connection, recall: Recall<'_>) -> Result<Vec<
     }
 }
 
+pub(crate) fn scopes(connection: &Connection, first: &str, rows: usize) -> Result<Vec<String>> {
+    let mut list = connection
+        .prepare_cached("SELECT name FROM scopes WHERE name >= ? ORDER BY name LIMIT ?")?;
+    let names = list.query_map(params![first, limit(rows)], |row| row.get(0))?;
+    Ok(names.collect::<rusqlite::Result<_>>()?)
+}
+
 fn select(connection: &Connection, sql: &str, values: impl Params) -> Result<Vec<Memory>> {
     let mut select = connection.prepare_cached(sql)?;
     let memories = select.query_map(values, |row| {

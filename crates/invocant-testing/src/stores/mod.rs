@@ -5,6 +5,7 @@ mod check;
 mod children;
 mod editing;
 mod entries;
+mod files;
 mod finding;
 mod hiding;
 mod history;
@@ -52,6 +53,9 @@ pub async fn check_history_store(store: &dyn HistoryStore) -> Result<(), String>
     named("keys", log::finds_keys(store).await)?;
     named("waiting", log::serves_waiters_in_order(store).await)?;
     named("skipping", children::skips_what_is_not_needed(store).await)?;
+    if let Some(ability) = store.abilities().files() {
+        named("files", files::keeps_files_apart(store, ability).await)?;
+    }
     if store.abilities().chats().is_some() {
         check_chat_store(store).await?;
     }
@@ -112,6 +116,10 @@ pub async fn check_chat_store(store: &dyn HistoryStore) -> Result<(), String> {
     named("erasing an edit", hiding::erases_an_edit_with_what_it_hid(store).await)?;
     named("editing children", children::edits_children_with_their_session(store).await)?;
     named("usage", accounts::adds_up_what_a_session_used(store).await)?;
+    if store.abilities().files().is_some() {
+        named("erasing files", files::erases_what_nothing_names(store).await)?;
+    }
+    named("deleting what is idle", files::deletes_only_what_is_idle(store).await)?;
     named("deleting by prefix", editing::deletes_by_prefix(store).await)?;
     named("deleting", delete_all_but(store, &earlier).await)
 }

@@ -9,6 +9,7 @@ mod conformance;
 mod cost;
 mod damage;
 mod edits;
+mod files;
 mod format_2;
 mod formats;
 mod histories;

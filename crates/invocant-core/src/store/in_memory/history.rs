@@ -10,9 +10,9 @@ use crate::error::{StoreError, StoreErrorKind};
 use crate::log::{Entry, Log};
 use crate::message::Message;
 use crate::store::{
-    Abilities, ChatStore, DeleteSessions, FindSessions, Fork, HistoryStore, KeyIndex, ListSessions,
-    MemoryScope, ReadEntries, ReadLog, ReadMessages, Rewind, Session, SessionHold, SessionInfo,
-    SetMetadata, StoreFuture, StoredMessage,
+    Abilities, ChatStore, DeleteIdle, DeleteSessions, FindSessions, Fork, HistoryStore, KeyIndex,
+    ListSessions, MemoryScope, ReadEntries, ReadLog, ReadMessages, Restore, Rewind, Session,
+    SessionHold, SessionInfo, SetMetadata, StoreFuture, StoredMessage,
 };
 
 impl HistoryStore for InMemoryStore {
@@ -27,7 +27,12 @@ impl HistoryStore for InMemoryStore {
     }
 
     fn abilities(&self) -> Abilities<'_> {
-        Abilities::none().with_chats(self).with_key_index(self).with_inbox(self).with_accounts(self)
+        Abilities::none()
+            .with_chats(self)
+            .with_key_index(self)
+            .with_files(self)
+            .with_inbox(self)
+            .with_accounts(self)
     }
 }
 
@@ -129,6 +134,9 @@ impl ChatStore for InMemoryStore {
                 }
                 copy.metadata = target.metadata.take().or(copy.metadata);
                 copy.used = target.used;
+                for (id, uploaded) in mem::take(&mut target.files) {
+                    copy.files.entry(id).or_insert(uploaded).is_uploaded = true;
+                }
                 copy.mail = mem::take(&mut target.mail);
             }
             let end = copy.read(ReadLog::new(fork.target()).with_from_last_cut(true));
@@ -138,6 +146,30 @@ impl ChatStore for InMemoryStore {
             self.tell(data, fork.target().id());
             Ok(())
         })
+    }
+
+    fn delete_idle_sessions<'a>(&'a self, idle: DeleteIdle<'a>) -> StoreFuture<'a, u64> {
+        Box::pin(async move {
+            let (ids, mut locked) = (idle.id_range()?, self.0.lock());
+            let data = &mut *locked;
+            let gone = data.sessions.extract_if(.., |id, record| {
+                let is_in_use = data.queues.contains_key(id) || record.engine.is_some();
+                let last_use = record.updated_at.max(record.touched_at);
+                id.as_bytes().starts_with(&ids.start) && last_use < idle.time() && !is_in_use
+            });
+            let gone = Vec::from_iter(gone.take(DeleteIdle::BATCH).map(|(id, _)| id));
+            gone.iter().for_each(|id| drop(data.memories.remove(&MemoryScope::session(id))));
+            drop(locked);
+            gone.iter().for_each(|id| self.tell(self.0.lock(), id));
+            Ok(gone.len() as u64)
+        })
+    }
+
+    fn restore_session<'a>(&'a self, restore: Restore<'a>) -> StoreFuture<'a, ()> {
+        let session = Session::new(restore.info().id());
+        Box::pin(
+            async move { self.0.lock().session(session).map(|record| record.restore(restore)) },
+        )
     }
 
     fn delete_sessions<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {

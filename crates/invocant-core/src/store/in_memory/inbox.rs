@@ -13,7 +13,8 @@ impl Inbox for InMemoryStore {
         Box::pin(async move {
             post.check()?;
             let mut data = self.0.lock();
-            let (number, record) = (data.next_number(), data.session(post.session())?);
+            let (now, number) = (data.now(), data.next_number());
+            let record = data.session(post.session())?;
             let mail = &mut record.mail;
             let posted = post.outcome(
                 post.key().is_some_and(|key| mail.keys.contains(key)),
@@ -23,6 +24,7 @@ impl Inbox for InMemoryStore {
             if posted == Posted::Added {
                 mail.keys.extend(post.key().map(str::to_owned));
                 mail.items.insert(number, (post.item().to_owned(), post.wakes()));
+                record.touched_at = now;
                 self.tell(data, post.session().id());
             }
             Ok(posted)

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 
 use super::store::{InMemoryStore, done};
 use crate::store::terms::terms;
-use crate::store::{Forget, Memory, MemoryStore, Recall, Remember, StoreFuture};
+use crate::store::{Forget, Memory, MemoryScope, MemoryStore, Recall, Remember, StoreFuture};
 
 impl MemoryStore for InMemoryStore {
     fn remember<'a>(&'a self, remember: Remember<'a>) -> StoreFuture<'a, Memory> {
@@ -27,6 +27,12 @@ impl MemoryStore for InMemoryStore {
         let mut found = Vec::from_iter(scored.filter(|(score, _)| is_blank || *score > 0));
         found.sort_by_key(|(score, memory)| Reverse((*score, memory.id())));
         done(found.into_iter().take(recall.limit()).map(|(_, memory)| memory).collect())
+    }
+
+    fn list_scopes<'a>(&'a self, first: &'a str, limit: usize) -> StoreFuture<'a, Vec<String>> {
+        let data = self.0.lock();
+        let scopes = data.memories.range(MemoryScope(first.into())..).take(limit);
+        done(scopes.map(|(scope, _)| scope.as_str().to_owned()).collect())
     }
 
     fn forget<'a>(&'a self, forget: Forget<'a>) -> StoreFuture<'a, u64> {

@@ -1,18 +1,24 @@
 //! One session's log, and what is known of it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use invocant_context::Metrics;
 
 use crate::error::{StoreError, StoreErrorKind};
-use crate::log::{Entry, Log, SessionStatus};
-use crate::message::Message;
+use crate::log::{Entry, Kind, Log, SessionStatus};
+use crate::message::{File, Message};
 use crate::store::inbox::Pulse;
-use crate::store::{ReadEntries, ReadLog, ReadMessages, Rewind, SessionInfo, StoredMessage};
+use crate::store::{
+    ReadEntries, ReadLog, ReadMessages, Restore, Rewind, SessionInfo, StoredFile, StoredMessage,
+};
 
 pub(super) struct Record {
+    /// No file of these is ever loaded. A clone would share that, so readers get them
+    /// [anew](Entry::without_bytes).
     pub(super) entries: Vec<Entry>,
+    pub(super) files: BTreeMap<String, KeptFile>,
     /// The positions of the entries that are not a child's.
     own: Vec<usize>,
     /// Those of them that are visible.
@@ -32,11 +38,22 @@ pub(super) struct Record {
     pub(super) settled: usize,
     created_at: SystemTime,
     pub(super) updated_at: SystemTime,
+    /// When something was last uploaded or posted.
+    pub(super) touched_at: SystemTime,
     /// When entries were last erased. The store never gives the same time twice.
     revised_at: SystemTime,
     pub(super) metadata: Option<String>,
     pub(super) mail: Mail,
     pub(super) used: Metrics,
+}
+
+/// One file of a session. Its forks share the bytes.
+pub(super) struct KeptFile {
+    pub(super) file: Arc<StoredFile>,
+    /// The position of the first entry that names it.
+    pub(super) first_named: Option<usize>,
+    /// Whether it was uploaded after the last entry that names it.
+    pub(super) is_uploaded: bool,
 }
 
 /// A session's inbox.
@@ -62,6 +79,7 @@ impl Record {
     pub(super) fn new(now: SystemTime) -> Self {
         Self {
             entries: Vec::new(),
+            files: BTreeMap::new(),
             own: Vec::new(),
             visible: Vec::new(),
             messages: Vec::new(),
@@ -74,6 +92,7 @@ impl Record {
             settled: 0,
             created_at: now,
             updated_at: now,
+            touched_at: now,
             revised_at: now,
             metadata: None,
             mail: Mail::default(),
@@ -88,7 +107,7 @@ impl Record {
                 self.mail.items.remove(&number);
             }
             *last_id += 1;
-            self.push(entry, *last_id, time);
+            self.push(entry, *last_id, time, |file| StoredFile::of(file).map(Arc::new));
         }
         if self.status == SessionStatus::Idle {
             self.settled = self.entries.len();
@@ -96,7 +115,13 @@ impl Record {
         (self.updated_at, self.was_dropped) = (time, false);
     }
 
-    fn push(&mut self, entry: Entry, id: u64, time: SystemTime) {
+    fn push(
+        &mut self,
+        entry: Entry,
+        id: u64,
+        time: SystemTime,
+        bytes_of: impl Fn(&File) -> Option<Arc<StoredFile>>,
+    ) {
         let position = self.entries.len();
         if !entry.is_of_child() {
             self.own.push(position);
@@ -121,7 +146,17 @@ impl Record {
                 self.engine = entry.engine().map(str::to_owned);
             }
         }
-        self.entries.push(entry);
+        let files = entry.files();
+        for file in &files {
+            if let Some(kept) = self.files.get_mut(file.id()) {
+                (kept.first_named, kept.is_uploaded) = (kept.first_named.or(Some(position)), false);
+            } else if let Some(bytes) = bytes_of(file) {
+                let kept =
+                    KeptFile { file: bytes, first_named: Some(position), is_uploaded: false };
+                self.files.insert(file.id().into(), kept);
+            }
+        }
+        self.entries.push(if files.is_empty() { entry } else { entry.without_bytes() });
     }
 
     fn hide_from(&mut self, start: usize) {
@@ -145,7 +180,7 @@ impl Record {
             if position > next {
                 entries.push(Entry::skipped((position - next) as u64));
             }
-            entries.extend(self.entries.get(position).cloned());
+            entries.extend(self.entries.get(position).map(Entry::without_bytes));
             next = position + 1;
         }
         let messages = self.messages.partition_point(|stamp| stamp.position < start);
@@ -155,7 +190,7 @@ impl Record {
     pub(super) fn entry_page(&self, page: ReadEntries<'_>) -> Vec<(u64, Entry)> {
         let end = self.visible.partition_point(|position| (*position as u64) < page.before());
         let positions = &self.visible[end.saturating_sub(page.limit())..end];
-        positions.iter().map(|at| (*at as u64, self.entries[*at].clone())).collect()
+        positions.iter().map(|at| (*at as u64, self.entries[*at].without_bytes())).collect()
     }
 
     pub(super) fn page(&self, page: ReadMessages<'_>) -> Result<Vec<StoredMessage>, StoreError> {
@@ -181,19 +216,31 @@ impl Record {
             &earlier[earlier.len().saturating_sub(page.limit())..]
         };
         let stored = stamps.iter().filter_map(|stamp| {
-            let message = self.entries[stamp.position].as_message()?.clone();
+            let message = self.message_at(stamp.position)?;
             let stored = StoredMessage::new(stamp.id, Some(stamp.time), message);
             Some(stored.with_is_hidden(stamp.is_hidden))
         });
         Ok(stored.collect())
     }
 
-    /// The id of the last message that the user wrote, and the message.
+    /// The id of the last message that the user wrote, and the message with its files.
     pub(super) fn last_from_user(&self) -> Option<(u64, Message)> {
         self.messages.iter().rev().find_map(|stamp| {
-            let message = self.entries[stamp.position].as_message()?;
-            Rewind::starts_turn(message).then(|| (stamp.id, message.clone()))
+            let message = self.message_at(stamp.position).filter(Rewind::starts_turn)?;
+            for file in message.content().files() {
+                if let Some(kept) = self.files.get(file.id()) {
+                    StoredFile::clone(&kept.file).load_into(file);
+                }
+            }
+            Some((stamp.id, message))
         })
+    }
+
+    fn message_at(&self, position: usize) -> Option<Message> {
+        match self.entries[position].without_bytes().0 {
+            Kind::Message(message) => Some(message),
+            Kind::Fact(_) => None,
+        }
     }
 
     /// Where the log ends without the message that has this id, and without what it took back.
@@ -212,6 +259,18 @@ impl Record {
         Ok(position)
     }
 
+    pub(super) fn restore(&mut self, restore: Restore<'_>) {
+        let (info, times) = (restore.info(), restore.times());
+        (self.updated_at, self.touched_at) = (info.updated_at(), info.updated_at());
+        self.created_at = info.created_at().unwrap_or(info.updated_at());
+        self.was_dropped = info.was_dropped();
+        for stamp in self.messages.iter_mut().chain(&mut self.hidden) {
+            if let Ok(index) = times.binary_search_by_key(&(stamp.position as u64), |it| it.0) {
+                stamp.time = times[index].1;
+            }
+        }
+    }
+
     /// Keeps the entries before `end`.
     pub(super) fn truncate(&mut self, end: usize, now: SystemTime) {
         self.entries.truncate(end);
@@ -220,6 +279,10 @@ impl Record {
         self.messages.retain(|stamp| stamp.position < end);
         self.hidden.retain(|stamp| stamp.position < end);
         self.cuts.retain(|cut| cut.0 < end);
+        self.files.retain(|_, kept| {
+            kept.first_named = kept.first_named.filter(|position| *position < end);
+            kept.first_named.is_some() || kept.is_uploaded
+        });
         self.keys.retain(|_, position| *position < end);
         (self.status, self.settled, self.updated_at) = (SessionStatus::Idle, end, now);
         (self.engine, self.was_dropped, self.revised_at) = (None, false, now);
@@ -232,7 +295,9 @@ impl Record {
         for (_, entry) in log.visible_entries().take_while(|(position, _)| *position < end as u64) {
             let stamp = entry.as_message().and_then(|_| stamps.next());
             let (id, time) = stamp.map_or((0, now), |stamp| (stamp.id, stamp.time));
-            copy.push(entry.clone(), id, time);
+            copy.push(entry.clone(), id, time, |file| {
+                Some(self.files.get(file.id())?.file.clone())
+            });
         }
         copy.truncate(copy.entries.len(), now);
         copy
