@@ -190,8 +190,8 @@ async fn run_child(
     }
     // Middleware sees the result as it sees any other, and may redact it.
     let given = Tool::external::<()>(call.name(), "").returning(output);
-    let output =
+    let mut output =
         NextTool { rest: &agent.0.middleware, tool: &given, timeout: None }.run(call).await;
     trace::record_tool(&tracing::Span::current(), &output, &context);
-    Some(for_model(&agent, &output, true))
+    Some(for_model(&agent, &mut output, true))
 }

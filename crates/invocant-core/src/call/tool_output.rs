@@ -1,18 +1,20 @@
 //! From what a tool gives to what its model reads.
 
+use std::mem;
+
 use crate::agent::Agent;
 use crate::error::ToolError;
 use crate::message::Content;
 
-/// The tool's result or the text of its error, within the agent's limit.
+/// The tool's result or the text of its error, within the agent's limit. A result is taken out of `output`.
 pub(super) fn for_model(
     agent: &Agent,
-    output: &Result<Content, ToolError>,
+    output: &mut Result<Content, ToolError>,
     has_started: bool,
 ) -> Result<Content, Content> {
     let limit = agent.0.limits.max_tool_result_bytes;
     match output {
-        Ok(content) => Ok(cut(content.clone(), limit)),
+        Ok(content) => Ok(cut(mem::take(content), limit)),
         Err(error) if agent.0.shows_tool_errors && has_started => {
             Err(cut(error.whole_text().into(), limit))
         }

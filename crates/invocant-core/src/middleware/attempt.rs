@@ -17,22 +17,23 @@ use crate::trace;
 
 /// Sends an attempt that has passed its gates, inside its span, and bills it.
 pub(super) async fn send(
-    attempt: Attempt<'_>,
+    attempt: &Attempt<'_>,
     passes: Vec<Pass<'_>>,
     reserved: Option<&Reserved<'_>>,
     reporter: &Reporter,
     carry_over: &CarryOver,
 ) -> Result<Reply, ModelError> {
-    let Attempt { model, request, context } = attempt;
-    let price = billing::count_request(attempt)?;
+    // A request is large and a call waits here, so this borrows the request where it can.
+    let &Attempt { model, ref request, context } = attempt;
+    let price = billing::count_request(*attempt)?;
     request.write(Output::Restart);
-    let span = trace::model_span(model, &request, context);
+    let span = trace::model_span(model, request, context);
     let timing =
         Timing::of_request(context, || (model.provider(), model.name(), model.server_address()));
     let progress =
         Progress::new(request, reporter, carry_over, !span.is_disabled() || timing.is_on());
     let mut bill = Bill {
-        attempt,
+        attempt: *attempt,
         price,
         reserved,
         progress: &progress,

@@ -21,7 +21,7 @@ pub(super) async fn send(
     let Attempt { request, model, context } = attempt;
     let accounts = tab.accounts_for(context).await;
     if accounts.is_empty() {
-        return attempt::send(attempt, passes, None, reporter, carry_over).await;
+        return attempt::send(&attempt, passes, None, reporter, carry_over).await;
     }
     let limits_cost = accounts.iter().any(|(_, budget)| budget.max_cost().is_some());
     let limits_output = limits_cost || accounts.iter().any(|(_, it)| it.max_tokens().is_some());
@@ -31,6 +31,6 @@ pub(super) async fn send(
     let settings = request.settings.clone().with_max_output_tokens(reserved.output);
     let request = if limits_output { request.with_settings(&settings) } else { request };
     let attempt = Attempt { request, ..attempt };
-    let sending = attempt::send(attempt, passes, Some(&reserved), reporter, carry_over);
+    let sending = attempt::send(&attempt, passes, Some(&reserved), reporter, carry_over);
     within(reserved.keep(context), sending).await.expect("keeping a reservation has no end")
 }

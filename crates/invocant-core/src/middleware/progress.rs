@@ -13,7 +13,7 @@ use crate::sync::Mutex;
 /// The sink that a model writes to. It comes before those of the middleware, so that no filter can
 /// change the bill.
 pub(super) struct Progress<'a> {
-    request: ModelRequest<'a>,
+    request: &'a ModelRequest<'a>,
     reporter: &'a Reporter,
     carry_over: &'a CarryOver,
     /// When the attempt began, if a span or a meter wants to know.
@@ -34,7 +34,7 @@ pub(super) struct Seen {
 
 impl<'a> Progress<'a> {
     pub(super) fn new(
-        request: ModelRequest<'a>,
+        request: &'a ModelRequest<'a>,
         reporter: &'a Reporter,
         carry_over: &'a CarryOver,
         is_timed: bool,
@@ -83,6 +83,6 @@ impl OutputSink for Progress<'_> {
     }
 
     fn wrapped(&self) -> Option<&dyn OutputSink> {
-        Some(&self.request)
+        Some(self.request)
     }
 }

@@ -31,38 +31,48 @@ pub(super) struct Retrying<'a> {
 }
 
 impl<'a> Retrying<'a> {
-    pub(super) async fn ask(self, mut request: ModelRequest<'a>) -> Result<Reply, ModelError> {
-        if request.purpose == Purpose::Compact {
-            return Err(cannot_compact());
-        }
-        request.settings.check()?;
-        let context = &self.reporter.context;
-        let (mut carry_over, mut retries) = (CarryOver::default(), 0);
-        loop {
-            let attempt = Attempt {
-                request: ModelRequest { resend_notes: carry_over.resend_notes(), ..request },
-                model: self.model,
-                context,
-            };
-            let passes = gate::enter_all(self.gates, attempt).await?;
-            let (reporter, notes) = (self.reporter, &carry_over);
-            let sent = match Tab::of(context) {
-                Some(tab) => Box::pin(charged::send(tab, attempt, passes, reporter, notes)).await,
-                None => attempt::send(attempt, passes, None, reporter, notes).await,
-            };
-            let mut error = match sent {
-                Ok(reply) => {
-                    self.note_context(&request, &reply);
-                    return Ok(reply);
+    #[expect(clippy::manual_async_fn, reason = "an async fn would keep two copies of the request")]
+    pub(super) fn ask(
+        self,
+        mut request: ModelRequest<'a>,
+    ) -> impl Future<Output = Result<Reply, ModelError>> {
+        async move {
+            if request.purpose == Purpose::Compact {
+                return Err(cannot_compact());
+            }
+            request.settings.check()?;
+            let context = &self.reporter.context;
+            let (mut carry_over, mut retries) = (CarryOver::default(), 0);
+            loop {
+                let attempt = Attempt {
+                    request: ModelRequest { resend_notes: carry_over.resend_notes(), ..request },
+                    model: self.model,
+                    context,
+                };
+                let passes = gate::enter_all(self.gates, attempt).await?;
+                let (reporter, notes) = (self.reporter, &carry_over);
+                let sent = match Tab::of(context) {
+                    Some(tab) => {
+                        Box::pin(charged::send(tab, attempt, passes, reporter, notes)).await
+                    }
+                    None => attempt::send(&attempt, passes, None, reporter, notes).await,
+                };
+                let mut error = match sent {
+                    Ok(reply) => {
+                        self.note_context(&request, &reply);
+                        return Ok(reply);
+                    }
+                    Err(error) if self.stands_in => {
+                        error.at_fallback(limits_in(context, self.model))
+                    }
+                    Err(error) => error,
+                };
+                request.retries += 1;
+                if !carry_over.grant_resend(&mut error) {
+                    let delay = self.plan_retry(error, retries)?;
+                    retries += 1;
+                    context.sleep(delay).await;
                 }
-                Err(error) if self.stands_in => error.at_fallback(limits_in(context, self.model)),
-                Err(error) => error,
-            };
-            request.retries += 1;
-            if !carry_over.grant_resend(&mut error) {
-                let delay = self.plan_retry(error, retries)?;
-                retries += 1;
-                context.sleep(delay).await;
             }
         }
     }

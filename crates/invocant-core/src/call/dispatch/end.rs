@@ -23,7 +23,7 @@ use crate::{tool_state, trace};
 const MAX_REQUESTS: u32 = 32;
 
 impl Dispatch<'_, '_> {
-    pub(super) fn finish(&mut self, index: usize, output: Result<Content, ToolError>) {
+    pub(super) fn finish(&mut self, index: usize, mut output: Result<Content, ToolError>) {
         let Some(live) = &self.run.tools[index] else { return };
         let paused = tool_state::children(&live.context).map(|children| children.end(false));
         self.run.take_mail();
@@ -48,7 +48,7 @@ impl Dispatch<'_, '_> {
             return;
         };
         trace::record_tool(&live.span, &output, &live.context);
-        let result = match for_model(&self.agent.agent, &output, live.has_started) {
+        let result = match for_model(&self.agent.agent, &mut output, live.has_started) {
             Ok(content) => ToolResult::new(&slot.call, content),
             // That it may not run again says nothing of its first run.
             Err(_) if slot.progress == Progress::Started && !live.has_started => {
