@@ -192,6 +192,9 @@ impl Call {
 
     /// Ends a call that was dropped.
     fn abandon(&mut self) {
+        // A failure that is not saved yet must not be undone by a recovery either.
+        let has_failed =
+            self.failure.is_some() && self.run.open.token().status() == InvokeStatus::Failed;
         if self.failure.is_none() {
             // A dropped future has cancelled its call by now, and that wins.
             let why = match self.run.context().executor() {
@@ -209,7 +212,8 @@ impl Call {
         self.close_log();
         self.run.upkeep.remote = None;
         let is_cancelled = self.run.open.token().status() == InvokeStatus::Cancelled;
-        let is_meant = self.run.is_admitted && is_cancelled && !self.run.input.is_unattended;
+        let is_meant =
+            self.run.is_admitted && (is_cancelled || has_failed) && !self.run.input.is_unattended;
         match &self.run.journal.session {
             Some(session) if is_meant => session.note_dropped(),
             // What is recorded now is never saved, so the follow-ups still wait in the store.

@@ -78,6 +78,11 @@ impl Remote {
         self.pulses.heard(None).is_gone
     }
 
+    /// Whether the call has heard of items that it has yet to read. One of them may be a cancel.
+    pub(super) fn is_reading(&self) -> bool {
+        self.reading.is_some()
+    }
+
     /// Ready when the call has read all the items that it has heard of. A cancel takes effect here.
     pub(super) fn poll_read(
         &mut self,
@@ -88,10 +93,8 @@ impl Remote {
             if let Some((heard, reading)) = &mut self.reading {
                 let (read, heard) = (ready!(reading.as_mut().poll(cx)), *heard);
                 self.reading = None;
-                let (read, earlier) = (read?, self.read_up_to);
-                self.items
-                    .extend(Item::decode_all(read.items()).filter(|(number, _)| *number > earlier));
-                self.read_up_to = heard.max(read.pulse().last_item());
+                self.learn(&read?);
+                self.read_up_to = self.read_up_to.max(heard);
                 // Whoever waits for an answer or for steering has looked before this.
                 cx.waker().wake_by_ref();
             }
@@ -99,9 +102,7 @@ impl Remote {
             if heard <= self.read_up_to {
                 break;
             }
-            let (shared, session) = (self.shared.clone(), self.session.clone());
-            let read = async move { shared.inbox()?.1.read_items(Session::new(&session)).await };
-            self.reading = Some((heard, Box::pin(read)));
+            self.reading = Some((heard, self.read()));
         }
         if state.is_under_way()
             && let Some((number, _)) = self.take(state, |item| matches!(item, Item::Cancel { .. }))
@@ -110,6 +111,23 @@ impl Remote {
             self.call.token().cancel_with("it was stopped through its session");
         }
         Poll::Ready(Ok(()))
+    }
+
+    /// Reads the items, also those that the call has not heard of.
+    pub(super) fn read(&self) -> StoreFuture<'static, Items> {
+        let (shared, session) = (self.shared.clone(), self.session.clone());
+        Box::pin(async move { shared.inbox()?.1.read_items(Session::new(&session)).await })
+    }
+
+    pub(super) fn learn(&mut self, read: &Items) {
+        let earlier = self.read_up_to;
+        self.items.extend(Item::decode_all(read.items()).filter(|(number, _)| *number > earlier));
+        self.read_up_to = earlier.max(read.pulse().last_item());
+    }
+
+    /// Has the call fail at its next save, as if a read of its own had.
+    pub(super) fn fail(&mut self, error: StoreError) {
+        self.reading = Some((0, Box::pin(std::future::ready(Err(error)))));
     }
 
     pub(super) fn has(&self, state: &State, is_meant: impl Fn(&Item) -> bool) -> bool {

@@ -16,12 +16,14 @@ use super::remote::Remote;
 use crate::BoxFuture;
 use crate::call_state::{CallState, is_over};
 use crate::children::{Pace, Terms};
-use crate::error::{Failure, Refusal};
+use crate::error::{Failure, Refusal, StoreError};
 use crate::event::EventKind;
 use crate::log::{Answer, Fact, Item, State, child_report};
 use crate::reporter::Reporter;
+use crate::store::inbox::Items;
 
-type Checked = (String, Answer, Result<Option<Refusal>, Refusal>);
+/// An answer, what the guardrails say of it, and what the session's inbox had just before.
+type Checked = (String, Answer, Result<Option<Refusal>, Refusal>, Result<Items, StoreError>);
 
 pub(super) struct Upkeep {
     pub(super) progress: Arc<Progress>,
@@ -135,14 +137,26 @@ impl Upkeep {
             if self.checking.is_none() {
                 let Some((id, mut answer)) = self.progress.desk.take(cx.waker()) else { return };
                 let guardrails = guardrails_for(agent, ledger.state, &id);
+                // The first answer wins, also one in the inbox that the call has not heard of yet.
+                let reading = self.remote.as_ref().map(|remote| remote.read());
                 self.checking = Some(Box::pin(async move {
+                    let posted = match reading {
+                        Some(reading) => reading.await,
+                        None => Ok(Items::default()),
+                    };
                     let checked = check_answer(&guardrails, &mut answer).await;
-                    (id, answer, checked)
+                    (id, answer, checked, posted)
                 }));
             }
             let polled = self.checking.as_mut().map(|checking| checking.as_mut().poll(cx));
-            let Some(Poll::Ready((id, answer, checked))) = polled else { return };
+            let Some(Poll::Ready((id, answer, checked, posted))) = polled else { return };
             self.checking = None;
+            match (&mut self.remote, posted) {
+                (Some(remote), Ok(items)) => remote.learn(&items),
+                (Some(remote), Err(error)) => return remote.fail(error),
+                (None, _) => {}
+            }
+            self.hear_inbox(ledger, reporter);
             let refuse = |reason| reporter.emit(|| EventKind::Refused { reason });
             let fits = check_fit(agent, ledger.state, &id, &answer)
                 .map_err(|misfit| misfit.message.clone());

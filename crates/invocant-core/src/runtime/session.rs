@@ -103,7 +103,9 @@ impl SessionHandle {
         {
             let (hold, now) = (hold?, address.read().await?);
             let entries = posted_entries(inbox, address.session, &now.state).await?;
-            hold.append_log(AppendLog::new(now.position, &entries)).await?;
+            if !entries.is_empty() {
+                hold.append_log(AppendLog::new(now.position, &entries)).await?;
+            }
             hold.release().await;
         }
         Ok(true)

@@ -174,7 +174,8 @@ async fn an_answer_that_races_the_suspension_is_taken_exactly_once(host: Host) {
             if let EventKind::Request { request, .. } = event.kind() {
                 tells.push(request.id());
                 is_asked.set();
-                (0..delay * 50).for_each(|_| std::thread::yield_now());
+                // Giving the core away instead would take minutes on a busy machine.
+                (0..delay * 200).for_each(|_| std::hint::spin_loop());
             }
         });
         let handle = thread.runtime(&[&top]).invoke_async(call);

@@ -26,6 +26,7 @@ mod generate;
 mod guardrails;
 mod handoff;
 mod hooks;
+mod inbox_races;
 mod inherited_checks;
 mod isolation;
 mod kept_values;

@@ -219,13 +219,14 @@ async fn deleting_a_session_fails_the_call_that_holds_it(setting: Setting) {
         let store = store.clone();
         async move {
             store.delete(Session::new("s")).await.unwrap();
-            done().await
+            std::future::pending().await
         }
     }));
     let error = runtime.invoke(say("s", "q")).await.unwrap_err();
     let cause = error.source().unwrap().downcast_ref::<StoreError>().unwrap();
     assert_eq!(cause.kind(), StoreErrorKind::Conflict);
-    assert_eq!(texts(error.conversation().messages()), ["q", "", "done"]);
+    let interrupted = "interrupted, may have taken effect";
+    assert_eq!(texts(error.conversation().messages()), ["q", "", interrupted]);
     assert_eq!(read(&*setting.store, "s").await, []);
 }
 

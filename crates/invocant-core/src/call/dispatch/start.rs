@@ -29,6 +29,13 @@ impl<'a> Dispatch<'a, '_> {
         let tool = prepare::admit(agent, &call, tool, (slots, index), finish);
         let goes_on = match &slot.progress {
             _ if journal.state.children(&slot.children).any(|child| child.is_unread) => false,
+            // A new message waits for these tools, and would then have to wait for the whole child.
+            Progress::Started
+                if journal.carried.is_some()
+                    && tool.as_ref().is_ok_and(|tool| tool.0.background.is_some()) =>
+            {
+                false
+            }
             Progress::Started => {
                 tool.as_ref().is_ok_and(|tool| prepare::can_start_again(slot, tool))
             }
@@ -187,10 +194,11 @@ impl<'a> Dispatch<'a, '_> {
         })
     }
 
-    /// Runs the tools whose start the store has confirmed.
+    /// Runs the tools whose start the store has confirmed, once the call knows that no cancel came first.
     pub(super) fn start_saved(&mut self) {
+        let is_reading = self.run.upkeep.remote.as_ref().is_some_and(|remote| remote.is_reading());
         if self.starting.is_empty()
-            || !(self.run.journal.split().1.is_saved() || self.is_stopping())
+            || !(self.run.journal.split().1.is_saved() && !is_reading || self.is_stopping())
         {
             return;
         }
