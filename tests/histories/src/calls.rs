@@ -4,15 +4,27 @@ use std::future::pending;
 use std::pin::pin;
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::channel::mpsc::{UnboundedReceiver, unbounded};
 use futures::future::{Either, select};
-use invocant_core::{Content, Invocation, InvokeControl, InvokeError, InvokeOutput};
+use invocant_core::{
+    Content, EventKind, Invocation, InvokeContext, InvokeControl, InvokeError, InvokeOutput,
+    Pending,
+};
 
 use crate::agent::RUDE;
+use crate::commands::Verdict;
 use crate::history::{Event, Failure, Moment, Outcome};
 use crate::world::{Surroundings, World};
 
 /// Tells the store whose call it serves.
 pub(crate) struct OrderNumber(pub(crate) Moment);
+
+impl OrderNumber {
+    pub(crate) fn current() -> Moment {
+        InvokeContext::current().extension::<Self>().expect("each order has a context").0
+    }
+}
 
 /// What happens to a call from outside.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -20,6 +32,8 @@ pub(crate) struct Trouble {
     /// How many follow-ups and steering messages it is given.
     messages: usize,
     stop: Option<(Stop, Duration)>,
+    /// Whether its caller answers its requests while it runs, and how long it waits for that.
+    answer_wait: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +49,7 @@ impl Trouble {
         Self {
             messages: if dice.one_in(4) { 1 + dice.below(2) } else { 0 },
             stop: stop.map(|stop| (*stop, dice.millis(50))),
+            answer_wait: dice.one_in(3).then(|| dice.millis(20) * dice.below(2) as u32),
         }
     }
 }
@@ -54,6 +69,14 @@ pub(crate) async fn call(
         surroundings.record(Event::Stopped { number, by: Stop::Timeout });
         invocation = invocation.timeout(after);
     }
+    let (asks, requests) = unbounded();
+    if let Some(wait) = trouble.answer_wait {
+        invocation = invocation.wait_for_answers(wait).on_event(move |event| {
+            if let EventKind::Request { request, .. } = event.kind() {
+                drop(asks.unbounded_send(request.clone()));
+            }
+        });
+    }
     let call = world.any_runtime().invoke(invocation);
     let control = call.control();
     let call = match trouble.stop {
@@ -62,7 +85,8 @@ pub(crate) async fn call(
         _ => Either::Right(call.spawn()),
     };
     let disturbing = pin!(disturb(surroundings, number, &control, trouble));
-    let result = match select(call, disturbing).await {
+    let answering = pin!(answer(surroundings, (number, session), &control, requests));
+    let result = match select(call, select(disturbing, answering)).await {
         Either::Left((result, _)) => Some(result),
         Either::Right(_) => None,
     };
@@ -79,6 +103,25 @@ pub(crate) async fn call(
         world.known().requests.extend(requests);
     }
     outcome
+}
+
+/// Never ends. Its pauses are as long as the call's wait, so many answers race the suspension.
+async fn answer(
+    dice: &Surroundings,
+    (number, session): (Moment, &str),
+    control: &InvokeControl,
+    mut requests: UnboundedReceiver<Pending>,
+) {
+    while let Some(request) = requests.next().await {
+        let verdict = Verdict::on(&request, !dice.one_in(4));
+        dice.known().requests.push((session.to_owned(), request));
+        dice.pause(20).await;
+        dice.record(Event::AnswerOffered(verdict.clone()));
+        if control.answer(&verdict.request, verdict.answer()).is_ok() {
+            dice.record(Event::AnswerAccepted { number, verdict });
+        }
+    }
+    pending().await
 }
 
 /// Ends only if the call is to be dropped.

@@ -1,12 +1,14 @@
 //! What a client can do, and how it chooses.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use invocant_core::store::{Fork, ReadLog, ReadMessages, Session, StoreError};
-use invocant_core::{Answer, Budget, Invocation, InvokeErrorKind};
+use invocant_core::{Answer, Budget, Invocation, InvokeErrorKind, Pending};
 
 use crate::agent::{AGENT, RUDE};
 use crate::calls::{Trouble, call};
+use crate::handles::{Reach, reach};
 use crate::history::{Append, Event, Moment, Outcome};
 use crate::world::World;
 
@@ -22,16 +24,40 @@ pub(crate) struct Order {
 /// A `budget` is a number of requests to the model. `for_call` is a message's id.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Command {
-    Send { id: String, text: String, budget: Option<u64>, answer: Option<Verdict> },
-    Edit { id: String, text: String, replaced: String },
-    Regenerate { key: String, for_call: Option<String> },
+    Send {
+        id: String,
+        text: String,
+        budget: Option<u64>,
+        answer: Option<Verdict>,
+    },
+    Edit {
+        id: String,
+        text: String,
+        replaced: String,
+    },
+    Regenerate {
+        key: String,
+        for_call: Option<String>,
+    },
     Answer(Verdict),
-    Resume { for_call: Option<String> },
-    Recover { budget: Option<u64> },
-    Fork { target: String, is_from_middle: bool },
+    Resume {
+        for_call: Option<String>,
+    },
+    Recover {
+        budget: Option<u64>,
+    },
+    /// What `keep_recovering` does.
+    RecoverUnasked,
+    Reach(Reach),
+    Fork {
+        target: String,
+        is_from_middle: bool,
+    },
     Undo,
     Delete,
-    Restart { grace: Duration },
+    Restart {
+        grace: Duration,
+    },
 }
 
 /// An answer to a request for an approval.
@@ -40,6 +66,16 @@ pub(crate) struct Verdict {
     pub(crate) request: String,
     pub(crate) tool_call: String,
     pub(crate) approves: bool,
+}
+
+impl Verdict {
+    pub(crate) fn on(request: &Pending, approves: bool) -> Self {
+        Self { request: request.id().into(), tool_call: request.tool_call_id().into(), approves }
+    }
+
+    pub(crate) fn answer(&self) -> Answer {
+        if self.approves { Answer::approve() } else { Answer::deny("no") }
+    }
 }
 
 impl Command {
@@ -54,7 +90,7 @@ impl Command {
     pub(crate) fn verdict(&self) -> Option<&Verdict> {
         match self {
             Self::Send { answer, .. } => answer.as_ref(),
-            Self::Answer(verdict) => Some(verdict),
+            Self::Answer(verdict) | Self::Reach(Reach::Answer(verdict)) => Some(verdict),
             _ => None,
         }
     }
@@ -95,10 +131,22 @@ pub(crate) fn choose(world: &World, stopped: Option<&str>) -> Vec<Order> {
     };
     let message = dice.recent(&known.messages);
     let for_call = message.clone().filter(|_| dice.one_in(3)).map(|(_, id)| id);
-    let request = dice.recent(&known.requests).map(|(session, pending)| {
-        let (request, tool_call) = (pending.id().into(), pending.tool_call_id().into());
-        (mostly(session), Verdict { request, tool_call, approves: !dice.one_in(4) })
-    });
+    let request = dice.recent(&known.requests);
+    let request = request.map(|(own, it)| (mostly(own), Verdict::on(&it, !dice.one_in(4))));
+    if dice.below(10) < 4 {
+        let has_key = dice.one_in(2);
+        let reach = match (dice.below(20), request, dice.recent(&known.keyed)) {
+            (0..2, _, Some(earlier)) => return vec![earlier],
+            (2..7, Some((own, it)), _) => return vec![to(&own, Command::Reach(Reach::Answer(it)))],
+            (7..10, ..) => Reach::Cancel { for_call },
+            (10..13, ..) => Reach::Steer { text: text(), has_key },
+            (13..15, ..) => Reach::FollowUp { text: text(), has_key },
+            (15, ..) => Reach::Note { text: dice.name("note"), has_key },
+            (16 | 17, ..) => Reach::TakeUndelivered,
+            _ => Reach::Watch,
+        };
+        return vec![to(session, Command::Reach(reach))];
+    }
 
     let order = match (dice.below(100), message, request, dice.recent(&known.repeatable)) {
         (0..15, .., Some(earlier)) => to(&mostly(earlier.session), earlier.command),
@@ -151,6 +199,8 @@ async fn perform_with(world: &World, order: Order, trouble: Trouble) -> Outcome 
         Command::Recover { budget } => {
             invoke(budget.iter().fold(Invocation::recover(AGENT), with_budget)).await
         }
+        Command::RecoverUnasked => unreachable!("only a runtime gives this order"),
+        Command::Reach(how) => reach(world, number, &order.session, how).await,
         Command::Fork { target, is_from_middle } => {
             fork(world, number, session, target, *is_from_middle).await.into()
         }
@@ -180,11 +230,14 @@ pub(crate) async fn finish_sessions(world: &World) {
         };
         let (id, text) = (world.surroundings.name("id"), world.surroundings.name("last"));
         let send = Command::Send { id, text, budget: None, answer: None };
-        let mut outcome = order(send.clone()).await;
+        let (mut outcome, mut refused) = (order(send.clone()).await, BTreeSet::new());
         while let Some(pending) = outcome.waits_for() {
-            let (request, tool_call) = (pending.id().into(), pending.tool_call_id().into());
-            outcome = order(Command::Answer(Verdict { request, tool_call, approves: false })).await;
-            if outcome.kind() == Some(InvokeErrorKind::InvalidAnswer) {
+            let denied = Verdict::on(pending, false);
+            outcome = order(Command::Answer(denied.clone())).await;
+            // An answer that the inbox had may have come first, and then it is not asked for again.
+            if outcome.kind() == Some(InvokeErrorKind::InvalidAnswer)
+                && !refused.insert(denied.request)
+            {
                 break;
             }
             outcome = order(send.clone()).await;
@@ -194,9 +247,20 @@ pub(crate) async fn finish_sessions(world: &World) {
     }
 }
 
+/// Takes out of each session's inbox what no call has taken.
+pub(crate) async fn read_back(world: &World) {
+    let sessions = world.known().sessions.clone();
+    for session in sessions {
+        perform(world, Order { session, command: Command::Reach(Reach::TakeUndelivered) }).await;
+    }
+}
+
 /// Lets other clients refer to an order while it still runs.
 fn remember(world: &World, order: &Order) {
     let mut known = world.known();
+    if matches!(&order.command, Command::Reach(it) if matches!(it.text(), Some((_, true)))) {
+        known.keyed.push(order.clone());
+    }
     let is_repeatable = order.command.has_id() || order.command.verdict().is_some();
     if is_repeatable && !known.repeatable.contains(order) {
         known.repeatable.push(order.clone());
@@ -242,6 +306,5 @@ fn with_budget(invocation: Invocation, requests: &u64) -> Invocation {
 }
 
 fn with_answer(invocation: Invocation, verdict: &Verdict) -> Invocation {
-    let answer = if verdict.approves { Answer::approve() } else { Answer::deny("no") };
-    invocation.answer(&verdict.request, answer)
+    invocation.answer(&verdict.request, verdict.answer())
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use invocant_core::session::{SessionErrorKind, Update};
 use invocant_core::store::{CallInfo, Entry, EntryView, Log, StoreError, StoreErrorKind};
 use invocant_core::{InvokeErrorKind, Pending};
 
 use crate::calls::Stop;
-use crate::commands::Order;
+use crate::commands::{Command, Order, Verdict};
 
 /// An event's place in the history. An order's `number` is the moment at which it was given.
 pub(crate) type Moment = usize;
@@ -38,15 +39,37 @@ pub(crate) enum Event {
     HandedBack {
         text: String,
     },
+    /// A session's handle has given back a message.
+    ReadBack {
+        text: String,
+    },
+    /// A caller is about to answer a request of its running call.
+    AnswerOffered(Verdict),
+    AnswerAccepted {
+        number: Moment,
+        verdict: Verdict,
+    },
+    /// A watch has ended.
+    Watched {
+        by: Moment,
+        updates: Vec<Update>,
+        error: Option<String>,
+    },
+    NeverCame {
+        what: String,
+    },
     /// A tool has had its effect.
     Ran {
         tool: &'static str,
         tool_call: String,
+        by: Moment,
     },
     InvalidRequest {
         why: String,
     },
     Saved(Append),
+    /// An append that was dropped, and that no read has shown.
+    Unconfirmed(Append),
     /// What a new fork starts with.
     Copied(Append),
     /// A whole log, as it was before something was erased or at the end.
@@ -72,14 +95,9 @@ pub(crate) struct Append {
 }
 
 impl Append {
-    /// Whether `log` has the entries in their place. If it starts among them, the rest must be there.
+    /// Whether a whole log has the entries in their place.
     pub(crate) fn is_in(&self, log: &Log) -> bool {
-        let skipped = log.next_position() - log.entries().len() as u64;
-        (skipped == 0 || self.position + self.entries.len() as u64 > skipped)
-            && (self.position..).zip(&self.entries).all(|(position, entry)| {
-                position < skipped
-                    || log.entries().get((position - skipped) as usize) == Some(entry)
-            })
+        log.entries().get(self.position as usize..).is_some_and(|it| it.starts_with(&self.entries))
     }
 }
 
@@ -91,6 +109,9 @@ pub(crate) enum Outcome {
     /// A command that is no call has succeeded.
     Done,
     StoreRefused(StoreErrorKind),
+    /// A session's handle has found nothing to cancel.
+    NoCall,
+    TurnedAway(SessionErrorKind),
 }
 
 #[derive(Clone, Debug)]
@@ -138,6 +159,15 @@ pub(crate) fn number_of(call: CallInfo<'_>) -> Moment {
     call.data().and_then(|data| data.as_u64()).expect("each invocation has data") as Moment
 }
 
+/// The entry, and all that it holds of children's logs, each with its depth.
+pub(crate) fn with_children(entry: &Entry) -> Vec<(usize, Entry)> {
+    let mut all = vec![(0, entry.clone())];
+    if let EntryView::Child { entries, .. } = entry.view() {
+        all.extend(entries.iter().flat_map(with_children).map(|(depth, it)| (depth + 1, it)));
+    }
+    all
+}
+
 impl History {
     /// The kinds of thing that happened, such as `Cut` or `Recover: Answered`. They show whether the
     /// clients still reach what the checks are about.
@@ -148,12 +178,27 @@ impl History {
             match event {
                 Event::Returned { number, outcome } => {
                     let Event::Ordered(order) = &self.events[*number] else { continue };
-                    let command = word(format!("{:?}", order.command));
+                    let command = match &order.command {
+                        Command::Reach(reach) => format!("Handle {}", word(format!("{reach:?}"))),
+                        command => word(format!("{command:?}")),
+                    };
                     kinds.insert(format!("{command}: {}", word(outcome.summary())));
                 }
-                Event::Saved(append) => kinds.extend(append.entries.iter().map(describe).map(word)),
+                Event::Saved(append) => {
+                    for (depth, entry) in append.entries.iter().flat_map(with_children) {
+                        kinds.insert("> ".repeat(depth) + &word(describe(&entry)));
+                    }
+                    if matches!(&self.events[append.by], Event::Ordered(it) if it.command == Command::RecoverUnasked)
+                    {
+                        kinds.insert("Recovered".to_owned());
+                    }
+                }
                 Event::Ran { tool, .. } => _ = kinds.insert(format!("Ran: {tool}")),
-                Event::HandedBack { .. } => _ = kinds.insert("HandedBack".to_owned()),
+                Event::HandedBack { .. }
+                | Event::ReadBack { .. }
+                | Event::AnswerAccepted { .. } => {
+                    kinds.insert(word(format!("{event:?}")));
+                }
                 _ => {}
             }
         }
@@ -178,6 +223,17 @@ impl fmt::Display for History {
                 }
                 Event::Copied(Append { session, entries, .. }) => {
                     format!("    {session} starts with: {}", list(entries))
+                }
+                Event::Unconfirmed(Append { entries, by, .. }) => {
+                    format!("    order {by} may have saved: {}", list(entries))
+                }
+                Event::Watched { by, updates, .. } => {
+                    let updates = updates.iter().map(|update| match update {
+                        Update::Saved { position, .. } => position.to_string(),
+                        Update::Event(event) => format!("{:.40}", format!("{event:?}")),
+                        other => format!("{other:?}"),
+                    });
+                    format!("    watch {by} has told: {}", Vec::from_iter(updates).join(", "))
                 }
                 Event::Read { session, log } => {
                     format!("    {session} has {} entries", log.entries().len())
@@ -208,6 +264,10 @@ fn describe(entry: &Entry) -> String {
         }
         EntryView::Queued(message) => format!("Queued({})", message.text()),
         EntryView::Ended { ending, .. } => format!("Ended({ending:?})"),
+        EntryView::Child { id, entries, .. } => {
+            format!("Child({id}: {})", Vec::from_iter(entries.iter().map(describe)).join(", "))
+        }
+        EntryView::ChildStarted { id, agent_id, .. } => format!("ChildStarted({id}: {agent_id})"),
         EntryView::Cut { .. } => "Cut".to_owned(),
         // Its JSON starts with its name.
         EntryView::Other => entry.encode().split('"').nth(3).unwrap_or_default().to_owned(),

@@ -5,7 +5,8 @@
 //! |---|---|
 //! | `commands` | what a client can do, and how it chooses |
 //! | `calls` | one call, and what goes wrong while it runs |
-//! | `agent`, `store` | the model, the tools and the store, which report to the history |
+//! | `handles` | a session's handle, and the replicas' own recovery |
+//! | `agent`, `store` | the models, the tools and the store, which report to the history |
 //! | `history`, `checks` | what happened, and what must hold of it |
 //!
 //! To add a command, add it to `Command`, to `choose` and to `perform`, all in `commands.rs`.
@@ -14,6 +15,7 @@ mod agent;
 mod calls;
 mod checks;
 mod commands;
+mod handles;
 mod history;
 mod store;
 mod world;
@@ -28,7 +30,7 @@ use invocant_core::store::HistoryStore;
 pub use crate::history::History;
 use crate::world::World;
 
-const CLIENTS: usize = 3;
+const CLIENTS: usize = 4;
 const ROUNDS: usize = 10;
 
 /// Makes one run, with a runtime for each of `stores`, which must all reach the same sessions.
@@ -53,6 +55,13 @@ pub async fn run(
         }
     };
     join_all((0..CLIENTS).map(|_| client())).await;
+    if world.recovers {
+        handles::await_recovery(&world).await;
+    }
     commands::finish_sessions(&world).await;
+    world.shut_down().await;
+    let have_ended = async || world.known().tasks == 0;
+    handles::wait_until(&world.surroundings, "the end of a watch or a recovery", have_ended).await;
+    commands::read_back(&world).await;
     world.surroundings.take_history()
 }

@@ -4,13 +4,15 @@ use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use invocant_core::executor::Job;
 use invocant_core::store::HistoryStore;
-use invocant_core::{BoxFuture, Executor, Pending, Runtime};
+use invocant_core::{Agent, BoxFuture, Executor, Pending, Runtime};
 
 use crate::agent::agent;
 use crate::commands::Order;
+use crate::handles::keep_recovering;
 use crate::history::{Event, History, Moment};
-use crate::store::{Appends, Watched};
+use crate::store::{Appends, LatePulses, Watched};
 
 /// The clock, the dice and the history. Unlike the [`World`], a runtime's parts may keep it.
 pub(crate) struct Surroundings {
@@ -18,7 +20,9 @@ pub(crate) struct Surroundings {
     dice: Mutex<fastrand::Rng>,
     history: Mutex<History>,
     names: Mutex<u64>,
+    known: Mutex<Known>,
     pub(crate) appends: Appends,
+    pub(crate) late: LatePulses,
 }
 
 impl Surroundings {
@@ -48,6 +52,24 @@ impl Surroundings {
         self.sleep(self.millis(below_millis))
     }
 
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.executor.spawn(Job::new(task));
+    }
+
+    /// Spawns a task that must end once the runtimes have shut down.
+    pub(crate) fn spawn_counted(self: &Arc<Self>, task: impl Future<Output = ()> + Send + 'static) {
+        self.known().tasks += 1;
+        let own = self.clone();
+        self.spawn(async move {
+            task.await;
+            own.known().tasks -= 1;
+        });
+    }
+
+    pub(crate) fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap()
+    }
+
     /// A name that nothing else in this run has.
     pub(crate) fn name(&self, kind: &str) -> String {
         let mut count = self.names.lock().unwrap();
@@ -66,6 +88,7 @@ impl Surroundings {
     }
 
     pub(crate) fn take_history(&self) -> History {
+        self.appends.give_up(self, |_| true);
         mem::take(&mut self.history.lock().unwrap())
     }
 }
@@ -76,6 +99,10 @@ pub(crate) struct Known {
     pub(crate) sessions: Vec<String>,
     /// The orders that are meant to be safe to repeat.
     pub(crate) repeatable: Vec<Order>,
+    /// The same, of the texts that go through a handle. Each is repeated only in its own session.
+    pub(crate) keyed: Vec<Order>,
+    /// How many watches and loops of recovery have not ended.
+    pub(crate) tasks: usize,
     /// Each message's session and id.
     pub(crate) messages: Vec<(String, String)>,
     /// Each request for an approval, and its session.
@@ -84,8 +111,10 @@ pub(crate) struct Known {
 
 pub(crate) struct World {
     pub(crate) surroundings: Arc<Surroundings>,
+    /// Whether the runtimes recover calls by themselves.
+    pub(crate) recovers: bool,
+    agent: Agent,
     replicas: Vec<Replica>,
-    known: Mutex<Known>,
 }
 
 struct Replica {
@@ -105,18 +134,23 @@ impl World {
             dice: Mutex::new(fastrand::Rng::with_seed(seed)),
             history: Mutex::default(),
             names: Mutex::default(),
+            known: Mutex::new(Known { sessions: vec![session.to_owned()], ..Known::default() }),
             appends: Appends::default(),
+            late: LatePulses::default(),
         });
-        let replicas = Vec::from_iter(stores.iter().map(|store| {
-            let store = Watched::new(store.clone(), surroundings.clone());
-            Replica { runtime: Mutex::new(start(&surroundings, &store)), store }
-        }));
-        let known = Known { sessions: vec![session.to_owned()], ..Known::default() };
-        Self { surroundings, replicas, known: Mutex::new(known) }
+        // Without children, the calls are short and more of them meet.
+        let agent = agent(&surroundings, if surroundings.one_in(3) { 0 } else { 2 });
+        let recovers = surroundings.one_in(2);
+        let mut world = Self { surroundings, recovers, agent, replicas: Vec::new() };
+        for store in stores {
+            let store = Watched::new(store.clone(), world.surroundings.clone());
+            world.replicas.push(Replica { runtime: Mutex::new(world.start(&store)), store });
+        }
+        world
     }
 
     pub(crate) fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap()
+        self.surroundings.known()
     }
 
     pub(crate) fn any_runtime(&self) -> Runtime {
@@ -130,16 +164,27 @@ impl World {
     /// Shuts one runtime down, and starts another in its place.
     pub(crate) async fn restart(&self, grace: Duration) {
         let Replica { store, runtime } = self.any_replica();
-        let old = mem::replace(&mut *runtime.lock().unwrap(), start(&self.surroundings, store));
+        let old = mem::replace(&mut *runtime.lock().unwrap(), self.start(store));
         old.shutdown(grace).await;
+    }
+
+    pub(crate) async fn shut_down(&self) {
+        for replica in &self.replicas {
+            let runtime = replica.runtime.lock().unwrap().clone();
+            runtime.shutdown(Duration::from_secs(60)).await;
+        }
+    }
+
+    fn start(&self, store: &Watched) -> Runtime {
+        let runtime = Runtime::builder().executor(self.surroundings.executor.clone());
+        let runtime = runtime.history(store.clone()).agent(self.agent.clone()).build().unwrap();
+        if self.recovers {
+            keep_recovering(&self.surroundings, &runtime);
+        }
+        runtime
     }
 
     fn any_replica(&self) -> &Replica {
         &self.replicas[self.surroundings.below(self.replicas.len())]
     }
-}
-
-fn start(surroundings: &Arc<Surroundings>, store: &Watched) -> Runtime {
-    let runtime = Runtime::builder().executor(surroundings.executor.clone());
-    runtime.history(store.clone()).agent(agent(surroundings)).build().unwrap()
 }

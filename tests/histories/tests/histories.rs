@@ -36,10 +36,13 @@ fn the_clients_reach_what_the_checks_are_about() {
     let errors =
         ["Cancelled", "Timeout", "Budget", "Dropped", "ShuttingDown", "Refused", "Conflict"];
     let others = ["Fork: Done", "Undo: Done", "Delete: Done", "Answer: InvalidAnswer", "Ran: pay"];
-    let entries = ["Cut", "TakenBack", "Queued", "HandedBack"];
+    let entries = ["Cut", "TakenBack", "Queued", "HandedBack", "ReadBack", "Recovered"];
+    let trees = ["> > Waits", "> > Result", "ChildEnded", "> ChildEnded", "AnswerAccepted"];
+    let handles = ["Cancel", "Steer", "FollowUp", "Note", "Answer", "Watch"];
     let wanted = (commands.map(|command| format!("{command}: Answered")).into_iter())
         .chain(errors.map(|error| format!("Send: {error}")))
-        .chain(others.into_iter().chain(entries).map(str::to_owned));
+        .chain(handles.map(|method| format!("Handle {method}: Done")))
+        .chain(others.into_iter().chain(entries).chain(trees).map(str::to_owned));
     let missed = Vec::from_iter(wanted.filter(|kind| !reached.contains(kind)));
     assert!(missed.is_empty(), "no run had {missed:?}, only {reached:?}");
 }

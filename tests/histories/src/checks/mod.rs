@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use invocant_core::InvokeErrorKind::{self, Budget, Cancelled, MaxTurns, Timeout};
+use invocant_core::session::SessionErrorKind;
 use invocant_core::store::{Ending, Entry, EntryView, Log, Rewind, SessionStatus, StoreErrorKind};
 
+use self::handles::*;
 use crate::agent::{PAY, SYNC};
-use crate::commands::{Command, Order};
-use crate::history::{Append, Event, History, Moment, Outcome, number_of};
+use crate::commands::{Command, Order, Verdict};
+use crate::history::{Append, Event, History, Moment, Outcome, number_of, with_children};
 
 type Checked = Result<(), String>;
 
@@ -20,7 +22,8 @@ macro_rules! ensure {
     };
 }
 
-// It comes after the macro, which it uses.
+// They come after the macro, which they use.
+mod handles;
 mod stored;
 
 macro_rules! named {
@@ -46,6 +49,14 @@ impl History {
             each_request_is_valid,
             repeats_agree_on_their_answer,
             nothing_fails_without_a_cause,
+            what_the_inbox_accepts_takes_effect_once_or_is_read_back,
+            a_late_stop_never_hits_the_next_call,
+            no_tool_starts_after_a_stop,
+            an_accepted_answer_is_taken_once,
+            a_watch_tells_what_was_saved_once_and_in_order,
+            a_deleted_session_stays_deleted,
+            a_dropped_call_is_not_recovered_unasked,
+            recoveries_and_watches_come_to_an_end,
         ];
         let run = Run::new(self);
         let breach = |(name, check): (&str, fn(&Run<'_>) -> Checked)| {
@@ -106,8 +117,21 @@ impl<'a> Run<'a> {
 
     /// Whether a command that erases may have taken effect in `session` after `moment`.
     fn is_erased_after(&self, session: &str, moment: Moment) -> bool {
-        let mut later = self.orders.values().filter(|given| given.returned >= moment);
-        later.any(|given| given.order.session == session && given.order.command.erases())
+        self.is_erased_between(session, moment, self.events.len())
+    }
+
+    fn is_erased_between(&self, session: &str, from: Moment, to: Moment) -> bool {
+        let mut meanwhile = self.orders.range(..to).filter(|(_, given)| given.returned >= from);
+        meanwhile.any(|(_, given)| given.order.session == session && given.order.command.erases())
+    }
+
+    /// Each answer that a client gave in any way, and when.
+    fn verdicts(&self) -> impl Iterator<Item = (Moment, &'a Verdict)> {
+        self.events.iter().enumerate().filter_map(|(moment, event)| match event {
+            Event::Ordered(order) => Some((moment, order.command.verdict()?)),
+            Event::AnswerOffered(verdict) => Some((moment, verdict)),
+            _ => None,
+        })
     }
 
     fn saved_entries(&self) -> impl Iterator<Item = (Moment, &'a Entry)> {
@@ -150,6 +174,11 @@ fn taken_up_by(entry: &Entry) -> Option<Moment> {
     }
 }
 
+/// Whether the entry is one with which a Stop gives up what is open.
+fn is_withdrawal(entry: &Entry) -> bool {
+    entry.as_tool_result().is_some() || matches!(entry.view(), EntryView::ChildEnded { .. })
+}
+
 fn is_stop(kind: InvokeErrorKind) -> bool {
     matches!(kind, Cancelled | Timeout | Budget | MaxTurns)
 }
@@ -187,7 +216,7 @@ fn a_follow_up_is_delivered_or_handed_back_once(run: &Run<'_>) -> Checked {
         let Event::Accepted { number, text } = event else { continue };
         let Given { order: Order { session, .. }, outcome, .. } = run.orders[number];
         let delivered = run.saved_entries().filter(|(_, it)| user_text(it) == Some(text)).count();
-        let returned = run.count(|it| matches!(it, Event::HandedBack { text: it } if it == text));
+        let returned = run.count(|it| matches!(it, Event::HandedBack { text: it } | Event::ReadBack { text: it, .. } if it == text));
         ensure!(
             delivered + returned <= 1,
             "{text} was delivered {delivered} times and handed back {returned} times"
@@ -224,10 +253,20 @@ fn a_follow_up_is_delivered_or_handed_back_once(run: &Run<'_>) -> Checked {
 
 /// Each tool call has an id of its own, which it keeps in a fork.
 fn no_tool_runs_twice(run: &Run<'_>) -> Checked {
-    let mut seen = BTreeSet::new();
+    let (mut seen, mut finished) = (BTreeSet::new(), BTreeSet::new());
     for event in run.events {
-        if let Event::Ran { tool, tool_call } = event {
-            ensure!(*tool == SYNC || seen.insert(tool_call), "{tool_call} ran twice");
+        match event {
+            Event::Ran { tool, tool_call, .. } => {
+                ensure!(*tool == SYNC || seen.insert(tool_call), "{tool_call} ran twice");
+                ensure!(!finished.contains(tool_call), "{tool_call} ran after it had finished");
+            }
+            Event::Saved(append) => {
+                for (_, entry) in append.entries.iter().flat_map(with_children) {
+                    let result = entry.as_tool_result().filter(|result| !result.is_error());
+                    finished.extend(result.map(|result| result.id().to_owned()));
+                }
+            }
+            _ => {}
         }
     }
     Ok(())
@@ -236,9 +275,9 @@ fn no_tool_runs_twice(run: &Run<'_>) -> Checked {
 /// A client must have approved it, and that must be the first answer that was saved.
 fn no_tool_runs_unapproved(run: &Run<'_>) -> Checked {
     for (moment, event) in run.events.iter().enumerate() {
-        let Event::Ran { tool: PAY, tool_call } = event else { continue };
-        let approval = (run.orders.range(..moment))
-            .filter_map(|(_, given)| given.order.command.verdict())
+        let Event::Ran { tool: PAY, tool_call, .. } = event else { continue };
+        let approval = (run.verdicts().take_while(|(given, _)| *given < moment))
+            .map(|(_, verdict)| verdict)
             .find(|verdict| verdict.approves && verdict.tool_call == *tool_call);
         let Some(approval) = approval else { return Err(format!("nobody approved {tool_call}")) };
         let first = run.saved_entries().find_map(|(saved, entry)| match entry.view() {
@@ -252,14 +291,25 @@ fn no_tool_runs_unapproved(run: &Run<'_>) -> Checked {
     Ok(())
 }
 
+/// A new answer resumes too: a caller's own cancel leaves its requests open, unlike a Stop.
 fn a_stopped_call_goes_on_only_by_resume(run: &Run<'_>) -> Checked {
     for (session, log) in &run.logs {
-        let mut is_stopped = false;
+        let (mut is_stopped, mut may_be_answered) = (false, false);
         for (at, entry) in log.entries().iter().enumerate() {
             let view = entry.view();
             let goes_on = is_reply(entry)
-                || matches!(view, EntryView::ToolStarted { .. } | EntryView::Ended { .. });
+                || matches!(
+                    view,
+                    EntryView::ToolStarted { .. }
+                        | EntryView::Child { .. }
+                        | EntryView::Ended { .. }
+                );
             ensure!(!(is_stopped && goes_on), "a stopped call goes on in {session} at {at}");
+            if let EntryView::Ended { ending, .. } = view {
+                let before = log.entries()[..at].iter().rev().find(|it| !is_withdrawal(it));
+                may_be_answered = ending == Ending::Cancelled
+                    && before.is_none_or(|it| it.taken_item().is_none());
+            }
             is_stopped = match view {
                 EntryView::Ended { ending: Ending::Cancelled, .. } => true,
                 EntryView::Ended { ending: Ending::Failed(kind), .. } => is_stop(kind),
@@ -267,6 +317,7 @@ fn a_stopped_call_goes_on_only_by_resume(run: &Run<'_>) -> Checked {
                 EntryView::Resumed(call) => {
                     is_stopped && !matches!(run.command(number_of(call)), Command::Resume { .. })
                 }
+                EntryView::Answered { .. } => is_stopped && !may_be_answered,
                 _ => is_stopped,
             };
         }
@@ -277,8 +328,10 @@ fn a_stopped_call_goes_on_only_by_resume(run: &Run<'_>) -> Checked {
 /// Otherwise it would look abandoned, and the next recovery would undo the stop.
 fn the_log_says_that_a_call_was_stopped(run: &Run<'_>) -> Checked {
     for given in run.orders.values().filter(|given| given.outcome.kind().is_some_and(is_stop)) {
+        // An order that has only moved the inbox's answers into the log has had no call to stop.
         ensure!(
-            run.left_by(given).and_then(Entry::status) != Some(SessionStatus::Running)
+            !run.saved_by(given).any(|entry| taken_up_by(entry) == Some(given.number))
+                || run.left_by(given).and_then(Entry::status) != Some(SessionStatus::Running)
                 || run.is_erased_after(&given.order.session, given.number),
             "order {} was stopped, and left its call running",
             given.number
@@ -299,11 +352,11 @@ fn a_call_keeps_its_budget(run: &Run<'_>) -> Checked {
                 EntryView::Began(call) => (budget, left) = (budget_of(call), budget_of(call)),
                 // A call that has stopped counts from zero, if it may go on at all.
                 EntryView::Ended { ending, .. } if ending != Ending::Completed => left = budget,
-                _ if is_reply(entry) => {
-                    ensure!(left != Some(0), "the reply in {session} at {at} is over the budget");
-                    left = left.map(|left| left - 1);
-                }
                 _ => {}
+            }
+            for _ in with_children(entry).iter().filter(|(_, entry)| is_reply(entry)) {
+                ensure!(left != Some(0), "the reply in {session} at {at} is over the budget");
+                left = left.map(|left| left - 1);
             }
         }
     }
@@ -432,6 +485,11 @@ fn nothing_fails_without_a_cause(run: &Run<'_>) -> Checked {
         let has_cause = match outcome {
             Outcome::StoreRefused(kind) => {
                 matches!(kind, StoreErrorKind::NotFound | StoreErrorKind::InvalidInput)
+            }
+            Outcome::TurnedAway(kind) => {
+                use SessionErrorKind::{Invalid, NoCall, Refused, Store};
+                matches!(kind, NoCall | Refused | Invalid)
+                    || *kind == Store && run.is_erased_after(&order.session, *number)
             }
             Outcome::Failed(failure) => match failure.kind {
                 Store => run.is_erased_after(&order.session, *number),
