@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
 use invocant::executor::{BlockingJob, Job};
-use invocant::store::{HistoryStore, InMemoryStore, Session};
+use invocant::store::{Entry, EntryView, HistoryStore, InMemoryStore, ReadLog, Session};
 use invocant::testing::{ScriptedModel, Simulation, check_conversation};
 use invocant::*;
 use invocant_tests::{INTERRUPTED, Log, NOT_RUN, OnDrop, done, session};
@@ -151,7 +151,7 @@ async fn drive(runtime: &Runtime, case: Case, probe: &Arc<Probe>) -> Option<Outc
             }
             let (id, status) = (stream.call_id(), stream.status());
             let outcome = stream.output().await;
-            check_events(&events, id, status, conversation_of(&outcome));
+            check_events(case, &events, id, status, conversation_of(&outcome));
             Some(outcome)
         }
     }
@@ -161,7 +161,13 @@ fn conversation_of(outcome: &Outcome) -> &Conversation {
     outcome.as_ref().map_or_else(InvokeError::conversation, InvokeOutput::conversation)
 }
 
-fn check_events(events: &[Event], id: CallId, ended: InvokeStatus, conversation: &Conversation) {
+fn check_events(
+    case: Case,
+    events: &[Event],
+    id: CallId,
+    ended: InvokeStatus,
+    conversation: &Conversation,
+) {
     let own = || events.iter().filter(|event| event.call_id() == id).map(Event::kind);
     assert_eq!(own().filter(|kind| matches!(kind, EventKind::End { .. })).count(), 1);
     let last = events.last().unwrap();
@@ -177,7 +183,15 @@ fn check_events(events: &[Event], id: CallId, ended: InvokeStatus, conversation:
                 | EventKind::Delivered { .. }
         )
     };
-    assert_eq!(own().filter(tells_of_a_message).count() + 1, conversation.messages().len());
+    // A background child's result is a message of the loop's own, which no event repeats.
+    let messages = conversation.messages().iter().filter(|it| !it.text().contains("<agent_result"));
+    // Nor has a stand-in one, in the batch that a stopped child keeps open.
+    let has_event =
+        |id: &str| own().any(|it| matches!(it, EventKind::ToolResult { id: own, .. } if own == id));
+    let is_open = case.scenario.has_children() && ended != InvokeStatus::Completed;
+    let last_batch = conversation.messages().iter().rev().map_while(Message::as_tool_result);
+    let stand_ins = last_batch.filter(|it| is_open && it.is_error() && !has_event(it.id())).count();
+    assert_eq!(own().filter(tells_of_a_message).count() + 1 + stand_ins, messages.count());
 }
 
 fn check_outcome(case: Case, probe: &Probe, outcome: &Outcome) {
@@ -253,6 +267,30 @@ fn places(text: &str, messages: &[Message], undelivered: &[Content]) -> usize {
         .count()
 }
 
+/// A child that is stopped can go on, so its parent's batch stays open in the log. The results that
+/// stand in for the batch's are errors, or else the log has them as early ones.
+fn without_stand_ins<'a>(
+    case: Case,
+    whole: &'a Conversation,
+    stored: &Conversation,
+    log: &[Entry],
+) -> &'a [Message] {
+    let is_stand_in = |result: &ToolResult| {
+        result.is_error()
+            || case.interrupt == Interrupt::Drop
+            || log.iter().any(|it| matches!(it.view(), EntryView::ToolFinished(it) if it == result))
+    };
+    let mut messages = whole.messages();
+    while let [rest @ .., Message::Tool { result, .. }] = messages
+        && case.scenario.has_children()
+        && rest.len() >= stored.messages().len()
+        && is_stand_in(result)
+    {
+        messages = rest;
+    }
+    messages
+}
+
 /// The session is free at once, holds what the call returned, and a strict provider goes on from it.
 async fn check_session(
     case: Case,
@@ -263,21 +301,24 @@ async fn check_session(
     let session = Session::new(&probe.session);
     drop(store.hold(session).now_or_never().expect("the session is still held"));
     let stored = store.read(session).await.unwrap();
-    if let Some(Err(error)) = outcome {
-        let unconfirmed = error.conversation().messages().len() - stored.messages().len();
+    let log = store.read_log(ReadLog::new(session)).await.unwrap();
+    let whole =
+        outcome.map(|it| without_stand_ins(case, conversation_of(it), &stored, log.entries()));
+    if let Some((Err(error), whole)) = outcome.zip(whole) {
+        let unconfirmed = whole.len() - stored.messages().len();
         // An executor that dies may leave a step stored and not confirmed.
         let most = if case.interrupt == Interrupt::Drop { usize::MAX } else { unconfirmed };
         let expected = if case.is_stored { unconfirmed..=most } else { 0..=0 };
         assert!(expected.contains(&error.unsaved().len()));
     }
-    match outcome.map(conversation_of) {
+    match whole {
         _ if !case.is_stored => assert!(stored.messages().is_empty()),
         Some(whole) if case.interrupt == Interrupt::Drop => {
-            assert!(whole.messages().starts_with(stored.messages()))
+            assert!(whole.starts_with(stored.messages()))
         }
         // A call that stops before it has loaded the session has stored nothing.
-        Some(whole) if stored.messages().is_empty() => assert_eq!(whole.messages().len(), 1),
-        Some(whole) => assert_eq!(whole, &stored),
+        Some(whole) if stored.messages().is_empty() => assert_eq!(whole.len(), 1),
+        Some(whole) => assert_eq!(whole, stored.messages()),
         None => {}
     }
     let agent = Agent::builder("next", ScriptedModel::from_fn(|_| done())).build().unwrap();

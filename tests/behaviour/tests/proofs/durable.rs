@@ -20,10 +20,10 @@ use invocant::testing::{ScriptedModel, Simulation, check_conversation};
 use invocant::*;
 use invocant_tests::{INTERRUPTED, NOT_RUN, Outcome, calls, done, results, tool, yield_now};
 
-const TIMEOUT: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Stop {
+pub enum Stop {
     /// The process dies once a write has reached the store, and never learns that it has.
     KillAfterWrite,
     Drop,
@@ -32,32 +32,36 @@ enum Stop {
 }
 
 #[derive(Default)]
-struct Seen {
-    points: usize,
-    is_dead: bool,
-    token: CancellationToken,
-    approved: BTreeSet<String>,
+pub struct Seen {
+    pub points: usize,
+    pub is_dead: bool,
+    pub token: CancellationToken,
+    pub approved: BTreeSet<String>,
+    /// The requests whose answer the session's inbox has accepted.
+    pub posted: BTreeSet<String>,
     /// The hooks that have seen each tool in this process.
     checked: BTreeMap<String, String>,
     /// Each run of each tool: the hooks before it, and its idempotency key.
-    runs: BTreeMap<String, Vec<(String, String)>>,
-    faults: Vec<String>,
+    pub runs: BTreeMap<String, Vec<(String, String)>>,
+    /// The JSON of all that the store has.
+    pub saved: String,
+    pub faults: Vec<String>,
 }
 
-struct World {
-    stop: Stop,
-    at: Vec<usize>,
-    simulation: Simulation,
-    store: InMemoryStore,
-    seen: Mutex<Seen>,
+pub struct World {
+    pub stop: Stop,
+    pub at: Vec<usize>,
+    pub simulation: Simulation,
+    pub store: InMemoryStore,
+    pub seen: Mutex<Seen>,
 }
 
 impl World {
-    fn seen(&self) -> MutexGuard<'_, Seen> {
+    pub fn seen(&self) -> MutexGuard<'_, Seen> {
         self.seen.lock().unwrap()
     }
 
-    fn point(&self, is_write: bool) {
+    pub fn point(&self, is_write: bool) {
         if is_write != (self.stop == Stop::KillAfterWrite) {
             return;
         }
@@ -75,19 +79,15 @@ impl World {
         }
     }
 
-    fn stored(&self) -> Log {
+    pub fn stored(&self) -> Log {
         self.store.read_log(ReadLog::new(Session::new("s"))).now_or_never().unwrap().unwrap()
     }
 }
 
-fn work(name: &'static str, world: &Arc<World>) -> Tool {
+pub fn work(name: &'static str, world: &Arc<World>) -> Tool {
     tool(name, world, move |world| async move {
         let key = InvokeContext::current().idempotency_key().unwrap().to_owned();
-        let is_saved = world
-            .stored()
-            .entries()
-            .iter()
-            .any(|entry| entry.encode().contains(&format!("did {name}")));
+        let is_saved = world.seen().saved.contains(&format!("did {name}"));
         {
             let mut seen = world.seen();
             let hooks = seen.checked.get(name).cloned().unwrap_or_default();
@@ -296,7 +296,7 @@ fn a_call_that_suspends_can_be_stopped_at_any_point() {
 }
 
 /// A store whose process can die right after a write.
-struct Mortal<H>(Arc<World>, H);
+pub struct Mortal<H>(pub Arc<World>, pub H);
 
 impl HistoryStore for Mortal<()> {
     fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
@@ -319,6 +319,7 @@ impl SessionHold for Mortal<Box<dyn SessionHold>> {
         Box::pin(async move {
             yield_now().await;
             self.1.append_log(append).await?;
+            self.0.seen().saved.extend(append.entries().iter().map(|entry| entry.encode()));
             self.0.point(true);
             if self.0.seen().is_dead {
                 pending::<()>().await;

@@ -6,6 +6,7 @@ mod neighbours;
 mod probe;
 mod scenarios;
 mod slow_store;
+mod trees;
 
 use futures::channel::oneshot;
 use futures::future::join_all;
@@ -66,7 +67,7 @@ macro_rules! scenario_tests {
     };
 }
 
-scenario_tests!(streaming: Streaming, tools: Tools, hooks: Hooks, a_sub_agent: SubAgent, a_handoff: Handoff, a_retry: Retry);
+scenario_tests!(streaming: Streaming, tools: Tools, hooks: Hooks, a_sub_agent: SubAgent, a_tree: Tree, a_handoff: Handoff, a_retry: Retry);
 
 #[test]
 fn nothing_is_lost_or_mixed_in_random_crowds_of_interrupted_calls() {

@@ -20,20 +20,26 @@ pub enum Scenario {
     Tools,
     Hooks,
     SubAgent,
+    Tree,
     Handoff,
     Retry,
 }
 
-pub const SCENARIOS: [Scenario; 6] = [
+pub const SCENARIOS: [Scenario; 7] = [
     Scenario::Streaming,
     Scenario::Tools,
     Scenario::Hooks,
     Scenario::SubAgent,
+    Scenario::Tree,
     Scenario::Handoff,
     Scenario::Retry,
 ];
 
 impl Scenario {
+    pub fn has_children(self) -> bool {
+        matches!(self, Self::SubAgent | Self::Tree)
+    }
+
     pub fn agent(self, probe: &Arc<Probe>) -> Agent {
         let agent = |id, steps: &[Step]| scripted(id, steps.to_vec(), probe);
         let built = match self {
@@ -54,6 +60,12 @@ impl Scenario {
                 let delegate = || ToolCall::new("", "child", r#"{"input":"Go."}"#);
                 let first = calls(&["slow"]).with_tool_call(delegate()).with_tool_call(delegate());
                 agent("a", &[first.into()]).tool(child.as_tool())
+            }
+            Self::Tree => {
+                let delegate = |to| Reply::tool_call(to, r#"{"input":"Go."}"#).into();
+                let low = agent("low", &[calls(&["slow"]).into()]).build().unwrap();
+                let middle = agent("middle", &[delegate("low")]).tool(low.as_tool());
+                agent("a", &[delegate("middle")]).tool(middle.build().unwrap().as_background_tool())
             }
             Self::Handoff => {
                 let next = agent("b", &[Step::stall(), calls(&["slow"]).into()])

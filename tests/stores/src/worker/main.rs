@@ -7,6 +7,7 @@
 mod orders;
 mod spend;
 mod suspend;
+mod tree;
 
 use std::error::Error;
 use std::time::Duration;
@@ -37,9 +38,10 @@ fn main() -> Result {
             "cost" => return cost(&*store, session).await,
             "orders" => return orders::take_orders(store, session).await,
             "spend" => return spend::spend(store, session, line.trim().parse()?).await,
+            "tree" => return tree::take_orders(store, session).await,
             "answer" => return orders::answer(store, session, line.trim()).await,
             _ => {
-                return Err("the mode is once, hang, cost, orders, spend, answer or suspend".into());
+                return Err("the mode is once, hang, cost, orders, tree, spend, answer or suspend".into());
             }
         }
         let hangs = mode == "hang";

@@ -28,5 +28,6 @@ mod small_store;
 mod sqlite;
 mod summarize;
 mod suspended;
+mod tree_kills;
 mod upgrade;
 mod window;
