@@ -11,6 +11,7 @@ mod poll;
 
 pub mod bill;
 pub mod calls;
+pub mod children;
 pub mod script;
 pub mod stored;
 pub mod wire;

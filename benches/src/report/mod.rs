@@ -1,11 +1,13 @@
 //! The table: what each side costs, and whether Invocant meets each target.
 
+mod children;
 mod growth;
 pub mod instruments;
 mod rows;
 
 use std::fmt;
 
+pub use children::children;
 pub use growth::growth;
 
 use crate::Case;
