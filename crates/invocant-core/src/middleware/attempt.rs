@@ -33,7 +33,7 @@ pub(super) async fn send(
     let progress =
         Progress::new(request, reporter, carry_over, !span.is_disabled() || timing.is_on());
     let mut bill = Bill {
-        attempt: *attempt,
+        attempt,
         price,
         reserved,
         progress: &progress,

@@ -57,7 +57,7 @@ fn counts(usage: Usage, estimated: u64, cost: Option<u64>) -> [(Metric, u64); 7]
 
 /// Settles itself with what is known when it is dropped, so also when the call is cancelled.
 pub(super) struct Bill<'a> {
-    pub(super) attempt: Attempt<'a>,
+    pub(super) attempt: &'a Attempt<'a>,
     pub(super) price: Option<&'a Price>,
     pub(super) reserved: Option<&'a Reserved<'a>>,
     pub(super) progress: &'a Progress<'a>,
@@ -98,7 +98,7 @@ impl Bill<'_> {
     fn charge(&self, usage: Option<(Usage, u64)>, reply: Option<&Reply>) -> Metrics {
         let request = Metrics::default()
             .with(Metric::LlmCalls, 1)
-            .with(Metric::UnpricedCalls, unpriced_calls(self.attempt, self.price));
+            .with(Metric::UnpricedCalls, unpriced_calls(*self.attempt, self.price));
         let counts =
             usage.map(|(usage, estimated)| counts(usage, estimated, self.cost(usage, reply)));
         counts.into_iter().flatten().fold(request, |charge, (of, count)| charge.with(of, count))
@@ -118,7 +118,7 @@ impl Bill<'_> {
 
     /// The conventions ask for no tokens rather than a guess, so only the provider's count is used.
     fn record_metrics(&mut self, reply: Option<&Reply>) {
-        let (seen, Attempt { model, context, .. }) = (self.progress.seen(), self.attempt);
+        let (seen, Attempt { model, context, .. }) = (self.progress.seen(), *self.attempt);
         let usage =
             reply.and_then(Reply::usage).or(seen.usage.filter(|it| *it != Usage::default()));
         let tokens = usage.map(|usage| (usage.input_tokens(), usage.output_tokens()));

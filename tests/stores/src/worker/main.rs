@@ -41,7 +41,9 @@ fn main() -> Result {
             "tree" => return tree::take_orders(store, session).await,
             "answer" => return orders::answer(store, session, line.trim()).await,
             _ => {
-                return Err("the mode is once, hang, cost, orders, tree, spend, answer or suspend".into());
+                return Err(
+                    "the mode is once, hang, cost, orders, tree, spend, answer or suspend".into()
+                );
             }
         }
         let hangs = mode == "hang";
