@@ -7,7 +7,8 @@ use invocant_context::InvokeContext;
 use super::shared::Shared;
 use crate::call_state::{CallState, parents};
 use crate::error::{Refusal, StoreError};
-use crate::message::{Content, File};
+use crate::log::files_of;
+use crate::message::{Content, File, Message};
 use crate::store::{Session, StoreFuture, files};
 
 /// Loads those of `files` that the session has.
@@ -20,6 +21,16 @@ pub(super) fn load<'a>(context: &'a InvokeContext, files: Vec<&'a File>) -> Stor
         let Some((store, id)) = store.zip(top.session()) else { return Ok(()) };
         files::load(store.abilities().files(), Session::new(id), files).await
     })
+}
+
+/// Loads the text files, which middleware reads as it reads any text, to redact it or to sum it up. It is
+/// `None` if there is nothing to load.
+pub(super) fn load_texts<'a>(
+    context: &'a InvokeContext,
+    messages: &'a [Message],
+) -> Option<StoreFuture<'a, ()>> {
+    let texts = unloaded(files_of(messages).filter(|file| file.is_text()));
+    (!texts.is_empty()).then(|| load(context, texts))
 }
 
 /// Loads what a guardrail is about to check, so that none is passed by naming a file.

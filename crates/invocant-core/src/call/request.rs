@@ -14,7 +14,7 @@ use super::run::Run;
 use crate::BoxFuture;
 use crate::error::{Failure, InvokeErrorKind, ModelError, ModelErrorKind};
 use crate::event::EventKind;
-use crate::log::{BatchId, Checkpoint, Fact, State, files_of};
+use crate::log::{BatchId, Checkpoint, Fact, State};
 use crate::message::{Finish, Message, Reply};
 use crate::middleware::{History, NextModel, cannot_compact};
 use crate::model::{Model, ModelLimits, ModelRequest, Purpose, ToolChoice, limits_in};
@@ -91,10 +91,8 @@ async fn send(
     let (messages, mut ledger) = run.journal.split();
     view.update(messages, ledger.state);
     let shown = view.shown(messages);
-    // Middleware reads a text file as it reads any text, to redact it or to sum it up.
-    let texts = files::unloaded(files_of(shown).filter(|file| file.is_text()));
-    if !texts.is_empty() {
-        files::load(&reporter.context, texts).await?;
+    if let Some(loading) = files::load_texts(&reporter.context, shown) {
+        loading.await?;
     }
     let mut history = History::new(shown, ledger.state);
     if run.output.is_compaction() {
