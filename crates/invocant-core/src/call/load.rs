@@ -18,7 +18,7 @@ use super::uplink::Uplink;
 use crate::BoxFuture;
 use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
-use crate::log::{Command, Conversation, Fact, files_of, key};
+use crate::log::{Command, Conversation, Fact, Status, end_dropped, files_of, key};
 use crate::message::Content;
 use crate::reporter::Reporter;
 use crate::store::files::no_file;
@@ -90,9 +90,7 @@ async fn load_session(
     session.check_id().map_err(|error| InvokeErrorKind::InvalidInput.because(error))?;
     run.journal.session = Some(hold(agent, store, session, (&run.input, &run.reporter)).await?);
     run.upkeep.remote = Remote::listen(&agent.shared, session, &run.open, &run.reporter);
-    if run.input.is_unattended
-        && store.find(FindSessions::one(session)).await?.iter().any(SessionInfo::was_dropped)
-    {
+    if run.input.is_unattended && was_dropped(store, session).await? {
         return Err(InvokeErrorKind::Conflict.because("the call's caller has dropped it"));
     }
     read(store, session, run).await?;
@@ -105,7 +103,20 @@ async fn load_session(
             read(store, session, run).await?;
         }
     }
+    // Saving a cut would make a dropped call look like one that was killed, and that gets recovered.
+    if matches!(run.input.command, Command::Compact)
+        && run.journal.state.status == Status::Running
+        && store.abilities().chats().is_some()
+        && was_dropped(store, session).await?
+    {
+        let entries = end_dropped(&run.journal.state);
+        entries.into_iter().for_each(|entry| run.journal.add(entry));
+    }
     Ok(())
+}
+
+async fn was_dropped(store: &dyn HistoryStore, session: Session<'_>) -> Result<bool, Failure> {
+    Ok(store.find(FindSessions::one(session)).await?.iter().any(SessionInfo::was_dropped))
 }
 
 /// Waits for the session. Answers do not wait with it: the call that holds it may be waiting for them.

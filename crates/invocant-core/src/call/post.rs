@@ -102,11 +102,13 @@ impl Address<'_> {
         }
         self.load(Vec::from_iter(answer.verdict.files())).await?;
         // A plain approval has no text, so it needs no agent.
-        if answer.verdict != Answer::approve().verdict
-            && let Some(agent) = self.agents(&state)?
-        {
-            check_answer(&guardrails_for(&agent, &state, id), &mut answer).await?;
-            check_fit(&agent, &state, id, &answer)?;
+        if answer.verdict != Answer::approve().verdict {
+            if let Some(agent) = self.agents(&state)? {
+                check_answer(&guardrails_for(&agent, &state, id), &mut answer).await?;
+                check_fit(&agent, &state, id, &answer)?;
+            } else if !state.path_to(id).is_empty() {
+                return Err(unknown_agent("the child that asks"));
+            }
         }
         if request.is_none() {
             return same_as(
@@ -160,11 +162,7 @@ impl Address<'_> {
             ActiveAgent::new(self.shared.clone(), named, None).restore(setup).ok()
         });
         if found.is_none() && records.any(|record| record.has_hooks) {
-            return Err(UnknownAgent.because(format_args!(
-                "the call's agent {:?} may have guardrails, and is not this runtime's: register it, or \
-                 give it to SessionHandle::agent",
-                setup.agent.id
-            )));
+            return Err(unknown_agent(&format!("the agent {:?}", setup.agent.id)));
         }
         Ok(found)
     }
@@ -180,9 +178,10 @@ pub(crate) async fn posted_entries(
     let mut entries = take_posted(state, &items);
     let is_cancelled = entries.last().and_then(Entry::status) == Some(SessionStatus::Idle);
     // No result will hand back the follow-ups that wait in the log, so they are read back as the inbox's are.
-    if let Some(call) = Attempt::last(state).filter(|_| is_cancelled) {
+    if let Some(call) = state.call.as_ref().filter(|_| is_cancelled && !state.has_stale_followups())
+    {
         for (message, number) in state.queued.iter().cloned().zip(0..) {
-            let key = format!("queued:{}:{}:{number}", call.id, call.retries);
+            let key = format!("queued:{}:{number}", call.setup.id);
             // One that the inbox has no room for stays in the log.
             if post(inbox, session, &Item::Undelivered { message }, Some(&key)).await?
                 == Posted::Full
@@ -223,6 +222,13 @@ fn check_no_engine(state: &State) -> Result<(), SessionError> {
         }
         None => Ok(()),
     }
+}
+
+fn unknown_agent(who: &str) -> SessionError {
+    UnknownAgent.because(format_args!(
+        "{who} may have guardrails, and the call's agent is not this runtime's: register that, or give \
+         it to SessionHandle::agent"
+    ))
 }
 
 fn no_call() -> SessionError {

@@ -42,8 +42,8 @@ pub use conversation::Conversation;
 pub(crate) use conversation::Damage;
 pub(crate) use cut::{Cut, Shortened};
 pub(crate) use decide::{
-    call_before, decide, invalid_answer, is_logged, recorded_answer, suspended, take_posted,
-    withdrawal,
+    call_before, decide, end_dropped, invalid_answer, is_logged, recorded_answer, suspended,
+    take_posted, withdrawal,
 };
 pub use entry::{Entry, SessionStatus};
 pub(crate) use fact::{

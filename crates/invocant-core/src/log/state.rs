@@ -43,6 +43,8 @@ pub(crate) struct State {
     pub(super) was_rewound: bool,
     /// Whether the call has got anything done, or has let go in good order, since it was last taken up.
     pub(super) has_progressed: bool,
+    /// Whether the call has taken anything from its session's inbox.
+    pub(super) has_taken_items: bool,
     /// How many messages there are.
     pub(crate) messages: usize,
     /// `None` until it is needed, which keeps a plain call small.
@@ -251,6 +253,7 @@ impl State {
                 (self.call, self.status, self.error) = (Some(call.clone()), Status::Running, None);
                 (self.answer, self.has_begun_since_cut) = (None, self.cut.is_some());
                 self.earlier_parts.clear();
+                self.has_taken_items = false;
                 // That result was the answer of another call, so this one asks the model.
                 if self.last == Last::FinalResult {
                     self.last = Last::Question;
@@ -295,7 +298,8 @@ impl State {
             Fact::Dequeued => {
                 drop(self.queued.pop_front().ok_or("takes a message where none waits")?)
             }
-            Fact::Edited { .. } | Fact::Proceeds | Fact::Took { .. } => {}
+            Fact::Edited { .. } | Fact::Proceeds => {}
+            Fact::Took { .. } => self.has_taken_items = true,
             Fact::Used { used } => self.call_mut()?.used = Some(used.clone()),
             Fact::ValueSet { key, value } => {
                 Values::put(&mut self.tree_mut().values, (key.clone(), value.clone()));

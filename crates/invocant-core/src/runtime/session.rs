@@ -84,8 +84,9 @@ impl SessionHandle {
         let Some(call) = address.call(&before.state).filter(|_| before.state.is_under_way()) else {
             return Ok(false);
         };
-        let key = format!("cancel:{}:{}", call.id, call.retries);
-        if address.post(&Item::Cancel { call }, Some(&key)).await? == Posted::Idle {
+        // Keys outlast a rewind, so this one names the invocation, which is new at each resume.
+        let key = before.state.call.as_ref().map(|call| format!("cancel:{}", call.setup.id));
+        if address.post(&Item::Cancel { call }, key.as_deref()).await? == Posted::Idle {
             return Ok(false);
         }
         // A holder hears of the item when it saves, unless it has saved for the last time.

@@ -20,6 +20,7 @@ everywhere!(
     a_new_message_ends_the_children_and_tells_what_they_did,
     an_engines_turn_steps_each_child,
     neither_a_fork_nor_a_rewind_lets_an_approval_serve_twice,
+    nor_does_a_cancel_after_the_rewind,
 );
 
 fn calling_with(name: &str, arguments: Value) -> Reply {
@@ -258,6 +259,14 @@ async fn an_engines_turn_steps_each_child(host: Host) {
 }
 
 async fn neither_a_fork_nor_a_rewind_lets_an_approval_serve_twice(host: Host) {
+    rewind_to_after_an_approval(host, false).await;
+}
+
+async fn nor_does_a_cancel_after_the_rewind(host: Host) {
+    rewind_to_after_an_approval(host, true).await;
+}
+
+async fn rewind_to_after_an_approval(host: Host, cancels: bool) {
     let (store, paid, asked) = (InMemoryStore::new(), Log::default(), Signal::default());
     // The parent's reply comes between the approval and the tool's start, which a hook holds up.
     let replied = Signal::default();
@@ -306,6 +315,7 @@ async fn neither_a_fork_nor_a_rewind_lets_an_approval_serve_twice(host: Host) {
     let reply = messages.iter().find(|it| it.message().text() == "Waiting.").unwrap().id();
     store.fork(Fork::new(source, copy).with_before(reply)).await.unwrap();
     store.rewind(Rewind::new(source, reply)).await.unwrap();
+    assert!(!cancels || runtime.session("s").cancel().await.unwrap());
     for session in ["s", "copy"] {
         let output = runtime.invoke(resume().session_id(session)).await.unwrap();
         assert!(entered(output.conversation())[0].contains("the agent was stopped"));

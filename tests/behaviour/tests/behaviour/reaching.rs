@@ -20,6 +20,11 @@ everywhere!(
     deleting_a_session_stops_its_child,
     an_edit_names_a_steering_message_by_its_position,
     what_cannot_be_reached_says_why,
+    an_accepted_approval_holds_though_a_message_comes_before_recovery,
+    an_approval_that_comes_after_a_cancel_pays_nothing,
+    a_call_can_be_stopped_again_after_an_undo,
+    an_edit_keeps_the_notes_of_the_inbox,
+    an_answer_for_a_child_needs_the_agent_that_has_its_guardrails,
 );
 
 /// Two runtimes over one store.
@@ -240,4 +245,88 @@ async fn what_cannot_be_reached_says_why(host: Host) {
         SessionErrorKind::UnknownAgent
     );
     here.session("t").agent(guarded).steer("Now.").await.unwrap();
+}
+
+async fn an_accepted_approval_holds_though_a_message_comes_before_recovery(host: Host) {
+    let paid = Log::default();
+    let (here, there, _) = replicas(&host, billing(asking([refund_of(80)]), &paid));
+    let id = &waiting(here.invoke(go().session_id("s")).await)[0];
+    there.session("s").answer(id, Answer::approve()).await.unwrap();
+    here.invoke(go().session_id("s")).await.unwrap();
+    assert_eq!(paid.take(), [80]);
+}
+
+async fn an_approval_that_comes_after_a_cancel_pays_nothing(host: Host) {
+    let (paid, asked) = (Log::default(), Signal::default());
+    let (here, there, store) = replicas(&host, billing(asking([refund_of(80)]), &paid));
+    let is_asked = asked.clone();
+    let call = go().session_id("s").wait_for_answers(SECOND * 600);
+    let mut call = here.invoke(
+        call.on_event(move |event| _ = (type_of(event) == "request").then(|| is_asked.set())),
+    );
+    asked.drive(&mut call).await;
+    let id = store.read(Session::new("s")).await.unwrap().pending()[0].id().to_owned();
+    // The holder is never polled again, like a process that has died with its lease still good.
+    assert!(there.session("s").cancel().await.unwrap());
+    there.session("s").answer(&id, Answer::approve()).await.unwrap();
+    drop(call);
+    let output = there.invoke(resume().session_id("s")).await.unwrap();
+    assert_eq!((results(output.conversation()), paid.take()), (vec![NOT_RUN], vec![]));
+}
+
+async fn a_call_can_be_stopped_again_after_an_undo(host: Host) {
+    let stalls = [Signal::default(), Signal::default()];
+    let signals = stalls.clone();
+    let model = ScriptedModel::from_fn(move |request| {
+        if request.messages().len() == 1 {
+            return calls(&["a"]).into();
+        }
+        signals.iter().find(|it| !it.is_set()).unwrap().set();
+        Step::stall()
+    });
+    let (started, open) = (Signal::default(), Signal::default());
+    let waits = tool("a", &(started.clone(), open.clone()), |(started, open)| async move {
+        started.set();
+        open.wait().map(|()| Ok(String::new())).await
+    });
+    let (here, there, store) = replicas(&host, agent(model).tool(waits));
+    let mut call = here.invoke(go().session_id("s"));
+    started.drive(&mut call).await;
+    call.control().steer("Now.").unwrap();
+    open.set();
+    for stall in &stalls {
+        stall.drive(&mut call).await;
+        assert!(there.session("s").cancel().await.unwrap());
+        assert_eq!(call.await.unwrap_err().kind(), InvokeErrorKind::Cancelled);
+        store.undo(Session::new("s")).await.unwrap();
+        call = here.invoke(resume().session_id("s"));
+    }
+}
+
+async fn an_edit_keeps_the_notes_of_the_inbox(host: Host) {
+    let (here, there, _) = replicas(&host, agent(script![done(), done()]));
+    let say = |text| Invocation::new("agent", text).session_id("s").client_message_id(text);
+    here.invoke(go().session_id("s")).await.unwrap();
+    there.session("s").note("It is paid.").await.unwrap();
+    here.invoke(say("One.")).await.unwrap();
+    for (old, new) in [("One.", "Two."), ("Two.", "Three.")] {
+        let output = here.invoke(say(new).replacing(old)).await.unwrap();
+        assert_eq!(texts(output.conversation()), ["Go.", "Done.", new, "It is paid.", "Done."]);
+    }
+}
+
+async fn an_answer_for_a_child_needs_the_agent_that_has_its_guardrails(host: Host) {
+    let child = billing(asking([refund_of(80)]), &Log::default()).guardrail(Guardrail::new(
+        |it: Content| {
+            ready(if it.text().contains("sk-") { Err(Refusal::new("No keys.")) } else { Ok(it) })
+        },
+    ));
+    let top = Agent::builder("top", script![asking([delegate("agent")])]);
+    let top = top.tool(child.build().unwrap().as_tool()).build().unwrap();
+    let (here, _, _) = replicas(&host, agent(script![done()]));
+    let id = &waiting(here.invoke(Invocation::new(&top, "Go.").session_id("s")).await)[0];
+    let unchecked = here.session("s").answer(id, Answer::deny("sk-1")).await.unwrap_err();
+    assert_eq!(unchecked.kind(), SessionErrorKind::UnknownAgent);
+    let checked = here.session("s").agent(top).answer(id, Answer::deny("sk-1")).await.unwrap_err();
+    assert_eq!(checked.refusal().unwrap().reason(), "No keys.");
 }

@@ -13,6 +13,7 @@ in_simulated_time!(
     one_of_two_replicas_finishes_a_call_that_was_handed_over,
     a_dropped_or_declined_call_is_left_alone,
     a_suspended_call_goes_on_once_it_is_answered,
+    compacting_does_not_revive_a_dropped_call,
 );
 everywhere!(a_call_that_dies_three_times_with_no_progress_is_failed);
 
@@ -89,4 +90,25 @@ async fn a_follow_up_that_a_recovered_call_never_takes_is_read_back(host: Host) 
     here.session("s").answer(&waiting(call.await)[0], Answer::approve()).await.unwrap();
     recovering(&host, &there, &Log::default()).await;
     assert_eq!(here.session("s").take_undelivered().await.unwrap(), ["Then this.".into()]);
+}
+
+async fn compacting_does_not_revive_a_dropped_call(host: Host) {
+    let (started, asked) = (Signal::default(), Log::default());
+    let stalled = started.clone();
+    let model = ScriptedModel::from_fn(move |request| match request.messages().last() {
+        Some(last) if last.text() == "Stall." => {
+            stalled.set();
+            Step::stall()
+        }
+        _ => Reply::text("Done. ".repeat(100)).into(),
+    });
+    let summarize = middleware::Summarize::new(script![Reply::text("A summary.")], 100_000);
+    let (here, there, _) = replicas(&host, agent(model).middleware(summarize));
+    for _ in 0..3 {
+        here.invoke(go().session_id("s")).await.unwrap();
+    }
+    started.drive(&mut here.invoke(Invocation::new("agent", "Stall.").session_id("s"))).await;
+    here.compact(Invocation::new("agent", "").session_id("s")).await.unwrap();
+    recovering(&host, &there, &asked).await;
+    assert!(asked.take().is_empty());
 }

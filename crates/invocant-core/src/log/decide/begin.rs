@@ -55,9 +55,9 @@ pub(super) fn has_open_tools(state: &State) -> bool {
 
 /// Begins a call, once the tool calls and children that the last one left open are settled.
 ///
-/// The user has moved on, so only two things still run: what this invocation answers, and an
-/// idempotent tool that was killed. A child goes on only for an approval or a result. A denial needs no agent, so it
-/// always gets a session going.
+/// The user has moved on, so only two things still run: what this invocation or the inbox
+/// answers, and an idempotent tool that was killed. A child goes on only for an approval or a result.
+/// A denial needs no agent, so it always gets a session going.
 pub(super) fn begin_after_tools(
     past: Past<'_>,
     request: &Request<'_>,
@@ -99,7 +99,7 @@ pub(super) fn begin_after_tools(
 
     // An answer that the call has had already undoes neither a stop nor a limit.
     let stays_stopped = !state.is_under_way() && answers.is_empty();
-    let is_answered = !request.answers.is_empty() && !stays_stopped;
+    let is_answered = (!request.answers.is_empty() || state.has_taken_items) && !stays_stopped;
     for (index, slot) in draft.state.batch.slots.clone().iter().enumerate() {
         let still_runs = match &slot.progress {
             Progress::New if keeps_waiting => true,
@@ -165,6 +165,11 @@ pub(super) fn begin_instead(
         setup.message_id = last.map(|last| last.setup.message_name().into());
     }
     let mut draft = begin_with(draft, request, setup);
+    // The inbox's notes are no part of what is taken back. No item has the number 0.
+    for note in from.into_iter().flat_map(|from| posted_notes(past.log, from)) {
+        draft.add(Fact::Took { item: 0 });
+        draft.add(note.clone());
+    }
     // The follow-ups that wait are those of today, whichever waited back then. They come last, since
     // a store that erases an edit looks for what it hid just before its message.
     if draft.state.queued != past.state.queued {
@@ -176,6 +181,14 @@ pub(super) fn begin_instead(
         }
     }
     Ok(draft.then(Then::Begin))
+}
+
+/// The notes that came from the inbox, from the message `from` on.
+fn posted_notes(log: &Conversation, from: usize) -> impl Iterator<Item = &Message> {
+    let last_facts = log.facts.chunk_by(|a, b| a.at == b.at).filter_map(<[_]>::last);
+    last_facts
+        .filter(move |placed| placed.at >= from && matches!(placed.fact, Fact::Took { .. }))
+        .filter_map(|placed| log.messages.get(placed.at).filter(|message| message.is_note()))
 }
 
 pub(super) fn state_before(log: &Conversation, message: usize) -> Result<State, Failure> {

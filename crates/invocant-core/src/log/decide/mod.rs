@@ -20,7 +20,7 @@ use self::earlier::Began;
 pub(crate) use self::go_on::suspended;
 use self::go_on::{deaths, go_on};
 use self::posted::stop_for_good;
-pub(crate) use self::posted::{take_posted, withdrawal};
+pub(crate) use self::posted::{end_dropped, take_posted, withdrawal};
 use super::command::{Command, Decision, EngineTurn, Past, Request, Then};
 use super::{CallRecord, Cause, Fact, State, Status, key};
 use crate::error::{Failure, InvokeErrorKind};

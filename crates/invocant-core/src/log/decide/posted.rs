@@ -1,6 +1,7 @@
 //! The entries that a session's inbox asks for, whatever command comes next.
 
 use super::draft::Draft;
+use super::undo_stale;
 use crate::error::InvokeErrorKind;
 use crate::log::{CallRecord, Entry, Fact, Item, State, Status};
 
@@ -9,9 +10,11 @@ use crate::log::{CallRecord, Entry, Fact, Item, State, Status};
 pub(crate) fn take_posted(state: &State, items: &[(u64, Item)]) -> Vec<Entry> {
     let (mut draft, mut is_cancelled) = (Draft::new(state), false);
     for (number, item) in items.iter().filter(|(_, item)| item.wakes()) {
+        // Any entry hides that the log was rewound, so what that has opened is closed first.
+        undo_stale(&draft.state).into_iter().for_each(|fact| draft.add(fact));
         draft.add(Fact::Took { item: *number });
         match item {
-            _ if !item.is_for(state) || !state.is_under_way() => {}
+            _ if is_cancelled || !item.is_for(state) || !state.is_under_way() => {}
             Item::Answer { id, answer, .. } if draft.state.is_open_request(id) => {
                 draft.add(Fact::answered(id.clone(), answer.clone()));
                 if let Some(call) =
@@ -22,11 +25,21 @@ pub(crate) fn take_posted(state: &State, items: &[(u64, Item)]) -> Vec<Entry> {
                     draft.add(Fact::Yielded { used });
                 }
             }
-            item => is_cancelled |= matches!(item, Item::Cancel { .. }),
+            item => is_cancelled = matches!(item, Item::Cancel { .. }),
         }
     }
     if is_cancelled {
         withdraw(&mut draft);
+        draft.add(Fact::given_up(InvokeErrorKind::Cancelled));
+    }
+    draft.into_entries()
+}
+
+/// Ends a call that its caller has dropped, unless it has tool calls open or is an engine's.
+pub(crate) fn end_dropped(state: &State) -> Vec<Entry> {
+    let mut draft = Draft::new(state);
+    if !state.batch.is_open() && state.call.as_ref().is_some_and(|call| call.engine().is_none()) {
+        undo_stale(state).into_iter().for_each(|fact| draft.add(fact));
         draft.add(Fact::given_up(InvokeErrorKind::Cancelled));
     }
     draft.into_entries()
