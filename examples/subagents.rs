@@ -92,9 +92,11 @@ fn planner_model() -> ScriptedModel {
                 .with_tool_call(ToolCall::new("", "weather", r#"{"input":"Bergen in March"}"#)),
             1 => Reply::tool_call("wait_for_agents", "{}"),
             _ => {
-                let sent =
-                    request.messages().iter().skip(1).filter(|it| it.as_tool_result().is_none());
-                Reply::text(Vec::from_iter(sent.map(|it| it.text())).join(" "))
+                // Each answer comes in a message of its own, inside a tag that marks it as data.
+                let sent = request.messages().iter().filter_map(|message| {
+                    message.text().split_once("\n</agent_result>")?.0.lines().last()
+                });
+                Reply::text(Vec::from_iter(sent).join(" "))
             }
         }
     })
