@@ -69,7 +69,10 @@ fn attach(content: Content, resource: &Resource, name: &str) -> Result<Content, 
         (None, Some(data)) if media_type.starts_with("audio/") => {
             return Ok(content.with_audio(Audio::from_base64(media_type, data)));
         }
-        (None, Some(data)) => Document::from_base64(media_type, data),
+        // An editor that cannot read a file as UTF-8 may not know that it is text.
+        (None, Some(data)) => Some(Document::from_base64("text/plain", data))
+            .filter(|utf16| utf16.text().is_some())
+            .unwrap_or_else(|| Document::from_base64(media_type, data)),
         (None, None) => {
             return Err(Error::invalid("a resource in the prompt has no text and no blob"));
         }

@@ -136,3 +136,19 @@ fn an_error_in_prepare_fails_the_prompt_with_its_text() {
     let session = editor.open();
     assert_eq!(editor.prompt(&session)["error"]["message"], "no such folder");
 }
+
+#[test]
+fn an_embedded_file_in_utf16_reaches_the_model_as_text() {
+    let model = ScriptedModel::from_fn(|request| {
+        Reply::text(request.messages()[0].content().documents()[0].text().unwrap_or("bytes"))
+    });
+    let agent = Agent::builder("coder", model).build().unwrap();
+    let server = AcpServer::new(Runtime::builder().build().unwrap(), agent);
+    let mut editor = Editor::start(server, smol::block_on);
+    let file = json!({"type": "resource", "resource": {"uri": "file:///a", "blob": "//5oAGkA"}});
+    let params = json!({"sessionId": editor.open(), "prompt": [file]});
+    assert_eq!(
+        editor.request("session/prompt", params)["params"]["update"]["content"]["text"],
+        "hi"
+    );
+}

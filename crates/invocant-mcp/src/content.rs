@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use invocant_core::message::Document;
 use invocant_core::{Content, Image};
 use rmcp::model::{ContentBlock, ResourceContents};
 use serde::Deserialize;
@@ -125,6 +126,8 @@ impl Parts {
             } else {
                 self.images_left_out += 1;
             }
+        } else if let Some(utf16) = Document::from_base64(media_type, base64).text() {
+            self.texts.push(utf16.to_owned());
         } else if (media_type.starts_with("text/") || media_type == "application/json")
             && let Ok(text) = String::from_utf8(bytes)
         {

@@ -42,6 +42,20 @@ pub(crate) fn prepare(mut command: Command) -> tokio::process::Command {
     command
 }
 
+/// What to look at if a command did not start. The system gives one error for all of these.
+pub(crate) fn advice(command: &tokio::process::Command) -> &'static str {
+    let program = command.as_std().get_program().to_string_lossy();
+    if command.as_std().get_current_dir().is_some_and(|directory| !directory.is_dir()) {
+        "Its working directory does not exist"
+    } else if program.starts_with(['~', '$']) {
+        "No shell runs, so write the program's path out"
+    } else if program.contains(' ') {
+        "Give the program and each argument apart"
+    } else {
+        "Check that the program is installed, and on PATH"
+    }
+}
+
 /// The child's process group, which any thread can kill. The id is forgotten once it has been
 /// killed, since the system may then give it to another process.
 #[derive(Clone, Default)]

@@ -22,7 +22,7 @@ use crate::background::Thread;
 use crate::error::{McpError, McpErrorKind};
 use crate::http::Endpoint;
 use crate::link::{Link, lock};
-use crate::process::{GRACE, Process};
+use crate::process::{GRACE, Process, advice};
 use crate::question::Question;
 use crate::remote::Remote;
 use crate::stdio::Pipes;
@@ -189,8 +189,7 @@ async fn handshake(
             *process = None;
             let started = Process::start(&mut lock(command), &link.group);
             let (started, pipes) = started.map_err(|error| {
-                let why =
-                    format!("cannot start it: {error}. Give the program and each argument apart");
+                let why = format!("cannot start it: {error}. {}", advice(&lock(command)));
                 McpError::new(McpErrorKind::Unreachable, why)
             })?;
             *process = Some(started);

@@ -9,6 +9,7 @@ use std::io::Read;
 use std::path::Path;
 use std::process::Command;
 
+use invocant_core::message::Document;
 use serde_json::{Map, Value};
 
 use crate::error::{McpError, McpErrorKind};
@@ -38,17 +39,20 @@ pub struct McpConfig {
 }
 
 impl McpConfig {
-    /// Reads a file. It blocks the thread meanwhile.
+    /// Reads a file in UTF-8, or in UTF-16 with a byte order mark. It blocks the thread meanwhile.
     ///
     /// # Errors
     ///
     /// `InvalidSetting` if the file cannot be read, is over 1 MiB, or is not such a list.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, McpError> {
-        let (path, mut text) = (path.as_ref(), String::new());
+        let (path, mut bytes) = (path.as_ref(), Vec::new());
         let read = File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_string(&mut text));
+            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
         let config = match read {
-            Ok(0..=MAX_FILE_BYTES) => Self::parse(&text),
+            Ok(0..=MAX_FILE_BYTES) => match Document::from_bytes("text/plain", bytes).text() {
+                Some(text) => Self::parse(text),
+                None => Err("it is not text: save it as UTF-8".to_owned()),
+            },
             Ok(_) => Err("it is over the limit of 1 MiB".to_owned()),
             Err(error) => Err(error.to_string()),
         };

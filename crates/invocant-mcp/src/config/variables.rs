@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::path::{MAIN_SEPARATOR_STR, Path};
 
 #[derive(Clone, Default)]
 pub(super) struct Variables {
@@ -42,6 +43,10 @@ impl Variables {
         let name = name.strip_prefix("env:").unwrap_or(name);
         self.given.get(name).cloned().or_else(|| match name {
             "workspaceFolder" => env::current_dir().ok()?.into_os_string().into_string().ok(),
+            "workspaceFolderBasename" => {
+                Some(Path::new(&self.get("workspaceFolder")?).file_name()?.to_str()?.to_owned())
+            }
+            "pathSeparator" | "/" => Some(MAIN_SEPARATOR_STR.to_owned()),
             "userHome" => env::home_dir()?.into_os_string().into_string().ok(),
             _ => env::var(name).ok(),
         })

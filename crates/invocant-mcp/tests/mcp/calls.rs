@@ -98,6 +98,13 @@ async fn each_kind_of_result_reaches_the_model(host: Host) {
         ),
         (
             content(json!([resource(
+                json!({"uri": "a:b", "mimeType": "text/plain", "blob": "//5oAGkA"})
+            )])),
+            "[resource a:b]\nhi",
+            0,
+        ),
+        (
+            content(json!([resource(
                 json!({"uri": "a:b", "mimeType": "image/png", "blob": "AAAA"})
             )])),
             "[resource a:b]",

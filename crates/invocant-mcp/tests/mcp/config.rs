@@ -17,6 +17,7 @@ fn both_kinds_of_server_are_read_with_their_variables_and_kept_apart() {
             "env": {
                 "MOCK_SETTINGS": "{}", "PORT": 80, "KEY": "${input:key}",
                 "MIXED": "${env:CARGO_PKG_NAME}/${CARGO_PKG_NAME}/${NOT_SET_ANYWHERE:-a:b}/$HOME",
+                "EDITORS": "${workspaceFolderBasename}${/}${pathSeparator}",
             },
             "includeTools": ["variables", "exit"], "excludeTools": ["exit"],
         },
@@ -34,6 +35,7 @@ fn both_kinds_of_server_are_read_with_their_variables_and_kept_apart() {
     let variables: Value = variables.text().parse().unwrap();
     assert_eq!((&variables["KEY"], &variables["PORT"]), (&json!("sk-${HOME}"), &json!("80")));
     assert_eq!(variables["MIXED"], "invocant-mcp/invocant-mcp/a:b/$HOME");
+    assert_eq!(variables["EDITORS"], "invocant-mcp//");
     assert_eq!(names(wiki)[0], "wiki_answer");
     assert_eq!(http.requests_with("tools/list")[0]["authorization"], "Bearer sk-${HOME}");
 }
@@ -57,7 +59,10 @@ fn each_error_names_its_server_and_quotes_no_value() {
         (json!({"url": "hush"}), "must be whole"),
         (json!({"url": http.url, "headers": {"a: hush": ""}}), "one word"),
         (json!({"url": http.url}), "HTTP 401"),
-        (json!({"command": "no-such-program", "args": ["hush"]}), "cannot start it"),
+        (json!({"command": "no-such-program", "args": ["hush"]}), "is installed"),
+        (json!({"command": "no-such-program --stdio"}), "each argument apart"),
+        (json!({"command": "~/no-such-program"}), "No shell runs"),
+        (json!({"command": "sh", "cwd": "/no/such/hush"}), "working directory does not exist"),
     ] {
         let config =
             McpConfig::from_json(&json!({"servers": {"wiki": entry}}).to_string()).unwrap();
@@ -74,6 +79,14 @@ fn a_file_may_have_a_byte_order_mark_comments_and_trailing_commas() {
         },}"#;
     let servers = McpConfig::from_json(&format!("\u{feff}{text}")).unwrap().servers();
     assert_eq!(Vec::from_iter(servers.iter().map(|it| it.name())), [Some("a\"//b,}")]);
+}
+
+#[test]
+fn a_file_may_be_utf16() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = "\u{feff}{\"servers\": {\"café\": {\"command\": \"x\"}}}";
+    std::fs::write(&file, Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))).unwrap();
+    assert_eq!(McpConfig::read(&file).unwrap().servers()[0].name(), Some("café"));
 }
 
 #[test]
