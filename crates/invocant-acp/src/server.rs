@@ -38,7 +38,8 @@ impl AcpServer {
         self
     }
 
-    /// The size of the model's context. With it, the editor is told after each reply how full that is.
+    /// The size of the context, for a model that does not know its own. If the size is known, the editor
+    /// is told after each reply how full the context is.
     pub fn context_window(mut self, tokens: u64) -> Self {
         self.0.context_window = Some(tokens);
         self

@@ -175,9 +175,9 @@ impl Turn<'_> {
                     was_refused = true;
                     self.update(vec![transcript.remark(reason)]).await;
                 }
-                EventKind::ModelReply { usage: Some(usage), .. } if is_own => {
+                EventKind::ModelReply { usage: Some(usage), context_window, .. } if is_own => {
                     let cost = state.cost.saturating_add(events.metrics().cost());
-                    self.update(Vec::from_iter(self.gauge(usage, cost))).await;
+                    self.update(Vec::from_iter(self.gauge(usage, *context_window, cost))).await;
                 }
                 _ => {}
             }
@@ -204,9 +204,10 @@ impl Turn<'_> {
         }
     }
 
-    fn gauge(&self, usage: &Usage, cost: u64) -> Option<Value> {
+    fn gauge(&self, usage: &Usage, window: Option<u64>, cost: u64) -> Option<Value> {
+        let size = self.settings.context_window.or(window)?;
         let used = usage.context_tokens().saturating_add(usage.output_tokens());
-        let mut update = json!({"sessionUpdate": "usage_update", "used": used, "size": self.settings.context_window?});
+        let mut update = json!({"sessionUpdate": "usage_update", "used": used, "size": size});
         if let Some((currency, units)) = &self.settings.currency {
             update["cost"] = json!({"amount": cost as f64 / *units as f64, "currency": currency});
         }

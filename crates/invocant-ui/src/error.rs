@@ -72,7 +72,8 @@ impl Error {
                 return Self::new(StatusCode::CONFLICT, "waiting", message);
             }
             (Call::Timeout, _) => ("timeout", "The answer took too long. Try again."),
-            (Call::Budget | Call::MaxTurns, _) => {
+            (Call::Budget, _) => ("limit", "The assistant reached its limit on spending."),
+            (Call::MaxTurns, _) => {
                 ("limit", "The assistant reached its limit. Ask for less at a time.")
             }
             (_, Some(Model::RateLimit | Model::Overloaded)) => {

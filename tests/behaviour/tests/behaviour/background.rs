@@ -2,6 +2,7 @@
 
 use invocant::engine::{Turn, TurnOutcome};
 use invocant::middleware::{Middleware, NextTool};
+use invocant::store::inbox::Post;
 use invocant::store::{Fork, HistoryStore, InMemoryStore, ReadMessages, Rewind, Session};
 
 use crate::durable_children::delegate;
@@ -20,7 +21,7 @@ everywhere!(
     a_new_message_ends_the_children_and_tells_what_they_did,
     an_engines_turn_steps_each_child,
     neither_a_fork_nor_a_rewind_lets_an_approval_serve_twice,
-    nor_does_a_cancel_after_the_rewind,
+    nor_does_a_rewind_that_overtakes_a_cancel,
 );
 
 fn calling_with(name: &str, arguments: Value) -> Reply {
@@ -262,7 +263,7 @@ async fn neither_a_fork_nor_a_rewind_lets_an_approval_serve_twice(host: Host) {
     rewind_to_after_an_approval(host, false).await;
 }
 
-async fn nor_does_a_cancel_after_the_rewind(host: Host) {
+async fn nor_does_a_rewind_that_overtakes_a_cancel(host: Host) {
     rewind_to_after_an_approval(host, true).await;
 }
 
@@ -314,8 +315,12 @@ async fn rewind_to_after_an_approval(host: Host, cancels: bool) {
     let messages = store.read_messages(ReadMessages::first(source, 9)).await.unwrap();
     let reply = messages.iter().find(|it| it.message().text() == "Waiting.").unwrap().id();
     store.fork(Fork::new(source, copy).with_before(reply)).await.unwrap();
+    if cancels {
+        let item = json!({"item": "cancel", "call": {"id": stream.call_id()}}).to_string();
+        let post = Post::new(source, &item).with_needs_call(false).with_wakes(true);
+        store.abilities().inbox().unwrap().post(post).await.unwrap();
+    }
     store.rewind(Rewind::new(source, reply)).await.unwrap();
-    assert!(!cancels || runtime.session("s").cancel().await.unwrap());
     for session in ["s", "copy"] {
         let output = runtime.invoke(resume().session_id(session)).await.unwrap();
         assert!(entered(output.conversation())[0].contains("the agent was stopped"));

@@ -321,12 +321,14 @@ async fn an_answer_for_a_child_needs_the_agent_that_has_its_guardrails(host: Hos
             ready(if it.text().contains("sk-") { Err(Refusal::new("No keys.")) } else { Ok(it) })
         },
     ));
-    let top = Agent::builder("top", script![asking([delegate("agent")])]);
+    let top = Agent::builder("top", script![asking([delegate("agent")]), done()]);
     let top = top.tool(child.build().unwrap().as_tool()).build().unwrap();
     let (here, _, _) = replicas(&host, agent(script![done()]));
     let id = &waiting(here.invoke(Invocation::new(&top, "Go.").session_id("s")).await)[0];
     let unchecked = here.session("s").answer(id, Answer::deny("sk-1")).await.unwrap_err();
     assert_eq!(unchecked.kind(), SessionErrorKind::UnknownAgent);
-    let checked = here.session("s").agent(top).answer(id, Answer::deny("sk-1")).await.unwrap_err();
-    assert_eq!(checked.refusal().unwrap().reason(), "No keys.");
+    here.session("s").agent(top.clone()).answer(id, Answer::deny("sk-1")).await.unwrap();
+    let output = here.invoke(Invocation::recover(&top).session_id("s")).await.unwrap();
+    let saved = json!(output.conversation()).to_string();
+    assert!(saved.contains("the reason cannot be shown") && !saved.contains("sk-1"));
 }

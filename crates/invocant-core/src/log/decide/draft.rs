@@ -60,3 +60,13 @@ impl Draft {
         Decision::Append { takes_back: self.takes_back, entries: self.entries, then }
     }
 }
+
+/// The facts that close what a rewind has opened again. The follow-ups may have been delivered, and the
+/// children may have run their tools, so neither must come a second time.
+pub(super) fn undo_stale(state: &State) -> Vec<Fact> {
+    let mut facts = if state.was_rewound { state.give_up_background() } else { Vec::new() };
+    if state.has_stale_followups() {
+        facts.extend(state.queued.iter().map(|_| Fact::Dequeued));
+    }
+    facts
+}

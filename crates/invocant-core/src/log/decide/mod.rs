@@ -15,7 +15,7 @@ mod tests;
 use self::answers::new_answers;
 pub(crate) use self::answers::{recorded as recorded_answer, refusal as invalid_answer};
 use self::begin::{begin, begin_after_tools, begin_instead, has_open_tools, state_before};
-use self::draft::Draft;
+use self::draft::{Draft, undo_stale};
 use self::earlier::Began;
 pub(crate) use self::go_on::suspended;
 use self::go_on::{deaths, go_on};
@@ -53,16 +53,6 @@ pub(crate) fn decide(past: Past<'_>, request: &Request<'_>) -> Result<Decision, 
         entries.splice(..0, stale.into_iter().map(Into::into));
     }
     Ok(decision)
-}
-
-/// The facts that close what a rewind has opened again. The follow-ups may have been delivered, and the
-/// children may have run their tools, so neither must come a second time.
-fn undo_stale(state: &State) -> Vec<Fact> {
-    let mut facts = if state.was_rewound { state.give_up_background() } else { Vec::new() };
-    if state.has_stale_followups() {
-        facts.extend(state.queued.iter().map(|_| Fact::Dequeued));
-    }
-    facts
 }
 
 fn by_command(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {

@@ -1,7 +1,6 @@
 //! The entries that a session's inbox asks for, whatever command comes next.
 
-use super::draft::Draft;
-use super::undo_stale;
+use super::draft::{Draft, undo_stale};
 use crate::error::InvokeErrorKind;
 use crate::log::{CallRecord, Entry, Fact, Item, State, Status};
 
