@@ -12,6 +12,7 @@ mod poll;
 pub mod bill;
 pub mod calls;
 pub mod children;
+pub mod chats;
 pub mod script;
 pub mod stored;
 pub mod wire;

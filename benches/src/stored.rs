@@ -35,7 +35,7 @@ pub fn cases() -> Vec<Case> {
     cases
 }
 
-struct Answers(String);
+pub(crate) struct Answers(pub(crate) String);
 
 impl Model for Answers {
     fn reply<'a>(&'a self, _: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {

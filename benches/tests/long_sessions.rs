@@ -62,3 +62,32 @@ fn a_call_from_the_last_cut_takes_the_same_heap_after_ten_times_the_history() {
         assert!(long / short <= stored::TARGET, "{store}: {short} bytes, and then {long}");
     }
 }
+
+#[test]
+fn a_message_through_chats_costs_the_same_after_more_history_or_old_images() {
+    let cost = |work: &str| {
+        let name = format!("invocant/chats-{work}");
+        let heap =
+            instruments::heap(env!("CARGO_BIN_EXE_workload-heap").as_ref(), &name, stored::CALLS);
+        [
+            heap.allocations as f64,
+            instruments::peak(env!("CARGO_BIN_EXE_session-peak").as_ref(), &name),
+        ]
+    };
+    let short = cost("500");
+    for long in [cost("5000"), cost("3-images")] {
+        assert!(
+            (0..2).all(|at| long[at] / short[at] <= stored::TARGET),
+            "{short:?}, and then {long:?}"
+        );
+    }
+}
+
+#[test]
+fn a_request_of_many_empty_parts_takes_next_to_no_memory() {
+    let peak = instruments::peak(
+        env!("CARGO_BIN_EXE_session-peak").as_ref(),
+        "invocant/chats-empty-parts",
+    );
+    assert!(peak < 10_000.0, "{peak} bytes");
+}

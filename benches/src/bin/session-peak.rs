@@ -1,14 +1,15 @@
 //! `session-peak NAME` prints how many bytes the heap rises by, at its highest, in a call to a long
 //! session. It is a program of its own because a program has one allocator.
 
-use invocant_benches::{cli, stored};
+use invocant_benches::{chats, cli, stored};
 use peak_alloc::PeakAlloc;
 
 #[global_allocator]
 static ALLOCATOR: PeakAlloc = PeakAlloc;
 
 fn main() {
-    let (name, cases) = (cli::arguments().join(" "), stored::cases());
+    let (name, mut cases) = (cli::arguments().join(" "), stored::cases());
+    cases.extend(chats::cases());
     let names = Vec::from_iter(cases.iter().map(|case| &case.name));
     let case = cases.iter().find(|case| case.name == name);
     let mut session = case.unwrap_or_else(|| panic!("give one of {names:?}")).prepare();

@@ -9,5 +9,7 @@ use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 fn main() {
-    invocant_benches::cli::count(&invocant_benches::cases(), ALLOCATOR);
+    let mut cases = invocant_benches::cases();
+    cases.extend(invocant_benches::chats::cases());
+    invocant_benches::cli::count(&cases, ALLOCATOR);
 }

@@ -1,7 +1,7 @@
-//! `workload NAME TIMES` runs one workload. `bill`, `protocols`, `growth`, `children` and
+//! `workload NAME TIMES` runs one workload. `bill`, `protocols`, `growth`, `chats`, `children` and
 //! `cpu [FILTER]` each print a table.
 
-use invocant_benches::report::{self, Report, growth};
+use invocant_benches::report::{self, Report, chats, growth};
 use invocant_benches::{bill, cases, children, cli};
 
 fn main() {
@@ -11,6 +11,7 @@ fn main() {
         ["growth"] => print!("{}", growth()),
         ["children"] => print!("{}", report::children()),
         ["children", workload @ ..] => cli::run(&children::cases(), workload),
+        ["chats"] => print!("{}", chats()),
         ["cpu", filter @ ..] => {
             let cases = cases();
             let mut report = Report::new(&cases, &["invocant", "floor"], &filter.join(" "));

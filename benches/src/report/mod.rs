@@ -8,7 +8,7 @@ mod rows;
 use std::fmt;
 
 pub use children::children;
-pub use growth::growth;
+pub use growth::{chats, growth};
 
 use crate::Case;
 

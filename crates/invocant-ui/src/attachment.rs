@@ -3,7 +3,7 @@
 use std::mem;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use invocant_core::message::{Audio, Document};
+use invocant_core::message::{self, Document};
 use invocant_core::{Content, Image};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -22,6 +22,8 @@ pub(crate) struct File {
 pub(crate) enum Data {
     Base64(String),
     Url(String),
+    /// The id of a file that is in the store, and has not been given a URL yet.
+    Stored(String),
 }
 
 impl Data {
@@ -36,67 +38,66 @@ impl Data {
 impl File {
     /// The images, documents and recordings of `content`.
     pub(crate) fn all_of(content: &Content) -> Vec<Self> {
-        let file = |media_type: &str, name: Option<&str>, data| Self {
-            media_type: media_type.to_owned(),
-            name: name.map(str::to_owned),
-            data,
-        };
-        let images = content.images().iter().map(|image| match image.as_base64() {
-            Some((media_type, data)) => file(media_type, None, Data::Base64(data.to_owned())),
-            None => file("image/*", None, Data::Url(image.url().to_owned())),
-        });
-        let documents = content.documents().iter().map(|document| {
-            let data = match (document.url(), document.base64()) {
-                (Some(url), _) => Data::Url(url.to_owned()),
-                (_, Some(data)) => Data::Base64(data.to_owned()),
-                _ => Data::Base64(BASE64_STANDARD.encode(document.text().unwrap_or_default())),
+        let file = |stored: Option<&message::File>,
+                    media_type: &str,
+                    name: Option<&str>,
+                    url: Option<&str>| {
+            let data = match stored.map(|file| (file, file.to_bytes())) {
+                Some((_, Some(bytes))) => Data::Base64(BASE64_STANDARD.encode(bytes)),
+                Some((file, None)) => Data::Stored(file.id().to_owned()),
+                None => Data::Url(url.unwrap_or_default().to_owned()),
             };
-            file(document.media_type(), document.name(), data)
-        });
-        let audio = content.audio().iter();
-        let audio = audio
-            .map(|audio| file(audio.media_type(), None, Data::Base64(audio.base64().to_owned())));
+            let media_type = stored.map_or(media_type, message::File::media_type).to_owned();
+            Self { media_type, name: name.map(str::to_owned), data }
+        };
+        let images =
+            content.images().iter().map(|it| file(it.file(), "image/*", None, Some(it.url())));
+        let documents = content
+            .documents()
+            .iter()
+            .map(|it| file(it.file(), it.media_type(), it.name(), it.url()));
+        let audio = content.audio().iter().map(|it| file(it.file(), it.media_type(), None, None));
         images.chain(documents).chain(audio).collect()
     }
 
     pub(crate) fn url(&self) -> String {
         match &self.data {
             Data::Base64(data) => format!("data:{};base64,{data}", self.media_type),
-            Data::Url(url) => url.clone(),
+            Data::Url(url) | Data::Stored(url) => url.clone(),
         }
     }
 
-    fn add_to(self, content: Content) -> Result<Content, Error> {
-        let label = self.media_type.split(';').next().unwrap_or_default().trim();
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/+-._*".contains(&byte);
-        let is_valid = label.len() < 128 && label.contains('/') && label.bytes().all(is_plain);
-        let label = if is_valid { label } else { "application/octet-stream" };
-        let document = match self.data {
-            Data::Url(url) if label.starts_with("image/") => {
-                return Ok(content.with_image(Image::from_url(&url)));
-            }
-            Data::Url(_) if label.starts_with("audio/") => {
-                return Err(Error::invalid("A recording must be sent as data."));
-            }
-            Data::Url(url) => Document::from_url(label, &url),
+    pub(crate) fn add_to(self, content: Content) -> Result<Content, Error> {
+        let (label, name) = (label(&self.media_type), self.name.as_deref());
+        match &self.data {
             Data::Base64(data) => {
-                let bytes = BASE64_STANDARD.decode(&data).ok().filter(|bytes| !bytes.is_empty());
-                let bytes =
-                    bytes.ok_or_else(|| Error::invalid("A file is empty, or not in base64."))?;
-                match media_type(label, &bytes) {
-                    kind if kind.starts_with("image/") => {
-                        return Ok(content.with_image(Image::from_base64(kind, &data)));
-                    }
-                    kind if kind.starts_with("audio/") => {
-                        return Ok(content.with_audio(Audio::from_base64(kind, &data)));
-                    }
-                    kind => Document::from_bytes(kind, bytes),
-                }
+                let bytes = BASE64_STANDARD.decode(data).unwrap_or_default();
+                Ok(content.with_file(of_bytes(label, &bytes)?, name))
             }
-        };
-        Ok(content
-            .with_document(self.name.as_deref().into_iter().fold(document, Document::with_name)))
+            _ if label.starts_with("image/") => {
+                Ok(content.with_image(Image::from_url(&self.url())))
+            }
+            _ => Ok(content.with_document(
+                name.into_iter().fold(Document::from_url(label, &self.url()), Document::with_name),
+            )),
+        }
     }
+}
+
+/// A file from what a browser has sent.
+pub(crate) fn of_bytes(labelled: &str, bytes: &[u8]) -> Result<message::File, Error> {
+    match bytes {
+        [] => Err(Error::invalid("A file is empty, or not in base64.")),
+        _ => Ok(message::File::new(media_type(label(labelled), bytes), bytes)),
+    }
+}
+
+/// A client's media type without its parameters, if it is one at all.
+fn label(media_type: &str) -> &str {
+    let label = media_type.split(';').next().unwrap_or_default().trim();
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/+-._*".contains(&byte);
+    let is_valid = label.len() < 128 && label.contains('/') && label.bytes().all(is_plain);
+    if is_valid { label } else { "application/octet-stream" }
 }
 
 /// A browser labels a file by its name, so TypeScript comes as a video and Markdown as nothing. The
@@ -150,6 +151,6 @@ pub(crate) fn message<'a, T: Deserialize<'a>>(
 
 /// The addresses that a provider would fetch for `content`.
 pub(crate) fn urls(content: &Content) -> impl Iterator<Item = &str> {
-    let images = content.images().iter().filter(|image| image.as_base64().is_none());
+    let images = content.images().iter().filter(|image| image.file().is_none());
     images.map(Image::url).chain(content.documents().iter().filter_map(Document::url))
 }

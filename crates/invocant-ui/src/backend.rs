@@ -17,12 +17,14 @@ use crate::turn::Thread;
 const FIRST_READ: usize = 16;
 
 type OnError = dyn Fn(&(dyn std::error::Error + 'static)) + Send + Sync;
+type FileUrls = dyn Fn(&str, &str) -> String + Send + Sync;
 
 /// A runtime that is known to have an executor and a store.
 #[derive(Clone)]
 pub(crate) struct Backend {
     pub(crate) runtime: Runtime,
     pub(crate) on_error: Arc<OnError>,
+    pub(crate) file_urls: Option<Arc<FileUrls>>,
 }
 
 impl Backend {

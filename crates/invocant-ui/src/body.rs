@@ -22,8 +22,8 @@ impl Body {
         Self(Box::pin(pieces.fuse()))
     }
 
-    pub(crate) fn whole(text: String) -> Self {
-        Self::new(stream::iter((!text.is_empty()).then(|| text.into())))
+    pub(crate) fn whole(bytes: impl Into<Bytes>) -> Self {
+        Self::new(stream::iter(Some(bytes.into()).filter(|bytes| !bytes.is_empty())))
     }
 
     pub(crate) fn into_response(self, content_type: &'static str) -> Response<Self> {

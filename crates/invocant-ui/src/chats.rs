@@ -7,7 +7,9 @@ use std::sync::atomic::AtomicUsize;
 use futures_channel::oneshot;
 use http::{HeaderValue, Response, StatusCode};
 use invocant_core::executor::Job;
+use invocant_core::message::Document;
 use invocant_core::session::{Posting, SessionErrorKind};
+use invocant_core::store::StoreErrorKind;
 use invocant_core::{AgentRef, Content, Invocation, Runtime};
 use serde_json::json;
 
@@ -21,7 +23,7 @@ use crate::launch::{Launch, Place};
 use crate::reader::{Reader, Source};
 use crate::request::{ChatRequest, Intent, Protocol, Trigger};
 use crate::turn::{Thread, Turn};
-use crate::{ag_ui, ai_sdk, attachment};
+use crate::{ag_ui, ai_sdk, attachment, files};
 
 /// The most that may wait in a session's inbox after a steering message.
 const MAX_STEERED_BYTES: usize = 1 << 20;
@@ -60,7 +62,7 @@ impl Chats {
                            ChatStore and Inbox for it, and name them in HistoryStore::abilities.";
             return Err(Error::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message));
         }
-        let backend = Backend { runtime, on_error: Arc::new(|_| {}) };
+        let backend = Backend { runtime, on_error: Arc::new(|_| {}), file_urls: None };
         Ok(Self {
             backend,
             running: Arc::default(),
@@ -76,11 +78,19 @@ impl Chats {
         Self { max_running: calls, ..self }
     }
 
-    /// Lets a message name a file by a URL that `allows` accepts, such as one of your own uploads.
+    /// Lets a message name a file by a URL that `allows` accepts, beside the session's own files.
     /// By default a file must be sent as data, since the model's server fetches whatever it is told.
     #[must_use]
     pub fn allow_urls(self, allows: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         Self { allows_url: Arc::new(allows), ..self }
+    }
+
+    /// Says where your route for [`file`](Self::file) is. `url` gets a session's id and a file's, and the
+    /// path of its URL must end with the latter. Clients then get that URL in place of a file's bytes.
+    #[must_use]
+    pub fn file_urls(mut self, url: impl Fn(&str, &str) -> String + Send + Sync + 'static) -> Self {
+        self.backend.file_urls = Some(Arc::new(url));
+        self
     }
 
     /// Calls `callback` with each [`InvokeError`](invocant_core::InvokeError),
@@ -103,7 +113,7 @@ impl Chats {
     ///
     /// As for `send`.
     pub async fn intent(&self, request: &mut ChatRequest, session: &str) -> Result<Intent, Error> {
-        let intent = Command::of(request, &self.backend, session).await?.intent();
+        let intent = self.translate(request, session).await?.intent();
         Ok(*request.intent.insert(intent))
     }
 
@@ -122,13 +132,12 @@ impl Chats {
     /// shutting down. What fails later is told in the stream.
     pub async fn send(
         &self,
-        request: ChatRequest,
+        mut request: ChatRequest,
         session: &str,
         agent: impl Into<AgentRef>,
         configure: impl Fn(Invocation) -> Invocation,
     ) -> Result<Response<Body>, Error> {
-        let (agent, mut command) =
-            (agent.into(), Command::of(&request, &self.backend, session).await?);
+        let (agent, mut command) = (agent.into(), self.translate(&mut request, session).await?);
         let intent = command.intent();
         if intent == Intent::Watch {
             let turn_id = request.message().map(|_| command.turn_id.as_str());
@@ -194,7 +203,7 @@ impl Chats {
         protocol: Protocol,
         session: &str,
     ) -> Result<Response<Body>, Error> {
-        let messages = protocol.history(&self.page(session, usize::MAX, None).await?.0);
+        let messages = protocol.history(&self.page(session, usize::MAX, None, None).await?.0);
         Ok(Body::whole(messages.to_string()).into_response("application/json"))
     }
 
@@ -211,7 +220,7 @@ impl Chats {
         turns: usize,
         before: Option<u64>,
     ) -> Result<Response<Body>, Error> {
-        let (turns, before) = self.page(session, turns.max(1), before).await?;
+        let (turns, before) = self.page(session, turns.max(1), before, None).await?;
         let page = without_nulls(json!({ "messages": protocol.history(&turns), "before": before }));
         Ok(Body::whole(page.to_string()).into_response("application/json"))
     }
@@ -266,6 +275,46 @@ impl Chats {
         steering.await.map_err(|error| self.backend.hide_session(error))
     }
 
+    /// Stores a file with the session, and answers `{"url": .., "mediaType": ..}`, which a message can
+    /// then name it by. `media_type` is the client's word, and counts only where the bytes do not say.
+    ///
+    /// # Errors
+    ///
+    /// With 400 if it is empty or has more than 100 MiB, and 503 if the store fails or keeps no files.
+    pub async fn upload(
+        &self,
+        session: &str,
+        media_type: &str,
+        bytes: &[u8],
+    ) -> Result<Response<Body>, Error> {
+        let file = attachment::of_bytes(media_type, bytes)?;
+        self.backend.store().upload(checked(session)?, &file).await.map_err(|error| match error
+            .kind()
+        {
+            StoreErrorKind::InvalidInput => Error::invalid("The file is too large."),
+            _ => self.backend.hide(&error),
+        })?;
+        let named = json!({ "url": files::url(&self.backend, session, file.id()), "mediaType": file.media_type() });
+        Ok(Body::whole(named.to_string()).into_response("application/json"))
+    }
+
+    /// The session's file with this id, served so that a browser runs nothing from it. Only common
+    /// pictures, sounds and videos keep their type. Any text is plain text, and the rest is a download.
+    ///
+    /// # Errors
+    ///
+    /// With 404 if this session has no such file, and 503 if the store fails.
+    pub async fn file(&self, session: &str, id: &str) -> Result<Response<Body>, Error> {
+        files::serve(&self.backend, session, id).await
+    }
+
+    async fn translate(&self, request: &mut ChatRequest, session: &str) -> Result<Command, Error> {
+        for (_, message) in &mut request.messages {
+            files::resolve(&self.backend, session, message).await?;
+        }
+        Command::of(request, &self.backend, session).await
+    }
+
     /// The commands for the new messages that come before the one that `last` sends.
     async fn earlier_messages(
         &self,
@@ -309,6 +358,7 @@ impl Chats {
         session: &str,
         count: usize,
         before: Option<u64>,
+        stream: Option<Protocol>,
     ) -> Result<(Vec<Turn>, Option<u64>), Error> {
         let (thread, has_more) =
             self.backend.read(session, count, before.unwrap_or(u64::MAX)).await?;
@@ -317,21 +367,31 @@ impl Chats {
             Some(_) => Thread::with_turns(thread.turns),
         };
         thread.rest();
+        for turn in &mut thread.turns {
+            files::link(&self.backend, session, turn, stream).await?;
+        }
         let before = thread.turns.first().filter(|_| has_more).map(|turn| turn.opening.position);
         Ok((thread.turns, before))
     }
 
     fn allows_files(&self, message: &Content) -> bool {
+        // No provider fetches a recording.
+        let names_audio =
+            |it: &Document| it.url().is_some() && it.media_type().starts_with("audio/");
         attachment::urls(message).all(|url| (self.allows_url)(url))
+            && !message.documents().iter().any(names_audio)
     }
 
     async fn stream(
         &self,
         ChatRequest { protocol, chat_id, messages, trigger, client, .. }: ChatRequest,
         session: &str,
-        source: Source,
+        mut source: Source,
         is_new_turn: bool,
     ) -> Result<Response<Body>, Error> {
+        if let Some(turn) = source.thread.turns.last_mut() {
+            files::link(&self.backend, session, turn, Some(protocol)).await?;
+        }
         let turn = source.thread.turns.last();
         let has_turn =
             turn.is_some_and(|turn| turn.said().any(|said| client.said.contains(&said.id)));
@@ -347,13 +407,15 @@ impl Chats {
                         Start::AsPosted
                     }
                     before => Start::After(
-                        self.page(session, SNAPSHOT_TURNS, before.or(Some(0))).await?.0,
+                        self.page(session, SNAPSHOT_TURNS, before.or(Some(0)), Some(protocol))
+                            .await?
+                            .0,
                     ),
                 };
                 Box::new(ag_ui::Stream::new(chat_id, client, start))
             }
         };
-        let mut response = Reader::body(self.backend.clone(), session, source, encoder)
+        let mut response = Reader::body(self.backend.clone(), session, protocol, source, encoder)
             .into_response("text/event-stream");
         let headers = response.headers_mut();
         headers.insert("x-accel-buffering", HeaderValue::from_static("no"));

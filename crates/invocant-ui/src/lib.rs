@@ -31,6 +31,8 @@ mod launch;
 mod command;
 mod reader;
 
+mod files;
+
 mod backend;
 mod protocol;
 

@@ -18,6 +18,8 @@ use crate::backend::Backend;
 use crate::body::{Body, Frames, without_nulls};
 use crate::cursor::{Change, Cursor, Encoder, ToolChange};
 use crate::error::Error;
+use crate::files;
+use crate::request::Protocol;
 use crate::turn::{End, Item, Thread, ToolState, ToolUse, Turn};
 
 /// How often a silent stream looks whether its runtime is shutting down.
@@ -65,7 +67,10 @@ impl Source {
 pub(crate) struct Reader {
     backend: Backend,
     session: String,
+    protocol: Protocol,
     source: Source,
+    /// The last entry whose files have their URLs.
+    linked: u64,
     encoder: Box<dyn Encoder>,
     cursor: Cursor,
     /// What is ready to go.
@@ -83,6 +88,7 @@ impl Reader {
     pub(crate) fn body(
         backend: Backend,
         session: &str,
+        protocol: Protocol,
         mut source: Source,
         mut encoder: Box<dyn Encoder>,
     ) -> Body {
@@ -97,6 +103,8 @@ impl Reader {
         let mut reader = Self {
             backend,
             session,
+            protocol,
+            linked: source.thread.last_position,
             source,
             encoder,
             cursor,
@@ -132,9 +140,25 @@ impl Reader {
                 ticks += 1;
                 self.on_silence(ticks >= KEEP_ALIVE_TICKS).await;
             }
+            self.link_files().await;
         }
         self.end().await;
         (self.out.0.into(), None)
+    }
+
+    async fn link_files(&mut self) {
+        let thread = &mut self.source.thread;
+        if thread.status == SessionStatus::Running {
+            thread.settle();
+        }
+        let has_entries =
+            mem::replace(&mut self.linked, thread.last_position) != thread.last_position;
+        if let Some(turn) = thread.turns.last_mut().filter(|_| has_entries)
+            && let Err(error) =
+                files::link(&self.backend, &self.session, turn, Some(self.protocol)).await
+        {
+            self.fail(error);
+        }
     }
 
     /// Takes all that is ready, and says whether there was anything.
@@ -255,9 +279,6 @@ impl Reader {
     }
 
     fn advance(&mut self, is_last: bool) {
-        if self.source.thread.status == SessionStatus::Running {
-            self.source.thread.settle();
-        }
         self.cursor.advance(last(&self.source.thread), is_last, &mut *self.encoder, &mut self.out);
         for (call_id, progress) in mem::take(&mut self.progress) {
             self.show_progress(&call_id, &progress);

@@ -275,3 +275,61 @@ fn a_files_bytes_say_what_it_is() {
         assert_eq!(image.unwrap_or_else(|| message.documents()[0].media_type()), kind);
     }
 }
+
+fn with_file(id: &str, file: &Value) -> Value {
+    let file = json!({ "type": "file", "url": file["url"], "mediaType": file["mediaType"] });
+    json!({ "id": "chat", "message": { "id": id, "role": "user", "parts": [file, { "type": "text", "text": "look" }] } })
+}
+
+#[test]
+fn a_files_url_works_in_its_own_session_and_a_browser_runs_nothing_from_it() {
+    let simulation = Simulation::new(1);
+    let chats = chats(&simulation, &Arc::default())
+        .file_urls(|session, id| format!("/{session}/{id}?signed"));
+    simulation.block_on(async {
+        for (label, bytes, served) in [
+            ("text/html", &b"<script>alert(1)</script>"[..], "text/plain; charset=utf-8"),
+            ("image/svg+xml", b"<svg onload='alert(1)'/>", "text/plain; charset=utf-8"),
+            ("image/svg+xml", b"<svg onload='alert(1)'/>\0", "application/octet-stream"),
+            ("text/html", b"GIF89a<script>", "image/gif"),
+        ] {
+            let file: Value =
+                serde_json::from_str(&text(chats.upload("s", label, bytes).await).await).unwrap();
+            let id = &file["url"].as_str().unwrap()[3..67];
+            let response = chats.file("s", id).await.unwrap();
+            let headers = ["content-type", "x-content-type-options", "content-security-policy"];
+            assert_eq!(
+                headers.map(|name| &response.headers()[name]),
+                [served, "nosniff", "sandbox; default-src 'none'"]
+            );
+            assert_eq!(text(Ok(response)).await.as_bytes(), bytes);
+
+            text(post(&chats, "s", with_file(id, &file)).await).await;
+            assert!(
+                text(chats.history(Protocol::AiSdk, "s").await)
+                    .await
+                    .contains(&file["url"].to_string())
+            );
+            assert_eq!(chats.file("other", id).await.unwrap_err().status(), 404);
+            assert_eq!(
+                post(&chats, "other", with_file(id, &file)).await.unwrap_err().status(),
+                400
+            );
+        }
+    });
+}
+
+#[test]
+fn with_no_route_for_files_the_history_has_their_bytes_and_ag_ui_events_do_not() {
+    let simulation = Simulation::new(1);
+    let chats = chats(&simulation, &Arc::default());
+    simulation.block_on(async {
+        let data = BASE64_STANDARD.encode([0; 30_000]);
+        let file =
+            json!({ "url": format!("data:image/png;base64,{data}"), "mediaType": "image/png" });
+        text(post(&chats, "s", with_file("m", &file)).await).await;
+        assert!(text(chats.history(Protocol::AgUi, "s").await).await.contains(&data));
+        let stream = text(chats.resume_stream(Protocol::AgUi, "s", "chat").await).await;
+        assert!(stream.contains("urn:invocant:file:") && stream.len() < 2000, "{stream}");
+    });
+}

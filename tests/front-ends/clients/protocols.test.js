@@ -94,6 +94,17 @@ for (const Client of [AiSdk, AgUi]) {
       assert.match(client.error, /must be sent as data/);
     });
 
+    test("a file is uploaded once, and its URL can be read on another replica and posted back", async () => {
+      const first = new Client(server);
+      const file = await first.post("files", "# Notes");
+      await first.send("files", [{ ...file, filename: "a.md" }]);
+      const client = await reload(first, second);
+      await client.regenerate();
+      await client.expect("file: text/plain", "user: files", 'assistant: 0 image, and Some("a.md") says Some("# Notes")');
+      assert.ok(client.posted[0].includes(file.url) && !client.posted[0].includes(btoa("# Notes")));
+      assert.equal(await (await fetch(second.url + new URL(file.url).pathname)).text(), "# Notes");
+    });
+
     test("an approval outlives the server, and its tool runs once", async (t) => {
       const first = await replica();
       t.after(first.kill);

@@ -21,7 +21,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     tokio::spawn(async move {
         recovering.keep_recovering(|_, invocation| async { Some(invocation) }).await
     });
-    let chats = Chats::new(runtime)?.allow_urls(|url| url.starts_with("https://uploads.example/"));
+    let chats = Chats::new(runtime)?
+        .file_urls(|chat, id| format!("http://files.example/ai-sdk/{chat}/files/{id}"))
+        .allow_urls(|url| url.starts_with("https://uploads.example/"));
     let router = Router::new()
         .route("/{protocol}", post(send))
         .route("/{protocol}/{chat}/stream", get(resume))
@@ -30,6 +32,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .route("/{protocol}/{chat}/steer", post(steer))
         .route("/{protocol}/{chat}/go-on", post(go_on))
         .route("/{protocol}/{chat}/refunds", get(refunds))
+        .route("/{protocol}/{chat}/files", post(upload))
+        .route("/{protocol}/{chat}/files/{id}", get(file))
         .with_state(chats);
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     println!("listening on http://{}", listener.local_addr()?);
@@ -63,6 +67,17 @@ async fn resume(State(chats): State<Chats>, Path((name, chat)): Chat) -> Respons
 
 async fn history(State(chats): State<Chats>, Path((name, chat)): Chat) -> Response {
     respond(chats.history(protocol(&name), &chat).await)
+}
+
+async fn upload(State(chats): State<Chats>, Path((_, chat)): Chat, body: Bytes) -> Response {
+    respond(chats.upload(&chat, "", &body).await)
+}
+
+async fn file(
+    State(chats): State<Chats>,
+    Path((_, chat, id)): Path<(String, String, String)>,
+) -> Response {
+    respond(chats.file(&chat, &id).await)
 }
 
 async fn cancel(State(chats): State<Chats>, Path((_, chat)): Chat) -> Json<bool> {

@@ -114,10 +114,11 @@ pub(super) fn content(content: &Content) -> Value {
     let text =
         (!content.text().is_empty()).then(|| json!({ "type": "text", "text": content.text() }));
     let files = files.into_iter().map(|File { media_type, name, data }| {
-        let kind = ["image", "audio"].into_iter().find(|kind| media_type.starts_with(kind));
+        let kind =
+            ["image", "audio", "video"].into_iter().find(|kind| media_type.starts_with(kind));
         let (source, value) = match data {
             Data::Base64(data) => ("data", data),
-            Data::Url(url) => ("url", url),
+            Data::Url(url) | Data::Stored(url) => ("url", url),
         };
         without_nulls(json!({
             "type": kind.unwrap_or("document"),

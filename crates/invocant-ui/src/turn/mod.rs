@@ -76,6 +76,25 @@ impl Turn {
         [&self.opening].into_iter().chain(steering)
     }
 
+    /// All that may have files: the user's messages and the tools' results.
+    pub(crate) fn contents(&mut self) -> Vec<&mut Content> {
+        let mut contents = vec![&mut self.opening.content];
+        for item in &mut self.items {
+            match item {
+                Item::Steering(said) => contents.push(&mut said.content),
+                Item::Step(step) => {
+                    contents.extend(step.tools.iter_mut().filter_map(
+                        |tool| match &mut tool.state {
+                            ToolState::Done { content, .. } => Some(content),
+                            _ => None,
+                        },
+                    ))
+                }
+            }
+        }
+        contents
+    }
+
     /// Whether its call completed, or else got so far that it has nothing left to do.
     pub(crate) fn has_answer(&self) -> bool {
         let is_answer = |step: &Step| {
