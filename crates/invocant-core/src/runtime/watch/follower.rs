@@ -147,7 +147,7 @@ impl Follower {
     }
 
     /// Whether nobody runs the call, and nobody will unasked.
-    async fn is_left(&self) -> Result<bool, SessionError> {
+    async fn is_left(&mut self) -> Result<bool, SessionError> {
         let (session, state) = (Session::new(&self.handle.id), &self.story.state);
         let (store, inbox) = self.handle.shared.inbox()?;
         let has_engine = state.call.as_ref().is_some_and(|call| call.engine().is_some());
@@ -158,6 +158,8 @@ impl Follower {
             return Ok(false);
         }
         let pulse = inbox.read_items(session).await?.pulse();
+        // If that holder lets go before the next poll, only a new listener gets a pulse for it.
+        self.pulses.take_if(|_| pulse.is_held());
         Ok(!pulse.is_held() && pulse.entries() <= self.story.position)
     }
 }
