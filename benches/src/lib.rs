@@ -11,8 +11,8 @@ mod poll;
 
 pub mod bill;
 pub mod calls;
-pub mod children;
 pub mod chats;
+pub mod children;
 pub mod script;
 pub mod stored;
 pub mod wire;
