@@ -18,7 +18,7 @@ const SESSION: &str = "ada";
 /// So many messages are made by real calls. A longer history repeats them under other ids.
 const ROUND: usize = 100;
 /// With these the window is cut about every seventh turn, as in [`stored`](crate::stored).
-const WINDOW_TOKENS: u64 = 3000;
+const WINDOW_TOKENS: usize = 3000;
 const ANSWER_WORDS: usize = 160;
 
 /// The workloads: `chats-MESSAGES`, and `chats-COUNT-images` for so many of 2 MB before 500 messages.

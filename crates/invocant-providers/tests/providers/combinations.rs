@@ -104,7 +104,7 @@ fn the_newest_of_many_documents_from_tools_is_sent_whatever_their_names() {
     for model in MODELS.iter().filter(|(protocol, ..)| *protocol == Converse) {
         let pdf = |n: usize| Document::from_bytes("application/pdf", format!("%PDF-1.4 {n}"));
         let names = ["a.pdf", "a.pdf", "a  b?.pdf", "", "a", "é.pdf", "a.pdf"].iter().enumerate();
-        let steps = names.flat_map(|(n, name)| step(&format!("c{n}"), pdf(n).with_name(*name)));
+        let steps = names.flat_map(|(n, name)| step(&format!("c{n}"), pdf(n).with_name(name)));
         let mut talk = talk(model).after([Message::user("Go.")].into_iter().chain(steps));
         faults.extend(fault(&mut talk, ""));
         assert!(talk.sent_text().contains(pdf(6).base64().unwrap()), "{model:?}");

@@ -224,7 +224,7 @@ async fn a_new_message_ends_the_children_and_tells_what_they_did(host: Host) {
                 .build()
                 .unwrap();
             let id = &waiting(thread.call(&[&top], go()).await)[0];
-            assert_eq!(waiting(thread.call(&[&top], go()).await), [id.clone()]);
+            assert_eq!(waiting(thread.call(&[&top], go()).await), [id.as_str()]);
             let never_mind = Invocation::new("agent", "Never mind.").answer(id, answer.clone());
             let output = thread.call(&[&top], never_mind).await.unwrap();
             assert!(entered(output.conversation())[0].contains(told));

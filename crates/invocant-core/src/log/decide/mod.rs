@@ -22,7 +22,7 @@ use self::go_on::{deaths, go_on};
 use self::posted::stop_for_good;
 pub(crate) use self::posted::{end_dropped, take_posted, withdrawal};
 use super::command::{Command, Decision, EngineTurn, Past, Request, Then};
-use super::{CallRecord, Cause, Fact, State, Status, key};
+use super::{CallRecord, Cause, Fact, Status, key};
 use crate::error::{Failure, InvokeErrorKind};
 
 /// The most bytes of a message's id, which stores index, and of the name of who answered.
