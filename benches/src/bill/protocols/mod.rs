@@ -1,7 +1,7 @@
 //! The token bill of a session with no limit, on each protocol and under its vendor's own cache.
 //!
-//! A [`Route`] names a model and the rules of its [`cache`]. The [`server`] reads each request into
-//! the blocks of its [`prompt`], and charges for those that the cache does not serve.
+//! A [`Route`] names a model and the rules of its `cache`. The `server` reads each request into
+//! the blocks of its `prompt`, and charges for those that the cache does not serve.
 
 mod cache;
 mod prompt;

@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use sha2::{Digest, Sha256};
 
 /// How much base64 is decoded at a time to find an id. It is a multiple of four.
 const PIECE_LENGTH: usize = 64 * 1024;
@@ -85,7 +84,7 @@ impl File {
     /// bytes, the type and the bytes, as 64 hexadecimal digits.
     pub fn id(&self) -> &str {
         self.0.id.get_or_init(|| {
-            let mut hash = Sha256::new();
+            let mut hash = hmac_sha256::Hash::new();
             hash.update((self.media_type().len() as u64).to_be_bytes());
             hash.update(self.media_type());
             hash.update(self.text().unwrap_or_default());
