@@ -1,6 +1,7 @@
 //! What must hold of answers to running calls, of a session's handle and of recovery.
 
 use std::collections::BTreeSet;
+use std::mem::replace;
 
 use invocant_core::session::{SessionErrorKind, Update};
 use invocant_core::store::{Ending, Entry, EntryView, SessionStatus};
@@ -67,9 +68,17 @@ pub(super) fn what_the_inbox_accepts_takes_effect_once_or_is_read_back(run: &Run
         let first = repeats.clone().next().map_or(given.number, |first| first.number);
         let is_any_accepted = repeats.any(is_accepted);
 
-        let saved = run.saved_in(session).flat_map(|(_, append)| &append.entries);
-        let delivered = Vec::from_iter(saved.filter(|entry| has_text(entry, text)));
+        // An edit carries over the notes that it hides, so the model still reads each of them once.
         let is_note = matches!(reach, Reach::Note { .. });
+        for (_, log) in &run.logs {
+            let shown = log.entries().iter().filter(|entry| has_text(entry, text)).count();
+            ensure!(shown <= 1, "{text} is in a log {shown} times");
+        }
+        let mut is_carried_over = false;
+        let saved = run.saved_in(session).flat_map(|(_, append)| &append.entries);
+        let saved =
+            saved.filter(|entry| !replace(&mut is_carried_over, entry.taken_item() == Some(0)));
+        let delivered = Vec::from_iter(saved.filter(|entry| has_text(entry, text)));
         ensure!(
             delivered.iter().all(|it| it.as_message().is_some_and(|it| it.is_note() == is_note)),
             "{text} entered in the wrong role"
