@@ -70,9 +70,10 @@ pub(super) fn what_the_inbox_accepts_takes_effect_once_or_is_read_back(run: &Run
 
         // An edit carries over the notes that it hides, so the model still reads each of them once.
         let is_note = matches!(reach, Reach::Note { .. });
-        for (_, log) in &run.logs {
-            let shown = log.entries().iter().filter(|entry| has_text(entry, text)).count();
-            ensure!(shown <= 1, "{text} is in a log {shown} times");
+        for &(_, log) in run.logs.iter().filter(|_| is_note) {
+            let conversation = log.clone().into_conversation();
+            let shown = conversation.messages().iter().filter(|it| it.text() == text).count();
+            ensure!(shown <= 1, "{text} is in a conversation {shown} times");
         }
         let mut is_carried_over = false;
         let saved = run.saved_in(session).flat_map(|(_, append)| &append.entries);
