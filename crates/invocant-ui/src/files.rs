@@ -1,7 +1,5 @@
 //! A session's stored files: their URLs, the way back from one, and serving their bytes.
 
-use std::mem;
-
 use http::header::{CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY};
 use http::{HeaderValue, Response, StatusCode};
 use invocant_core::Content;
@@ -59,19 +57,17 @@ pub(crate) async fn link(
         }
         // A document is the one kind of attachment that keeps a media type beside a URL.
         let files = attachment::File::all_of(content);
-        *content =
-            files.into_iter().fold(mem::take(content).without_attachments(), |content, file| {
-                let document = match &file.data {
-                    Data::Stored(id) => {
-                        Document::from_url(&file.media_type, &url(backend, session, id))
-                    }
-                    Data::Url(url) => Document::from_url(&file.media_type, url),
-                    Data::Base64(data) => Document::from_base64(&file.media_type, data),
-                };
-                content.with_document(
-                    file.name.as_deref().into_iter().fold(document, Document::with_name),
-                )
-            });
+        *content = files.into_iter().fold(Content::from(content.text()), |content, file| {
+            let document = match &file.data {
+                Data::Stored(id) => {
+                    Document::from_url(&file.media_type, &url(backend, session, id))
+                }
+                Data::Url(url) => Document::from_url(&file.media_type, url),
+                Data::Base64(data) => Document::from_base64(&file.media_type, data),
+            };
+            content
+                .with_document(file.name.as_deref().into_iter().fold(document, Document::with_name))
+        });
     }
     Ok(())
 }
@@ -85,7 +81,7 @@ pub(crate) async fn resolve(
     if !attachment::urls(content).any(|url| id_in(url).is_some()) {
         return Ok(());
     }
-    let (mut resolved, mut seen) = (content.clone().without_attachments(), Vec::new());
+    let (mut resolved, mut seen) = (Content::from(content.text()), Vec::new());
     for file in attachment::File::all_of(content) {
         let id = if let Data::Url(url) = &file.data { id_in(url) } else { None };
         let stored = match id {
