@@ -107,7 +107,7 @@ for (const Client of [AiSdk, AgUi]) {
 
     test("an approval outlives the server, and its tool runs once", async (t) => {
       const first = await replica();
-      t.after(first.kill);
+      t.after(() => first.kill());
       const asked = new Client(first);
       await asked.send("call refund quick");
       const quick = 'quick {"order":7} gave done';
@@ -381,7 +381,7 @@ for (const Client of [AiSdk, AgUi]) {
 
     test("a reader follows its call from a replica that dies to the one that recovers it", async (t) => {
       const doomed = await replica();
-      t.after(doomed.kill);
+      t.after(() => doomed.kill());
       const client = new Client(doomed);
       client.send("call scan");
       await client.shows('scan {"order":7} at {"done":1}');
