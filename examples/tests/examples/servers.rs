@@ -42,7 +42,7 @@ fn two_replicas_continue_one_conversation() {
     let replica =
         || Service::start(command(&["--grace", "0"]).env("POSTGRES_URL", variable("POSTGRES_URL")));
     let (first, second) = (replica(), replica());
-    let session = &format!("{:?}", std::time::SystemTime::now());
+    let session = &std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos().to_string();
     assert_eq!(first.ask(ALICE, session, "1 + 2"), "add says: 3");
     assert_eq!(second.ask(ALICE, session, "/history"), "You said: 1 + 2 | /history");
     assert_eq!(second.ask(BOB, session, "/history"), "You said: /history");
