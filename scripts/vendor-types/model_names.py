@@ -37,6 +37,8 @@ def main() -> int:
     offered = {*get_args(chat_model.ChatModel), *get_args(get_args(Model)[0])}
     files = subprocess.run(["git", "ls-files", "--", *FILES], check=True, capture_output=True, text=True)
     named = {(file, name) for file in files.stdout.splitlines() for name in NAME.findall(Path(file).read_text())}
+    # OpenRouter writes the versions of Claude with a dot.
+    named = {(file, name.replace(".", "-") if name.startswith("claude") else name) for file, name in named}
     wrong = [
         f"{file}: {name} " + (f"is shut down on {dates[name]}" if name in dates else "is not in the SDK")
         for file, name in sorted(named)
