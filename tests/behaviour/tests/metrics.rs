@@ -174,6 +174,8 @@ async fn a_resumed_call_links_to_the_invocation_before_it(host: Host) {
             thread.call(&[&answers], go()).await.unwrap();
         }
     };
+    // With one subscriber alone, tracing lets another test's thread switch a span off for all threads.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     calls.with_subscriber(tracing_subscriber::registry().with(layer)).await;
     provider.shutdown().unwrap();
 
