@@ -69,6 +69,9 @@ pub enum EventKind {
     /// A structured answer as far as it has streamed, if the call asked for
     /// [`partial_events`](crate::Invocation::partial_events). It has not been checked, and its last
     /// string may be unfinished.
+    ///
+    /// A key or a number appears only when it is complete. Beyond 2 KiB, an event comes each time that the
+    /// text has grown by a 32nd.
     #[non_exhaustive]
     PartialValue {
         /// The whole value so far.

@@ -38,6 +38,9 @@ impl Window {
 
     /// Takes its limit from the [limits](NextModel::limits) of the model that is asked, and leaves room
     /// for the reply. If those are not known, it cuts only when the provider reports an overflow.
+    ///
+    /// The limit is nine tenths of what the window leaves beside a reply. A reply counts as the request's
+    /// `max_output_tokens`, up to half the window, or else as the model's longest, up to a quarter.
     pub fn for_model() -> Self {
         Self { size: Size::OF_MODEL, trim_to: None }
     }

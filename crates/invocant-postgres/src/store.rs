@@ -23,6 +23,10 @@ use crate::settings::{Password, Settings};
 /// write's future is dropped, the write happens whole or not at all.
 ///
 /// A session id or a memory key is at most 2,000 bytes, and a memory at most 64 KiB.
+///
+/// It refuses an operation while 1,000,000 are waiting. A call that waits for a session polls every 5 to
+/// 250 ms. One query every 200 ms fetches what other replicas have sent to this one's calls and watchers,
+/// and a `NOTIFY` brings it forward. A session counts as watched for up to 6 s after its watcher has died.
 #[derive(Clone)]
 pub struct PostgresStore {
     pub(crate) database: Arc<Database>,
@@ -47,6 +51,11 @@ impl PostgresStore {
     /// if a host is remote or a root is given. Only that mode proves who the server is.
     ///
     /// Of several hosts, it uses one that answers and allows writes.
+    ///
+    /// It passes over a host that is silent for its share of the timeout. A server is local if each
+    /// `hostaddr`, or else each host, is `localhost`, a loopback address or a Unix socket. White space
+    /// around the URL and parameters for other clients, such as `pgbouncer=true`, are ignored. Any other
+    /// unknown one is an error.
     pub fn builder(url: impl Into<String>) -> PostgresStoreBuilder {
         PostgresStoreBuilder(Settings {
             url: url.into(),

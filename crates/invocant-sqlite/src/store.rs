@@ -16,6 +16,10 @@ use crate::database::Database;
 ///
 /// Dropping the last clone, when no session is held, closes the file and blocks for that, for two
 /// seconds at most. [`close`](Self::close) does not block, and needs no other clone to be gone.
+///
+/// It refuses a read or a write while 1,000,000 of that kind are waiting. While a call runs or a session is
+/// watched, it checks every 20 ms whether another process has written. Setting the system's clock has no
+/// effect on who holds a session.
 #[derive(Clone)]
 pub struct SqliteStore {
     pub(crate) database: Arc<Database>,

@@ -87,6 +87,8 @@ impl Chats {
 
     /// Says where your route for [`file`](Self::file) is. `url` gets a session's id and a file's, and the
     /// path of its URL must end with the latter. Clients then get that URL in place of a file's bytes.
+    ///
+    /// Without this, clients get the bytes, but AG-UI's events only name the file.
     #[must_use]
     pub fn file_urls(mut self, url: impl Fn(&str, &str) -> String + Send + Sync + 'static) -> Self {
         self.backend.file_urls = Some(Arc::new(url));
@@ -123,6 +125,9 @@ impl Chats {
     /// It returns once the store has the command. The call runs as a task, so it goes on if its reader
     /// leaves or this future is dropped. `configure` adds your options to the invocation, such as
     /// extensions, a timeout and a budget. It is called once for each new message.
+    ///
+    /// A new message reads the last turn, and the log from its last cut. An edit or a regenerate reads all
+    /// of it.
     ///
     /// # Errors
     ///
@@ -194,6 +199,8 @@ impl Chats {
 
     /// The whole conversation as a JSON array of the client's messages. Notes, summaries and providers'
     /// opaque data are left out. A turn's first message has its `ending` and its `usage` as `metadata`.
+    ///
+    /// The store keeps only the kind of a failure, so a busy model's `ending` has the kind `model` here.
     ///
     /// # Errors
     ///

@@ -193,6 +193,10 @@ impl AgentBuilder {
 
     /// Lets the model pass the call to another agent, with the tool `transfer_to_<id>`, in calls
     /// that [enable it](crate::Invocation::enable_handoff).
+    ///
+    /// Of two handoffs in one reply, only the first counts. An id names one of the agents that have taken
+    /// part in the call, or else a registered one. So a handoff back reaches an agent that was built for
+    /// one tenant.
     pub fn handoff(mut self, agent: impl Into<AgentRef>) -> Self {
         self.agent.handoffs.push(agent.into());
         self

@@ -207,6 +207,8 @@ impl InvokeError {
     ///
     /// A message that a suspended conversation could not take is here in either case, and is not
     /// in the conversation. So is one that the agent's guardrails had not yet passed.
+    ///
+    /// If the call never began, any other message with no id is also left at the end of the conversation.
     pub fn unsaved(&self) -> &[Message] {
         &self.report.unsaved
     }

@@ -24,6 +24,12 @@ impl Invocation {
     /// invocation that names others replaces them, unless it [recovers](Self::recover) the call.
     /// With a store that keeps no [`Accounts`], the call fails before it does anything.
     ///
+    /// A reservation counts earlier messages as the provider did, other input as a token a byte at its
+    /// dearest price, and a web search's `max_uses`, or else 10. A request passes that only if the provider
+    /// adds input or ignores the limit, a file is denser than its estimate, or a dearer model serves it. It
+    /// is then charged in full. An attempt reserves after any rate limit, and keeps its place under a limit
+    /// on concurrency while it waits. Reserving takes one commit, which concurrent calls share.
+    ///
     /// ```
     /// # use invocant_core::{Budget, Invocation};
     /// let invocation = Invocation::new("support", "Hello.")

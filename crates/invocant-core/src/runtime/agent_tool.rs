@@ -62,6 +62,10 @@ impl Agent {
     /// The parent's model also gets `wait_for_agents`, `steer_agent` and `stop_agent`. A child's answer
     /// passes the parent's tool middleware, and enters as marked data before the next request. The call
     /// ends only when its children have. A [timeout](Tool::timeout) on this tool limits the child.
+    ///
+    /// A steering message cuts a wait for the children short, and a tool that ends the call stops them. The
+    /// call suspends only when no child can run. A new message then ends them, and the model is told what
+    /// they had done.
     pub fn as_background_tool(&self) -> Tool {
         let name = tool_name("", self.id());
         let description = format!("{} (It works in the background.)", self.description());

@@ -16,6 +16,9 @@ impl Invocation {
     /// A conversation that ends with a message which no call
     /// has taken up gets a new call. If there is nothing to do, it fails as
     /// [`InvalidInput`](crate::InvokeErrorKind::InvalidInput).
+    ///
+    /// If it [names](Self::for_call) a call that has completed, it gives that call's answer instead.
+    /// Through another entry point than `invoke_structured`, a structured call gives its JSON as text.
     pub fn resume(agent: impl Into<AgentRef>) -> Self {
         Self::of(agent, Command::Resume)
     }
@@ -43,6 +46,8 @@ impl Invocation {
     ///
     /// A store keeps that part, hidden. The model is told which tools ran in it, unless they only read.
     /// An unknown id is a [`Conflict`](crate::InvokeErrorKind::Conflict).
+    ///
+    /// The new message may keep the id of the one that it replaces.
     pub fn replacing(mut self, message_id: impl Into<String>) -> Self {
         self.0.input.command = Command::Edit { message_id: message_id.into() };
         self
@@ -63,6 +68,10 @@ impl Invocation {
     /// runs, and goes on with it if it was abandoned. The same id with other content, as the guardrails
     /// leave it, is a [`Conflict`](crate::InvokeErrorKind::Conflict), and so is an id that an edit has
     /// taken back. The model does not see the id.
+    ///
+    /// A repeated error has no model error or refusal. An abandoned call counts as cancelled once a later
+    /// message has come. The repeat of a call that an engine runs is a `Conflict`, unless that call is
+    /// suspended.
     pub fn client_message_id(mut self, id: impl AsRef<str>) -> Self {
         self.0.input.message_id = Some(id.as_ref().into());
         self

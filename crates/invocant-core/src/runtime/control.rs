@@ -30,6 +30,9 @@ macro_rules! control_methods {
 
         /// Cancels the call, unless it has ended. After this the status is not `Running`, but only
         /// the call's result says that its work has stopped.
+        ///
+        /// A cancel that comes after the model's answer, but before the call completes, gives an error
+        /// whose conversation has that answer.
         pub fn cancel(&self) {
             self.token().cancel();
         }
@@ -90,6 +93,10 @@ impl InvokeControl {
 
     /// Takes the waiting messages of a call that has stopped and whose future, stream or handle was
     /// *dropped*. Any other call returns them with its result, and this is empty.
+    ///
+    /// A stored call that is dropped or loses its store during its last write cannot know whether a saved
+    /// follow-up still waits. Neither this nor its result has that one, since it could then come twice. The
+    /// log keeps it, as [`Queued`](crate::store::EntryView::Queued).
     pub fn take_undelivered(&self) -> Vec<Content> {
         let Progress { has_exited, is_abandoned, .. } = &*self.progress;
         let is_unclaimed = has_exited.load(Acquire) && is_abandoned.load(Acquire);

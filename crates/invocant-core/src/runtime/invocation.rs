@@ -99,6 +99,8 @@ impl Invocation {
     ///
     /// The result of a stored call is refused while its tool calls are open: go on in its session.
     /// In any other, a tool call with no result is answered as interrupted. A result with no call fails the call.
+    ///
+    /// A stored call's result that went through JSON is not refused, since it looks like any other.
     pub fn conversation(mut self, conversation: Conversation) -> Self {
         self.0.conversation = Some(conversation);
         self
@@ -116,6 +118,8 @@ impl Invocation {
     /// The note follows the message into the conversation and stays there, marked as not the user's.
     /// Unlike an appendix that changes, it leaves the start of the request as it was, so providers'
     /// caches still hit. A blank note adds nothing.
+    ///
+    /// It is added just before the call's next model request, so a call that makes none drops it.
     pub fn note(mut self, text: impl Into<String>) -> Self {
         self.0.input.notes.extend(Some(text.into()).filter(|text| !text.trim().is_empty()));
         self
@@ -130,6 +134,11 @@ impl Invocation {
     /// The answer is saved before it is acted on, and the first one wins. The same one again runs
     /// nothing twice, and does not undo a cancel or a limit. Another, or one for an unknown id, fails the call as
     /// [`InvalidAnswer`](crate::InvokeErrorKind::InvalidAnswer) and changes nothing.
+    ///
+    /// A call that still runs applies its own hooks and extensions to the answer, and this invocation then
+    /// gives that call's result. Answers that come with a message wait for the session instead. With a
+    /// message, a denial ends the child that asked, and an approval lets it finish first. If the tool is
+    /// gone, or a child's tool cannot take the changed arguments, the model that called it reads an error.
     ///
     /// ```
     /// # use invocant_core::{Answer, Invocation};

@@ -125,6 +125,8 @@ impl SessionHandle {
 
     /// Tells the model something at its next request, in this call or a later one. It starts no turn, is
     /// marked as not the user's, and meets no guardrail. The session must be there.
+    ///
+    /// An edit does not take it back.
     pub fn note(&self, text: impl Into<String>) -> Posting {
         self.posting(Letter::Note, text.into().into())
     }

@@ -91,6 +91,8 @@ impl<'a> FindSessions<'a> {
     }
 
     /// Orders by the time of the last update and then by id, both falling.
+    ///
+    /// With a prefix, each page takes a pass over all sessions that have it.
     #[must_use]
     pub fn newest_first(self) -> Self {
         Self { is_newest_first: true, ..self }

@@ -65,6 +65,9 @@ impl Tool {
     /// three starts in all. Any other tool would read "interrupted, may have taken effect". It also
     /// lets a [child](crate::Invocation::child_of) that the tool starts wait for an answer and go on after
     /// a kill, since that runs the tool again. A start in which a child got further is not counted.
+    ///
+    /// A start that a shutdown cut short is not counted either. If a new message comes first, the tool
+    /// runs again after a kill, but not after a cancel or a timeout.
     #[must_use]
     pub fn idempotent(self) -> Self {
         self.with(|tool| tool.is_idempotent = true)

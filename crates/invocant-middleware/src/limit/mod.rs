@@ -99,6 +99,8 @@ impl RateLimit {
     }
 
     /// A new limit of the same size for each key, such as a tenant's id.
+    ///
+    /// A key takes up memory only until its allowance has refilled.
     #[must_use]
     pub fn keyed_by(self, key: impl Fn(&InvokeContext) -> String + Send + Sync + 'static) -> Self {
         Self(Arc::new(Buckets::new(self.0.unit, self.0.per_minute, KeyOf::new(key))))
