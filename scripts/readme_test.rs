@@ -26,7 +26,7 @@ fn reply_after(line: &str) -> String {
 
 #[test]
 fn a_yes_runs_the_tool() {
-    assert_eq!(reply_after("y"), "The tool says order 7 is refunded.\n");
+    assert_eq!(reply_after("y"), "The tool says order 7 of ada is refunded.\n");
 }
 
 #[test]
