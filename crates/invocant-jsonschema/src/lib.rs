@@ -27,6 +27,9 @@ const MAX_FAULT_BYTES: usize = 500;
 ///
 /// Each schema is compiled once. It never fetches a `$ref`, from the network or from a file. No
 /// value fits a schema that cannot be compiled.
+///
+/// It reports the first 5 faults, in up to 500 bytes each. It keeps 4,096 compiled schemas, and
+/// forgets them all when it has no room for another.
 #[derive(Default)]
 pub struct JsonSchemaValidator {
     /// By the schema's text.

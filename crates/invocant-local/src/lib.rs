@@ -99,6 +99,8 @@ impl<'a> LocalScope<'a> {
     /// [tool](Self::tool) is. Each request is copied once. Its settings and provider tools are
     /// reported as left out.
     ///
+    /// It gets a structured answer's schema in a message, and documents and audio as text.
+    ///
     /// ```
     /// # use invocant_local::LocalScope;
     /// # use invocant_core::Reply;

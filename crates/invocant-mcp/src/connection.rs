@@ -77,6 +77,16 @@ impl McpConnection {
     /// The server's tools, for [`AgentBuilder::toolset`](invocant_core::AgentBuilder::toolset). The
     /// set follows the server's list. Once the connection has ended its tools fail at once, with an
     /// [`McpError`] as the source of their error.
+    ///
+    /// The list is read again when the server reports a change, when it refuses a tool's name or
+    /// arguments, and when the list's `ttlMs` is over. An HTTP server that neither gives that nor
+    /// agrees to report changes is asked every 5 minutes, or every 10 seconds if it has no session.
+    /// On an idle connection the readings slow down to one a minute or fewer. If one fails, the old
+    /// list stays.
+    ///
+    /// A tool is left out if it cannot be read, takes no object, repeats a name, runs only as a
+    /// task, or is reserved for the server's own app. One with no annotations counts as
+    /// destructive, and no annotation makes a tool run again.
     pub fn toolset(&self) -> Toolset {
         self.toolset.clone()
     }

@@ -135,6 +135,13 @@ impl McpServer {
     /// Its [`question`](invocant_core::Pending::question) has `server`, `message`, and either the JSON
     /// `schema` of a form or the `url` of a web page. [`Answer::result`](invocant_core::Answer::result)
     /// accepts, for a form with a JSON object of its fields. Any other answer declines.
+    ///
+    /// A field that the answer lacks gets the form's default. Without this setting, every question
+    /// is declined.
+    ///
+    /// A child of a protocol version before 2026-07-28 does not say which request a question is
+    /// for. So the question is cancelled if another conversation has a request open with that
+    /// child, or has cancelled one in the last 10 seconds.
     pub fn allow_questions(mut self) -> Self {
         self.allows_questions = true;
         self

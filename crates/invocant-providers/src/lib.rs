@@ -3,6 +3,10 @@
 //!
 //! A model is a protocol over a [`Transport`]. You name both: nothing is guessed from features.
 //!
+//! Time and memory grow linearly with the request and the reply. A streamed piece allocates nothing
+//! of its own, and a tool's arguments take two to three times their size at the peak.
+//! `examples/provider_cost.sh` in this crate measures that.
+//!
 //! | Feature | Adds |
 //! |---|---|
 //! | `openai` | `OpenAiResponses` and `OpenAiChat` |

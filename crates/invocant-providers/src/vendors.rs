@@ -76,6 +76,10 @@ const VENDORS: &[(&str, Speaks, Server)] = &[
 /// One vendor's key is never sent to another. With the features `aws-credentials` and
 /// `google-credentials`, `bedrock` and `vertex` fall back on their clouds' default credentials.
 ///
+/// Those come from the clouds' own libraries, which ignore `TransportOptions` and start one thread
+/// outside tokio. Google's makes ring the process's default for rustls, unless you have chosen one.
+/// Claude at Vertex also follows `ANTHROPIC_VERTEX_BASE_URL`, which ends in `/v1`.
+///
 /// ```
 /// # use invocant_providers::{HttpModel, SetupError, Transport};
 /// fn configured(transport: impl Transport) -> Result<HttpModel, SetupError> {

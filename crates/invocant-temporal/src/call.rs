@@ -110,7 +110,9 @@ impl Call {
     /// Sets how long a worker may be silent before its turn goes to another: 20 seconds by default,
     /// and at least one. It does not limit how long a turn takes.
     ///
-    /// A [cancel](crate::CallHandle::cancel) reaches a running turn within four fifths of this time.
+    /// A [cancel](crate::CallHandle::cancel) reaches a running turn at once, through the session's
+    /// inbox. If the store has none, or the call's message is not saved yet, it waits for the next
+    /// heartbeat, which comes within four fifths of this time.
     pub fn heartbeat_timeout(self, timeout: Duration) -> Self {
         Self { heartbeat_timeout_ms: Some(millis(timeout)), ..self }
     }

@@ -86,6 +86,35 @@ type Run = dyn Fn(&str) -> BoxFuture<'static, Result<Content, ToolError>> + Send
 /// let sum = futures::executor::block_on(add.call(r#"{"a":17,"b":25}"#));
 /// assert_eq!(sum.unwrap().text(), "42");
 /// ```
+///
+/// # Schemas and serde
+///
+/// Arguments are held to the schema, though a Rust type may read more than its derived schema says.
+///
+/// | The value has | What happens |
+/// |---|---|
+/// | a property twice | It is refused. |
+/// | null for a field that is not required | It passes. |
+/// | a field's `#[serde(alias)]`, or a number in quotes | It is held to the field's bounds. |
+/// | a field's alias inside an untagged enum, a variant's alias, or a tag that only `#[serde(other)]` takes | It is refused, unless it fits a looser form of the schema. |
+/// | the shape of several forms, as with an untagged variant or a flattened `Option` | It is held to the bounds of the first, which serde reads. |
+/// | an unlisted property in a flattened `Option`, or in a variant with a looser one after it | It may be an alias, so it is refused if it breaks a bound of a missing field. |
+/// | a number for an `f32` | It is compared as an `f32`. Other numbers are compared with all their digits. |
+///
+/// serde does not say which variant it has read. So a value can escape a variant's bounds where
+/// another form takes it too, and the schema misjudges which is read. That needs a variant's alias,
+/// an array for a struct, a field's alias that is another field's name, a `Vec` with
+/// `length(equal)`, two variants that are both strings, or a type that reads other values than its
+/// schema has. Use a tagged enum there, with no untagged variant. A schema given to
+/// [`with_schema`](Self::with_schema) is taken as written, so a value may fit any form of its
+/// `anyOf`.
+///
+/// A map with integer keys, a `Decimal` and a semver `Version` have patterns that are checked
+/// without the feature `jsonschema`.
+///
+/// The model is shown the properties in the order of the struct's fields. In a nested struct, a
+/// field with `skip_serializing_if` comes last. A schema from a `serde_json::Value` follows its
+/// `required` list.
 #[derive(Clone)]
 pub struct Tool(pub(crate) Arc<Definition>);
 

@@ -20,6 +20,12 @@ pub use self::problem::SkillProblem;
 /// model. Other keys, `allowed-tools` among them, have no effect. A file that cannot be loaded becomes a
 /// [problem](LoadedSkills::problems), and the others still load.
 ///
+/// The search follows links, and skips `.git` and `node_modules`. A file may be UTF-8, or UTF-16
+/// with a byte order mark. One with no `name` gets its folder's, and the specification's rules on
+/// length and spelling are not enforced. A colon inside a description is taken as text. It is a
+/// problem if a file has no front matter, no description or other invalid YAML, is over 1 MiB, or
+/// has the name of a skill whose path sorts earlier.
+///
 /// A skill that has more in its folder than `SKILL.md` knows its [directory](invocant_core::Skill::directory).
 /// While it is active the model can read what is in there, and nothing else, with `read_skill_file`.
 ///

@@ -37,6 +37,9 @@ use write::Write;
 /// edit keeps the file's encoding. Its change is the [preview](Tool::with_preview) of a request for
 /// approval, and is reported as progress once it is made: an object with the `path`, a unified
 /// `diff`, and, if they fit in 200 KiB, the `old_text` and `new_text`.
+///
+/// What the model has read is saved with its conversation, so a child and a fork read for
+/// themselves. A write fails if the file's encoding lacks a new character.
 pub fn tools() -> Vec<Tool> {
     vec![
         Tool::new(
@@ -76,6 +79,9 @@ pub fn tools() -> Vec<Tool> {
 ///
 /// Both leave out what `.gitignore` names, follow no link, and give their results in sorted pages.
 /// A search stops when its call is cancelled or times out.
+///
+/// They also heed `.git/info/exclude`, and keep the files that git tracks. Unlike git, they read no
+/// configuration and nothing above the workspace.
 ///
 /// ```
 /// # fn example(model: impl invocant_core::Model) {

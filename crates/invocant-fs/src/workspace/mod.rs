@@ -115,6 +115,16 @@ impl Workspace {
     /// old contents or all of the new, even if the future is dropped. Permissions and extended
     /// attributes are kept. If the process cannot keep them, access is narrowed or the write fails.
     ///
+    /// | It cannot keep | Then |
+    /// |---|---|
+    /// | the owner | The process's user becomes the owner if it may write to the file. Otherwise the write fails. |
+    /// | the group | The group and the others get only the rights that both had. With an ACL, the write fails. |
+    /// | an ACL or a security label | The write fails. |
+    /// | another attribute | The write goes on without it. |
+    ///
+    /// Set-id bits and file capabilities are cleared, and a file that the process cannot read is
+    /// refused. Outside Linux, the new file has the ACL that its directory gives to new files.
+    ///
     /// # Errors
     ///
     /// If the workspace or the file is read-only, the path is outside it or not a regular file's,

@@ -23,6 +23,14 @@ const MAX_FILE_BYTES: usize = 1 << 20;
 /// Such a file starts programs and reads this process's variables, so load only one that the user
 /// trusts.
 ///
+/// An entry has a `command` with `args`, `env` and `cwd`, or a `url` with `headers`. It may also
+/// have `disabled`, `includeTools` and `excludeTools`. Comments and trailing commas are allowed.
+///
+/// `${NAME}` and `${env:NAME}` stand for a [variable](Self::variable), or else for the
+/// environment's. One with no value is an error, unless it has a default, as in `${NAME:-default}`.
+/// `${workspaceFolder}` is the current directory unless you give it. `${workspaceFolderBasename}`,
+/// `${userHome}` and `${/}` are as in editors.
+///
 /// ```no_run
 /// # async fn example() -> Result<(), invocant_mcp::McpError> {
 /// let mut connections = Vec::new();

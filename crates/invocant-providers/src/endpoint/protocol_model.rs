@@ -82,6 +82,9 @@ impl<P> ProtocolModel<P> {
     /// between requests, so any cache is yours. An error or an empty key fails the request as
     /// `Authentication`, with no fallback. Return a [`ModelError`] to choose the kind yourself.
     /// Nor is there a fallback if the server refuses the key, or says that its quota is spent.
+    ///
+    /// `fetch` may take as long as [`idle_timeout`](Self::idle_timeout), or as
+    /// [`content_timeout`](Self::content_timeout) if streaming is off.
     #[must_use]
     pub fn fetch_api_key<F, E>(self, fetch: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
@@ -165,6 +168,8 @@ impl<P> ProtocolModel<P> {
     }
 
     /// Whether to ask for a stream, which is the default. Either kind of reply is read.
+    ///
+    /// At Bedrock some families, such as Llama and Mistral, give no stream in a request with tools.
     #[must_use]
     pub fn streaming(self, streaming: bool) -> Self {
         self.change(|endpoint| endpoint.target.streams = streaming)
@@ -179,6 +184,10 @@ impl<P> ProtocolModel<P> {
 
     /// Whether the tools, the system prompt and the conversation are marked for the server's cache,
     /// where that needs marks. They are by default.
+    ///
+    /// Marks from [`body_field`](Self::body_field) count against the servers' limit of four, so
+    /// fewer are set beside them. A request from outside a call gets only the mark after its system
+    /// prompt.
     #[must_use]
     pub fn prompt_caching(self, is_on: bool) -> Self {
         self.change(|endpoint| endpoint.target.marks_cache = is_on)

@@ -31,6 +31,8 @@ const SCRATCH_BYTES: &str = "1073741824";
 /// unless that is read-only, and not in any `.git` that is there. Its `/tmp` is its own, and goes
 /// when it ends. Its memory, its CPU and the workspace's size are not limited.
 ///
+/// In a workspace with nested repositories, commands run one at a time.
+///
 /// ```
 /// # use invocant_shell::{Sandbox, Shell};
 /// let rust = Sandbox::new().readable("/opt/rustup").readable("/opt/cargo");

@@ -20,6 +20,10 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 /// By default it trusts the system's root certificates, and follows `HTTPS_PROXY`, `HTTP_PROXY`,
 /// `ALL_PROXY` and `NO_PROXY`, in upper or lower case, as they are when it is made. A server on
 /// loopback is reached directly, whatever they say.
+///
+/// A new connection has 30 seconds to open, and keep-alives go out after 15 quiet seconds. A
+/// request whose pooled connection breaks within 5 seconds, with no response, is resent on a new
+/// one.
 #[derive(Clone, Default)]
 pub struct TransportOptions {
     roots: Vec<CertificateDer<'static>>,
