@@ -3,6 +3,7 @@
 //! `benches/peers` adds other libraries to the same [`Case`]s. `docs/performance.md` has the method.
 
 pub mod cli;
+pub mod files;
 pub mod report;
 
 mod floor;

@@ -134,6 +134,17 @@ pub struct Server {
 }
 
 impl Server {
+    /// A server that streams these pieces of text. It lives as long as the process.
+    pub fn saying(pieces: &[&str]) -> &'static Self {
+        let events = events(pieces.iter().map(|piece| json!({"content": piece})), "stop", USAGE);
+        Box::leak(Box::new(Self { events, request: Mutex::default() }))
+    }
+
+    /// The length of the last request's body.
+    pub fn request_bytes(&self) -> usize {
+        self.request.lock().unwrap().len()
+    }
+
     /// Answers one request.
     pub fn answer(&'static self, body: Bytes) -> Response<impl Stream<Item = Bytes> + Send + Sync> {
         *self.request.lock().unwrap() = body;
@@ -181,9 +192,7 @@ struct Exchange<C> {
 
 impl<C: Client> Exchange<C> {
     fn new(pieces: &[&str]) -> Self {
-        let events = events(pieces.iter().map(|piece| json!({"content": piece})), "stop", USAGE);
-        let server = &*Box::leak(Box::new(Server { events, request: Mutex::default() }));
-        let tokio = current_thread();
+        let (server, tokio) = (Server::saying(pieces), current_thread());
         let client = tokio.block_on(async { C::build(server) });
         Self { client, server, answer: pieces.concat(), tokio }
     }

@@ -2,7 +2,7 @@
 
 use invocant_benches::bill::{self, Bill, LIMIT_TOKENS, Ours, Talk, Way};
 use invocant_benches::report::instruments;
-use invocant_benches::stored;
+use invocant_benches::{files, stored};
 
 /// Enough for fifteen cuts. The table in the manual has 300, which would be slow in a debug build.
 const TURNS: usize = 120;
@@ -90,4 +90,10 @@ fn a_request_of_many_empty_parts_takes_next_to_no_memory() {
         "invocant/chats-empty-parts",
     );
     assert!(peak < 10_000.0, "{peak} bytes");
+}
+
+#[test]
+fn a_request_holds_its_files_once_beside_its_own_body() {
+    let peak = instruments::peak(env!("CARGO_BIN_EXE_session-peak").as_ref(), "invocant/five-pdfs");
+    assert!(peak / (files::SENT_BYTES as f64) < 2.05, "{peak} bytes");
 }

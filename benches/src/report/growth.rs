@@ -3,9 +3,10 @@
 use std::env::current_exe;
 use std::fmt::Write;
 
-use super::Unit::{Bytes, Count, Microseconds, Times};
+use super::Unit::{Bytes, Microseconds, Times};
 use super::instruments;
 use crate::stored::{self, CALLS, LENGTHS, TARGET};
+use crate::{chats, files};
 
 /// Measures one more call after a short and after a long history, and gives a Markdown table.
 pub fn growth() -> String {
@@ -33,28 +34,34 @@ pub fn growth() -> String {
     table
 }
 
-/// Measures one more message through `Chats`, and gives a Markdown table.
+/// Measures one more message through `Chats`, and one that sends files, and gives a Markdown table.
 pub fn chats() -> String {
     let mut table = String::from(
-        "| Stored before | Allocations | Ratio | Peak heap | Ratio |\n|---|--:|--:|--:|--:|\n",
+        "| Stored before | CPU | Ratio | Peak heap | Ratio | Target |\n|---|--:|--:|--:|--:|---|\n",
     );
-    let mut first = None;
-    for (title, work) in [
-        ("500 messages", "500"),
-        ("50,000 messages", "50000"),
-        ("500 messages, and 200 images of 2 MB", "200-images"),
-    ] {
-        let name = format!("invocant/chats-{work}");
-        let allocations = instruments::heap(&instruments::heap_program(), &name, CALLS).allocations;
-        let peak = instruments::peak(&current_exe().unwrap().with_file_name("session-peak"), &name);
-        let own = [allocations as f64 / CALLS as f64, peak];
+    let rows = [
+        ("500 messages", "invocant/chats-500"),
+        ("50,000 messages", "invocant/chats-50000"),
+        ("200 images of 2 MB, and then 500 messages", "invocant/chats-200-images"),
+    ];
+    let (cases, program) = (chats::cases(), current_exe().unwrap().with_file_name("session-peak"));
+    let cases = rows.map(|(_, name)| cases.iter().find(|case| case.name == name).unwrap());
+    let cpu = instruments::cpu_each(cases, CALLS).map(|cpu| cpu * 1e6);
+    let heap = rows.map(|(_, name)| instruments::peak(&program, name));
+    for (row, (title, _)) in rows.into_iter().enumerate() {
         write!(table, "| {title} |").unwrap();
-        for ((unit, own), first) in
-            [Count, Bytes].into_iter().zip(own).zip(*first.get_or_insert(own))
-        {
-            write!(table, " {} | {} |", unit.show(own), Times.show(own / first)).unwrap();
+        for (unit, all) in [(Microseconds, cpu), (Bytes, heap)] {
+            write!(table, " {} | {} |", unit.show(all[row]), Times.show(all[row] / all[0]))
+                .unwrap();
         }
-        table.push('\n');
+        let is_met = [cpu, heap].iter().all(|all| all[row] / all[0] <= TARGET);
+        let target = format!("≤ {TARGET}×: {}", if is_met { "met" } else { "**missed**" });
+        writeln!(table, " {} |", if row == 0 { "" } else { &target }).unwrap();
     }
+
+    let (heap, sent) =
+        (instruments::peak(&program, "invocant/five-pdfs"), files::SENT_BYTES as f64);
+    let (ratio, heap, sent) = (Times.show(heap / sent), Bytes.show(heap), Bytes.show(sent));
+    writeln!(table, "\nA request that sends five stored PDFs, which are {sent} in base64, takes {heap}: {ratio} as much.").unwrap();
     table
 }

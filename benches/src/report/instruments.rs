@@ -80,7 +80,7 @@ pub fn quantile(samples: &[f64], share: f64) -> f64 {
 }
 
 /// The CPU seconds of doing each case's work once: the median of five alternating runs of `times`.
-pub(super) fn cpu_each(cases: [&Case; 2], times: usize) -> [f64; 2] {
+pub(super) fn cpu_each<const N: usize>(cases: [&Case; N], times: usize) -> [f64; N] {
     let mut workloads = cases.map(|case| (case.prepare(), Vec::new()));
     workloads.iter_mut().for_each(|(workload, _)| workload.check());
     for _ in 0..5 {

@@ -9,7 +9,7 @@ use super::content::{CLOSE, OPEN};
 use crate::dialect::Dialect;
 use crate::prompt::{
     Attachment, Breakpoint, Choice, Kind, Mark, PLACEHOLDER_REPLY, PLACEHOLDER_SIGNATURE, Piece,
-    Prompt, Replayed, Turn,
+    Prompt, Replayed, Turn, Url,
 };
 use crate::wire::is_blank;
 use crate::wire::write::{Body, Object, TextOr, Verbatim, raw, unless_empty};
@@ -82,13 +82,13 @@ enum PartBody<'a> {
 
 #[derive(Serialize)]
 struct ImageUrl<'a> {
-    url: Cow<'a, str>,
+    url: Url<'a>,
 }
 
 #[derive(Serialize)]
 struct File<'a> {
     filename: &'a str,
-    file_data: Cow<'a, str>,
+    file_data: Url<'a>,
 }
 
 #[derive(Serialize)]

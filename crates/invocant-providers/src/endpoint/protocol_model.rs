@@ -5,13 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderName;
+use invocant_core::message::File;
 use invocant_core::model::ModelLimits;
-use invocant_core::{BoxFuture, InvokeContext, Model, ModelError, ModelRequest, Reply, Tool};
+use invocant_core::{
+    BoxFuture, InvokeContext, Message, Model, ModelError, ModelRequest, Reply, Tool,
+};
 use serde_json::Value;
 
 use super::Endpoint;
 use super::key::{Key, credential_error, secret};
 use super::protocol::Protocol;
+use crate::prompt::Unsent;
 use crate::{Dialect, SetupError, Transport, protocols, schema};
 
 /// A model on whichever protocol was chosen at run time.
@@ -281,6 +285,12 @@ impl<P: 'static> Model for ProtocolModel<P> {
 
     fn supports_attachments(&self) -> bool {
         true
+    }
+
+    fn unsent_files<'a>(&self, messages: &'a [Message]) -> Vec<&'a File> {
+        let Unsent { refused, crowded_out } =
+            Unsent::of(messages, &self.0.target.dialect.attachments);
+        [refused, crowded_out].concat()
     }
 
     fn supports_settings(&self) -> bool {

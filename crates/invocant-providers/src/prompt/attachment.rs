@@ -1,11 +1,13 @@
 //! Images, documents and audio. Their bytes decide what they are, since labels are often wrong.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use imagesize::{Compression, ImageType};
-use invocant_core::message::{Audio, Document};
+use invocant_core::message::{Audio, Document, File};
 use invocant_core::{Content, Image};
+use serde::{Serialize, Serializer};
 
 use crate::dialect::Attachments;
 
@@ -48,6 +50,26 @@ pub(crate) struct Attachment<'a> {
     pub(super) side: usize,
     /// Whether the conversation holds it as a document, and so counts it as one.
     pub(super) is_document: bool,
+    /// It is not loaded if the model has said that it is [not sent](super::unsent).
+    pub(super) file: Option<&'a File>,
+}
+
+/// An attachment's own URL, or a `data:` URL that is written straight into the request.
+pub(crate) struct Url<'a>(&'a Attachment<'a>);
+
+impl fmt::Display for Url<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0.data {
+            Data::Base64(data) => write!(f, "data:{};base64,{data}", self.0.media_type),
+            other => f.write_str(other.as_str()),
+        }
+    }
+}
+
+impl Serialize for Url<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 impl<'a> Attachment<'a> {
@@ -58,16 +80,33 @@ impl<'a> Attachment<'a> {
     }
 
     fn new(kind: Kind, media_type: &'a str, data: Data<'a>) -> Self {
-        Self { kind, media_type, data, name: None, side: 0, is_document: false }
+        Self { kind, media_type, data, name: None, side: 0, is_document: false, file: None }
+    }
+
+    /// The image, PDF or recording that `file` says it is, without a look at its bytes.
+    pub(super) fn by_label(file: &'a File) -> Option<Self> {
+        let kind = match file.media_type() {
+            _ if file.is_textual() => return None,
+            PDF => Kind::Pdf,
+            label if label.starts_with("image/") => Kind::Image,
+            label if label.starts_with("audio/") => Kind::Audio,
+            _ => return None,
+        };
+        Some(Self { file: Some(file), ..Self::new(kind, file.media_type(), Data::Base64("")) })
+    }
+
+    fn unread(file: Option<&'a File>) -> Option<Self> {
+        file.filter(|file| !file.is_loaded()).and_then(Self::by_label)
     }
 
     fn image(image: &'a Image) -> Self {
-        match image.as_base64() {
+        let read = Self::unread(image.file()).unwrap_or_else(|| match image.as_base64() {
             Some((label, data)) => {
                 Self::sniff(data).unwrap_or(Self::new(Kind::Image, label, Data::Base64(data)))
             }
             None => Self::new(Kind::Image, "", Data::Url(image.url())),
-        }
+        });
+        Self { file: image.file(), ..read }
     }
 
     fn document(document: &'a Document) -> Self {
@@ -77,11 +116,15 @@ impl<'a> Attachment<'a> {
         let read = match (document.text(), document.base64()) {
             (Some(plain), _) => text(plain.into()),
             (_, Some(data)) => Self::sniff(data)
-                .or_else(|| Some(text(decode_text(label, data)?.into())))
+                .or_else(|| Some(text(decode_text(document.file()?, data)?.into())))
                 .unwrap_or(Self::new(kind, label, Data::Base64(data))),
-            _ => Self::new(kind, label, Data::Url(document.url().unwrap_or_default())),
+            _ => Self::unread(document.file()).unwrap_or(Self::new(
+                kind,
+                label,
+                Data::Url(document.url().unwrap_or_default()),
+            )),
         };
-        Self { name: document.name(), is_document: true, ..read }
+        Self { name: document.name(), is_document: true, file: document.file(), ..read }
     }
 
     fn audio(audio: &'a Audio) -> Self {
@@ -90,7 +133,10 @@ impl<'a> Attachment<'a> {
             ([b'I', b'D', b'3', ..], _) | (_, "audio/mp3") => "audio/mpeg",
             (_, label) => label,
         };
-        Self::new(Kind::Audio, media_type, Data::Base64(audio.base64()))
+        Self {
+            file: audio.file(),
+            ..Self::new(Kind::Audio, media_type, Data::Base64(audio.base64()))
+        }
     }
 
     /// The PDF or the image that `data` starts as, if it is either.
@@ -119,7 +165,14 @@ impl<'a> Attachment<'a> {
 
     /// The bytes that it adds to a request.
     pub(super) fn size(&self) -> usize {
-        self.data.as_str().len()
+        match (&self.data, self.file) {
+            (Data::Base64(_), Some(file)) => {
+                // The size may be one that damaged JSON claims, and sums of it must not overflow.
+                u32::try_from(file.size().div_ceil(3).saturating_mul(4)).unwrap_or(u32::MAX)
+                    as usize
+            }
+            (data, _) => data.as_str().len(),
+        }
     }
 
     /// What it is, in the words of an event.
@@ -181,12 +234,8 @@ impl<'a> Attachment<'a> {
         }
     }
 
-    /// Its own URL, or a `data:` URL of its bytes.
-    pub(crate) fn url(&self) -> Cow<'_, str> {
-        match &self.data {
-            Data::Base64(data) => ["data:", self.media_type, ";base64,", data].concat().into(),
-            other => other.as_str().into(),
-        }
+    pub(crate) fn url(&self) -> Url<'_> {
+        Url(self)
     }
 
     /// Its media type. An image at a URL has none, so the URL's extension stands in.
@@ -209,8 +258,6 @@ fn head(data: &str, length: usize) -> Vec<u8> {
     BASE64_STANDARD.decode(&data.as_bytes()[..data.len().min(length)]).unwrap_or_default()
 }
 
-fn decode_text(media_type: &str, data: &str) -> Option<String> {
-    let is_text = media_type.starts_with("text/")
-        || ["json", "xml", "yaml"].iter().any(|end| media_type.ends_with(end));
-    String::from_utf8(is_text.then(|| BASE64_STANDARD.decode(data))?.ok()?).ok()
+fn decode_text(file: &File, data: &str) -> Option<String> {
+    String::from_utf8(file.is_textual().then(|| BASE64_STANDARD.decode(data))?.ok()?).ok()
 }

@@ -3,8 +3,8 @@
 //! Each turn depends only on the messages up to the next reply, so a request starts with all of the
 //! one before it. The exceptions are a refusal by the server, and a full window of attachments.
 
-use std::collections::VecDeque;
-use std::mem;
+use std::collections::{HashSet, VecDeque};
+use std::{mem, ptr};
 
 use invocant_core::{Content, Finish, Message, Reply, ToolCall, ToolResult};
 
@@ -16,10 +16,12 @@ use super::replay::{Place, Replay, ServerCalls};
 use super::tools::Tools;
 use super::turn::{Call, Piece, Replayed, Returned, Said, Turn};
 use super::window::Window;
-use super::{LeftOut, Target, refusals};
+use super::{LeftOut, Target, Unsent, refusals};
 use crate::reply::Receipt;
 use crate::reply::memo::{CallMemo, Memo, Refused, Step};
 use crate::wire::is_blank;
+
+const NO_ROOM: &str = "the request has no room for it beside the later ones";
 
 /// An attachment, with its message's index, and why it is not sent if it is not.
 struct Judged<'a> {
@@ -168,6 +170,19 @@ impl<'a, 'r> History<'a, 'r> {
                 Judged { index, round, attachment, refusal }
             }));
         }
+        if self.attachments.is_empty() {
+            return;
+        }
+        let crowded_out = Unsent::of(messages, rules).crowded_out;
+        let crowded_out: HashSet<_> = crowded_out.into_iter().map(ptr::from_ref).collect();
+        for judged in &mut self.attachments {
+            let Some(file) = judged.attachment.file else { continue };
+            if crowded_out.contains(&ptr::from_ref(file)) {
+                judged.refusal = Some(NO_ROOM);
+            } else if !file.is_loaded() {
+                judged.refusal.get_or_insert("its file is not loaded");
+            }
+        }
         // Where text can be cited it goes as a document, and counts as one.
         let is_document = |kind| kind == Kind::Pdf || (kind == Kind::Text && rules.cites_documents);
         self.keep_within(
@@ -188,7 +203,7 @@ impl<'a, 'r> History<'a, 'r> {
         let counted = self.attachments.iter().filter(|judged| counts(judged));
         let excess = window.excess(counted.map(|judged| (judged.round, &judged.attachment)));
         for judged in self.attachments.iter_mut().filter(|judged| counts(judged)).take(excess) {
-            judged.refusal = Some("the request has no room for it beside the later ones");
+            judged.refusal = Some(NO_ROOM);
         }
     }
 

@@ -17,6 +17,7 @@ mod settings;
 mod target;
 mod tools;
 mod turn;
+mod unsent;
 mod window;
 
 use std::borrow::Cow;
@@ -24,7 +25,7 @@ use std::borrow::Cow;
 use invocant_core::ModelRequest;
 use invocant_core::model::ProviderToolKind;
 
-pub(crate) use attachment::{Attachment, Data, Kind};
+pub(crate) use attachment::{Attachment, Data, Kind, Url};
 pub(crate) use cache::{Breakpoint, Mark, Marks};
 pub(crate) use carried::Carried;
 pub(crate) use left_out::LeftOut;
@@ -32,6 +33,7 @@ pub(crate) use settings::Settings;
 pub(crate) use target::Target;
 pub(crate) use tools::{Choice, Tools};
 pub(crate) use turn::{Piece, Replayed, Returned, Said, Turn};
+pub(crate) use unsent::Unsent;
 
 use crate::reply::memo::Refused;
 use crate::reply::{Feature, Features, Receipt};
@@ -146,7 +148,9 @@ impl<'a> Prompt<'a> {
     /// An empty body, with about the room that this request needs.
     pub(crate) fn body(&self) -> Body<'a> {
         let size = self.carried.bytes + (self.tools.own.len() + self.turns.len()) * MEMBER_BYTES;
-        Body::new(&self.target.body_fields, size + size / 8 + 4 * MEMBER_BYTES)
+        // A body of many megabytes is mostly base64, in which nothing is escaped.
+        let escapes = (size / 8).min(512 << 10);
+        Body::new(&self.target.body_fields, size + escapes + 4 * MEMBER_BYTES)
     }
 
     /// The whole system prompt, if there is one.

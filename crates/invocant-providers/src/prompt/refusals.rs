@@ -13,7 +13,7 @@ pub(super) fn features(messages: &[Message], origin: &Origin, now: Features) -> 
         return now;
     };
     let memo = messages[last].as_reply().and_then(|reply| Memo::of(reply, origin));
-    let is_same_call = !messages[last..].iter().any(is_from_user);
+    let is_same_call = !messages[last..].iter().any(Message::is_from_user);
     now.after(memo.map(|memo| memo.refused.features).unwrap_or_default(), is_same_call)
 }
 
@@ -30,7 +30,7 @@ pub(super) fn by_message(
             || later.unanswered_from_bytes.is_some_and(|bytes| size(message) >= bytes);
         let unanswered = is_written_past && (later.unanswered || is_too_large());
         all[index] = Refused { unanswered, ..later };
-        is_written_past |= is_from_user(message);
+        is_written_past |= message.is_from_user();
         if message.as_reply().is_some() {
             let own = memos[index].as_ref().map(|memo| memo.refused).unwrap_or_default();
             later = Refused {
@@ -49,20 +49,16 @@ pub(super) fn by_message(
 pub(super) fn unanswered(messages: &[Message], refused: &[Refused]) -> Unanswered {
     let since_reply = messages.iter().zip(refused).rev();
     let since_reply = since_reply.take_while(|(message, _)| message.as_reply().is_none());
-    let written_past = since_reply.skip_while(|(message, _)| !is_from_user(message)).skip(1);
+    let written_past = since_reply.skip_while(|(message, _)| !message.is_from_user()).skip(1);
     let (mut largest, mut all_tries, mut largest_try) = (0, 0, 0);
     for (message, _) in written_past.filter(|(_, refused)| !refused.unanswered) {
         let bytes = size(message);
         largest = largest.max(bytes);
-        if is_from_user(message) {
+        if message.is_from_user() {
             (all_tries, largest_try) = (all_tries + bytes, largest_try.max(bytes));
         }
     }
     Unanswered { largest, further_tries: all_tries - largest_try }
-}
-
-fn is_from_user(message: &Message) -> bool {
-    matches!(message, Message::User { is_from_loop: false, .. })
 }
 
 fn size(message: &Message) -> usize {

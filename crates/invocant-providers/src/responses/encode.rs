@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::built_in;
 use crate::dialect::Control;
-use crate::prompt::{Attachment, Breakpoint, Choice, Data, Kind, Piece, Prompt, Said, Turn};
+use crate::prompt::{Attachment, Breakpoint, Choice, Data, Kind, Piece, Prompt, Said, Turn, Url};
 use crate::wire::write::{Body, Either, Object, TextOr, Verbatim, unless_empty};
 
 /// Messages and calls go without their item ids, which a server that stores nothing cannot find.
@@ -42,13 +42,13 @@ enum Part<'a> {
         prompt_cache_breakpoint: Option<Breakpoint>,
     },
     #[serde(rename = "input_image")]
-    Image { detail: &'static str, image_url: Cow<'a, str> },
+    Image { detail: &'static str, image_url: Url<'a> },
     #[serde(rename = "input_file")]
-    File { filename: &'a str, file_data: Cow<'a, str> },
+    File { filename: &'a str, file_data: Url<'a> },
     #[serde(rename = "input_file")]
     LinkedFile { file_url: &'a str },
     #[serde(rename = "input_audio")]
-    Audio { audio_url: Cow<'a, str> },
+    Audio { audio_url: Url<'a> },
 }
 
 #[derive(Serialize)]

@@ -210,3 +210,28 @@ fn past_five_documents_at_bedrock_the_oldest_go_and_the_new_ones_are_read() {
     (0..6).for_each(|number| _ = talk.say(Document::from_text(&format!("Clause {number}."))));
     assert_eq!(talk.sent_text().matches("Clause").count(), 6);
 }
+
+#[test]
+fn a_stored_file_that_a_request_has_no_room_for_is_not_read_and_the_request_is_the_same() {
+    let content = |number: u32| match number % 4 {
+        0 => {
+            Content::from(Document::from_bytes("application/pdf", [PDF, &[number as u8]].concat()))
+        }
+        _ => image(number, 10).into(),
+    };
+    let (mut in_memory, stored) = (Talk::new(Converse), Talk::new(Converse));
+    in_memory.tools.clear();
+    let agent = Agent::builder("a", stored.model.clone()).system_prompt(stored.prompt);
+    let runtime = Runtime::builder().history(store::InMemoryStore::new());
+    let runtime = runtime.agent(agent.build().unwrap()).build().unwrap();
+    for number in 1..=60 {
+        in_memory.say(content(number));
+        let call = Invocation::new("a", content(number)).session_id("ada");
+        let output = futures::executor::block_on(runtime.invoke(call)).unwrap();
+        assert_eq!(stored.sent()["messages"], in_memory.sent()["messages"]);
+
+        let files = output.conversation().messages().iter().flat_map(|it| it.content().files());
+        let sent = images_sent(&stored) + stored.sent_text().matches(PDF_BASE64).count();
+        assert!(sent <= 20 && files.filter(|file| file.is_loaded()).count() == sent, "{number}");
+    }
+}
