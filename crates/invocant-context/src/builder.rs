@@ -44,9 +44,23 @@ impl InvokeContext {
         InvokeContextBuilder::default()
     }
 
-    /// Starts a context from this one's session id, skills, hooks, appendix, extensions and executor.
+    /// Starts a context from this one's session id, skills, hooks, appendix, extensions and executor. It
+    /// is not under this one's token, deadline or budget, as a [`child`](Self::child) is.
     pub fn to_builder(&self) -> InvokeContextBuilder {
         InvokeContextBuilder { settings: self.settings().clone(), ..Self::builder() }
+    }
+
+    /// Starts a context with [this one's settings](Self::to_builder), which also counts towards this
+    /// one's metrics and budget. It ends when this one ends or times out, unless this is
+    /// [detached](Self::detached).
+    pub fn child(&self) -> InvokeContextBuilder {
+        let mut builder = self.to_builder().count_towards(self.meter());
+        builder.parent_id = self.call_id();
+        if !self.0.is_detached {
+            builder.tokens.extend(self.token().cloned());
+            builder.timeout = self.deadline().map(Deadline::remaining);
+        }
+        builder
     }
 
     /// Begins the call that [`spawn`](Self::spawn) runs.
@@ -54,9 +68,7 @@ impl InvokeContext {
         let parts = &self.0.parts;
         let queues = [0, 1].map(|at| parts.is_queue_given[at].then(|| parts.queues[at].clone()));
         // The slot goes along, so that what a loop forbids in a call is forbidden in this one too.
-        let builder =
-            InvokeContextBuilder { queues, slot: parts.slot.clone(), ..self.to_builder() };
-        builder.child_of(self).begin_call()
+        InvokeContextBuilder { queues, slot: parts.slot.clone(), ..self.child() }.begin_call()
     }
 }
 
@@ -139,6 +151,7 @@ impl InvokeContextBuilder {
     }
 
     /// Ends the context's calls and tasks this long after it is built. Of several, the shortest counts.
+    /// The token of each call fires then, but not that of a built context itself.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(self.timeout.map_or(timeout, |other| other.min(timeout)));
         self
@@ -169,20 +182,10 @@ impl InvokeContextBuilder {
         self
     }
 
-    /// Replaces all of the application's values.
-    pub fn extensions(mut self, extensions: Extensions) -> Self {
-        self.settings.extensions = extensions;
+    /// Adds these values, each in place of any other of its type.
+    pub fn extensions(mut self, extensions: &Extensions) -> Self {
+        self.settings.extensions.extend(extensions);
         self
-    }
-
-    /// Has the context end when `parent` ends or times out, and count towards its metrics and budget.
-    pub fn child_of(mut self, parent: &InvokeContext) -> Self {
-        self.parent_id = parent.call_id();
-        self.tokens.extend(parent.token().cloned());
-        if let Some(deadline) = parent.deadline() {
-            self = self.timeout(deadline.remaining());
-        }
-        self.count_towards(parent.meter())
     }
 
     /// Has what the context uses count towards `meter`, those above it and their budgets.
@@ -207,8 +210,8 @@ impl InvokeContextBuilder {
 
     /// Makes the context of one call, with a new id and token, and queues that close when it ends.
     ///
-    /// Whoever polls the call watches its [`deadline`](InvokeContext::deadline) and ends it then, which
-    /// ends its tasks too. [`InvokeContext::spawn`] does that for you.
+    /// Whoever polls the call watches its token and its [`deadline`](InvokeContext::deadline), and ends it,
+    /// which ends its tasks too. [`OpenCall::run`] does that for you.
     pub fn begin_call(self) -> OpenCall {
         let id = CallId(or_defaults(self.settings.executor.as_ref()).random());
         let token = self.new_token();

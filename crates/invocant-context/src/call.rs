@@ -60,6 +60,17 @@ impl OpenCall {
             && self.own_queues.close_if_empty()
     }
 
+    /// For a loop that has its answer: the next steering message, or else the next follow-up. With neither
+    /// it [closes the queues](Self::close_queues_if_empty), and the loop may stop.
+    pub fn next_message(&self) -> Option<Content> {
+        loop {
+            let next = self.context.steering().pop().or_else(|| self.context.followup().pop());
+            if next.is_some() || self.close_queues_if_empty() {
+                return next;
+            }
+        }
+    }
+
     /// Puts messages that the loop took and did not use back at the front of the steering queue,
     /// even if that is full or closed.
     pub fn hand_back(&self, messages: Vec<Content>) {

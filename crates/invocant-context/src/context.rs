@@ -61,11 +61,11 @@ pub(crate) struct Settings {
 impl InvokeContext {
     /// The scope of history and memory: `"unknown"` if none was set, or an empty one.
     pub fn session_id(&self) -> &str {
-        self.session().filter(|id| !id.is_empty()).unwrap_or("unknown")
+        self.given_session_id().filter(|id| !id.is_empty()).unwrap_or("unknown")
     }
 
     /// The session id as it was set, if it was.
-    pub fn session(&self) -> Option<&str> {
+    pub fn given_session_id(&self) -> Option<&str> {
         self.settings().session_id.as_deref()
     }
 

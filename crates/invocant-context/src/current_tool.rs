@@ -90,7 +90,7 @@ impl InvokeContext {
     #[must_use]
     pub fn for_tool_call(&self, scope: impl ToolScope) -> Self {
         let tool = Some(Box::new(scope) as Box<dyn ToolScope>);
-        Self(Arc::new(Frame { parts: self.0.parts.clone(), tool, is_detached: false }))
+        Self(Arc::new(Frame { parts: self.0.parts.clone(), tool, is_detached: self.0.is_detached }))
     }
 
     /// What was given to [`for_tool_call`](Self::for_tool_call), if that is a `T`.

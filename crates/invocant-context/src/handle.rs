@@ -14,6 +14,7 @@ impl InvokeContext {
     /// The call has this context's session id, hooks, skills, appendix and extensions. It has its
     /// own id, token and metrics, and its own queues unless this context was given some. It ends
     /// when this context is cancelled or times out, and the tasks that it spawns end with it.
+    /// A loop that takes messages or can fail wants [`OpenCall::run`](crate::OpenCall::run) instead.
     ///
     /// With no executor it has already failed, as [`TaskError::NoExecutor`].
     pub fn spawn<F>(&self, future: F) -> CallHandle<F::Output>

@@ -39,7 +39,7 @@
 //! | check a tool call | [`Hook`], [`ToolScope`] |
 //! | count and limit what calls use | [`Meter`], [`Budget`] |
 //! | pass messages to a running call | [`MessageQueue`] |
-//! | decide yourself how a call is polled and how it ends | [`OpenCall`] |
+//! | run a loop that takes messages and can fail | [`OpenCall::run`] |
 
 // To read the crate, start with `scope`, `context` and `builder`. Imports run down this list.
 mod handle;
@@ -56,7 +56,6 @@ mod context;
 mod extensions;
 mod hook;
 mod id;
-mod kept_values;
 mod metrics;
 mod queue;
 mod token;
@@ -65,6 +64,8 @@ mod values;
 
 mod deadline;
 pub mod executor;
+
+pub mod kept_values;
 mod sync;
 pub mod unwind;
 

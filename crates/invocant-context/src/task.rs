@@ -9,8 +9,10 @@ use std::task::{Context, Poll};
 use asyncband::oneshot::{self, Sender};
 use tracing::{Instrument, Span};
 
+use crate::BoxFuture;
 use crate::call::OpenCall;
 use crate::context::InvokeContext;
+use crate::deadline::Deadline;
 use crate::executor::{BlockingJob, Job, or_defaults};
 use crate::metrics::Metric;
 use crate::scope::{scoped, with_context, without_context};
@@ -62,34 +64,68 @@ where
     };
     let token = task_token(context).cloned();
     let deadline = context.deadline().filter(|_| keeps_deadline && !context.0.is_detached).cloned();
-    let mut timer = deadline.as_ref().map(|deadline| context.sleep(deadline.remaining()));
+    let timer = deadline.as_ref().map(|deadline| context.sleep(deadline.remaining()));
     // A tuple, so that an unpolled job also drops the future before it reports.
     let owned = (future, report);
     let job = async move {
         let (future, mut report) = { owned };
         let mut future = pin!(Some(future));
-        let mut fired = token.as_ref().map(CancellationToken::cancelled);
-        let result = poll_fn(|cx| {
-            if token.as_ref().is_some_and(CancellationToken::is_cancelled)
-                || is_ready(&mut fired, cx)
-            {
-                return Poll::Ready(Err(TaskError::Cancelled));
-            }
-            if deadline.as_ref().is_some_and(|it| it.remaining().is_zero())
-                || is_ready(&mut timer, cx)
-            {
-                return Poll::Ready(Err(TaskError::TimedOut));
-            }
-            match catch(|| future.as_mut().as_pin_mut().map_or(Poll::Pending, |it| it.poll(cx))) {
-                Ok(poll) => poll.map(Ok),
-                Err(panic) => Poll::Ready(Err(panicked(panic))),
-            }
-        })
-        .await;
+        let result = race(future.as_mut(), token.as_ref(), deadline.as_ref(), timer).await;
         report.send(catch(|| future.set(None)).map_err(panicked).and(result));
     };
     executor.spawn(Job(Box::pin(with_context(context.clone(), job.in_current_span()))));
     task
+}
+
+/// Polls `future` until it ends or panics, `token` fires, or `timer` says that `deadline` has passed.
+fn race<'a, F: Future>(
+    mut future: Pin<&'a mut Option<F>>,
+    token: Option<&'a CancellationToken>,
+    deadline: Option<&'a Deadline>,
+    mut timer: Option<BoxFuture<'static, ()>>,
+) -> impl Future<Output = Result<F::Output, TaskError>> {
+    let mut fired = token.map(CancellationToken::cancelled);
+    poll_fn(move |cx| {
+        if token.is_some_and(CancellationToken::is_cancelled) || is_ready(&mut fired, cx) {
+            return Poll::Ready(Err(TaskError::Cancelled));
+        }
+        if deadline.is_some_and(|it| it.remaining().is_zero()) || is_ready(&mut timer, cx) {
+            return Poll::Ready(Err(TaskError::TimedOut));
+        }
+        match catch(|| future.as_mut().as_pin_mut().map_or(Poll::Pending, |it| it.poll(cx))) {
+            Ok(poll) => poll.map(Ok),
+            Err(panic) => Poll::Ready(Err(panicked(panic))),
+        }
+    })
+}
+
+impl OpenCall {
+    /// Runs `future` as the whole of this call, in its context and on whichever task awaits this.
+    ///
+    /// The call is then `Completed`, or `Failed` if the future gave an error.
+    ///
+    /// # Errors
+    ///
+    /// The future's own, or a [`TaskError`] if the call is cancelled, times out or panics first.
+    pub async fn run<T, E: From<TaskError>>(
+        &self,
+        future: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let (context, deadline) = (self.context(), self.context().deadline());
+        let timer = deadline.map(|deadline| context.sleep(deadline.remaining()));
+        let mut future = pin!(Some(with_context(context.clone(), future)));
+        let result = race(future.as_mut(), Some(self.token()), deadline, timer).await;
+        let result = catch(|| future.set(None)).map_err(panicked).and(result);
+        let status = match result {
+            Ok(Ok(_)) => InvokeStatus::Completed,
+            _ => InvokeStatus::Failed,
+        };
+        // A cancel that came first wins, so that the result agrees with the status.
+        match self.end(status, "the call has ended") {
+            InvokeStatus::Cancelled => Err(TaskError::Cancelled.into()),
+            _ => result?,
+        }
+    }
 }
 
 fn is_ready(future: &mut Option<impl Future + Unpin>, cx: &mut Context<'_>) -> bool {

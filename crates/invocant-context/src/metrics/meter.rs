@@ -3,8 +3,8 @@
 use std::any::Any;
 use std::fmt;
 use std::iter::successors;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use super::budget::{Budget, BudgetSpent, UNLIMITED};
@@ -22,6 +22,9 @@ struct Counters {
     earlier: OnceLock<Metrics>,
     /// Empty for a call with no limits of its own, which can then take up those that it resumes.
     budget: OnceLock<Budget>,
+    has_own_budget: bool,
+    /// Whether the call that was resumed is over, and another has taken its place.
+    is_anew: AtomicBool,
     above: Option<Meter>,
     totals: Option<Meter>,
     slot: OnceLock<Box<dyn Any + Send + Sync>>,
@@ -35,9 +38,17 @@ impl Meter {
         totals: Option<Self>,
     ) -> Self {
         let counts = metrics.to_array().map(AtomicU64::new);
-        let budget = if budget == Budget::new() { OnceLock::new() } else { budget.into() };
-        let (earlier, slot) = (OnceLock::new(), OnceLock::new());
-        Self(Arc::new(Counters { counts, earlier, budget, above, totals, slot }))
+        let has_own_budget = budget != Budget::new();
+        Self(Arc::new(Counters {
+            counts,
+            earlier: OnceLock::new(),
+            budget: if has_own_budget { budget.into() } else { OnceLock::new() },
+            has_own_budget,
+            is_anew: AtomicBool::new(false),
+            above,
+            totals,
+            slot: OnceLock::new(),
+        }))
     }
 
     /// What has been counted.
@@ -72,7 +83,8 @@ impl Meter {
 
     /// This meter's own budget.
     pub fn budget(&self) -> Budget {
-        self.0.budget.get().copied().unwrap_or_default()
+        let holds = self.0.has_own_budget || !self.0.is_anew.load(Relaxed);
+        self.0.budget.get().filter(|_| holds).copied().unwrap_or_default()
     }
 
     /// Whether a budget here or above limits tokens.
@@ -92,9 +104,14 @@ impl Meter {
         self.0.budget.get_or_init(|| budget);
     }
 
+    /// Undoes [`resume`](Self::resume) for good, when that call is over and a new one takes its place.
+    pub fn start_anew(&self) {
+        self.0.is_anew.store(true, Relaxed);
+    }
+
     /// What has been counted, and what the call had used before it was [resumed](Self::resume).
     pub fn total(&self) -> Metrics {
-        self.0.earlier.get().map_or_else(|| self.read(), |earlier| *earlier + self.read())
+        self.earlier().map_or_else(|| self.read(), |earlier| *earlier + self.read())
     }
 
     /// Keeps a loop's own state for all that counts towards this meter, such as further limits. Only
@@ -113,6 +130,10 @@ impl Meter {
         self.chain().filter_map(Self::slot)
     }
 
+    fn earlier(&self) -> Option<&Metrics> {
+        self.0.earlier.get().filter(|_| !self.0.is_anew.load(Relaxed))
+    }
+
     fn reserve_here(&self) -> Result<(), BudgetSpent> {
         let (Budget { tokens, llm_calls, cost }, total) = (self.budget(), self.total());
         if total.input_tokens().saturating_add(total.output_tokens()) >= tokens {
@@ -121,7 +142,7 @@ impl Meter {
         if cost != UNLIMITED && total.cost() >= cost {
             return Err(BudgetSpent { limit: cost, unit: "units of cost" });
         }
-        let allowed = llm_calls.saturating_sub(self.0.earlier.get().map_or(0, Metrics::llm_calls));
+        let allowed = llm_calls.saturating_sub(self.earlier().map_or(0, Metrics::llm_calls));
         let one_more = |made| (made < allowed).then(|| made + 1);
         match self.count(Metric::LlmCalls).fetch_update(Relaxed, Relaxed, one_more) {
             Ok(_) => Ok(()),

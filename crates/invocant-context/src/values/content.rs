@@ -108,18 +108,7 @@ impl Content {
 
     /// Whether there is nothing but white space. Providers refuse that from a user.
     pub fn is_blank(&self) -> bool {
-        self.images.is_empty() && !self.has_attachments() && self.text.trim_start().is_empty()
-    }
-
-    /// Whether there is a document or a recording.
-    pub fn has_attachments(&self) -> bool {
-        self.attachments.is_some()
-    }
-
-    /// The text and the images alone.
-    #[must_use]
-    pub fn without_attachments(self) -> Self {
-        Self { attachments: None, ..self }
+        self.images.is_empty() && self.attachments.is_none() && self.text.trim_start().is_empty()
     }
 }
 

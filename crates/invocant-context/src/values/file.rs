@@ -113,6 +113,11 @@ impl File {
         self.0.is_text
     }
 
+    /// Whether it is text, or of a type such as JSON's that a provider sends as text if it is UTF-8.
+    pub fn is_textual(&self) -> bool {
+        self.is_text() || is_text(self.media_type())
+    }
+
     /// Whether its bytes are in memory.
     pub fn is_loaded(&self) -> bool {
         self.0.held.get().is_some()

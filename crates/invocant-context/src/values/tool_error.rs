@@ -85,7 +85,7 @@ impl ToolError {
     }
 
     /// Converts an error as `From` does, but a `ToolError` that went through anyhow keeps its message.
-    pub fn recover<E: Into<Self> + 'static>(error: E) -> Self {
+    pub fn convert<E: Into<Self> + 'static>(error: E) -> Self {
         #[cfg(feature = "anyhow")]
         if let Some(outer) = (&error as &dyn std::any::Any).downcast_ref::<anyhow::Error>()
             && let Some(inner) = outer.downcast_ref::<Self>()

@@ -85,6 +85,18 @@ fn the_tasks_of_a_call_end_with_it_unless_they_are_detached() {
 }
 
 #[test]
+fn a_call_that_a_detached_context_spawns_outlives_the_one_that_spawned_it() {
+    let go_on = Signal::default();
+    let waits = go_on.clone();
+    let call = on_threads().build().spawn(async {
+        Some(InvokeContext::current().detached().spawn(async move { waits.wait().await }))
+    });
+    let detached = block_on(call).unwrap().unwrap();
+    go_on.set();
+    assert_eq!(block_on(detached), Ok(()));
+}
+
+#[test]
 fn a_call_fails_if_it_panics_times_out_or_has_no_executor() {
     let panics = on_threads().build().spawn(async { panic!("oh") });
     let late = on_threads().timeout(Duration::from_millis(1)).build().spawn(pending::<()>());
@@ -132,4 +144,47 @@ fn dropping_an_open_call_cancels_it() {
 fn a_blocking_closure_does_not_start_after_the_deadline() {
     let late = on_threads().timeout(Duration::ZERO).build();
     assert_eq!(block_on(late.in_scope(|| spawn_blocking(|| ()))), Err(TaskError::TimedOut));
+}
+
+#[test]
+fn a_loop_that_an_open_call_runs_takes_each_message_and_ends_as_its_result_says() {
+    let call = InvokeContext::builder().session_id("ada").begin_call();
+    call.context().followup().push("later").unwrap();
+    call.context().steering().push("now").unwrap();
+    let heard = block_on(call.run(async {
+        assert_eq!(InvokeContext::current().session_id(), "ada");
+        let heard = Vec::from_iter(std::iter::from_fn(|| call.next_message()));
+        call.context().followup().push("too late").unwrap_err();
+        Ok::<_, TaskError>(heard)
+    }));
+    assert_eq!(heard.unwrap(), ["now".into(), "later".into()]);
+    assert_eq!(call.token().status(), InvokeStatus::Completed);
+
+    let end = |builder: InvokeContextBuilder, work: BoxFuture<'static, Result<(), TaskError>>| {
+        let call = builder.begin_call();
+        (block_on(call.run(work)).unwrap_err(), call.token().status())
+    };
+    let fails = Box::pin(async { Err(TaskError::NoExecutor) });
+    assert_eq!(end(on_threads(), fails), (TaskError::NoExecutor, InvokeStatus::Failed));
+    let late = on_threads().timeout(Duration::from_millis(1));
+    assert_eq!(end(late, Box::pin(pending())), (TaskError::TimedOut, InvokeStatus::Failed));
+    assert_eq!(end(on_threads(), Box::pin(async { panic!("oh") })).1, InvokeStatus::Failed);
+    let cancels = Box::pin(async {
+        InvokeContext::current().token().unwrap().cancel();
+        Ok(())
+    });
+    assert_eq!(end(on_threads(), cancels), (TaskError::Cancelled, InvokeStatus::Cancelled));
+}
+
+#[test]
+fn a_child_has_its_parents_settings_budget_and_token() {
+    let tenant = on_threads().extension(7_u32).budget(Budget::new().llm_calls(1)).build();
+    let user = tenant.child().session_id("ada").build();
+    assert_eq!((user.extension(), user.meter().reserve_request().is_ok()), (Some(&7_u32), true));
+    tenant.child().build().meter().reserve_request().unwrap_err();
+    tenant.token().unwrap().cancel();
+    assert_eq!(block_on(user.spawn(async {})), Err(TaskError::Cancelled));
+
+    let late = tenant.detached().for_tool_call(ToolCall::new("1", "audit", "{}"));
+    assert_eq!(block_on(late.in_scope(|| spawn(async {}))), Ok(()));
 }
