@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use invocant_core::store::{DeleteIdle, MemoryScope, Restore};
+use invocant_core::store::{DeleteIdle, MemoryScope, Restore, StoreErrorKind};
 use invocant_sql::errors::no_session;
 use tokio_postgres::types::Type;
 
@@ -30,7 +30,9 @@ const DELETE_IDLE: &str = "
 const RESTORE: &str = "
     WITH restored AS (
         UPDATE SCHEMA.invocant_sessions
-        SET created_at = $2, updated_at = $3, touched_at = NULL, was_dropped = $4
+        SET created_at = $2, updated_at = $3, touched_at = NULL, was_dropped = $4, unsettled = $7,
+            status = CASE $7 WHEN 0 THEN 'idle' ELSE status END,
+            engine = CASE WHEN $7 > 0 THEN engine END
         WHERE id = $1 AND updated_at IS NOT NULL RETURNING number
     ), stamped AS (
         UPDATE SCHEMA.invocant_entries SET stored_at = stamp FROM unnest($5, $6) AS old (place, stamp)
@@ -39,12 +41,22 @@ const RESTORE: &str = "
     SELECT DURABLY FROM restored";
 
 pub(crate) async fn delete_idle(database: &Arc<Database>, idle: DeleteIdle<'_>) -> Result<u64> {
+    match delete_some(database, idle, DeleteIdle::BATCH).await {
+        // Sessions with gigabytes of files would time out at each try, and keep all later ones from expiring.
+        Err(error) if error.kind() == StoreErrorKind::Unavailable => {
+            delete_some(database, idle, 1).await
+        }
+        deleted => deleted,
+    }
+}
+
+async fn delete_some(database: &Arc<Database>, idle: DeleteIdle<'_>, most: usize) -> Result<u64> {
     let ids = idle.id_range()?;
     let values: Vec<Value> = vec![
         bytes(ids.start),
         bytes(ids.end),
         (Box::new(idle.time()), Type::TIMESTAMPTZ),
-        limit(DeleteIdle::BATCH),
+        limit(most),
         bytes(MemoryScope::session("").as_str()),
     ];
     let rows = database.ask(Retry::UnlessSent, DELETE_IDLE, values).await?;
@@ -62,6 +74,7 @@ pub(crate) async fn restore(database: &Arc<Database>, restore: Restore<'_>) -> R
         boolean(info.was_dropped()),
         (Box::new(positions), Type::INT8_ARRAY),
         (Box::new(times), Type::TIMESTAMPTZ_ARRAY),
+        (Box::new(invocant_sql::integer(restore.unsettled())), Type::INT8),
     ];
     database.ask(Retry::Always, RESTORE, values).await?.pop().map(drop).ok_or_else(no_session)
 }

@@ -35,6 +35,7 @@ const END_OF_COPY: &str = "
 /// Copies to `$4`, and adds the closing entries `$6`. It has a row if the source is as it was looked
 /// up, which says whether the copy was made. The random gap keeps the later serials of the two
 /// sessions apart. The files that it names are locked, so that none is erased before the copy names it.
+/// So is the source, or a copy could outlive a delete of all its user's sessions that was under way.
 fn statement() -> String {
     format!(
         "WITH names AS (
@@ -47,6 +48,7 @@ fn statement() -> String {
                 serial_base + visible_messages + other_entries + (random() * 2 ^ 32)::bigint AS base
             FROM SCHEMA.invocant_sessions WHERE number = $1 AND revision = $2
                 AND (SELECT count(*) FROM locked) = (SELECT count(DISTINCT file) FROM names)
+            FOR KEY SHARE
         ), kept AS (
             SELECT row_number() OVER (ORDER BY position) - 1 AS position, format, entry, is_message,
                 is_hidden, keeps, serial, stored_at, is_of_child, position AS named_at

@@ -96,7 +96,10 @@ impl ChatStore for PostgresStore {
 
     fn delete_sessions<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {
         self.change(Change::Any, async move {
-            edit::delete(&self.database, delete.id_range()?, delete.scope_range()).await
+            let ids = delete.id_range()?;
+            let delete = || edit::delete(&self.database, ids.clone(), delete.scope_range());
+            // The first statement waits for a fork that is under way, and cannot see its copy.
+            Ok(delete().await? + delete().await?)
         })
     }
 }

@@ -102,7 +102,7 @@ impl Inbox for PostgresStore {
                 (Box::new(key.clone()) as _, Type::BYTEA),
                 boolean(post.needs_call()),
                 boolean(post.wakes()),
-                limit(Post::MAX_ITEMS),
+                limit(post.room()),
             ];
             let rows = self.database.ask(Retry::UnlessSent, post_statement(), values).await?;
             let row = rows.first().ok_or_else(no_session)?;

@@ -151,7 +151,9 @@ impl ChatStore for SqliteStore {
 
     fn restore_session<'a>(&'a self, restore: Restore<'a>) -> StoreFuture<'a, ()> {
         let (info, times) = (restore.info().clone(), restore.times().to_vec());
-        Box::pin(self.database.write(move |connection| duties::restore(connection, &info, &times)))
+        let unsettled = restore.unsettled();
+        let restore = move |connection: &_| duties::restore(connection, &info, &times, unsettled);
+        Box::pin(self.database.write(restore))
     }
 
     fn delete_sessions<'a>(&'a self, delete: DeleteSessions<'a>) -> StoreFuture<'a, u64> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use invocant_context::{Budget, InvokeContext, Metrics};
 
-use super::bound::Bound;
+use super::bound::{Bound, Size};
 use super::lines::Place;
 use super::tab::Tab;
 use crate::call_state::has_clock;
@@ -33,8 +33,7 @@ pub(crate) struct Reserved<'a> {
 
 /// What a look at the accounts has found.
 enum Room<'a> {
-    /// For a reply with this limit.
-    For(u32),
+    For(Size),
     /// Others' reservations are in the way in this account.
     TakenIn(&'a str),
 }
@@ -56,16 +55,16 @@ impl Tab {
         let (store, lines) = (self.bank.accounts().map_err(failed)?, &self.bank.lines);
         // A newcomer that went ahead could keep a large request waiting for ever.
         let line = limited(accounts).find(|(key, _)| lines.is_waited_for(key));
-        let mut room = line.map_or(Room::For(bound.output), |(key, _)| Room::TakenIn(key));
+        let mut room = line.map_or(Room::For(bound.whole), |(key, _)| Room::TakenIn(key));
         let (mut place, mut has_looked) = (None::<Place<'_>>, false);
         loop {
             match room {
-                Room::For(output) => {
-                    let most = bound.with_output(output);
+                Room::For(size) => {
+                    let (most, output) = (bound.at(size), size.output);
                     let reservation = Reservation::new(context.random(), accounts.to_vec(), most);
                     // It is made first, so that a cancel or an error also gives back what the store may have taken.
                     let (reservation, is_open) = (Arc::new(reservation), AtomicBool::new(true));
-                    let is_lowered = output < bound.output;
+                    let is_lowered = output < bound.whole.output;
                     let reserved = Reserved { tab: self, reservation, output, is_lowered, is_open };
                     if store.reserve(&reserved.reservation).await.map_err(failed)? {
                         return Ok(reserved);
@@ -102,23 +101,23 @@ async fn look<'a>(
     accounts: &'a [(String, Budget)],
     bound: &Bound<'_>,
 ) -> Result<(Room<'a>, bool), ModelError> {
-    let (mut output, mut found) = (bound.output, Vec::new());
+    let (mut size, mut found) = (bound.whole, Vec::new());
     for (key, budget) in limited(accounts) {
         let account = store.read_account(key).await.map_err(failed)?;
-        let within = bound.output_within(*budget, account.spent());
-        output = output.min(within.ok_or_else(|| spent(key, *budget, account, bound))?);
+        let within = bound.within(*budget, account.spent());
+        size = size.min(within.ok_or_else(|| spent(key, *budget, account, bound))?);
         found.push((key, budget, account.spent() + account.reserved()));
     }
-    let most = bound.with_output(output);
+    let most = bound.at(size);
     let many = (1..AMPLE).fold(most, |sum, _| sum + most);
     let is_ample = found.iter().all(|(_, budget, charge)| budget.allows(*charge + many));
     let full = found.into_iter().find(|(_, budget, charge)| !budget.allows(*charge + most));
-    Ok((full.map_or(Room::For(output), |(key, ..)| Room::TakenIn(key)), is_ample))
+    Ok((full.map_or(Room::For(size), |(key, ..)| Room::TakenIn(key)), is_ample))
 }
 
 fn spent(key: &str, budget: Budget, account: Account, bound: &Bound<'_>) -> ModelError {
     let tokens = |of: Metrics| of.input_tokens().saturating_add(of.output_tokens());
-    let (spent, least) = (account.spent(), bound.with_output(bound.least_output()));
+    let (spent, least) = (account.spent(), bound.at(bound.least()));
     let limits = [
         (budget.max_llm_calls(), spent.llm_calls(), 1, "model calls"),
         (budget.max_tokens(), tokens(spent), tokens(least), "tokens"),

@@ -49,12 +49,19 @@ impl<'a> DeleteIdle<'a> {
 pub struct Restore<'a> {
     pub(super) info: &'a SessionInfo,
     pub(super) times: &'a [(u64, SystemTime)],
+    pub(super) unsettled: u64,
 }
 
 impl<'a> Restore<'a> {
     /// The session's id, and the two times and the [mark](SessionInfo::was_dropped) that it is to have.
     pub fn info(&self) -> &'a SessionInfo {
         self.info
+    }
+
+    /// How many of its last entries are of the call that is under way, which a fork leaves out. With
+    /// none it is to be idle and have no engine, whatever its entries say, as after a rewind.
+    pub fn unsettled(&self) -> u64 {
+        self.unsettled
     }
 
     /// The time of each message that has one, with the message's position, in order.

@@ -7,6 +7,9 @@ use super::session::Session;
 use crate::error::{StoreError, StoreErrorKind};
 use crate::message::File;
 
+/// The most bytes of an upload, and of all the stored files that one invocation names.
+pub(super) const MAX_BYTES: u64 = 100 << 20;
+
 /// The ability to keep each [`File`] of a session once, so that a log can be read without the bytes.
 ///
 /// A store with this ability also does these, each in the same step as the change to the log:
@@ -138,6 +141,17 @@ pub(crate) async fn load(
         }
     }
     Ok(())
+}
+
+/// Refuses a short message that would have gigabytes loaded.
+pub(crate) fn check_total(named: &[&File]) -> Result<(), StoreError> {
+    let sizes = named.iter().filter(|file| !file.is_loaded()).map(|file| file.size());
+    if sizes.fold(0, u64::saturating_add) <= MAX_BYTES {
+        return Ok(());
+    }
+    let message =
+        "the files that the message names have over 100 MiB together: send fewer at a time";
+    Err(StoreError::new(StoreErrorKind::InvalidInput, message))
 }
 
 pub(super) fn required(store: Option<&dyn FileStore>) -> Result<&dyn FileStore, StoreError> {

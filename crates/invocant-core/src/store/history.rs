@@ -15,8 +15,6 @@ use crate::error::{StoreError, StoreErrorKind};
 use crate::log::{Conversation, Entry, Log};
 use crate::message::{Content, File, Message};
 
-const MAX_UPLOAD_BYTES: u64 = 100 << 20;
-
 /// Keeps each session's [`Log`]. Give one to [`RuntimeBuilder::history`](crate::RuntimeBuilder::history).
 ///
 /// A store implements [`hold`](Self::hold), [`read_log`](Self::read_log) and
@@ -107,8 +105,8 @@ pub trait HistoryStore: Send + Sync + 'static {
     }
 
     /// Keeps a file with a session, which is created if it is not there, so that a later message can
-    /// name it. The same file again changes nothing. One that no message names stays until the session
-    /// is deleted.
+    /// name it. It is stored once, however often it is uploaded. If no later message names it, it stays
+    /// until the session is deleted.
     ///
     /// It fails with [`InvalidInput`](StoreErrorKind::InvalidInput) for a file that is not loaded or has
     /// more than 100 MiB, and with [`Unsupported`](StoreErrorKind::Unsupported) without a
@@ -117,7 +115,7 @@ pub trait HistoryStore: Send + Sync + 'static {
         Box::pin(async move {
             let store = files::required(self.abilities().files())?;
             let stored =
-                Some(file).filter(|it| it.size() <= MAX_UPLOAD_BYTES).and_then(StoredFile::of);
+                Some(file).filter(|it| it.size() <= files::MAX_BYTES).and_then(StoredFile::of);
             let stored = stored.ok_or_else(|| {
                 let message = "a file to upload must have its bytes, and at most 100 MiB of them";
                 StoreError::new(StoreErrorKind::InvalidInput, message)

@@ -52,6 +52,7 @@ pub struct Post<'a> {
     key: Option<&'a str>,
     needs_call: bool,
     wakes: bool,
+    room: usize,
 }
 
 impl<'a> Post<'a> {
@@ -60,7 +61,12 @@ impl<'a> Post<'a> {
 
     /// Posts `item` to `session`.
     pub fn new(session: Session<'a>, item: &'a str) -> Self {
-        Self { session, item, key: None, needs_call: false, wakes: false }
+        Self { session, item, key: None, needs_call: false, wakes: false, room: Self::MAX_ITEMS }
+    }
+
+    /// A post that is never added, and so only tells whether `key` makes it a repeat.
+    pub(crate) fn look_for(session: Session<'a>, key: &'a str) -> Self {
+        Self { key: Some(key), room: 0, ..Self::new(session, "") }
     }
 
     /// Makes it a [repeat](Posted::Repeat) if the session has ever had an item with this key, which is
@@ -107,6 +113,11 @@ impl<'a> Post<'a> {
         self.wakes
     }
 
+    /// It is turned away as [`Full`](Posted::Full) if so many items wait, unless it wakes the session.
+    pub fn room(&self) -> usize {
+        self.room
+    }
+
     /// For stores: checks the post before anything else.
     ///
     /// # Errors
@@ -127,7 +138,7 @@ impl<'a> Post<'a> {
             Posted::Repeat
         } else if is_idle && self.needs_call {
             Posted::Idle
-        } else if waiting >= Self::MAX_ITEMS && !self.wakes {
+        } else if waiting >= self.room && !self.wakes {
             Posted::Full
         } else {
             Posted::Added

@@ -44,13 +44,16 @@ pub(crate) fn restore(
     connection: &Connection,
     info: &SessionInfo,
     times: &[(u64, SystemTime)],
+    unsettled: u64,
 ) -> Result {
     let number = SessionRow::get(connection, info.id())?.number;
     let (created, updated) = (info.created_at().map(microseconds), microseconds(info.updated_at()));
     connection.execute(
-        "UPDATE sessions SET created_us = ?, updated_us = ?, touched_us = 0, was_dropped = ?
-         WHERE number = ?",
-        params![created, updated, info.was_dropped(), number],
+        "UPDATE sessions
+         SET created_us = ?2, updated_us = ?3, touched_us = 0, was_dropped = ?4, unsettled = ?5,
+             status = iif(?5 = 0, 'idle', status), engine = iif(?5 = 0, NULL, engine)
+         WHERE number = ?1",
+        params![number, created, updated, info.was_dropped(), integer(unsettled)],
     )?;
     let mut set = connection
         .prepare_cached("UPDATE entries SET stored_us = ? WHERE session = ? AND position = ?")?;

@@ -8,18 +8,24 @@ use invocant::middleware::Window;
 use invocant_core::message::File;
 use invocant_core::store::{
     Abilities, Export, FileStore, FindSessions, Fork, HistoryStore, InMemoryStore, Log,
-    MemoryScope, PutFile, ReadLog, ReadMessages, Recall, Remember, Session, SessionHold,
-    SetMetadata, StoreError, StoreErrorKind, StoreFuture, StoredFile, import,
+    MemoryScope, PutFile, ReadLog, ReadMessages, Recall, Remember, Rewind, Session, SessionHold,
+    SessionStatus, SetMetadata, StoreError, StoreErrorKind, StoreFuture, StoredFile, import,
 };
-use invocant_core::{Agent, Content, InvokeErrorKind, Message, ModelRequest, Reply, Runtime};
+use invocant_core::{
+    Agent, Content, InvokeErrorKind, Message, ModelRequest, Reply, Runtime, Tool, ToolCall,
+};
 use invocant_testing::ScriptedModel;
 
-use crate::support::{Database, Setting, read, say, seed, until};
+use crate::support::{Database, Setting, read, say, seed, texts, until};
 
 on_every_store!(
     a_file_is_read_only_for_a_request_that_sends_it,
     an_upload_is_named_only_in_its_session_and_repeats_as_its_bytes,
     an_export_goes_into_another_store_whole,
+    an_export_goes_on_while_its_sessions_are_deleted,
+    an_imported_session_waits_and_forks_as_it_did,
+    exports_that_follow_one_another_are_all_imported,
+    a_message_cannot_name_more_than_an_upload_may_have,
 );
 on_both_databases!(
     a_file_is_stored_once_and_goes_with_its_last_name,
@@ -158,6 +164,73 @@ async fn an_export_goes_into_another_store_whole(setting: Setting) {
     target.undo(session).await.unwrap();
     seed(&**target, "ada/1", &[Message::user("Another chat.")]).await;
     assert_eq!(import(target, None, first(99)).await.unwrap_err().kind(), StoreErrorKind::Conflict);
+}
+
+async fn an_export_goes_on_while_its_sessions_are_deleted(setting: Setting) {
+    for session in ["ada/1", "ada/2"] {
+        seed(&*setting.store, session, &[Message::user(showing(1))]).await;
+    }
+    let mut lines = Export::with_prefix(&*setting.store, "ada/").lines();
+    // These are the export's start and its first session, whose file is still to be read.
+    let mut all: Vec<String> = (&mut lines).take(2).try_collect().await.unwrap();
+    for session in ["ada/1", "ada/2"] {
+        setting.store.delete(Session::new(session)).await.unwrap();
+    }
+    all.extend(lines.try_collect::<Vec<_>>().await.unwrap());
+    let lines = stream::iter(all).map(Ok::<_, StoreError>);
+    assert_eq!(import(&InMemoryStore::new(), None, lines).await.unwrap(), 1);
+}
+
+async fn an_imported_session_waits_and_forks_as_it_did(setting: Setting) {
+    let model = ScriptedModel::from_fn(|request: ModelRequest<'_>| {
+        match request.messages().last().unwrap().text() {
+            "Pay." => Reply::default().with_tool_calls([ToolCall::new("c", "pay", "{}")]),
+            _ => Reply::text("Hello."),
+        }
+    });
+    let pay = Tool::new("pay", "", |(): ()| async { Ok("paid") }).needs_approval();
+    let (source, target) = (InMemoryStore::new(), &setting.store);
+    let agent = Agent::builder("a", model).tool(pay).build().unwrap();
+    let runtime = Runtime::builder().agent(agent).history(source.clone()).build().unwrap();
+    for (session, message) in [("waits", "Hi."), ("waits", "Pay."), ("rewound", "Hi.")] {
+        drop(runtime.invoke(say(session, message)).await);
+    }
+    let rewound = Session::new("rewound");
+    let reply = source.read_messages(ReadMessages::first(rewound, 2)).await.unwrap()[1].id();
+    source.rewind(Rewind::new(rewound, reply)).await.unwrap();
+
+    import(target, None, Export::all(&source).lines()).await.unwrap();
+    assert_eq!(target.find(FindSessions::new(9).recoverable()).await.unwrap().len(), 0);
+    let suspended = FindSessions::new(9).with_status(SessionStatus::Suspended);
+    assert_eq!(target.find(suspended).await.unwrap()[0].id(), "waits");
+    target.fork(Fork::new(Session::new("waits"), Session::new("copy"))).await.unwrap();
+    assert_eq!(texts(&read(&**target, "copy").await), ["Hi.", "Hello."]);
+}
+
+async fn exports_that_follow_one_another_are_all_imported(setting: Setting) {
+    let (source, mut text) = (InMemoryStore::new(), "\u{feff}".to_owned());
+    for user in ["ada/", "bob/"] {
+        seed(&source, &format!("{user}1"), &[Message::user("Hi.")]).await;
+        text += &Export::with_prefix(&source, user).lines().try_collect::<String>().await.unwrap();
+    }
+    let text = text.replace('\n', "\r\n");
+    let lines = || stream::iter(text.split('\n')).map(|it| Ok::<_, StoreError>(it.to_owned()));
+    assert_eq!(import(&setting.store, None, lines()).await.unwrap(), 2);
+
+    setting.store.undo(Session::new("bob/1")).await.unwrap();
+    seed(&*setting.store, "bob/1", &[Message::user("Another chat.")]).await;
+    let error = import(&setting.store, None, lines()).await.unwrap_err();
+    assert!(error.to_string().starts_with(r#"line 6, for "bob/1": "#), "{error}");
+}
+
+async fn a_message_cannot_name_more_than_an_upload_may_have(setting: Setting) {
+    let name =
+        serde_json::json!({"id": "0".repeat(64), "media_type": "image/png", "size": 60 << 20});
+    let large: File = serde_json::from_value(name).unwrap();
+    let both = Content::from("").with_file(large.clone(), None).with_file(large, None);
+    let runtime = setting.runtime(Agent::builder("a", counter()));
+    let error = runtime.invoke(send("s", both)).await.unwrap_err();
+    assert!(error.to_string().contains("over 100 MiB together"), "{error}");
 }
 
 fn count(database: &Database, table: &str) -> i64 {

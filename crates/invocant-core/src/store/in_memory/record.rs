@@ -264,6 +264,10 @@ impl Record {
         (self.updated_at, self.touched_at) = (info.updated_at(), info.updated_at());
         self.created_at = info.created_at().unwrap_or(info.updated_at());
         self.was_dropped = info.was_dropped();
+        self.settled = self.entries.len().saturating_sub(restore.unsettled() as usize);
+        if restore.unsettled() == 0 {
+            (self.status, self.engine) = (SessionStatus::Idle, None);
+        }
         for stamp in self.messages.iter_mut().chain(&mut self.hidden) {
             if let Ok(index) = times.binary_search_by_key(&(stamp.position as u64), |it| it.0) {
                 stamp.time = times[index].1;

@@ -1,4 +1,4 @@
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -12,7 +12,7 @@ use crate::error::{StoreError, StoreErrorKind};
 use crate::log::Conversation;
 use crate::store::{
     FindSessions, HistoryStore, MemoryScope, MemoryStore, ReadLog, ReadMessages, Recall, Session,
-    SessionCursor, SessionInfo, StoreFuture,
+    SessionCursor, SessionStatus, StoreFuture, files,
 };
 
 /// How many sessions or scopes are listed at a time.
@@ -21,7 +21,8 @@ const PAGE: usize = 64;
 /// Which sessions and memories to take out of a store, as lines of JSON that [`import`](super::import) reads.
 ///
 /// A session comes with its children, its files, its inbox and what was taken back. One session's entries
-/// or one file is in memory at a time. Calls may run meanwhile, and each session is as it was at some moment.
+/// or one file is in memory at a time. Calls may run meanwhile. Each log is as it was at some moment, and
+/// a file that is erased before its turn is left out.
 #[must_use]
 pub struct Export<'a> {
     history: &'a dyn HistoryStore,
@@ -34,7 +35,7 @@ pub struct Export<'a> {
 enum Work {
     Write(Line),
     FindSessions(Option<SessionCursor>),
-    Session(Box<SessionInfo>),
+    Session(String),
     File {
         session: String,
         id: String,
@@ -104,14 +105,21 @@ impl<'a> Export<'a> {
                 let page =
                     self.history.find(after.iter().fold(find, FindSessions::with_after)).await?;
                 let next = page.last().map(|last| Work::FindSessions(Some(last.cursor())));
-                page.into_iter().map(|info| Work::Session(info.into())).chain(next).collect()
+                page.iter().map(|info| Work::Session(info.id().into())).chain(next).collect()
             }
-            (Work::Session(info), _) => self.session(&info).await?,
+            (Work::Session(id), _) => self
+                .session(&id)
+                .await
+                .map_err(|error| error.about(format_args!("the session {id:?}")))?,
             (Work::File { session, id }, _) => {
-                let file = self.history.read_file(Session::new(&session), &id).await?;
-                let (media_type, base64) =
-                    (file.media_type().into(), BASE64_STANDARD.encode(file.bytes()));
-                vec![Work::Write(Line::File { id, media_type, base64 })]
+                // An undo or a delete may have erased it since it was listed.
+                let files = self.history.abilities().files();
+                let file = files::required(files)?.get_file(Session::new(&session), &id).await?;
+                Vec::from_iter(file.map(|file| {
+                    let (media_type, base64) =
+                        (file.media_type().into(), BASE64_STANDARD.encode(file.bytes()));
+                    Work::Write(Line::File { id, media_type, base64 })
+                }))
             }
             (Work::FindScopes(first), Some(memory)) => {
                 let (mut page, prefix) =
@@ -121,7 +129,9 @@ impl<'a> Export<'a> {
                 page.into_iter().map(|name| Work::Scope(MemoryScope(name))).chain(next).collect()
             }
             (Work::Scope(scope), Some(memory)) => {
-                let newest_first = memory.recall(Recall::new(&scope, "", usize::MAX)).await?;
+                let newest_first = memory.recall(Recall::new(&scope, "", usize::MAX)).await;
+                let newest_first = newest_first
+                    .map_err(|error| error.about(format_args!("the memories of {:?}", scope.0)))?;
                 let texts = newest_first.iter().rev().map(|it| it.text().to_owned()).collect();
                 vec![Work::Write(Line::Memories { scope: scope.0, texts })]
             }
@@ -129,9 +139,18 @@ impl<'a> Export<'a> {
         })
     }
 
-    async fn session(&self, info: &SessionInfo) -> Result<Vec<Work>, StoreError> {
-        let (store, session) = (self.history, Session::new(info.id()));
+    async fn session(&self, id: &str) -> Result<Vec<Work>, StoreError> {
+        let (store, session) = (self.history, Session::new(id));
+        // An item that a call takes meanwhile is then in the log, and is not lost between the two.
+        let inbox = match store.abilities().inbox() {
+            Some(inbox) => Some(inbox.read_items(session).await?),
+            None => None,
+        };
         let log = store.read_log(ReadLog::new(session)).await?;
+        // It may have been used or deleted since it was found.
+        let Some(info) = store.find(FindSessions::one(session)).await?.pop() else {
+            return Ok(Vec::new());
+        };
         let page = ReadMessages::first(session, usize::MAX).with_hidden().without_bytes();
         let messages = store.read_messages(page).await?;
         let positions = (0..).zip(log.entries()).filter(|(_, entry)| entry.as_message().is_some());
@@ -144,15 +163,19 @@ impl<'a> Export<'a> {
             created_us: info.created_at().map(microseconds),
             updated_us: microseconds(info.updated_at()),
             was_dropped: info.was_dropped(),
+            is_idle: info.status() == SessionStatus::Idle,
             metadata: info.metadata().to_string(),
             used: info.metrics(),
             entries: entries.collect::<Result<_, _>>().map_err(unwritable)?,
             times: times.collect(),
             items: Vec::new(),
         };
-        // The inbox is read after the log, so that no item is also there as an entry.
-        if let Some(inbox) = store.abilities().inbox() {
-            line.items.extend(inbox.read_items(session).await?.items.into_iter().map(|it| it.1));
+        if let Some(inbox) = inbox {
+            let since =
+                (0..).zip(log.entries()).skip_while(|(at, _)| *at < inbox.pulse().entries());
+            let taken = BTreeSet::from_iter(since.filter_map(|(_, entry)| entry.taken_item()));
+            let waiting = inbox.items.into_iter().filter(|(number, _)| !taken.contains(number));
+            line.items.extend(waiting.map(|(_, item)| item));
         }
         let mut work = vec![Work::Write(Line::Session(line.into()))];
         if let Some(files) = store.abilities().files() {

@@ -9,11 +9,12 @@ use futures_core::Stream;
 
 use super::line::{Line, SessionLine, time};
 use crate::error::{StoreError, StoreErrorKind};
-use crate::log::{Conversation, Entry, Item};
+use crate::log::{Conversation, Entry, Fact, Item, Kind};
+use crate::message::Message;
 use crate::store::inbox::Post;
 use crate::store::{
     AppendLog, HistoryStore, MemoryScope, MemoryStore, PutFile, ReadLog, Recall, Remember, Restore,
-    Session, SessionHold, SessionInfo, SetMetadata, StoredFile,
+    Session, SessionHold, SessionInfo, SessionStatus, SetMetadata, StoredFile,
 };
 
 /// Puts the lines of an [`Export`](super::Export) into these stores, and says how many sessions they had.
@@ -33,48 +34,67 @@ pub async fn import<E: Into<Box<dyn Error + Send + Sync>>>(
     lines: impl Stream<Item = Result<String, E>>,
 ) -> Result<u64, StoreError> {
     let (mut lines, mut open, mut sessions) = (pin!(lines), None::<OpenImport>, 0);
+    let (mut has_started, mut has_ended) = (false, false);
     for number in 1_u64.. {
         let line =
             poll_fn(|cx| lines.as_mut().poll_next(cx).map(|it| it.map(|it| parse(number, it))));
         let Some(line) = line.await else { break };
-        match (line?, &open) {
+        let Some(line) = line? else { continue };
+        // Several exports may follow one another.
+        let starts = mem::replace(&mut has_ended, matches!(line, Line::End {}))
+            | !mem::replace(&mut has_started, true);
+        let about = |id: &str| {
+            let id = id[..id.floor_char_boundary(100)].to_owned();
+            move |error: StoreError| error.about(format_args!("line {number}, for {id:?}"))
+        };
+        match (line, &open) {
             (Line::Start { version }, _) if version > Conversation::VERSION => {
                 let message = format!("the export has format version {version}: upgrade Invocant");
                 return Err(StoreError::new(StoreErrorKind::Incompatible, message));
             }
-            (Line::Start { .. }, None) => {}
-            _ if number == 1 => return Err(damaged(number)),
-            (Line::Session(line), None) => open = Some(OpenImport::start(history, *line).await?),
+            (Line::Start { .. }, None) if starts => {}
+            _ if starts => return Err(damaged(number)),
+            (Line::Session(line), None) => {
+                let about = about(&line.id);
+                open = Some(OpenImport::start(history, *line).await.map_err(about)?);
+            }
             (Line::File { id, media_type, base64 }, Some(session)) => {
                 let bytes = BASE64_STANDARD.decode(base64).map_err(|_| damaged(number))?;
-                session.add_file(history, &id, StoredFile::new(media_type, bytes)).await?;
+                let added = session.add_file(history, &id, StoredFile::new(media_type, bytes));
+                added.await.map_err(about(&session.line.id))?;
             }
             (Line::SessionEnd {}, Some(session)) => {
-                session.finish(history).await?;
+                session.finish(history).await.map_err(about(&session.line.id))?;
                 (open, sessions) = (None, sessions + 1);
             }
             (Line::Memories { scope, texts }, None) => {
                 if let Some(memory) = memory {
-                    add_memories(memory, &MemoryScope(scope), texts).await?;
+                    let about = about(&scope);
+                    add_memories(memory, &MemoryScope(scope), texts).await.map_err(about)?;
                 }
             }
-            (Line::End {}, None) => return Ok(sessions),
+            (Line::End {}, None) => {}
             _ => return Err(damaged(number)),
         }
     }
-    Err(StoreError::new(StoreErrorKind::Damaged, "the export was cut short: make it again"))
+    let cut_short =
+        || StoreError::new(StoreErrorKind::Damaged, "the export was cut short: make it again");
+    has_ended.then_some(sessions).ok_or_else(cut_short)
 }
 
+/// A blank line gives `None`.
 fn parse<E: Into<Box<dyn Error + Send + Sync>>>(
     number: u64,
     line: Result<String, E>,
-) -> Result<Line, StoreError> {
+) -> Result<Option<Line>, StoreError> {
     let line = line.map_err(|error| {
         let error: Box<dyn Error + Send + Sync> = error.into();
         let message = format!("line {number} of the export could not be read: {error}");
         StoreError::new(StoreErrorKind::Unavailable, message).with_source(error)
     })?;
-    serde_json::from_str(&line).map_err(|_| damaged(number))
+    // An editor may have saved the file with a byte order mark.
+    let line = line.trim_start_matches('\u{feff}').trim();
+    (!line.is_empty()).then(|| serde_json::from_str(line).map_err(|_| damaged(number))).transpose()
 }
 
 /// It does not quote the line, which may hold a message.
@@ -102,8 +122,7 @@ impl OpenImport {
         let hold = store.hold(session).await?;
         let log = store.read_log(ReadLog::new(session)).await?;
         if !log.entries().is_empty() && !log.entries().starts_with(&entries) {
-            let message =
-                format!("the session {:?} is there with other entries: delete it first", line.id);
+            let message = "the session is there with other entries: delete it first";
             return Err(StoreError::new(StoreErrorKind::Conflict, message));
         }
         Ok(Self { line, entries, hold, stored: log.entries().len() })
@@ -141,6 +160,19 @@ impl OpenImport {
         Ok(())
     }
 
+    /// How many entries the call that is under way has added, with its message.
+    fn unsettled(&self) -> u64 {
+        let entries = &self.entries;
+        let ended = entries.iter().rposition(|it| it.status() == Some(SessionStatus::Idle));
+        let began = entries.iter().rposition(|it| matches!(it.0, Kind::Fact(Fact::Began(_))));
+        let is_from_user = |entry: &Entry| entry.as_message().is_some_and(Message::is_from_user);
+        let asked = entries[..began.unwrap_or(0)].iter().rposition(is_from_user);
+        let settled = ended.map(|at| at + 1).max(asked).unwrap_or(0);
+        let is_idle =
+            self.line.is_idle || entries[settled..].iter().all(|it| it.status().is_none());
+        if is_idle { 0 } else { (entries.len() - settled) as u64 }
+    }
+
     async fn restore(&self, store: &dyn HistoryStore) -> Result<(), StoreError> {
         let (line, session) = (&self.line, Session::new(&self.line.id));
         if let Some(chats) = store.abilities().chats() {
@@ -149,12 +181,19 @@ impl OpenImport {
                 .with_created_at(line.created_us.map(time))
                 .with_was_dropped(line.was_dropped);
             let times = Vec::from_iter(line.times.iter().map(|(at, stored)| (*at, time(*stored))));
-            chats.restore_session(Restore { info: &info, times: &times }).await?;
+            chats
+                .restore_session(Restore {
+                    info: &info,
+                    times: &times,
+                    unsettled: self.unsettled(),
+                })
+                .await?;
         }
         let Some(inbox) = store.abilities().inbox() else { return Ok(()) };
         for (number, item) in line.items.iter().enumerate() {
-            let wakes = serde_json::from_str::<Item>(item).is_ok_and(|item| item.wakes());
-            let key = format!("import:{number}");
+            let known = serde_json::from_str::<Item>(item).ok();
+            let wakes = known.as_ref().is_some_and(Item::wakes);
+            let key = known.and_then(|it| it.key()).unwrap_or_else(|| format!("import:{number}"));
             inbox.post(Post::new(session, item).with_key(&key).with_wakes(wakes)).await?;
         }
         Ok(())

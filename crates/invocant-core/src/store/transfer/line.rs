@@ -37,6 +37,8 @@ pub(super) struct SessionLine {
     pub(super) created_us: Option<u64>,
     pub(super) updated_us: u64,
     pub(super) was_dropped: bool,
+    /// A log that was rewound may end in the middle of a call which is not to go on.
+    pub(super) is_idle: bool,
     /// It stays text, since it may be nested as deeply as JSON can be read.
     pub(super) metadata: String,
     pub(super) used: Metrics,

@@ -1,6 +1,7 @@
 //! What only a server can do.
 
 mod connecting;
+mod erasing;
 mod failover;
 mod faults;
 mod listening;
