@@ -48,7 +48,7 @@ async fn serve(executor: impl Executor) {
         ("bob", "wait"),
     ];
     let calls = requests.map(|(user, command)| {
-        let context = server.to_builder().child_of(&server).session_id(user).build();
+        let context = server.child().session_id(user).build();
         context.spawn(dispatch(ToolCall::new("1", command, "{}")))
     });
     calls[4].cancel();

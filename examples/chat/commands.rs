@@ -55,11 +55,13 @@ pub async fn run(
         ["/undo"] => {
             let undone = match stored {
                 Some((store, session)) => store.undo(session).await?,
-                None => conversation.messages().iter().rposition(is_from_user).map(|index| {
-                    let undone = conversation.messages()[index].clone();
-                    conversation.rewind(index);
-                    undone
-                }),
+                None => {
+                    conversation.messages().iter().rposition(Message::is_from_user).map(|index| {
+                        let undone = conversation.messages()[index].clone();
+                        conversation.rewind(index);
+                        undone
+                    })
+                }
             };
             Then::Show(format!("Undone: {}", undone.ok_or("there is nothing to undo")?.text()))
         }
@@ -78,10 +80,6 @@ pub async fn run(
 
 fn is_answer(message: &Message) -> bool {
     matches!(message, Message::Assistant { .. }) && message.tool_calls().is_empty()
-}
-
-fn is_from_user(message: &Message) -> bool {
-    matches!(message, Message::User { is_from_loop: false, .. })
 }
 
 /// The newest sessions, a line each.

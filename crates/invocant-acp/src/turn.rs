@@ -267,7 +267,7 @@ impl Turn<'_> {
 fn rejects_attachment(error: &InvokeError) -> bool {
     let last = error.conversation().messages().iter().rfind(|message| !message.is_note());
     error.model_error().is_some_and(|error| error.kind() == ModelErrorKind::InvalidRequest)
-        && matches!(last, Some(Message::User { content, .. }) if content.has_attachments() || !content.images().is_empty())
+        && matches!(last, Some(Message::User { content, .. }) if *content != content.text().into())
 }
 
 fn is_always_allowed(request: &Pending, state: &State) -> bool {

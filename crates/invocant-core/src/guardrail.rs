@@ -82,7 +82,7 @@ impl Guardrail {
 
     pub(crate) async fn check(&self, message: Content) -> Result<Content, Refusal> {
         let message = (self.0)(message).await?;
-        // No provider takes a blank message, and as a call's first it would mean "resume".
+        // No provider takes a blank message.
         if message.is_blank() {
             return Err(Refusal::new("Nothing in this message can be used."));
         }

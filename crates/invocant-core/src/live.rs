@@ -78,9 +78,9 @@ pub(crate) struct Piece {
 
 impl Live {
     /// Starts in the middle of a call, which has streamed `text` of its reply.
-    pub(crate) fn start(call: Option<CallId>, messages: u64, text: String) -> Self {
+    pub(crate) fn start(call: CallId, messages: u64, text: String) -> Self {
         let mut live = Self {
-            draft: Draft { call, attempt: 0, messages },
+            draft: Draft { call: Some(call), attempt: 0, messages },
             is_from_start: false,
             ..Self::default()
         };

@@ -104,7 +104,7 @@ impl Asker {
     /// An asker for the current context. A caller that cannot ask anyone drops the receiver.
     pub(crate) fn new() -> (Self, mpsc::Receiver<Asked>) {
         let conversation = InvokeContext::try_current().and_then(|context| {
-            let session = context.session().map(|id| format!("session {id}"));
+            let session = context.given_session_id().map(|id| format!("session {id}"));
             session.or_else(|| Some(format!("call {}", context.call_id()?)))
         });
         let (questions, waiting) = mpsc::channel(MAX_WAITING);

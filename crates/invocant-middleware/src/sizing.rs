@@ -142,16 +142,18 @@ pub(crate) fn edge(compaction: &Compaction<'_>, target: usize) -> usize {
     // The newest user message or reply is never dropped, nor is anything after it, because the
     // model has yet to respond to that part.
     let newest =
-        kept.iter().rposition(|message| is_from_user(message) || message.as_reply().is_some());
+        kept.iter().rposition(|message| message.is_from_user() || message.as_reply().is_some());
     // The summary and the user's question are still sent after a cut, so they count against the
     // target. Otherwise the cut would be too small, and the next turn would cut again.
-    let question =
-        kept.iter().rposition(is_from_user).filter(|at| *at < start_of_newest(kept, target));
+    let question = kept
+        .iter()
+        .rposition(Message::is_from_user)
+        .filter(|at| *at < start_of_newest(kept, target));
     let stays = tokens(head) + question.map_or(0, |at| size(&kept[at]));
     let edge = start_of_newest(kept, target.saturating_sub(stays).max(target / 4));
     let (older, newer) = kept.split_at(edge.min(newest.unwrap_or(0)));
     // The request that is being worked on would stay anyway, so dropping only that gains nothing.
-    let is_only_the_request = older.iter().all(is_user) && !newer.iter().any(is_from_user);
+    let is_only_the_request = older.iter().all(is_user) && !newer.iter().any(Message::is_from_user);
     if is_only_the_request { 0 } else { older.len() }
 }
 
@@ -210,8 +212,4 @@ fn size(message: &Message) -> usize {
 
 fn is_user(message: &Message) -> bool {
     matches!(message, Message::User { .. })
-}
-
-fn is_from_user(message: &Message) -> bool {
-    matches!(message, Message::User { is_from_loop: false, .. })
 }

@@ -12,14 +12,19 @@ use crate::error::{Failure, Refusal};
 use crate::guardrail::Guardrail;
 use crate::log::{Answer, Slot, State, Verdict, invalid_answer};
 use crate::message::Content;
-use crate::tool::validate;
+use crate::tool::{Toolset, validate};
 
 /// The guardrails of the call's agents, and of the children that the request `id` has come up through.
 /// Theirs run here, since the answer is stored before they get it.
 pub(super) fn guardrails_for(top: &ActiveAgent, state: &State, id: &str) -> Vec<Guardrail> {
     let mut agents: Vec<Agent> = Vec::new();
     for child in state.path_to(id) {
-        let tools = agents.last().unwrap_or(&top.agent).0.tools.iter();
+        let (above, toolsets) = match agents.last() {
+            Some(agent) => (agent, Vec::from_iter(&agent.0.toolsets)),
+            None => (&top.agent, top.toolsets().collect()),
+        };
+        let in_sets = Vec::from_iter(toolsets.into_iter().flat_map(Toolset::tools));
+        let tools = above.0.tools.iter().chain(&in_sets);
         let mut as_tools = tools.filter_map(|tool| tool.0.agent.as_ref()?.downcast_ref::<Agent>());
         let registered = top.shared.catalog.agents.get(&*child.record.agent);
         let found =

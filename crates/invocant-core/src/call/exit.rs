@@ -205,7 +205,7 @@ pub(super) fn origin(run: &Run) -> Box<Origin> {
     };
     Box::new(Origin {
         agent: run.options.agent.clone(),
-        session: run.context().session().map(str::to_owned),
+        session: run.context().given_session_id().map(str::to_owned),
         is_stored: run.options.uses_history,
         call,
     })

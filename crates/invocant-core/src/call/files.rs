@@ -18,7 +18,7 @@ pub(super) fn load<'a>(context: &'a InvokeContext, files: Vec<&'a File>) -> Stor
         let runtime = CallState::of(top).and_then(|call| call.runtime.upgrade());
         let shared = runtime.and_then(|runtime| runtime.downcast::<Shared>().ok());
         let store = shared.as_ref().and_then(|shared| shared.history.as_deref());
-        let Some((store, id)) = store.zip(top.session()) else { return Ok(()) };
+        let Some((store, id)) = store.zip(top.given_session_id()) else { return Ok(()) };
         files::load(store.abilities().files(), Session::new(id), files).await
     })
 }
@@ -29,7 +29,7 @@ pub(super) fn load_texts<'a>(
     context: &'a InvokeContext,
     messages: &'a [Message],
 ) -> Option<StoreFuture<'a, ()>> {
-    let texts = unloaded(files_of(messages).filter(|file| file.is_text()));
+    let texts = unloaded(files_of(messages).filter(|file| file.is_textual()));
     (!texts.is_empty()).then(|| load(context, texts))
 }
 

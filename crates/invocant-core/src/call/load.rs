@@ -21,13 +21,13 @@ use crate::event::EventKind;
 use crate::log::{Command, Conversation, Fact, Status, end_dropped, files_of, key};
 use crate::message::Content;
 use crate::reporter::Reporter;
-use crate::store::files::no_file;
+use crate::store::files::{check_total, no_file};
 use crate::store::{FindSessions, HistoryStore, Session, SessionInfo};
 
 pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     let (shared, context) = (&agent.shared, run.context().clone());
     if let (true, Some(store), Some(id)) =
-        (run.options.uses_history, &shared.history, context.session())
+        (run.options.uses_history, &shared.history, context.given_session_id())
     {
         return Box::pin(load_session(agent, &**store, Session::new(id), run)).await;
     }
@@ -73,6 +73,7 @@ pub(super) fn load_first_files(run: &Run) -> Option<BoxFuture<'_, Result<(), Fai
     }
     let context = run.context();
     Some(Box::pin(async move {
+        check_total(&brought).map_err(|why| InvokeErrorKind::InvalidInput.because(why))?;
         files::load(context, [&brought[..], &waiting].concat()).await?;
         let has_all = brought.iter().all(|file| file.is_loaded());
         has_all.then_some(()).ok_or_else(|| InvokeErrorKind::InvalidInput.because(no_file()))

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use invocant_context::kept_values;
+
 use super::agent::ActiveAgent;
 use super::answer_checks::check_fit;
 use super::dispatch::run_tools;
@@ -43,17 +45,24 @@ pub(super) async fn obey(agent: &mut ActiveAgent, run: &mut Run) -> Result<Left,
 /// Settles what the last call has left open, before a new message.
 async fn finish_tools(last: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     let state = &run.journal.state;
-    // If the message is taken, its call starts with counts and a budget of its own.
-    if state.is_waiting() {
+    let used = state.call.as_ref().and_then(|call| call.used.clone());
+    // The last call may well suspend again, and the result is then that call's.
+    let counts_on = state.is_waiting();
+    if counts_on {
         run.count_on();
     } else if run.journal.carried.is_none() {
-        run.journal.carried = state.call.as_ref().and_then(|call| call.used.clone());
+        run.journal.carried = used.clone();
     }
     prepare_for_children(run, Pace::ToItsEnd);
     loop {
         run_tools(last, run).await?;
         let_children_rest(last, run).await?;
         if !run.journal.state.batch.is_open() && !run.journal.state.is_waiting() {
+            // The message is taken, and its call starts with counts and a budget of its own.
+            if counts_on {
+                run.context().meter().start_anew();
+                (run.told, run.journal.carried) = (Default::default(), used);
+            }
             run.input.answers.clear();
             return Ok(());
         }
@@ -65,7 +74,7 @@ async fn finish_tools(last: &mut ActiveAgent, run: &mut Run) -> Result<(), Failu
 fn prepare_for_children(run: &mut Run, pace: Pace) {
     let Some(call) = CallState::of(&run.reporter.context) else { return };
     call.mail.count_from(run.journal.state.tree().last_child);
-    call.values.restore(&run.journal.state.tree().values);
+    kept_values::restore(&call.values, &run.journal.state.tree().values);
     let is_durable = run.journal.session.is_some();
     let own = Terms {
         can_resume: call.depth == 0,

@@ -161,11 +161,8 @@ pub(super) async fn pause(agent: &ActiveAgent, run: &mut Run) -> Result<After, F
     {
         return Err(suspended(&run.journal.state));
     }
-    run.journal
-        .state
-        .call
-        .clone()
-        .into_iter()
-        .for_each(|call| run.journal.record(Fact::Resumed(call)));
+    if let Some(call) = run.journal.state.call.clone() {
+        run.journal.record(call.reopened());
+    }
     check(run.context()).map(|()| After::GoOn)
 }

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use invocant_context::{InvokeContext, with_context};
+
 use super::agent::ActiveAgent;
 use super::answer_checks::{check_answer, check_fit, guardrails_for};
 use super::journal::Journal;
 use super::reading::{Reach, read_enough};
 use super::shared::Shared;
+use crate::accounts::Tab;
 use crate::agent::Agent;
 use crate::error::SessionErrorKind::{Engine, Full, Invalid, NoCall, UnknownAgent};
 use crate::error::{Failure, SessionError, StoreError};
 use crate::log::{
-    Answer, Attempt, Conversation, Entry, Fact, Item, SessionStatus, State, invalid_answer, key,
+    Answer, Attempt, Conversation, Entry, Fact, Item, SessionStatus, State, invalid_answer,
     recorded_answer, take_posted,
 };
 use crate::message::{Content, File};
@@ -75,15 +78,21 @@ impl Address<'_> {
         key: Option<&str>,
     ) -> Result<(), SessionError> {
         let Snapshot { state, .. } = self.read().await?;
-        // Only the store can tell a repeat, which succeeds also after its call has ended.
-        let call = self
-            .call(&state)
-            .filter(|_| state.is_under_way() || key.is_some())
-            .ok_or_else(no_call)?;
+        let Some(call) = self.call(&state).filter(|_| state.is_under_way()) else {
+            // A repeat succeeds also after its call has ended.
+            let is_repeat = match key.filter(|_| state.call.is_some()) {
+                Some(key) => {
+                    let look = Post::look_for(self.session, key);
+                    self.shared.inbox()?.1.post(look).await? == Posted::Repeat
+                }
+                None => false,
+            };
+            return is_repeat.then_some(()).ok_or_else(no_call);
+        };
         check_no_engine(&state)?;
         self.load(Vec::from_iter(message.files())).await?;
         for guardrail in self.agents(&state)?.iter().flat_map(ActiveAgent::guardrails) {
-            message = guardrail.check(message).await?;
+            message = with_context(self.charged(&state)?, guardrail.check(message)).await?;
         }
         let handoffs = state.call.as_ref().map_or(0, |call| call.setup.handoffs);
         match self.post(&Item::Message { call, message, is_follow_up, handoffs }, key).await? {
@@ -104,7 +113,8 @@ impl Address<'_> {
         // A plain approval has no text, so it needs no agent.
         if answer.verdict != Answer::approve().verdict {
             if let Some(agent) = self.agents(&state)? {
-                check_answer(&guardrails_for(&agent, &state, id), &mut answer).await?;
+                let guardrails = guardrails_for(&agent, &state, id);
+                with_context(self.charged(&state)?, check_answer(&guardrails, &mut answer)).await?;
                 check_fit(&agent, &state, id, &answer)?;
             } else if !state.path_to(id).is_empty() {
                 return Err(unknown_agent("the child that asks"));
@@ -117,16 +127,28 @@ impl Address<'_> {
             );
         }
         let item = Item::Answer { call, id: id.to_owned(), answer: answer.clone() };
-        match self.post(&item, Some(&key::of_answer(id))).await? {
+        match self.post(&item, item.key().as_deref()).await? {
             Posted::Idle => Err(no_call()),
             Posted::Repeat => same_as(self.is_first_answer(id, &answer).await?, id),
             _ => Ok(()),
         }
     }
 
+    /// The context for guardrails. One may ask a model, which the call's accounts pay for.
+    fn charged(self, state: &State) -> Result<InvokeContext, Failure> {
+        let given = InvokeContext::current();
+        let Some(accounts) = state.call.as_ref().and_then(|call| call.setup.accounts.as_ref())
+        else {
+            return Ok(given);
+        };
+        let context = given.child().build();
+        Tab::open(&context, self.shared.bank.as_ref(), Some(accounts)).map(|()| context)
+    }
+
     /// Loads what is sent, for the guardrails. It waits in the inbox with its bytes, so that a rewind
     /// cannot take them away.
     async fn load(self, named: Vec<&File>) -> Result<(), SessionError> {
+        files::check_total(&named).map_err(|why| Invalid.because(why.to_string()))?;
         files::load(self.shared.inbox()?.0.abilities().files(), self.session, named.clone())
             .await?;
         let has_all = named.iter().all(|file| file.is_loaded());

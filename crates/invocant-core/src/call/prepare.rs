@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use invocant_context::{Hook, InvokeContext, Values};
+use invocant_context::{Hook, InvokeContext, kept_values};
 use serde_json::Value;
 
 use super::agent::ActiveAgent;
@@ -100,7 +100,7 @@ pub(super) async fn clear(
                 Some(preview) => Some(preview(call.arguments()).await?),
                 None => None,
             };
-            let preview = preview.filter(|preview| Values::can_store(preview, MAX_SHOWN_BYTES));
+            let preview = preview.filter(|preview| kept_values::fits(preview, MAX_SHOWN_BYTES));
             Clearance::Ask { call, reason, preview }
         }
         _ => Clearance::Run(call),

@@ -157,7 +157,7 @@ impl Remote {
     /// Lets watchers see what the call streams. It writes that to the store only for one elsewhere.
     pub(super) fn show(&mut self, messages: u64, reporter: &Reporter, cx: &mut Context<'_>) {
         let is_watched = self.pulses.heard(Some(cx.waker())).last.is_watched();
-        let start = || Live::start(Some(self.call.id()), messages, reporter.streamed());
+        let start = || Live::start(self.call.id(), messages, reporter.streamed());
         self.feed.serve(is_watched, cx.waker(), start);
         loop {
             if let Some(publishing) = &mut self.publishing {

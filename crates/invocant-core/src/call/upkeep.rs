@@ -255,7 +255,7 @@ fn is_answer(item: &Item) -> bool {
 pub(super) fn take_mail(ledger: &mut Ledger<'_>, context: &InvokeContext, waker: Option<&Waker>) {
     let Some(call) = CallState::of(context) else { return };
     let facts = call.mail.take(waker);
-    for (key, value) in call.values.take_changes() {
+    for (key, value) in invocant_context::kept_values::take_changes(&call.values) {
         ledger.record(Fact::ValueSet { key, value });
     }
     for mut fact in facts {

@@ -44,6 +44,11 @@ impl StoreError {
         self
     }
 
+    /// Names the thing that it is about, among many.
+    pub(crate) fn about(self, thing: fmt::Arguments<'_>) -> Self {
+        Self { message: format!("{thing}: {}", self.message), ..self }
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> StoreErrorKind {
         self.kind

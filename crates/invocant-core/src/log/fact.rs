@@ -281,6 +281,11 @@ pub(crate) struct CallRecord {
 }
 
 impl CallRecord {
+    /// The fact by which a call goes on in the process that has brought it this far.
+    pub(crate) fn reopened(self) -> Fact {
+        Fact::Resumed(Self { deaths: 0, ..self })
+    }
+
     pub(crate) fn engine(&self) -> Option<&str> {
         self.turn.as_ref()?.engine.as_deref()
     }

@@ -3,7 +3,7 @@
 use invocant_context::CallId;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, State};
+use super::{Answer, State, key};
 use crate::message::{Content, is_default};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -67,6 +67,13 @@ impl Item {
             Self::Note { .. } => true,
             Self::Undelivered { .. } => false,
         }
+    }
+
+    /// The key by which a request takes one answer. One that a stopped call never took is void, and
+    /// must not keep out an answer for the next try.
+    pub(crate) fn key(&self) -> Option<String> {
+        let Self::Answer { call, id, .. } = self else { return None };
+        Some(format!("{}:{}", key::of_answer(id), call.retries))
     }
 
     /// Whether a suspended call has something to do about it. Such an item is no use once its call is over.

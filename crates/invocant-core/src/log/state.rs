@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
-use invocant_context::Values;
+use invocant_context::kept_values;
 use serde_json::Value;
 
 use super::batch::{Batch, Progress, Slot};
@@ -302,7 +302,7 @@ impl State {
             Fact::Took { .. } => self.has_taken_items = true,
             Fact::Used { used } => self.call_mut()?.used = Some(used.clone()),
             Fact::ValueSet { key, value } => {
-                Values::put(&mut self.tree_mut().values, (key.clone(), value.clone()));
+                kept_values::apply(&mut self.tree_mut().values, (key.clone(), value.clone()));
             }
             Fact::ValuesCleared => self.tree_mut().values.clear(),
             Fact::Answered { id, answer, always, .. } => {

@@ -138,7 +138,7 @@ impl Message {
     }
 
     /// Whether the user wrote it, and not the loop or the application.
-    pub(crate) fn is_from_user(&self) -> bool {
+    pub fn is_from_user(&self) -> bool {
         matches!(self, Self::User { is_from_loop: false, .. })
     }
 

@@ -105,6 +105,7 @@ impl Bill<'_> {
     }
 
     /// The input of an attempt that ended with no word from the server, which may bill it all the same.
+    /// Without a stream, the server may also have written its whole reply.
     /// If accounts left that out, a user who stops each request early could spend without end.
     fn unheard(&self, result: Option<&Result<Reply, ModelError>>) -> Option<(Usage, u64)> {
         use ModelErrorKind::{CutOff, Timeout};
@@ -113,7 +114,9 @@ impl Bill<'_> {
         };
         let input = result.is_none_or(|result| result.as_ref().is_err_and(is_unheard));
         let input = input.then(|| self.attempt.request.estimated_tokens())?;
-        Some((Usage::new(input, 0), input))
+        let unseen = self.reserved.filter(|_| !self.attempt.model.streams());
+        let output = unseen.map_or(0, |reserved| reserved.output.into());
+        Some((Usage::new(input, output), input + output))
     }
 
     /// The conventions ask for no tokens rather than a guess, so only the provider's count is used.

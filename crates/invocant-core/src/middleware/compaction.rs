@@ -145,7 +145,7 @@ impl<'a> Compaction<'a> {
     /// on are still sent word for word, and so are the skills that the model has loaded.
     pub fn drop_oldest(&mut self, count: usize, summary: Option<String>) {
         let kept = self.kept();
-        let newest = kept.iter().rposition(|it| is_from_user(it) || it.as_reply().is_some());
+        let newest = kept.iter().rposition(|it| it.is_from_user() || it.as_reply().is_some());
         let most = count.min(newest.unwrap_or(0));
         if let Some(edge) = (1..=most).rfind(|at| kept[*at].as_tool_result().is_none()) {
             self.drop_steps(edge, summary);
@@ -225,7 +225,7 @@ impl<'a> Compaction<'a> {
         // the user says something after one.
         let mut is_answered = false;
         for message in &kept[..edge] {
-            if is_from_user(message) && mem::take(&mut is_answered) {
+            if message.is_from_user() && mem::take(&mut is_answered) {
                 request.clear();
             }
             match is_user(message) {
@@ -233,12 +233,13 @@ impl<'a> Compaction<'a> {
                 false => is_answered = is_answer(message),
             }
         }
-        let next_question = kept[edge..].iter().position(is_from_user);
+        let next_question = kept[edge..].iter().position(Message::is_from_user);
         let is_old = next_question
             .is_some_and(|next| is_answered || kept[edge..edge + next].iter().any(is_answer));
         // The user's newest message is kept whatever its size. Earlier ones are kept only if they
         // fit.
-        let last = request.iter().rposition(is_from_user).filter(|_| next_question.is_none());
+        let last =
+            request.iter().rposition(Message::is_from_user).filter(|_| next_question.is_none());
         let (mut room, mut index) = (self.room_for_questions, 0..);
         request.retain(|message| {
             let left = room.checked_sub(tokens(message));
@@ -273,7 +274,7 @@ impl<'a> Compaction<'a> {
     fn last_question(&self, edge: usize) -> Option<Message> {
         let messages = self.request.messages();
         let before = &messages[..messages.len() - (self.cut.keeps - edge)];
-        before.iter().rfind(|message| is_from_user(message)).cloned()
+        before.iter().rfind(|message| message.is_from_user()).cloned()
     }
 }
 
@@ -295,8 +296,4 @@ fn tokens(message: &Message) -> usize {
 
 fn is_user(message: &Message) -> bool {
     matches!(message, Message::User { .. })
-}
-
-fn is_from_user(message: &Message) -> bool {
-    matches!(message, Message::User { is_from_loop: false, .. })
 }

@@ -1,5 +1,8 @@
 //! Loads the files of a request at the end of the chain, where it is known which are sent.
 
+use std::collections::HashSet;
+use std::ptr;
+
 use invocant_context::InvokeContext;
 
 use crate::error::{ModelError, StoreError};
@@ -24,6 +27,9 @@ pub(super) fn needed<'a>(model: &dyn Model, request: &ModelRequest<'a>) -> Vec<&
         needed
             .extend(files.filter(|(at, it)| !it.is_loaded() && is_sent(*at, it)).map(|(_, it)| it));
     }
+    // The same bytes may be in an old message that is left out and in a new one that is not.
+    let unsent: HashSet<_> = model.unsent_files(messages).into_iter().map(ptr::from_ref).collect();
+    needed.retain(|file| !unsent.contains(&ptr::from_ref(*file)));
     needed
 }
 

@@ -1,7 +1,5 @@
 //! Text in place of documents and audio, for a model that knows nothing of them.
 
-use std::mem;
-
 use crate::message::{Content, Message};
 use crate::model::ModelRequest;
 
@@ -9,7 +7,7 @@ const WHY: &str = "the model does not read documents or audio";
 
 /// The request's messages with text for each attachment, or `None` if they have no attachments.
 pub(super) fn messages_without_attachments(request: &ModelRequest<'_>) -> Option<Vec<Message>> {
-    if !request.messages.iter().any(|message| message.content().has_attachments()) {
+    if !request.messages.iter().any(|message| has_more_than_images(message.content())) {
         return None;
     }
     let mut messages = request.messages.to_vec();
@@ -19,12 +17,16 @@ pub(super) fn messages_without_attachments(request: &ModelRequest<'_>) -> Option
             Message::Tool { result } => &mut result.content,
             Message::Assistant { .. } => continue,
         };
-        if content.has_attachments() {
+        if has_more_than_images(content) {
             let text = text_for(content, request);
-            *content = mem::take(content).without_attachments().with_text(text);
+            *content = content.images().iter().cloned().fold(text.into(), Content::with_image);
         }
     }
     Some(messages)
+}
+
+fn has_more_than_images(content: &Content) -> bool {
+    !(content.documents().is_empty() && content.audio().is_empty())
 }
 
 fn text_for(content: &Content, request: &ModelRequest<'_>) -> String {

@@ -1,6 +1,6 @@
 //! Guesses at tokens, for where a provider has given no count.
 
-use crate::message::{Content, File, Finish, Message, Reply, Usage};
+use crate::message::{Content, Document, File, Finish, Message, Reply, Usage};
 use crate::tool::Tool;
 
 const BYTES_PER_TOKEN: usize = 4;
@@ -51,7 +51,7 @@ pub(crate) fn of_context(request: impl FnOnce() -> u64, reply: &Reply) -> u64 {
 
 fn of_content(content: &Content) -> u64 {
     let documents = content.documents().iter().map(|document| match document.file() {
-        Some(file) if file.is_text() => {
+        Some(file) if file.is_textual() => {
             file.size().div_ceil(BYTES_PER_TOKEN as u64).min(MAX_TOKENS_PER_TEXT)
         }
         file => of_file(file, DOCUMENT_BYTES_PER_TOKEN),
@@ -59,6 +59,19 @@ fn of_content(content: &Content) -> u64 {
     let audio = content.audio().iter().map(|audio| of_file(audio.file(), AUDIO_BYTES_PER_TOKEN));
     let images = content.images().len() as u64 * TOKENS_PER_FILE;
     of_bytes(content.text().len()) + images + documents.chain(audio).sum::<u64>()
+}
+
+/// How much of the estimate for `messages` is a guess from the sizes of files, beyond the least for each.
+/// A scan may be a hundred times larger than a text of as many tokens.
+pub(crate) fn of_bulk(messages: &[Message]) -> u64 {
+    let bulk = |content: &Content| {
+        let documents = content.documents().iter().filter_map(Document::file);
+        let documents = documents.filter(|file| !file.is_textual());
+        let documents = documents.map(|file| of_file(Some(file), DOCUMENT_BYTES_PER_TOKEN));
+        let audio = content.audio().iter().map(|it| of_file(it.file(), AUDIO_BYTES_PER_TOKEN));
+        documents.chain(audio).map(|tokens| tokens - TOKENS_PER_FILE).sum::<u64>()
+    };
+    messages.iter().map(Message::content).map(bulk).sum()
 }
 
 fn of_file(file: Option<&File>, bytes_per_token: u64) -> u64 {

@@ -52,7 +52,7 @@ pub use tool_choice::ToolChoice;
 
 use crate::BoxFuture;
 use crate::error::ModelError;
-use crate::message::Reply;
+use crate::message::{File, Message, Reply};
 pub use crate::model_limits::ModelLimits;
 use crate::tool::Tool;
 
@@ -106,7 +106,8 @@ pub trait Model: Send + Sync + 'static {
         None
     }
 
-    /// Whether it asks its server for a stream, for traces.
+    /// Whether it asks its server for a stream. If not, a request that is stopped before any output costs
+    /// an [account](crate::Invocation::account) all that it had reserved for its reply.
     fn streams(&self) -> bool {
         false
     }
@@ -121,6 +122,14 @@ pub trait Model: Send + Sync + 'static {
     /// place: a text document's own, and for any other a line that says what is missing.
     fn supports_attachments(&self) -> bool {
         false
+    }
+
+    /// Those [files](crate::Content::files) of `messages` that it leaves out whatever their bytes are, such
+    /// as the oldest past its server's limit. No store is asked for them, so they may come not
+    /// [loaded](File::is_loaded).
+    fn unsent_files<'a>(&self, messages: &'a [Message]) -> Vec<&'a File> {
+        let _ = messages;
+        Vec::new()
     }
 
     /// Whether it acts on [`ModelRequest::settings`], and [reports](ModelRequest::report_left_out)
@@ -190,6 +199,10 @@ macro_rules! forward_to_inner {
 
         fn supports_attachments(&self) -> bool {
             (**self).supports_attachments()
+        }
+
+        fn unsent_files<'a>(&self, messages: &'a [Message]) -> Vec<&'a File> {
+            (**self).unsent_files(messages)
         }
 
         fn supports_settings(&self) -> bool {

@@ -92,7 +92,8 @@ impl Invocation {
         self
     }
 
-    /// Names the client's request that this command comes from, in up to 1,024 bytes.
+    /// Names the client's request that this command comes from, in up to 1,024 bytes. To make a message
+    /// safe to repeat, use [`client_message_id`](Self::client_message_id) instead.
     ///
     /// The log [keeps](crate::store::CallInfo::request_id) the id, and the call sends
     /// [`Accepted`](crate::EventKind::Accepted) once the command is stored, which is when a server can

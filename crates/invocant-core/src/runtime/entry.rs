@@ -46,7 +46,7 @@ pub(super) fn enter<T>(
 
     // The session is read once, since another thread may change the runtime's meanwhile.
     let session = options.session_id.clone().or_else(|| match &given {
-        Some(given) => given.session().map(str::to_owned),
+        Some(given) => given.given_session_id().map(str::to_owned),
         None => shared.defaults.load().session_id.clone(),
     });
     let stored = session.as_ref().filter(|session| {
@@ -119,14 +119,12 @@ fn context_for(shared: &Shared, options: &Options) -> InvokeContextBuilder {
     let defaults = shared.defaults.load();
     let mut builder = match &options.origin {
         Origin::Runtime => shared.base.to_builder().skills(&defaults.skills),
-        Origin::Parent(parent) => {
-            parent.to_builder().child_of(parent).skills([""; 0]).system_prompt_appendix("")
-        }
+        Origin::Parent(parent) => parent.child().skills([""; 0]).system_prompt_appendix(""),
         // A call that borrows another call's context may outlive that one.
         Origin::Supplied(given) if CallState::of(given).is_some() => {
             given.to_builder().count_towards(given.meter())
         }
-        Origin::Supplied(given) => given.to_builder().child_of(given),
+        Origin::Supplied(given) => given.child(),
     };
     let mut extensions = shared.base.extensions().clone();
     if let Origin::Supplied(given) | Origin::Parent(given) = &options.origin {
@@ -155,7 +153,7 @@ fn context_for(shared: &Shared, options: &Options) -> InvokeContextBuilder {
     if options.input.command != Command::Recover {
         builder = builder.budget(options.budget);
     }
-    builder.runtime_hooks(&defaults.hooks).extensions(extensions).totals(&shared.totals)
+    builder.runtime_hooks(&defaults.hooks).extensions(&extensions).totals(&shared.totals)
 }
 
 fn hook_source(shared: &Shared, context: &InvokeContext, origin: &Origin) -> HookSource {

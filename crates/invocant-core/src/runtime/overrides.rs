@@ -12,9 +12,6 @@ impl Invocation {
     ///
     /// A model is never stored. So a call that resumes this one must be given one too, or it is
     /// refused: it would go on at another provider, or on another key, than the caller chose.
-    ///
-    /// The exception is a call that was cancelled or failed with no tool left to run. That can be tried
-    /// again with the agent's model.
     pub fn model(mut self, model: impl Model) -> Self {
         self.overrides().model = Some(Box::new(model));
         self

@@ -168,7 +168,7 @@ impl SessionHandle {
         // A follow-up that waited in the log only names its files.
         let mut named = Vec::new();
         for (_, item) in &left {
-            if let Item::Message { message, .. } = item {
+            if let Item::Undelivered { message } = item {
                 named.extend(message.files());
             }
         }

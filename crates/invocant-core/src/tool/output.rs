@@ -48,7 +48,7 @@ impl IntoToolOutput for () {
 #[diagnostic::do_not_recommend]
 impl<T: IntoToolOutput, E: Into<ToolError> + 'static> IntoToolOutput for Result<T, E> {
     fn into_tool_output(self) -> Result<Content, ToolError> {
-        self.map_err(ToolError::recover)?.into_tool_output()
+        self.map_err(ToolError::convert)?.into_tool_output()
     }
 }
 

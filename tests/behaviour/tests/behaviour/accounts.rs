@@ -1,7 +1,10 @@
 //! Accounts, which cap many calls together, and what a session has used.
 
+use std::sync::OnceLock;
+
 use invocant::cost::{Price, Prices};
 use invocant::engine::Turn;
+use invocant::guardrail::Guardrail;
 use invocant::middleware::{Fallback, RateLimit, Summarize};
 use invocant::model::{ModelLimits, ModelSettings};
 use invocant::store::{
@@ -16,6 +19,10 @@ use crate::refunds::{approve, asking, billing, refund_of, resume, waiting};
 use crate::stores::stored;
 
 everywhere!(
+    a_large_scan_takes_what_is_left_and_then_counts_as_its_reply_says,
+    a_small_file_of_many_tokens_is_reserved_as_its_reply_counted_it,
+    a_json_file_is_reserved_as_the_text_that_it_is_sent_as,
+    a_guardrail_on_a_posted_message_is_charged_to_the_calls_accounts,
     retries_fallbacks_summaries_and_children_are_all_charged,
     a_reply_gets_a_lower_limit_when_little_is_left_and_none_is_sent_when_nothing_is,
     a_summary_that_an_account_cuts_short_fails_as_budget_and_loses_nothing,
@@ -222,7 +229,7 @@ async fn a_key_that_is_named_twice_is_charged_once_under_its_lower_limit(host: H
 async fn a_call_in_a_context_built_from_anothers_is_under_its_accounts(host: Host) {
     let elsewhere = runtime(&host, agent(script![using(1000, 0)]));
     let ask = tool("ask", &elsewhere, |elsewhere| async move {
-        let context = InvokeContext::builder().child_of(&InvokeContext::current()).build();
+        let context = InvokeContext::current().child().build();
         elsewhere.invoke(go().context(context.clone())).await.unwrap();
         Ok(format!("{:?}", kind_of(elsewhere.invoke(capped(9000).context(context))).await))
     });
@@ -286,9 +293,22 @@ async fn an_engines_later_turns_stay_under_the_accounts_of_its_first(host: Host)
     assert_eq!(second.await.unwrap_err().kind(), InvokeErrorKind::Budget);
 }
 
+/// A model that asks its server for a stream.
+struct Streaming<M>(M);
+
+impl<M: Model> Model for Streaming<M> {
+    fn reply<'a>(&'a self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        self.0.reply(request)
+    }
+
+    fn streams(&self) -> bool {
+        true
+    }
+}
+
 async fn a_request_that_is_stopped_unheard_is_charged_its_input(host: Host) {
     let asked = Signal::default();
-    let runtime = runtime(&host, agent(stalling(&asked)));
+    let runtime = runtime(&host, agent(Streaming(stalling(&asked))));
     asked.drive(&mut runtime.invoke(capped(500))).await;
     let account = runtime.account("t").await.unwrap();
     assert_eq!(
@@ -298,6 +318,13 @@ async fn a_request_that_is_stopped_unheard_is_charged_its_input(host: Host) {
     // The server bills nothing for what it refuses.
     runtime.invoke(capped(500).model(script![refusal()])).await.unwrap_err();
     assert_eq!(spent(&runtime, "t").await, 5);
+
+    // With no stream, the server may have written the whole reply.
+    let asked = Signal::default();
+    asked
+        .drive(&mut runtime.invoke(capped(500).model(stalling(&asked)).settings(brief(100))))
+        .await;
+    assert_eq!(spent(&runtime, "t").await, 110);
 }
 
 /// A store with no further ability, or with accounts that are out of reach.
@@ -449,4 +476,48 @@ async fn a_waiter_that_has_stalled_holds_up_no_other(host: Host) {
     assert!((&mut first).now_or_never().is_none() && (&mut stalled).now_or_never().is_none());
     let (first, third) = join(first, runtime.invoke(capped(1000).timeout(SECOND * 5))).await;
     assert!(first.is_ok() && third.is_ok() && stalled.await.is_ok());
+}
+
+fn pdf(bytes: usize) -> Content {
+    invocant::message::Document::from_bytes("application/pdf", vec![0; bytes]).into()
+}
+
+async fn a_large_scan_takes_what_is_left_and_then_counts_as_its_reply_says(host: Host) {
+    let model = script![using(3000, 10), using(3020, 10)];
+    let runtime = runtime(&host, agent(model.clone()));
+    for message in [pdf(500_000), "Thanks.".into()] {
+        let call = Invocation::new("agent", message).session_id("s");
+        runtime.invoke(call.account("t", Budget::new().tokens(20_000))).await.unwrap();
+    }
+    assert_eq!((limits(&model), spent(&runtime, "t").await), (vec![Some(8192); 2], 6040));
+}
+
+async fn a_small_file_of_many_tokens_is_reserved_as_its_reply_counted_it(host: Host) {
+    let runtime = runtime(&host, agent(script![done()]));
+    let earlier = vec![Message::user(pdf(100)), using(150_000, 0).into()];
+    let call = runtime.invoke(capped(20_000).conversation(earlier.into()));
+    assert_eq!(kind_of(call).await, InvokeErrorKind::Budget);
+}
+
+async fn a_json_file_is_reserved_as_the_text_that_it_is_sent_as(host: Host) {
+    let json = invocant::message::Document::from_bytes("application/json", [b'1'; 30_000]);
+    let call = Invocation::new("agent", json).account("t", Budget::new().tokens(20_000));
+    let runtime = runtime(&host, agent(script![done()]));
+    assert_eq!(kind_of(runtime.invoke(call)).await, InvokeErrorKind::Budget);
+}
+
+async fn a_guardrail_on_a_posted_message_is_charged_to_the_calls_accounts(host: Host) {
+    let judge = Agent::builder("judge", ScriptedModel::from_fn(|_| using(100, 0)));
+    let judges = Arc::new(OnceLock::<Runtime>::new());
+    let (asks, judge) = (Arc::downgrade(&judges), judge.build().unwrap());
+    let judged = Guardrail::new(move |message: Content| {
+        let call = Invocation::new(&judge, message.clone()).child_of(&InvokeContext::current());
+        asks.upgrade().unwrap().get().unwrap().invoke(call).map(|_| Ok(message))
+    });
+    let top = billing(asking([refund_of(80)]), &Log::default()).guardrail(judged);
+    let runtime = judges.get_or_init(|| runtime(&host, top));
+    waiting(runtime.invoke(capped(50_000).session_id("s")).await);
+    let before = spent(runtime, "t").await;
+    runtime.session("s").steer("Now.").await.unwrap();
+    assert_eq!(spent(runtime, "t").await - before, 100);
 }

@@ -7,6 +7,7 @@ use crate::prelude::*;
 use crate::refunds::{approve, asking, billing, refund, refund_of, waiting};
 
 everywhere!(
+    a_message_that_waited_for_answers_has_its_own_counts_and_budget,
     one_child_is_answered_while_its_sibling_still_runs,
     a_childs_tool_is_answered_while_its_other_tool_still_runs,
     the_first_answer_wins_and_a_bad_one_names_its_fault,
@@ -42,7 +43,7 @@ async fn approving(mut stream: InvokeStream) -> (Vec<Event>, InvokeOutput) {
     (events, stream.output().await.unwrap())
 }
 
-async fn next_request(stream: &mut InvokeStream) -> String {
+pub async fn next_request(stream: &mut InvokeStream) -> String {
     loop {
         if let EventKind::Request { request, .. } = stream.next().await.unwrap().kind() {
             return request.id().to_owned();
@@ -206,4 +207,17 @@ async fn a_call_waits_so_long_for_answers_and_then_suspends(host: Host) {
         (waiting(outcome).len(), paid.take(), (clock.now() - start).as_secs()),
         (1, vec![1], 110)
     );
+}
+
+async fn a_message_that_waited_for_answers_has_its_own_counts_and_budget(host: Host) {
+    for thread in Thread::both(&host) {
+        let paid = Log::default();
+        let top = billing(asking([refund_of(1), refund_of(2)]), &paid).build().unwrap();
+        let ids = waiting(thread.call(&[&top], go().budget(Budget::new().llm_calls(1))).await);
+        let next = Invocation::new("agent", "Next.").answer(&ids[0], Answer::approve());
+        let next = thread.join(next.wait_for_answers(SECOND * 600));
+        let (_, output) = approving(thread.runtime(&[&top]).invoke_stream(next)).await;
+        assert_eq!((output.text(), paid.take()), ("Done.", vec![1, 2]));
+        assert_eq!((output.metrics().llm_calls(), output.total_metrics().llm_calls()), (1, 1));
+    }
 }

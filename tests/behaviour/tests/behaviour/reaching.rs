@@ -5,11 +5,16 @@ use invocant::session::SessionErrorKind;
 use invocant::store::{FindSessions, HistoryStore, InMemoryStore, Session, SessionStatus};
 
 use crate::durable_children::delegate;
+use crate::live_answers::next_request;
 use crate::prelude::*;
 use crate::refunds::{approve, asking, billing, refund_of, resume, waiting};
 use crate::stores::stored;
 
 everywhere!(
+    a_follow_up_is_read_back_with_the_bytes_of_its_file,
+    a_steer_with_a_key_is_a_repeat_also_once_the_next_call_has_begun,
+    an_answer_that_a_stopped_call_never_took_can_be_given_again,
+    an_answer_meets_the_guardrails_of_a_child_in_a_toolset,
     a_cancel_stops_the_call_and_its_child_and_never_the_next_one,
     a_cancel_ends_a_call_that_nobody_holds,
     messages_meet_the_guardrails_and_enter_once_also_after_a_kill,
@@ -330,5 +335,65 @@ async fn an_answer_for_a_child_needs_the_agent_that_has_its_guardrails(host: Hos
     here.session("s").agent(top.clone()).answer(id, Answer::deny("sk-1")).await.unwrap();
     let output = here.invoke(Invocation::recover(&top).session_id("s")).await.unwrap();
     let saved = json!(output.conversation()).to_string();
+    assert!(saved.contains("the reason cannot be shown") && !saved.contains("sk-1"));
+}
+
+async fn a_follow_up_is_read_back_with_the_bytes_of_its_file(host: Host) {
+    let (here, there, _) = replicas(&host, billing(asking([refund_of(80)]), &Log::default()));
+    let (call, image) = (here.invoke(go().session_id("s")), Image::from_bytes("image/png", [1, 2]));
+    call.control().follow_up(image.clone()).unwrap();
+    waiting(call.await);
+    there.session("s").cancel().await.unwrap();
+    let back = there.session("s").take_undelivered().await.unwrap();
+    assert_eq!(back[0].images()[0].url(), image.url());
+}
+
+async fn a_steer_with_a_key_is_a_repeat_also_once_the_next_call_has_begun(host: Host) {
+    let (started, open) = (Signal::default(), Signal::default());
+    let top = agent(script![calls(&["gate"]), done(), done()]).tool(gate(&started, &open));
+    let (here, there, _) = replicas(&host, top);
+    let mut call = here.invoke(go().session_id("s").client_message_id("m1"));
+    started.drive(&mut call).await;
+    let session = there.session("s").for_call("m1");
+    session.steer("Now").key("k").await.unwrap();
+    open.set();
+    call.await.unwrap();
+    here.invoke(go().session_id("s")).await.unwrap();
+
+    session.steer("Now").key("k").await.unwrap();
+    for _ in 0..2 {
+        let late = session.steer("Late").key("other").await.unwrap_err();
+        assert_eq!(late.kind(), SessionErrorKind::NoCall);
+    }
+    assert!(session.take_undelivered().await.unwrap().is_empty());
+}
+
+async fn an_answer_that_a_stopped_call_never_took_can_be_given_again(host: Host) {
+    let paid = Log::default();
+    let (here, there, _) = replicas(&host, billing(asking([refund_of(80)]), &paid));
+    let mut stream = here.invoke_stream(go().session_id("s").wait_for_answers(SECOND * 600));
+    let id = next_request(&mut stream).await;
+    there.session("s").answer(&id, Answer::approve()).await.unwrap();
+    stream.cancel();
+    stream.output().await.unwrap_err();
+
+    let mut stream = here.invoke_stream(resume().session_id("s").wait_for_answers(SECOND * 600));
+    assert_eq!(next_request(&mut stream).await, id);
+    there.session("s").answer(&id, Answer::approve()).await.unwrap();
+    assert_eq!((stream.output().await.unwrap().text(), paid.take()), ("Done.", vec![80]));
+}
+
+async fn an_answer_meets_the_guardrails_of_a_child_in_a_toolset(host: Host) {
+    let no_keys = Guardrail::new(|it: Content| {
+        ready(if it.text().contains("sk-") { Err(Refusal::new("No keys.")) } else { Ok(it) })
+    });
+    let child = billing(asking([refund_of(80)]), &Log::default()).guardrail(no_keys);
+    let set = invocant::Toolset::new();
+    set.replace([child.build().unwrap().as_tool()]).unwrap();
+    let top = Agent::builder("top", script![asking([delegate("agent")]), done()]).toolset(set);
+    let (here, _, _) = replicas(&host, top);
+    let id = &waiting(here.invoke(Invocation::new("top", "Go.").session_id("s")).await)[0];
+    let denial = Invocation::resume("top").session_id("s").answer(id, Answer::deny("sk-1"));
+    let saved = json!(here.invoke(denial).await.unwrap().conversation()).to_string();
     assert!(saved.contains("the reason cannot be shown") && !saved.contains("sk-1"));
 }

@@ -15,7 +15,10 @@ in_simulated_time!(
     a_suspended_call_goes_on_once_it_is_answered,
     compacting_does_not_revive_a_dropped_call,
 );
-everywhere!(a_call_that_dies_three_times_with_no_progress_is_failed);
+everywhere!(
+    deaths_with_an_answer_between_them_do_not_add_up,
+    a_call_that_dies_three_times_with_no_progress_is_failed
+);
 
 /// Runs `keep_recovering` for ten seconds, and logs the data of each call that it is asked about.
 async fn recovering(host: &Host, runtime: &Runtime, asked: &Log<Value>) {
@@ -111,4 +114,20 @@ async fn compacting_does_not_revive_a_dropped_call(host: Host) {
     here.compact(Invocation::new("agent", "").session_id("s")).await.unwrap();
     recovering(&host, &there, &asked).await;
     assert!(asked.take().is_empty());
+}
+
+async fn deaths_with_an_answer_between_them_do_not_add_up(host: Host) {
+    let model = script![Step::stall(), Step::stall(), done(), Step::stall(), done()].recording();
+    let (here, _, _) = replicas(&host, agent(model.clone()));
+    let recover = || Invocation::recover("agent").session_id("s");
+    for (requests, call) in [(1, go().session_id("s")), (2, recover()), (4, recover())] {
+        let mut call = here.invoke(call);
+        if requests == 4 {
+            call.control().follow_up("And then?").unwrap();
+        }
+        while model.requests().len() < requests {
+            assert!((&mut call).now_or_never().is_none());
+        }
+    }
+    assert_eq!(here.invoke(recover()).await.unwrap().text(), "Done.");
 }

@@ -4,7 +4,7 @@ use crate::prelude::*;
 use crate::refunds::{Refund, approve, asking, billing, refund, refund_of, resume, waiting};
 
 tests_on!([simulated, bare]:
-    a_failed_call_may_be_tried_without_its_own_model_but_not_without_its_hooks,
+    a_failed_call_needs_its_hooks_and_its_own_model_or_another_agent,
     a_failed_call_gets_new_turns_and_the_new_budget,
     a_registered_agent_may_retry_for_a_value_only_if_that_had_no_hooks,
     a_call_that_asks_to_stay_is_not_handed_to_the_agent_that_it_names,
@@ -23,7 +23,7 @@ fn answering(id: &str, text: &'static str) -> AgentBuilder {
     Agent::builder(id, ScriptedModel::from_fn(move |_| Reply::text(text)))
 }
 
-async fn a_failed_call_may_be_tried_without_its_own_model_but_not_without_its_hooks(host: Host) {
+async fn a_failed_call_needs_its_hooks_and_its_own_model_or_another_agent(host: Host) {
     for thread in Thread::both(&host) {
         let agent = answering("agent", "The agent's.").build().unwrap();
         let guarded = InvokeContext::builder().hooks([logging_hook(&Log::default(), "")]).build();
@@ -33,9 +33,13 @@ async fn a_failed_call_may_be_tried_without_its_own_model_but_not_without_its_ho
             .unwrap_err();
         let unguarded = thread.call(&[&agent], resume()).await.unwrap_err();
         assert_eq!(unguarded.kind(), InvokeErrorKind::InvalidInput);
+        let unasked = thread.call(&[&agent], resume().context(guarded.clone())).await.unwrap_err();
+        assert_eq!(unasked.kind(), InvokeErrorKind::InvalidInput);
+        let other = answering("other", "The other's.").build().unwrap();
+        let handed_over = Invocation::resume("other").context(guarded);
         assert_eq!(
-            thread.call(&[&agent], resume().context(guarded)).await.unwrap().text(),
-            "The agent's."
+            thread.call(&[&agent, &other], handed_over).await.unwrap().text(),
+            "The other's."
         );
     }
 }

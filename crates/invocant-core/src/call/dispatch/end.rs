@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use invocant_context::Values;
+use invocant_context::kept_values;
 
 use super::Dispatch;
 use crate::agent::builtin::SkillId;
@@ -84,7 +84,7 @@ impl Dispatch<'_, '_> {
     fn question(&self, index: usize, error: &ToolError) -> Option<Fact> {
         let (question, state) = error.question()?;
         let live = self.run.tools[index].as_ref().filter(|live| live.has_started)?;
-        let fits = [question, state].iter().all(|value| Values::can_store(value, MAX_SHOWN_BYTES));
+        let fits = [question, state].iter().all(|value| kept_values::fits(value, MAX_SHOWN_BYTES));
         let request = self
             .request(index, &live.call)
             .filter(|_| fits && self.slot(index).waits < MAX_REQUESTS)?;

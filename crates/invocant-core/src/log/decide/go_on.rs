@@ -86,7 +86,11 @@ pub(super) fn resumed_record(
     let was_stopped = state.status == Status::Stopped && turn.is_none();
     // With no tool left to run, a stopped call can be tried again with another model or agent.
     let is_retry = was_stopped && !state.batch.is_open() && state.tree().background.is_empty();
-    check_nothing_is_missing(was, own, is_retry)?;
+    // Naming an agent that had no part in the call hands the call to it, as to a fallback.
+    let had_part =
+        was.earlier_agents.iter().chain([&was.agent]).any(|agent| agent.id == own.agent.id);
+    let hands_over = is_retry && !had_part && !request.resumes_agent;
+    check_nothing_is_missing(was, own, hands_over)?;
 
     let mut setup = merged(was, own);
     setup.retries = setup.retries.wrapping_add(was_stopped.into());
@@ -113,10 +117,7 @@ pub(super) fn resumed_record(
         record.refused.retain(|number| Some(*number) >= turn.and_then(|turn| turn.steered));
         call.turn = Some(record);
     }
-    // Naming an agent that had no part in the call hands the call to it, as to a fallback.
-    let had_part =
-        was.earlier_agents.iter().chain([&was.agent]).any(|agent| agent.id == own.agent.id);
-    if is_retry && !had_part && !request.resumes_agent {
+    if hands_over {
         call.hand_off(own.agent.clone());
     }
     Ok(call)
@@ -133,12 +134,12 @@ pub(super) fn deaths(state: &State) -> u8 {
 fn check_nothing_is_missing(
     was: &CallSetup,
     own: &CallSetup,
-    is_retry: bool,
+    hands_over: bool,
 ) -> Result<(), Failure> {
     let why = if own.hooks < was.hooks {
         "the call had hooks that this one lacks, and it never goes on with fewer checks: give it a \
          context with its hooks"
-    } else if was.has_own_model && !own.has_own_model && !is_retry {
+    } else if was.has_own_model && !own.has_own_model && !hands_over {
         "the call had a model of its own, and it never goes on with the agent's unasked: give it one \
          with Invocation::model"
     } else if own.replaced_extensions < was.replaced_extensions {
