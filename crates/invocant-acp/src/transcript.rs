@@ -24,6 +24,8 @@ pub(crate) struct Transcript<'a> {
     /// The kind and the id of the message that is being written.
     message: Option<(&'static str, String)>,
     open: Vec<Shown>,
+    /// Whether a model has replied in this prompt. Until then, any tool call is an earlier prompt's.
+    has_reply: bool,
     /// The arguments of the tool calls that are under way, by their call and their id.
     arguments: Arc<Mutex<HashMap<(CallId, String), String>>>,
 }
@@ -36,6 +38,7 @@ impl<'a> Transcript<'a> {
             count: 0,
             message: None,
             open: Vec::new(),
+            has_reply: false,
             arguments: Arc::default(),
         }
     }
@@ -56,6 +59,7 @@ impl<'a> Transcript<'a> {
     /// Of a child, only the tool calls are shown. Its text is the result of its parent's.
     pub(crate) fn event(&mut self, event: &Event, is_own: bool) -> Vec<Value> {
         let (call, cwd) = (Some(event.call_id()), self.cwd);
+        self.has_reply |= matches!(event.kind(), EventKind::ModelReply { .. });
         match event.kind() {
             EventKind::Text { text, .. } if is_own => vec![self.chunk(AGENT, text_block(text))],
             EventKind::Reasoning { text, .. } if is_own => {
@@ -87,6 +91,11 @@ impl<'a> Transcript<'a> {
                 Vec::from_iter(shown.and_then(|shown| shown.progress(progress, cwd)))
             }
             EventKind::ToolResult { id, name, content, is_error, changed_arguments, .. } => {
+                // A new message gives up the tool calls that an earlier prompt has left open. The editor
+                // has been shown those, and their end.
+                if !self.has_reply && self.find(call, id, name).is_none() {
+                    return Vec::new();
+                }
                 let (mut shown, mut updates) = self.take(call, id, name);
                 if let Some(arguments) = changed_arguments {
                     shown.arguments = tool_calls::parse(arguments);

@@ -205,7 +205,7 @@ impl Turn<'_> {
     }
 
     fn gauge(&self, usage: &Usage, window: Option<u64>, cost: u64) -> Option<Value> {
-        let size = self.settings.context_window.or(window)?;
+        let size = window.or(self.settings.context_window)?;
         let used = usage.context_tokens().saturating_add(usage.output_tokens());
         let mut update = json!({"sessionUpdate": "usage_update", "used": used, "size": size});
         if let Some((currency, units)) = &self.settings.currency {

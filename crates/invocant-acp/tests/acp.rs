@@ -4,9 +4,10 @@ use std::io::{self, BufRead, BufReader, Lines, PipeReader, PipeWriter, Write, pi
 use std::thread::{self, JoinHandle};
 
 use invocant_acp::AcpServer;
-use invocant_core::{Agent, BoxFuture, Reply, Runtime};
+use invocant_core::model::ModelLimits;
+use invocant_core::{Agent, BoxFuture, Reply, Runtime, Tool, Usage};
 use invocant_testing::{ScriptedModel, Step};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 type Serving = BoxFuture<'static, io::Result<()>>;
 
@@ -54,6 +55,16 @@ impl Editor {
             "session/prompt",
             json!({"sessionId": session, "prompt": [{"type": "text", "text": "Hi."}]}),
         )
+    }
+
+    /// The kinds of update from `line` up to the response to a prompt, and that response.
+    fn until_response(&mut self, mut line: Value) -> (Vec<String>, Value) {
+        let mut kinds = Vec::new();
+        while line["id"] != 7 {
+            kinds.extend(line["params"]["update"]["sessionUpdate"].as_str().map(str::to_owned));
+            line = self.next();
+        }
+        (kinds, line)
     }
 }
 
@@ -151,4 +162,42 @@ fn an_embedded_file_in_utf16_reaches_the_model_as_text() {
         editor.request("session/prompt", params)["params"]["update"]["content"]["text"],
         "hi"
     );
+}
+
+#[test]
+fn a_tool_that_was_cancelled_in_its_dialog_is_not_shown_again_by_the_next_prompt() {
+    let pay = Tool::new("pay", "Pay", |_: Map<String, Value>| async { Ok("paid") });
+    let replies =
+        [Reply::tool_call("pay", "{}"), Reply::tool_call("fly", "{}"), Reply::text("No.")];
+    let agent = Agent::builder("coder", ScriptedModel::new(replies)).tool(pay.needs_approval());
+    let server = AcpServer::new(Runtime::builder().build().unwrap(), agent.build().unwrap());
+    let mut editor = Editor::start(server, smol::block_on);
+    let session = editor.open();
+    let mut line = editor.prompt(&session);
+    while line["method"] != "session/request_permission" {
+        line = editor.next();
+    }
+    let cancel = json!({"method": "session/cancel", "params": {"sessionId": session}});
+    let line = editor.exchange(cancel.to_string());
+    assert_eq!(editor.until_response(line).1["result"]["stopReason"], "cancelled");
+
+    // The new prompt's own tool gets a card, although it does not exist and so never runs.
+    let line = editor.prompt(&session);
+    assert_eq!(line["params"]["update"]["title"], "fly");
+    let (kinds, _) = editor.until_response(line);
+    assert_eq!(kinds, ["tool_call", "tool_call_update", "agent_message_chunk"]);
+}
+
+#[test]
+fn the_servers_context_window_is_only_for_a_model_that_does_not_know_its_own() {
+    let unknown = ModelLimits::new();
+    for (limits, size) in [(unknown, 8000), (unknown.with_context_window(64_000), 64_000)] {
+        let model = ScriptedModel::new([Reply::text("Hello.").with_usage(Usage::new(10, 2))]);
+        let agent = Agent::builder("coder", model.with_limits(limits)).build().unwrap();
+        let server = AcpServer::new(Runtime::builder().build().unwrap(), agent);
+        let mut editor = Editor::start(server.context_window(8000), smol::block_on);
+        let session = editor.open();
+        editor.prompt(&session);
+        assert_eq!(editor.next()["params"]["update"]["size"], size);
+    }
 }
