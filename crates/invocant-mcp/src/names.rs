@@ -30,11 +30,25 @@ pub(crate) fn assign(prefix: &str, names: &[&str]) -> Vec<String> {
 
 /// The prefix of a named server's tools, in at most 32 characters.
 pub(crate) fn prefix_of(server: &str) -> String {
-    let fitted = server.replace(|character| !fits(character), "_");
     match server.len() {
-        ..32 if server.is_ascii() => format!("{fitted}_"),
-        _ => format!("{fitted:.22}_{:08x}_", fnv(server)),
+        ..32 if server.is_ascii() => server.replace(|character| !fits(character), "_") + "_",
+        _ => hashed_prefix_of(server),
     }
+}
+
+/// For each of `servers`, a prefix to use if its own would be another's too. A name that needs no
+/// change keeps its own.
+pub(crate) fn prefixes_apart(servers: &[&str]) -> Vec<Option<String>> {
+    let mut uses = BTreeMap::<String, usize>::new();
+    for server in servers {
+        *uses.entry(prefix_of(server)).or_default() += 1;
+    }
+    let gives_way = |server: &str| !server.chars().all(fits) && uses[&prefix_of(server)] > 1;
+    servers.iter().map(|server| gives_way(server).then(|| hashed_prefix_of(server))).collect()
+}
+
+fn hashed_prefix_of(server: &str) -> String {
+    format!("{:.22}_{:08x}_", server.replace(|character| !fits(character), "_"), fnv(server))
 }
 
 /// FNV-1a. The standard library's hash may change between releases.

@@ -13,6 +13,7 @@ use invocant_core::message::Document;
 use serde_json::{Map, Value};
 
 use crate::error::{McpError, McpErrorKind};
+use crate::names;
 use crate::server::McpServer;
 use variables::Variables;
 
@@ -85,7 +86,8 @@ impl McpConfig {
     }
 
     /// The servers that are not disabled, each [named](McpServer::named) by its key, in the order of
-    /// their names.
+    /// their names. If two keys would give one prefix, as `a.b` and `a_b` do, each that had to be changed
+    /// gets a hash in it.
     ///
     /// An entry that is faulty, or needs a variable that is not set, spoils no other. Its
     /// [`connect`](McpServer::connect) fails with `InvalidSetting`.
@@ -93,9 +95,11 @@ impl McpConfig {
         let mut entries = Vec::from_iter(&self.entries);
         entries.retain(|(_, entry)| entry["disabled"] != true && entry["enabled"] != false);
         entries.sort_by_key(|(name, _)| *name);
-        let servers = entries.into_iter().map(|(name, fields)| {
+        let prefixes = names::prefixes_apart(&Vec::from_iter(entries.iter().map(|it| &**it.0)));
+        let servers = entries.into_iter().zip(prefixes).map(|((name, fields), prefix)| {
             let entry = Entry { fields, variables: &self.variables };
-            entry.server().unwrap_or_else(McpServer::invalid).named(name)
+            let server = entry.server().unwrap_or_else(McpServer::invalid).named(name);
+            prefix.into_iter().fold(server, McpServer::prefix)
         });
         servers.collect()
     }

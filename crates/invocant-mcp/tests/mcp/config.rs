@@ -1,7 +1,9 @@
 //! `mcp.json`.
 
 use futures::executor::block_on;
+use invocant_core::{Agent, Reply};
 use invocant_mcp::{McpConfig, McpErrorKind};
+use invocant_testing::ScriptedModel;
 use serde_json::{Value, json};
 
 use crate::serve::{Http, command};
@@ -38,6 +40,20 @@ fn both_kinds_of_server_are_read_with_their_variables_and_kept_apart() {
     assert_eq!(variables["EDITORS"], "invocant-mcp//");
     assert_eq!(names(wiki)[0], "wiki_answer");
     assert_eq!(http.requests_with("tools/list")[0]["authorization"], "Bearer sk-${HOME}");
+}
+
+#[test]
+fn keys_that_differ_only_in_punctuation_give_their_tools_different_names() {
+    let http = Http::start(json!({}));
+    let entry = json!({"url": http.url, "includeTools": ["answer"]});
+    let file = json!({"servers": {"my wiki": entry, "my.wiki": entry, "my_wiki": entry}});
+    let servers = McpConfig::from_json(&file.to_string()).unwrap().servers();
+    let connections = Vec::from_iter(servers.into_iter().map(|it| block_on(it.connect()).unwrap()));
+    let agent = Agent::builder("clerk", ScriptedModel::new([Reply::text("Done.")]));
+    connections.iter().fold(agent, |agent, it| agent.toolset(it.toolset())).build().unwrap();
+    // A key that needs no change keeps its prefix.
+    assert_eq!(names(&connections[2]), ["my_wiki_answer"]);
+    assert!(connections.iter().all(|it| names(it)[0].starts_with("my_wiki_")));
 }
 
 #[test]
