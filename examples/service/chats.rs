@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::extract::{DefaultBodyLimit, Path};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -110,15 +110,12 @@ struct Cancel {
 }
 
 async fn cancel(
-    State(app): State<Arc<App>>,
     Caller(tenant): Caller,
     Path(Cancel { chat, message_id }): Path<Cancel>,
 ) -> Response {
     let session = tenant.session_id(&chat);
     let cancelled = match message_id {
-        Some(id) => (app.runtime.session(session).for_call(id).cancel().await)
-            .inspect_err(|error| eprintln!("{error:?}"))
-            .map_err(ui::Error::from),
+        Some(id) => tenant.chats.cancel_turn(&session, &id).await,
         None => tenant.chats.cancel(&session).await,
     };
     match cancelled {

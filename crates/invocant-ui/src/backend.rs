@@ -113,7 +113,7 @@ impl Backend {
             tracing::warn!(kind = ?error.kind(), "a chat's session could not be reached");
             (self.on_error)(&error);
         }
-        error.into()
+        Error::of_session(&error)
     }
 
     pub(crate) fn hide_call(&self, error: &InvokeError) -> Error {

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
 
 use futures_channel::oneshot;
 use http::{HeaderValue, Response, StatusCode};
 use invocant_core::executor::Job;
 use invocant_core::message::Document;
-use invocant_core::session::{Posting, SessionErrorKind};
+use invocant_core::session::{Posting, SessionErrorKind, SessionHandle};
 use invocant_core::store::StoreErrorKind;
 use invocant_core::{AgentRef, Content, Invocation, Runtime};
 use serde_json::json;
@@ -21,7 +22,7 @@ use crate::cursor::Encoder;
 use crate::error::Error;
 use crate::launch::{Launch, Place};
 use crate::reader::{Reader, Source};
-use crate::request::{ChatRequest, Intent, Protocol, Trigger};
+use crate::request::{ChatRequest, Intent, Protocol, Trigger, checked_id};
 use crate::turn::{Thread, Turn};
 use crate::{ag_ui, ai_sdk, attachment, files};
 
@@ -29,6 +30,8 @@ use crate::{ag_ui, ai_sdk, attachment, files};
 const MAX_STEERED_BYTES: usize = 1 << 20;
 /// How many earlier turns a client of AG-UI is sent when it is new to a conversation.
 const SNAPSHOT_TURNS: usize = 50;
+/// The pauses in milliseconds between a stop's looks for a message that has not been saved yet.
+const LOOKS_FOR_MESSAGE: [u64; 9] = [25, 75, 150, 250, 500, 1000, 1000, 1000, 1000];
 
 /// Serves a runtime's conversations to front ends. Any replica can serve any request.
 ///
@@ -232,7 +235,35 @@ impl Chats {
     ///
     /// With 503 if the store fails.
     pub async fn cancel(&self, session: &str) -> Result<bool, Error> {
-        match self.backend.runtime.session(checked(session)?.id()).cancel().await {
+        self.stop(&self.backend.runtime.session(checked(session)?.id())).await
+    }
+
+    /// As [`cancel`](Self::cancel), but only for the turn that this message opens, so that a tab which is
+    /// behind cannot stop a later one.
+    ///
+    /// A stop can overtake its message. So if the session has no such message, this waits up to five
+    /// seconds for it.
+    ///
+    /// # Errors
+    ///
+    /// With 400 if no message can have that id, and 503 if the store fails.
+    pub async fn cancel_turn(&self, session: &str, message_id: &str) -> Result<bool, Error> {
+        let id = checked_id("message", message_id.to_owned())?;
+        let turn = self.backend.runtime.session(session).for_call(&id);
+        let mut pauses = LOOKS_FOR_MESSAGE.into_iter();
+        loop {
+            // In this order, or a message that is saved between the two would seem to have its answer.
+            let was_stored = is_stored(&self.backend, session, &id).await?;
+            let has_stopped = self.stop(&turn).await?;
+            match pauses.next().filter(|_| !was_stored && !has_stopped) {
+                Some(pause) => self.backend.executor().sleep(Duration::from_millis(pause)).await,
+                None => return Ok(has_stopped),
+            }
+        }
+    }
+
+    async fn stop(&self, call: &SessionHandle) -> Result<bool, Error> {
+        match call.cancel().await {
             Err(error) if error.kind() == SessionErrorKind::NoCall => Ok(false),
             cancelled => cancelled.map_err(|error| self.backend.hide_session(error)),
         }
@@ -269,7 +300,7 @@ impl Chats {
             if waiting.items().iter().map(|(_, item)| item.len()).sum::<usize>() + message.len()
                 > MAX_STEERED_BYTES
             {
-                return Err(Error::busy("This answer can take no more. Wait for its end."));
+                return Err(Error::full());
             }
         }
         steering.await.map_err(|error| self.backend.hide_session(error))
@@ -288,9 +319,8 @@ impl Chats {
         bytes: &[u8],
     ) -> Result<Response<Body>, Error> {
         let file = attachment::of_bytes(media_type, bytes)?;
-        self.backend.store().upload(checked(session)?, &file).await.map_err(|error| match error
-            .kind()
-        {
+        let stored = self.backend.store().upload(checked(session)?, &file).await;
+        stored.map_err(|error| match error.kind() {
             StoreErrorKind::InvalidInput => Error::invalid("The file is too large."),
             _ => self.backend.hide(&error),
         })?;
@@ -327,26 +357,16 @@ impl Chats {
             if last.intent() != Intent::Send || is_stored(&self.backend, session, id).await? {
                 break;
             } else if self.allows_files(message) && *id != last.turn_id {
-                let (kind, turn_id, request_id) =
-                    (Kind::Send(message.clone()), id.clone(), last.request_id.clone());
-                earlier.insert(
-                    0,
-                    Command {
-                        kind,
-                        turn_id,
-                        request_id: format!("{request_id} {id}"),
-                        last_call: last.last_call,
-                        answers: Vec::new(),
-                    },
-                );
+                let (kind, turn_id) = (Kind::Send(message.clone()), id.clone());
+                let (request_id, answers) = (format!("{} {id}", last.request_id), Vec::new());
+                earlier.insert(0, Command { kind, turn_id, request_id, answers, ..*last });
             }
         }
         // Any of them may be the first that a guardrail lets in, so none can bring the denials.
         if let Some(call) =
             last.last_call.filter(|_| !earlier.is_empty() && !last.answers.is_empty())
         {
-            let cancelled = self.backend.runtime.session(session).for_call(call).cancel().await;
-            cancelled.map_err(|error| self.backend.hide_session(error))?;
+            self.stop(&self.backend.runtime.session(session).for_call(call)).await?;
             last.answers.clear();
         }
         Ok(earlier)

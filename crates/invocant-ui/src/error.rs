@@ -46,6 +46,10 @@ impl Error {
         Self::new(StatusCode::TOO_MANY_REQUESTS, "busy", message)
     }
 
+    pub(crate) fn full() -> Self {
+        Self::busy("This answer can take no more. Wait for its end.")
+    }
+
     fn refused(reason: &str) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, "refused", reason)
     }
@@ -54,6 +58,22 @@ impl Error {
         match error.refusal() {
             Some(refusal) => Self::refused(refusal.reason()),
             None => Self::of_kind(error.kind(), error.model_error().map(ModelError::kind)),
+        }
+    }
+
+    pub(crate) fn of_session(error: &SessionError) -> Self {
+        match (error.refusal(), error.kind()) {
+            (Some(refusal), _) => Self::refused(refusal.reason()),
+            (_, SessionErrorKind::NoCall) => {
+                let message = "The answer has ended. Send this as a new message.";
+                Self::new(StatusCode::CONFLICT, "ended", message)
+            }
+            (_, SessionErrorKind::Full) => Self::full(),
+            (_, SessionErrorKind::Invalid) => {
+                Self::invalid("The message is blank, or its id is too long.")
+            }
+            (_, SessionErrorKind::Store) => Self::store(),
+            _ => Self::of_kind(InvokeErrorKind::Panicked, None),
         }
     }
 
@@ -98,28 +118,6 @@ impl Error {
         let mut response = Body::whole(self.message).into_response("text/plain; charset=utf-8");
         *response.status_mut() = self.status;
         response
-    }
-}
-
-/// For a handler that uses [`Runtime::session`](invocant_core::Runtime::session) itself.
-impl From<SessionError> for Error {
-    fn from(error: SessionError) -> Self {
-        match (error.refusal(), error.kind()) {
-            (Some(refusal), _) => Self::refused(refusal.reason()),
-            (_, SessionErrorKind::NoCall) => Self::new(
-                StatusCode::CONFLICT,
-                "ended",
-                "The answer has ended. Send this as a new message.",
-            ),
-            (_, SessionErrorKind::Full) => {
-                Self::busy("This answer can take no more. Wait for its end.")
-            }
-            (_, SessionErrorKind::Invalid) => {
-                Self::invalid("That is blank, or answers nothing that waits.")
-            }
-            (_, SessionErrorKind::Store) => Self::store(),
-            _ => Self::of_kind(InvokeErrorKind::Panicked, None),
-        }
     }
 }
 

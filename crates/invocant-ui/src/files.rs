@@ -45,15 +45,17 @@ pub(crate) async fn link(
     turn: &mut Turn,
     stream: Option<Protocol>,
 ) -> Result<(), Error> {
+    let wants_bytes = backend.file_urls.is_none() && stream != Some(Protocol::AgUi);
+    let is_loaded = |content: &Content| content.files().all(File::is_loaded);
     for content in turn.contents() {
-        if content.files().all(File::is_loaded) {
-            continue;
-        }
-        if backend.file_urls.is_none() && stream != Some(Protocol::AgUi) {
+        if wants_bytes && !is_loaded(content) {
             match backend.store().load_files(checked(session)?, content).await {
                 Err(error) if error.kind() == StoreErrorKind::NotFound => {}
                 loaded => loaded.map_err(|error| backend.hide(&error))?,
             }
+        }
+        if is_loaded(content) {
+            continue;
         }
         // A document is the one kind of attachment that keeps a media type beside a URL.
         let files = attachment::File::all_of(content);

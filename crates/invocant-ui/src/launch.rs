@@ -15,7 +15,7 @@ use invocant_core::{EventKind, InvokeErrorKind, InvokeStream};
 use crate::backend::Backend;
 use crate::command::{Command, Kind};
 use crate::error::Error;
-use crate::reader::Source;
+use crate::reader::{Outcome, Source};
 use crate::turn::Thread;
 
 /// How often a command that waits for its session looks at the call that holds it: soon, and then less often.
@@ -84,15 +84,10 @@ impl Launch {
         let (place, outcome) = (heard == Heard::Accepted).then_some((self.place, outcome)).unzip();
         let source = Source::of(backend, session, Some(&command.turn_id)).await;
         _ = respond.send(source.map(|source| Source { outcome, notices, ..source }));
-        let outcome = call.output().await;
+        let outcome = finish(backend, call).await;
         // In this order, so that a client which has seen the end finds the place free.
         drop(place);
-        _ = tell.send(match outcome {
-            Ok(output) => (None, output.undelivered().to_vec()),
-            Err(error) => {
-                (Some((error.kind(), backend.hide_call(&error))), error.undelivered().to_vec())
-            }
-        });
+        _ = tell.send(outcome);
     }
 
     /// Gives a notice for each message that a guardrail has refused.
@@ -185,6 +180,25 @@ async fn hear(call: &mut InvokeStream) -> Heard {
         }
     }
     Heard::Ended
+}
+
+async fn finish(backend: &Backend, mut call: InvokeStream) -> Outcome {
+    let mut left_out = BTreeSet::new();
+    while let Some(event) = call.next().await {
+        match event.kind() {
+            EventKind::LeftOut { what, .. } if event.call_id() == call.call_id() => {
+                left_out.insert(what.clone());
+            }
+            _ => {}
+        }
+    }
+    let (failure, undelivered) = match call.output().await {
+        Ok(output) => (None, output.undelivered().to_vec()),
+        Err(error) => {
+            (Some((error.kind(), backend.hide_call(&error))), error.undelivered().to_vec())
+        }
+    };
+    Outcome { failure, undelivered, left_out }
 }
 
 /// Whether the last turn shows what the command asks for.

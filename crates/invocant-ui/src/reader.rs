@@ -30,8 +30,14 @@ const KEEP_ALIVE_TICKS: u32 = 15;
 const MAX_UPDATES: usize = 1024;
 const COMMENT: &str = ":\n\n";
 
-/// Why a call did not complete, and the messages that it has handed back.
-type Outcome = (Option<(InvokeErrorKind, Error)>, Vec<Content>);
+/// What the request's own call knows at its end.
+pub(crate) struct Outcome {
+    pub(crate) failure: Option<(InvokeErrorKind, Error)>,
+    /// The messages that it has handed back.
+    pub(crate) undelivered: Vec<Content>,
+    /// No entry records this, and a watch misses it if the call ends before the response is read.
+    pub(crate) left_out: BTreeSet<String>,
+}
 
 /// A turn to show, which is the last of `thread`.
 pub(crate) struct Source {
@@ -98,20 +104,18 @@ impl Reader {
         // Some servers send the headers only with the first bytes.
         let mut out = Frames(COMMENT.to_owned());
         let cursor = encoder.begin(last(&source.thread), &mut out);
-        let (session, failure, was_abandoned, left_out) =
-            (session.to_owned(), None, false, BTreeSet::new());
         let mut reader = Self {
             backend,
-            session,
+            session: session.to_owned(),
             protocol,
             linked: source.thread.last_position,
             source,
             encoder,
             cursor,
             out,
-            failure,
-            was_abandoned,
-            left_out,
+            failure: None,
+            was_abandoned: false,
+            left_out: BTreeSet::new(),
             progress: Vec::new(),
         };
         for (kind, message) in mem::take(&mut reader.source.notices) {
@@ -201,15 +205,17 @@ impl Reader {
             EventKind::Retry { .. } | EventKind::Fallback { .. } => {
                 self.notify("retry", "The model did not answer. Trying again.");
             }
-            EventKind::LeftOut { what, .. }
-                if is_content(what) && self.left_out.insert(what.clone()) =>
-            {
-                self.notify(
-                    "left_out",
-                    &format!("This was left out, since the model cannot use it: {what}."),
-                );
-            }
+            EventKind::LeftOut { what, .. } => self.leave_out(what),
             _ => {}
+        }
+    }
+
+    /// Settings and tools are left out too, but those are the application's business.
+    fn leave_out(&mut self, what: &str) {
+        let kinds = ["an image", "a document", "audio", "a video"];
+        if kinds.iter().any(|kind| what.starts_with(kind)) && self.left_out.insert(what.into()) {
+            let message = format!("This was left out, since the model cannot use it: {what}.");
+            self.notify("left_out", &message);
         }
     }
 
@@ -217,9 +223,10 @@ impl Reader {
     fn take_outcome(&mut self, outcome: Option<Outcome>) {
         use InvokeErrorKind::{Cancelled, NoExecutor, ShuttingDown, Store, Suspended};
         self.source.outcome = None;
-        let Some((failure, undelivered)) = outcome else { return self.fail(Error::interrupted()) };
-        undelivered.iter().for_each(|message| self.notify("undelivered", message.text()));
-        match failure {
+        let Some(outcome) = outcome else { return self.fail(Error::interrupted()) };
+        outcome.left_out.iter().for_each(|what| self.leave_out(what));
+        outcome.undelivered.iter().for_each(|message| self.notify("undelivered", message.text()));
+        match outcome.failure {
             None | Some((Cancelled | Suspended, _)) => {}
             // The log has no end for these, so the watch would wait for another replica.
             Some((NoExecutor | ShuttingDown | Store, error)) => self.fail(error),
@@ -319,9 +326,4 @@ impl Reader {
 
 fn last(thread: &Thread) -> &Turn {
     thread.turns.last().expect("Reader::body has made sure of a turn")
-}
-
-/// Settings and tools are left out too, but those are the application's business.
-fn is_content(what: &str) -> bool {
-    ["an image", "a document", "audio", "a video"].iter().any(|kind| what.starts_with(kind))
 }

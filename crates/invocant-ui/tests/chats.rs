@@ -1,13 +1,16 @@
 //! What needs no client: limits, bad requests and time. `.ci/ui` tests the protocols themselves.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::StreamExt;
 use http::Response;
+use invocant_core::message::{Citation, Source};
 use invocant_core::store::{AppendLog, HistoryStore, InMemoryStore, ReadLog, Session};
-use invocant_core::{Agent, Executor, Finish, Message, Reply, Runtime};
+use invocant_core::{
+    Agent, BoxFuture, Executor, Finish, Message, Model, ModelError, ModelRequest, Reply, Runtime,
+};
 use invocant_testing::{ScriptedModel, Simulation, Step};
 use invocant_ui::{Body, ChatRequest, Chats, Error, Protocol};
 use serde_json::{Value, json};
@@ -23,6 +26,10 @@ fn runtime(simulation: &Simulation, store: &Arc<InMemoryStore>) -> Runtime {
         text if text.len() > 1000 => Reply::text(text).with_finish(Finish::Length).into(),
         text => Reply::text(text).into(),
     });
+    runtime_of(model, simulation, store)
+}
+
+fn runtime_of(model: impl Model, simulation: &Simulation, store: &Arc<InMemoryStore>) -> Runtime {
     let agent = Agent::builder("agent", model).build().unwrap();
     Runtime::builder()
         .executor(simulation.executor())
@@ -332,4 +339,61 @@ fn with_no_route_for_files_the_history_has_their_bytes_and_ag_ui_events_do_not()
         let stream = text(chats.resume_stream(Protocol::AgUi, "s", "chat").await).await;
         assert!(stream.contains("urn:invocant:file:") && stream.len() < 2000, "{stream}");
     });
+}
+
+/// A model that takes no attachments, and repeats the text that it is given in their place.
+struct TextOnly;
+
+impl Model for TextOnly {
+    fn reply<'a>(&'a self, request: ModelRequest<'a>) -> BoxFuture<'a, Result<Reply, ModelError>> {
+        Box::pin(async move { Ok(Reply::text(request.messages().last().unwrap().text())) })
+    }
+}
+
+#[test]
+fn a_file_that_the_model_cannot_take_gives_one_notice_and_the_turn_goes_on() {
+    let url = format!("data:video/mp4;base64,{}", BASE64_STANDARD.encode(b"\0\0\0 ftyp"));
+    let parts = vec![json!({ "type": "file", "mediaType": "video/mp4", "url": url }); 2];
+    let ai_sdk = json!({ "id": "c", "message": { "id": "m", "role": "user", "parts": parts } });
+    let parts = vec![json!({ "type": "video", "source": { "type": "url", "value": url } }); 2];
+    let ag_ui =
+        json!({ "threadId": "c", "messages": [{ "id": "m", "role": "user", "content": parts }] });
+    for (protocol, body, end) in [
+        (Protocol::AiSdk, ai_sdk, r#""finishReason":"stop""#),
+        (Protocol::AgUi, ag_ui, r#""type":"success""#),
+    ] {
+        let simulation = Simulation::new(1);
+        let chats = Chats::new(runtime_of(TextOnly, &simulation, &Arc::default())).unwrap();
+        let request = ChatRequest::parse(protocol, body.to_string().as_bytes()).unwrap();
+        let stream = simulation
+            .block_on(async { text(chats.send(request, "s", "agent", |it| it).await).await });
+        assert_eq!(stream.matches(r#""kind":"left_out""#).count(), 1, "{stream}");
+        assert!(stream.contains("(video/mp4) is left out") && stream.contains(end), "{stream}");
+    }
+}
+
+#[test]
+fn each_source_is_sent_once_and_costs_the_same_however_many_there_are() {
+    // Each of these replies cites each of its sources twice.
+    let time_for = |replies: usize, sources: usize| {
+        let source = |number| Source::new().with_url(format!("https://example.com/{number}"));
+        let citations = (0..sources).chain(0..sources).map(source).map(Citation::new);
+        let reply = Reply::text("See these.").with_citations(citations);
+        let (simulation, model) =
+            (Simulation::new(1), ScriptedModel::from_fn(move |_| reply.clone()));
+        let chats = Chats::new(runtime_of(model, &simulation, &Arc::default())).unwrap();
+        let start = Instant::now();
+        simulation.block_on(async {
+            for session in (0..replies).map(|number| number.to_string()) {
+                let stream = text(post(&chats, &session, message("m", "hi")).await).await;
+                let history = text(chats.history(Protocol::AgUi, &session).await).await;
+                for sent in [stream, history] {
+                    assert_eq!(sent.matches("https://example.com/").count(), sources);
+                }
+            }
+        });
+        start.elapsed()
+    };
+    // Only real time shows this cost. A busy machine can spoil a try, so there are several.
+    assert!((0..3).any(|_| time_for(1, 16_000) < time_for(16, 1000) * 3));
 }

@@ -517,3 +517,37 @@ fn a_request_does_what_its_handler_was_told_or_nothing() {
         assert_eq!(server.history().await, ["m hi", "m-0 Re hi"]);
     });
 }
+
+#[test]
+fn a_stop_that_names_its_turn_stops_no_other() {
+    let (simulation, server) = start();
+    simulation.block_on(async {
+        server.ask(message("a", "hi")).await;
+        let stalled = server.post(message("b", "stall")).await;
+        // It knows at once that the turn has ended.
+        assert_eq!(
+            server.chats.cancel_turn("s", "a").now_or_never().map(Result::ok),
+            Some(Some(false))
+        );
+        assert!(!server.chats.cancel_turn("s", "never sent").await.unwrap());
+        assert_eq!(server.chats.cancel_turn("s", "").await.unwrap_err().status(), 400);
+        assert!(server.chats.cancel_turn("s", "b").await.unwrap());
+        assert!(text(stalled).await.contains(r#""type":"abort""#));
+
+        server.ask(message("c", "slow")).await;
+        let again = server.post(regenerate("c", "slow")).await;
+        assert!(server.chats.cancel_turn("s", "c").await.unwrap());
+        assert!(text(again).await.contains(r#""type":"abort""#));
+    });
+}
+
+#[test]
+fn a_stop_that_overtakes_its_message_stops_that_turn() {
+    let (simulation, server) = start();
+    let other = server.replica(&simulation);
+    simulation.block_on(async {
+        let (stop, post) = (other.chats.cancel_turn("s", "m"), server.ask(message("m", "stall")));
+        assert!(future::join(stop, post).await.0.unwrap());
+        assert_eq!(server.history().await[0], "m stall stopped");
+    });
+}

@@ -108,8 +108,8 @@ impl Step {
         }
         let extends = whole.text.starts_with(&self.text)
             && whole.reasoning.starts_with(&self.reasoning)
-// Reasoning that a late reader has missed belongs before the text.
-&& (self.text.is_empty() || whole.reasoning == self.reasoning)
+            // Reasoning that a late reader has missed belongs before the text.
+            && (self.text.is_empty() || whole.reasoning == self.reasoning)
             && extends(&whole.provider_tools, &self.provider_tools)
             && extends(&whole.tools, &self.tools);
         whole.revision = self.revision.wrapping_add(u32::from(!extends));
