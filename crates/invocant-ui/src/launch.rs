@@ -146,6 +146,8 @@ impl Launch {
         let is_own = thread.request_id.as_ref() == Some(&command.request_id);
         thread.status == SessionStatus::Running
             && match command.kind {
+                // Somebody else may have approved a refund, and "any news?" must not cut it off.
+                Kind::Send(_) if thread.acts_on_answer() => false,
                 Kind::Send(_) => self.seen.contains(id) && id != command.turn_id && !is_own,
                 Kind::Edit { .. } => id != command.turn_id || thread.call == command.last_call,
                 _ => false,

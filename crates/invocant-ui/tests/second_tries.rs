@@ -10,7 +10,7 @@ use invocant_core::executor::sleep;
 use invocant_core::guardrail::{Guardrail, Refusal};
 use invocant_core::store::{EntryView, HistoryStore, InMemoryStore, ReadLog, Session};
 use invocant_core::{
-    Agent, Executor, Finish, Invocation, ModelError, ModelErrorKind, Reply, Runtime, Tool,
+    Agent, Answer, Executor, Finish, Invocation, ModelError, ModelErrorKind, Reply, Runtime, Tool,
 };
 use invocant_testing::{ScriptedModel, Simulation, Step};
 use invocant_ui::{Body, ChatRequest, Chats, Error, Intent, Protocol};
@@ -70,7 +70,10 @@ impl Server {
                 _ => Ok(message),
             }
         });
-        let pay = Tool::new("pay", "Pay", |_: Map<String, Value>| async { Ok("paid") });
+        let pay = Tool::new("pay", "Pay", |_: Map<String, Value>| async {
+            sleep(SECOND * 10).await;
+            Ok("paid")
+        });
         let agent =
             Agent::builder("agent", model).tools([refund, scan.idempotent(), pay.needs_approval()]);
         let runtime = Runtime::builder()
@@ -549,5 +552,21 @@ fn a_stop_that_overtakes_its_message_stops_that_turn() {
         let (stop, post) = (other.chats.cancel_turn("s", "m"), server.ask(message("m", "stall")));
         assert!(future::join(stop, post).await.0.unwrap());
         assert_eq!(server.history().await[0], "m stall stopped");
+    });
+}
+
+#[test]
+fn a_new_message_does_not_cut_off_a_tool_that_somebody_has_approved() {
+    let (simulation, server) = start();
+    simulation.block_on(async {
+        server.ask(message("m", "pay")).await;
+        let log = server.store.read(Session::new("s")).await.unwrap();
+        let approval = Invocation::resume("agent").answer(log.pending()[0].id(), Answer::approve());
+        let _call = server.runtime.invoke_async(approval.session_id("s"));
+        simulation.executor().sleep(SECOND).await;
+        server.ask(several(&[("m", "pay"), ("n", "Any news?")])).await;
+        let messages = server.store.read(Session::new("s")).await.unwrap();
+        let texts = Vec::from_iter(messages.messages().iter().map(|it| it.text()));
+        assert_eq!((texts[2], *texts.last().unwrap()), ("paid", "Re Any news?"));
     });
 }

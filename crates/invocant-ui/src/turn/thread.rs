@@ -6,7 +6,7 @@ use std::mem;
 use invocant_core::store::{CallInfo, Ending, Entry, EntryView, SessionStatus};
 use invocant_core::{CallId, Content, EventKind, Message, Pending};
 
-use super::{End, Item, Said, Step, Turn, sum};
+use super::{End, Item, Said, Step, ToolUse, Turn, sum};
 use crate::error::Error;
 
 /// How the id of a message starts if the log has none for it.
@@ -24,6 +24,8 @@ pub(crate) struct Thread {
     pub(crate) pending: Vec<Pending>,
     pub(crate) answered: BTreeMap<String, bool>,
     pub(crate) last_position: u64,
+    /// Whether a tool of the last reply, or a child of one, has had an answer.
+    has_had_answer: bool,
     /// The user's last messages. What comes after them says whether they open a turn or join one.
     loose: Vec<Said>,
 }
@@ -45,6 +47,12 @@ impl Thread {
         self.status == SessionStatus::Running && !self.is_abandoned
     }
 
+    /// Whether tools still run for which somebody has given an answer.
+    pub(crate) fn acts_on_answer(&self) -> bool {
+        let step = self.turns.last().and_then(Turn::last_step);
+        self.has_had_answer && step.is_some_and(|step| step.tools.iter().any(ToolUse::is_open))
+    }
+
     pub(crate) fn last_id(&self) -> Option<&str> {
         self.turns.last().map(Turn::id)
     }
@@ -63,6 +71,7 @@ impl Thread {
                 self.loose.push(Said { id, position, content, ..Said::default() });
             }
             EntryView::Message(Message::Assistant { reply, .. }) => {
+                self.has_had_answer = false;
                 let turn = self.turn();
                 turn.end = None;
                 turn.draft().into_iter().for_each(|step| step.replace(Step::of(reply)));
@@ -84,9 +93,14 @@ impl Thread {
                 tool.into_iter().for_each(|tool| tool.has_background_child = true);
             }
             EntryView::Began(call) => self.begin(call),
-            EntryView::Resumed(call) => self.go_on(call, false),
+            EntryView::Resumed(call) => {
+                // A child's answer is not among its parent's entries.
+                self.has_had_answer |= self.status == SessionStatus::Suspended;
+                self.go_on(call, false);
+            }
             EntryView::Answered { id, answer, .. } => {
                 self.answered.insert(id.to_owned(), answer.is_approval());
+                self.has_had_answer = true;
             }
             EntryView::Ended { ending, text, used, .. } => {
                 let turn = self.turn();
