@@ -145,6 +145,13 @@ async fn an_export_goes_into_another_store_whole(setting: Setting) {
     let error = import(target, Some(target), first(3)).await.unwrap_err();
     assert_eq!(error.kind(), StoreErrorKind::Damaged);
     assert_eq!(read(&**target, "ada/1").await, []);
+    for lost in 1..lines.len() {
+        let mut rest = lines.clone();
+        rest.remove(lost);
+        let rest = stream::iter(rest).map(Ok::<_, StoreError>);
+        let error = import(&InMemoryStore::new(), None, rest).await.unwrap_err();
+        assert_eq!(error.kind(), StoreErrorKind::Damaged, "without line {lost}");
+    }
     for _ in 0..2 {
         assert_eq!(import(target, Some(target), first(99)).await.unwrap(), 1);
     }

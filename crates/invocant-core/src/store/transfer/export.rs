@@ -22,7 +22,7 @@ const PAGE: usize = 64;
 ///
 /// A session comes with its children, its files, its inbox and what was taken back. One session's entries
 /// or one file is in memory at a time. Calls may run meanwhile. Each log is as it was at some moment, and
-/// a file that is erased before its turn is left out.
+/// a session or a file that is erased before its turn is left out.
 #[must_use]
 pub struct Export<'a> {
     history: &'a dyn HistoryStore,
@@ -30,6 +30,9 @@ pub struct Export<'a> {
     memory: Option<&'a dyn MemoryStore>,
     /// What is still to do, in order.
     work: VecDeque<Work>,
+    /// The lines so far, and the files among them since the last session's end.
+    lines: u64,
+    files: u64,
 }
 
 enum Work {
@@ -40,6 +43,8 @@ enum Work {
         session: String,
         id: String,
     },
+    EndSession,
+    End,
     /// It lists the scopes from this name on.
     FindScopes(String),
     Scope(MemoryScope),
@@ -50,7 +55,7 @@ impl<'a> Export<'a> {
     pub fn all(history: &'a dyn HistoryStore) -> Self {
         let start = Line::Start { version: Conversation::VERSION };
         let work = [Work::Write(start), Work::FindSessions(None)].into();
-        Self { history, prefix: None, memory: None, work }
+        Self { history, prefix: None, memory: None, work, lines: 0, files: 0 }
     }
 
     /// The sessions whose id starts with `prefix`, which must end with a separator.
@@ -69,7 +74,7 @@ impl<'a> Export<'a> {
 
     /// The lines, each with its line feed. The stream ends after an error.
     pub fn lines(mut self) -> ExportLines<'a> {
-        self.work.push_back(Work::Write(Line::End {}));
+        self.work.push_back(Work::End);
         ExportLines(Some(Box::pin(self.next_line())))
     }
 
@@ -83,6 +88,8 @@ impl<'a> Export<'a> {
                 Work::Write(line) => {
                     let mut json = serde_json::to_string(&line).map_err(unwritable)?;
                     json.push('\n');
+                    self.lines += 1;
+                    self.files = if let Line::File { .. } = line { self.files + 1 } else { 0 };
                     return Ok(Some((json, self)));
                 }
                 work => {
@@ -121,6 +128,8 @@ impl<'a> Export<'a> {
                     Work::Write(Line::File { id, media_type, base64 })
                 }))
             }
+            (Work::EndSession, _) => vec![Work::Write(Line::SessionEnd { files: self.files })],
+            (Work::End, _) => vec![Work::Write(Line::End { lines_before: self.lines })],
             (Work::FindScopes(first), Some(memory)) => {
                 let (mut page, prefix) =
                     (memory.list_scopes(&first, PAGE).await?, self.scope_prefix());
@@ -182,7 +191,7 @@ impl<'a> Export<'a> {
             let ids = files.list_files(session).await?.into_iter();
             work.extend(ids.map(|id| Work::File { session: info.id().to_owned(), id }));
         }
-        work.push(Work::Write(Line::SessionEnd {}));
+        work.push(Work::EndSession);
         Ok(work)
     }
 }

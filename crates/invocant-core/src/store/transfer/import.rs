@@ -27,7 +27,7 @@ use crate::store::{
 /// # Errors
 ///
 /// `Conflict` if a session is there with other entries, `Damaged` for a line that is no export's or an
-/// export that was cut short, and `Incompatible` for one of a newer release. What came before stays.
+/// export that lacks lines, and `Incompatible` for one of a newer release. What came before stays.
 pub async fn import<E: Into<Box<dyn Error + Send + Sync>>>(
     history: &dyn HistoryStore,
     memory: Option<&dyn MemoryStore>,
@@ -35,14 +35,16 @@ pub async fn import<E: Into<Box<dyn Error + Send + Sync>>>(
 ) -> Result<u64, StoreError> {
     let (mut lines, mut open, mut sessions) = (pin!(lines), None::<OpenImport>, 0);
     let (mut has_started, mut has_ended) = (false, false);
+    let (mut lines_read, mut files_read) = (0, 0);
     for number in 1_u64.. {
         let line =
             poll_fn(|cx| lines.as_mut().poll_next(cx).map(|it| it.map(|it| parse(number, it))));
         let Some(line) = line.await else { break };
         let Some(line) = line? else { continue };
         // Several exports may follow one another.
-        let starts = mem::replace(&mut has_ended, matches!(line, Line::End {}))
+        let starts = mem::replace(&mut has_ended, matches!(line, Line::End { .. }))
             | !mem::replace(&mut has_started, true);
+        lines_read = if starts { 0 } else { lines_read + 1 };
         let about = |id: &str| {
             let id = id[..id.floor_char_boundary(100)].to_owned();
             move |error: StoreError| error.about(format_args!("line {number}, for {id:?}"))
@@ -62,8 +64,10 @@ pub async fn import<E: Into<Box<dyn Error + Send + Sync>>>(
                 let bytes = BASE64_STANDARD.decode(base64).map_err(|_| damaged(number))?;
                 let added = session.add_file(history, &id, StoredFile::new(media_type, bytes));
                 added.await.map_err(about(&session.line.id))?;
+                files_read += 1;
             }
-            (Line::SessionEnd {}, Some(session)) => {
+            (Line::SessionEnd { files }, Some(session)) => {
+                check_count(files, mem::take(&mut files_read), number)?;
                 session.finish(history).await.map_err(about(&session.line.id))?;
                 (open, sessions) = (None, sessions + 1);
             }
@@ -73,7 +77,7 @@ pub async fn import<E: Into<Box<dyn Error + Send + Sync>>>(
                     add_memories(memory, &MemoryScope(scope), texts).await.map_err(about)?;
                 }
             }
-            (Line::End {}, None) => {}
+            (Line::End { lines_before }, None) => check_count(lines_before, lines_read, number)?,
             _ => return Err(damaged(number)),
         }
     }
@@ -95,6 +99,14 @@ fn parse<E: Into<Box<dyn Error + Send + Sync>>>(
     // An editor may have saved the file with a byte order mark.
     let line = line.trim_start_matches('\u{feff}').trim();
     (!line.is_empty()).then(|| serde_json::from_str(line).map_err(|_| damaged(number))).transpose()
+}
+
+fn check_count(written: u64, read: u64, number: u64) -> Result<(), StoreError> {
+    let message =
+        || format!("lines are missing or repeated before line {number}: make the export again");
+    (written == read)
+        .then_some(())
+        .ok_or_else(|| StoreError::new(StoreErrorKind::Damaged, message()))
 }
 
 /// It does not quote the line, which may hold a message.

@@ -20,14 +20,18 @@ pub(super) enum Line {
         media_type: String,
         base64: String,
     },
-    /// The session before it has had all its files.
-    SessionEnd {},
+    /// The session before it has had all its files. The counts show that no line was lost on the way.
+    SessionEnd {
+        files: u64,
+    },
     Memories {
         scope: String,
         texts: Vec<String>,
     },
     /// Without this, the export was cut short.
-    End {},
+    End {
+        lines_before: u64,
+    },
 }
 
 /// Times are microseconds since 1970.
