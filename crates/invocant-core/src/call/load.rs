@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
+use std::time::Duration;
 
 use super::agent::ActiveAgent;
 use super::files::{self, unloaded};
@@ -18,11 +19,15 @@ use super::uplink::Uplink;
 use crate::BoxFuture;
 use crate::error::{Failure, InvokeErrorKind};
 use crate::event::EventKind;
-use crate::log::{Command, Conversation, Fact, Status, end_dropped, files_of, key};
+use crate::log::{CallRecord, Command, Conversation, Fact, Status, end_dropped, files_of, key};
 use crate::message::Content;
 use crate::reporter::Reporter;
 use crate::store::files::{check_total, no_file};
 use crate::store::{FindSessions, HistoryStore, Session, SessionInfo};
+
+/// How long a new message waits for an abandoned call to be taken up, since every replica may decline it.
+const LOOKS_FOR_RECOVERY: u32 = 30;
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 pub(super) async fn load(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     let (shared, context) = (&agent.shared, run.context().clone());
@@ -89,6 +94,30 @@ async fn load_session(
     run: &mut Run,
 ) -> Result<(), Failure> {
     session.check_id().map_err(|error| InvokeErrorKind::InvalidInput.because(error))?;
+    open(agent, store, session, run).await?;
+    if agent.shared.recovers_calls() && overtakes_call(run) && !was_dropped(store, session).await? {
+        Box::pin(make_way_for_recovery(store, session, run)).await?;
+        open(agent, store, session, run).await?;
+    }
+    // Saving a cut would make a dropped call look like one that was killed, and that gets recovered.
+    if matches!(run.input.command, Command::Compact)
+        && run.journal.state.status == Status::Running
+        && store.abilities().chats().is_some()
+        && was_dropped(store, session).await?
+    {
+        let entries = end_dropped(&run.journal.state);
+        entries.into_iter().for_each(|entry| run.journal.add(entry));
+    }
+    Ok(())
+}
+
+/// Holds the session, reads its log, and acts on the cancels and answers that wait for it.
+async fn open(
+    agent: &ActiveAgent,
+    store: &dyn HistoryStore,
+    session: Session<'_>,
+    run: &mut Run,
+) -> Result<(), Failure> {
     run.journal.session = Some(hold(agent, store, session, (&run.input, &run.reporter)).await?);
     run.upkeep.remote = Remote::listen(&agent.shared, session, &run.open, &run.reporter);
     if run.input.is_unattended && was_dropped(store, session).await? {
@@ -104,14 +133,39 @@ async fn load_session(
             read(store, session, run).await?;
         }
     }
-    // Saving a cut would make a dropped call look like one that was killed, and that gets recovered.
-    if matches!(run.input.command, Command::Compact)
-        && run.journal.state.status == Status::Running
-        && store.abilities().chats().is_some()
-        && was_dropped(store, session).await?
-    {
-        let entries = end_dropped(&run.journal.state);
-        entries.into_iter().for_each(|entry| run.journal.add(entry));
+    Ok(())
+}
+
+/// Whether the invocation is a new message that would end another's abandoned call.
+fn overtakes_call(run: &Run) -> bool {
+    let (input, state) = (&run.input, &run.journal.state);
+    let is_another = |call: &CallRecord| {
+        call.engine().is_none()
+            && !input.message_id.as_ref().is_some_and(|id| call.setup.is_called(id))
+    };
+    matches!(input.command, Command::Send)
+        && input.message.is_some()
+        && state.status == Status::Running
+        && state.call.as_ref().is_some_and(is_another)
+}
+
+/// Frees the session until its call has been taken up again. Otherwise a message that waited through a
+/// deploy would be first to hold the session, and the call before it would never get its answer.
+async fn make_way_for_recovery(
+    store: &dyn HistoryStore,
+    session: Session<'_>,
+    run: &mut Run,
+) -> Result<(), Failure> {
+    if let Some(held) = &mut run.journal.session {
+        held.close(&run.reporter).await?;
+    }
+    (run.upkeep.remote, run.journal) = (None, Journal::default());
+    run.reporter.emit(|| EventKind::WaitingForSession {});
+    for _ in 0..LOOKS_FOR_RECOVERY {
+        run.context().sleep(LOOK_EVERY).await;
+        if !store.find(FindSessions::one(session)).await?.iter().any(SessionInfo::is_abandoned) {
+            break;
+        }
     }
     Ok(())
 }

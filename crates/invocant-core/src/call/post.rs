@@ -1,6 +1,7 @@
 //! Checks what is sent to a session's call against its log, and puts it into the inbox.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use invocant_context::{InvokeContext, with_context};
 
@@ -14,12 +15,15 @@ use crate::agent::Agent;
 use crate::error::SessionErrorKind::{Engine, Full, Invalid, NoCall, UnknownAgent};
 use crate::error::{Failure, SessionError, StoreError};
 use crate::log::{
-    Answer, Attempt, Conversation, Entry, Fact, Item, SessionStatus, State, invalid_answer,
+    Answer, Attempt, Conversation, Entry, Fact, Item, SessionStatus, State, Status, invalid_answer,
     recorded_answer, take_posted,
 };
 use crate::message::{Content, File};
 use crate::store::inbox::{Inbox, Post, Posted};
 use crate::store::{Session, files};
+
+/// The pauses in milliseconds while an answer waits to see what the holder of a suspended session saves.
+const LOOKS_AT_HOLDER: [u64; 9] = [5, 10, 20, 40, 75, 150, 300, 600, 800];
 
 /// A session, and what its caller knows of the call in it.
 #[derive(Clone, Copy)]
@@ -101,7 +105,8 @@ impl Address<'_> {
         }
     }
 
-    pub(crate) async fn answer(self, id: &str, mut answer: Answer) -> Result<(), SessionError> {
+    /// Gives the answer as the guardrails have left it.
+    pub(crate) async fn answer(self, id: &str, mut answer: Answer) -> Result<Answer, SessionError> {
         let Snapshot { state, log, .. } = self.read().await?;
         let call = self.call(&state).ok_or_else(no_call)?;
         check_no_engine(&state)?;
@@ -121,16 +126,35 @@ impl Address<'_> {
             }
         }
         if request.is_none() {
-            return same_as(
-                recorded_answer(&log, id).map(|(first, _)| *first == answer.verdict),
-                id,
-            );
+            return same_as(is_recorded(&log, id, &answer), id).map(|()| answer);
         }
         let item = Item::Answer { call, id: id.to_owned(), answer: answer.clone() };
         match self.post(&item, item.key().as_deref()).await? {
             Posted::Idle => Err(no_call()),
-            Posted::Repeat => same_as(self.is_first_answer(id, &answer).await?, id),
-            _ => Ok(()),
+            Posted::Repeat => {
+                same_as(self.is_first_answer(id, &answer).await?, id).map(|()| answer)
+            }
+            _ => Ok(answer),
+        }
+    }
+
+    /// Fails if a posted answer has lost to one that an invocation brought at the same moment.
+    ///
+    /// Whoever holds a suspended session may have read the inbox before the post, and be about to save
+    /// another answer. Any later holder reads the inbox first.
+    pub(crate) async fn confirm(self, id: &str, answer: &Answer) -> Result<(), SessionError> {
+        let mut pauses = LOOKS_AT_HOLDER.into_iter();
+        loop {
+            let is_held = self.shared.inbox()?.1.read_items(self.session).await?.pulse().is_held();
+            let Snapshot { state, log, .. } = self.read().await?;
+            if !state.is_open_request(id) {
+                return is_recorded(&log, id, answer)
+                    .map_or(Ok(()), |same| same_as(Some(same), id));
+            }
+            match pauses.next().filter(|_| is_held && state.status == Status::Suspended) {
+                Some(pause) => self.shared.base.sleep(Duration::from_millis(pause)).await,
+                None => return Ok(()),
+            }
         }
     }
 
@@ -166,11 +190,10 @@ impl Address<'_> {
             Item::Answer { id: other, answer, .. } if other == id => Some(answer.verdict),
             _ => None,
         });
-        let first = match waiting {
-            None => recorded_answer(&self.read().await?.log, id).map(|(first, _)| first.clone()),
-            waiting => waiting,
-        };
-        Ok(first.map(|first| first == answer.verdict))
+        Ok(match waiting {
+            Some(first) => Some(first == answer.verdict),
+            None => is_recorded(&self.read().await?.log, id, answer),
+        })
     }
 
     /// The call's agents. `None` if they cannot be found, and have no guardrails that would be missed.
@@ -226,6 +249,11 @@ async fn post(
     let needs_call = !matches!(item, Item::Note { .. } | Item::Undelivered { .. });
     let post = Post::new(session, &json).with_needs_call(needs_call).with_wakes(item.wakes());
     inbox.post(key.map_or(post, |key| post.with_key(key))).await
+}
+
+/// Whether the log's answer to `id` is this one. It is `None` if the log has none.
+fn is_recorded(log: &Conversation, id: &str, answer: &Answer) -> Option<bool> {
+    recorded_answer(log, id).map(|(first, _)| *first == answer.verdict)
 }
 
 fn same_as(is_same: Option<bool>, id: &str) -> Result<(), SessionError> {

@@ -33,6 +33,8 @@ pub(crate) struct Shared {
     pub(crate) totals: Meter,
     pub(crate) registry: Registry,
     pub(crate) feeds: Feeds,
+    /// Each `keep_recovering` has a clone of this while it runs.
+    pub(crate) recovering: Arc<()>,
 }
 
 /// Gives the address of a context's extension of one type.
@@ -73,6 +75,10 @@ impl Shared {
                            one to RuntimeBuilder::history";
             StoreError::new(StoreErrorKind::Unsupported, message)
         })
+    }
+
+    pub(super) fn recovers_calls(&self) -> bool {
+        Arc::strong_count(&self.recovering) > 1
     }
 
     /// For how many of the runtime's extensions `context` has another value.

@@ -146,6 +146,7 @@ impl RuntimeBuilder {
             totals: Default::default(),
             registry: Default::default(),
             feeds: Default::default(),
+            recovering: Arc::new(()),
         })))
     }
 }

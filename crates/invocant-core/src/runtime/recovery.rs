@@ -63,6 +63,9 @@ impl Runtime {
     /// never stored, such as extensions and hooks, or declines with `None` and is asked again in 30 seconds.
     /// Several replicas may prepare one call, and only one of them runs it.
     ///
+    /// While this runs, a new message does not give up an abandoned call, but waits its turn behind it. It
+    /// goes ahead only if no replica has taken up that call within three seconds.
+    ///
     /// ```
     /// # struct Tenant(String);
     /// async fn recover(runtime: invocant_core::Runtime) -> Result<(), invocant_core::session::SessionError> {
@@ -91,7 +94,7 @@ impl Runtime {
         &self,
         prepare: &(impl Fn(AbandonedCall, Invocation) -> Fut + Sync),
     ) -> Result<(), SessionError> {
-        let store = self.0.inbox()?.0;
+        let (store, _recovering) = (self.0.inbox()?.0, self.0.recovering.clone());
         let mut calls = Recoveries {
             futures: FutureSet::new(MAX_CALLS),
             running: BTreeMap::new(),

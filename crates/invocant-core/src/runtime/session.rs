@@ -138,7 +138,8 @@ impl SessionHandle {
     ///
     /// `Invalid` if nothing waits under `id` or it has had another answer, and `Refused` from a guardrail.
     pub async fn answer(&self, id: &str, answer: Answer) -> Result<(), SessionError> {
-        with_context(self.own_context(), self.address().answer(id, answer)).await
+        let posted = with_context(self.own_context(), self.address().answer(id, answer)).await?;
+        self.address().confirm(id, &posted).await
     }
 
     /// Takes out the messages that were accepted for a call which has ended without them, oldest first.

@@ -1,12 +1,12 @@
 //! Replicas that recover calls by themselves.
 
 use futures::future::select;
-use invocant::store::{FindSessions, HistoryStore, Session};
+use invocant::store::{FindSessions, HistoryStore, InMemoryStore, Session};
 
 use crate::prelude::*;
 use crate::reaching::{gate, replicas};
 use crate::refunds::{asking, billing, refund, refund_of, resume, waiting};
-use crate::stores::stored;
+use crate::stores::{Wrapper, stored};
 
 in_simulated_time!(
     a_follow_up_that_a_recovered_call_never_takes_is_read_back,
@@ -14,6 +14,9 @@ in_simulated_time!(
     a_dropped_or_declined_call_is_left_alone,
     a_suspended_call_goes_on_once_it_is_answered,
     compacting_does_not_revive_a_dropped_call,
+    an_answer_that_loses_to_an_invocations_is_refused,
+    a_message_that_waits_through_a_deploy_stays_behind_its_call,
+    a_message_goes_ahead_of_a_call_that_every_replica_declines,
 );
 everywhere!(
     deaths_with_an_answer_between_them_do_not_add_up,
@@ -130,4 +133,46 @@ async fn deaths_with_an_answer_between_them_do_not_add_up(host: Host) {
         }
     }
     assert_eq!(here.invoke(recover()).await.unwrap().text(), "Done.");
+}
+
+/// Hands a call over while another replica has a message waiting, and gives the texts that are stored.
+async fn message_during_deploy(host: &Host, data: &str) -> Vec<String> {
+    let (started, open, asked) = (Signal::default(), Signal::default(), Log::default());
+    let model = script![calls(&["gate"]), done(), Reply::text("Again.")];
+    let (old, new, store) = replicas(host, agent(model).tool(gate(&started, &open)));
+    let call = old.invoke(go().session_id("s").data(json!(data)));
+    let message = async {
+        started.wait().await;
+        let second = new.invoke(Invocation::new("agent", "And?").session_id("s"));
+        join(second, old.shutdown(SECOND).map(|_| open.set())).await.0.unwrap();
+    };
+    drop(join(join(call, message), recovering(host, &new, &asked)).await);
+    let stored = store.read(Session::new("s")).await.unwrap();
+    texts(&stored).into_iter().map(str::to_owned).collect()
+}
+
+async fn a_message_that_waits_through_a_deploy_stays_behind_its_call(host: Host) {
+    let texts = message_during_deploy(&host, "ada").await;
+    assert_eq!(texts, ["Go.", "", "open", "Done.", "And?", "Again."]);
+}
+
+async fn a_message_goes_ahead_of_a_call_that_every_replica_declines(host: Host) {
+    assert_eq!(message_during_deploy(&host, "decline").await[3..], ["And?", "Done."]);
+}
+
+async fn an_answer_that_loses_to_an_invocations_is_refused(host: Host) {
+    let (paid, store) = (Log::default(), Wrapper(InMemoryStore::new(), Log::default()));
+    let agent = billing(asking([refund_of(80)]), &paid).build().unwrap();
+    let runtime = stored(&host, store.clone(), &agent);
+    let id = &waiting(runtime.invoke(go().session_id("s")).await)[0];
+
+    // After one poll the invocation has read the inbox, and has not yet saved its approval.
+    let mut approval = runtime.invoke(resume().session_id("s").answer(id, Answer::approve()));
+    assert!((&mut approval).now_or_never().is_none());
+    assert_eq!(store.read(Session::new("s")).await.unwrap().pending().len(), 1);
+
+    let session = runtime.session("s");
+    let (denied, approved) = join(session.answer(id, Answer::deny("No.")), approval).await;
+    assert!(denied.unwrap_err().to_string().contains("the first one wins"));
+    assert_eq!((approved.is_ok(), paid.take()), (true, vec![80]));
 }
