@@ -69,6 +69,12 @@ impl InvokeContext {
         self.0.tool.as_ref()?.tool_answer()
     }
 
+    /// The most bytes of the result's text that the model reads uncut. A tool that gives its result
+    /// in pages can size them by this.
+    pub fn max_tool_result_bytes(&self) -> Option<usize> {
+        self.0.tool.as_ref()?.max_tool_result_bytes()
+    }
+
     /// Adds to what the model reads if the tool is cancelled or times out, such as a command's
     /// output so far. A tool that returns has only its result.
     ///

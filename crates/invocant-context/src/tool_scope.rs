@@ -54,6 +54,11 @@ pub trait ToolScope: Any + Send + Sync {
         None
     }
 
+    /// The most bytes of its result's text that the model reads uncut.
+    fn max_tool_result_bytes(&self) -> Option<usize> {
+        None
+    }
+
     /// Takes text for the model to read if the tool does not finish.
     fn add_partial_output(&self, _text: &str) {}
 

@@ -83,6 +83,10 @@ impl ToolScope for ToolState {
         self.answer.as_deref()
     }
 
+    fn max_tool_result_bytes(&self) -> Option<usize> {
+        Some(self.max_output_bytes)
+    }
+
     fn add_partial_output(&self, text: &str) {
         let mut output = self.so_far.output.lock();
         output.push_str(tail(text, self.max_output_bytes));

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use invocant_core::InvokeContext;
+
 use crate::walk::{MAX_DEPTH, Skipped};
 
 /// The most that one result shows. It stays under the agent's default cut even with the notes,
@@ -11,6 +13,11 @@ use crate::walk::{MAX_DEPTH, Skipped};
 pub(super) const PAGE_BYTES: usize = 64 * 1024;
 pub(super) const PAGE_PATHS: usize = 1000;
 const MAX_NAMED_BINARIES: usize = 5;
+
+/// The most bytes of a result that the current agent's model reads uncut.
+pub(super) fn result_limit() -> usize {
+    InvokeContext::try_current().and_then(|it| it.max_tool_result_bytes()).unwrap_or(usize::MAX)
+}
 
 pub(super) struct Page {
     text: String,

@@ -9,10 +9,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::image;
-use super::page::PAGE_BYTES;
+use super::page::{PAGE_BYTES, result_limit};
 use super::seen::Seen;
 use crate::text::Decoded;
 use crate::workspace::{Caller, Fault, MAX_FILE_BYTES, Root, Workspace, open_file};
+
+/// The most bytes of the notes that end a page.
+const NOTE_BYTES: usize = 256;
+const MAX_CHARACTER_BYTES: usize = 4;
 
 /// The bytes of a file's text that a result shows. It has no end if it reaches the text's.
 type Shown = Range<u64>;
@@ -102,22 +106,25 @@ fn page(mut file: Decoded<impl Read>, size: u64, range: &Lines) -> Result<(Strin
         return Err(past_line);
     }
 
+    // The agent would cut the middle out of a longer page, which would still count as read.
+    let limit = result_limit();
+    let room = (limit - NOTE_BYTES.min(limit / 2)).clamp(MAX_CHARACTER_BYTES, PAGE_BYTES);
     let mut bytes = Vec::new();
-    (&mut file).take(PAGE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    (&mut file).take(room as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.is_empty() {
         return Err(past_line);
     }
     let max_lines = range.max.filter(|&lines| lines > 0).unwrap_or(usize::MAX);
     let (mut end, mut lines) = (0, 0);
     for whole in bytes.split_inclusive(|&byte| byte == b'\n').take(max_lines) {
-        if end + whole.len() > PAGE_BYTES {
+        if end + whole.len() > room {
             break;
         }
         (end, lines) = (end + whole.len(), lines + 1);
     }
     let more = if lines == 0 {
         let starts_character = |&at: &usize| bytes[at] & 0b1100_0000 != 0b1000_0000;
-        end = (PAGE_BYTES - 3..=PAGE_BYTES).rfind(starts_character).unwrap_or(PAGE_BYTES);
+        end = (room - 3..=room).rfind(starts_character).unwrap_or(room);
         let skip = skip + end as u64;
         format!("\n[line {line} goes on: read on with {start_name}={line}, skip_bytes={skip}]")
     } else if end < bytes.len() {
@@ -137,7 +144,13 @@ fn page(mut file: Decoded<impl Read>, size: u64, range: &Lines) -> Result<(Strin
     };
     let start = line_start + skip;
     let end = if more.is_empty() { u64::MAX } else { start + end as u64 };
-    Ok((format!("{text}{note}{more}"), start..end))
+    let page = format!("{text}{note}{more}");
+    if page.len() > limit {
+        return Err(Fault::Refused(format!(
+            "max_tool_result_bytes is {limit}, too few for a page."
+        )));
+    }
+    Ok((page, start..end))
 }
 
 /// Skips `bytes`, or says `false` if the line ends among them.

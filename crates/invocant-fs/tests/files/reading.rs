@@ -1,7 +1,8 @@
-use invocant_core::Image;
+use futures::executor::block_on;
+use invocant_core::{Agent, Image, Invocation};
 use serde_json::json;
 
-use crate::support::{Host, Site, turn};
+use crate::support::{Host, Site, model, results, turn};
 
 on_each_executor!(
     following_the_notes_reads_every_byte_once,
@@ -112,4 +113,24 @@ async fn an_image_is_known_by_its_bytes_and_shown_if_providers_take_it(host: Hos
         site.call("read_file", json!({"path": "a.gif"})).await.unwrap(),
         "GIF89a is a format."
     );
+}
+
+#[test]
+fn a_page_fits_the_agents_limit_on_a_result() {
+    let site = Site::new(Host::Bare);
+    let read = |limit| {
+        let agent = Agent::builder("clerk", model(&[("read_file", json!({"path": "a"}))]));
+        let agent = agent.tools(invocant_fs::tools()).max_tool_result_bytes(limit).build().unwrap();
+        results(&block_on(site.runtime.invoke(Invocation::new(agent, "Go"))).unwrap()).remove(0)
+    };
+    for (text, next) in
+        [("123456789\n".repeat(900), "start_line=75]"), ("語".repeat(900), "skip_bytes=744]")]
+    {
+        site.put("a", &text);
+        let page = read(1000).unwrap();
+        assert!(page.len() <= 1000 && page.ends_with(next), "{page}");
+        assert!(text.starts_with(page.split_once("\n[").unwrap().0), "{page}");
+        assert!(read(90).unwrap_err().contains("max_tool_result_bytes is 90"));
+        assert!(read(0).is_err());
+    }
 }
