@@ -28,8 +28,8 @@ pub(super) struct Change {
     pub(super) bytes: Vec<u8>,
     /// What the model will know of the new text.
     pub(super) seen: Option<Seen>,
-    /// The old lines that an edit changes. A write replaces all of them.
-    pub(super) edited_lines: Option<String>,
+    /// The old text from its start to the last line that an edit changes. A write replaces all of it.
+    pub(super) edited_start: Option<String>,
     /// What the model reads.
     pub(super) report: String,
 }
@@ -71,9 +71,9 @@ fn planner<R: Request>(
 ) -> impl FnOnce(&Root, &Path) -> Result<(Vec<u8>, Outcome), Fault> + Send + use<R> {
     let workspace = workspace.clone();
     move |root, file| {
-        let Change { old_text, new_text, bytes, seen, edited_lines, report } =
+        let Change { old_text, new_text, bytes, seen, edited_start, report } =
             request.plan(root, file, Seen::recall(&workspace, file).as_ref())?;
-        let shown = Shown::new(request.path(), file, old_text.as_deref(), edited_lines.as_deref());
+        let shown = Shown::new(request.path(), file, old_text.as_deref(), edited_start.as_deref());
         let for_people = diff::for_people(file, old_text.as_deref(), &new_text);
         Ok((bytes, Outcome { file: file.to_owned(), seen, for_people, shown, report }))
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use similar::{ChangeTag, DiffOp};
 
 use super::page::excerpt;
 use crate::text::{MAX_COMPARED_BYTES, compare, lines};
@@ -14,6 +15,8 @@ const MAX_SHOWN_BYTES: usize = 4096;
 /// A request for approval takes 256 KiB of JSON. The diff fits even if each byte needs an escape.
 const MAX_JSON_BYTES: usize = 200 << 10;
 const MAX_DIFF_BYTES: usize = 32 << 10;
+/// How many removed lines in a row are shown of a change that does not fit.
+const MAX_REMOVED_LINES: usize = 40;
 
 /// A unified diff with no header, so that the model need not read the file again.
 pub(super) fn for_model(old: &str, new: &str) -> String {
@@ -81,12 +84,37 @@ fn changed_part<'a>(old: &'a str, new: &'a str) -> (usize, &'a str, &'a str) {
 }
 
 fn unified(lines_before: usize, old: &str, new: &str) -> String {
-    if old.len().max(new.len()) > MAX_COMPARED_BYTES {
-        return format!("[the change is too large to show, from line {} on]\n", lines_before + 1);
+    let mut shown = if old.len().max(new.len()) > MAX_COMPARED_BYTES {
+        let line = lines_before + 1;
+        let start = new[..new.floor_char_boundary(MAX_DIFF_BYTES)].split_inclusive('\n');
+        let note = format!(
+            "[the change is too large to compare. From line {line} on, the new text is:]\n"
+        );
+        start.fold(note, |shown, line| shown + " " + line)
+    } else {
+        let (old, new) = (lines(old), lines(new));
+        let steps = compare(&old, &new).grouped_ops(CONTEXT_LINES);
+        // Removed lines come first, and would leave no room for the text that is to be approved.
+        Some(hunks(&steps, lines_before, (&old, &new), false))
+            .filter(|whole| whole.len() <= MAX_DIFF_BYTES)
+            .unwrap_or_else(|| hunks(&steps, lines_before, (&old, &new), true))
+    };
+    if shown.len() > MAX_DIFF_BYTES {
+        shown.truncate(shown.floor_char_boundary(MAX_DIFF_BYTES));
+        shown += "\n[the rest of the change is too long to show]\n";
     }
-    let (old, new, mut shown) = (lines(old), lines(new), String::new());
-    let diff = compare(&old, &new);
-    for hunk in diff.grouped_ops(CONTEXT_LINES) {
+    shown
+}
+
+/// It stops once it is past the limit.
+fn hunks(
+    steps: &[Vec<DiffOp>],
+    lines_before: usize,
+    (old, new): (&[&str], &[&str]),
+    shortens_old: bool,
+) -> String {
+    let mut shown = String::new();
+    for hunk in steps {
         let (Some(first), Some(last)) = (hunk.first(), hunk.last()) else { continue };
         // A range with no lines is named by the line before it.
         let range = |start: usize, end: usize| {
@@ -95,14 +123,22 @@ fn unified(lines_before: usize, old: &str, new: &str) -> String {
         let from = range(first.old_range().start, last.old_range().end);
         let to = range(first.new_range().start, last.new_range().end);
         shown += &format!("@@ -{from} +{to} @@\n");
-        for change in hunk.iter().flat_map(|step| diff.iter_changes(step)) {
-            shown += &format!("{}{}", change.tag(), change.value());
-            if !shown.ends_with('\n') {
-                shown += "\n\\ No newline at end of file\n";
-            }
-            if shown.len() > MAX_DIFF_BYTES {
-                shown.truncate(shown.floor_char_boundary(MAX_DIFF_BYTES));
-                return shown + "\n[the rest of the change is too long to show]\n";
+        for step in hunk {
+            for (at, change) in step.iter_changes(old, new).enumerate() {
+                let (tag, line) = (change.tag(), change.value());
+                if !shortens_old || tag == ChangeTag::Insert {
+                    shown += &format!("{tag}{line}");
+                } else if at < MAX_REMOVED_LINES {
+                    shown += &format!("{tag}{}\n", excerpt(line, 0, LINE_BYTES));
+                } else if at == MAX_REMOVED_LINES {
+                    shown += &format!("[{} more removed]\n", step.old_range().len() - at);
+                }
+                if !shown.ends_with('\n') {
+                    shown += "\n\\ No newline at end of file\n";
+                }
+                if shown.len() > MAX_DIFF_BYTES {
+                    return shown;
+                }
             }
         }
     }

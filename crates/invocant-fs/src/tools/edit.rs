@@ -43,7 +43,7 @@ impl Request for Edit {
         let plural = if count == 1 { "" } else { "s" };
         Ok(Change {
             seen: Seen::edited(seen, &old_bytes, &bytes),
-            edited_lines: Some(lines_with(&old.text, &self.old_text)),
+            edited_start: Some(up_to_last(&old.text, &self.old_text)),
             old_text: Some(old.text),
             new_text,
             bytes,
@@ -71,20 +71,13 @@ fn apply(text: &str, edit: &Edit) -> Result<(String, usize), Fault> {
     Ok((edited + rest, count))
 }
 
-/// Each whole line that an occurrence of `old` touches.
-fn lines_with(text: &str, old: &str) -> String {
-    let [text, old] = [text, old].map(|it| it.replace("\r\n", "\n"));
-    let (mut lines, mut done) = (String::new(), 0);
-    for (start, _) in text.match_indices(&old) {
-        let end = start + old.len();
-        if end > done {
-            let from = text[done..start.max(done)].rfind('\n').map_or(done, |at| done + at + 1);
-            let rest = if old.ends_with('\n') { Some(0) } else { text[end..].find('\n') };
-            done = rest.map_or(text.len(), |at| end + at);
-            lines.extend([&text[from..done], "\n"]);
-        }
-    }
-    lines
+/// The text up to the end of the last line that an occurrence of `old` touches.
+fn up_to_last(text: &str, old: &str) -> String {
+    let [mut text, old] = [text, old].map(|it| it.replace("\r\n", "\n"));
+    let end = text.rfind(&old).map_or(text.len(), |start| start + old.len());
+    let rest = if old.ends_with('\n') { Some(0) } else { text[end..].find('\n') };
+    text.truncate(rest.map_or(text.len(), |at| end + at));
+    text
 }
 
 fn count_matches(text: &str, old: &str, all: bool) -> Result<usize, Fault> {

@@ -19,14 +19,14 @@ pub(super) struct Shown {
     /// Where the path led, through any links.
     file: String,
     text: Option<String>,
-    edited_lines: Option<String>,
+    edited_start: Option<String>,
 }
 
 impl Shown {
-    pub(super) fn new(path: &str, file: &Path, text: Option<&str>, lines: Option<&str>) -> Self {
-        let [text, edited_lines] = [text, lines].map(|it| it.map(|it| hash(it.as_bytes())));
+    pub(super) fn new(path: &str, file: &Path, text: Option<&str>, start: Option<&str>) -> Self {
+        let [text, edited_start] = [text, start].map(|it| it.map(|it| hash(it.as_bytes())));
         let (path, file) = (hash(path.as_bytes()), hash(file.as_os_str().as_encoded_bytes()));
-        Self { tool_call: this_tool_call(), path, file, text, edited_lines }
+        Self { tool_call: this_tool_call(), path, file, text, edited_start }
     }
 
     /// It is saved with the request, and so outlasts a restart.
@@ -44,11 +44,12 @@ impl Shown {
         serde_json::from_value(value).ok().filter(|it: &Self| it.tool_call == this_tool_call())
     }
 
-    /// Fails unless `now` is the change that was approved. The person may have worked elsewhere in an
-    /// edited file meanwhile, and may have approved with arguments of their own.
+    /// Fails unless `now` is the change that was approved. The person may have approved with
+    /// arguments of their own, and may have worked below an edit meanwhile. After a change above it,
+    /// lines that read the same could be those of another place.
     pub(super) fn check(&self, now: &Self) -> Result<(), Fault> {
-        let has_same_lines = self.edited_lines.is_some() && self.edited_lines == now.edited_lines;
-        let is_same = self.file == now.file && (self.text == now.text || has_same_lines);
+        let has_same_start = self.edited_start.is_some() && self.edited_start == now.edited_start;
+        let is_same = self.file == now.file && (self.text == now.text || has_same_start);
         if is_same || self.path != now.path {
             return Ok(());
         }

@@ -58,7 +58,7 @@ impl Request for Write {
         let (new_text, bytes) = encoded?;
         let report = format!("Wrote {} bytes.", bytes.len());
         let (old_text, seen) = (old.map(|old| old.text), Some(Seen::written(&bytes)));
-        Ok(Change { old_text, new_text, bytes, seen, edited_lines: None, report })
+        Ok(Change { old_text, new_text, bytes, seen, edited_start: None, report })
     }
 }
 

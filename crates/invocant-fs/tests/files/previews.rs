@@ -39,7 +39,8 @@ fn an_approved_edit_changes_only_the_lines_that_were_shown() {
         ("old old\nkeep\nold too\n", None),
         ("old old old\nkeep\n", None),
         ("old bold\nkeep\n", None),
-        ("first\nold old\nkept\n", Some("first\nnew new\nkept\n")),
+        ("first\nold old\nkept\n", None),
+        ("old old\nkept\nlast\n", Some("new new\nkept\nlast\n")),
     ] {
         let site = Site::new(Host::Bare);
         site.put("a", "old old\nkeep\n");
@@ -53,6 +54,20 @@ fn an_approved_edit_changes_only_the_lines_that_were_shown() {
         site.put("a", "old");
         block_on(talk.call("edit_file", edit.clone())).unwrap();
     }
+}
+
+#[test]
+fn an_approved_edit_does_not_land_on_the_same_lines_in_another_place() {
+    let function = |name, limit| format!("fn {name}\n1\n2\nlimit = {limit}\n3\n4\n");
+    let site = Site::new(Host::Bare);
+    site.put("a", function("test", 5));
+    let mut talk = Talk::new(&site);
+    let edit = json!({"path": "a", "old_text": "limit = 5", "new_text": "limit = 0"});
+    block_on(talk.ask("edit_file", edit)).unwrap();
+    let saved = function("test", 6) + &function("live", 5);
+    site.put("a", &saved);
+    assert!(block_on(talk.approve()).unwrap_err().contains("since the user was asked"));
+    assert_eq!(site.get("a"), saved);
 }
 
 #[test]
@@ -131,4 +146,21 @@ fn of_a_large_file_the_changed_part_is_shown_and_of_a_large_change_its_start() {
     let large = ask("a", "b");
     assert!(large["diff"].as_str().unwrap().ends_with("too long to show]\n"));
     assert!(large.get("new_text").is_none() && large.to_string().len() <= 200 << 10);
+}
+
+#[test]
+fn the_old_text_of_a_large_change_leaves_room_for_the_new() {
+    let text = |word, lines| String::from_iter((0..lines).map(|n| format!("{word} {n}\n")));
+    for (old, new, shown) in [
+        (text("old", 30_000), text("new", 3), "-old 39\n[29960 more removed]\n+new 0\n+new 1\n"),
+        ("x".repeat(300_000), text("new", 30_000), "x…\n+new 0\n+new 1\n"),
+        ("x".repeat(300_000), "new 0\n".repeat(900_000), "the new text is:]\n new 0\n"),
+    ] {
+        let site = Site::new(Host::Bare);
+        site.put("a", &old);
+        let edit = json!({"path": "a", "old_text": old, "new_text": new});
+        let preview = block_on(Talk::new(&site).ask("edit_file", edit)).unwrap();
+        let diff = preview["diff"].as_str().unwrap();
+        assert!(diff.contains(shown) && diff.len() < 33 << 10, "{diff:.1000}");
+    }
 }
