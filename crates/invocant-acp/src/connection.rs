@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use futures_util::future::{Either, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use invocant_core::context::time::within;
 use invocant_core::{BoxFuture, CancellationToken};
 use serde_json::Value;
 
@@ -57,7 +58,11 @@ pub(crate) async fn serve(settings: Settings, pipes: &Pipes) -> io::Result<()> {
         running.extend(connection.take(incoming, has_room));
     };
     connection.ending.cancel_with("the editor has gone");
-    while running.next().await.is_some() {}
+    let mut end_all = pin!(async { while running.next().await.is_some() {} });
+    // A call that waits to send cannot end, and so cannot be saved.
+    if within(pipes.give_up_when_stalled(), &mut end_all).await.is_none() {
+        end_all.await;
+    }
     connection.methods.close_all().await;
     ended
 }

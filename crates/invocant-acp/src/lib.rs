@@ -41,6 +41,7 @@ mod always;
 mod content;
 mod editor;
 mod mcp;
+mod refused;
 mod settings;
 
 mod pipes;

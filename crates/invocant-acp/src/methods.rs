@@ -10,11 +10,13 @@ use std::time::SystemTime;
 
 use futures_util::FutureExt;
 use futures_util::future::{Either, join_all, select};
-use invocant_core::{BoxFuture, CancellationToken, Conversation, store};
+use invocant_core::store::{self, FindSessions, HistoryStore, SessionInfo, SessionStatus};
+use invocant_core::{BoxFuture, CancellationToken, Conversation, Message, spawn_blocking};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::editor::{Editor, lock};
+use crate::refused::LastTurn;
 use crate::rpc::{self, Error};
 use crate::session::Session;
 use crate::settings::{AcpSession, Settings};
@@ -104,7 +106,9 @@ impl Methods {
     async fn create(&self, params: Value) -> Result<Value, Error> {
         let random = || RandomState::new().hash_one(SystemTime::now());
         let id = format!("acp-{:016x}{:016x}", random(), random());
-        self.open(&id, read_open(params)?, Conversation::new()).await?;
+        let open = read_open(params)?;
+        check_directory(open.cwd.clone()).await?;
+        self.open(&id, open, Conversation::new()).await?;
         Ok(json!({"sessionId": id}))
     }
 
@@ -116,6 +120,8 @@ impl Methods {
             earlier.close().await;
         }
         let history = self.settings.runtime.history().ok_or_else(|| Error::unknown_session(&id))?;
+        // This is asked first, so that a call which ends meanwhile is read with its results.
+        let is_running = replays && is_running(history, &id).await;
         let conversation = history.read(store::Session::new(&id)).await.map_err(Error::failed)?;
         // A store knows nothing of a session before its first prompt.
         if conversation.messages().is_empty() && earlier.is_none() {
@@ -123,10 +129,14 @@ impl Methods {
         }
         if replays {
             let mut transcript = Transcript::new(&open.cwd);
-            for message in conversation.messages() {
+            for message in without_refused_turn(history, &id, &conversation).await? {
                 self.editor.update(&id, transcript.replay(message)).await;
             }
-            self.editor.update(&id, transcript.end()).await;
+            let last = match is_running {
+                true => transcript.leave_open(&conversation.pending()),
+                false => transcript.end(),
+            };
+            self.editor.update(&id, last).await;
         }
         self.open(&id, open, conversation).await?;
         Ok(json!({}))
@@ -180,6 +190,39 @@ fn read_open(params: Value) -> Result<Open, Error> {
         true => Ok(open),
         false => Err(Error::invalid("the session's cwd must be an absolute path")),
     }
+}
+
+async fn check_directory(cwd: PathBuf) -> Result<(), Error> {
+    let name = cwd.display().to_string();
+    let why = match spawn_blocking(move || cwd.metadata()).await.map_err(Error::failed)? {
+        Ok(found) if found.is_dir() => return Ok(()),
+        Ok(_) => "it is not a directory".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    Err(Error::invalid(format!("the session's cwd {name:.1000} cannot be used: {why}")))
+}
+
+/// Whether a live process runs a call in the session. A store that cannot tell counts as a no.
+async fn is_running(history: &dyn HistoryStore, id: &str) -> bool {
+    let runs = |it: &SessionInfo| it.status() == SessionStatus::Running && !it.is_abandoned();
+    let found = history.find(FindSessions::one(store::Session::new(id))).await;
+    found.is_ok_and(|found| found.iter().any(runs))
+}
+
+/// A refused turn stays in the store until the next prompt replaces it.
+async fn without_refused_turn<'a>(
+    history: &dyn HistoryStore,
+    id: &str,
+    conversation: &'a Conversation,
+) -> Result<&'a [Message], Error> {
+    let (messages, last) = (conversation.messages(), conversation.last_call().map(|it| it.id()));
+    let end = match LastTurn::read(history, id).await.map_err(Error::failed)? {
+        LastTurn::Refused(turn) if Some(turn.call) == last => {
+            messages.iter().rposition(Message::is_from_user)
+        }
+        _ => None,
+    };
+    Ok(&messages[..end.unwrap_or(messages.len())])
 }
 
 async fn until_cancelled(

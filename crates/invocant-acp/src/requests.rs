@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::always;
 use crate::editor::Editor;
+use crate::settings::AcpSession;
 
 pub(crate) enum Choice {
     Answer(Answer),
@@ -18,14 +19,14 @@ pub(crate) enum Choice {
 /// `tool_call` is the request's tool call, as the editor shows it.
 pub(crate) async fn ask(
     editor: &Editor,
-    session: &str,
+    session: &AcpSession,
     request: &Pending,
     tool_call: Value,
 ) -> Choice {
     match request.question() {
-        Some(question) => {
-            Choice::Answer(ask_question(editor, session, request.id(), question, &tool_call).await)
-        }
+        Some(question) => Choice::Answer(
+            ask_question(editor, session.id(), request.id(), question, &tool_call).await,
+        ),
         None if request.is_external() => {
             Choice::Answer(Answer::error("not run: this tool is not available in an editor"))
         }
@@ -35,18 +36,18 @@ pub(crate) async fn ask(
 
 async fn ask_permission(
     editor: &Editor,
-    session: &str,
+    session: &AcpSession,
     request: &Pending,
     tool_call: Value,
 ) -> Choice {
     let option = |kind: &str, name: &str| json!({"optionId": kind, "kind": kind, "name": name});
-    let key = always::key(request.tool(), request.arguments());
+    let key = always::key(session.cwd(), request.tool(), request.arguments());
     let mut options = vec![option("allow_once", "Allow"), option("reject_once", "Reject")];
     if key.is_some() {
         options
             .insert(1, option("allow_always", &always::label(request.tool(), request.arguments())));
     }
-    let params = json!({"sessionId": session, "toolCall": tool_call, "options": options});
+    let params = json!({"sessionId": session.id(), "toolCall": tool_call, "options": options});
     let result = editor.request("session/request_permission", params).await.unwrap_or_default();
     let outcome = &result["outcome"];
     match (outcome["outcome"].as_str(), outcome["optionId"].as_str(), key) {

@@ -56,7 +56,8 @@ impl AcpServer {
     /// them to be saved, and stops the editor's MCP servers. Nothing else may write to `output`.
     ///
     /// Calls run inside this future, so dropping it drops them. `input` and `output` each get a
-    /// thread, and the first one stays until its last read returns.
+    /// thread, which stays until its last read or write returns. Once `input` has ended, an editor
+    /// that reads nothing for 2 seconds may lose the rest of the output.
     ///
     /// # Errors
     ///

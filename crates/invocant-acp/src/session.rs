@@ -7,6 +7,7 @@ use invocant_core::{CancellationToken, Conversation};
 
 use crate::editor::lock;
 use crate::mcp::Servers;
+use crate::refused::Refused;
 use crate::settings::AcpSession;
 
 pub(crate) struct Session {
@@ -23,9 +24,9 @@ pub(crate) struct State {
     pub(crate) servers: Servers,
     /// What the user has allowed always since the session was opened.
     pub(crate) allowed: HashSet<String>,
-    /// The id of the last message, if it was refused. The next message takes its place, as the
-    /// protocol has it.
-    pub(crate) refused: Option<String>,
+    /// The last turn that ran here, if it was refused or its attachment was rejected. A store may
+    /// have later ones.
+    pub(crate) refused: Option<Refused>,
     pub(crate) cost: u64,
 }
 

@@ -24,10 +24,12 @@ pub(crate) struct Transcript<'a> {
     /// The kind and the id of the message that is being written.
     message: Option<(&'static str, String)>,
     open: Vec<Shown>,
-    /// Whether a model has replied in this prompt. Until then, any tool call is an earlier prompt's.
+    /// Whether the prompt's own model has replied. Until then, any tool call is an earlier prompt's.
     has_reply: bool,
     /// The arguments of the tool calls that are under way, by their call and their id.
     arguments: Arc<Mutex<HashMap<(CallId, String), String>>>,
+    /// The agent of each child that has called a tool.
+    children: Arc<Mutex<HashMap<CallId, String>>>,
 }
 
 impl<'a> Transcript<'a> {
@@ -40,15 +42,22 @@ impl<'a> Transcript<'a> {
             open: Vec::new(),
             has_reply: false,
             arguments: Arc::default(),
+            children: Arc::default(),
         }
     }
 
     /// A child that goes on after an answer has a new call id, and two children's tool calls may have
     /// the same id. This hook notes their arguments, by which an event finds its tool call again.
+    /// It also notes each child's agent, which no event names.
     pub(crate) fn hook(&self) -> Hook {
-        let arguments = self.arguments.clone();
+        let (arguments, children) = (self.arguments.clone(), self.children.clone());
         Hook::new(move |tool_call| {
-            if let Some(call) = InvokeContext::try_current().and_then(|it| it.call_id()) {
+            if let Some(context) = InvokeContext::try_current()
+                && let Some(call) = context.call_id()
+            {
+                if let Some(agent) = context.parent_id().and(context.agent_id()) {
+                    lock(&children).insert(call, agent.to_owned());
+                }
                 let key = (call, tool_call.id().to_owned());
                 lock(&arguments).insert(key, tool_call.arguments().to_owned());
             }
@@ -59,7 +68,7 @@ impl<'a> Transcript<'a> {
     /// Of a child, only the tool calls are shown. Its text is the result of its parent's.
     pub(crate) fn event(&mut self, event: &Event, is_own: bool) -> Vec<Value> {
         let (call, cwd) = (Some(event.call_id()), self.cwd);
-        self.has_reply |= matches!(event.kind(), EventKind::ModelReply { .. });
+        self.has_reply |= is_own && matches!(event.kind(), EventKind::ModelReply { .. });
         match event.kind() {
             EventKind::Text { text, .. } if is_own => vec![self.chunk(AGENT, text_block(text))],
             EventKind::Reasoning { text, .. } if is_own => {
@@ -76,7 +85,8 @@ impl<'a> Transcript<'a> {
                 self.message = None;
                 Vec::new()
             }
-            EventKind::ToolCall { id, name, arguments, .. } => {
+            // An idempotent tool that was killed in an earlier prompt runs again before this one.
+            EventKind::ToolCall { id, name, arguments, .. } if self.has_reply => {
                 vec![self.start(call, id, name, arguments)]
             }
             EventKind::RequestEnded { id, .. } => {
@@ -168,6 +178,10 @@ impl<'a> Transcript<'a> {
         let reason = request.reason().map(tool_calls::plain);
         let preview = request.preview().map(|preview| tool_calls::preview(preview, self.cwd));
         let mut fields = shown.describe("pending", self.cwd);
+        if let Some(agent) = shown.call.and_then(|call| lock(&self.children).get(&call).cloned()) {
+            let title = fields["title"].as_str().unwrap_or_default();
+            fields["title"] = format!("{agent} asks: {title}").into();
+        }
         fields["content"] = Vec::from_iter(reason.into_iter().chain(preview)).into();
         updates.push(shown.update(fields.clone()));
         (updates, fields)
@@ -176,6 +190,20 @@ impl<'a> Transcript<'a> {
     /// Closes the tool calls that will get no result, so that the editor does not show them running.
     pub(crate) fn end(&mut self) -> Vec<Value> {
         self.open.drain(..).map(|shown| shown.update(json!({"status": "failed"}))).collect()
+    }
+
+    /// Ends the replay of a session whose call is under way elsewhere. Its tool calls have not failed,
+    /// but this editor will not hear of their end.
+    pub(crate) fn leave_open(&mut self, requests: &[Pending]) -> Vec<Value> {
+        let waits = |shown: &&Shown| {
+            requests.iter().any(|it| it.tool_call_id() == shown.model_id && it.tool() == shown.name)
+        };
+        let waiting = self.open.iter().filter(waits);
+        let mut updates = Vec::from_iter(waiting.map(|it| it.update(json!({"status": "pending"}))));
+        updates.push(
+            self.remark("Another program is using this session. Load it again to see the rest."),
+        );
+        updates
     }
 
     fn new_id(&mut self) -> String {

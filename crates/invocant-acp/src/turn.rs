@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::future::poll_fn;
+use std::path::Path;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 
 use crate::always;
 use crate::editor::Editor;
+use crate::refused::{LastTurn, Refused, ends_with_attachment, last_message};
 use crate::requests::{self, Choice};
 use crate::rpc::Error;
 use crate::session::{Session, State};
@@ -68,8 +70,7 @@ impl Turn<'_> {
         state: &mut State,
         transcript: &mut Transcript<'_>,
     ) -> Result<Outcome, Error> {
-        let invocation = self.invocation(message, state, transcript).await?;
-        let left_open = match self.follow(invocation, state, transcript).await {
+        let left_open = match self.call_after_last_turn(message, state, transcript).await? {
             Err(error)
                 if error.kind() == InvokeErrorKind::Suspended && !error.unsaved().is_empty() =>
             {
@@ -86,6 +87,56 @@ impl Turn<'_> {
         Ok(self.follow(invocation, state, transcript).await)
     }
 
+    /// Runs the call in the place of the session's last turn if that was refused, and else after it.
+    async fn call_after_last_turn(
+        &self,
+        message: &Content,
+        state: &mut State,
+        transcript: &mut Transcript<'_>,
+    ) -> Result<Outcome, Error> {
+        let invocation = self.invocation(message, state, transcript).await?;
+        let last = self.last_turn(state).await?;
+        let invocation = match &last {
+            LastTurn::Refused(turn) => turn.replace(invocation, turn.call),
+            LastTurn::Doubtful(turn) => invocation.for_call(turn.call),
+            LastTurn::Stays => invocation,
+        };
+        let error = match self.follow(invocation, state, transcript).await {
+            Err(error) => error,
+            outcome => return Ok(outcome),
+        };
+        let (call, conversation) = (error.call_id(), error.conversation());
+        let has_begun = conversation.last_call().is_some_and(|last| last.id() == call);
+        let is_unanswered = last_message(conversation).is_some_and(Message::is_from_user);
+        let invocation = match last {
+            // Another window has had a turn meanwhile, which must stay.
+            LastTurn::Refused(_) | LastTurn::Doubtful(_)
+                if error.kind() == InvokeErrorKind::Conflict && !has_begun =>
+            {
+                self.invocation(message, state, transcript).await?
+            }
+            LastTurn::Doubtful(turn) if has_begun && is_unanswered && is_rejected(&error) => {
+                let why = "The provider rejects the prompt before this one, so that is left out.";
+                self.update(vec![transcript.remark(why)]).await;
+                turn.replace(self.invocation(message, state, transcript).await?, call)
+            }
+            _ => return Ok(Err(error)),
+        };
+        Ok(self.follow(invocation, state, transcript).await)
+    }
+
+    async fn last_turn(&self, state: &State) -> Result<LastTurn, Error> {
+        let Some(store) = self.settings.runtime.history() else {
+            return Ok(state.refused.clone().map_or(LastTurn::Stays, LastTurn::Refused));
+        };
+        Ok(match LastTurn::read(store, self.session.about.id()).await.map_err(Error::failed)? {
+            LastTurn::Doubtful(turn) if state.refused.as_ref() == Some(&turn) => {
+                LastTurn::Refused(turn)
+            }
+            last => last,
+        })
+    }
+
     async fn invocation(
         &self,
         message: &Content,
@@ -95,16 +146,18 @@ impl Turn<'_> {
         let (Settings { runtime, agent, prepare, .. }, about) =
             (self.settings, &self.session.about);
         let mut invocation = Invocation::new(agent.clone(), message.clone())
-            .context(runtime.context().hooks([always::hook(), transcript.hook()]).build())
+            .context(
+                runtime
+                    .context()
+                    .hooks([always::hook(about.cwd.clone()), transcript.hook()])
+                    .build(),
+            )
             .session_id(about.id())
             .cancellation_token(self.token.clone())
             .wait_for_answers(WAIT_FOR_ANSWERS)
             .child_events(true);
         if runtime.history().is_none() {
             invocation = invocation.conversation(state.conversation.clone());
-        }
-        if let Some(refused) = &state.refused {
-            invocation = invocation.replacing(refused);
         }
         let prepared = prepare(about.clone(), state.servers.add_tools(invocation));
         match select(self.token.cancelled(), prepared).await {
@@ -151,7 +204,7 @@ impl Turn<'_> {
                 EventKind::Request { request, .. } if !handles.contains_key(request.id()) => {
                     let (handle, registration) = AbortHandle::new_pair();
                     handles.insert(request.id().to_owned(), handle);
-                    if is_always_allowed(request, state) {
+                    if is_always_allowed(request, self.session.about.cwd(), state) {
                         self.update(transcript.wait(request).0).await;
                         self.answer(
                             &events,
@@ -185,7 +238,7 @@ impl Turn<'_> {
     }
 
     async fn ask(&self, request: Pending, tool_call: Value) -> (String, Choice) {
-        let choice = requests::ask(self.editor, self.session.about.id(), &request, tool_call).await;
+        let choice = requests::ask(self.editor, &self.session.about, &request, tool_call).await;
         (request.id().to_owned(), choice)
     }
 
@@ -221,7 +274,7 @@ impl Turn<'_> {
         state: &mut State,
         transcript: &mut Transcript<'_>,
     ) -> Result<Value, Error> {
-        let mut is_rejected = false;
+        let mut rejects_attachment = false;
         let (reason, metrics, call, conversation) = match outcome {
             Ok(output) => {
                 let reason = match output.finish() {
@@ -240,14 +293,12 @@ impl Turn<'_> {
                     InvokeErrorKind::Cancelled => Ok("cancelled"),
                     InvokeErrorKind::MaxTurns => Ok("max_turn_requests"),
                     InvokeErrorKind::Refused => Ok("refusal"),
-                    // The message to be replaced is gone, and must not fail every later prompt.
-                    InvokeErrorKind::Conflict => {
-                        state.refused = None;
-                        Err(Error::failed(&error))
-                    }
                     _ => Err(Error::failed(&error)),
                 };
-                is_rejected = rejects_attachment(&error);
+                // A provider that rejects a broken image does so in every later request too, and an
+                // editor has no way to take a message back.
+                rejects_attachment =
+                    is_rejected(&error) && ends_with_attachment(error.conversation());
                 (reason, error.metrics(), error.call_id(), error.into_conversation())
             }
         };
@@ -255,23 +306,20 @@ impl Turn<'_> {
         // A call that never began has changed nothing, and may not even have read the session.
         if let Some(begun) = conversation.last_call().filter(|last| last.id() == call) {
             let is_refused = matches!(reason, Ok("refusal")) && !self.token.is_cancelled();
-            state.refused = (is_refused || is_rejected).then(|| begun.message_id());
+            state.refused = (is_refused || rejects_attachment).then(|| Refused::of(begun));
             state.conversation = conversation;
         }
         Ok(json!({"stopReason": reason?, "usage": usage(&metrics)}))
     }
 }
 
-/// A provider that rejects a broken image does so in every later request too, and an editor has no
-/// way to take a message back.
-fn rejects_attachment(error: &InvokeError) -> bool {
-    let last = error.conversation().messages().iter().rfind(|message| !message.is_note());
+fn is_rejected(error: &InvokeError) -> bool {
     error.model_error().is_some_and(|error| error.kind() == ModelErrorKind::InvalidRequest)
-        && matches!(last, Some(Message::User { content, .. }) if *content != content.text().into())
 }
 
-fn is_always_allowed(request: &Pending, state: &State) -> bool {
-    let key = always::key(request.tool(), request.arguments()).filter(|_| !request.is_external());
+fn is_always_allowed(request: &Pending, cwd: &Path, state: &State) -> bool {
+    let key =
+        always::key(cwd, request.tool(), request.arguments()).filter(|_| !request.is_external());
     key.is_some_and(|key| state.allowed.contains(&key) || state.conversation.value(&key).is_some())
 }
 
