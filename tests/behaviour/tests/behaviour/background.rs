@@ -22,6 +22,12 @@ everywhere!(
     an_engines_turn_steps_each_child,
     neither_a_fork_nor_a_rewind_lets_an_approval_serve_twice,
     nor_does_a_rewind_that_overtakes_a_cancel,
+    a_regenerate_keeps_a_childs_result_and_ends_a_child_that_waits,
+    a_message_that_answers_one_child_leaves_the_other_waiting,
+    an_approved_child_whose_agent_is_gone_holds_up_no_message,
+    a_stop_ends_a_child_that_waits_and_a_retry_goes_on_with_one_that_worked,
+    stopping_an_engines_call_withdraws_its_childs_request,
+    a_message_after_a_rewind_ends_a_child_once,
 );
 
 fn calling_with(name: &str, arguments: Value) -> Reply {
@@ -326,4 +332,105 @@ async fn rewind_to_after_an_approval(host: Host, cancels: bool) {
         assert!(entered(output.conversation())[0].contains("the agent was stopped"));
     }
     assert!(paid.take().is_empty());
+}
+
+/// Starts these children in the background, and then only talks.
+fn above(children: &[&str], tools: impl IntoIterator<Item = Tool>) -> Agent {
+    let start = asking(children.iter().copied().map(delegate));
+    agent(script![start, Reply::text("Waiting."), done(), done(), done()])
+        .tools(tools)
+        .build()
+        .unwrap()
+}
+
+async fn a_regenerate_keeps_a_childs_result_and_ends_a_child_that_waits(host: Host) {
+    for is_approved in [false, true] {
+        for thread in Thread::both(&host) {
+            let top = above(&["clerk"], [clerk(&Log::default())]);
+            let id = &waiting(thread.call(&[&top], go()).await)[0];
+            if is_approved {
+                thread.call(&[&top], approve(id)).await.unwrap();
+            }
+            let output = thread.call(&[&top], Invocation::regenerate("agent")).await.unwrap();
+            let ["Waiting.", result, "Done."] = texts(output.conversation())[3..] else {
+                panic!("{:?}", output.conversation())
+            };
+            assert!(result.contains(if is_approved { "Paid." } else { "the agent was stopped" }));
+        }
+    }
+}
+
+async fn a_message_that_answers_one_child_leaves_the_other_waiting(host: Host) {
+    for thread in Thread::both(&host) {
+        let paid = Log::default();
+        let top = above(&["clerk"; 2], [clerk(&paid)]);
+        let ids = waiting(thread.call(&[&top], go()).await);
+        let message = |id| go().answer(id, Answer::approve());
+        assert_eq!(waiting(thread.call(&[&top], message(&ids[0])).await), ids[1..]);
+        thread.call(&[&top], message(&ids[1])).await.unwrap();
+        assert_eq!(paid.take(), [80, 80]);
+    }
+}
+
+async fn an_approved_child_whose_agent_is_gone_holds_up_no_message(host: Host) {
+    let ([_, thread], paid) = (Thread::both(&host), Log::default());
+    let top = above(&["clerk"], [clerk(&paid)]);
+    let id = &waiting(thread.call(&[&top], go()).await)[0];
+    thread.runtime(&[&top]).session("s").answer(id, Answer::approve()).await.unwrap();
+    let other = Agent::builder("other", ScriptedModel::from_fn(|_| done())).build().unwrap();
+    let output = thread.call(&[&other], Invocation::new("other", "Next.")).await.unwrap();
+    assert!(entered(output.conversation())[0].contains("the agent was stopped"));
+}
+
+async fn a_stop_ends_a_child_that_waits_and_a_retry_goes_on_with_one_that_worked(host: Host) {
+    for stops_session in [false, true] {
+        let ([_, thread], open) = (Thread::both(&host), Signal::default());
+        let (helper, model) = helper(&Signal::default(), &open, "Found it.");
+        let top = above(&["clerk", "helper"], [clerk(&Log::default()), helper]);
+        let other = Agent::builder("other", script![refusal()]).build().unwrap();
+        let runtime = thread.runtime(&[&top, &other]);
+        let mut stream = runtime.invoke_stream(thread.join(go()));
+        let (mut asks, mut waits) = (false, false);
+        while !(asks && waits) {
+            match stream.next().await.unwrap().kind() {
+                EventKind::Request { .. } => asks = true,
+                EventKind::ModelReply { text, .. } => waits |= text == "Waiting.",
+                _ => {}
+            }
+        }
+        match stops_session {
+            true => assert!(runtime.session("s").cancel().await.unwrap()),
+            false => stream.cancel(),
+        }
+        stream.output().await.unwrap_err();
+        open.set();
+        // A call with children left to run is not handed to the agent that is named.
+        let outcome = runtime.invoke(thread.join(Invocation::resume("other"))).await;
+        let expected = if stops_session { Ok("agent") } else { Err(InvokeErrorKind::Suspended) };
+        assert_eq!(
+            outcome.as_ref().map(InvokeOutput::agent_id).map_err(InvokeError::kind),
+            expected
+        );
+        assert_eq!(model.requests().last().unwrap().messages().last().unwrap().text(), "open");
+    }
+}
+
+async fn stopping_an_engines_call_withdraws_its_childs_request(host: Host) {
+    let store = InMemoryStore::new();
+    let runtime = stored(&host, store.clone(), &above(&["clerk"], [clerk(&Log::default())]));
+    let turn = || Turn::new("a queue", "job");
+    let open_requests = async || store.read(Session::new("s")).await.unwrap().pending().len();
+    runtime.invoke_turn(go().session_id("s"), turn()).await.unwrap();
+    assert_eq!(open_requests().await, 1);
+    runtime.invoke_turn(go().session_id("s"), turn().stop()).await.unwrap_err();
+    assert_eq!(open_requests().await, 0);
+}
+
+async fn a_message_after_a_rewind_ends_a_child_once(host: Host) {
+    let ([thread, _], paid) = (Thread::both(&host), Log::default());
+    let top = above(&["clerk"], [clerk(&paid)]);
+    let mut conversation = thread.call(&[&top], go()).await.unwrap_err().into_conversation();
+    conversation.rewind(3);
+    let output = thread.runtime(&[&top]).invoke(go().conversation(conversation)).await.unwrap();
+    assert_eq!((entered(output.conversation()).len(), paid.take()), (1, vec![]));
 }

@@ -2,7 +2,7 @@
 
 use invocant::engine::{Turn, TurnOutcome};
 use invocant::guardrail::{Guardrail, Refusal};
-use invocant::store::{HistoryStore, InMemoryStore, Session};
+use invocant::store::{HistoryStore, InMemoryStore, ReadLog, Session};
 
 use crate::prelude::*;
 
@@ -20,6 +20,14 @@ everywhere!(
     a_turn_with_nowhere_to_keep_its_log_is_refused,
     a_stop_keeps_finished_results_and_says_that_a_waiting_child_had_started,
     a_turn_finds_its_call_after_a_plain_call_has_retried_it,
+    a_plain_message_gets_past_an_engines_call_only_by_denying_all,
+    the_next_job_answers_what_a_lost_one_left_and_may_run_its_first_turn_twice,
+    a_turn_with_no_message_takes_an_answer_and_begins_no_call,
+    a_call_that_is_over_keeps_its_ending_through_further_stops_and_turns,
+    a_plain_retry_takes_a_failed_call_from_its_engine,
+    a_refused_steer_comes_back_until_the_engine_has_heard_of_it,
+    the_next_job_may_resume_the_call_of_one_that_was_lost,
+    a_compaction_does_not_end_the_call_of_a_turn_that_was_dropped,
 );
 
 fn stored(host: &Host, agent: AgentBuilder) -> (Runtime, Arc<InMemoryStore>) {
@@ -260,4 +268,104 @@ async fn a_turn_finds_its_call_after_a_plain_call_has_retried_it(host: Host) {
         texts(runtime.invoke_turn(turn, next()).await.unwrap().conversation()),
         ["Go.", "Done."]
     );
+}
+
+async fn log_length(store: &InMemoryStore) -> u64 {
+    store.read_log(ReadLog::new(Session::new("ada"))).await.unwrap().next_position()
+}
+
+fn answering(call: Invocation, requests: &[Pending], answer: Answer) -> Invocation {
+    requests.iter().fold(call.session_id("ada"), |call, it| call.answer(it.id(), answer.clone()))
+}
+
+async fn a_plain_message_gets_past_an_engines_call_only_by_denying_all(host: Host) {
+    let model = script![calls(&["a", "a"]), done()];
+    let (runtime, _) = stored(&host, agent(model).tool(named("a").needs_approval()));
+    let (both, _) = waits(run(&runtime, first())).await;
+    let send = |requests, answer| runtime.invoke(answering(go(), requests, answer));
+    for (requests, answer) in [(&both[..], Answer::approve()), (&both[..1], Answer::deny("no"))] {
+        assert_eq!(send(requests, answer).await.unwrap_err().kind(), InvokeErrorKind::Conflict);
+    }
+    let output = send(&both, Answer::deny("no")).await.unwrap();
+    assert_eq!(results(output.conversation()), ["denied: no"; 2]);
+}
+
+async fn the_next_job_answers_what_a_lost_one_left_and_may_run_its_first_turn_twice(host: Host) {
+    let model = script![calls(&["a", "a"]), calls(&["b"]), done()];
+    let (runtime, _) = stored(&host, agent(model).tools([named("a").needs_approval(), named("b")]));
+    let (both, _) = waits(run(&runtime, first())).await;
+    let approving = |call, index: usize| answering(call, &both[index..=index], Answer::approve());
+    let job = |index| runtime.invoke_turn(approving(go(), index), Turn::new("a queue", "next"));
+    // The message is turned away while a request is open, and the call stays the engine's.
+    assert_eq!(waits(job(0)).await.0, both[1..]);
+    let plain = runtime.invoke(approving(Invocation::resume("agent"), 1)).await;
+    assert_eq!(plain.unwrap_err().kind(), InvokeErrorKind::Conflict);
+    goes_on(job(1)).await;
+    let output = job(1).await.unwrap();
+    assert_eq!(texts(output.conversation()), ["Go.", "", "a", "a", "Go.", "", "b", "Done."]);
+}
+
+async fn a_turn_with_no_message_takes_an_answer_and_begins_no_call(host: Host) {
+    let (runtime, _) = stored(&host, calling(named("a").needs_approval()));
+    let blank = || Invocation::resume("agent").session_id("ada");
+    assert_eq!(kind_of(runtime.invoke_turn(blank(), first())).await, InvokeErrorKind::InvalidInput);
+    assert_eq!(kind_of(run(&runtime, next())).await, InvokeErrorKind::Conflict);
+    let (pending, _) = waits(run(&runtime, first())).await;
+    goes_on(runtime.invoke_turn(answering(blank(), &pending, Answer::approve()), first())).await;
+    assert_eq!(results(goes_on(run(&runtime, next())).await.conversation()), ["a"]);
+}
+
+async fn a_call_that_is_over_keeps_its_ending_through_further_stops_and_turns(host: Host) {
+    for (step, ending) in
+        [(Step::from(done()), None), (refusal().into(), Some(InvokeErrorKind::Model))]
+    {
+        let (runtime, store) = stored(&host, agent(script![step]));
+        let ending_of = async |turn| run(&runtime, turn).await.err().map(|it| it.kind());
+        assert_eq!(ending_of(first()).await, ending);
+        ending_of(next().stop()).await;
+        let before = log_length(&store).await;
+        ending_of(next().stop()).await;
+        assert_eq!((ending_of(next()).await, log_length(&store).await), (ending, before));
+    }
+}
+
+async fn a_plain_retry_takes_a_failed_call_from_its_engine(host: Host) {
+    let (runtime, _) = stored(&host, calling(named("a").needs_approval()));
+    let failing = go().session_id("ada").model(script![refusal()]);
+    assert_eq!(kind_of(runtime.invoke_turn(failing, first())).await, InvokeErrorKind::Model);
+    let retry = || Invocation::resume("agent").model(script![calls(&["a"]), done()]);
+    let error = runtime.invoke(retry().session_id("ada")).await.unwrap_err();
+    let output = runtime.invoke(answering(retry(), error.pending(), Answer::approve())).await;
+    assert_eq!(output.unwrap().text(), "Done.");
+}
+
+async fn a_refused_steer_comes_back_until_the_engine_has_heard_of_it(host: Host) {
+    let polite = Guardrail::new(|message: Content| async move {
+        if message.text() == "Rude." { Err(Refusal::new("be polite")) } else { Ok(message) }
+    });
+    let model = ScriptedModel::from_fn(|_| calls(&["a"]));
+    let (runtime, _) = stored(&host, agent(model).tool(named("a").polling()).guardrail(polite));
+    let rude = || next().steering(["Rude."]);
+    for (turn, refused) in [(first(), 0), (rude(), 1), (rude(), 1), (first().after(Some(1)), 0)] {
+        assert_eq!(goes_on(run(&runtime, turn)).await.undelivered().len(), refused);
+    }
+}
+
+async fn the_next_job_may_resume_the_call_of_one_that_was_lost(host: Host) {
+    let (runtime, _) = stored(&host, calling(named("a")));
+    goes_on(run(&runtime, first())).await;
+    let resume = Invocation::resume("agent").session_id("ada");
+    let output = runtime.invoke_turn(resume, Turn::new("a queue", "next")).await.unwrap();
+    assert_eq!(texts(output.conversation()), ["Go.", "", "a", "Done."]);
+}
+
+async fn a_compaction_does_not_end_the_call_of_a_turn_that_was_dropped(host: Host) {
+    let agent = agent(ScriptedModel::from_fn(|_| done())).middleware(middleware::Window::new(1000));
+    let ((runtime, _), asked) = (stored(&host, agent), Signal::default());
+    let attempt = |model| runtime.invoke_turn(go().session_id("ada").model(model), first());
+    asked.drive(&mut attempt(stalling(&asked))).await;
+    runtime.compact(Invocation::new("agent", "").session_id("ada")).await.unwrap();
+    let plain = Invocation::resume("agent").session_id("ada").model(script![done()]);
+    assert_eq!(runtime.invoke(plain).await.unwrap_err().kind(), InvokeErrorKind::Conflict);
+    assert_eq!(attempt(script![done()]).await.unwrap().text(), "Done.");
 }

@@ -40,6 +40,22 @@ everywhere!(
     an_old_answer_is_known_after_a_cut,
     what_is_read_from_a_cut_starts_with_the_user,
     a_long_text_that_is_resumed_after_a_cut_has_all_its_parts,
+    ids_names_and_data_are_taken_up_to_their_limits,
+    a_command_with_parts_that_do_not_fit_changes_nothing,
+    an_edit_may_keep_its_id_and_is_a_repeat_only_with_the_same_text_and_request,
+    a_regenerate_that_an_edit_took_back_does_not_happen_again,
+    trying_again_happens_once_for_each_request_id,
+    failures_are_no_deaths_and_a_repeat_goes_on_with_a_retry_that_was_killed,
+    a_call_that_has_crashed_is_no_longer_abandoned,
+    a_repeat_gives_its_result_after_a_compaction,
+    a_regenerate_after_steering_still_answers_the_calls_message,
+    a_regenerate_keeps_a_note_and_a_denial,
+    an_edit_repeats_no_earlier_note_and_takes_back_its_messages_note_and_steering,
+    a_copy_of_a_session_goes_on_only_if_no_tool_call_is_open,
+    a_refused_compaction_leaves_a_dropped_call_to_be_recovered,
+    a_stop_withdraws_the_requests_and_leaves_the_other_tools_to_a_retry,
+    a_stop_also_withdraws_the_requests_of_a_call_that_waits_live,
+    a_stop_for_another_try_and_an_answer_to_nothing_leave_a_call_waiting,
 );
 on_executors!(another_replica_finishes_what_a_shutdown_hands_over);
 
@@ -563,4 +579,215 @@ async fn an_answer_that_never_fitted_its_schema_can_be_tried_again(host: Host) {
     let error = runtime.invoke_structured::<Count>(go()).await.unwrap_err();
     assert_eq!(error.kind(), InvokeErrorKind::InvalidOutput);
     assert_eq!(runtime.invoke_structured::<Count>(error.resume()).await.unwrap().value().n, 1);
+}
+
+async fn ids_names_and_data_are_taken_up_to_their_limits(host: Host) {
+    let replicas = Replicas::new(&host, agent(counting()));
+    let text = |bytes| "x".repeat(bytes);
+    // The quotes of a JSON string count towards the limit.
+    let sized = |over: usize| {
+        let (id, data) = (text(1024 + over), json!(text(64 * 1024 - 2 + over)));
+        [go().client_message_id(&id), go().request_id(&id), go().data(data)]
+    };
+    let deep = (0..128).fold(json!(0), |inner, _| json!([inner]));
+    for call in sized(1).into_iter().chain([go().client_message_id(""), go().data(deep)]) {
+        assert_eq!(replicas.refusal(call).await, InvokeErrorKind::InvalidInput);
+    }
+    for call in sized(0) {
+        replicas.call(call).await.unwrap();
+    }
+
+    let replicas = Replicas::new(&host, calling(named("a").needs_approval()));
+    let error = replicas.call(go()).await.unwrap_err();
+    let by = |name| error.resume().answer(error.pending()[0].id(), Answer::approve().by(name));
+    assert_eq!(replicas.refusal(by(text(1025))).await, InvokeErrorKind::InvalidInput);
+    assert_eq!(replicas.call(by(text(1024))).await.unwrap().text(), "Done.");
+}
+
+async fn a_command_with_parts_that_do_not_fit_changes_nothing(host: Host) {
+    use InvokeErrorKind::{Conflict, InvalidInput};
+    let replicas = Replicas::new(&host, calling(named("a").needs_approval()));
+    let error = replicas.call(say("1", "Go.")).await.unwrap_err();
+    let approving = |call: Invocation| call.answer(error.pending()[0].id(), Answer::approve());
+    for (call, kind) in [
+        (say("2", " ").replacing("1"), InvalidInput),
+        (approving(say("2", "Hi.").replacing("1")), InvalidInput),
+        (approving(say("2", "Hi.").for_call("0")), Conflict),
+        (approving(Invocation::resume("agent").for_call("0")), Conflict),
+    ] {
+        assert_eq!(replicas.refusal(call).await, kind);
+    }
+    let clash = replicas.call(say("1", "Other.")).await.unwrap_err();
+    assert_eq!((clash.kind(), clash.unsaved()), (Conflict, &[Message::user("Other.")][..]));
+
+    replicas.call(approving(error.resume())).await.unwrap();
+    let compaction = approving(Invocation::new("agent", "")).session_id("s");
+    let error = replicas.runtime().compact(compaction).await.unwrap_err();
+    assert!(error.to_string().contains("no answers"), "{error}");
+}
+
+async fn an_edit_may_keep_its_id_and_is_a_repeat_only_with_the_same_text_and_request(host: Host) {
+    let replicas = Replicas::new(&host, agent(counting()));
+    for id in ["0", "1"] {
+        replicas.call(say(id, "Go.").request_id("a")).await.unwrap();
+    }
+    for (text, request, reply) in
+        [("Go.", "a", 3), ("Go.", "a", 3), ("Go.", "b", 4), ("Other.", "b", 5)]
+    {
+        let output = replicas.call(say("1", text).replacing("1").request_id(request)).await;
+        assert_eq!(output.unwrap().text(), format!("Reply {reply}."));
+    }
+    assert_eq!(replicas.refusal(say("0", "Hi.").replacing("1")).await, InvokeErrorKind::Conflict);
+}
+
+async fn a_regenerate_that_an_edit_took_back_does_not_happen_again(host: Host) {
+    let replicas = Replicas::new(&host, agent(counting()));
+    let again = || Invocation::regenerate("agent").client_message_id("key");
+    for call in [say("1", "One."), again(), say("2", "Two.").replacing("1")] {
+        replicas.call(call).await.unwrap();
+    }
+    assert_eq!(replicas.refusal(again()).await, InvokeErrorKind::Conflict);
+}
+
+async fn trying_again_happens_once_for_each_request_id(host: Host) {
+    let replicas = Replicas::new(&host, agent(in_order![refusal(), refusal(), done()]));
+    let error = replicas.call(go()).await.unwrap_err();
+    replicas.call(error.resume().request_id("a")).await.unwrap_err();
+    assert_eq!(replicas.refusal(error.resume().request_id("a")).await, InvokeErrorKind::Model);
+    assert_eq!(replicas.call(error.resume().request_id("b")).await.unwrap().text(), "Done.");
+}
+
+async fn failures_are_no_deaths_and_a_repeat_goes_on_with_a_retry_that_was_killed(host: Host) {
+    for last in [Invocation::recover("agent"), say("m", "Go.")] {
+        let (replicas, asked) = (Replicas::new(&host, agent(counting())), Signal::default());
+        let error = replicas.call(say("m", "Go.").model(script![refusal()])).await.unwrap_err();
+        replicas.call(error.resume().model(script![refusal()])).await.unwrap_err();
+        replicas.kill(error.resume().model(stalling(&asked)), &asked).await;
+        assert_eq!(replicas.call(last.model(script![done()])).await.unwrap().text(), "Done.");
+    }
+}
+
+async fn a_call_that_has_crashed_is_no_longer_abandoned(host: Host) {
+    let replicas = Replicas::new(&host, agent(counting()));
+    let recover = || Invocation::recover("agent");
+    for call in [say("m", "Go."), recover(), recover()] {
+        let asked = Signal::default();
+        replicas.kill(call.model(stalling(&asked)), &asked).await;
+    }
+    assert_eq!(replicas.call(recover()).await.unwrap_err().kind(), InvokeErrorKind::Crashed);
+    assert_eq!(replicas.refusal(recover()).await, InvokeErrorKind::Conflict);
+    assert_eq!(replicas.refusal(say("m", "Go.")).await, InvokeErrorKind::Crashed);
+}
+
+async fn a_repeat_gives_its_result_after_a_compaction(host: Host) {
+    let summarize = middleware::Summarize::new(answering("A summary."), 100_000);
+    let model = ScriptedModel::from_fn(|_| Reply::text("Done. ".repeat(100)));
+    let replicas = Replicas::new(&host, agent(model).middleware(summarize));
+    for id in ["1", "2", "3"] {
+        replicas.call(say(id, "Go.")).await.unwrap();
+    }
+    replicas.runtime().compact(Invocation::new("agent", "").session_id("s")).await.unwrap();
+    let before = replicas.log().await.next_position();
+    assert!(replicas.call(say("3", "Go.")).await.unwrap().text().starts_with("Done."));
+    assert_eq!(replicas.log().await.next_position(), before);
+}
+
+async fn a_regenerate_after_steering_still_answers_the_calls_message(host: Host) {
+    let (replicas, asked) = (Replicas::new(&host, agent(counting())), Signal::default());
+    let mut call = replicas.call(say("m", "Go.").model(stalling(&asked)));
+    call.control().steer("Left.").unwrap();
+    asked.drive(&mut call).await;
+    drop(call);
+    replicas.call(Invocation::regenerate("agent")).await.unwrap();
+    assert_eq!(replicas.call(say("m", "Go.")).await.unwrap().text(), "Reply 1.");
+}
+
+async fn a_regenerate_keeps_a_note_and_a_denial(host: Host) {
+    let replicas = Replicas::new(&host, agent(counting()));
+    replicas.call(go().note("Noon.")).await.unwrap();
+    replicas.call(Invocation::regenerate("agent")).await.unwrap();
+    assert_eq!(replicas.texts().await, ["Go.", "Noon.", "Reply 2."]);
+
+    let model = in_order![calls(&["a", "a"]), done()];
+    let replicas = Replicas::new(&host, agent(model).tool(named("a").needs_approval()));
+    let error = replicas.call(go()).await.unwrap_err();
+    let denial = error.resume().answer(error.pending()[1].id(), Answer::deny("no"));
+    replicas.call(denial).await.unwrap_err();
+    replicas.call(Invocation::regenerate("agent")).await.unwrap();
+    assert_eq!(replicas.texts().await, ["Go.", "", NOT_RUN, "denied: no", "Done."]);
+}
+
+async fn an_edit_repeats_no_earlier_note_and_takes_back_its_messages_note_and_steering(host: Host) {
+    let model = in_order![done(), done(), calls(&["a"]), done(), done()];
+    let read_only = ToolAnnotations::new().with_read_only(true);
+    let tool = named("a").with_annotations(read_only).needs_approval();
+    let replicas = Replicas::new(&host, agent(model).tool(tool));
+    let session = replicas.runtime().session("s");
+    replicas.call(say("1", "One.")).await.unwrap();
+    session.note("Paid.").await.unwrap();
+    replicas.call(say("2", "Two.")).await.unwrap();
+    let error = replicas.call(say("3", "Three.").note("Noon.")).await.unwrap_err();
+    session.steer("Left.").await.unwrap();
+    replicas.call(error.resume().answer(error.pending()[0].id(), Answer::approve())).await.unwrap();
+    replicas.call(say("4", "Four.").replacing("3")).await.unwrap();
+    assert_eq!(
+        replicas.texts().await,
+        ["One.", "Done.", "Two.", "Paid.", "Done.", "Four.", "Done."]
+    );
+}
+
+async fn a_copy_of_a_session_goes_on_only_if_no_tool_call_is_open(host: Host) {
+    let model = in_order![calls(&["a"]), done(), done()];
+    let replicas = Replicas::new(&host, agent(model).tool(named("a").needs_approval()));
+    let on = |copy: &Conversation| replicas.runtime().invoke(go().conversation(copy.clone()));
+    let error = replicas.call(go()).await.unwrap_err();
+    assert_eq!(on(error.conversation()).await.unwrap_err().kind(), InvokeErrorKind::InvalidInput);
+    let approval = error.resume().answer(error.pending()[0].id(), Answer::approve());
+    let output = replicas.call(approval).await.unwrap();
+    assert_eq!(on(output.conversation()).await.unwrap().text(), "Done.");
+}
+
+async fn a_refused_compaction_leaves_a_dropped_call_to_be_recovered(host: Host) {
+    let started = Signal::default();
+    let replicas = Replicas::new(&host, calling(stuck(&started)));
+    replicas.kill(go(), &started).await;
+    let error = replicas.runtime().compact(Invocation::new("agent", "").session_id("s")).await;
+    assert!(error.unwrap_err().to_string().contains("resume it first"));
+    assert_eq!(replicas.call(Invocation::recover("agent")).await.unwrap().text(), "Done.");
+}
+
+async fn a_stop_withdraws_the_requests_and_leaves_the_other_tools_to_a_retry(host: Host) {
+    let tools = [named("a").needs_approval(), named("last").sequential()];
+    let replicas = Replicas::new(&host, agent(script![calls(&["a", "last"]), done()]).tools(tools));
+    let error = replicas.call(go()).await.unwrap_err();
+    assert!(replicas.runtime().session("s").cancel().await.unwrap());
+    let output = replicas.call(error.resume()).await.unwrap();
+    assert_eq!(results(output.conversation()), [NOT_RUN, "last"]);
+}
+
+async fn a_stop_also_withdraws_the_requests_of_a_call_that_waits_live(host: Host) {
+    let replicas = Replicas::new(&host, calling(named("a").needs_approval()));
+    let call = go().session_id("s").wait_for_answers(SECOND * 600);
+    let mut stream = replicas.runtime().invoke_stream(call);
+    let id = crate::live_answers::next_request(&mut stream).await;
+    assert!(replicas.runtime().session("s").cancel().await.unwrap());
+    let late = stream.output().await.unwrap_err().resume().answer(id, Answer::approve());
+    assert_eq!(replicas.refusal(late).await, InvokeErrorKind::InvalidAnswer);
+}
+
+async fn a_stop_for_another_try_and_an_answer_to_nothing_leave_a_call_waiting(host: Host) {
+    let replicas = Replicas::new(&host, calling(named("a").needs_approval()));
+    let error = replicas.call(go()).await.unwrap_err();
+    let id = replicas.log().await.into_conversation().last_call().unwrap().id();
+    // Only a race leaves such items behind, so they are posted in their stored form.
+    for item in [
+        json!({"item": "cancel", "call": {"id": id, "retries": 1}}),
+        json!({"item": "answer", "call": {"id": id}, "id": "gone", "answer": {"approve": true}}),
+    ] {
+        let item = item.to_string();
+        let post = store::inbox::Post::new(Session::new("s"), &item).with_wakes(true);
+        replicas.store.abilities().inbox().unwrap().post(post).await.unwrap();
+    }
+    let approval = error.resume().answer(error.pending()[0].id(), Answer::approve());
+    assert_eq!(results(replicas.call(approval).await.unwrap().conversation()), ["a"]);
 }

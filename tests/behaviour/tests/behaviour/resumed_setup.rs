@@ -15,6 +15,8 @@ tests_on!([simulated, bare]:
     a_model_with_no_schema_mode_is_told_each_schema_once,
     hooks_and_a_model_that_came_with_one_resume_are_needed_at_the_next,
     skills_of_both_invocations_are_active,
+    accounts_that_a_recovery_brings_to_a_call_with_none_stay_with_it,
+    a_recovery_after_a_posted_answer_tells_only_its_own_usage,
 );
 
 const EIGHT: &str = r#"{"euros":8}"#;
@@ -207,4 +209,25 @@ async fn skills_of_both_invocations_are_active(host: Host) {
         thread.call(&[&agent], approve(id).skills(["y"])).await.unwrap();
         assert_eq!(model.requests()[1].system_prompt(), "X.\n\nY.");
     }
+}
+
+async fn accounts_that_a_recovery_brings_to_a_call_with_none_stay_with_it(host: Host) {
+    let ([_, thread], started) = (Thread::both(&host), Signal::default());
+    let agent = agent(script![calls(&["stuck"]), calls(&["a"]), done()]);
+    let agent = agent.tools([stuck(&started), named("a").needs_approval()]).build().unwrap();
+    let runtime = thread.runtime(&[&agent]);
+    started.drive(&mut runtime.invoke(thread.join(go()))).await;
+    let recovery = Invocation::recover("agent").account("t", Budget::new());
+    let id = &waiting(thread.call(&[&agent], recovery).await)[0];
+    thread.call(&[&agent], approve(id)).await.unwrap();
+    assert_eq!(runtime.account("t").await.unwrap().spent().llm_calls(), 2);
+}
+
+async fn a_recovery_after_a_posted_answer_tells_only_its_own_usage(host: Host) {
+    let [_, thread] = Thread::both(&host);
+    let agent = billing(asking([refund_of(80)]), &Log::default()).build().unwrap();
+    let id = &waiting(thread.call(&[&agent], go()).await)[0];
+    thread.runtime(&[&agent]).session("s").answer(id, Answer::approve()).await.unwrap();
+    let output = thread.call(&[&agent], Invocation::recover("agent")).await.unwrap();
+    assert_eq!((output.metrics().llm_calls(), output.total_metrics().llm_calls()), (1, 2));
 }

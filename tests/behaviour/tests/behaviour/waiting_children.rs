@@ -12,6 +12,7 @@ everywhere!(
     an_edit_that_does_not_fit_a_childs_tool_is_that_tools_error,
     a_resumed_child_is_never_started_afresh,
     resuming_a_waiting_child_with_no_answer_writes_nothing,
+    a_child_that_failed_is_not_tried_again_when_its_sibling_is_answered,
 );
 in_simulated_time!(a_child_that_a_timeout_drops_still_has_an_end);
 
@@ -205,5 +206,28 @@ async fn resuming_a_waiting_child_with_no_answer_writes_nothing(host: Host) {
         let before = thread.kept().await;
         assert_eq!(waiting(thread.call(&[&top], resume()).await), ids);
         assert_eq!(thread.kept().await, before);
+    }
+}
+
+async fn a_child_that_failed_is_not_tried_again_when_its_sibling_is_answered(host: Host) {
+    for thread in Thread::both(&host) {
+        let failing = script![refusal()];
+        let children =
+            [Agent::builder("checker", failing.clone()), clerk(&[80], &Log::default()).0];
+        let both = tool("both", &children.map(|it| it.build().unwrap()), |[first, second]| async {
+            let runtime = Runtime::try_current().unwrap();
+            let run = |child| {
+                runtime.invoke(Invocation::new(child, "Go.").child_of(&InvokeContext::current()))
+            };
+            let kind = run(first).await.unwrap_err().kind();
+            Ok(format!("{kind:?}, {}", run(second).await?.text()))
+        });
+        let top = calling(both.idempotent()).build().unwrap();
+        let id = &waiting(thread.call(&[&top], go()).await)[0];
+        let output = thread.call(&[&top], approve(id)).await.unwrap();
+        assert_eq!(
+            (results(output.conversation()), failing.requests().len()),
+            (vec!["Model, Paid."], 1)
+        );
     }
 }
