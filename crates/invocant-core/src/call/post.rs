@@ -86,7 +86,7 @@ impl Address<'_> {
             // A repeat succeeds also after its call has ended.
             let is_repeat = match key.filter(|_| state.call.is_some()) {
                 Some(key) => {
-                    let look = Post::look_for(self.session, key);
+                    let look = Post::new(self.session, "").with_key(key).with_room(0);
                     self.shared.inbox()?.1.post(look).await? == Posted::Repeat
                 }
                 None => false,

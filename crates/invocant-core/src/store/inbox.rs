@@ -64,11 +64,6 @@ impl<'a> Post<'a> {
         Self { session, item, key: None, needs_call: false, wakes: false, room: Self::MAX_ITEMS }
     }
 
-    /// A post that is never added, and so only tells whether `key` makes it a repeat.
-    pub(crate) fn look_for(session: Session<'a>, key: &'a str) -> Self {
-        Self { key: Some(key), room: 0, ..Self::new(session, "") }
-    }
-
     /// Makes it a [repeat](Posted::Repeat) if the session has ever had an item with this key, which is
     /// any text of up to 2,000 bytes.
     #[must_use]
@@ -86,6 +81,12 @@ impl<'a> Post<'a> {
     #[must_use]
     pub fn with_wakes(self, wakes: bool) -> Self {
         Self { wakes, ..self }
+    }
+
+    /// Sets its [room](Self::room). With none it is never added, and only tells whether it is a repeat.
+    #[must_use]
+    pub fn with_room(self, room: usize) -> Self {
+        Self { room, ..self }
     }
 
     /// The session.

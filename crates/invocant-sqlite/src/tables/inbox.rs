@@ -16,6 +16,7 @@ pub(crate) struct OwnedPost {
     key: Option<String>,
     needs_call: bool,
     wakes: bool,
+    room: usize,
 }
 
 impl OwnedPost {
@@ -26,6 +27,7 @@ impl OwnedPost {
             key: post.key().map(str::to_owned),
             needs_call: post.needs_call(),
             wakes: post.wakes(),
+            room: post.room(),
         }
     }
 
@@ -39,7 +41,8 @@ impl OwnedPost {
         let (is_key_used, is_idle, waiting): (_, _, u32) =
             look.query_row(params![number, self.key], |row| row.try_into())?;
         let post = Post::new(Session::new(&self.session), &self.item);
-        let post = post.with_needs_call(self.needs_call).with_wakes(self.wakes);
+        let post =
+            post.with_needs_call(self.needs_call).with_wakes(self.wakes).with_room(self.room);
         let posted = post.outcome(is_key_used, is_idle, waiting as usize);
         if posted != Posted::Added {
             return Ok(posted);

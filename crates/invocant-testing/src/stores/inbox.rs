@@ -92,6 +92,10 @@ pub(super) async fn turns_items_away(store: &dyn HistoryStore, inbox: &dyn Inbox
     add(store, session.id(), &[took(number), ended()]).await?;
     promise!("a key outlasts its item and its call", inbox.post(needy).await?, Posted::Repeat);
 
+    let unused = item.with_key("unused");
+    promise!("a post has its own room", inbox.post(unused.with_room(0)).await?, Posted::Full);
+    promise!("one that is turned away uses no key", inbox.post(unused).await?, Posted::Added);
+
     let longest = String::from_iter(('\u{4e00}'..).step_by(29).take(666).chain(['a', 'b']));
     for key in AWKWARD.into_iter().chain(["", &longest]) {
         promise!("keys are kept apart", inbox.post(item.with_key(key)).await?, Posted::Added);
