@@ -16,7 +16,7 @@ mod thread;
 mod harness;
 mod timers;
 
-/// All but `crowd`, `executors` and `local_threads`, which need files or threads.
+/// A part of the suite, to keep this build short. Some of the rest needs files or threads.
 #[path = "../../behaviour/tests/behaviour"]
 mod suite {
     pub(crate) mod after_a_wait;

@@ -101,6 +101,12 @@ impl Batch {
         self.slots.get_mut(index).filter(|slot| !slot.is_finished())
     }
 
+    pub(super) fn awaits(&self, result: &ToolResult) -> bool {
+        self.slots[self.first_open..]
+            .iter()
+            .any(|slot| slot.call.id() == result.id() && slot.is_open())
+    }
+
     /// Notes that `result` is message number `at`, and gives its slot. Fails if it answers no open call.
     pub(super) fn deliver(&mut self, result: &ToolResult, at: usize) -> Option<&mut Slot> {
         let open = &mut self.slots[self.first_open..];

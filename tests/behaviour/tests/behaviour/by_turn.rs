@@ -27,6 +27,7 @@ everywhere!(
     a_plain_retry_takes_a_failed_call_from_its_engine,
     a_refused_steer_comes_back_until_the_engine_has_heard_of_it,
     the_next_job_may_resume_the_call_of_one_that_was_lost,
+    a_call_that_the_next_job_takes_over_is_that_jobs_to_steer_and_stop,
     a_compaction_does_not_end_the_call_of_a_turn_that_was_dropped,
 );
 
@@ -368,4 +369,22 @@ async fn a_compaction_does_not_end_the_call_of_a_turn_that_was_dropped(host: Hos
     let plain = Invocation::resume("agent").session_id("ada").model(script![done()]);
     assert_eq!(runtime.invoke(plain).await.unwrap_err().kind(), InvokeErrorKind::Conflict);
     assert_eq!(attempt(script![done()]).await.unwrap().text(), "Done.");
+}
+
+async fn a_call_that_the_next_job_takes_over_is_that_jobs_to_steer_and_stop(host: Host) {
+    let model = ScriptedModel::from_fn(|_| calls(&["a"]));
+    let (runtime, _) = stored(&host, agent(model).tool(named("a").polling()));
+    goes_on(run(&runtime, first())).await;
+    let job = || Turn::new("a queue", "next");
+    let turn = |turn| runtime.invoke_turn(Invocation::resume("agent").session_id("ada"), turn);
+    assert_eq!(goes_on(turn(job())).await.steering_taken(), Some(0));
+
+    let recover = runtime.invoke(Invocation::recover("agent").session_id("ada")).await;
+    assert_eq!(recover.unwrap_err().kind(), InvokeErrorKind::Conflict);
+    assert_eq!(kind_of(run(&runtime, next())).await, InvokeErrorKind::Conflict);
+    let steered = goes_on(turn(job().after(Some(0)).steering(["Left."]))).await;
+    assert!(texts(steered.conversation()).contains(&"Left."));
+    for late in [job().after(Some(1)).stop(), job().after(Some(1))] {
+        assert_eq!(kind_of(turn(late)).await, InvokeErrorKind::Cancelled);
+    }
 }

@@ -118,7 +118,7 @@ fn refund(runs: &Log<String>) -> Tool {
 }
 
 /// Gives each request the next step, whatever its conversation holds.
-fn one_by_one(steps: impl IntoIterator<Item = Step>) -> ScriptedModel {
+pub fn one_by_one(steps: impl IntoIterator<Item = Step>) -> ScriptedModel {
     let steps = std::sync::Mutex::new(Vec::from_iter(steps).into_iter());
     ScriptedModel::from_fn(move |_| steps.lock().unwrap().next().unwrap()).recording()
 }

@@ -3,6 +3,7 @@
 use futures::future::select;
 use invocant::store::{FindSessions, HistoryStore, InMemoryStore, Session};
 
+use crate::commands::one_by_one;
 use crate::prelude::*;
 use crate::reaching::{gate, replicas};
 use crate::refunds::{asking, billing, refund, refund_of, resume, waiting};
@@ -120,7 +121,8 @@ async fn compacting_does_not_revive_a_dropped_call(host: Host) {
 }
 
 async fn deaths_with_an_answer_between_them_do_not_add_up(host: Host) {
-    let model = script![Step::stall(), Step::stall(), done(), Step::stall(), done()].recording();
+    let model =
+        one_by_one([Step::stall(), Step::stall(), done().into(), Step::stall(), done().into()]);
     let (here, _, _) = replicas(&host, agent(model.clone()));
     let recover = || Invocation::recover("agent").session_id("s");
     for (requests, call) in [(1, go().session_id("s")), (2, recover()), (4, recover())] {

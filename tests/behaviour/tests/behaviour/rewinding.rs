@@ -12,6 +12,7 @@ tests_on!([smol_own, simulated, bare]:
     a_repeated_answer_does_not_take_up_a_question_that_was_pushed_since,
     a_pushed_question_gets_a_call_that_is_not_the_last_messages,
     an_edit_names_the_tools_that_may_have_run_elsewhere,
+    a_pushed_tool_call_keeps_its_result_and_gets_an_answer,
 );
 
 async fn a_conversation_is_rewound_with_its_log(host: Host) {
@@ -121,4 +122,27 @@ async fn an_edit_names_the_tools_that_may_have_run_elsewhere(host: Host) {
     let output = runtime.invoke(edit).await.unwrap();
     let note = texts(output.conversation())[1];
     assert!(note.ends_with("has not been undone: locate, pay."), "{note}");
+}
+
+async fn a_pushed_tool_call_keeps_its_result_and_gets_an_answer(host: Host) {
+    let model = ScriptedModel::from_fn(|request| match request.messages() {
+        [only] if only.text() == "Wait." => calls(&["a"]),
+        _ => done(),
+    });
+    let agent = agent(model).tool(named("a").needs_approval()).build().unwrap();
+    let runtime = host.builder().agent(agent).build().unwrap();
+    let completed = runtime.invoke(go()).await.unwrap().conversation().clone();
+    let waits = runtime.invoke(Invocation::new("agent", "Wait.")).await.unwrap_err();
+    let denial = Invocation::resume("agent").answer(waits.pending()[0].id(), Answer::deny("no"));
+
+    for (mut conversation, resume) in
+        [(completed, Invocation::resume("agent")), (waits.conversation().clone(), denial)]
+    {
+        let call = ToolCall::new("pushed", "a", "{}");
+        conversation.push(Message::user("Look."));
+        conversation.push(Reply::default().with_tool_call(call.clone()));
+        conversation.push(ToolResult::new(&call, "Found."));
+        let output = runtime.invoke(resume.conversation(conversation)).await.unwrap();
+        assert!(texts(output.conversation()).ends_with(&["Look.", "", "Found.", "Done."]));
+    }
 }

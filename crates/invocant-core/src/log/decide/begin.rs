@@ -22,11 +22,16 @@ fn begin_with(mut draft: Draft, request: &Request<'_>, mut setup: CallSetup) -> 
     if draft.state.is_under_way() && draft.takes_back.is_none() {
         draft.add(Fact::given_up(InvokeErrorKind::Cancelled));
     }
-    // A result could answer nothing here. Leaving it out keeps the conversation valid.
-    for message in request.pushed.iter().filter(|message| message.as_tool_result().is_none()) {
+    for message in request.pushed {
+        match message.as_tool_result() {
+            // Leaving out a result that answers no pushed call keeps the conversation valid.
+            Some(result) if !draft.state.batch.awaits(result) => continue,
+            Some(_) => {}
+            None => draft.give_up_batch(),
+        }
         draft.add(message.clone());
-        draft.give_up_batch();
     }
+    draft.give_up_batch();
     if let Some(message) = request.message {
         draft.add(Message::user(message.clone()));
     }

@@ -112,7 +112,9 @@ pub(super) fn resumed_record(
             CallRecord { setup: call.setup, turn: call.turn, told: told.clone(), ..last.clone() };
     }
     call.deaths = deaths(state);
-    if let Some(mut record) = last.turn.clone() {
+    // A job that takes over another's call keeps its own record, by which its next turns find the call.
+    let takes_over = call.turn.is_some() && turn.is_none();
+    if let Some(mut record) = last.turn.clone().filter(|_| !takes_over) {
         record.engine = turn.map(|turn| turn.engine.clone());
         record.refused.retain(|number| Some(*number) >= turn.and_then(|turn| turn.steered));
         call.turn = Some(record);

@@ -176,7 +176,10 @@ fn resume(past: Past<'_>, request: &Request<'_>) -> Result<Decision, Failure> {
     check_no_engine(past, request)?;
     let ends_with_result = past.log.messages.last().is_some_and(|it| it.as_tool_result().is_some());
     let needs_repair = past.state.error == Some(InvokeErrorKind::InvalidOutput);
-    let has_answer = past.state.status == Status::Completed && ends_with_result;
+    // A result that the application has pushed since the call's end is not that call's answer.
+    let end = past.log.facts.iter().rfind(|placed| matches!(placed.fact, Fact::Ended { .. }));
+    let has_moved_on = end.is_some_and(|end| end.at < past.log.messages.len());
+    let has_answer = past.state.status == Status::Completed && ends_with_result && !has_moved_on;
     let last_request = past.state.call.as_ref().and_then(|call| call.setup.request_id.as_ref());
     let is_repeat = last_request.is_some() && last_request == request.setup.request_id.as_ref();
     match past.state.status {
