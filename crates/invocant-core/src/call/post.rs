@@ -15,8 +15,8 @@ use crate::agent::Agent;
 use crate::error::SessionErrorKind::{Engine, Full, Invalid, NoCall, UnknownAgent};
 use crate::error::{Failure, SessionError, StoreError};
 use crate::log::{
-    Answer, Attempt, Conversation, Entry, Fact, Item, SessionStatus, State, Status, invalid_answer,
-    recorded_answer, take_posted,
+    Answer, Attempt, CallRecord, Conversation, Entry, Fact, Item, SessionStatus, State, Status,
+    invalid_answer, recorded_answer, take_posted,
 };
 use crate::message::{Content, File};
 use crate::store::inbox::{Inbox, Post, Posted};
@@ -151,7 +151,12 @@ impl Address<'_> {
                 return is_recorded(&log, id, answer)
                     .map_or(Ok(()), |same| same_as(Some(same), id));
             }
-            match pauses.next().filter(|_| is_held && state.status == Status::Suspended) {
+            // The call that is just letting go brings no answer, and its poller may be the one who waits here.
+            let is_letting_go = |call: &CallRecord| self.shared.registry.has(call.setup.id);
+            let may_lose = is_held
+                && state.status == Status::Suspended
+                && !state.call.as_ref().is_some_and(is_letting_go);
+            match pauses.next().filter(|_| may_lose) {
                 Some(pause) => self.shared.base.sleep(Duration::from_millis(pause)).await,
                 None => return Ok(()),
             }

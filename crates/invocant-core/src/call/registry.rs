@@ -65,6 +65,10 @@ impl Registry {
         self.0.lock().calls.iter().map(|(_, call)| call.clone()).collect()
     }
 
+    pub(super) fn has(&self, id: CallId) -> bool {
+        self.0.lock().calls.iter().any(|(_, running)| running.call.id() == id)
+    }
+
     pub(crate) fn unsaved(&self) -> Vec<CallId> {
         self.0.lock().unsaved.iter().copied().collect()
     }
