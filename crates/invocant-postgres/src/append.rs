@@ -261,7 +261,8 @@ impl Appender {
     pub(crate) async fn start(leases: Arc<Leases>) -> Self {
         let (sql, returns) = (statement(Parts::USUAL), "stored int8, waiting int8[], setting text");
         let usual = plan_once(&leases.database, "append", &sql, &TYPES, returns).await;
-        let (own, usual) = (leases.clone(), usual.map(Arc::<str>::from));
+        let usual = usual.map(|sql| Arc::<str>::from(leases.database.schema.qualify(&sql)));
+        let own = leases.clone();
         let together =
             move |appends, deadline| append_together(own.clone(), usual.clone(), appends, deadline);
         Self { shared: Shared::start(&leases.database.runtime, together), leases }

@@ -21,7 +21,7 @@ impl HistoryStore for PostgresStore {
     }
 
     fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, Log> {
-        Box::pin(read::log(&self.database, read))
+        Box::pin(read::log(&self.database, &self.usual_read, read))
     }
 
     fn abilities(&self) -> Abilities<'_> {

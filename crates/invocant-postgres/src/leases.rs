@@ -18,6 +18,7 @@ use tokio_postgres::types::Type;
 use crate::database::{Client, Database, Retry, Values};
 use crate::error::Result;
 use crate::hints::Hints;
+use crate::planned::plan_once;
 use crate::rows::get;
 use crate::shared::{Outcome, Shared};
 
@@ -146,6 +147,8 @@ pub(crate) struct Leases {
     pub(crate) hints: Arc<Hints>,
     pub(crate) holder: i64,
     pub(crate) seconds: f64,
+    /// [`TAKE`], or the function that stands for it.
+    take: String,
     last_hold: AtomicI64,
     /// The session of each hold and wait.
     running: Mutex<BTreeMap<i64, Vec<u8>>>,
@@ -172,8 +175,17 @@ pub(crate) enum Turn {
 }
 
 impl Leases {
-    pub(crate) fn start(database: Arc<Database>, hints: Arc<Hints>, lease: Duration) -> Arc<Self> {
+    /// It runs on the store's thread.
+    pub(crate) async fn start(
+        database: Arc<Database>,
+        hints: Arc<Hints>,
+        lease: Duration,
+    ) -> Arc<Self> {
+        let takes = [Type::BYTEA, Type::INT8, Type::INT8, Type::FLOAT8];
+        let returns = "has_items bool, is_watched bool, setting text";
+        let take = plan_once(&database, "take", TAKE, &takes, returns).await;
         let leases = Arc::new(Self {
+            take: take.unwrap_or_else(|| TAKE.to_owned()),
             database,
             holder: hints.store,
             hints,
@@ -291,7 +303,7 @@ async fn keep_renewing(leases: Weak<Leases>, period: Duration) {
 impl Lease {
     /// Takes the session if it is free and nobody waits for it.
     pub(crate) async fn take(&self) -> Result<bool> {
-        self.take_by(TAKE).await
+        self.take_by(&self.leases.take).await
     }
 
     async fn take_by(&self, sql: &str) -> Result<bool> {

@@ -21,7 +21,8 @@ const LOOK: &str = "
     FROM pg_class WHERE reltype = pg_typeof(NULL::SCHEMA.invocant_sessions)";
 
 /// Gives the SQL that does the same as `statement`, which takes and returns values of these types.
-/// It must find each row by a key, since a plan that was made for an empty table is kept.
+/// It must find each row by a key, since a plan that was made for an empty table is kept. No name in
+/// `returns` may be a column's. This runs on the store's thread.
 pub(crate) async fn plan_once(
     database: &Database,
     name: &str,
@@ -47,7 +48,7 @@ pub(crate) async fn plan_once(
         found = look(database, &name).await.ok()?;
     }
     let values = Vec::from_iter((1..=takes.len()).map(|number| format!("${number}"))).join(", ");
-    (found.0 == Some(true)).then(|| format!("SELECT * FROM {qualified}({values})"))
+    (found.0 == Some(true)).then(|| format!("SELECT * FROM SCHEMA.{name}({values})"))
 }
 
 async fn look(database: &Database, name: &str) -> Result<(Option<bool>, bool)> {

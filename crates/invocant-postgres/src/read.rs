@@ -6,9 +6,11 @@ use invocant_core::store::{Entry, Log, ReadEntries, ReadLog, ReadMessages, Store
 use invocant_sql::errors::no_message;
 use invocant_sql::{checked_log, with_gaps};
 use tokio_postgres::Row;
+use tokio_postgres::types::Type;
 
 use crate::database::{Database, Retry, boolean, bytes, limit, position};
 use crate::error::{Result, check_key};
+use crate::planned::plan_once;
 use crate::rows::{entry, get};
 use crate::serials::{SERIAL, message_by_id, serial};
 
@@ -30,15 +32,15 @@ const ENTRY_PAGE: &str = "
 
 /// The log from `$2` on, with the children's entries from `$3` on, and how many of those that skips.
 /// `OFFSET 0` makes the server find where to start first, and then read only from there.
-fn log_statement(read: ReadLog<'_>) -> String {
-    let first_kept = if read.is_from_last_cut() { FIRST_KEPT } else { "0" };
+fn log_statement(is_from_last_cut: bool, skips_children: bool) -> String {
+    let first_kept = if is_from_last_cut { FIRST_KEPT } else { "0" };
     let children_before = |position| {
         format!(
             "coalesce((SELECT ordinal FROM SCHEMA.invocant_child_entries
                 WHERE session = number AND position < {position} ORDER BY position DESC LIMIT 1), 0)"
         )
     };
-    let skipped = match read.children_from() > read.start() {
+    let skipped = match skips_children {
         true => {
             format!("{} - {}", children_before("greatest(start, $3)"), children_before("start"))
         }
@@ -60,11 +62,29 @@ fn log_statement(read: ReadLog<'_>) -> String {
     )
 }
 
-pub(crate) async fn log(database: &Arc<Database>, read: ReadLog<'_>) -> Result<Log> {
+/// The SQL for the read with which each call starts. It runs on the store's thread.
+pub(crate) async fn plan_usual(database: &Database) -> Arc<str> {
+    let (sql, takes) = (log_statement(true, true), [Type::BYTEA, Type::INT8, Type::INT8]);
+    let returns = "place int8, version int4, body text, message_count int8, other_count int8, \
+                   first_place int8, left_out int8";
+    plan_once(database, "read", &sql, &takes, returns).await.unwrap_or(sql).into()
+}
+
+pub(crate) async fn log(
+    database: &Arc<Database>,
+    usual: &Arc<str>,
+    read: ReadLog<'_>,
+) -> Result<Log> {
     check_key(read.session().id())?;
     let values =
         vec![bytes(read.session().id()), position(read.start()), position(read.children_from())];
-    let rows = database.ask(Retry::Always, log_statement(read), values).await?;
+    let sql = match (read.is_from_last_cut(), read.children_from() > read.start()) {
+        (true, true) => usual.clone(),
+        (is_from_last_cut, skips_children) => {
+            log_statement(is_from_last_cut, skips_children).into()
+        }
+    };
+    let rows = database.ask(Retry::Always, sql, values).await?;
     let Some(first) = rows.first() else { return Ok(Log::default()) };
     let (messages, others): (i64, i64) = (get(first, 3)?, get(first, 4)?);
     let end = messages.saturating_add(others);

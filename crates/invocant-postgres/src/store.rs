@@ -13,8 +13,8 @@ use crate::hold::Holder;
 use crate::leases::Leases;
 use crate::old_files::start_moving;
 use crate::poller::keep_polling;
-use crate::schema;
 use crate::settings::{Password, Settings};
+use crate::{read, schema};
 
 /// History and memory in a PostgreSQL database, which any number of replicas may share.
 ///
@@ -33,6 +33,7 @@ pub struct PostgresStore {
     pub(crate) holder: Holder,
     pub(crate) hints: Arc<Hints>,
     pub(crate) ledger: Ledger,
+    pub(crate) usual_read: Arc<str>,
 }
 
 impl PostgresStore {
@@ -150,10 +151,14 @@ impl PostgresStoreBuilder {
         let hints = Hints::start(&database);
         database.runtime.spawn(keep_polling(Arc::downgrade(&database), hints.clone()));
         let leases = Leases::start(database.clone(), hints.clone(), lease);
-        let appender = Appender::start(leases.clone());
-        let holder = Holder::new(database.spawn(async { Ok(appender.await) }).await?, leases);
+        let planning = async move {
+            let leases = leases.await;
+            let usual_read = read::plan_usual(&leases.database).await;
+            Ok((Holder::new(Appender::start(leases.clone()).await, leases), usual_read))
+        };
+        let (holder, usual_read) = database.spawn(planning).await?;
         let ledger = Ledger::start(database.clone(), lease);
-        Ok(PostgresStore { database, holder, hints, ledger })
+        Ok(PostgresStore { database, holder, hints, ledger, usual_read })
     }
 }
 

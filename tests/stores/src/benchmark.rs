@@ -14,7 +14,7 @@ use futures::channel::mpsc;
 use futures::executor::block_on;
 use futures::future::join;
 use futures::stream::FuturesUnordered;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use invocant_core::executor::sleep;
 use invocant_core::store::inbox::{Listener, Post, Publish, Pulse, Role};
 use invocant_core::store::{AppendLog, Session};
@@ -71,7 +71,11 @@ fn syncs(path: &str) -> Result {
 
 /// Turns a second. A call has two: one calls a tool, and one answers.
 async fn turns(store: Arc<dyn Store>, sessions: usize, calls: usize) -> Result {
-    let (runtime, started) = (&runtime(store.clone())?, Instant::now());
+    let runtime = &runtime(store.clone())?;
+    // A service has its connections open already, so some calls go first and are not timed.
+    let first = (sessions..sessions + 20).map(|session| runtime.invoke(say(session)).map_ok(drop));
+    FuturesUnordered::from_iter(first).try_collect::<()>().await?;
+    let started = Instant::now();
     let talk = async |session| -> Result {
         for _ in 0..calls {
             runtime.invoke(say(session)).await?;

@@ -120,7 +120,7 @@ fn a_postgres_read_touches_no_childs_entry_that_it_skips() {
 
 #[test]
 #[ignore = "needs POSTGRES_URL: run .ci/postgres"]
-fn a_lone_postgres_append_keeps_a_plan_that_suits_a_table_which_has_since_grown() {
+fn a_postgres_call_keeps_plans_that_suit_a_table_which_has_since_grown() {
     let database = Database::postgres().with_quick_login();
     let url = format!("{}&options=-ctrack_functions%3Dpl", database.location);
     block_on(async {
@@ -131,11 +131,15 @@ fn a_lone_postgres_append_keeps_a_plan_that_suits_a_table_which_has_since_grown(
         let grow = "INSERT INTO invocant_sessions (id) SELECT int4send(generate_series(1, 5000))";
         for position in 0..10 {
             hold.append_log(AppendLog::new(position, &[Message::user("q").into()])).await.unwrap();
+            let read = ReadLog::new(Session::new("s")).with_from_last_cut(true);
+            store.read_log(read.with_children_from(u64::MAX)).await.unwrap();
+            store.hold(Session::new(&position.to_string())).await.unwrap().release().await;
             database.sql(if position == 0 { grow } else { "" });
         }
     });
     entry_rows(&database);
-    assert_eq!(database.sql("SELECT calls FROM pg_stat_user_functions"), ["10"]);
+    let appends_reads_and_takes = "SELECT calls FROM pg_stat_user_functions ORDER BY funcname";
+    assert_eq!(database.sql(appends_reads_and_takes), ["10", "10", "11"]);
     let read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables
                 WHERE relname = 'invocant_sessions'";
     assert!(database.number("", read) < 200, "{:?}", database.sql(read));
@@ -146,8 +150,11 @@ fn a_lone_postgres_append_keeps_a_plan_that_suits_a_table_which_has_since_grown(
 fn a_postgres_store_does_without_a_function_of_another_owner() {
     let database = Database::postgres().with_quick_login();
     drop(block_on(database.open()));
-    let name = database.sql("SELECT proname FROM pg_proc WHERE proname LIKE 'invocant%'").remove(0);
-    database.sql(&format!("ALTER FUNCTION {name} OWNER TO pg_monitor"));
+    let names = database.sql("SELECT proname FROM pg_proc WHERE proname LIKE 'invocant%'");
+    assert_eq!(names.len(), 3);
+    for name in names {
+        database.sql(&format!("ALTER FUNCTION {name} OWNER TO pg_monitor"));
+    }
     let url = format!("{}&options=-ctrack_functions%3Dpl", database.location);
     block_on(async {
         seed(&*open(&url, PATIENT).await.unwrap(), "s", &[Message::user("q")]).await

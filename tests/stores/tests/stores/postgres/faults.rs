@@ -45,7 +45,7 @@ fn a_write_whose_answer_is_lost_is_stored_once() {
         let (url, faults) = proxy::start(&database);
         let store = open(&format!("{url}?sslmode=disable"), PATIENT).await.unwrap();
         let lose = |text| *faults.lose_answer_to.lock().unwrap() = Some(text);
-        lose("INSERT INTO invocant_sessions");
+        lose("invocant_take_");
         let hold = store.hold(Session::new("s")).await.unwrap();
         lose("invocant_append_");
         hold.append_log(AppendLog::new(
@@ -85,7 +85,7 @@ fn a_holder_that_lost_the_answer_does_not_queue_behind_its_own_waiter() {
              END $$;
              CREATE TRIGGER queue AFTER INSERT ON invocant_sessions FOR EACH ROW EXECUTE FUNCTION queue()",
         );
-        *faults.lose_answer_to.lock().unwrap() = Some("INSERT INTO invocant_sessions");
+        *faults.lose_answer_to.lock().unwrap() = Some("invocant_take_");
         let never = || panic!("the holder waits");
         store.hold(Session::new("s").with_on_wait(&never)).await.unwrap();
         assert_eq!(faults.lost_answers.load(SeqCst), 1);
