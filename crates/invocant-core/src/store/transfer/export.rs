@@ -11,8 +11,8 @@ use super::line::{Line, SessionLine, microseconds};
 use crate::error::{StoreError, StoreErrorKind};
 use crate::log::Conversation;
 use crate::store::{
-    FindSessions, HistoryStore, MemoryScope, MemoryStore, ReadLog, ReadMessages, Recall, Session,
-    SessionCursor, SessionStatus, StoreFuture, files,
+    FindSessions, HistoryStore, Log, MemoryScope, MemoryStore, ReadLog, ReadMessages, Recall,
+    Session, SessionCursor, SessionInfo, SessionStatus, StoreFuture, files,
 };
 
 /// How many sessions or scopes are listed at a time.
@@ -155,9 +155,7 @@ impl<'a> Export<'a> {
             Some(inbox) => Some(inbox.read_items(session).await?),
             None => None,
         };
-        let log = store.read_log(ReadLog::new(session)).await?;
-        // It may have been used or deleted since it was found.
-        let Some(info) = store.find(FindSessions::one(session)).await?.pop() else {
+        let Some((log, info)) = read_with_info(store, session).await? else {
             return Ok(Vec::new());
         };
         let page = ReadMessages::first(session, usize::MAX).with_hidden().without_bytes();
@@ -194,6 +192,26 @@ impl<'a> Export<'a> {
         work.push(Work::EndSession);
         Ok(work)
     }
+}
+
+/// It is `None` if the session has been deleted since it was found.
+async fn read_with_info(
+    store: &dyn HistoryStore,
+    session: Session<'_>,
+) -> Result<Option<(Log, SessionInfo)>, StoreError> {
+    let mut before = store.find(FindSessions::one(session)).await?.pop();
+    while let Some(updated_at) = before.as_ref().map(SessionInfo::updated_at) {
+        let log = store.read_log(ReadLog::new(session)).await?;
+        before = store.find(FindSessions::one(session)).await?.pop();
+        // If a call has ended meanwhile, the log may lack that end, and must not be marked as idle.
+        let fits = |info: &mut SessionInfo| {
+            info.status() != SessionStatus::Idle || info.updated_at() == updated_at
+        };
+        if let Some(info) = before.take_if(fits) {
+            return Ok(Some((log, info)));
+        }
+    }
+    Ok(None)
 }
 
 fn unwritable(error: serde_json::Error) -> StoreError {
