@@ -114,7 +114,8 @@ impl Launch {
     async fn until_stored(&self, command: &Command, call: &mut InvokeStream) -> Heard {
         match hear(call).await {
             Heard::Waiting => {
-                select(pin!(hear(call)), pin!(self.meet_holder(command))).await.factor_first().0
+                let turn = pin!(hear_after_waits(call));
+                select(turn, pin!(self.meet_holder(command))).await.factor_first().0
             }
             heard => heard,
         }
@@ -182,6 +183,16 @@ async fn hear(call: &mut InvokeStream) -> Heard {
         }
     }
     Heard::Ended
+}
+
+/// A command waits more than once if the call before it is handed over meanwhile.
+async fn hear_after_waits(call: &mut InvokeStream) -> Heard {
+    loop {
+        match hear(call).await {
+            Heard::Waiting => {}
+            heard => return heard,
+        }
+    }
 }
 
 async fn finish(backend: &Backend, mut call: InvokeStream) -> Outcome {

@@ -570,3 +570,18 @@ fn a_new_message_does_not_cut_off_a_tool_that_somebody_has_approved() {
         assert_eq!((texts[2], *texts.last().unwrap()), ("paid", "Re Any news?"));
     });
 }
+
+#[test]
+fn another_tabs_message_waits_through_a_deploy_and_gets_its_own_answer() {
+    let (simulation, old) = start();
+    let new = old.replica(&simulation);
+    simulation.block_on(async {
+        old.post(message("m", "slow")).await.unwrap();
+        let recovering = new.runtime.keep_recovering(|_, call| future::ready(Some(call)));
+        let both = future::join(new.ask(message("n", "And?")), old.runtime.shutdown(SECOND * 5));
+        let answered = future::select(Box::pin(recovering), Box::pin(both)).await;
+        let future::Either::Right(((answer, _), _)) = answered else { panic!("it never answered") };
+        assert!(answer.contains("Re And?"), "{answer}");
+        assert_eq!(new.history().await, ["m slow", "m-0 At last.", "n And?", "n-0 Re And?"]);
+    });
+}

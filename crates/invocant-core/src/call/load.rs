@@ -7,6 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
+use invocant_context::CallId;
+
 use super::agent::ActiveAgent;
 use super::files::{self, unloaded};
 use super::journal::Journal;
@@ -17,9 +19,9 @@ use super::run::{Input, Run};
 use super::session::OpenSession;
 use super::uplink::Uplink;
 use crate::BoxFuture;
-use crate::error::{Failure, InvokeErrorKind};
+use crate::error::{Failure, InvokeErrorKind, StoreError, StoreErrorKind};
 use crate::event::EventKind;
-use crate::log::{CallRecord, Command, Conversation, Fact, Status, end_dropped, files_of, key};
+use crate::log::{Command, Conversation, Fact, Status, end_dropped, files_of, key};
 use crate::message::Content;
 use crate::reporter::Reporter;
 use crate::store::files::{check_total, no_file};
@@ -95,9 +97,8 @@ async fn load_session(
 ) -> Result<(), Failure> {
     session.check_id().map_err(|error| InvokeErrorKind::InvalidInput.because(error))?;
     open(agent, store, session, run).await?;
-    if agent.shared.recovers_calls() && overtakes_call(run) && !was_dropped(store, session).await? {
-        Box::pin(make_way_for_recovery(store, session, run)).await?;
-        open(agent, store, session, run).await?;
+    if agent.shared.recovers_calls() && overtaken_call(run).is_some() {
+        Box::pin(wait_behind_recovery(agent, store, session, run)).await?;
     }
     // Saving a cut would make a dropped call look like one that was killed, and that gets recovered.
     if matches!(run.input.command, Command::Compact)
@@ -136,36 +137,47 @@ async fn open(
     Ok(())
 }
 
-/// Whether the invocation is a new message that would end another's abandoned call.
-fn overtakes_call(run: &Run) -> bool {
+/// The abandoned call that the invocation would end, if that is a new message.
+fn overtaken_call(run: &Run) -> Option<CallId> {
     let (input, state) = (&run.input, &run.journal.state);
-    let is_another = |call: &CallRecord| {
-        call.engine().is_none()
-            && !input.message_id.as_ref().is_some_and(|id| call.setup.is_called(id))
-    };
-    matches!(input.command, Command::Send)
-        && input.message.is_some()
-        && state.status == Status::Running
-        && state.call.as_ref().is_some_and(is_another)
+    let call = state.call.as_ref().filter(|_| state.status == Status::Running)?;
+    let is_repeat = input.message_id.as_ref().is_some_and(|id| call.setup.is_called(id));
+    let is_new = matches!(input.command, Command::Send) && input.message.is_some() && !is_repeat;
+    (is_new && call.engine().is_none()).then_some(call.setup.id)
 }
 
 /// Frees the session until its call has been taken up again. Otherwise a message that waited through a
 /// deploy would be first to hold the session, and the call before it would never get its answer.
-async fn make_way_for_recovery(
+async fn wait_behind_recovery(
+    agent: &ActiveAgent,
     store: &dyn HistoryStore,
     session: Session<'_>,
     run: &mut Run,
 ) -> Result<(), Failure> {
-    if let Some(held) = &mut run.journal.session {
-        held.close(&run.reporter).await?;
-    }
-    (run.upkeep.remote, run.journal) = (None, Journal::default());
-    run.reporter.emit(|| EventKind::WaitingForSession {});
-    for _ in 0..LOOKS_FOR_RECOVERY {
-        run.context().sleep(LOOK_EVERY).await;
-        if !store.find(FindSessions::one(session)).await?.iter().any(SessionInfo::is_abandoned) {
+    let (mut waited_for, mut looks) = (None, 0);
+    while let Some(call) = overtaken_call(run) {
+        // A call has a new id each time that it goes on, and a rolling deploy can hand it over again.
+        if waited_for.replace(call) != Some(call) {
+            looks = 0;
+        }
+        if looks == LOOKS_FOR_RECOVERY || was_dropped(store, session).await? {
             break;
         }
+        if let Some(held) = &mut run.journal.session {
+            held.close(&run.reporter).await?;
+        }
+        (run.upkeep.remote, run.journal) = (None, Journal::default());
+        run.reporter.emit(|| EventKind::WaitingForSession {});
+        let mut is_abandoned = true;
+        while is_abandoned && looks < LOOKS_FOR_RECOVERY {
+            run.context().sleep(LOOK_EVERY).await;
+            let found = store.find(FindSessions::one(session)).await?.pop().ok_or_else(|| {
+                let message = "the session was deleted while this call waited for it";
+                StoreError::new(StoreErrorKind::Conflict, message)
+            })?;
+            (is_abandoned, looks) = (found.is_abandoned(), looks + 1);
+        }
+        open(agent, store, session, run).await?;
     }
     Ok(())
 }

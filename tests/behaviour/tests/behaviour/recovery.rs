@@ -18,6 +18,8 @@ in_simulated_time!(
     an_answer_that_loses_to_an_invocations_is_refused,
     a_message_that_waits_through_a_deploy_stays_behind_its_call,
     a_message_goes_ahead_of_a_call_that_every_replica_declines,
+    a_message_stays_behind_a_call_that_is_handed_over_twice,
+    a_message_that_waits_for_a_recovery_does_not_bring_back_a_deleted_session,
 );
 everywhere!(
     deaths_with_an_answer_between_them_do_not_add_up,
@@ -177,4 +179,37 @@ async fn an_answer_that_loses_to_an_invocations_is_refused(host: Host) {
     let (denied, approved) = join(session.answer(id, Answer::deny("No.")), approval).await;
     assert!(denied.unwrap_err().to_string().contains("the first one wins"));
     assert_eq!((approved.is_ok(), paid.take()), (true, vec![80]));
+}
+
+async fn a_message_stays_behind_a_call_that_is_handed_over_twice(host: Host) {
+    let (started, open) = (Signal::default(), Signal::default());
+    let model = script![calls(&["gate"]), done(), Reply::text("Again.")];
+    let top = agent(model).tool(gate(&started, &open)).build().unwrap();
+    let store = InMemoryStore::new();
+    let [first, second, new] = [(); 3].map(|()| stored(&host, store.clone(), &top));
+    let deploy = async {
+        started.wait().then(|()| first.shutdown(SECOND)).await;
+        host.executor().sleep(SECOND * 2).then(|()| second.shutdown(SECOND)).await;
+        open.set();
+    };
+    let message =
+        started.wait().then(|()| new.invoke(Invocation::new("agent", "And?").session_id("s")));
+    // The new replica is slower to prepare a call, so the other old one gets it first.
+    let slow = new.keep_recovering(|_, call| host.executor().sleep(SECOND).map(|()| Some(call)));
+    let slow = select(Box::pin(slow), host.executor().sleep(SECOND * 10));
+    let calls = join(first.invoke(go().session_id("s")), message);
+    drop(join(join(calls, deploy), join(slow, recovering(&host, &second, &Log::default()))).await);
+    let stored = store.read(Session::new("s")).await.unwrap();
+    assert_eq!(texts(&stored), ["Go.", "", "open", "Done.", "And?", "Again."]);
+}
+
+async fn a_message_that_waits_for_a_recovery_does_not_bring_back_a_deleted_session(host: Host) {
+    let (old, new, store) = replicas(&host, calling(gate(&Signal::default(), &Signal::default())));
+    drop(join(old.invoke(go().session_id("s").data(json!("decline"))), old.shutdown(SECOND)).await);
+    let delete = host.executor().sleep(SECOND).then(|()| store.delete(Session::new("s")));
+    let message = join(new.invoke(go().session_id("s")), delete);
+    let (result, deleted) = join(recovering(&host, &new, &Log::default()), message).await.1;
+    deleted.unwrap();
+    assert_eq!(result.unwrap_err().kind(), InvokeErrorKind::Store);
+    assert!(store.find(FindSessions::new(9)).await.unwrap().is_empty());
 }
