@@ -67,6 +67,8 @@ fn invocant(
     script: &'static Script,
 ) -> Runtime {
     let model = OpenAiChat::new(transport, MODEL).api_key(KEY).base_url(base_url).unwrap();
+    // Strict tools have other schemas, and every client must send the same request.
+    let model = model.dialect(|dialect| dialect.strict_tools(false));
     Runtime::builder().executor(executor).agent(ours::agent(model, script)).build().unwrap()
 }
 
