@@ -74,16 +74,19 @@ impl Content {
     }
 
     /// The images, in order.
+    #[inline]
     pub fn images(&self) -> &[Image] {
         &self.images
     }
 
     /// The documents, in order.
+    #[inline]
     pub fn documents(&self) -> &[Document] {
         self.attachments.as_ref().map_or(&[], |attachments| &attachments.documents)
     }
 
     /// The recordings, in order.
+    #[inline]
     pub fn audio(&self) -> &[Audio] {
         self.attachments.as_ref().map_or(&[], |attachments| &attachments.audio)
     }

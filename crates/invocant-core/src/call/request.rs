@@ -32,6 +32,8 @@ pub(super) struct View {
     messages: Vec<Message>,
     /// How many of the log's messages it accounts for.
     covers: usize,
+    /// How many of the messages that it shows have had their text files loaded.
+    loaded: usize,
 }
 
 impl View {
@@ -42,6 +44,7 @@ impl View {
             if self.checkpoint.as_ref().is_none_or(|seen| !Arc::ptr_eq(seen, checkpoint)) {
                 self.messages = checkpoint.cut.project(&messages[..*at]);
                 (self.checkpoint, self.covers) = (Some(checkpoint.clone()), *at);
+                self.loaded = 0;
             }
         } else if self.messages.is_empty() && new.iter().any(Message::differs_for_model) {
             self.messages = messages.iter().map(Message::for_model).collect();
@@ -91,9 +94,11 @@ async fn send(
     let (messages, mut ledger) = run.journal.split();
     view.update(messages, ledger.state);
     let shown = view.shown(messages);
-    if let Some(loading) = files::load_texts(&reporter.context, shown) {
+    if let Some(loading) = files::load_texts(&reporter.context, &shown[view.loaded..]) {
         loading.await?;
     }
+    view.loaded = shown.len();
+    let shown = view.shown(messages);
     let mut history = History::new(shown, ledger.state);
     if run.output.is_compaction() {
         history.instructions = run.input.message.take().map(|message| message.text().into());

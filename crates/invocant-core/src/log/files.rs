@@ -120,7 +120,13 @@ impl Verdict {
 }
 
 pub(crate) fn files_of(messages: &[Message]) -> impl Iterator<Item = &File> {
-    messages.iter().flat_map(|message| message.content().files())
+    // Each request asks this of all its messages, and nearly all of them are plain text.
+    let has_parts = |content: &&Content| {
+        !(content.images().is_empty()
+            && content.documents().is_empty()
+            && content.audio().is_empty())
+    };
+    messages.iter().map(Message::content).filter(has_parts).flat_map(Content::files)
 }
 
 fn unload(content: &mut Content) {
