@@ -323,6 +323,8 @@ test("on a phone the box stays in view, and streaming does not pull the reader d
   await ask(page, `1 + 2 ${"and so on ".repeat(120)}`, "add says: 3");
   await say(page, "Refund order 7");
   await see(page, ".approval", "refund");
+  // The request is shown before its run has ended, and until then a message would steer that run.
+  await idle(page);
   await picture(page, "phone.png");
   await say(page, "/wait");
   await see(page, "#log", "Waiting to be steered");

@@ -150,7 +150,8 @@ fn a_postgres_call_keeps_plans_that_suit_a_table_which_has_since_grown() {
 fn a_postgres_store_does_without_a_function_of_another_owner() {
     let database = Database::postgres().with_quick_login();
     drop(block_on(database.open()));
-    let names = database.sql("SELECT proname FROM pg_proc WHERE proname LIKE 'invocant%'");
+    let names =
+        database.sql("SELECT proname FROM pg_proc WHERE proname ~ 'invocant_.*_[0-9a-f]+$'");
     assert_eq!(names.len(), 3);
     for name in names {
         database.sql(&format!("ALTER FUNCTION {name} OWNER TO pg_monitor"));
