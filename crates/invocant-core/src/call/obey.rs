@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use invocant_context::kept_values;
+use invocant_context::{Budget, kept_values};
 
 use super::agent::ActiveAgent;
 use super::answer_checks::check_fit;
@@ -46,8 +46,10 @@ pub(super) async fn obey(agent: &mut ActiveAgent, run: &mut Run) -> Result<Left,
 async fn finish_tools(last: &mut ActiveAgent, run: &mut Run) -> Result<(), Failure> {
     let state = &run.journal.state;
     let used = state.call.as_ref().and_then(|call| call.used.clone());
-    // The last call may well suspend again, and the result is then that call's.
-    let counts_on = state.is_waiting();
+    // The last call may well suspend again, and the result is then that call's. Its children must also
+    // keep to its budget.
+    let has_budget = state.call.as_ref().is_some_and(|call| call.setup.budget != Budget::new());
+    let counts_on = state.is_waiting() || has_budget;
     if counts_on {
         run.count_on();
     } else if run.journal.carried.is_none() {

@@ -11,6 +11,7 @@ tests_on!([simulated, bare]:
     that_tool_stays_while_another_request_waits,
     only_a_denial_is_taken_without_the_calls_hooks,
     a_child_that_is_answered_with_the_message_finishes_first,
+    that_child_keeps_to_the_budget_of_its_own_call,
     a_call_whose_agent_is_gone_can_be_denied_and_never_approved,
     a_killed_tool_whose_agent_is_gone_holds_up_no_message,
     a_message_that_is_turned_away_leaves_the_call_its_data_and_accounts,
@@ -224,5 +225,18 @@ async fn a_result_is_used_and_a_refused_question_only_while_another_request_wait
             let output = thread.call(&[&agent], last).await.unwrap();
             assert_eq!(results(output.conversation()), [told, "Oslo"]);
         }
+    }
+}
+
+async fn that_child_keeps_to_the_budget_of_its_own_call(host: Host) {
+    for thread in Thread::both(&host) {
+        let (paid, model) = (Log::default(), script![asking([refund_of(1)]), done()]);
+        let child = Agent::builder("child", model.clone()).tool(refund(&paid).needs_approval());
+        let top = agent(script![asking([delegate("child")]), done()]);
+        let top = top.tool(child.build().unwrap().as_tool()).build().unwrap();
+        let ids = waiting(thread.call(&[&top], go().budget(Budget::new().llm_calls(2))).await);
+        let next = next_message().answer(&ids[0], Answer::approve());
+        assert_eq!(thread.call(&[&top], next).await.unwrap().text(), "Done.");
+        assert_eq!((paid.take(), model.requests().len()), (vec![1], 1));
     }
 }
