@@ -84,8 +84,10 @@ impl SessionHandle {
         let Some(call) = address.call(&before.state).filter(|_| before.state.is_under_way()) else {
             return Ok(false);
         };
-        // Keys outlast a rewind, so this one names the invocation, which is new at each resume.
-        let key = before.state.call.as_ref().map(|call| format!("cancel:{}", call.setup.id));
+        // Keys outlast a rewind, so this one names the invocation, which is new at each resume. It also
+        // names the call, since one invocation can finish the last call's tools and then begin its own.
+        let setup = before.state.call.as_ref().map(|call| &call.setup);
+        let key = setup.map(|setup| format!("cancel:{}:{}", setup.id, setup.lasting_id()));
         if address.post(&Item::Cancel { call }, key.as_deref()).await? == Posted::Idle {
             return Ok(false);
         }

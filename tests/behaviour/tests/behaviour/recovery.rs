@@ -15,6 +15,7 @@ in_simulated_time!(
     a_dropped_or_declined_call_is_left_alone,
     a_suspended_call_goes_on_once_it_is_answered,
     compacting_does_not_revive_a_dropped_call,
+    a_stop_that_came_too_late_for_the_last_call_does_not_swallow_the_next,
     an_answer_that_loses_to_an_invocations_is_refused,
     a_message_that_waits_through_a_deploy_stays_behind_its_call,
     a_message_goes_ahead_of_a_call_that_every_replica_declines,
@@ -212,4 +213,25 @@ async fn a_message_that_waits_for_a_recovery_does_not_bring_back_a_deleted_sessi
     deleted.unwrap();
     assert_eq!(result.unwrap_err().kind(), InvokeErrorKind::Store);
     assert!(store.find(FindSessions::new(9)).await.unwrap().is_empty());
+}
+
+async fn a_stop_that_came_too_late_for_the_last_call_does_not_swallow_the_next(host: Host) {
+    let (paid, store) = (Log::default(), Wrapper(InMemoryStore::new(), Log::default()));
+    let model = script![asking([refund_of(80)]), asking([refund_of(90)])];
+    let top = agent(model).tool(refund(&paid).needs_approval()).build().unwrap();
+    let runtime = stored(&host, store.clone(), &top);
+    let id = &waiting(runtime.invoke(go().session_id("s")).await)[0];
+
+    // The first stop is posted while the append that ends the last call and begins the next is under way.
+    let mut next = runtime.invoke(go().session_id("s").answer(id, Answer::approve()));
+    while paid.take().is_empty() {
+        assert!((&mut next).now_or_never().is_none());
+        host.executor().sleep(SECOND).await;
+    }
+    let session = runtime.session("s");
+    assert!(session.cancel().await.unwrap());
+    waiting(next.await);
+
+    assert!(session.cancel().await.unwrap());
+    assert!(store.read(Session::new("s")).await.unwrap().pending().is_empty());
 }
