@@ -7,7 +7,7 @@ use crate::commands::one_by_one;
 use crate::prelude::*;
 use crate::reaching::{gate, replicas};
 use crate::refunds::{asking, billing, refund, refund_of, resume, waiting};
-use crate::stores::{Wrapper, stored};
+use crate::stores::{Late, stored};
 
 in_simulated_time!(
     a_follow_up_that_a_recovered_call_never_takes_is_read_back,
@@ -166,7 +166,7 @@ async fn a_message_goes_ahead_of_a_call_that_every_replica_declines(host: Host) 
 }
 
 async fn an_answer_that_loses_to_an_invocations_is_refused(host: Host) {
-    let (paid, store) = (Log::default(), Wrapper(InMemoryStore::new(), Log::default()));
+    let (paid, store) = (Log::default(), Late::new(&host));
     let agent = billing(asking([refund_of(80)]), &paid).build().unwrap();
     let runtime = stored(&host, store.clone(), &agent);
     let id = &waiting(runtime.invoke(go().session_id("s")).await)[0];
@@ -216,21 +216,18 @@ async fn a_message_that_waits_for_a_recovery_does_not_bring_back_a_deleted_sessi
 }
 
 async fn a_stop_that_came_too_late_for_the_last_call_does_not_swallow_the_next(host: Host) {
-    let (paid, store) = (Log::default(), Wrapper(InMemoryStore::new(), Log::default()));
+    let (paid, store) = (Log::default(), Late::new(&host));
     let model = script![asking([refund_of(80)]), asking([refund_of(90)])];
     let top = agent(model).tool(refund(&paid).needs_approval()).build().unwrap();
     let runtime = stored(&host, store.clone(), &top);
     let id = &waiting(runtime.invoke(go().session_id("s")).await)[0];
 
     // The first stop is posted while the append that ends the last call and begins the next is under way.
-    let mut next = runtime.invoke(go().session_id("s").answer(id, Answer::approve()));
-    while paid.take().is_empty() {
-        assert!((&mut next).now_or_never().is_none());
-        host.executor().sleep(SECOND).await;
-    }
+    let next = runtime.invoke(go().session_id("s").answer(id, Answer::approve()));
     let session = runtime.session("s");
-    assert!(session.cancel().await.unwrap());
-    waiting(next.await);
+    let stop = host.executor().sleep(SECOND * 5 / 2).then(|()| session.cancel());
+    let (next, stopped) = join(next, stop).await;
+    assert_eq!((waiting(next).len(), stopped.unwrap(), paid.take()), (1, true, vec![80]));
 
     assert!(session.cancel().await.unwrap());
     assert!(store.read(Session::new("s")).await.unwrap().pending().is_empty());

@@ -110,3 +110,37 @@ async fn a_turn_with_one_tool_takes_three_writes(host: Host) {
         assert_eq!(store.1.take().iter().filter(|what| **what == "write").count(), 2 + 3 * turns);
     }
 }
+
+/// Each of its appends takes effect after a second.
+#[derive(Clone)]
+pub struct Late<S>(S, Arc<dyn Executor>);
+
+impl Late<InMemoryStore> {
+    pub fn new(host: &Host) -> Self {
+        Self(InMemoryStore::new(), host.executor())
+    }
+}
+
+impl HistoryStore for Late<InMemoryStore> {
+    fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
+        Box::pin(self.0.hold(session).map(|hold| Ok(Box::new(Late(hold?, self.1.clone())) as _)))
+    }
+
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, store::Log> {
+        self.0.read_log(read)
+    }
+
+    fn abilities(&self) -> Abilities<'_> {
+        self.0.abilities()
+    }
+}
+
+impl SessionHold for Late<Box<dyn SessionHold>> {
+    fn append_log<'a>(&'a self, append: AppendLog<'a>) -> StoreFuture<'a, ()> {
+        Box::pin(self.1.sleep(SECOND).then(move |()| self.0.append_log(append)))
+    }
+
+    fn release(&self) -> BoxFuture<'_, ()> {
+        self.0.release()
+    }
+}
