@@ -37,17 +37,19 @@ impl Follower {
     /// `None` if there is no call to follow.
     pub(super) async fn start(handle: SessionHandle) -> Result<Option<Box<Self>>, SessionError> {
         let (address, (store, inbox)) = (handle.address(), handle.shared.inbox()?);
-        let revision = inbox.read_items(address.session).await?.pulse().revision();
-        let Snapshot { state, position, messages, .. } = address.read().await?;
-        if address.call(&state).is_none() {
-            return Ok(None);
-        }
-        let story = Story::new(
-            last_turn(store, address.session, position).await?,
-            state,
-            position,
-            messages,
-        );
+        let mut revision = inbox.read_items(address.session).await?.pulse().revision();
+        let story = loop {
+            let Snapshot { state, position, messages, .. } = address.read().await?;
+            if address.call(&state).is_none() {
+                return Ok(None);
+            }
+            let turn = last_turn(store, address.session, position).await?;
+            // An edit between those two reads hides entries that the state still has.
+            let now = inbox.read_items(address.session).await?.pulse().revision();
+            if std::mem::replace(&mut revision, now) == now {
+                break Story::new(turn, state, position, messages);
+            }
+        };
         let feed = handle.shared.feeds.of(&handle.id);
         let (key, copy, cursor) = (feed.join(), Live::default(), Cursor::default());
         Ok(Some(Box::new(Self {
