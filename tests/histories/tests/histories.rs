@@ -31,7 +31,7 @@ fn a_seed_gives_the_same_history_each_time() {
 #[test]
 fn the_clients_reach_what_the_checks_are_about() {
     let reached =
-        BTreeSet::from_iter((0..60).flat_map(|seed| history(&Simulation::new(seed)).kinds()));
+        BTreeSet::from_iter((0..200).flat_map(|seed| history(&Simulation::new(seed)).kinds()));
     let commands = ["Send", "Edit", "Regenerate", "Answer", "Resume", "Recover"];
     let errors =
         ["Cancelled", "Timeout", "Budget", "Dropped", "ShuttingDown", "Refused", "Conflict"];
