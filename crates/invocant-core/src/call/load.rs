@@ -154,6 +154,15 @@ async fn wait_behind_recovery(
     session: Session<'_>,
     run: &mut Run,
 ) -> Result<(), Failure> {
+    let find = || store.find(FindSessions::one(session));
+    let created_at = find().await?.pop().and_then(|info| info.created_at());
+    // A delete fails those who wait in the store's line, and this call is not in that line meanwhile.
+    let same_session = |mut found: Vec<SessionInfo>| {
+        found.pop().filter(|info| info.created_at() == created_at).ok_or_else(|| {
+            let message = "the session was deleted while this call waited for it";
+            StoreError::new(StoreErrorKind::Conflict, message)
+        })
+    };
     let (mut waited_for, mut looks) = (None, 0);
     while let Some(call) = overtaken_call(run) {
         // A call has a new id each time that it goes on, and a rolling deploy can hand it over again.
@@ -171,13 +180,10 @@ async fn wait_behind_recovery(
         let mut is_abandoned = true;
         while is_abandoned && looks < LOOKS_FOR_RECOVERY {
             run.context().sleep(LOOK_EVERY).await;
-            let found = store.find(FindSessions::one(session)).await?.pop().ok_or_else(|| {
-                let message = "the session was deleted while this call waited for it";
-                StoreError::new(StoreErrorKind::Conflict, message)
-            })?;
-            (is_abandoned, looks) = (found.is_abandoned(), looks + 1);
+            (is_abandoned, looks) = (same_session(find().await?)?.is_abandoned(), looks + 1);
         }
         open(agent, store, session, run).await?;
+        same_session(find().await?)?;
     }
     Ok(())
 }
