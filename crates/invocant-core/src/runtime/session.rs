@@ -84,10 +84,13 @@ impl SessionHandle {
         let Some(call) = address.call(&before.state).filter(|_| before.state.is_under_way()) else {
             return Ok(false);
         };
-        // Keys outlast a rewind, so this one names the invocation, which is new at each resume. It also
-        // names the call, since one invocation can finish the last call's tools and then begin its own.
+        // The key must match only a second click. So it names the invocation, which is new at each resume,
+        // and the call, since one invocation can finish the last call's tools and then begin its own. It
+        // also has the revision, since keys outlast the rewind that erases an earlier stop.
+        let revision = inbox.read_items(address.session).await?.pulse().revision();
         let setup = before.state.call.as_ref().map(|call| &call.setup);
-        let key = setup.map(|setup| format!("cancel:{}:{}", setup.id, setup.lasting_id()));
+        let key =
+            setup.map(|setup| format!("cancel:{}:{}:{revision}", setup.id, setup.lasting_id()));
         if address.post(&Item::Cancel { call }, key.as_deref()).await? == Posted::Idle {
             return Ok(false);
         }
