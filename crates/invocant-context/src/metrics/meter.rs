@@ -18,11 +18,9 @@ pub struct Meter(Arc<Counters>);
 #[derive(Default)]
 struct Counters {
     counts: [AtomicU64; COUNTS],
-    /// What the call had used before it was resumed. That counts only towards its budget.
-    earlier: OnceLock<Metrics>,
-    /// Empty for a call with no limits of its own, which can then take up those that it resumes.
-    budget: OnceLock<Budget>,
-    has_own_budget: bool,
+    budget: Budget,
+    /// What a call had used before it was resumed, and the one budget towards which that counts.
+    resumed: OnceLock<(Metrics, Budget)>,
     /// Whether the call that was resumed is over, and another has taken its place.
     is_anew: AtomicBool,
     above: Option<Meter>,
@@ -37,13 +35,10 @@ impl Meter {
         above: Option<Self>,
         totals: Option<Self>,
     ) -> Self {
-        let counts = metrics.to_array().map(AtomicU64::new);
-        let has_own_budget = budget != Budget::new();
         Self(Arc::new(Counters {
-            counts,
-            earlier: OnceLock::new(),
-            budget: if has_own_budget { budget.into() } else { OnceLock::new() },
-            has_own_budget,
+            counts: metrics.to_array().map(AtomicU64::new),
+            budget,
+            resumed: OnceLock::new(),
             is_anew: AtomicBool::new(false),
             above,
             totals,
@@ -83,25 +78,23 @@ impl Meter {
 
     /// This meter's own budget.
     pub fn budget(&self) -> Budget {
-        let holds = self.0.has_own_budget || !self.0.is_anew.load(Relaxed);
-        self.0.budget.get().filter(|_| holds).copied().unwrap_or_default()
+        self.0.budget
     }
 
     /// Whether a budget here or above limits tokens.
     pub fn limits_tokens(&self) -> bool {
-        self.chain().any(|meter| meter.budget().tokens != UNLIMITED)
+        self.chain().flat_map(Self::budgets).any(|(budget, _)| budget.tokens != UNLIMITED)
     }
 
     /// Whether a budget here or above limits the cost.
     pub fn limits_cost(&self) -> bool {
-        self.chain().any(|meter| meter.budget().cost != UNLIMITED)
+        self.chain().flat_map(Self::budgets).any(|(budget, _)| budget.cost != UNLIMITED)
     }
 
-    /// Goes on from what a call had `used` before it stopped, and under its `budget` unless this
-    /// meter has one. Only the first use has an effect.
+    /// Goes on from what a call had `used` before it stopped, and under its `budget`. This meter's own
+    /// budget holds as well, for what is counted here. Only the first use has an effect.
     pub fn resume(&self, used: Metrics, budget: Budget) {
-        self.0.earlier.get_or_init(|| used);
-        self.0.budget.get_or_init(|| budget);
+        self.0.resumed.get_or_init(|| (used, budget));
     }
 
     /// Undoes [`resume`](Self::resume) for good, when that call is over and a new one takes its place.
@@ -111,7 +104,7 @@ impl Meter {
 
     /// What has been counted, and what the call had used before it was [resumed](Self::resume).
     pub fn total(&self) -> Metrics {
-        self.earlier().map_or_else(|| self.read(), |earlier| *earlier + self.read())
+        self.resumed().map_or_else(|| self.read(), |(earlier, _)| *earlier + self.read())
     }
 
     /// Keeps a loop's own state for all that counts towards this meter, such as further limits. Only
@@ -130,23 +123,35 @@ impl Meter {
         self.chain().filter_map(Self::slot)
     }
 
-    fn earlier(&self) -> Option<&Metrics> {
-        self.0.earlier.get().filter(|_| !self.0.is_anew.load(Relaxed))
+    fn resumed(&self) -> Option<&(Metrics, Budget)> {
+        self.0.resumed.get().filter(|_| !self.0.is_anew.load(Relaxed))
+    }
+
+    /// The budgets that limit anything here, each with what counts towards it beside this meter's counts.
+    fn budgets(&self) -> impl Iterator<Item = (Budget, Option<&Metrics>)> {
+        let resumed = self.resumed().map(|(earlier, budget)| (*budget, Some(earlier)));
+        let all = resumed.into_iter().chain([(self.0.budget, None)]);
+        all.filter(|(budget, _)| *budget != Budget::new())
     }
 
     fn reserve_here(&self) -> Result<(), BudgetSpent> {
-        let (Budget { tokens, llm_calls, cost }, total) = (self.budget(), self.total());
-        if total.input_tokens().saturating_add(total.output_tokens()) >= tokens {
-            return Err(BudgetSpent { limit: tokens, unit: "tokens" });
+        let (mut allowed, mut limit) = (UNLIMITED, UNLIMITED);
+        for (Budget { tokens, llm_calls, cost }, earlier) in self.budgets() {
+            let earlier = earlier.copied().unwrap_or_default();
+            let total = earlier + self.read();
+            if total.input_tokens().saturating_add(total.output_tokens()) >= tokens {
+                return Err(BudgetSpent { limit: tokens, unit: "tokens" });
+            }
+            if cost != UNLIMITED && total.cost() >= cost {
+                return Err(BudgetSpent { limit: cost, unit: "units of cost" });
+            }
+            let left = llm_calls.saturating_sub(earlier.llm_calls());
+            (allowed, limit) = (allowed, limit).min((left, llm_calls));
         }
-        if cost != UNLIMITED && total.cost() >= cost {
-            return Err(BudgetSpent { limit: cost, unit: "units of cost" });
-        }
-        let allowed = llm_calls.saturating_sub(self.earlier().map_or(0, Metrics::llm_calls));
         let one_more = |made| (made < allowed).then(|| made + 1);
         match self.count(Metric::LlmCalls).fetch_update(Relaxed, Relaxed, one_more) {
             Ok(_) => Ok(()),
-            Err(_) => Err(BudgetSpent { limit: llm_calls, unit: "model calls" }),
+            Err(_) => Err(BudgetSpent { limit, unit: "model calls" }),
         }
     }
 

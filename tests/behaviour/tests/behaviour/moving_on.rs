@@ -12,6 +12,7 @@ tests_on!([simulated, bare]:
     only_a_denial_is_taken_without_the_calls_hooks,
     a_child_that_is_answered_with_the_message_finishes_first,
     that_child_keeps_to_the_budget_of_its_own_call,
+    the_messages_budget_is_not_spent_by_what_the_last_call_had_used,
     a_call_whose_agent_is_gone_can_be_denied_and_never_approved,
     a_killed_tool_whose_agent_is_gone_holds_up_no_message,
     a_message_that_is_turned_away_leaves_the_call_its_data_and_accounts,
@@ -229,14 +230,28 @@ async fn a_result_is_used_and_a_refused_question_only_while_another_request_wait
 }
 
 async fn that_child_keeps_to_the_budget_of_its_own_call(host: Host) {
-    for thread in Thread::both(&host) {
+    let budgets = [Budget::new(), Budget::new().llm_calls(9), Budget::new().llm_calls(1)];
+    for (own, thread) in budgets.iter().flat_map(|own| Thread::both(&host).map(|it| (*own, it))) {
         let (paid, model) = (Log::default(), script![asking([refund_of(1)]), done()]);
         let child = Agent::builder("child", model.clone()).tool(refund(&paid).needs_approval());
         let top = agent(script![asking([delegate("child")]), done()]);
         let top = top.tool(child.build().unwrap().as_tool()).build().unwrap();
         let ids = waiting(thread.call(&[&top], go().budget(Budget::new().llm_calls(2))).await);
-        let next = next_message().answer(&ids[0], Answer::approve());
+        let next = next_message().answer(&ids[0], Answer::approve()).budget(own);
         assert_eq!(thread.call(&[&top], next).await.unwrap().text(), "Done.");
         assert_eq!((paid.take(), model.requests().len()), (vec![1], 1));
+    }
+}
+
+async fn the_messages_budget_is_not_spent_by_what_the_last_call_had_used(host: Host) {
+    for thread in Thread::both(&host) {
+        let (paid, model) = (Log::default(), script![asking([refund_of(1)]), done()]);
+        let child = Agent::builder("child", model.clone()).tool(refund(&paid).needs_approval());
+        let top = agent(script![asking([delegate("child")]), done()]);
+        let top = top.tool(child.build().unwrap().as_tool()).build().unwrap();
+        let ids = waiting(thread.call(&[&top], go().budget(Budget::new().llm_calls(9))).await);
+        let next = next_message().answer(&ids[0], Answer::approve());
+        let output = thread.call(&[&top], next.budget(Budget::new().llm_calls(2))).await.unwrap();
+        assert_eq!((output.metrics().llm_calls(), model.requests().len()), (2, 2));
     }
 }
