@@ -15,14 +15,14 @@ use crate::agent::Agent;
 use crate::error::SessionErrorKind::{Engine, Full, Invalid, NoCall, UnknownAgent};
 use crate::error::{Failure, SessionError, StoreError};
 use crate::log::{
-    Answer, Attempt, CallRecord, Conversation, Entry, Fact, Item, SessionStatus, State, Status,
+    Answer, Attempt, CallRecord, Conversation, Entry, Fact, Item, SessionStatus, State,
     invalid_answer, recorded_answer, take_posted,
 };
 use crate::message::{Content, File};
 use crate::store::inbox::{Inbox, Post, Posted};
 use crate::store::{Session, files};
 
-/// The pauses in milliseconds while an answer waits to see what the holder of a suspended session saves.
+/// The pauses in milliseconds while an answer waits to see what the holder of its session saves.
 const LOOKS_AT_HOLDER: [u64; 9] = [5, 10, 20, 40, 75, 150, 300, 600, 800];
 
 /// A session, and what its caller knows of the call in it.
@@ -138,9 +138,9 @@ impl Address<'_> {
         }
     }
 
-    /// Fails if a posted answer has lost to one that an invocation brought at the same moment.
+    /// Fails if a posted answer has lost to one that came another way at the same moment.
     ///
-    /// Whoever holds a suspended session may have read the inbox before the post, and be about to save
+    /// Whoever holds the session may have read the inbox before the post, and be about to save
     /// another answer. Any later holder reads the inbox first.
     pub(crate) async fn confirm(self, id: &str, answer: &Answer) -> Result<(), SessionError> {
         let mut pauses = LOOKS_AT_HOLDER.into_iter();
@@ -151,11 +151,9 @@ impl Address<'_> {
                 return is_recorded(&log, id, answer)
                     .map_or(Ok(()), |same| same_as(Some(same), id));
             }
-            // The call that is just letting go brings no answer, and its poller may be the one who waits here.
-            let is_letting_go = |call: &CallRecord| self.shared.registry.has(call.setup.id);
-            let may_lose = is_held
-                && state.status == Status::Suspended
-                && !state.call.as_ref().is_some_and(is_letting_go);
+            // A call that has saved its start here brings no answer, and its poller may be the one who waits.
+            let runs_here = |call: &CallRecord| self.shared.registry.has(call.setup.id);
+            let may_lose = is_held && !state.call.as_ref().is_some_and(runs_here);
             match pauses.next().filter(|_| may_lose) {
                 Some(pause) => self.shared.base.sleep(Duration::from_millis(pause)).await,
                 None => return Ok(()),

@@ -17,10 +17,12 @@ in_simulated_time!(
     compacting_does_not_revive_a_dropped_call,
     a_stop_that_came_too_late_for_the_last_call_does_not_swallow_the_next,
     an_answer_that_loses_to_an_invocations_is_refused,
+    so_is_one_for_a_call_that_was_killed_while_it_waited,
     a_message_that_waits_through_a_deploy_stays_behind_its_call,
     a_message_goes_ahead_of_a_call_that_every_replica_declines,
     a_message_stays_behind_a_call_that_is_handed_over_twice,
     a_message_that_waits_for_a_recovery_does_not_bring_back_a_deleted_session,
+    nor_does_it_enter_a_new_session_of_that_name,
 );
 everywhere!(
     deaths_with_an_answer_between_them_do_not_add_up,
@@ -182,6 +184,24 @@ async fn an_answer_that_loses_to_an_invocations_is_refused(host: Host) {
     assert_eq!((approved.is_ok(), paid.take()), (true, vec![80]));
 }
 
+async fn so_is_one_for_a_call_that_was_killed_while_it_waited(host: Host) {
+    let (paid, store) = (Log::default(), Late::new(&host));
+    let agent = billing(asking([refund_of(80)]), &paid).build().unwrap();
+    let [here, there] = [(); 2].map(|()| stored(&host, store.clone(), &agent));
+    let call = here.invoke(go().session_id("s").wait_for_answers(SECOND * 600));
+    drop(select(call, host.executor().sleep(SECOND * 10)).await);
+    let request = store.read(Session::new("s")).await.unwrap().pending().remove(0);
+
+    let approve = resume().session_id("s").answer(request.id(), Answer::approve());
+    let mut approval = here.invoke(approve);
+    assert!((&mut approval).now_or_never().is_none());
+    let session = there.session("s");
+    let (denied, approved) =
+        join(session.answer(request.id(), Answer::deny("No.")), approval).await;
+    assert!(denied.unwrap_err().to_string().contains("the first one wins"));
+    assert_eq!((approved.is_ok(), paid.take()), (true, vec![80]));
+}
+
 async fn a_message_stays_behind_a_call_that_is_handed_over_twice(host: Host) {
     let (started, open) = (Signal::default(), Signal::default());
     let model = script![calls(&["gate"]), done(), Reply::text("Again.")];
@@ -213,6 +233,22 @@ async fn a_message_that_waits_for_a_recovery_does_not_bring_back_a_deleted_sessi
     deleted.unwrap();
     assert_eq!(result.unwrap_err().kind(), InvokeErrorKind::Store);
     assert!(store.find(FindSessions::new(9)).await.unwrap().is_empty());
+}
+
+async fn nor_does_it_enter_a_new_session_of_that_name(host: Host) {
+    let (old, new, store) = replicas(&host, calling(gate(&Signal::default(), &Signal::default())));
+    drop(join(old.invoke(go().session_id("s").data(json!("decline"))), old.shutdown(SECOND)).await);
+    let other = stored(&host, store.clone(), &agent(script![done()]).build().unwrap());
+    // Both happen between two of the waiting message's looks.
+    let remake = async {
+        host.executor().sleep(SECOND * 21 / 20).await;
+        store.delete(Session::new("s")).await.unwrap();
+        other.invoke(Invocation::new("agent", "Anew.").session_id("s")).await.unwrap();
+    };
+    let message = join(new.invoke(go().session_id("s")), remake);
+    let (result, ()) = join(recovering(&host, &new, &Log::default()), message).await.1;
+    assert_eq!(result.unwrap_err().kind(), InvokeErrorKind::Store);
+    assert_eq!(texts(&store.read(Session::new("s")).await.unwrap()), ["Anew.", "Done."]);
 }
 
 async fn a_stop_that_came_too_late_for_the_last_call_does_not_swallow_the_next(host: Host) {
