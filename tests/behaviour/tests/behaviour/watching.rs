@@ -3,12 +3,16 @@
 use futures::TryStreamExt;
 use invocant::session::{Update, Watch};
 use invocant::store::inbox::ReadPieces;
-use invocant::store::{EntryView, HistoryStore, Session};
+use invocant::store::{
+    Abilities, EntryView, HistoryStore, InMemoryStore, ReadLog, Session, SessionHold, StoreFuture,
+};
 
+use crate::commands::one_by_one;
 use crate::durable_children::delegate;
 use crate::prelude::*;
 use crate::reaching::{gate, replicas};
 use crate::refunds::{asking, refund, refund_of, waiting};
+use crate::stores::stored;
 
 everywhere!(
     a_watcher_gets_the_turn_so_far_and_then_text_as_it_streams,
@@ -16,7 +20,10 @@ everywhere!(
     a_watch_has_a_childs_progress_and_requests_and_ends_at_the_suspension,
     a_watch_ends_with_its_call_however_that_is_left,
 );
-in_simulated_time!(a_watch_follows_its_call_to_another_runtime);
+in_simulated_time!(
+    a_watch_follows_its_call_to_another_runtime,
+    a_watch_that_begins_during_a_regenerate_tells_the_new_reply,
+);
 
 /// Streams "One, " and sets `first`. After `go_on` it streams "two", and after `end` it
 /// replies "One, two.".
@@ -174,4 +181,34 @@ async fn a_watch_follows_its_call_to_another_runtime(host: Host) {
     let words = join(words, deploy).await.0;
     assert_eq!(words[..5], ["[Go.]", "|", "One, ", "discard", "One, "]);
     assert_eq!(words[4..words.len() - 2].concat(), "One, two.");
+}
+
+/// What it reads of a log arrives a second later.
+struct Stale(InMemoryStore, Arc<dyn Executor>);
+
+impl HistoryStore for Stale {
+    fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
+        self.0.hold(session)
+    }
+
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, store::Log> {
+        Box::pin(self.0.read_log(read).then(|log| self.1.sleep(SECOND).map(|()| log)))
+    }
+
+    fn abilities(&self) -> Abilities<'_> {
+        self.0.abilities()
+    }
+}
+
+async fn a_watch_that_begins_during_a_regenerate_tells_the_new_reply(host: Host) {
+    let top = agent(one_by_one([done().into(), Reply::text("Again.").into()])).build().unwrap();
+    let store = InMemoryStore::new();
+    let here = stored(&host, store.clone(), &top);
+    let there = stored(&host, Stale(store, host.executor()), &top);
+    here.invoke(go().session_id("s")).await.unwrap();
+
+    let again = Invocation::regenerate("agent").session_id("s");
+    let again = host.executor().sleep(SECOND / 2).then(|()| here.invoke(again));
+    let (words, _) = join(story(there.session("s").watch(), |_| {}), again).await;
+    assert_eq!(words, ["[Go.]", "Again.", "[Again.]", "Completed", "|"]);
 }

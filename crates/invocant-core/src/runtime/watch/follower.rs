@@ -44,9 +44,12 @@ impl Follower {
                 return Ok(None);
             }
             let turn = last_turn(store, address.session, position).await?;
-            // An edit between those two reads hides entries that the state still has.
-            let now = inbox.read_items(address.session).await?.pulse().revision();
-            if std::mem::replace(&mut revision, now) == now {
+            // A rewind or an edit between those two reads removes entries that the state still has.
+            let now = inbox.read_items(address.session).await?.pulse();
+            let is_erased = std::mem::replace(&mut revision, now.revision()) != now.revision();
+            let is_edited = now.entries() > position
+                && is_edited_from(store, address.session, position).await?;
+            if !is_erased && !is_edited {
                 break Story::new(turn, state, position, messages);
             }
         };
@@ -170,6 +173,16 @@ impl Drop for Follower {
     fn drop(&mut self) {
         self.feed.forget(self.key);
     }
+}
+
+/// Whether an entry from the position `start` on takes any back.
+async fn is_edited_from(
+    store: &dyn HistoryStore,
+    session: Session<'_>,
+    start: u64,
+) -> Result<bool, SessionError> {
+    let log = store.read_log(ReadLog::new(session).with_start(start)).await?;
+    Ok(log.positioned().any(|(position, entry)| position >= start && entry.taken_back().is_some()))
 }
 
 /// The entries before `end`, from the message that began the last call on.
