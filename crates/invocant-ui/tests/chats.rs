@@ -10,6 +10,7 @@ use invocant_core::message::{Citation, Source};
 use invocant_core::store::{AppendLog, HistoryStore, InMemoryStore, ReadLog, Session};
 use invocant_core::{
     Agent, BoxFuture, Executor, Finish, Message, Model, ModelError, ModelRequest, Reply, Runtime,
+    Tool, Usage,
 };
 use invocant_testing::{ScriptedModel, Simulation, Step};
 use invocant_ui::{Body, ChatRequest, Chats, Error, Protocol};
@@ -396,4 +397,24 @@ fn each_source_is_sent_once_and_costs_the_same_however_many_there_are() {
     };
     // Only real time shows this cost. A busy machine can spoil a try, so there are several.
     assert!((0..3).any(|_| time_for(1, 16_000) < time_for(16, 1000) * 3));
+}
+
+#[test]
+fn a_turn_that_waits_has_its_childs_tokens_in_its_usage() {
+    let asks = |tool, arguments, input| {
+        ScriptedModel::new([Reply::tool_call(tool, arguments).with_usage(Usage::new(input, 1))])
+    };
+    let pay = Tool::new("pay", "Pays", |(): ()| async { Ok("paid") }).needs_approval();
+    let child = Agent::builder("child", asks("pay", "{}", 200)).tool(pay).build().unwrap();
+    let top = Agent::builder("agent", asks("child", r#"{"input":"Pay."}"#, 10));
+    let simulation = Simulation::new(0);
+    let runtime = Runtime::builder().executor(simulation.executor()).history(InMemoryStore::new());
+    let runtime = runtime.agent(top.tool(child.as_tool()).build().unwrap()).build().unwrap();
+    let chats = Chats::new(runtime).unwrap();
+    let history = simulation.block_on(async {
+        text(post(&chats, "s", message("m", "Go.")).await).await;
+        text(chats.history(Protocol::AgUi, "s").await).await
+    });
+    let history: Value = serde_json::from_str(&history).unwrap();
+    assert_eq!(history[0]["metadata"]["usage"]["totalTokens"], 212, "{history}");
 }

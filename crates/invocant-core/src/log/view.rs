@@ -72,7 +72,11 @@ pub enum EntryView<'a> {
     /// A follow-up waits with the call. It comes again as a message if it is delivered.
     Queued(&'a Content),
     /// The call can do nothing until an answer comes.
-    Suspended,
+    #[non_exhaustive]
+    Suspended {
+        /// What the call and its children have used so far.
+        used: Metrics,
+    },
     /// The call has ended. It may still be resumed, or take a follow-up.
     #[non_exhaustive]
     Ended {
@@ -199,7 +203,7 @@ impl Entry {
                 answer: Answer { verdict: (**answer).clone(), by: by.clone(), always: *always },
             },
             Fact::Queued { message } => EntryView::Queued(message),
-            Fact::Suspended { .. } => EntryView::Suspended,
+            Fact::Suspended { used } => EntryView::Suspended { used: **used },
             Fact::Ended { is_completed, error, text, used } => {
                 let ending = match error {
                     None if *is_completed => Ending::Completed,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use invocant_core::store::{CallInfo, Ending, Entry, EntryView, SessionStatus};
-use invocant_core::{CallId, Content, EventKind, Message, Pending};
+use invocant_core::{CallId, Content, EventKind, Message, Metrics, Pending};
 
 use super::{End, Item, Said, Step, ToolUse, Turn, sum};
 use crate::error::Error;
@@ -102,6 +102,11 @@ impl Thread {
                 self.answered.insert(id.to_owned(), answer.is_approval());
                 self.has_had_answer = true;
             }
+            EntryView::Suspended { used, .. } => {
+                // The count has the children's tokens, but can lack the last reply before a kill.
+                let turn = self.turn();
+                turn.used[1] = turn.used[1].max(tokens(used));
+            }
             EntryView::Ended { ending, text, used, .. } => {
                 let turn = self.turn();
                 turn.end = Some(match ending {
@@ -112,14 +117,7 @@ impl Thread {
                 if let Some(step) = (!text.is_empty()).then(|| turn.draft()).flatten() {
                     step.text.push_str(text.strip_prefix(&step.text).unwrap_or_default());
                 }
-                if let Some(it) = used {
-                    turn.used[1] = [
-                        it.input_tokens(),
-                        it.output_tokens(),
-                        it.cached_tokens(),
-                        it.reasoning_tokens(),
-                    ];
-                }
+                turn.used[1] = used.map_or(turn.used[1], tokens);
             }
             _ => {}
         }
@@ -212,6 +210,10 @@ impl Thread {
         let last = self.turns.len() - 1;
         &mut self.turns[last]
     }
+}
+
+fn tokens(used: Metrics) -> [u64; 4] {
+    [used.input_tokens(), used.output_tokens(), used.cached_tokens(), used.reasoning_tokens()]
 }
 
 /// A rewind or a delete frees a position for another message, so the id also has a hash of the text (FNV-1a).
