@@ -8,8 +8,7 @@ use invocant_core::InvokeContext;
 
 use crate::walk::{MAX_DEPTH, Skipped};
 
-/// The most that one result shows. It stays under the agent's default cut even with the notes,
-/// so the line that says how to go on is never lost.
+/// The most that one result shows, however much its agent allows.
 pub(super) const PAGE_BYTES: usize = 64 * 1024;
 pub(super) const PAGE_PATHS: usize = 1000;
 const MAX_NAMED_BINARIES: usize = 5;
@@ -22,6 +21,8 @@ pub(super) fn result_limit() -> usize {
 pub(super) struct Page {
     text: String,
     room: usize,
+    /// The page is full once it has more bytes than this.
+    bytes: usize,
     /// The value of `after` with which the model can ask for the next page.
     last: String,
     has_more: bool,
@@ -32,7 +33,10 @@ pub(super) struct Page {
 impl Page {
     pub(super) fn new(lines: usize) -> Self {
         let (text, last, binaries) = Default::default();
-        Self { text, room: lines, last, has_more: false, binaries }
+        // The agent would cut lines out of a longer page, and the next page would not have them. The
+        // other half is for the last line and the notes.
+        let bytes = PAGE_BYTES.min(result_limit() / 2);
+        Self { text, room: lines, bytes, last, has_more: false, binaries }
     }
 
     pub(super) fn note_binary(&mut self, path: &Path) {
@@ -44,7 +48,7 @@ impl Page {
     /// Adds a line, or says to stop if the page is full. `place` is the value of `after` that would
     /// continue the listing after this line.
     pub(super) fn push(&mut self, line: &str, place: &str) -> ControlFlow<()> {
-        self.has_more = self.room == 0 || self.text.len() > PAGE_BYTES;
+        self.has_more = self.room == 0 || self.text.len() > self.bytes;
         if self.has_more {
             return ControlFlow::Break(());
         }

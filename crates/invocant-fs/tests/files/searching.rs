@@ -4,7 +4,7 @@ use futures::executor::block_on;
 use invocant_core::{Agent, Invocation};
 use serde_json::json;
 
-use crate::support::{Host, Site, model};
+use crate::support::{Host, Site, model, results};
 
 on_each_executor!(
     glob_finds_files_by_name_or_by_path,
@@ -187,5 +187,27 @@ fn brackets_and_braces_in_a_glob_can_be_those_of_a_real_path() {
         for (tool, arguments) in [("glob", json!({"pattern": pattern})), ("grep", grep)] {
             assert_eq!(block_on(site.call(tool, arguments)).unwrap(), format!("{path}\n"));
         }
+    }
+}
+
+#[test]
+fn a_low_limit_on_results_loses_no_line_between_pages() {
+    let site = Site::new(Host::Bare);
+    let names = Vec::from_iter((100..300).map(|number| format!("file-{number}")));
+    names.iter().for_each(|name| site.put(name, "hit"));
+    let searches = [("grep", json!({"pattern": "hit"})), ("glob", json!({"pattern": "*"}))];
+    for (tool, mut arguments) in searches.into_iter().chain([("list_files", json!({}))]) {
+        let mut seen = Vec::new();
+        loop {
+            let agent = Agent::builder("clerk", model(&[(tool, arguments.clone())]));
+            let agent = agent.tools(invocant_fs::tools()).tools(invocant_fs::search_tools());
+            let call = Invocation::new(agent.max_tool_result_bytes(1000).build().unwrap(), "Go");
+            let page = results(&block_on(site.runtime.invoke(call)).unwrap()).remove(0).unwrap();
+            let lines = page.lines().filter(|line| !line.starts_with("[there is more"));
+            seen.extend(lines.map(|line| line.chars().take(8).collect::<String>()));
+            let Some((_, after)) = page.split_once("after=\"") else { break };
+            arguments["after"] = after.trim_end_matches("\"]").into();
+        }
+        assert_eq!(seen, names, "{tool}");
     }
 }
