@@ -176,7 +176,7 @@ impl Drop for McpConnection {
     fn drop(&mut self) {
         self.sessions.release();
         // Here and now: if `main` is returning, the background thread never runs again.
-        self.sessions.own().link.group.kill();
+        self.sessions.own().link.group.end();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::process::{Child, ChildStdin, ChildStdout};
@@ -56,18 +56,30 @@ pub(crate) fn advice(command: &tokio::process::Command) -> &'static str {
     }
 }
 
-/// The child's process group, which any thread can kill. The id is forgotten once it has been
-/// killed, since the system may then give it to another process.
+/// The child's process group, which any thread can kill.
 #[derive(Clone, Default)]
-pub(crate) struct Group(Arc<Mutex<Option<u32>>>);
+pub(crate) struct Group(Arc<Mutex<GroupState>>);
+
+#[derive(Default)]
+struct GroupState {
+    /// It is forgotten once the group has been killed, since the system may then give it to another.
+    id: Option<u32>,
+    is_ended: bool,
+}
 
 impl Group {
-    pub(crate) fn kill(&self) {
+    /// Kills the child, also one that is just starting, and keeps any later one from starting.
+    pub(crate) fn end(&self) {
+        self.lock().is_ended = true;
+        self.kill();
+    }
+
+    fn kill(&self) {
         self.signal(true);
     }
 
     fn signal(&self, kill: bool) {
-        let mut id = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let id = &mut self.lock().id;
         #[cfg(unix)]
         {
             use rustix::process::{Pid, Signal, kill_process_group};
@@ -77,6 +89,10 @@ impl Group {
             }
         }
         id.take_if(|_| kill);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, GroupState> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -95,8 +111,14 @@ impl Process {
         command: &mut tokio::process::Command,
         group: &Group,
     ) -> io::Result<(Self, (ChildStdout, ChildStdin))> {
+        // The child starts under the lock, or a program that exits at that moment would leave it running.
+        let mut state = group.lock();
+        if state.is_ended {
+            return Err(io::Error::other("its connection is closed"));
+        }
         let mut child = command.spawn()?;
-        *group.0.lock().unwrap_or_else(PoisonError::into_inner) = child.id();
+        state.id = child.id();
+        drop(state);
         let pipes = child.stdout.take().zip(child.stdin.take());
         let process = Self {
             child,
@@ -132,5 +154,18 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.group.kill();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn no_child_starts_once_its_group_has_ended() {
+        let (group, mut command) = (Group::default(), prepare(Command::new("true")));
+        group.end();
+        let error = Process::start(&mut command, &group).err().unwrap();
+        assert_eq!(error.to_string(), "its connection is closed");
     }
 }

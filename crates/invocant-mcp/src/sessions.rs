@@ -76,7 +76,7 @@ impl Sessions {
             let restarts = self.restarts.as_ref().filter(|_| has_died);
             let Some(target) = restarts.and_then(|it| lock(it).take()) else { return false };
             // One that has only closed its output may still hold what the new one needs.
-            own.link.group.kill();
+            own.link.group.end();
             let link = own.link.another(None);
             tracing::info!(server = link.label, "starting the MCP server again");
             link.note_change();
