@@ -18,6 +18,7 @@ mod costs;
 mod crowd;
 mod durable_children;
 mod entry_points;
+mod erasure;
 mod events;
 mod evidence;
 mod executors;

@@ -7,7 +7,7 @@ use invocant::store::{FindSessions, HistoryStore, InMemoryStore, Session, Sessio
 use crate::durable_children::delegate;
 use crate::live_answers::next_request;
 use crate::prelude::*;
-use crate::refunds::{approve, asking, billing, refund_of, resume, waiting};
+use crate::refunds::{approve, asking, billing, refund, refund_of, resume, waiting};
 use crate::stores::stored;
 
 everywhere!(
@@ -28,6 +28,7 @@ everywhere!(
     an_accepted_approval_holds_though_a_message_comes_before_recovery,
     an_approval_that_comes_after_a_cancel_pays_nothing,
     a_call_can_be_stopped_again_after_an_undo,
+    a_stop_after_an_undo_is_no_repeat_and_finds_no_call,
     an_edit_keeps_the_notes_of_the_inbox,
     an_answer_for_a_child_needs_the_agent_that_has_its_guardrails,
 );
@@ -306,6 +307,21 @@ async fn a_call_can_be_stopped_again_after_an_undo(host: Host) {
         store.undo(Session::new("s")).await.unwrap();
         call = here.invoke(resume().session_id("s"));
     }
+}
+
+async fn a_stop_after_an_undo_is_no_repeat_and_finds_no_call(host: Host) {
+    let (started, open) = (Signal::default(), Signal::default());
+    let top = agent(script![calls(&["gate"]), asking([refund_of(80)])]).tool(gate(&started, &open));
+    let (here, there, store) = replicas(&host, top.tool(refund(&Log::default()).needs_approval()));
+    let mut call = here.invoke(go().session_id("s"));
+    started.drive(&mut call).await;
+    call.control().steer("Now.").unwrap();
+    open.set();
+    waiting(call.await);
+    assert!(there.session("s").cancel().await.unwrap());
+    store.undo(Session::new("s")).await.unwrap();
+    assert_eq!(status(&store).await, SessionStatus::Idle);
+    assert!(!there.session("s").cancel().await.unwrap());
 }
 
 async fn an_edit_keeps_the_notes_of_the_inbox(host: Host) {
