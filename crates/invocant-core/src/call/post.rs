@@ -128,6 +128,10 @@ impl Address<'_> {
         if request.is_none() {
             return same_as(is_recorded(&log, id, &answer), id).map(|()| answer);
         }
+        // If the call were tried again before the post, the store would take an answer that is void.
+        if !state.is_under_way() {
+            return Err(no_call());
+        }
         let item = Item::Answer { call, id: id.to_owned(), answer: answer.clone() };
         match self.post(&item, item.key().as_deref()).await? {
             Posted::Idle => Err(no_call()),

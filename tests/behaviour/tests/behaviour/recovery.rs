@@ -7,7 +7,7 @@ use crate::commands::one_by_one;
 use crate::prelude::*;
 use crate::reaching::{gate, replicas};
 use crate::refunds::{asking, billing, refund, refund_of, resume, waiting};
-use crate::stores::{Late, stored};
+use crate::stores::{Late, Stale, stored};
 
 in_simulated_time!(
     a_follow_up_that_a_recovered_call_never_takes_is_read_back,
@@ -18,6 +18,7 @@ in_simulated_time!(
     a_stop_that_came_too_late_for_the_last_call_does_not_swallow_the_next,
     an_answer_that_loses_to_an_invocations_is_refused,
     so_is_one_for_a_call_that_was_killed_while_it_waited,
+    so_is_one_for_a_stopped_call_that_is_tried_again_meanwhile,
     a_message_that_waits_through_a_deploy_stays_behind_its_call,
     a_message_goes_ahead_of_a_call_that_every_replica_declines,
     a_message_stays_behind_a_call_that_is_handed_over_twice,
@@ -200,6 +201,24 @@ async fn so_is_one_for_a_call_that_was_killed_while_it_waited(host: Host) {
         join(session.answer(request.id(), Answer::deny("No.")), approval).await;
     assert!(denied.unwrap_err().to_string().contains("the first one wins"));
     assert_eq!((approved.is_ok(), paid.take()), (true, vec![80]));
+}
+
+async fn so_is_one_for_a_stopped_call_that_is_tried_again_meanwhile(host: Host) {
+    let agent = billing(asking([refund_of(80)]), &Log::default()).build().unwrap();
+    let store = InMemoryStore::new();
+    let here = stored(&host, store.clone(), &agent);
+    let there = stored(&host, Stale(store.clone(), host.executor()), &agent);
+    let mut call = here.invoke(go().session_id("s").wait_for_answers(SECOND * 600));
+    drop(select(&mut call, host.executor().sleep(SECOND)).await);
+    call.control().cancel();
+    assert_eq!(call.await.unwrap_err().kind(), InvokeErrorKind::Cancelled);
+    let request = store.read(Session::new("s")).await.unwrap().pending().remove(0);
+
+    let session = there.session("s");
+    let again = host.executor().sleep(SECOND / 2).then(|()| here.invoke(resume().session_id("s")));
+    let (denied, again) = join(session.answer(request.id(), Answer::deny("No.")), again).await;
+    assert_eq!(denied.unwrap_err().kind(), invocant::session::SessionErrorKind::NoCall);
+    assert_eq!(waiting(again), [request.id()]);
 }
 
 async fn a_message_stays_behind_a_call_that_is_handed_over_twice(host: Host) {

@@ -144,3 +144,20 @@ impl SessionHold for Late<Box<dyn SessionHold>> {
         self.0.release()
     }
 }
+
+/// What it reads of a log arrives a second later.
+pub struct Stale(pub InMemoryStore, pub Arc<dyn Executor>);
+
+impl HistoryStore for Stale {
+    fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
+        self.0.hold(session)
+    }
+
+    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, store::Log> {
+        Box::pin(self.0.read_log(read).then(|log| self.1.sleep(SECOND).map(|()| log)))
+    }
+
+    fn abilities(&self) -> Abilities<'_> {
+        self.0.abilities()
+    }
+}

@@ -3,16 +3,14 @@
 use futures::TryStreamExt;
 use invocant::session::{Update, Watch};
 use invocant::store::inbox::ReadPieces;
-use invocant::store::{
-    Abilities, EntryView, HistoryStore, InMemoryStore, ReadLog, Session, SessionHold, StoreFuture,
-};
+use invocant::store::{EntryView, HistoryStore, InMemoryStore, Session};
 
 use crate::commands::one_by_one;
 use crate::durable_children::delegate;
 use crate::prelude::*;
 use crate::reaching::{gate, replicas};
 use crate::refunds::{asking, refund, refund_of, waiting};
-use crate::stores::stored;
+use crate::stores::{Stale, stored};
 
 everywhere!(
     a_watcher_gets_the_turn_so_far_and_then_text_as_it_streams,
@@ -181,23 +179,6 @@ async fn a_watch_follows_its_call_to_another_runtime(host: Host) {
     let words = join(words, deploy).await.0;
     assert_eq!(words[..5], ["[Go.]", "|", "One, ", "discard", "One, "]);
     assert_eq!(words[4..words.len() - 2].concat(), "One, two.");
-}
-
-/// What it reads of a log arrives a second later.
-struct Stale(InMemoryStore, Arc<dyn Executor>);
-
-impl HistoryStore for Stale {
-    fn hold<'a>(&'a self, session: Session<'a>) -> StoreFuture<'a, Box<dyn SessionHold>> {
-        self.0.hold(session)
-    }
-
-    fn read_log<'a>(&'a self, read: ReadLog<'a>) -> StoreFuture<'a, store::Log> {
-        Box::pin(self.0.read_log(read).then(|log| self.1.sleep(SECOND).map(|()| log)))
-    }
-
-    fn abilities(&self) -> Abilities<'_> {
-        self.0.abilities()
-    }
 }
 
 async fn a_watch_that_begins_during_a_regenerate_tells_the_new_reply(host: Host) {
