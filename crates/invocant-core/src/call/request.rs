@@ -182,9 +182,12 @@ fn accept(agent: &ActiveAgent, run: &mut Run, mut reply: Reply) -> Result<(), Fa
         report_progress(agent, run, &reply);
     }
     run.last_reply = Some(batch.reply);
+    let is_paused = reply.finish() == &Finish::Paused;
     run.journal.push(reply.into());
     if calls > 0 {
         run.journal.record(Fact::ToolsCalled { batch, used: run.used() });
+    } else if is_paused || run.journal.state.awaits_children() {
+        run.journal.record(Fact::Used { used: run.used() });
     }
     Ok(())
 }

@@ -177,6 +177,7 @@ fn accept_answer(agent: &ActiveAgent, run: &mut Run) -> Result<bool, Failure> {
             if let Some(answer) = answer.filter(|_| was_streamed && reason == Prompted::Repair) {
                 run.reporter.take_back(answer.text());
             }
+            run.journal.record(Fact::Used { used: run.used() });
             prompt(run, reason, question);
             return Ok(false);
         }

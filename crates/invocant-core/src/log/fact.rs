@@ -179,7 +179,8 @@ pub(crate) enum Fact {
         #[serde(default, skip_serializing_if = "is_default")]
         is_free: bool,
     },
-    /// What the call has used, for a reader that skips the steps of a child that has ended.
+    /// What the call has used: after a reply that neither ends it nor calls tools, and for a reader that
+    /// skips the steps of a child that has ended.
     Used {
         used: Arc<Metrics>,
     },
