@@ -217,7 +217,7 @@ fn enter(run: &mut Run, content: Content) {
     run.journal.push(Message::user(content));
     let state = &run.journal.state;
     if let Some(call) = state.call.clone().filter(|_| state.status == Status::Completed) {
-        run.journal.record(call.reopened());
+        run.journal.record(Fact::reopened(call));
     }
 }
 

@@ -162,7 +162,7 @@ pub(super) async fn pause(agent: &ActiveAgent, run: &mut Run) -> Result<After, F
         return Err(suspended(&run.journal.state));
     }
     if let Some(call) = run.journal.state.call.clone() {
-        run.journal.record(call.reopened());
+        run.journal.record(Fact::reopened(call));
     }
     check(run.context()).map(|()| After::GoOn)
 }

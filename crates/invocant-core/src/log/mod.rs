@@ -17,6 +17,7 @@
 
 mod answer_form;
 mod batch;
+mod call_record;
 pub(crate) mod child_report;
 mod command;
 mod conversation;
@@ -37,6 +38,9 @@ mod view;
 mod waiting;
 
 pub(crate) use batch::{Approval, Progress, Slot};
+pub(crate) use call_record::{
+    AccountList, AgentRecord, CallRecord, CallSetup, Cause, HookSource, OutputRecord, TurnRecord,
+};
 pub(crate) use command::{Command, Decision, EngineTurn, Past, Request, Then};
 pub use conversation::Conversation;
 pub(crate) use conversation::Damage;
@@ -47,9 +51,8 @@ pub(crate) use decide::{
 };
 pub use entry::{Entry, SessionStatus};
 pub(crate) use fact::{
-    AccountList, AgentRecord, BackgroundRecord, BatchId, CallRecord, CallSetup, Cause, Checkpoint,
-    ChildRecord, Fact, HookSource, Kind, LoadedSkill, OutputRecord, PlacedFact, Prompted, Status,
-    TurnRecord, in_order,
+    BackgroundRecord, BatchId, Checkpoint, ChildRecord, Fact, Kind, LoadedSkill, PlacedFact,
+    Prompted, Status, in_order,
 };
 pub(crate) use files::files_of;
 pub(crate) use item::{Attempt, Item};
