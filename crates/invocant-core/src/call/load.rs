@@ -25,7 +25,7 @@ use crate::log::{Command, Conversation, Fact, Status, end_dropped, files_of, key
 use crate::message::Content;
 use crate::reporter::Reporter;
 use crate::store::files::{check_total, no_file};
-use crate::store::{FindSessions, HistoryStore, Session, SessionInfo};
+use crate::store::{FindSessions, HistoryStore, Session, SessionInfo, SessionStatus};
 
 /// How long a new message waits for an abandoned call to be taken up, since every replica may decline it.
 const LOOKS_FOR_RECOVERY: u32 = 30;
@@ -126,13 +126,21 @@ async fn open(
     }
     read(store, session, run).await?;
     // A running call hears of its inbox as it saves. One that is taken up again has to look first.
-    if let Some(inbox) = store.abilities().inbox().filter(|_| run.journal.state.is_under_way()) {
-        let entries = posted_entries(inbox, session, &run.journal.state).await?;
-        if !entries.is_empty() {
-            entries.into_iter().for_each(|entry| run.journal.add(entry));
-            poll_fn(|cx| run.journal.split().1.poll_save(&run.reporter, cx)).await?;
-            read(store, session, run).await?;
-        }
+    take_posted(agent, run).await
+}
+
+/// Acts on the cancels and answers that wait in the inbox, if the call holds a session that has one.
+pub(super) async fn take_posted(agent: &ActiveAgent, run: &mut Run) -> Result<(), Failure> {
+    if run.upkeep.remote.is_none() || !run.journal.state.is_under_way() {
+        return Ok(());
+    }
+    let ((store, inbox), context) = (agent.shared.inbox()?, run.context().clone());
+    let session = Session::new(context.session_id());
+    let entries = posted_entries(inbox, session, &run.journal.state).await?;
+    if !entries.is_empty() {
+        entries.into_iter().for_each(|entry| run.journal.add(entry));
+        poll_fn(|cx| run.journal.split().1.poll_save(&run.reporter, cx)).await?;
+        read(store, session, run).await?;
     }
     Ok(())
 }
@@ -169,7 +177,10 @@ async fn wait_behind_recovery(
         if waited_for.replace(call) != Some(call) {
             looks = 0;
         }
-        if looks == LOOKS_FOR_RECOVERY || was_dropped(store, session).await? {
+        // A rewind into a call leaves that running in the log, and its session idle. Nobody recovers it.
+        let info = same_session(find().await?)?;
+        let is_left = info.was_dropped() || info.status() != SessionStatus::Running;
+        if looks == LOOKS_FOR_RECOVERY || is_left {
             break;
         }
         if let Some(held) = &mut run.journal.session {

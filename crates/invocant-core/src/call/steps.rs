@@ -7,7 +7,7 @@ use super::answer_checks::{check_answer, guardrails_for};
 use super::dispatch::run_tools;
 use super::exit::return_followups;
 use super::inbox;
-use super::load::{load, load_first_files};
+use super::load::{load, load_first_files, take_posted};
 use super::obey::{Left, obey};
 use super::output::Judgement;
 use super::pause::{After, await_children, enter_results, let_children_rest, pause, stop_children};
@@ -55,7 +55,12 @@ async fn check_answers(named: &ActiveAgent, run: &mut Run) -> Result<(), Failure
             run.reporter.emit(|| EventKind::Refused { reason: refusal.to_string() });
         }
     }
-    Ok(())
+    // Guardrails can take seconds, and an answer that the inbox has accepted meanwhile is the first.
+    take_posted(named, run).await?;
+    match load_first_files(run) {
+        Some(loading) => loading.await,
+        None => Ok(()),
+    }
 }
 
 async fn take_steps(agent: &mut ActiveAgent, run: &mut Run) -> Result<InvokeStatus, Failure> {

@@ -1,6 +1,7 @@
 //! Replicas that recover calls by themselves.
 
 use futures::future::select;
+use invocant::guardrail::Guardrail;
 use invocant::store::{FindSessions, HistoryStore, InMemoryStore, Session};
 
 use crate::commands::one_by_one;
@@ -19,6 +20,8 @@ in_simulated_time!(
     an_answer_that_loses_to_an_invocations_is_refused,
     so_is_one_for_a_call_that_was_killed_while_it_waited,
     so_is_one_for_a_stopped_call_that_is_tried_again_meanwhile,
+    an_answer_wins_over_one_that_is_still_with_the_guardrails,
+    no_message_waits_for_a_call_that_an_undo_has_opened,
     a_message_that_waits_through_a_deploy_stays_behind_its_call,
     a_message_goes_ahead_of_a_call_that_every_replica_declines,
     a_message_stays_behind_a_call_that_is_handed_over_twice,
@@ -219,6 +222,39 @@ async fn so_is_one_for_a_stopped_call_that_is_tried_again_meanwhile(host: Host) 
     let (denied, again) = join(session.answer(request.id(), Answer::deny("No.")), again).await;
     assert_eq!(denied.unwrap_err().kind(), invocant::session::SessionErrorKind::NoCall);
     assert_eq!(waiting(again), [request.id()]);
+}
+
+async fn an_answer_wins_over_one_that_is_still_with_the_guardrails(host: Host) {
+    let (paid, executor) = (Log::default(), host.executor());
+    let slow = Guardrail::new(move |message| executor.sleep(SECOND * 3).map(|()| Ok(message)));
+    let (here, there, _) = replicas(&host, billing(asking([refund_of(80)]), &paid).guardrail(slow));
+    let id = &waiting(here.invoke(go().session_id("s")).await)[0];
+
+    // The denial's reason is with the guardrail for three seconds, and the approval arrives just before their end.
+    let session = there.session("s");
+    let approve = Invocation::new("agent", "Yes.").session_id("s").answer(id, Answer::approve());
+    let approval = host.executor().sleep(SECOND * 29 / 10).then(|()| here.invoke(approve));
+    let (denied, approved) = join(session.answer(id, Answer::deny("No.")), approval).await;
+    assert_eq!(approved.unwrap_err().kind(), InvokeErrorKind::InvalidAnswer);
+    assert_eq!((denied.is_ok(), paid.take()), (true, vec![]));
+}
+
+async fn no_message_waits_for_a_call_that_an_undo_has_opened(host: Host) {
+    let (started, open) = (Signal::default(), Signal::default());
+    let top = agent(script![calls(&["gate"]), done()]).tool(gate(&started, &open));
+    let (here, _, store) = replicas(&host, top);
+    let mut call = here.invoke(go().session_id("s"));
+    started.drive(&mut call).await;
+    call.control().steer("Now.").unwrap();
+    open.set();
+    call.await.unwrap();
+    store.undo(Session::new("s")).await.unwrap();
+
+    let next = here.invoke(go().session_id("s").timeout(SECOND));
+    assert_eq!(
+        join(recovering(&host, &here, &Log::default()), next).await.1.unwrap().text(),
+        "Done."
+    );
 }
 
 async fn a_message_stays_behind_a_call_that_is_handed_over_twice(host: Host) {
