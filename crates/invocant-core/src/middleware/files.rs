@@ -27,6 +27,9 @@ pub(super) fn needed<'a>(model: &dyn Model, request: &ModelRequest<'a>) -> Vec<&
         needed
             .extend(files.filter(|(at, it)| !it.is_loaded() && is_sent(*at, it)).map(|(_, it)| it));
     }
+    if needed.is_empty() {
+        return needed;
+    }
     // The same bytes may be in an old message that is left out and in a new one that is not.
     let unsent: HashSet<_> = model.unsent_files(messages).into_iter().map(ptr::from_ref).collect();
     needed.retain(|file| !unsent.contains(&ptr::from_ref(*file)));

@@ -288,8 +288,7 @@ impl<P: 'static> Model for ProtocolModel<P> {
     }
 
     fn unsent_files<'a>(&self, messages: &'a [Message]) -> Vec<&'a File> {
-        let Unsent { refused, crowded_out } =
-            Unsent::of(messages, &self.0.target.dialect.attachments);
+        let Unsent { refused, crowded_out } = Unsent::of(messages, &self.0.target);
         [refused, crowded_out].concat()
     }
 

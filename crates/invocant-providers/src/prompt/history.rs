@@ -73,9 +73,7 @@ impl<'a, 'r> History<'a, 'r> {
     }
 
     pub(super) fn add_all(&mut self, messages: &'a [Message], refused_now: Refused) {
-        let memo =
-            |message: &Message| Memo::of(message.as_reply()?, &self.target.origin).map(Box::new);
-        let mut memos = Vec::from_iter(messages.iter().map(memo));
+        let mut memos = refusals::memos(messages, &self.target.origin);
         let refused = refusals::by_message(messages, &memos, refused_now);
         self.carried.unanswered = refusals::unanswered(messages, &refused);
         for (memo, refused) in memos.iter_mut().zip(&refused) {
@@ -173,7 +171,7 @@ impl<'a, 'r> History<'a, 'r> {
         if self.attachments.is_empty() {
             return;
         }
-        let crowded_out = Unsent::of(messages, rules).crowded_out;
+        let crowded_out = Unsent::of(messages, self.target).crowded_out;
         let crowded_out: HashSet<_> = crowded_out.into_iter().map(ptr::from_ref).collect();
         for judged in &mut self.attachments {
             let Some(file) = judged.attachment.file else { continue };

@@ -17,6 +17,12 @@ pub(super) fn features(messages: &[Message], origin: &Origin, now: Features) -> 
     now.after(memo.map(|memo| memo.refused.features).unwrap_or_default(), is_same_call)
 }
 
+/// For each message, what this server has left with it if it is a reply.
+pub(super) fn memos(messages: &[Message], origin: &Origin) -> Vec<Option<Box<Memo>>> {
+    let memo = |message: &Message| Memo::of(message.as_reply()?, origin).map(Box::new);
+    messages.iter().map(memo).collect()
+}
+
 /// For each message, what the server has refused of it: now, or on the way to some later reply.
 pub(super) fn by_message(
     messages: &[Message],

@@ -8,7 +8,9 @@ use invocant_core::message::File;
 
 use super::attachment::{Attachment, Kind};
 use super::window::Window;
+use super::{Target, refusals};
 use crate::dialect::Attachments;
+use crate::reply::memo::Refused;
 
 #[derive(Default)]
 pub(crate) struct Unsent<'a> {
@@ -19,19 +21,25 @@ pub(crate) struct Unsent<'a> {
 }
 
 impl<'a> Unsent<'a> {
-    pub(crate) fn of(messages: &'a [Message], rules: &Attachments) -> Self {
+    pub(crate) fn of(messages: &'a [Message], target: &Target) -> Self {
+        let rules = &target.dialect.attachments;
         // A label often names the wrong format, so that is left for the bytes to decide.
-        let rules = Attachments { image_types: None, audio_types: None, ..rules.clone() };
+        let any_format = Attachments { image_types: None, audio_types: None, ..rules.clone() };
+        let memos = refusals::memos(messages, &target.origin);
+        let refusals = refusals::by_message(messages, &memos, Refused::default());
         let (mut unsent, mut kept, mut round) = (Self::default(), Vec::new(), 0);
-        for message in messages {
+        for (message, refused) in messages.iter().zip(refusals) {
             if message.as_reply().is_some() {
                 round += 1;
                 continue;
             }
+            let was_refused = refused.new_attachments || refused.all_attachments;
             for attachment in message.content().files().filter_map(Attachment::by_label) {
-                match attachment.refusal(&rules) {
-                    Some(_) => unsent.refused.extend(attachment.file),
-                    None => kept.push((round, attachment)),
+                if attachment.refusal(&any_format).is_some() {
+                    unsent.refused.extend(attachment.file);
+                } else if !was_refused && attachment.refusal(rules).is_none() {
+                    // Only a file that is likely to be sent may push out another.
+                    kept.push((round, attachment));
                 }
             }
         }

@@ -235,3 +235,21 @@ fn a_stored_file_that_a_request_has_no_room_for_is_not_read_and_the_request_is_t
         assert!(sent <= 20 && files.filter(|file| file.is_loaded()).count() == sent, "{number}");
     }
 }
+
+#[test]
+fn a_file_that_is_not_sent_pushes_out_no_other() {
+    let padded = |start: &[u8], bytes: usize| [start, &vec![0; bytes]].concat();
+    let heic = Image::from_bytes("image/heic", padded(b"\0\0\0\x18ftypheic", 3_500_000));
+    let broken = Image::from_bytes("image/png", padded(&png(8, 8), 3_500_000));
+    for photo in [heic, broken] {
+        let mut talk = Talk::new(Messages);
+        talk.tools.clear();
+        talk.say(Document::from_bytes("application/pdf", padded(PDF, 12_000_000)));
+        if photo.url().starts_with("data:image/png") {
+            talk.mock.push(refusal(400, "Could not process image."));
+        }
+        talk.say((0..3).fold(Content::from("And?"), |it, _| it.with_image(photo.clone())));
+        talk.say("Go on.");
+        assert!(talk.sent_text().contains(PDF_BASE64) && images_sent(&talk) == 0);
+    }
+}
