@@ -44,7 +44,11 @@ pub(crate) async fn delete_idle(database: &Arc<Database>, idle: DeleteIdle<'_>) 
     match delete_some(database, idle, DeleteIdle::BATCH).await {
         // Sessions with gigabytes of files would time out at each try, and keep all later ones from expiring.
         Err(error) if error.kind() == StoreErrorKind::Unavailable => {
-            delete_some(database, idle, 1).await
+            let mut deleted = 0;
+            while deleted < DeleteIdle::BATCH as u64 && delete_some(database, idle, 1).await? > 0 {
+                deleted += 1;
+            }
+            Ok(deleted)
         }
         deleted => deleted,
     }

@@ -36,13 +36,17 @@ const END_OF_COPY: &str = "
 /// up, which says whether the copy was made. The random gap keeps the later serials of the two
 /// sessions apart. The files that it names are locked, so that none is erased before the copy names it.
 /// So is the source, or a copy could outlive a delete of all its user's sessions that was under way.
+/// The source is locked first, as in a delete, so that the two cannot deadlock.
 fn statement() -> String {
     format!(
         "WITH names AS (
             SELECT id, position AS named_at, file FROM SCHEMA.invocant_file_names
             WHERE session = $1 AND position >= 0 AND position < $3
+        ), held AS (
+            SELECT 1 FROM SCHEMA.invocant_sessions WHERE number = $1 FOR KEY SHARE
         ), locked AS (
-            SELECT 1 FROM SCHEMA.invocant_files WHERE number IN (SELECT file FROM names) FOR KEY SHARE
+            SELECT 1 FROM SCHEMA.invocant_files
+            WHERE EXISTS (SELECT FROM held) AND number IN (SELECT file FROM names) FOR KEY SHARE
         ), source AS (
             SELECT metadata,
                 serial_base + visible_messages + other_entries + (random() * 2 ^ 32)::bigint AS base
