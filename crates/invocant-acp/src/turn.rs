@@ -116,7 +116,8 @@ impl Turn<'_> {
                 self.invocation(message, state, transcript).await?
             }
             LastTurn::Doubtful(turn) if has_begun && is_unanswered && is_rejected(&error) => {
-                let why = "The provider rejects the prompt before this one, so that is left out.";
+                let why =
+                    "The provider may reject the prompt before this one, so that is left out.";
                 self.update(vec![transcript.remark(why)]).await;
                 turn.replace(self.invocation(message, state, transcript).await?, call)
             }

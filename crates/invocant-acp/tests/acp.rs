@@ -354,7 +354,7 @@ fn a_failed_prompt_goes_only_if_the_provider_rejects_its_attachment() {
         (
             "AAAA",
             true,
-            "\n\n> The provider rejects the prompt before this one, so that is left out.\n\ntwo",
+            "\n\n> The provider may reject the prompt before this one, so that is left out.\n\ntwo",
         ),
         ("BBBB", false, "fail two"),
         ("BBBB", true, "fail two"),
