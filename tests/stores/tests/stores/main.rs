@@ -11,6 +11,7 @@ mod damage;
 mod edits;
 mod files;
 mod format_2;
+mod format_3;
 mod formats;
 mod histories;
 mod index;
