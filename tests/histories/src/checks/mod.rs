@@ -1,6 +1,6 @@
 //! What must hold of every history. Each check is named for its promise, and gives the first breach.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 use invocant_core::InvokeErrorKind::{self, Budget, Cancelled, MaxTurns, Timeout};
@@ -176,7 +176,8 @@ fn taken_up_by(entry: &Entry) -> Option<Moment> {
 
 /// Whether the entry is one with which a Stop gives up what is open.
 fn is_withdrawal(entry: &Entry) -> bool {
-    entry.as_tool_result().is_some() || matches!(entry.view(), EntryView::ChildEnded { .. })
+    entry.as_tool_result().is_some_and(|result| result.is_error())
+        || matches!(entry.view(), EntryView::ChildEnded { .. })
 }
 
 fn is_stop(kind: InvokeErrorKind) -> bool {
@@ -233,9 +234,7 @@ fn a_follow_up_is_delivered_or_handed_back_once(run: &Run<'_>) -> Checked {
         let is_left_in_log = was_queued
             && run.events.iter().any(|event| {
                 let Event::Saved(append) = event else { return false };
-                let lets_go =
-                    append.entries.last().is_some_and(|it| it.encode() == r#"{"fact":"dequeued"}"#);
-                lets_go
+                append.entries.last().is_some_and(is_dequeue)
                     && append.session == *session
                     && matches!(run.orders[&append.by].outcome, Outcome::Dropped)
             });
@@ -244,11 +243,30 @@ fn a_follow_up_is_delivered_or_handed_back_once(run: &Run<'_>) -> Checked {
                 || is_unsaved
                 || is_dropped
                 || is_left_in_log
+                || waits_in(run.last_log(session), text)
                 || run.is_erased_after(session, *number),
             "{text} is lost"
         );
     }
     Ok(())
+}
+
+fn is_dequeue(entry: &Entry) -> bool {
+    entry.encode() == r#"{"fact":"dequeued"}"#
+}
+
+/// Whether the log ends with a suspended call, which still has this follow-up.
+fn waits_in(log: &Log, text: &str) -> bool {
+    let (mut queue, mut status) = (VecDeque::new(), None);
+    for (_, entry) in log.visible_entries() {
+        status = entry.status().or(status);
+        match entry.view() {
+            EntryView::Queued(message) => queue.push_back(message.text()),
+            _ if is_dequeue(entry) => _ = queue.pop_front(),
+            _ => {}
+        }
+    }
+    status == Some(SessionStatus::Suspended) && queue.contains(&text)
 }
 
 /// Each tool call has an id of its own, which it keeps in a fork.
@@ -493,6 +511,13 @@ fn nothing_fails_without_a_cause(run: &Run<'_>) -> Checked {
             }
             Outcome::Failed(failure) => match failure.kind {
                 Store => run.is_erased_after(&order.session, *number),
+                // A drop saves nothing more, so the log cannot tell it from a death.
+                Crashed => {
+                    let earlier = run.orders.range(..number).map(|(_, given)| given);
+                    let is_drop = |it: &&Given<'_>| matches!(it.outcome, Outcome::Dropped);
+                    earlier.filter(|it| it.order.session == order.session).filter(is_drop).count()
+                        >= 3
+                }
                 Cancelled | Timeout | Budget | MaxTurns | Model | ShuttingDown => true,
                 Suspended | Conflict | InvalidInput | InvalidAnswer | Refused => true,
                 _ => false,
