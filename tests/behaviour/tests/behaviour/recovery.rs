@@ -30,6 +30,7 @@ in_simulated_time!(
 );
 everywhere!(
     deaths_with_an_answer_between_them_do_not_add_up,
+    a_call_that_its_caller_drops_and_resumes_has_not_died,
     a_call_that_dies_three_times_with_no_progress_is_failed
 );
 
@@ -127,6 +128,19 @@ async fn compacting_does_not_revive_a_dropped_call(host: Host) {
     here.compact(Invocation::new("agent", "").session_id("s")).await.unwrap();
     recovering(&host, &there, &asked).await;
     assert!(asked.take().is_empty());
+}
+
+async fn a_call_that_its_caller_drops_and_resumes_has_not_died(host: Host) {
+    let model = one_by_one([Step::stall(), Step::stall(), Step::stall(), done().into()]);
+    let (here, _, _) = replicas(&host, agent(model.clone()));
+    for (number, call) in [go(), resume(), resume()].into_iter().enumerate() {
+        let mut call = here.invoke(call.session_id("s"));
+        while model.requests().len() == number {
+            assert!((&mut call).now_or_never().is_none());
+        }
+    }
+    let output = here.invoke(Invocation::recover("agent").session_id("s")).await.unwrap();
+    assert_eq!(output.text(), "Done.");
 }
 
 async fn deaths_with_an_answer_between_them_do_not_add_up(host: Host) {

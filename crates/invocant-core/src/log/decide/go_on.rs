@@ -111,7 +111,8 @@ pub(super) fn resumed_record(
         call =
             CallRecord { setup: call.setup, turn: call.turn, told: told.clone(), ..last.clone() };
     }
-    call.deaths = deaths(state);
+    // A rewind or a drop also leaves a call running in the log, so only a recovery counts one more death.
+    call.deaths = deaths(state).saturating_sub((*request.command != Command::Recover).into());
     // A job that takes over another's call keeps its own record, by which its next turns find the call.
     let takes_over = call.turn.is_some() && turn.is_none();
     if let Some(mut record) = last.turn.clone().filter(|_| !takes_over) {
