@@ -1,12 +1,8 @@
-//! What becomes of the tools and the counts of a call that is killed.
+//! What becomes of the tools of a call that is killed.
 
-use futures::future::select;
 use invocant::store::InMemoryStore;
 
-use crate::commands::one_by_one;
-use crate::durable_children::delegate;
 use crate::prelude::*;
-use crate::reaching::gate;
 use crate::refunds::{asking, refund, refund_of, resume};
 use crate::stores::stored;
 
@@ -16,10 +12,6 @@ everywhere!(
     an_idempotent_tool_that_was_cancelled_runs_again_only_at_a_resume,
     a_killed_call_keeps_its_agent_whichever_is_named,
     an_approval_with_a_message_still_runs_when_it_is_sent_again,
-);
-in_simulated_time!(
-    a_reply_that_waits_for_a_child_still_counts_after_a_kill,
-    so_does_one_that_is_paused_or_has_to_be_repaired,
 );
 
 /// Dropping a call saves nothing more, just as a kill does.
@@ -151,31 +143,4 @@ async fn an_approval_with_a_message_still_runs_when_it_is_sent_again(host: Host)
         texts(runtime.invoke(both()).await.unwrap().conversation()),
         ["Go.", "", "paid 80", "Go.", "Done."]
     );
-}
-
-async fn a_reply_that_waits_for_a_child_still_counts_after_a_kill(host: Host) {
-    let open = Signal::default();
-    let child = Agent::builder("child", script![calls(&["gate"]), done()]);
-    let child = child.tool(gate(&Signal::default(), &open)).build().unwrap();
-    let waits = Step::from(Reply::text("Waiting.").with_usage(Usage::new(100, 1))).after(SECOND);
-    let top = agent(script![asking([delegate("child")]), waits, done()]);
-    let top = top.tool(child.as_background_tool()).build().unwrap();
-    let runtime = stored(&host, InMemoryStore::new(), &top);
-    drop(select(runtime.invoke(go().session_id("s")), host.executor().sleep(SECOND * 2)).await);
-    open.set();
-    let output = runtime.invoke(Invocation::recover("agent").session_id("s")).await.unwrap();
-    assert_eq!(output.total_metrics().input_tokens(), 10 + 100);
-}
-
-async fn so_does_one_that_is_paused_or_has_to_be_repaired(host: Host) {
-    for first in [Reply::text("").with_finish(Finish::Paused), Reply::text("No JSON.")] {
-        let model = one_by_one([first.into(), Step::stall(), Reply::text("{}").into()]);
-        let runtime = stored(&host, InMemoryStore::new(), &agent(model).build().unwrap());
-        let call = |call: Invocation| {
-            runtime.invoke_structured::<serde_json::Map<String, Value>>(call.session_id("s"))
-        };
-        drop(select(call(go()), host.executor().sleep(SECOND)).await);
-        let output = call(Invocation::recover("agent")).await.unwrap();
-        assert_eq!(output.total_metrics().llm_calls(), 2);
-    }
 }

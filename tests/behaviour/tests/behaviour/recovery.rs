@@ -5,6 +5,7 @@ use invocant::guardrail::Guardrail;
 use invocant::store::{FindSessions, HistoryStore, InMemoryStore, Session};
 
 use crate::commands::one_by_one;
+use crate::durable_children::delegate;
 use crate::prelude::*;
 use crate::reaching::{gate, replicas};
 use crate::refunds::{asking, billing, refund, refund_of, resume, waiting};
@@ -27,6 +28,8 @@ in_simulated_time!(
     a_message_stays_behind_a_call_that_is_handed_over_twice,
     a_message_that_waits_for_a_recovery_does_not_bring_back_a_deleted_session,
     nor_does_it_enter_a_new_session_of_that_name,
+    a_reply_that_waits_for_a_child_still_counts_after_a_kill,
+    so_does_one_that_is_paused_or_has_to_be_repaired,
 );
 everywhere!(
     deaths_with_an_answer_between_them_do_not_add_up,
@@ -336,4 +339,31 @@ async fn a_stop_that_came_too_late_for_the_last_call_does_not_swallow_the_next(h
 
     assert!(session.cancel().await.unwrap());
     assert!(store.read(Session::new("s")).await.unwrap().pending().is_empty());
+}
+
+async fn a_reply_that_waits_for_a_child_still_counts_after_a_kill(host: Host) {
+    let open = Signal::default();
+    let child = Agent::builder("child", script![calls(&["gate"]), done()]);
+    let child = child.tool(gate(&Signal::default(), &open)).build().unwrap();
+    let waits = Step::from(Reply::text("Waiting.").with_usage(Usage::new(100, 1))).after(SECOND);
+    let top = agent(script![asking([delegate("child")]), waits, done()]);
+    let top = top.tool(child.as_background_tool()).build().unwrap();
+    let runtime = stored(&host, InMemoryStore::new(), &top);
+    drop(select(runtime.invoke(go().session_id("s")), host.executor().sleep(SECOND * 2)).await);
+    open.set();
+    let output = runtime.invoke(Invocation::recover("agent").session_id("s")).await.unwrap();
+    assert_eq!(output.total_metrics().input_tokens(), 10 + 100);
+}
+
+async fn so_does_one_that_is_paused_or_has_to_be_repaired(host: Host) {
+    for first in [Reply::text("").with_finish(Finish::Paused), Reply::text("No JSON.")] {
+        let model = one_by_one([first.into(), Step::stall(), Reply::text("{}").into()]);
+        let runtime = stored(&host, InMemoryStore::new(), &agent(model).build().unwrap());
+        let call = |call: Invocation| {
+            runtime.invoke_structured::<serde_json::Map<String, Value>>(call.session_id("s"))
+        };
+        drop(select(call(go()), host.executor().sleep(SECOND)).await);
+        let output = call(Invocation::recover("agent")).await.unwrap();
+        assert_eq!(output.total_metrics().llm_calls(), 2);
+    }
 }
