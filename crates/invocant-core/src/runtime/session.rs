@@ -139,9 +139,13 @@ impl SessionHandle {
     /// Answers a request of the call or of a child. A call that runs goes on at once. A suspended one
     /// becomes [recoverable](Runtime::keep_recovering). The same answer again does nothing.
     ///
+    /// If another runtime or an invocation holds the session, this waits up to two seconds to see which
+    /// answer that saves. The answer is stored before the wait, so dropping the future then leaves it in force.
+    ///
     /// # Errors
     ///
-    /// `Invalid` if nothing waits under `id` or it has had another answer, and `Refused` from a guardrail.
+    /// `Invalid` if nothing waits under `id` or it has had another answer, `NoCall` if the call has been
+    /// stopped, and `Refused` from a guardrail.
     pub async fn answer(&self, id: &str, answer: Answer) -> Result<(), SessionError> {
         let posted = with_context(self.own_context(), self.address().answer(id, answer)).await?;
         self.address().confirm(id, &posted).await
